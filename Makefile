@@ -1,0 +1,105 @@
+# make        build/weir, and build/weir.so for the suricata on PATH
+# make demo   Suricata without and with weir, side by side
+# make test   linters and tests, against Suricata 7 and 8
+# make bench  the figures of docs/performance.md
+
+SURICATA ?= suricata
+# A configured Suricata source tree. Without it, Debian's source is downloaded.
+SURICATA_SRC ?=
+CLANG ?= clang-19
+LLVM_STRIP ?= llvm-strip-19
+BPFTOOL ?= $(shell PATH="$$PATH:/usr/sbin" command -v bpftool)
+CFLAGS ?= -O2 -g
+
+SERIES := 7 8
+JOBS := -j$(shell nproc) -s
+WARNINGS := -Wall -Wextra -Wshadow -Wno-unused-parameter -Werror
+C_FLAGS = -std=gnu11 -D_GNU_SOURCE -Iplugin -Ibpf -isystem build/bpf $(WARNINGS)
+COMPILE = $(CC) $(C_FLAGS) $(CPPFLAGS) $(CFLAGS) -fPIC -fvisibility=hidden -MMD -MP
+BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -Wall -Werror -I/usr/include/$(shell $(CC) -dumpmachine)
+LIBS := -lbpf -ljansson -lmnl -lyaml
+
+CORE := $(wildcard plugin/core/*.c)
+OFFLOAD := $(wildcard plugin/offload/*.c)
+CLI := $(wildcard plugin/cli/*.c)
+GLUE := $(wildcard plugin/suricata/*.c)
+SKELETON := build/bpf/offload.skel.h
+objects = $(patsubst %.c,build/obj/%.o,$(1))
+
+.PHONY: all cli plugin engines clean
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all:
+	@tools/install-packages build
+	@$(MAKE) $(JOBS) cli
+	@engine=$$(tools/find-headers '$(SURICATA)' '$(SURICATA_SRC)') && \
+		$(MAKE) $(JOBS) plugin HEADERS="$$engine" PLUGIN=build/weir.so
+
+cli: build/weir build/python
+
+build/bpf/%.o: bpf/%.bpf.c
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_FLAGS) -MMD -MP -c $< -o $@
+	$(LLVM_STRIP) -g $@
+
+build/bpf/%.skel.h: build/bpf/%.o
+	$(BPFTOOL) gen skeleton $< name $*_bpf >$@
+
+build/obj/%.o: %.c
+	@mkdir -p $(@D)
+	$(COMPILE) -c $< -o $@
+
+build/obj/plugin/offload/kernel.o: $(SKELETON)
+
+build/weir: $(call objects,$(CLI) $(CORE))
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ -ljansson -lyaml -o $@
+
+build/python:
+	@mkdir -p $(@D)
+	ln -sfn ../python $@
+
+# The plugin, for the Suricata whose configured headers are in HEADERS.
+glue_version = $(shell sed -n 's/^.define PACKAGE_VERSION "\(.*\)"/\1/p' $(1)/src/autoconf.h)
+glue_flags = $(addprefix -isystem $(1)/,src rust/dist) -DHAVE_CONFIG_H -D__SCFILENAME__='"weir"' \
+	-DWEIR_SURICATA_VERSION='"$(glue_version)"' \
+	-DWEIR_SURICATA_MAJOR=$(firstword $(subst ., ,$(glue_version)))
+
+ifdef HEADERS
+GLUE_DIR := build/obj/glue-$(call glue_version,$(HEADERS))-$(firstword \
+	$(shell echo $(abspath $(HEADERS)) | cksum))
+GLUE_FLAGS := $(call glue_flags,$(HEADERS))
+
+$(GLUE_DIR)/%.o: plugin/suricata/%.c
+	@mkdir -p $(@D)
+	$(COMPILE) $(GLUE_FLAGS) -c $< -o $@
+
+# With weak references the plugin loads in any Suricata, and can say that it does not fit.
+$(GLUE_DIR)/weir.so: $(patsubst plugin/suricata/%.c,$(GLUE_DIR)/%.o,$(GLUE)) \
+		$(call objects,$(CORE) $(OFFLOAD))
+	$(CC) -shared $^ $(LIBS) -o $@
+	nm -Du $@ | awk '$$1 == "U" && $$2 !~ /@/ { print $$2 }' >$@.weak
+	$(LD) -r $^ -o $@.o
+	objcopy --weaken-symbols=$@.weak $@.o
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,nodelete,--no-as-needed $@.o $(LIBS) -o $@
+
+plugin: $(GLUE_DIR)/weir.so
+	@cmp -s $< $(PLUGIN) || install -D $< $(PLUGIN)
+endif
+
+# Debian's Suricata 7 and 8, each with its own weir.so and weir beside it.
+.cache/suricata-%/bin/suricata:
+	@tools/fetch-suricata $* .cache/suricata-$*
+
+engine-%: .cache/suricata-%/bin/suricata cli
+	@engine=$$(tools/find-headers $<) && \
+		$(MAKE) --no-print-directory plugin HEADERS="$$engine" PLUGIN=build/$*/weir.so
+
+engines: $(call objects,$(OFFLOAD))
+	@$(MAKE) --no-print-directory $(addprefix engine-,$(SERIES))
+
+clean:
+	rm -rf build
+
+-include tools/checks.mk
+-include $(shell find build -name '*.d' 2>/dev/null)

@@ -1,0 +1,209 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The offload: one decision, reached from XDP and from a socket filter. */
+#include "checksum.bpf.h"
+#include "classic.bpf.h"
+#include "confirm.bpf.h"
+#include "follow.bpf.h"
+#include "search.bpf.h"
+
+char LICENSE[] SEC("license") = "GPL";
+
+#define SHARED_ARRAY(name, value_type, count)                                                      \
+    struct {                                                                                       \
+        __uint(type, BPF_MAP_TYPE_ARRAY);                                                          \
+        __uint(map_flags, BPF_F_MMAPABLE);                                                         \
+        __uint(key_size, sizeof(__u32));                                                           \
+        __uint(value_size, sizeof(value_type));                                                    \
+        __uint(max_entries, count);                                                                \
+    } name SEC(".maps")
+
+SHARED_ARRAY(weir_control, struct weir_control, 1);
+SHARED_ARRAY(weir_arena, struct weir_arena, 1);
+SHARED_ARRAY(weir_classic, struct weir_classic, WEIR_IFACES);
+/* The loader sizes these three. A work area is too large for a per-CPU map. */
+SHARED_ARRAY(weir_work, struct weir_work, 1);
+SHARED_ARRAY(weir_flows, struct weir_flow, 1);
+
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(key_size, WEIR_KEY_SIZE);
+    __uint(value_size, sizeof(struct weir_flow_ref));
+    __uint(max_entries, 1);
+} weir_index SEC(".maps");
+
+#define LOOKUP(map, index) bpf_map_lookup_elem(&(map), &(__u32){index})
+
+__noinline int weir_parse(struct weir_work *work)
+{
+    return work && weir_frame_parse(work->head, &work->frame);
+}
+
+__noinline int weir_follow(struct weir_work *work, struct weir_flow *flow,
+                           const struct weir_control *control, __u32 terms_id, int verdict)
+{
+    return work && flow && control && follow(work, flow, control, terms_id, verdict);
+}
+
+/* Copies up to room bytes, where room is a power of two. */
+static __always_inline bool load(void *packet, bool xdp, __u32 offset, void *to, __u32 len,
+                                 __u32 room)
+{
+    if (!len)
+        return true;
+    len = bounded((len < room ? len : room) - 1, room - 1) + 1;
+    return !(xdp ? bpf_xdp_load_bytes(packet, offset, to, len)
+                 : bpf_skb_load_bytes(packet, offset, to, len));
+}
+
+static __always_inline enum verdict scan(struct weir_work *work, struct weir_arena *arena,
+                                         __u32 offset)
+{
+    const struct weir_plan *plan = arena_at(arena, offset);
+
+    work->counters.scanned++;
+    work->scan.plan = offset;
+    work->scan.len = work->frame.payload_len;
+    work->scan.verdict = PLAIN;
+    if (!weir_search(work, arena) || (work->scan.found_count && !weir_confirm(work, arena)))
+        work->scan.verdict = plan->holds ? HOLD : HIT;
+    work->counters.hits += work->scan.verdict != PLAIN;
+    return work->scan.verdict;
+}
+
+static __always_inline bool unusual(const struct weir_frame *frame, const struct weir_terms *terms)
+{
+    if (frame->odd || (frame->payload_len && !(terms->flags & WEIR_TERMS_DATA)))
+        return true;
+    return frame->key.proto == WEIR_TCP &&
+           ((frame->flags & ~WEIR_TCP_PSH) != WEIR_TCP_ACK ||
+            (frame->odd_options && (terms->flags & WEIR_TERMS_SESSION)));
+}
+
+/* Judges the packet by itself, without the flow's lock. */
+static __always_inline enum verdict inspect(void *packet, bool xdp, struct weir_work *work,
+                                            const struct weir_flow *flow)
+{
+    struct weir_arena *arena = LOOKUP(weir_arena, 0);
+    const struct weir_frame *frame = &work->frame;
+    __u64 side = bounded(frame->side, 1);
+    const struct weir_terms *terms = &flow->terms[side];
+    bool summed = terms->flags & WEIR_TERMS_CHECKSUM;
+    __u32 offset = terms->plan;
+
+    if (!arena || unusual(frame, terms))
+        return HOLD;
+
+    /* A packet that will be passed anyway matters only if it can hold the flow. */
+    const struct weir_plan *plan = arena_at(arena, offset);
+    bool scanned = offset && (plan->holds || flow->armed[side] == flow->epoch);
+
+    if ((scanned || summed) && !load(packet, xdp, frame->l4 + frame->l4_len,
+                                     work->data + WEIR_PAYLOAD_AT, frame->payload_len, WEIR_PAYLOAD_MAX + 1))
+        return HOLD;
+    if (summed && !weir_checksum_ok(work))
+        return HOLD;
+    if (scanned)
+        return scan(work, arena, offset);
+    return offset ? HIT : PLAIN;
+}
+
+/* True to skip the packet. The caller has set the frame's length and tag. */
+static __always_inline bool decide(void *packet, bool xdp, struct weir_work *work,
+                                   const struct weir_control *control, __u64 iface)
+{
+    struct weir_frame *frame = &work->frame;
+
+    frame->vlan_mask = control->vlan_mask;
+    frame->key.iface = iface;
+    if (!load(packet, xdp, 0, work->head, frame->wire_len, WEIR_HEAD) || !weir_parse(work))
+        return false;
+
+    const struct weir_flow_ref *found = bpf_map_lookup_elem(&weir_index, &frame->key);
+
+    if (!found)
+        return false;
+
+    struct weir_flow_ref ref = *found;
+    struct weir_flow *flow = LOOKUP(weir_flows, ref.slot);
+
+    if (!flow)
+        return false;
+
+    __u32 terms_id = WEIR_READ(flow->terms_id);
+    enum verdict verdict = HOLD;
+
+    if (terms_id && frame->len <= control->ifaces[bounded(iface, WEIR_IFACES - 1)].max_len)
+        verdict = inspect(packet, xdp, work, flow);
+    if (!lock(work, flow)) {
+        WEIR_WRITE(flow->contended, true);
+        return false;
+    }
+
+    bool skip = flow->serial == ref.serial && weir_follow(work, flow, control, terms_id, verdict);
+
+    unlock(flow);
+    return skip;
+}
+
+/* A global function, so that the verifier does not follow each result on its own. */
+__noinline int weir_iface_of(const struct weir_control *control, __u32 ifindex)
+{
+    for (int i = 0; control && i < WEIR_IFACES; i++) {
+        if (control->ifaces[i].ifindex == ifindex)
+            return i;
+    }
+    return -1;
+}
+
+static __always_inline int find_iface(const struct weir_control *control, __u32 ifindex)
+{
+    if (control->ifaces[0].ifindex == ifindex || control->clock)
+        return 0;
+    return weir_iface_of(control, ifindex);
+}
+
+SEC("xdp.frags")
+int weir_xdp(struct xdp_md *ctx)
+{
+    const struct weir_control *control = LOOKUP(weir_control, 0);
+    struct weir_work *work = LOOKUP(weir_work, bpf_get_smp_processor_id());
+
+    if (!control || !work)
+        return XDP_PASS;
+
+    int iface = find_iface(control, ctx->ingress_ifindex);
+
+    work->frame.wire_len = bpf_xdp_get_buff_len(ctx);
+    work->frame.stripped_tag = 0;
+    return iface >= 0 && decide(ctx, true, work, control, iface) ? XDP_DROP : XDP_PASS;
+}
+
+/* Returns how many bytes of the packet reach Suricata. */
+SEC("socket")
+int weir_socket(struct __sk_buff *skb)
+{
+    const struct weir_control *control = LOOKUP(weir_control, 0);
+    struct weir_work *work = LOOKUP(weir_work, bpf_get_smp_processor_id());
+    __u32 keep = -1U;
+
+    if (!control || !work)
+        return (int)keep;
+
+    int iface = find_iface(control, skb->ifindex);
+
+    if (iface < 0)
+        return (int)keep;
+
+    __u32 classic_len = control->ifaces[bounded(iface, WEIR_IFACES - 1)].classic_len;
+
+    if (classic_len) {
+        const struct weir_classic *filter = LOOKUP(weir_classic, iface);
+
+        keep = filter ? classic_run(skb, work, filter, classic_len) : 0;
+        if (keep < skb->len)
+            return (int)keep;
+    }
+    work->frame.wire_len = skb->len;
+    work->frame.stripped_tag = skb->vlan_present ? skb->vlan_tci : 0;
+    return decide(skb, false, work, control, iface) ? 0 : (int)keep;
+}

@@ -1,0 +1,165 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The contract between the offload's kernel program and the plugin. The maps are mapped into
+ * both, and each field has one writer. docs/architecture.md explains the protocol. */
+#pragma once
+
+#include "frame.h"
+#include "scan.h"
+
+/* At least one packet of a flow is passed in this time, and in this many bytes. */
+#define WEIR_HEARTBEAT_NS 1000000000ULL
+#define WEIR_HEARTBEAT_BYTES (256U << 20)
+
+#define WEIR_SNAPSHOTS 8
+#define WEIR_IFACES 32
+#define WEIR_CLASSIC_MAX 4096
+
+/* Why a direction's packets can be skipped. */
+enum weir_reason {
+    WEIR_REASON_DEPTH,
+    WEIR_REASON_ENCRYPTED_DEPTH,
+    WEIR_REASON_ENCRYPTED,
+    WEIR_REASON_ACKS,
+    WEIR_REASON_UDP,
+    WEIR_REASON_QUIC,
+    WEIR_REASON_BYPASSED,
+    WEIR_REASONS,
+};
+
+/* One direction. The TCP fields mean what they mean in Suricata's stream of that sender. */
+struct weir_half {
+    __u32 packets; /* skipped so far; these two wrap */
+    __u32 bytes;
+    __u32 next_seq;
+    __u32 last_ack;
+    __u32 window;
+    __u32 next_win; /* a lower bound */
+    __u32 ts_seen;  /* the latest timestamp option */
+    __u32 ts_kept;  /* the latest that Suricata would keep, or 0 */
+};
+
+struct weir_state {
+    struct weir_half half[2];
+    __u64 skipped_at;
+};
+
+/* The state just before a passed packet. */
+struct weir_snapshot {
+    struct weir_state state;
+    __u64 time;
+    __u32 id;
+    __u32 len;
+    __u32 ordinal; /* among the flow's passed packets */
+    __u32 epoch;
+    __u32 terms_id;
+};
+
+#define WEIR_TERMS_DATA 0x01     /* payload is no longer reassembled or parsed */
+#define WEIR_TERMS_SESSION 0x02  /* follow the TCP session */
+#define WEIR_TERMS_CHECKSUM 0x04 /* Suricata ignores segments with a wrong checksum */
+#define WEIR_TERMS_RFC7323 0x08  /* which timestamps Suricata keeps */
+
+/* How to treat one direction. */
+struct weir_terms {
+    __u32 plan;
+    __u32 isn;
+    __u8 flags;
+    __u8 reason;
+    __u16 peer_wscale;
+};
+
+struct weir_flow {
+    /* Written by the plugin. */
+    __u32 serial;
+    __u32 terms_id; /* 0 while the terms change, or to pass everything */
+    __u32 generation;
+    struct weir_terms terms[2];
+    __u32 armed[2]; /* a direction is skipped only while this equals epoch */
+    __u32 tail;
+
+    /* Written by the kernel. */
+    __u32 lock; /* odd while held; readers use it as a sequence count */
+    __u32 epoch;
+    __u32 seen_terms_id;
+    __u32 contended;
+    __u32 head;
+    __u32 ordinal;
+    __u32 run_bytes; /* skipped since the last passed packet */
+    __u32 probe_ordinal;
+    __u8 probe_side;
+    __u8 tcp_flags[2];
+    __u64 passed_at;
+    __u64 seen_at;
+    __u64 link[2][3];
+    struct weir_state state;
+    struct weir_snapshot snapshots[WEIR_SNAPSHOTS];
+};
+
+/* The value of the flow index. The serial exposes a slot that was given to another flow. */
+struct weir_flow_ref {
+    __u32 slot;
+    __u32 serial;
+};
+
+struct weir_iface {
+    __u32 ifindex;
+    __u32 max_len;     /* the longest frame known to reach Suricata whole */
+    __u32 classic_len; /* instructions of the user's bpf-filter */
+};
+
+struct weir_control {
+    __u64 clock;      /* the packet's time when reading a capture, else 0 */
+    __u32 generation; /* of the arena; flows of another one are passed */
+    __u32 vlan_mask;
+    struct weir_iface ifaces[WEIR_IFACES];
+};
+
+/* The layout of struct sock_filter. */
+struct weir_classic_insn {
+    __u16 code;
+    __u8 jt;
+    __u8 jf;
+    __u32 k;
+};
+
+struct weir_classic {
+    struct weir_classic_insn insns[WEIR_CLASSIC_MAX];
+};
+
+struct weir_counters {
+    __u64 skipped[WEIR_REASONS + 1]; /* a power of two, for the verifier */
+    __u64 skipped_bytes;
+    __u64 scanned;
+    __u64 hits;
+    __u64 passed; /* packets of followed flows */
+};
+
+#define WEIR_FOUND_MAX 256
+#define WEIR_PAYLOAD_AT 64
+#define WEIR_STRETCH 1024 /* bytes that one step of a loop covers */
+
+/* Scratch space, one for each CPU. User space reads only the counters. */
+struct weir_work {
+    struct weir_counters counters;
+    struct weir_frame frame;
+    __u8 head[WEIR_HEAD_ROOM];
+    __u64 sum;
+
+    struct {
+        __u32 pc, a, x, verdict;
+        __u32 memory[16];
+    } classic;
+
+    struct {
+        __u32 plan, len, at, end, verdict, done;
+        __u32 found_count, found_next;
+        __u32 output, op; /* what is being confirmed */
+        __s32 pattern_end, start, low, high, resume;
+        struct {
+            __u32 outputs, end;
+        } found[WEIR_FOUND_MAX];
+    } scan;
+
+    __u8 data[WEIR_PAYLOAD_AT + WEIR_PAYLOAD_MAX + 1 + 2 * WEIR_STRETCH]
+        __attribute__((aligned(64)));
+};

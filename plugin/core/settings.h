@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The weir: section. docs/settings.md describes each setting. */
+#pragma once
+
+#include "core/util.h"
+
+#include <limits.h>
+#include <net/if.h>
+
+#define WEIR_SETTINGS_FILE "/etc/weir/weir.yaml"
+#define WEIR_MIRRORS_MAX 32
+
+enum weir_mode {
+    WEIR_MODE_EXACT,
+    WEIR_MODE_OFF,
+};
+
+struct weir_names {
+    char items[WEIR_MIRRORS_MAX][IF_NAMESIZE];
+    size_t count;
+};
+
+struct weir_offload_settings {
+    enum weir_mode mode;
+    struct weir_names mirror;
+    bool offline;
+    uint32_t max_flows;
+    char report[PATH_MAX];
+};
+
+struct weir_settings {
+    bool given; /* some setting was set */
+    char state_dir[PATH_MAX];
+    char run_dir[PATH_MAX];
+    char pin_dir[PATH_MAX];
+    struct weir_offload_settings offload;
+};
+
+void weir_settings_init(struct weir_settings *settings);
+
+/* Sets the setting with this dotted name below weir:, or adds to it if it is a list. */
+int weir_settings_set(struct weir_settings *settings, const char *name, const char *value,
+                      struct weir_error *error);
+
+/* Reads the weir: section of weir.yaml or suricata.yaml, following include. */
+int weir_settings_read(struct weir_settings *settings, const char *path, struct weir_error *error);
+
+const char *weir_mode_name(enum weir_mode mode);
+bool weir_names_has(const struct weir_names *names, const char *name);

@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* How `weir status` learns what runs. A part that works has a socket in run-dir, and answers
+ * each connection with one JSON object. A part that stood aside runs no thread, so it leaves
+ * that object in a file and keeps the file locked while its process lives. */
+#pragma once
+
+#include "core/util.h"
+
+#include <jansson.h>
+
+/* Returns a listening socket. Also removes what dead processes left in run_dir. */
+int weir_status_listen(const char *run_dir, const char *name, struct weir_error *error);
+
+/* Answers one waiting connection. */
+void weir_status_answer(int listener, const json_t *status);
+
+/* Removes the socket's file, if this process still has the rights. */
+void weir_status_close(int listener);
+
+/* Leaves a status for as long as this process, or the daemon that it forks, lives. */
+int weir_status_leave(const char *run_dir, const char *name, json_t *status,
+                      struct weir_error *error);
+
+/* Appends the status of everything that runs to the array. */
+int weir_status_collect(const char *run_dir, json_t *statuses, struct weir_error *error);

@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "core/util.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+
+bool weir_grow(void *items, size_t *room, size_t needed, size_t item_size)
+{
+    size_t larger = WEIR_MAX(needed, 2 * *room + 8);
+    char *moved;
+
+    memcpy((void *)&moved, items, sizeof(moved));
+    moved = reallocarray(moved, larger, item_size);
+    if (!moved)
+        return false;
+    memset(moved + *room * item_size, 0, (larger - *room) * item_size);
+    memcpy(items, (void *)&moved, sizeof(moved));
+    *room = larger;
+    return true;
+}
+
+int weir_fail(struct weir_error *error, int code, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(error->text, sizeof(error->text), format, args);
+    va_end(args);
+    return -code;
+}
+
+int weir_fail_errno(struct weir_error *error, const char *format, ...)
+{
+    int code = errno ? errno : EIO;
+    char what[sizeof(error->text)];
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(what, sizeof(what), format, args);
+    va_end(args);
+    return weir_fail(error, code, "%s: %s", what, strerror(code));
+}
+
+uint64_t weir_monotonic_seconds(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec;
+}

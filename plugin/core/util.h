@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Cleanup attributes, growing arrays and errors that carry their message. */
+#pragma once
+
+#include <errno.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define WEIR_VERSION "0.1.0"
+
+#define WEIR_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define WEIR_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define WEIR_MAX(a, b) ((a) > (b) ? (a) : (b))
+
+static inline void weir_cleanup_free(void *pointer)
+{
+    free(*(void **)pointer);
+}
+
+static inline void weir_cleanup_close(const int *fd)
+{
+    if (*fd >= 0)
+        close(*fd);
+}
+
+#define WEIR_FREE __attribute__((cleanup(weir_cleanup_free)))
+#define WEIR_CLOSE __attribute__((cleanup(weir_cleanup_close)))
+
+/* Moves a descriptor out of a WEIR_CLOSE variable. */
+static inline int weir_take_fd(int *fd)
+{
+    int taken = *fd;
+
+    *fd = -1;
+    return taken;
+}
+
+#define WEIR_VECTOR(type)                                                                          \
+    struct {                                                                                       \
+        type *items;                                                                               \
+        size_t count, room;                                                                        \
+    }
+
+/* Makes room for at least needed items; new ones are zero. */
+bool weir_grow(void *items, size_t *room, size_t needed, size_t item_size);
+
+#define WEIR_RESERVE(vector, needed)                                                               \
+    ((needed) <= (vector).room ||                                                                  \
+     weir_grow((void *)&(vector).items, &(vector).room, needed, sizeof(*(vector).items)))
+
+/* False if memory ran out. */
+#define WEIR_PUSH(vector, ...)                                                                     \
+    (WEIR_RESERVE(vector, (vector).count + 1) &&                                                   \
+     ((vector).items[(vector).count++] = (__VA_ARGS__), true))
+
+/* Whoever finally handles an error shows its text: in a log, a status or on the terminal. */
+struct weir_error {
+    char text[512];
+};
+
+/* Writes the text and returns -code. */
+int weir_fail(struct weir_error *error, int code, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* The same for the current errno, whose description is appended. */
+int weir_fail_errno(struct weir_error *error, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+uint64_t weir_monotonic_seconds(void);

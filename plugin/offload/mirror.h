@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* XDP hides a skipped packet from the host too, so it is only for interfaces that get copies. */
+#pragma once
+
+#include "core/util.h"
+
+/* Fails, saying why, if the interface may carry traffic that this host needs. */
+int weir_mirror_check(unsigned int ifindex, struct weir_error *error);
+
+/* Returns a socket that becomes readable when a link, address or route changes. */
+int weir_mirror_watch(void);
+
+/* Empties that socket. True if anything had changed. */
+bool weir_mirror_changed(int watch);

@@ -1,0 +1,215 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "offload/slot.h"
+
+#include <bpf/bpf.h>
+#include <sched.h>
+
+/* Packets that two CPUs pass at once can reach the ring in either order. */
+#define ORDER_SLACK 2
+
+static uint32_t next_serial(struct weir_kernel *kernel)
+{
+    return __atomic_add_fetch(&kernel->serial, 2, __ATOMIC_RELAXED) | 1;
+}
+
+static void give_back(struct weir_kernel *kernel, uint32_t index)
+{
+    pthread_mutex_lock(&kernel->lock);
+    kernel->free_slots[(kernel->free_first + kernel->free_count++) % kernel->max_flows] = index;
+    pthread_mutex_unlock(&kernel->lock);
+}
+
+static bool take_free(struct weir_kernel *kernel, uint32_t *index)
+{
+    pthread_mutex_lock(&kernel->lock);
+
+    bool any = kernel->free_count > 0;
+
+    if (any) {
+        *index = kernel->free_slots[kernel->free_first];
+        kernel->free_first = (kernel->free_first + 1) % kernel->max_flows;
+        kernel->free_count--;
+    }
+    pthread_mutex_unlock(&kernel->lock);
+    return any;
+}
+
+int weir_slot_open(struct weir_kernel *kernel, struct weir_slot *slot, const struct weir_key *key)
+{
+    struct weir_flow_ref ref = {.serial = next_serial(kernel)};
+
+    if (!take_free(kernel, &ref.slot))
+        return -ENOSPC;
+
+    struct weir_flow *flow = &kernel->flows[ref.slot];
+
+    /* All but the lock, which a program that found the old flow may still take. */
+    memset(flow, 0, offsetof(struct weir_flow, lock));
+    memset((char *)flow + offsetof(struct weir_flow, epoch), 0,
+           offsetof(struct weir_flow, snapshots) - offsetof(struct weir_flow, epoch));
+    flow->serial = ref.serial;
+    flow->epoch = 1;
+    if (bpf_map_update_elem(kernel->index_fd, key, &ref, BPF_NOEXIST) < 0) {
+        int code = errno == E2BIG ? ENOSPC : errno;
+
+        give_back(kernel, ref.slot);
+        return -code;
+    }
+    *slot = (struct weir_slot){.flow = flow, .key = *key};
+    return 0;
+}
+
+void weir_slot_close(struct weir_kernel *kernel, struct weir_slot *slot)
+{
+    weir_slot_suspend(slot);
+    bpf_map_delete_elem(kernel->index_fd, &slot->key);
+    give_back(kernel, slot->flow - kernel->flows);
+    slot->flow = NULL;
+}
+
+void weir_slot_suspend(struct weir_slot *slot)
+{
+    slot->terms_id = 0;
+    __atomic_store_n(&slot->flow->terms_id, 0, __ATOMIC_SEQ_CST);
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);
+}
+
+void weir_slot_set_terms(struct weir_kernel *kernel, struct weir_slot *slot, uint32_t generation,
+                         const struct weir_terms terms[2])
+{
+    weir_slot_suspend(slot);
+    slot->flow->generation = generation;
+    memcpy(slot->flow->terms, terms, sizeof(slot->flow->terms));
+    slot->terms_id = next_serial(kernel);
+    __atomic_store_n(&slot->flow->terms_id, slot->terms_id, __ATOMIC_RELEASE);
+}
+
+void weir_slot_arm(struct weir_slot *slot, int side, const struct weir_snapshot *snapshot)
+{
+    if (slot->terms_id && snapshot->terms_id == slot->terms_id)
+        __atomic_store_n(&slot->flow->armed[side], snapshot->epoch, __ATOMIC_RELEASE);
+}
+
+/* Reads the state and the queue's head as of one moment, without ever blocking the kernel. */
+static uint32_t read_present(const struct weir_flow *flow, struct weir_state *state)
+{
+    for (int tries = 0;; tries++) {
+        uint32_t before = __atomic_load_n(&flow->lock, __ATOMIC_ACQUIRE);
+        uint32_t head = WEIR_READ(flow->head);
+
+        *state = flow->state;
+        __atomic_thread_fence(__ATOMIC_ACQUIRE);
+        if (!(before & 1) && before == WEIR_READ(flow->lock))
+            return head;
+        if (tries > 1000)
+            sched_yield();
+    }
+}
+
+static const struct weir_snapshot *queued(const struct weir_flow *flow, uint32_t at)
+{
+    return &flow->snapshots[at % WEIR_SNAPSHOTS];
+}
+
+void weir_slot_present(const struct weir_slot *slot, struct weir_state *state)
+{
+    read_present(slot->flow, state);
+}
+
+void weir_slot_peek(const struct weir_slot *slot, struct weir_state *state)
+{
+    if (read_present(slot->flow, state) != slot->flow->tail)
+        *state = queued(slot->flow, slot->flow->tail)->state;
+}
+
+static uint32_t packets_of(const struct weir_state *state)
+{
+    return state->half[0].packets + state->half[1].packets;
+}
+
+bool weir_slot_owes(const struct weir_slot *slot, const struct weir_state *state)
+{
+    return !weir_leq(packets_of(state), slot->packets[0] + slot->packets[1]);
+}
+
+void weir_slot_take(struct weir_slot *slot, const struct weir_state *state,
+                    struct weir_skipped *skipped)
+{
+    for (int side = 0; side < 2; side++) {
+        skipped->packets[side] = state->half[side].packets - slot->packets[side];
+        skipped->bytes[side] = state->half[side].bytes - slot->bytes[side];
+        slot->packets[side] = state->half[side].packets;
+        slot->bytes[side] = state->half[side].bytes;
+    }
+}
+
+/* In a stream of identical packets only the count tells which one a snapshot is for. */
+static bool is_own(const struct weir_slot *slot, const struct weir_frame *frame,
+                   const struct weir_snapshot *snapshot)
+{
+    return snapshot->id == frame->id &&
+           (frame->id != slot->last_id[frame->side] || weir_leq(snapshot->ordinal, slot->ordinal));
+}
+
+/* True if the segment comes after skipped ones. A forged segment cannot bring on a later state:
+ * it holds the flow, so nothing is skipped until it has been met. */
+static bool is_beyond(const struct weir_slot *slot, const struct weir_frame *frame,
+                      const struct weir_state *state)
+{
+    if (!(slot->flow->terms[frame->side].flags & WEIR_TERMS_SESSION) ||
+        !weir_slot_owes(slot, state))
+        return false;
+    return !weir_leq(frame->seq + frame->payload_len, state->half[frame->side].next_seq) ||
+           !weir_leq(frame->ack, state->half[!frame->side].last_ack);
+}
+
+/* How many queued snapshots are for this packet or for ones before it. */
+static uint32_t count_due(const struct weir_slot *slot, const struct weir_frame *frame,
+                          uint32_t head, bool *own)
+{
+    uint32_t tail = slot->flow->tail, due = 0;
+
+    *own = false;
+    for (uint32_t at = tail; at != head && !*own; at++) {
+        const struct weir_snapshot *next = queued(slot->flow, at);
+
+        *own = is_own(slot, frame, next);
+        if (*own || (slot->synced && weir_leq(next->ordinal + ORDER_SLACK, slot->ordinal)) ||
+            is_beyond(slot, frame, &next->state))
+            due = at + 1 - tail;
+    }
+    return due;
+}
+
+void weir_slot_meet(struct weir_slot *slot, const struct weir_frame *frame,
+                    struct weir_meeting *meeting)
+{
+    struct weir_flow *flow = slot->flow;
+    struct weir_state present;
+    uint32_t head = read_present(flow, &present), tail = flow->tail;
+
+    slot->ordinal++;
+    meeting->owed = false;
+    for (uint32_t due = count_due(slot, frame, head, &meeting->own); due > 0; due--) {
+        const struct weir_state *state = &meeting->snapshot.state;
+
+        meeting->snapshot = *queued(flow, tail++);
+        /* Only right after a skipped packet is the model known to be true. */
+        if (meeting->owed ? packets_of(state) != packets_of(&meeting->state)
+                          : weir_slot_owes(slot, state)) {
+            meeting->state = *state;
+            meeting->owed = true;
+        }
+    }
+    __atomic_store_n(&flow->tail, tail, __ATOMIC_RELEASE);
+    slot->last_id[frame->side] = frame->id;
+
+    if (meeting->own) {
+        slot->ordinal = meeting->snapshot.ordinal;
+        slot->synced = true;
+    } else if (!meeting->owed && tail == head && is_beyond(slot, frame, &present)) {
+        /* The packet went round the kernel program, as on a socket that was just reopened. */
+        meeting->state = present;
+        meeting->owed = true;
+    }
+}

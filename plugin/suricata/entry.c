@@ -1,0 +1,120 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The entry point. It may run in a Suricata that the plugin was not built for, so it includes
+ * none of its headers, and all of Suricata's symbols are linked weakly. */
+#include "suricata/plugin.h"
+
+#include "core/log.h"
+#include "core/status.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+
+#define SURICATA_LOG_WARNING 2
+#define DESCRIPTION "the weir project"
+
+struct weir_plugin weir_plugin;
+
+static const char *running_version(void)
+{
+    const char *(*get)(void) = (const char *(*)(void))dlsym(RTLD_DEFAULT, "GetProgramVersion");
+
+    return get ? get() : "0.0";
+}
+
+static void log_to_suricata(enum weir_log_level level, const char *line)
+{
+    void (*log)(int, const char *, const char *, int, const char *, const char *, ...) =
+        (__typeof__(log))dlsym(RTLD_DEFAULT, "SCLog");
+
+    if (log)
+        log(SURICATA_LOG_WARNING + (int)level, __FILE__, __func__, __LINE__, "weir", "%s", line);
+    else
+        fprintf(stderr, "weir: %s\n", line);
+}
+
+void weir_stand_aside(const struct weir_error *reason, bool live)
+{
+    struct weir_error cause;
+
+    weir_plugin.active = false;
+    weir_plugin.reason = *reason;
+    weir_log(WEIR_LOG_WARNING, "offload is off: %s", reason->text);
+    weir_write_report();
+    if (!live)
+        return;
+
+    json_t *status = weir_status();
+
+    if (weir_status_leave(weir_plugin.settings.run_dir, "suricata", status, &cause) < 0)
+        weir_log(WEIR_LOG_INFO, "no status for `weir status`: %s", cause.text);
+    json_decref(status);
+}
+
+/* For a Suricata whose tree of settings we cannot walk. */
+static void read_path(const char *name, char path[PATH_MAX])
+{
+    void *found = dlsym(RTLD_DEFAULT, "SCConfGet");
+    int (*get)(const char *, const char **) =
+        (__typeof__(get))(found ? found : dlsym(RTLD_DEFAULT, "ConfGet"));
+    const char *value = NULL;
+
+    if (get && get(name, &value) == 1 && value)
+        snprintf(path, PATH_MAX, "%s", value);
+}
+
+static int check_suricata(struct weir_error *error)
+{
+    const char *running = running_version();
+    size_t len = strcspn(running, " ");
+
+    if (len != strlen(WEIR_SURICATA_VERSION) || strncmp(running, WEIR_SURICATA_VERSION, len) != 0)
+        return weir_fail(error, EINVAL,
+                         "this weir.so was built for Suricata %s, not %.*s; rebuild it with make",
+                         WEIR_SURICATA_VERSION, (int)len, running);
+    return weir_check_layout(error);
+}
+
+static void init(void)
+{
+    static bool done; /* the plugin may be listed twice */
+    struct weir_settings *settings = &weir_plugin.settings;
+    struct weir_error error, ignored;
+
+    if (done)
+        return;
+    done = true;
+    weir_log_to(log_to_suricata);
+    weir_settings_init(settings);
+    if (check_suricata(&error) == 0) {
+        weir_register();
+        return;
+    }
+    weir_settings_read(settings, WEIR_SETTINGS_FILE, &ignored);
+    read_path("weir.run-dir", settings->run_dir);
+    read_path("weir.offload.report", settings->offload.report);
+    /* Only a run on a capture is asked for a report. */
+    weir_stand_aside(&error, !settings->offload.report[0]);
+}
+
+__attribute__((visibility("default"))) void *SCPluginRegister(void);
+
+/* The record has one layout in Suricata 7, and another from 8 on. */
+void *SCPluginRegister(void)
+{
+    static struct {
+        const char *name, *license, *author;
+        void (*init)(void);
+    } record7 = {"weir", "GPL-2.0-only", DESCRIPTION, init};
+    static struct {
+        uint64_t api;
+        const char *built_for, *name, *version, *license, *author;
+        void (*init)(void);
+    } record8 = {0, WEIR_SURICATA_VERSION, "weir", WEIR_VERSION, "GPL-2.0-only", DESCRIPTION, init};
+    char *rest;
+    unsigned long major = strtoul(running_version(), &rest, 10);
+
+    if (major < 8)
+        return &record7;
+    record8.api = major << 8 | strtoul(rest + 1, NULL, 10);
+    return &record8;
+}

@@ -1,0 +1,150 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* What the plugin tells of itself: counters under stats.weir, and its status. */
+#include "suricata/compat.h"
+
+#include "core/log.h"
+#include "suricata/plugin.h"
+
+#define COSTLIEST_RULES 10
+#define COUNTER_PREFIX "weir.offload."
+
+static struct weir_counters kernel_counters(void)
+{
+    struct weir_counters sum;
+
+    weir_kernel_count(&weir_plugin.kernel, &sum);
+    return sum;
+}
+
+static uint64_t skipped_packets(void)
+{
+    struct weir_counters counters = kernel_counters();
+    uint64_t sum = 0;
+
+    for (int reason = 0; reason < WEIR_REASONS; reason++)
+        sum += counters.skipped[reason];
+    return sum;
+}
+
+#define EACH_COUNTER(X)                                                                                \
+    X(skipped_packets, skipped_packets())                                                          \
+    X(skipped_bytes, kernel_counters().skipped_bytes)                                              \
+    X(skipped_depth, kernel_counters().skipped[WEIR_REASON_DEPTH])                                 \
+    X(skipped_encrypted_depth, kernel_counters().skipped[WEIR_REASON_ENCRYPTED_DEPTH])             \
+    X(skipped_encrypted, kernel_counters().skipped[WEIR_REASON_ENCRYPTED])                         \
+    X(skipped_acks, kernel_counters().skipped[WEIR_REASON_ACKS])                                   \
+    X(skipped_udp, kernel_counters().skipped[WEIR_REASON_UDP])                                     \
+    X(skipped_quic, kernel_counters().skipped[WEIR_REASON_QUIC])                                   \
+    X(skipped_bypassed, kernel_counters().skipped[WEIR_REASON_BYPASSED])                           \
+    X(passed_packets, kernel_counters().passed)                                                    \
+    X(scanned_packets, kernel_counters().scanned)                                                  \
+    X(hits, kernel_counters().hits)                                                                \
+    X(repairs, weir_plugin.tally.repairs)                                                          \
+    X(flows, weir_plugin.kernel.max_flows - weir_plugin.kernel.free_count)                         \
+    X(flows_handed_over, weir_plugin.tally.handed_over)                                            \
+    X(flows_given_up, weir_plugin.tally.given_up)                                                  \
+    X(map_full, weir_plugin.tally.no_room)                                                         \
+    X(groups, weir_plugin.kernel.groups.count)                                                     \
+    X(group_bytes, weir_plugin.kernel.groups.space.used)
+
+/* Suricata calls a counter's function without an argument, so each needs its own. */
+#define DEFINE_READER(name, value)                                                                 \
+    static uint64_t read_##name(void)                                                              \
+    {                                                                                              \
+        return value;                                                                              \
+    }
+EACH_COUNTER(DEFINE_READER)
+
+#define LIST_READER(name, value) {COUNTER_PREFIX #name, read_##name},
+static const struct {
+    const char *name;
+    uint64_t (*read)(void);
+} counters[] = {EACH_COUNTER(LIST_READER)};
+
+void weir_register_counters(void)
+{
+    for (size_t i = 0; i < WEIR_COUNT(counters); i++)
+        StatsRegisterGlobalCounter(counters[i].name, counters[i].read);
+}
+
+/* Text from a settings file need not be UTF-8, which JSON must be. */
+static json_t *text_or_null(const char *text)
+{
+    struct weir_error ascii;
+    json_t *string = *text ? json_string(text) : json_null();
+
+    if (string)
+        return string;
+    snprintf(ascii.text, sizeof(ascii.text), "%s", text);
+    for (char *at = ascii.text; *at; at++)
+        *at = *at & 0x80 ? '?' : *at;
+    return json_string(ascii.text);
+}
+
+static json_t *describe_ports(void)
+{
+    json_t *ports = json_array();
+
+    for (size_t i = 0; i < weir_plugin.ports.count; i++) {
+        const struct weir_port *port = &weir_plugin.ports.items[i];
+
+        json_array_append_new(
+            ports, json_pack("{s:o, s:s, s:I, s:o}", "name", text_or_null(port->name), "attach",
+                             weir_attach_name(port->attach), "sockets", (json_int_t)port->sockets,
+                             "reason", text_or_null(port->reason.text)));
+    }
+    return ports;
+}
+
+static json_t *describe_counters(void)
+{
+    json_t *values = json_object();
+
+    for (size_t i = 0; i < WEIR_COUNT(counters); i++)
+        json_object_set_new(values, counters[i].name + strlen(COUNTER_PREFIX),
+                            json_integer((json_int_t)counters[i].read()));
+    return values;
+}
+
+static json_t *describe_costliest(void)
+{
+    struct weir_rule_hits top[COSTLIEST_RULES];
+    size_t count = weir_groups_costliest(&weir_plugin.kernel.groups, top, COSTLIEST_RULES);
+    json_t *rules = json_array();
+
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(rules, json_pack("{s:I, s:I}", "sid", (json_int_t)top[i].sid, "hits",
+                                               (json_int_t)top[i].hits));
+    return rules;
+}
+
+json_t *weir_status(void)
+{
+    json_t *status =
+        json_pack("{s:s, s:i, s:s, s:s, s:s, s:b, s:o}", "part", "offload", "pid", getpid(),
+                  "version", WEIR_VERSION, "built_for", WEIR_SURICATA_VERSION, "mode",
+                  weir_mode_name(weir_plugin.settings.offload.mode), "active", weir_plugin.active,
+                  "reason", text_or_null(weir_plugin.reason.text));
+
+    if (!weir_plugin.active)
+        return status;
+    json_object_set_new(status, "interfaces", describe_ports());
+    json_object_set_new(status, "counters", describe_counters());
+    json_object_set_new(status, "costliest_rules", describe_costliest());
+    json_object_set_new(status, "map_bytes", json_integer((json_int_t)weir_plugin.kernel.map_bytes));
+    return status;
+}
+
+void weir_write_report(void)
+{
+    const char *path = weir_plugin.settings.offload.report;
+
+    if (!*path)
+        return;
+
+    json_t *status = weir_status();
+
+    if (json_dump_file(status, path, JSON_COMPACT) < 0)
+        weir_log(WEIR_LOG_WARNING, "cannot write the report %s: %s", path, strerror(errno));
+    json_decref(status);
+}

@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The ruleset of each detection engine. It is built before Suricata swaps to that engine, and
+ * lives as long as any thread uses it. */
+#pragma once
+
+#include "suricata/compat.h"
+
+#include "offload/ruleset.h"
+
+struct weir_rules {
+    struct weir_ruleset set;
+    uint32_t version; /* of the engine */
+    bool has_frame_rules;
+    size_t users;
+};
+
+int weir_rules_register(void);
+
+/* NULL if this thread's engine has no ruleset. */
+const struct weir_rules *weir_rules_of(DetectEngineThreadCtx *detector);

@@ -1,0 +1,82 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "suricata/plugin.h"
+
+#include "core/log.h"
+#include "core/status.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+
+#define TEND_MS 1000
+/* While Suricata opens its sockets. */
+#define EAGER_MS 20
+#define EAGER_SECONDS 10
+
+static int listener = -1;
+static int stop_fd = -1;
+static pthread_t thread;
+
+void weir_service_listen(void)
+{
+    struct weir_error error;
+
+    listener = weir_status_listen(weir_plugin.settings.run_dir, "suricata", &error);
+    if (listener < 0)
+        weir_log(WEIR_LOG_WARNING, "`weir status` will not see this Suricata: %s", error.text);
+}
+
+static void *serve(void *unused)
+{
+    struct pollfd fds[] = {{.fd = stop_fd, .events = POLLIN}, {.fd = listener, .events = POLLIN}};
+    uint64_t eager_until = weir_monotonic_seconds() + EAGER_SECONDS;
+    bool was_complete = false;
+
+    while (!fds[0].revents) {
+        bool complete = weir_ports_tend(&weir_plugin.ports, &weir_plugin.kernel);
+        /* The workers of one interface open their sockets one after another. */
+        bool eager = !(complete && was_complete) && weir_monotonic_seconds() < eager_until;
+
+        was_complete = complete;
+        if (fds[1].revents) {
+            json_t *status = weir_status();
+
+            weir_status_answer(listener, status);
+            json_decref(status);
+        }
+        poll(fds, WEIR_COUNT(fds), eager ? EAGER_MS : TEND_MS);
+    }
+    return NULL;
+}
+
+int weir_service_start(struct weir_error *error)
+{
+    WEIR_CLOSE int fd = eventfd(0, EFD_CLOEXEC);
+    sigset_t all, before;
+
+    if (fd < 0)
+        return weir_fail_errno(error, "cannot start a thread");
+    stop_fd = fd;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    errno = pthread_create(&thread, NULL, serve, NULL);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (errno) {
+        stop_fd = -1;
+        return weir_fail_errno(error, "cannot start a thread");
+    }
+    weir_take_fd(&fd);
+    pthread_setname_np(thread, "weir");
+    return 0;
+}
+
+void weir_service_stop(void)
+{
+    if (stop_fd >= 0) {
+        eventfd_write(stop_fd, 1);
+        pthread_join(thread, NULL);
+        close(weir_take_fd(&stop_fd));
+    }
+    if (listener >= 0)
+        weir_status_close(weir_take_fd(&listener));
+}
