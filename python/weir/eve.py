@@ -4,6 +4,8 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import reduce
+from operator import and_, or_
 from pathlib import Path
 from typing import Any
 
@@ -66,7 +68,6 @@ class Difference:
     subject: Subject
     stock: Record | None
     weir: Record | None
-    unstable: bool
 
     @property
     def kind(self) -> str:
@@ -93,10 +94,10 @@ class Difference:
         return text + "".join(changes)
 
 
-def _pair(stock: Counter[str], weir: Counter[str]) -> Iterator[tuple[Record | None, Record | None]]:
+def _pair(missing: Counter[str], extra: Counter[str]) -> Iterator[tuple[Record | None, Record | None]]:
     """Pair the records that differ by the packet and rule that they are about."""
     places: dict[Any, tuple[list[Record], list[Record]]] = defaultdict(lambda: ([], []))
-    for side, lines in enumerate((stock - weir, weir - stock)):
+    for side, lines in enumerate((missing, extra)):
         for record in map(json.loads, sorted(lines.elements())):
             place = record.get("pcap_cnt"), record.get("alert", {}).get("signature_id")
             places[place][side].append(record)
@@ -105,32 +106,21 @@ def _pair(stock: Counter[str], weir: Counter[str]) -> Iterator[tuple[Record | No
             yield old.pop() if old else None, new.pop() if new else None
 
 
-def compare(stock_runs: list[Output], weir: Output) -> list[Difference]:
-    """List how weir's output differs from that of every stock run.
-
-    Where the stock runs disagree among themselves the difference is marked unstable, unless
-    weir lacks a record that all of them wrote.
-    """
-    differences = []
-    for about in sorted(set(weir).union(*stock_runs)):
-        runs = [run.get(about, Counter()) for run in stock_runs]
-        ours = weir.get(about, Counter())
-        if ours in runs:
-            continue
-        agreed = runs[0].copy()
-        for run in runs:
-            agreed &= run
-        varies = any(run != runs[0] for run in runs)
-        lost = agreed - ours
-        for old, new in _pair(runs[0], ours):
-            unstable = varies and not (old and json.dumps(old, sort_keys=True) in lost)
-            differences.append(Difference(about, old, new, unstable))
-    return differences
-
-
-def unstable_subjects(stock_runs: list[Output]) -> list[Subject]:
-    return [
+def unstable(runs: list[Output]) -> set[Subject]:
+    """Find what differs between runs that should be alike."""
+    return {
         about
-        for about in sorted(set().union(*stock_runs))
-        if any(run.get(about) != stock_runs[0].get(about) for run in stock_runs)
-    ]
+        for about in set().union(*runs)
+        if any(run.get(about) != runs[0].get(about) for run in runs)
+    }
+
+
+def compare(stock_runs: list[Output], weir_runs: list[Output]) -> list[Difference]:
+    """List the records that all runs of one side wrote, and no run of the other did."""
+    differences = []
+    for about in sorted(set().union(*stock_runs, *weir_runs)):
+        stock, weir = ([run.get(about, Counter()) for run in runs] for runs in (stock_runs, weir_runs))
+        missing = reduce(and_, stock) - reduce(or_, weir)
+        extra = reduce(and_, weir) - reduce(or_, stock)
+        differences += [Difference(about, old, new) for old, new in _pair(missing, extra)]
+    return differences

@@ -10,9 +10,8 @@ from typing import Any
 from weir import engine, eve
 from weir.errors import WeirError, printable
 
-STOCK_RUNS = 2
-# Two runs can agree by chance on something that varies, so a difference earns more.
-STOCK_RUNS_MAX = 4
+# Runs can agree by chance on something that varies, so a difference must survive more of them.
+EXTRA_ROUNDS = 2
 SHOWN = 20
 
 
@@ -31,7 +30,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
 
 def progress(text: str) -> None:
     if sys.stderr.isatty():
-        print(f"running Suricata {text} ...", file=sys.stderr, flush=True)
+        print(f"running Suricata ({text}) ...", file=sys.stderr, flush=True)
 
 
 def print_text(summary: dict[str, Any], differences: list[eve.Difference]) -> None:
@@ -40,7 +39,7 @@ def print_text(summary: dict[str, Any], differences: list[eve.Difference]) -> No
     if len(differences) > SHOWN:
         print(f"... and {len(differences) - SHOWN} more; --json lists them all")
     for kind, flow in summary["unstable"][:SHOWN]:
-        print(printable(f"unstable without weir too: {kind}, {flow}"))
+        print(printable(f"unstable between like runs: {kind}, {flow}"))
     if any("checksum" in str(difference.stock) for difference in differences):
         print("Checksum rules do not see skipped packets. To leave them out, add")
         print("--set pcap-file.checksum-checks=no")
@@ -62,27 +61,32 @@ def print_json(summary: dict[str, Any], differences: list[eve.Difference]) -> No
 
 
 def verify(suricata: engine.Engine, folder: Path, options: argparse.Namespace) -> bool:
-    progress("with weir")
-    run = suricata.run(folder / "weir", options.capture, weir=[])
-    if not run.report["active"]:
-        raise WeirError(f"the offload was not active: {run.report['reason']}")
-    ours = eve.collect(eve.read(run.eve_files))
-
     stock: list[eve.Output] = []
-    differences: list[eve.Difference] = []
-    while len(stock) < (STOCK_RUNS_MAX if differences else STOCK_RUNS):
-        progress(f"without weir, run {len(stock) + 1}")
-        alone = suricata.run(folder / f"stock-{len(stock) + 1}", options.capture, weir=None)
-        stock.append(eve.collect(eve.read(alone.eve_files)))
-        differences = [item for item in eve.compare(stock, ours) if not item.unstable]
+    ours: list[eve.Output] = []
+
+    def run_again(runs: list[eve.Output]) -> engine.Run:
+        name = f"{'weir' if runs is ours else 'stock'}-{len(runs) + 1}"
+        progress(name)
+        run = suricata.run(folder / name, options.capture, [] if runs is ours else None)
+        runs.append(eve.collect(eve.read(run.eve_files)))
+        return run
+
+    report = run_again(ours).report
+    if not report["active"]:
+        raise WeirError(f"the offload was not active: {report['reason']}")
+    run_again(stock)
+    run_again(stock)
+    while (differences := eve.compare(stock, ours)) and len(ours) <= EXTRA_ROUNDS:
+        run_again(ours)
+        run_again(stock)
 
     summary = {
         "same": not differences,
         "records": eve.count(stock[0]),
         "alerts": eve.count(stock[0], "alert"),
         "differences": len(differences),
-        "unstable": eve.unstable_subjects(stock),
-        "counters": run.report["counters"],
+        "unstable": sorted(eve.unstable(stock) | eve.unstable(ours)),
+        "counters": report["counters"],
     }
     (print_json if options.json else print_text)(summary, differences)
     return not differences

@@ -1,0 +1,104 @@
+"""Sensors side by side, each of which is given the same packets in turn."""
+
+import ctypes
+import os
+import platform
+import struct
+import time
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from lab import net
+from lab.sensor import Sensor, timeless
+from lab.suricata import Settings, Suricata
+from weir import eve
+
+SYS_BPF = {"x86_64": 321, "aarch64": 280}
+BPF_ENABLE_STATS = 32
+CPUS = sorted(os.sched_getaffinity(0))
+
+
+@dataclass
+class Cost:
+    """Nanoseconds, with what the sensor uses when idle taken off."""
+
+    suricata: float
+    bpf: float
+    skipped: int
+
+    @property
+    def total(self) -> float:
+        return self.suricata + self.bpf
+
+
+class Rig:
+    def __init__(self, cleanup: ExitStack, folder: Path, series: int = 8) -> None:
+        self.folder, self.suricata = folder, Suricata(series)
+        # The kernel does the sensor's BPF work on the sender's CPU, so nothing counts twice.
+        self.sender, self.host = net.Host(cleanup, CPUS[0]), net.Host(cleanup, CPUS[-1])
+        self.sensors: dict[str, Sensor] = {}
+        self.idle: dict[str, float] = {}
+        attributes = ctypes.create_string_buffer(struct.pack("I", 0), 8)
+        timing = net.libc.syscall(SYS_BPF[platform.machine()], BPF_ENABLE_STATS, attributes, 4)
+        if timing < 0:
+            raise OSError(ctypes.get_errno(), "the kernel does not time BPF programs")
+        cleanup.callback(os.close, timing)
+
+    def add(
+        self, name: str, rules: Iterable[Path], attach: str | None, settings: Settings | None = None, mtu: int = 1500
+    ) -> Sensor:
+        link = net.add_tap(self.sender, self.host, mtu)
+        cache = {"detect.sgh-mpm-caching": "yes", "detect.sgh-mpm-caching-path": self.folder / "hs"}
+        sensor = Sensor(self.suricata, self.host, self.folder / link, link)
+        sensor.start(rules, attach, {**cache, **(settings or {})}, {"threads": 1})
+        self.sensors[name] = sensor.ready()
+        return sensor
+
+    def measure_idle(self, seconds: float = 4) -> None:
+        """Note each sensor's nanoseconds of CPU for each idle second."""
+        time.sleep(1)
+        before = {name: sensor.cpu_ns() for name, sensor in self.sensors.items()}
+        time.sleep(seconds)
+        for name, sensor in self.sensors.items():
+            self.idle[name] = (sensor.cpu_ns() - before[name]) / seconds
+
+    def play(self, name: str, capture: Path, pace: str = "--mbps 1000") -> Cost:
+        sensor = self.sensors[name]
+        skipped, bpf = sensor.counter(), sensor.bpf_ns()
+        cpu, started = sensor.cpu_ns(), time.monotonic()
+        self.sender.run(f"tcpreplay -q --no-flow-stats -K {pace} -i {sensor.link} {capture}")
+        sensor.drain()
+        used = sensor.cpu_ns() - cpu - self.idle[name] * (time.monotonic() - started)
+        return Cost(used, sensor.bpf_ns() - bpf, sensor.counter() - skipped)
+
+    def play_all(self, capture: Path, turn: int = 0, pace: str = "--mbps 1000") -> dict[str, Cost]:
+        """Give the capture to each sensor, starting with another one at each turn."""
+        names = list(self.sensors)
+        turn %= len(names)
+        return {name: self.play(name, capture, pace) for name in names[turn:] + names[:turn]}
+
+    def finish(self) -> dict[str, eve.Output]:
+        """Stop the sensors and return their output. A run that dropped packets is no result."""
+        for name, sensor in self.sensors.items():
+            sensor.finish()
+            if drops := sensor.stats()["capture"]["kernel_drops"]:
+                raise RuntimeError(f"{name} dropped {drops} packets")
+        return {name: eve.collect(eve.read([sensor.eve]), timeless) for name, sensor in self.sensors.items()}
+
+
+def require_same(stock: eve.Output, ours: eve.Output, kinds: tuple[str, ...] = ()) -> None:
+    """Fail unless the records, or those of these event types, are the same."""
+    differences = eve.compare([stock], [ours])
+    if differences := [item for item in differences if not kinds or item.subject[0] in kinds]:
+        raise RuntimeError("weir's output differs:\n" + "\n".join(map(str, differences[:20])))
+
+
+def table(header: list[str], rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    lines = [header, ["-" * width for width in widths], *rows]
+    return "\n".join(
+        "| " + " | ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)) + " |"
+        for line in lines
+    )

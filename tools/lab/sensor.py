@@ -1,0 +1,141 @@
+"""A Suricata that captures live."""
+
+import json
+import signal
+import subprocess
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from lab import WEIR
+from lab.net import Host, stop, wait_for
+from lab.suricata import Settings, Suricata
+
+# Holds a whole 40 MB transfer, so that a busy machine makes Suricata late but drops nothing.
+RING = 65536
+
+
+class Sensor:
+    def __init__(self, suricata: Suricata, host: Host, folder: Path, link: str) -> None:
+        self.suricata, self.host, self.folder, self.link = suricata, host, folder, link
+        self.config = folder / "suricata.yaml"
+
+    def start(
+        self,
+        rules: Iterable[Path],
+        attach: str | None,
+        settings: Settings | None = None,
+        capture: Settings | None = None,
+        command: str = "{suricata} --af-packet",
+    ) -> "Sensor":
+        """Start it without weir, or with weir attached as "socket" or "xdp"."""
+        port = {"interface": self.link, "cluster-type": "cluster_flow", "defrag": "yes"}
+        own: dict[str, object] = {
+            "af-packet": [{**port, "cluster-id": hash(self.folder) % 60000 + 1, "ring-size": RING, **(capture or {})}],
+            "stream.reassembly.randomize-chunk-size": "no",
+        }
+        if attach:
+            own["plugins"] = [self.suricata.plugin]
+        if attach == "xdp":
+            own["weir.offload.mirror"] = [self.link]
+        self.suricata.configure(self.folder, rules, {**own, **(settings or {})})
+        program = f"{self.suricata.program} -c {self.config} --no-random"
+        with (self.folder / "console").open("w") as console:
+            self.process = self.host.start(command.format(suricata=program), console)
+        self.has_weir = attach is not None
+        return self
+
+    @property
+    def log(self) -> str:
+        path = self.folder / "suricata.log"
+        return path.read_text() if path.exists() else ""
+
+    def wait_for_log(self, text: str, times: int = 1) -> None:
+        def logged() -> bool:
+            if self.process.poll():
+                raise RuntimeError(f"Suricata ended: {(self.folder / 'console').read_text()}")
+            return self.log.count(text) >= times
+
+        wait_for(f"'{text}' in {self.folder}", logged, 600)
+
+    def ready(self) -> "Sensor":
+        self.wait_for_log("Engine started")
+        if self.has_weir:
+            wait_for("weir's socket filters", self._attached)
+        return self
+
+    def _attached(self) -> bool:
+        ports = self.status().get("interfaces", [])
+        return all(port["attach"] != "socket" or port["sockets"] for port in ports)
+
+    def ask(self, *options: str) -> "subprocess.CompletedProcess[str]":
+        command = [str(WEIR), "-c", str(self.config), "status", *options]
+        return subprocess.run(command, capture_output=True, text=True, check=False)
+
+    def status(self) -> dict[str, Any]:
+        status: dict[str, Any] = json.loads(self.ask("--json").stdout or "{}")
+        return status
+
+    def counter(self, name: str = "skipped_packets") -> int:
+        return int(self.status()["counters"][name]) if self.has_weir else 0
+
+    def reload(self) -> None:
+        done = self.log.count("rule reload complete")
+        self.process.send_signal(signal.SIGUSR2)
+        self.wait_for_log("rule reload complete", done + 1)
+
+    def cpu_ns(self) -> int:
+        tasks = Path(f"/proc/{self.process.pid}/task").glob("*/schedstat")
+        return sum(int(task.read_text().split()[0]) for task in tasks)
+
+    def bpf_ns(self) -> int:
+        """The run time of its BPF programs, which the kernel counts only when asked to."""
+        total = 0
+        for info in Path(f"/proc/{self.process.pid}/fdinfo").iterdir():
+            try:
+                lines = info.read_text().splitlines()
+            except OSError:
+                continue
+            total += sum(int(line.split()[1]) for line in lines if line.startswith("run_time_ns:"))
+        return total
+
+    def _workers_busy(self) -> bool:
+        for stat in Path(f"/proc/{self.process.pid}/task").glob("*/stat"):
+            _, name, state = stat.read_text().split()[:3]
+            if name.startswith(("(W#", "(RX#")) and state == "R":
+                return True
+        return False
+
+    def drain(self) -> None:
+        """Wait until the workers have slept for longer than a ring block can stay open."""
+        idle_since = time.monotonic()
+        while time.monotonic() - idle_since < 0.1:
+            time.sleep(0.005)
+            if self._workers_busy():
+                idle_since = time.monotonic()
+
+    def finish(self) -> None:
+        self.drain()
+        stop(self.process)
+        if self.process.returncode:
+            raise RuntimeError(f"Suricata ended with {self.process.returncode}: {self.log[-2000:]}")
+
+    @property
+    def eve(self) -> Path:
+        return self.folder / "eve.json"
+
+    def stats(self) -> dict[str, Any]:
+        lines = [line for line in self.eve.read_text("latin-1").splitlines() if '"stats"' in line]
+        stats: dict[str, Any] = json.loads(lines[-1])["stats"]
+        return stats
+
+
+def timeless(record: dict[str, Any]) -> dict[str, Any]:
+    """Drop what differs between two sensors that were given the same packets."""
+    local = ("timestamp", "in_iface", "flow_id", "parent_id")
+    kept = {name: value for name, value in record.items() if name not in local}
+    if "flow" in kept:
+        clocked = ("start", "end", "age", "reason", "exception_policy")
+        kept["flow"] = {name: value for name, value in kept["flow"].items() if name not in clocked}
+    return kept
