@@ -16,7 +16,9 @@ JOBS := -j$(shell nproc) -s
 WARNINGS := -Wall -Wextra -Wshadow -Wno-unused-parameter -Werror
 C_FLAGS = -std=gnu11 -D_GNU_SOURCE -Iplugin -Ibpf -isystem build/bpf $(WARNINGS)
 COMPILE = $(CC) $(C_FLAGS) $(CPPFLAGS) $(CFLAGS) -fPIC -fvisibility=hidden -MMD -MP
-BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -Wall -Werror -I/usr/include/$(shell $(CC) -dumpmachine)
+TRIPLET := $(shell $(CC) -dumpmachine)
+BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -Wall -Werror -fno-strict-aliasing \
+	-I/usr/include/$(TRIPLET) $(if $(filter x86_64-%,$(TRIPLET)),-DWEIR_STORES_ARE_ORDERED)
 LIBS := -lbpf -ljansson -lmnl -lyaml
 
 CORE := $(wildcard plugin/core/*.c)
@@ -38,7 +40,8 @@ all:
 
 cli: build/weir build/python
 
-build/bpf/%.o: bpf/%.bpf.c
+vpath %.bpf.c bpf
+build/bpf/%.o: %.bpf.c
 	@mkdir -p $(@D)
 	$(CLANG) $(BPF_FLAGS) -MMD -MP -c $< -o $@
 	$(LLVM_STRIP) -g $@
@@ -68,6 +71,7 @@ glue_flags = $(addprefix -isystem $(1)/,src rust/dist) -DHAVE_CONFIG_H -D__SCFIL
 ifdef HEADERS
 GLUE_DIR := build/obj/glue-$(call glue_version,$(HEADERS))-$(firstword \
 	$(shell echo $(abspath $(HEADERS)) | cksum))
+GLUE_OBJECTS := $(GLUE:plugin/suricata/%.c=$(GLUE_DIR)/%.o) $(call objects,$(CORE) $(OFFLOAD))
 GLUE_FLAGS := $(call glue_flags,$(HEADERS))
 
 $(GLUE_DIR)/%.o: plugin/suricata/%.c
@@ -75,8 +79,7 @@ $(GLUE_DIR)/%.o: plugin/suricata/%.c
 	$(COMPILE) $(GLUE_FLAGS) -c $< -o $@
 
 # With weak references the plugin loads in any Suricata, and can say that it does not fit.
-$(GLUE_DIR)/weir.so: $(patsubst plugin/suricata/%.c,$(GLUE_DIR)/%.o,$(GLUE)) \
-		$(call objects,$(CORE) $(OFFLOAD))
+$(GLUE_DIR)/weir.so: $(GLUE_OBJECTS)
 	$(CC) -shared $^ $(LIBS) -o $@
 	nm -Du $@ | awk '$$1 == "U" && $$2 !~ /@/ { print $$2 }' >$@.weak
 	$(LD) -r $^ -o $@.o
@@ -87,19 +90,18 @@ plugin: $(GLUE_DIR)/weir.so
 	@cmp -s $< $(PLUGIN) || install -D $< $(PLUGIN)
 endif
 
-# Debian's Suricata 7 and 8, each with its own weir.so and weir beside it.
+# Debian's Suricata 7 and 8, each with its own weir.so.
 .cache/suricata-%/bin/suricata:
 	@tools/fetch-suricata $* .cache/suricata-$*
 
-engine-%: .cache/suricata-%/bin/suricata cli
+engine-%: .cache/suricata-%/bin/suricata cli $(call objects,$(OFFLOAD))
 	@engine=$$(tools/find-headers $<) && \
-		$(MAKE) --no-print-directory plugin HEADERS="$$engine" PLUGIN=build/$*/weir.so
+		$(MAKE) plugin HEADERS="$$engine" PLUGIN=build/$*/weir.so
 
-engines: $(call objects,$(OFFLOAD))
-	@$(MAKE) --no-print-directory $(addprefix engine-,$(SERIES))
+engines: $(SERIES:%=engine-%)
 
 clean:
 	rm -rf build
 
--include tools/checks.mk
+include tools/checks.mk
 -include $(shell find build -name '*.d' 2>/dev/null)

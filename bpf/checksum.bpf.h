@@ -18,26 +18,28 @@ static __always_inline __u64 sum_words(const __u8 *bytes, int count)
     return even + odd;
 }
 
-static long sum_step(__u32 round, struct context *ctx)
+static __always_inline void sum_stretch(struct weir_work *work, __u32 at)
 {
-    struct weir_work *work = ctx->work;
-    __u32 at = round * WEIR_STRETCH, left = work->frame.payload_len - at;
     const __u8 *bytes = payload_at(work, at);
+    __u32 left = work->frame.payload_len - at;
     __u64 sum = 0;
 
 #pragma clang loop unroll(disable)
     for (__u32 done = 0; done < WEIR_STRETCH && done < left; done += SUM_BLOCK)
         sum += sum_words(bytes + done, SUM_BLOCK);
     work->sum += sum;
+    forget();
+}
+
+static long sum_step(__u32 index, struct context *ctx)
+{
+    sum_stretch(ctx->work, (index + 1) * WEIR_STRETCH);
     return AGAIN;
 }
 
 /* For a frame whose payload is loaded and whose TCP header is 20 or 32 bytes. */
-__noinline int weir_checksum_ok(struct weir_work *work)
+static __always_inline bool checksum_ok(struct weir_work *work)
 {
-    if (!work)
-        return false;
-
     struct context ctx = {.work = work};
     const struct weir_frame *frame = &work->frame;
     const __u8 *tcp = work->head + bounded(frame->l4, WEIR_HEAD - 1);
@@ -50,6 +52,13 @@ __noinline int weir_checksum_ok(struct weir_work *work)
                 __builtin_bswap32(WEIR_TCP + frame->l4_len + frame->payload_len) +
                 sum_words(tcp, 16) +
                 (frame->l4_len == 20 ? WEIR_LOAD(__u32, tcp + 16) : sum_words(tcp + 16, 16));
-    bpf_loop((frame->payload_len + WEIR_STRETCH - 1) / WEIR_STRETCH, sum_step, &ctx, 0);
-    return work->sum % 0xffff == 0;
+    sum_stretch(work, 0);
+    if (frame->payload_len > WEIR_STRETCH)
+        bpf_loop((frame->payload_len - 1) / WEIR_STRETCH, sum_step, &ctx, 0);
+
+    __u64 sum = work->sum;
+
+    for (int folds = 0; folds < 4; folds++)
+        sum = (sum & 0xffff) + (sum >> 16);
+    return sum == 0xffff;
 }

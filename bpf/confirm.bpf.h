@@ -12,6 +12,7 @@ enum outcome {
 };
 
 #define SEARCH_SPAN 32 /* positions that one step tries */
+#define JUMP_SPAN 16
 #define NO_OP WEIR_OPS_MAX
 
 static __always_inline bool excerpt_at(const struct weir_content *content, const __u8 *bytes)
@@ -27,12 +28,9 @@ static __always_inline bool excerpt_at(const struct weir_content *content, const
 }
 
 /* The first start in [first, last], no further than SEARCH_SPAN ahead, or -1. */
-__noinline int weir_find(struct weir_work *work, const struct weir_content *content, __s32 first,
+static __always_inline int find(struct weir_work *work, const struct weir_content *content, __s32 first,
                          __s32 last)
 {
-    if (!work || !content)
-        return -1;
-
     const __u8 *bytes = payload_at(work, first + content->skip);
 
     for (int i = 0; i < SEARCH_SPAN && first + i <= last; i++) {
@@ -71,7 +69,7 @@ __noinline int weir_run_content(struct weir_work *work, const struct weir_op *op
     if (first < work->scan.resume)
         first = work->scan.resume;
 
-    __s32 found = weir_find(work, content, first, last);
+    __s32 found = find(work, content, first, last);
 
     if (found < 0 && first + SEARCH_SPAN <= last) {
         work->scan.resume = first + SEARCH_SPAN;
@@ -97,10 +95,18 @@ static __always_inline bool test_holds(const struct weir_op *op, __u64 value)
     return (bool)(truths & number->test) != (bool)(op->flags & WEIR_OP_NEGATED);
 }
 
-static __always_inline bool jump(struct weir_work *work, const struct weir_op *op, __s32 at,
-                                 __u64 value)
+static __always_inline __u64 number_at(const struct weir_work *work, const struct weir_op *op,
+                                       __s32 at)
 {
-    __s64 target = (__s64)(value * op->number.value);
+    __u32 spare = (64 - 8 * op->number.width) & 63;
+    __u64 word = WEIR_LOAD(__u64, payload_at(work, at));
+
+    return op->flags & WEIR_OP_LITTLE ? word << spare >> spare : __builtin_bswap64(word) >> spare;
+}
+
+static __always_inline void try_jump(struct weir_work *work, const struct weir_op *op, __s32 at)
+{
+    __s64 target = (__s64)(number_at(work, op, at) * op->number.value);
 
     if (op->flags & WEIR_OP_ALIGN)
         target = (target + 3) & ~3LL;
@@ -108,53 +114,92 @@ static __always_inline bool jump(struct weir_work *work, const struct weir_op *o
     if (!(op->flags & WEIR_OP_AT_START))
         target += op->flags & WEIR_OP_AT_END ? work->scan.len : at + op->number.width;
     if (target > work->scan.len)
-        return false;
-    work->scan.low = work->scan.high = target < 0 ? 0 : (__s32)target;
-    return true;
+        return;
+    if (target < 0)
+        target = 0;
+    if (target < work->scan.jump_low)
+        work->scan.jump_low = (__s32)target;
+    if (target > work->scan.jump_high)
+        work->scan.jump_high = (__s32)target;
 }
 
-static __always_inline void lose_cursor(struct weir_work *work)
-{
-    work->scan.low = 0;
-    work->scan.high = (__s32)work->scan.len;
-}
-
-__noinline int weir_run_number(struct weir_work *work, const struct weir_op *op)
+/* Jumps from each place where the cursor can be. Few numbers in a payload point into it. */
+__noinline int weir_run_jump(struct weir_work *work, const struct weir_op *op)
 {
     if (!work || !op)
         return FAILED;
 
-    __s32 at = op->number.offset, len = (__s32)work->scan.len;
+    bool relative = op->flags & WEIR_OP_RELATIVE;
+    __s32 first = op->number.offset + (relative ? work->scan.low : 0);
+    __s32 last = op->number.offset + (relative ? work->scan.high : 0);
 
-    if (op->kind == WEIR_OP_DATA_AT)
-        return op->flags & WEIR_OP_NEGATED ? work->scan.high + at > len
-                                           : work->scan.low + at <= len;
-    if (op->kind == WEIR_OP_OPAQUE ||
-        ((op->flags & WEIR_OP_RELATIVE) && work->scan.low != work->scan.high)) {
-        if (op->kind != WEIR_OP_TEST)
-            lose_cursor(work);
-        return MATCHED;
+    if (!work->scan.resume) {
+        work->scan.jump_low = WEIR_UNBOUNDED;
+        work->scan.jump_high = -1;
     }
-    if (op->flags & WEIR_OP_RELATIVE)
-        at += work->scan.low;
-    if (at < 0 || at + (__s32)op->number.width > len)
-        return FAILED;
-
-    __u32 spare = (64 - 8 * op->number.width) & 63;
-    __u64 word = WEIR_LOAD(__u64, payload_at(work, at));
-    __u64 value =
-        op->flags & WEIR_OP_LITTLE ? word << spare >> spare : __builtin_bswap64(word) >> spare;
-
-    return op->kind == WEIR_OP_TEST ? test_holds(op, value) : jump(work, op, at, value);
+    if (first < work->scan.resume)
+        first = work->scan.resume;
+    if (last > (__s32)(work->scan.len - op->number.width))
+        last = (__s32)(work->scan.len - op->number.width);
+    for (int i = 0; i < JUMP_SPAN && first + i <= last; i++) {
+        try_jump(work, op, first + i);
+        forget();
+    }
+    if (first + JUMP_SPAN <= last) {
+        work->scan.resume = first + JUMP_SPAN;
+        return UNFINISHED;
+    }
+    work->scan.low = work->scan.jump_low;
+    work->scan.high = work->scan.jump_high;
+    return work->scan.jump_high < 0 ? FAILED : MATCHED;
 }
 
-/* Starts the current output's rule, unless the pattern is out of place for it. */
-static __always_inline bool begin_rule(struct weir_work *work, const struct weir_output *output)
+static __always_inline bool run_test(const struct weir_work *work, const struct weir_op *op)
 {
+    __s32 at = op->number.offset;
+
+    if (op->flags & WEIR_OP_RELATIVE) {
+        if (work->scan.low != work->scan.high)
+            return true;
+        at += work->scan.low;
+    }
+    return at >= 0 && at + op->number.width <= work->scan.len &&
+           test_holds(op, number_at(work, op, at));
+}
+
+static __always_inline int run_op(struct weir_work *work, const struct weir_op *op, bool anchored)
+{
+    __s32 len = (__s32)work->scan.len;
+
+    switch (op->kind) {
+    case WEIR_OP_CONTENT:
+        return weir_run_content(work, op, anchored);
+    case WEIR_OP_JUMP:
+        return weir_run_jump(work, op);
+    case WEIR_OP_TEST:
+        return run_test(work, op);
+    case WEIR_OP_DATA_AT:
+        return op->flags & WEIR_OP_NEGATED ? work->scan.high + op->number.offset > len
+                                           : work->scan.low + op->number.offset <= len;
+    default:
+        work->scan.low = 0;
+        work->scan.high = len;
+        return MATCHED;
+    }
+}
+
+/* Starts the current output's rule, unless the pattern is out of place for it or is not part of
+ * the content that it was cut from. */
+static __always_inline bool begin_rule(struct weir_work *work, const struct weir_output *output,
+                                       const struct weir_program *rule)
+{
+    const struct weir_content *anchor = &rule->ops[bounded(rule->anchor, WEIR_OPS_MAX - 1)].content;
     __s32 start = work->scan.pattern_end - (__s32)output->back;
 
     if (start < output->first || start > output->last || work->scan.len < output->min_len ||
         work->scan.len > output->max_len || (work->scan.verdict == HIT && !output->holds))
+        return false;
+    if (rule->anchor != NO_OP && !excerpt_at(anchor, payload_at(work, start + anchor->skip)))
         return false;
     work->scan.start = start;
     work->scan.op = 0;
@@ -195,18 +240,16 @@ static long confirm_step(__u32 round, struct context *ctx)
         return finish(work);
 
     const struct weir_output *output = arena_at(ctx->arena, work->scan.output);
+    const struct weir_program *rule = arena_at(ctx->arena, output->rule);
 
-    if (work->scan.op == NO_OP && !begin_rule(work, output))
+    if (work->scan.op == NO_OP && !begin_rule(work, output, rule))
         return next_output(work, output);
 
-    const struct weir_program *rule = arena_at(ctx->arena, output->rule);
     __u32 index = work->scan.op;
 
     if (index < rule->count) {
         const struct weir_op *op = &rule->ops[bounded(index, WEIR_OPS_MAX - 1)];
-        int outcome = op->kind == WEIR_OP_CONTENT
-                          ? weir_run_content(work, op, index == rule->anchor)
-                          : weir_run_number(work, op);
+        int outcome = run_op(work, op, index == rule->anchor);
 
         if (outcome == UNFINISHED)
             return AGAIN;
@@ -227,11 +270,8 @@ static long confirm_step(__u32 round, struct context *ctx)
 }
 
 /* False if confirming would cost more than passing the packet. */
-__noinline int weir_confirm(struct weir_work *work, struct weir_arena *arena)
+static __always_inline bool confirm(struct weir_work *work, struct weir_arena *arena)
 {
-    if (!work || !arena)
-        return false;
-
     struct context ctx = {.work = work, .arena = arena};
 
     work->scan.found_next = 0;
@@ -239,5 +279,5 @@ __noinline int weir_confirm(struct weir_work *work, struct weir_arena *arena)
     work->scan.op = NO_OP;
     work->scan.done = false;
     bpf_loop(384 + work->scan.len / 8, confirm_step, &ctx, 0);
-    return (int)work->scan.done;
+    return work->scan.done;
 }

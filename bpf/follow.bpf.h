@@ -40,7 +40,12 @@ static __always_inline bool lock(struct weir_work *work, struct weir_flow *flow)
 
 static __always_inline void unlock(struct weir_flow *flow)
 {
-    __sync_fetch_and_add(&flow->lock, 1);
+#ifdef WEIR_STORES_ARE_ORDERED
+    forget();
+    WEIR_WRITE(flow->lock, flow->lock + 1);
+#else
+    __sync_val_compare_and_swap(&flow->lock, flow->lock, flow->lock + 1);
+#endif
 }
 
 static __always_inline bool in_session(const struct weir_frame *frame,
@@ -52,7 +57,8 @@ static __always_inline bool in_session(const struct weir_frame *frame,
     return frame->seq == own->next_seq && weir_leq(own->last_ack, frame->seq) &&
            weir_leq(end, own->next_win) && weir_leq(peer->last_ack, frame->ack) &&
            weir_leq(frame->ack, peer->next_seq) && weir_leq(frame->ack, peer->next_win) &&
-           frame->window && own->window && weir_leq(own->ts_seen, frame->tsval) &&
+           /* One byte into a closed window is a probe, which Suricata remembers. */
+           (own->window || frame->payload_len != 1) && weir_leq(own->ts_seen, frame->tsval) &&
            !frame->tsval == !own->ts_seen &&
            /* stream_size wraps after 4 GB, which revives rules that were left out. */
            end - terms->isn >= frame->seq - terms->isn;

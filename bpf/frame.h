@@ -23,8 +23,8 @@ struct weir_key {
     __u8 proto;
     __u8 version;
     __u16 iface;
+    __u32 zero;
 };
-#define WEIR_KEY_SIZE 44
 
 struct weir_frame {
     /* Set by the caller. */

@@ -37,6 +37,13 @@ static __always_inline __u64 bounded(__u64 value, __u64 mask)
     return value;
 }
 
+/* Makes the compiler drop what it knows of memory. Paths that differ only in such knowledge then
+ * look alike to the verifier, which need not follow each. */
+static __always_inline void forget(void)
+{
+    asm volatile("" ::: "memory");
+}
+
 static __always_inline const void *arena_at(const struct weir_arena *arena, __u32 offset)
 {
     return arena->bytes + bounded(offset, WEIR_ARENA_SIZE - 1);

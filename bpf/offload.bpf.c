@@ -23,26 +23,9 @@ SHARED_ARRAY(weir_classic, struct weir_classic, WEIR_IFACES);
 /* The loader sizes these three. A work area is too large for a per-CPU map. */
 SHARED_ARRAY(weir_work, struct weir_work, 1);
 SHARED_ARRAY(weir_flows, struct weir_flow, 1);
-
-struct {
-    __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(key_size, WEIR_KEY_SIZE);
-    __uint(value_size, sizeof(struct weir_flow_ref));
-    __uint(max_entries, 1);
-} weir_index SEC(".maps");
+SHARED_ARRAY(weir_index, struct weir_bucket, 1);
 
 #define LOOKUP(map, index) bpf_map_lookup_elem(&(map), &(__u32){index})
-
-__noinline int weir_parse(struct weir_work *work)
-{
-    return work && weir_frame_parse(work->head, &work->frame);
-}
-
-__noinline int weir_follow(struct weir_work *work, struct weir_flow *flow,
-                           const struct weir_control *control, __u32 terms_id, int verdict)
-{
-    return work && flow && control && follow(work, flow, control, terms_id, verdict);
-}
 
 /* Copies up to room bytes, where room is a power of two. */
 static __always_inline bool load(void *packet, bool xdp, __u32 offset, void *to, __u32 len,
@@ -64,7 +47,7 @@ static __always_inline enum verdict scan(struct weir_work *work, struct weir_are
     work->scan.plan = offset;
     work->scan.len = work->frame.payload_len;
     work->scan.verdict = PLAIN;
-    if (!weir_search(work, arena) || (work->scan.found_count && !weir_confirm(work, arena)))
+    if (!search(work, arena) || (work->scan.found_count && !confirm(work, arena)))
         work->scan.verdict = plan->holds ? HOLD : HIT;
     work->counters.hits += work->scan.verdict != PLAIN;
     return work->scan.verdict;
@@ -100,11 +83,37 @@ static __always_inline enum verdict inspect(void *packet, bool xdp, struct weir_
     if ((scanned || summed) && !load(packet, xdp, frame->l4 + frame->l4_len,
                                      work->data + WEIR_PAYLOAD_AT, frame->payload_len, WEIR_PAYLOAD_MAX + 1))
         return HOLD;
-    if (summed && !weir_checksum_ok(work))
+    if (summed && !checksum_ok(work))
         return HOLD;
     if (scanned)
         return scan(work, arena, offset);
     return offset ? HIT : PLAIN;
+}
+
+static __always_inline struct weir_flow *find_flow(const struct weir_control *control,
+                                                   const struct weir_key *key, __u32 *serial)
+{
+    __u64 hash = weir_key_hash(key, control->seed), differ = 0;
+    const struct weir_bucket *bucket = LOOKUP(weir_index, hash & control->bucket_mask);
+    __u32 slot = -1U;
+
+    for (int i = 0; bucket && i < WEIR_BUCKET_SIZE; i++) {
+        if (bucket->tags[i] == hash >> 32) {
+            slot = bucket->slots[i];
+            break;
+        }
+    }
+
+    struct weir_flow *flow = LOOKUP(weir_flows, slot);
+
+    if (!flow)
+        return NULL;
+    *serial = WEIR_READ(flow->serial);
+    forget();
+    for (unsigned int at = 0; at < sizeof(*key); at += 8)
+        differ |= WEIR_LOAD(__u64, (const __u8 *)key + at) ^
+                  WEIR_LOAD(__u64, (const __u8 *)&flow->key + at);
+    return differ ? NULL : flow;
 }
 
 /* True to skip the packet. The caller has set the frame's length and tag. */
@@ -115,16 +124,13 @@ static __always_inline bool decide(void *packet, bool xdp, struct weir_work *wor
 
     frame->vlan_mask = control->vlan_mask;
     frame->key.iface = iface;
-    if (!load(packet, xdp, 0, work->head, frame->wire_len, WEIR_HEAD) || !weir_parse(work))
+    if (!load(packet, xdp, 0, work->head, frame->wire_len, WEIR_HEAD) ||
+        !weir_frame_parse(work->head, frame))
         return false;
+    forget();
 
-    const struct weir_flow_ref *found = bpf_map_lookup_elem(&weir_index, &frame->key);
-
-    if (!found)
-        return false;
-
-    struct weir_flow_ref ref = *found;
-    struct weir_flow *flow = LOOKUP(weir_flows, ref.slot);
+    __u32 serial = 0;
+    struct weir_flow *flow = find_flow(control, &frame->key, &serial);
 
     if (!flow)
         return false;
@@ -139,7 +145,7 @@ static __always_inline bool decide(void *packet, bool xdp, struct weir_work *wor
         return false;
     }
 
-    bool skip = flow->serial == ref.serial && weir_follow(work, flow, control, terms_id, verdict);
+    bool skip = flow->serial == serial && follow(work, flow, control, terms_id, verdict);
 
     unlock(flow);
     return skip;

@@ -70,7 +70,8 @@ struct weir_terms {
 
 struct weir_flow {
     /* Written by the plugin. */
-    __u32 serial;
+    struct weir_key key;
+    __u32 serial;   /* changes when the slot is given to another flow */
     __u32 terms_id; /* 0 while the terms change, or to pass everything */
     __u32 generation;
     struct weir_terms terms[2];
@@ -95,11 +96,24 @@ struct weir_flow {
     struct weir_snapshot snapshots[WEIR_SNAPSHOTS];
 };
 
-/* The value of the flow index. The serial exposes a slot that was given to another flow. */
-struct weir_flow_ref {
-    __u32 slot;
-    __u32 serial;
+/* The index from a key to its slot is an array, since a lookup in a hash map costs as much as
+ * all else that is done for an encrypted packet. No tag occurs twice in a bucket. */
+#define WEIR_BUCKET_SIZE 8
+
+struct weir_bucket {
+    __u32 tags[WEIR_BUCKET_SIZE]; /* 0 is free */
+    __u32 slots[WEIR_BUCKET_SIZE];
 };
+
+/* The low half picks the bucket, and the high half is the tag. */
+WEIR_INLINE __u64 weir_key_hash(const struct weir_key *key, __u64 seed)
+{
+    __u64 hash = seed;
+
+    for (unsigned int at = 0; at < sizeof(*key); at += 8)
+        hash = weir_mix(hash, WEIR_LOAD(__u64, (const __u8 *)key + at));
+    return hash | 1ULL << 32;
+}
 
 struct weir_iface {
     __u32 ifindex;
@@ -109,6 +123,8 @@ struct weir_iface {
 
 struct weir_control {
     __u64 clock;      /* the packet's time when reading a capture, else 0 */
+    __u64 seed;
+    __u32 bucket_mask;
     __u32 generation; /* of the arena; flows of another one are passed */
     __u32 vlan_mask;
     struct weir_iface ifaces[WEIR_IFACES];
@@ -134,9 +150,11 @@ struct weir_counters {
     __u64 passed; /* packets of followed flows */
 };
 
+#define WEIR_PROPOSALS_MAX 256 /* in one stretch */
 #define WEIR_FOUND_MAX 256
 #define WEIR_PAYLOAD_AT 64
-#define WEIR_STRETCH 1024 /* bytes that one step of a loop covers */
+/* Bytes that one step of a loop covers: a usual payload, and a multiple of every stride. */
+#define WEIR_STRETCH 1536
 
 /* Scratch space, one for each CPU. User space reads only the counters. */
 struct weir_work {
@@ -151,10 +169,12 @@ struct weir_work {
     } classic;
 
     struct {
-        __u32 plan, len, at, end, verdict, done;
+        __u32 plan, len, at, verdict, done;
+        __u32 proposal_count, proposal_next;
+        __u16 proposals[WEIR_PROPOSALS_MAX]; /* the position in the stretch * 4 + the lane */
         __u32 found_count, found_next;
         __u32 output, op; /* what is being confirmed */
-        __s32 pattern_end, start, low, high, resume;
+        __s32 pattern_end, start, low, high, resume, jump_low, jump_high;
         struct {
             __u32 outputs, end;
         } found[WEIR_FOUND_MAX];

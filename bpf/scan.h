@@ -7,12 +7,14 @@
 
 #define WEIR_ARENA_SIZE (32U << 20)
 #define WEIR_TABLE_SIZE 65536U
+#define WEIR_SHORT_FILTER_SIZE 8192U
+#define WEIR_QUAD_FILTER_MAX (1U << 18)
 #define WEIR_PAYLOAD_MAX 65535U
 #define WEIR_HIT_COUNTERS 65536U
 
 struct weir_arena {
     /* The slack keeps a table lookup in bounds from any masked offset. */
-    __u8 bytes[WEIR_ARENA_SIZE + WEIR_TABLE_SIZE];
+    __u8 bytes[WEIR_ARENA_SIZE + WEIR_QUAD_FILTER_MAX];
     /* Apart from the programs: a scan that outlives a reload must not write into them. */
     __u64 hits[WEIR_HIT_COUNTERS];
 };
@@ -39,25 +41,36 @@ enum weir_lane_kind {
 #define WEIR_LARGE_PAYLOAD 512
 
 struct weir_lane {
+    __u32 filter;
     __u32 root;
+    __u32 stride;
     __u32 end[2]; /* positions to probe in a small and in a large payload */
 };
 
 struct weir_plan {
-    struct weir_lane lane[WEIR_LANES];
-    __u32 pairs;
-    __u32 quads;
-    __u32 short_stride;
+    struct weir_lane lane[WEIR_LANES + 1]; /* a power of two, for the verifier */
+    __u32 pairs;                           /* a byte for each pair of bytes */
+    __u32 words;                           /* a bit for each hash of a long pattern */
+    __u32 quad_mask;
     __u32 always; /* outputs without a pattern, tried on every packet */
     __u32 holds;  /* some output holds the flow */
     __u8 zone[WEIR_HEAD_SPAN];
 };
 
-/* An entry of the quad table is all ones but for the tag bits of the quads that hash to it.
- * A tag is never 0, because it is a folded byte. */
+#define WEIR_QUAD_FACTOR 0x1e35a7bdU
+#define WEIR_QUAD_SHIFT 14
+
+/* An entry of the quad filter is all ones but for the bits of the first byte of each quad that
+ * hashes to it. That byte is folded, so it is never 0. */
 WEIR_INLINE __u32 weir_quad_slot(__u32 folded)
 {
-    return (folded * 0x1e35a7bdU) >> 16;
+    return (folded * WEIR_QUAD_FACTOR) >> WEIR_QUAD_SHIFT;
+}
+
+/* Hashes the first WEIR_PATTERN_MAX of eight bytes to a bit of a table. */
+WEIR_INLINE __u32 weir_word_bit(__u64 bytes)
+{
+    return ((bytes | WEIR_FOLD * 0x0101010101010101ULL) << 8) * 0x9e3779b97f4a7c15ULL >> 45;
 }
 
 /* An Aho-Corasick state in a double array: on byte c, go to base + c * sizeof(node) if that

@@ -1,11 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Finds fast patterns: filters propose positions, and the automata are walked only there. */
+/* Finds fast patterns. Small filters that stay in the CPU's first cache propose positions,
+ * larger ones thin them out, and the automata are walked at the few that remain. */
 #pragma once
 
-#include "kernel.bpf.h"
-
-#define PROBES 16 /* between two checks for the end */
-#define NOT_FOUND (1U << 31)
+#include "probe.bpf.h"
 
 static __always_inline void note_outputs(struct weir_work *work, __u32 outputs, __u32 end)
 {
@@ -47,134 +45,121 @@ __noinline int weir_walk(struct weir_work *work, const struct weir_arena *arena,
     return 0;
 }
 
-static __always_inline bool probe(enum weir_lane_kind lane, const __u8 *table, const __u8 *bytes)
+/* The second filter of a lane. It may read up to three bytes before the payload. */
+static __always_inline bool worth_a_walk(const struct weir_arena *arena,
+                                         const struct weir_plan *plan, enum weir_lane_kind lane,
+                                         const __u8 *bytes)
 {
     if (lane == WEIR_LANE_SHORT)
-        return table[WEIR_LOAD(__u16, bytes)] >= WEIR_PAIR_SHORT;
+        return ((const __u8 *)arena_at(arena, plan->pairs))[WEIR_LOAD(__u16, bytes)] >=
+               WEIR_PAIR_SHORT;
+    if (lane == WEIR_LANE_HEAD)
+        return true;
 
-    __u32 quad = WEIR_LOAD(__u32, bytes) | WEIR_FOLD * 0x01010101U;
+    const __u8 *words = arena_at(arena, plan->words);
+    __u32 seen = 0;
 
-    return !(table[weir_quad_slot(quad)] & quad);
-}
+    for (int back = 0; back < 4; back++) {
+        __u32 bit = weir_word_bit(WEIR_LOAD(__u64, bytes - back));
 
-/* The distance to the first proposed position, or NOT_FOUND with the distance covered. The
- * loads do not depend on each other, so the CPU overlaps them. */
-static __always_inline __u32 sieve(enum weir_lane_kind lane, __u32 stride, const __u8 *table,
-                                   const __u8 *bytes, __u32 left)
-{
-    __u32 done;
-
-#pragma clang loop unroll(disable)
-    for (done = 0; done < WEIR_STRETCH && done < left; done += PROBES * stride) {
-#pragma clang loop unroll(full)
-        for (__u32 i = 0; i < PROBES * stride; i += stride) {
-            if (rarely(probe(lane, table, bytes + i))) {
-                asm volatile("" : "+r"(done)); /* keeps the addition off the hot path */
-                return done + i;
-            }
-        }
-        bytes += PROBES * stride;
+        seen |= words[bounded(bit / 8, WEIR_TABLE_SIZE - 1)] >> (bit % 8);
     }
-    return NOT_FOUND | done;
+    return seen & 1;
 }
 
-static __always_inline __u32 sieve_head(const struct weir_plan *plan, const __u8 *table,
-                                        const __u8 *bytes, __u32 at, __u32 left)
-{
-    const __u8 *zone = plan->zone + bounded(at, WEIR_HEAD_SPAN - 1);
-    __u32 done;
-
-#pragma clang loop unroll(disable)
-    for (done = 0; done < WEIR_HEAD_SPAN && done < left; done += 8) {
-#pragma clang loop unroll(full)
-        for (__u32 i = 0; i < 8; i++) {
-            if (rarely(table[WEIR_LOAD(__u16, bytes + i)] & zone[i])) {
-                asm volatile("" : "+r"(done));
-                return done + i;
-            }
-        }
-        bytes += 8;
-        zone += 8;
-    }
-    return NOT_FOUND | done;
-}
-
-static __always_inline long lane_step(struct context *ctx, enum weir_lane_kind lane, __u32 stride)
+static long proposal_step(__u32 index, struct context *ctx)
 {
     struct weir_work *work = ctx->work;
     const struct weir_plan *plan = arena_at(ctx->arena, work->scan.plan);
-    const __u8 *table = arena_at(ctx->arena, lane == WEIR_LANE_LONG ? plan->quads : plan->pairs);
-    __u32 at = work->scan.at, left = work->scan.end - at;
-    const __u8 *bytes = payload_at(work, at);
-    __u32 found = lane == WEIR_LANE_HEAD ? sieve_head(plan, table, bytes, at, left)
-                                         : sieve(lane, stride, table, bytes, left);
 
-    asm volatile("" : "+r"(found) : : "memory");
-    at = work->scan.at + (found & ~NOT_FOUND);
-    if (at < work->scan.end && !(found & NOT_FOUND)) {
-        weir_walk(work, ctx->arena, plan->lane[lane].root, at < stride ? 0 : at - stride + 1, at);
-        at += stride;
+    /* Several in each call, since a return is costly under some CPU mitigations. */
+    for (int i = 0; i < 8; i++) {
+        __u32 next = work->scan.proposal_next++;
+
+        if (next >= work->scan.proposal_count)
+            return STOP;
+
+        __u32 proposal = work->scan.proposals[bounded(next, WEIR_PROPOSALS_MAX - 1)];
+        __u32 at = work->scan.at + proposal / 4;
+        __u64 kind = bounded(proposal, 3);
+        const struct weir_lane *lane = &plan->lane[kind];
+
+        if (at < work->scan.len && worth_a_walk(ctx->arena, plan, kind, payload_at(work, at)))
+            weir_walk(work, ctx->arena, lane->root, at < lane->stride ? 0 : at - lane->stride + 1,
+                      at);
     }
-    work->scan.at = at;
-    return at < work->scan.end ? AGAIN : STOP;
+    return AGAIN;
 }
 
-static long head_step(__u32 round, struct context *ctx)
+/* The first filter, over one stretch. No load waits for another, so the CPU overlaps them. */
+static __always_inline void sieve(struct weir_work *work, const struct weir_arena *arena,
+                                  enum weir_lane_kind kind, __s64 stride)
 {
-    return lane_step(ctx, WEIR_LANE_HEAD, 1);
+    const struct weir_plan *plan = arena_at(arena, work->scan.plan);
+    const struct weir_lane *lane = &plan->lane[kind];
+    const __u8 *table = arena_at(arena, lane->filter);
+    const __u8 *bytes = payload_at(work, work->scan.at);
+    __s64 span = kind == WEIR_LANE_HEAD ? WEIR_HEAD_SPAN : WEIR_STRETCH;
+    __u32 end = work->scan.len >= WEIR_LARGE_PAYLOAD ? lane->end[1] : lane->end[0];
+    __s64 left = (__s32)((end < work->scan.len ? end : work->scan.len) - work->scan.at);
+    __u64 mask = bounded(plan->quad_mask, WEIR_QUAD_FILTER_MAX - 1);
+
+#pragma clang loop unroll(disable)
+    for (__s64 done = 0; done < span && done < left; done += PROBES * stride) {
+        if (kind == WEIR_LANE_HEAD)
+            PROBE_BLOCK(HEAD_PROBE, 1, work, table, plan->zone + done, bytes + done, 4 * done + kind);
+        else if (kind == WEIR_LANE_SHORT)
+            PROBE_BLOCK(SHORT_PROBE, stride, work, table, table, bytes + done, 4 * done + kind);
+        else
+            PROBE_BLOCK(LONG_PROBE, 4, work, table, mask, bytes + done, 4 * done + kind);
+    }
 }
 
-static long every_pair_step(__u32 round, struct context *ctx)
-{
-    return lane_step(ctx, WEIR_LANE_SHORT, 1);
-}
-
-static long second_pair_step(__u32 round, struct context *ctx)
-{
-    return lane_step(ctx, WEIR_LANE_SHORT, 2);
-}
-
-static long quad_step(__u32 round, struct context *ctx)
-{
-    return lane_step(ctx, WEIR_LANE_LONG, 4);
-}
-
-/* False if the payload asks for more walks than passing it would cost. */
-static __always_inline bool search_lane(struct context *ctx, const struct weir_lane *lane,
-                                        long (*step)(__u32, struct context *))
-{
-    struct weir_work *work = ctx->work;
-    __u32 len = work->scan.len;
-    __u32 end = len >= WEIR_LARGE_PAYLOAD ? lane->end[1] : lane->end[0];
-
-    if (end > len)
-        end = len;
-    if (!end)
-        return true;
-    work->scan.at = 0;
-    work->scan.end = end;
-    bpf_loop(48 + len / 32, step, ctx, 0);
-    return work->scan.at >= end;
-}
-
-/* Fills scan.found. False if the search gave up. */
-__noinline int weir_search(struct weir_work *work, struct weir_arena *arena)
+/* Searches the stretch at scan.at. False if that would cost more than passing the packet. */
+__noinline int weir_search_stretch(struct weir_work *work, struct weir_arena *arena)
 {
     if (!work || !arena)
         return false;
 
     struct context ctx = {.work = work, .arena = arena};
     const struct weir_plan *plan = arena_at(arena, work->scan.plan);
+    __u32 short_stride = plan->lane[WEIR_LANE_SHORT].stride;
 
-    work->scan.found_count = 0;
+    work->scan.proposal_count = work->scan.proposal_next = 0;
+    if (short_stride == 1)
+        sieve(work, arena, WEIR_LANE_SHORT, 1);
+    else if (short_stride == 2)
+        sieve(work, arena, WEIR_LANE_SHORT, 2);
+    else
+        sieve(work, arena, WEIR_LANE_SHORT, 3);
+    sieve(work, arena, WEIR_LANE_HEAD, 1);
+    sieve(work, arena, WEIR_LANE_LONG, 4);
+
+    if (work->scan.proposal_count > WEIR_PROPOSALS_MAX)
+        return false;
+    if (work->scan.proposal_count)
+        bpf_loop(WEIR_PROPOSALS_MAX, proposal_step, &ctx, 0);
+    return work->scan.found_count <= WEIR_FOUND_MAX;
+}
+
+static long stretch_step(__u32 index, struct context *ctx)
+{
+    ctx->work->scan.at += WEIR_STRETCH;
+    ctx->work->scan.done = weir_search_stretch(ctx->work, ctx->arena);
+    return ctx->work->scan.done ? AGAIN : STOP;
+}
+
+/* Fills scan.found. False if the search gave up. */
+static __always_inline bool search(struct weir_work *work, struct weir_arena *arena)
+{
+    struct context ctx = {.work = work, .arena = arena};
+    const struct weir_plan *plan = arena_at(arena, work->scan.plan);
+
+    work->scan.found_count = work->scan.at = 0;
     if (plan->always)
         note_outputs(work, plan->always, 0);
-    if (!search_lane(&ctx, &plan->lane[WEIR_LANE_HEAD], head_step))
-        return false;
-    if (plan->short_stride == 1 && !search_lane(&ctx, &plan->lane[WEIR_LANE_SHORT], every_pair_step))
-        return false;
-    if (plan->short_stride == 2 && !search_lane(&ctx, &plan->lane[WEIR_LANE_SHORT], second_pair_step))
-        return false;
-    return search_lane(&ctx, &plan->lane[WEIR_LANE_LONG], quad_step) &&
-           work->scan.found_count <= WEIR_FOUND_MAX;
+    work->scan.done = !work->scan.len || weir_search_stretch(work, arena);
+    if (work->scan.done && work->scan.len > WEIR_STRETCH)
+        bpf_loop((work->scan.len - 1) / WEIR_STRETCH, stretch_step, &ctx, 0);
+    return work->scan.done;
 }

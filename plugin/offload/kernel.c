@@ -7,7 +7,7 @@
 
 #include "offload.skel.h"
 
-#define SHARED_MAPS 5
+#define SHARED_MAPS 6
 
 static size_t map_size(const struct bpf_map *map)
 {
@@ -20,6 +20,16 @@ static int print_libbpf(enum libbpf_print_level level, const char *format, va_li
     return level != LIBBPF_DEBUG && getenv("WEIR_DEBUG") ? vfprintf(stderr, format, args) : 0;
 }
 
+/* At most a quarter full, so that a bucket hardly ever overflows. */
+static uint32_t bucket_count(const struct weir_kernel *kernel)
+{
+    uint32_t count = 1;
+
+    while (count * WEIR_BUCKET_SIZE < 4 * kernel->max_flows)
+        count *= 2;
+    return count;
+}
+
 static int load_object(struct weir_kernel *kernel, struct weir_error *error)
 {
     int cpus = libbpf_num_possible_cpus();
@@ -30,7 +40,7 @@ static int load_object(struct weir_kernel *kernel, struct weir_error *error)
     kernel->cpus = cpus;
     bpf_map__set_max_entries(kernel->object->maps.weir_work, cpus);
     bpf_map__set_max_entries(kernel->object->maps.weir_flows, kernel->max_flows);
-    bpf_map__set_max_entries(kernel->object->maps.weir_index, kernel->max_flows);
+    bpf_map__set_max_entries(kernel->object->maps.weir_index, bucket_count(kernel));
     if (offload_bpf__load(kernel->object) == 0)
         return 0;
     if (errno == EPERM)
@@ -55,6 +65,7 @@ static void list_shared(struct weir_kernel *kernel, struct shared_map maps[SHARE
     maps[2] = (struct shared_map){object->maps.weir_work, (void **)&kernel->work};
     maps[3] = (struct shared_map){object->maps.weir_flows, (void **)&kernel->flows};
     maps[4] = (struct shared_map){object->maps.weir_arena, (void **)&kernel->groups.space.arena};
+    maps[5] = (struct shared_map){object->maps.weir_index, (void **)&kernel->index};
 }
 
 static int share_maps(struct weir_kernel *kernel, struct weir_error *error)
@@ -95,7 +106,8 @@ int weir_kernel_load(struct weir_kernel *kernel, uint32_t max_flows, struct weir
         kernel->free_slots[slot] = slot;
     kernel->xdp_fd = bpf_program__fd(kernel->object->progs.weir_xdp);
     kernel->socket_fd = bpf_program__fd(kernel->object->progs.weir_socket);
-    kernel->index_fd = bpf_map__fd(kernel->object->maps.weir_index);
+    kernel->control->bucket_mask = bucket_count(kernel) - 1;
+    arc4random_buf(&kernel->control->seed, sizeof(kernel->control->seed));
     kernel->control->vlan_mask = 0xfff;
     weir_groups_init(&kernel->groups, kernel->control, kernel->groups.space.arena);
     return 0;

@@ -6,7 +6,8 @@
 
 struct weir_kernel {
     struct offload_bpf *object;
-    int xdp_fd, socket_fd, index_fd;
+    int xdp_fd, socket_fd;
+    struct weir_bucket *index;
     struct weir_control *control;
     struct weir_classic *classic;
     struct weir_work *work;
@@ -14,8 +15,8 @@ struct weir_kernel {
     size_t cpus, map_bytes;
     struct weir_groups groups;
 
-    /* Free slots, oldest first, so that a slot rests long before it is used again. */
-    pthread_mutex_t lock;
+    pthread_mutex_t lock; /* for the index and what follows */
+    /* Oldest first, so that a slot rests long before it is used again. */
     uint32_t *free_slots;
     uint32_t max_flows, free_first, free_count, serial;
 };

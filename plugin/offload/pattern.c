@@ -8,7 +8,7 @@
 /* A long content that can start this late is cheaper to find by its quads. */
 #define HEAD_LONG_SPAN 64
 /* What probing one position costs, in the same unit as one needless walk. */
-#define PAIR_PROBE_COST 2e-5
+#define PAIR_PROBE_COST 1e-4
 #define QUAD_PROBE_COST 2e-7
 #define IN_PLACE_COST 5e-3
 
@@ -26,6 +26,9 @@ static double byte_share(const uint8_t *bytes, int at, bool nocase)
         return 0.5;
     if (byte == 0)
         return 0.2;
+    /* Within a word a letter is far more likely than its frequency says. */
+    if (at > 0 && is_letter(bytes[at - 1]) && strchr(" etaoinsrhldcumpfgy", byte))
+        return 0.25;
     if (strchr(" etaoinsr", byte))
         return 0.1;
     if (strchr("hldcumpfg\n\xff", byte))
@@ -49,6 +52,12 @@ struct window {
     int first, last;
 };
 
+/* A probe must land on a whole pair of the pattern. */
+int weir_short_stride(int pattern_len)
+{
+    return WEIR_MIN(WEIR_MAX(pattern_len - 1, 1), 3);
+}
+
 /* How often the lane's filter proposes a position for this cut. */
 static double filter_share(const struct weir_check *check, enum weir_lane_kind lane, int cut,
                            int len)
@@ -60,9 +69,10 @@ static double filter_share(const struct weir_check *check, enum weir_lane_kind l
             share += run_share(check, cut + i, 4) / 4;
         return share;
     }
-    share = run_share(check, cut, WEIR_MIN(len, 2));
-    if (lane == WEIR_LANE_SHORT && len > 2)
-        share = (share + run_share(check, cut + 1, 2)) / 2;
+    int pairs = lane == WEIR_LANE_SHORT ? weir_short_stride(len) : 1;
+
+    for (int i = 0; i < pairs; i++)
+        share += run_share(check, cut + i, WEIR_MIN(len, 2)) / pairs;
     return share;
 }
 
@@ -81,16 +91,15 @@ static void consider(const struct weir_rule *rule, size_t index, struct window w
     int content_len = check->op.content.len;
     int starts = WEIR_MAX(WEIR_MIN(window.last - window.first + 1, TYPICAL_PAYLOAD), 1);
 
-    /* Patterns of three bytes let the short lane probe every second position. */
-    for (int cut = 0; cut == 0 || cut + 3 <= content_len; cut++) {
+    for (int cut = 0; cut == 0 || cut + 4 <= content_len; cut++) {
         int len = WEIR_MIN(content_len - cut, WEIR_PATTERN_MAX);
         enum weir_lane_kind lane = lane_for(len, cut, window);
         int reach = WEIR_MIN(window.last + cut, TYPICAL_PAYLOAD);
         int probes = lane == WEIR_LANE_HEAD ? starts : reach + 1;
         double share = run_share(check, cut, len) * starts;
         double cost = share + filter_share(check, lane, cut, len) * probes / 4 +
-                      reach * (lane == WEIR_LANE_LONG ? QUAD_PROBE_COST : PAIR_PROBE_COST) *
-                          (lane == WEIR_LANE_SHORT && len < 3 ? 2 : 1);
+                      reach * (lane == WEIR_LANE_LONG ? QUAD_PROBE_COST : PAIR_PROBE_COST) /
+                          (lane == WEIR_LANE_SHORT ? weir_short_stride(len) : 1);
 
         if (cost >= *best_cost)
             continue;

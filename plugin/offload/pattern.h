@@ -17,4 +17,5 @@ struct weir_pattern {
 };
 
 void weir_pattern_choose(const struct weir_rule *rule, struct weir_pattern *pattern);
+int weir_short_stride(int pattern_len);
 void weir_check_encode(const struct weir_check *check, struct weir_op *op);

@@ -3,6 +3,9 @@
 
 #include "offload/automaton.h"
 
+#define QUAD_FILTER_MIN 8192
+#define QUAD_ROOM 32 /* entries of the quad filter for each pattern */
+
 struct compiler {
     struct weir_space *space;
     struct weir_plan *plan;
@@ -29,72 +32,64 @@ static bool byte_matches(const struct weir_pattern *pattern, int at, int byte)
             folded == (pattern->bytes[at] | WEIR_FOLD));
 }
 
-static void add_pair(uint8_t *table, const struct weir_pattern *pattern, int at, uint8_t bits)
+static void add_pair(uint8_t *table, uint32_t size, const struct weir_pattern *pattern, int at,
+                     uint8_t bits)
 {
     for (int flip = 0; flip <= WEIR_FOLD; flip += WEIR_FOLD) {
         int first = pattern->bytes[at] ^ flip;
+        /* Any byte may follow a pattern of one. */
+        int step = at + 1 < pattern->len ? WEIR_FOLD : 1;
+        int second = at + 1 < pattern->len ? pattern->bytes[at + 1] % WEIR_FOLD : 0;
 
-        for (int second = 0; byte_matches(pattern, at, first) && second < 256; second++) {
+        for (; byte_matches(pattern, at, first) && second < 256; second += step) {
             if (byte_matches(pattern, at + 1, second))
-                table[first | second << 8] |= bits;
+                table[(first | second << 8) % size] |= bits;
         }
     }
 }
 
-/* One of the four starts at a multiple of four, wherever the pattern lies. */
-static void add_quads(uint8_t *table, const struct weir_word *word)
+static void add_long(const struct compiler *compiler, const struct weir_word *word)
 {
+    const struct weir_plan *plan = compiler->plan;
+    uint8_t *quads = weir_space_at(compiler->space, plan->lane[WEIR_LANE_LONG].filter);
+    uint8_t *words = weir_space_at(compiler->space, plan->words);
+    uint64_t bytes = 0;
+
+    /* One of the four starts at a multiple of four, wherever the pattern lies. */
     for (int at = 0; at < 4; at++) {
         uint32_t quad = WEIR_LOAD(uint32_t, word->folded + at);
 
-        table[weir_quad_slot(quad)] &= ~quad;
+        quads[weir_quad_slot(quad) & plan->quad_mask] &= ~quad;
     }
-}
-
-static uint8_t *table_for(struct compiler *compiler, enum weir_lane_kind lane)
-{
-    uint32_t *offset = lane == WEIR_LANE_LONG ? &compiler->plan->quads : &compiler->plan->pairs;
-
-    if (!*offset) {
-        *offset = weir_space_take(compiler->space, WEIR_TABLE_SIZE);
-        if (*offset && lane == WEIR_LANE_LONG)
-            memset(weir_space_at(compiler->space, *offset), 0xff, WEIR_TABLE_SIZE);
-    }
-    return *offset ? weir_space_at(compiler->space, *offset) : NULL;
+    memcpy(&bytes, word->folded, sizeof(word->folded));
+    words[weir_word_bit(bytes) / 8] |= 1 << weir_word_bit(bytes) % 8;
 }
 
 static int add_pattern(struct compiler *compiler, const struct weir_pattern *pattern,
                        uint32_t output)
 {
-    struct weir_plan *plan = compiler->plan;
-    struct weir_lane *lane = &plan->lane[pattern->lane];
+    struct weir_lane *lane = &compiler->plan->lane[pattern->lane];
     struct weir_word word = {.len = pattern->len, .output = output};
-    uint8_t *table = table_for(compiler, pattern->lane);
+    uint8_t *filter = weir_space_at(compiler->space, lane->filter);
+    uint8_t *pairs = weir_space_at(compiler->space, compiler->plan->pairs);
     int last = pattern->output.last + pattern->cut;
-    uint32_t end = last + 1;
+    int first = WEIR_MIN(pattern->output.first + pattern->cut, last);
 
-    if (!table)
-        return -ENOSPC;
     for (int i = 0; i < pattern->len; i++)
         word.folded[i] = pattern->bytes[i] | WEIR_FOLD;
 
-    if (pattern->lane == WEIR_LANE_LONG) {
-        add_quads(table, &word);
-        end += 3;
-    } else if (pattern->lane == WEIR_LANE_HEAD) {
-        int first = WEIR_MIN(pattern->output.first + pattern->cut, last);
-
-        add_pair(table, pattern, 0, 2 * zone_bit(last) - zone_bit(first));
-    } else {
-        add_pair(table, pattern, 0, WEIR_PAIR_SHORT);
-        if (plan->short_stride == 2)
-            add_pair(table, pattern, 1, WEIR_PAIR_SHORT);
-        end += 1;
+    if (pattern->lane == WEIR_LANE_LONG)
+        add_long(compiler, &word);
+    if (pattern->lane == WEIR_LANE_HEAD)
+        add_pair(pairs, WEIR_TABLE_SIZE, pattern, 0, 2 * zone_bit(last) - zone_bit(first));
+    for (int at = 0; pattern->lane == WEIR_LANE_SHORT && at < (int)lane->stride; at++) {
+        add_pair(filter, WEIR_SHORT_FILTER_SIZE, pattern, at, 1);
+        add_pair(pairs, WEIR_TABLE_SIZE, pattern, at, WEIR_PAIR_SHORT);
     }
     if (pattern->output.min_len < WEIR_LARGE_PAYLOAD)
-        lane->end[0] = WEIR_MAX(lane->end[0], end);
+        lane->end[0] = WEIR_MAX(lane->end[0], last + lane->stride);
     if (pattern->output.max_len >= WEIR_LARGE_PAYLOAD)
-        lane->end[1] = WEIR_MAX(lane->end[1], end);
+        lane->end[1] = WEIR_MAX(lane->end[1], last + lane->stride);
     return WEIR_PUSH(compiler->words[pattern->lane], word) ? 0 : -ENOMEM;
 }
 
@@ -150,11 +145,15 @@ static int add_rules(struct compiler *compiler, const struct weir_ruleset *rules
     return result;
 }
 
-int weir_plan_compile(struct weir_space *space, const struct weir_ruleset *ruleset,
-                      const weir_selection *selection, uint32_t *programs, uint32_t *plan)
+/* What the plan's tables must be sized for. */
+struct census {
+    size_t rules, patterns[WEIR_LANES];
+    int short_stride;
+};
+
+static struct census take_census(const struct weir_ruleset *ruleset, const weir_selection *selection)
 {
-    uint32_t short_stride = 2;
-    bool empty = true;
+    struct census census = {.short_stride = weir_short_stride(WEIR_PATTERN_MAX)};
 
     for (size_t i = 0; i < selection->count; i++) {
         const struct weir_pattern *pattern =
@@ -162,22 +161,57 @@ int weir_plan_compile(struct weir_space *space, const struct weir_ruleset *rules
 
         if (selection->items[i] & WEIR_CLOSED)
             continue;
-        empty = false;
-        if (pattern->lane == WEIR_LANE_SHORT && pattern->len < 3)
-            short_stride = 1;
+        census.rules++;
+        census.patterns[pattern->lane] += pattern->len > 0;
+        if (pattern->lane == WEIR_LANE_SHORT)
+            census.short_stride = WEIR_MIN(census.short_stride, weir_short_stride(pattern->len));
     }
-    *plan = empty ? 0 : weir_space_take(space, sizeof(struct weir_plan));
+    return census;
+}
+
+static int lay_out(struct weir_space *space, const struct census *census, struct weir_plan *plan)
+{
+    struct weir_lane *lanes = plan->lane;
+    uint32_t quads = QUAD_FILTER_MIN;
+
+    while (quads < WEIR_QUAD_FILTER_MAX && quads < QUAD_ROOM * census->patterns[WEIR_LANE_LONG])
+        quads *= 2;
+    plan->quad_mask = quads - 1;
+    lanes[WEIR_LANE_HEAD].stride = 1;
+    lanes[WEIR_LANE_SHORT].stride = census->short_stride;
+    lanes[WEIR_LANE_LONG].stride = 4;
+    for (int position = 0; position < WEIR_HEAD_SPAN; position++)
+        plan->zone[position] = zone_bit(position);
+
+    if (census->patterns[WEIR_LANE_HEAD] || census->patterns[WEIR_LANE_SHORT])
+        lanes[WEIR_LANE_HEAD].filter = plan->pairs = weir_space_take(space, WEIR_TABLE_SIZE);
+    if (census->patterns[WEIR_LANE_SHORT])
+        lanes[WEIR_LANE_SHORT].filter = weir_space_take(space, WEIR_SHORT_FILTER_SIZE);
+    if (census->patterns[WEIR_LANE_LONG]) {
+        plan->words = weir_space_take(space, WEIR_TABLE_SIZE);
+        lanes[WEIR_LANE_LONG].filter = weir_space_take(space, quads);
+    }
+    if (space->full)
+        return -ENOSPC;
+    if (census->patterns[WEIR_LANE_LONG])
+        memset(weir_space_at(space, lanes[WEIR_LANE_LONG].filter), 0xff, quads);
+    return 0;
+}
+
+int weir_plan_compile(struct weir_space *space, const struct weir_ruleset *ruleset,
+                      const weir_selection *selection, uint32_t *programs, uint32_t *plan)
+{
+    struct census census = take_census(ruleset, selection);
+
+    *plan = census.rules ? weir_space_take(space, sizeof(struct weir_plan)) : 0;
     if (!*plan)
-        return empty ? 0 : -ENOSPC;
+        return census.rules ? -ENOSPC : 0;
 
     struct compiler compiler = {.space = space, .plan = weir_space_at(space, *plan)};
+    int result = lay_out(space, &census, compiler.plan);
 
-    compiler.plan->short_stride = short_stride;
-    for (int position = 0; position < WEIR_HEAD_SPAN; position++)
-        compiler.plan->zone[position] = zone_bit(position);
-
-    int result = add_rules(&compiler, ruleset, selection, programs);
-
+    if (!result)
+        result = add_rules(&compiler, ruleset, selection, programs);
     for (int lane = 0; lane < WEIR_LANES; lane++) {
         if (!result && compiler.words[lane].count)
             result = weir_automaton_build(space, compiler.words[lane].items,

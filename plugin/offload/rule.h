@@ -20,6 +20,7 @@ enum weir_trait {
     WEIR_IS_UNINSPECTED = 1 << 9, /* a pass rule matched */
     WEIR_IS_EMPTY = 1 << 10,      /* only packets without payload are judged */
     WEIR_IS_NOT_TEREDO = 1 << 11,
+    WEIR_IS_QUIC_DONE = 1 << 12,
 };
 
 enum weir_field {

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "offload/slot.h"
 
-#include <bpf/bpf.h>
 #include <sched.h>
 
 /* Packets that two CPUs pass at once can reach the ring in either order. */
@@ -12,58 +11,76 @@ static uint32_t next_serial(struct weir_kernel *kernel)
     return __atomic_add_fetch(&kernel->serial, 2, __ATOMIC_RELAXED) | 1;
 }
 
-static void give_back(struct weir_kernel *kernel, uint32_t index)
+/* Returns the place of a tag in a bucket, or -1. */
+static int place_of(const struct weir_bucket *bucket, uint32_t tag)
 {
-    pthread_mutex_lock(&kernel->lock);
-    kernel->free_slots[(kernel->free_first + kernel->free_count++) % kernel->max_flows] = index;
-    pthread_mutex_unlock(&kernel->lock);
-}
-
-static bool take_free(struct weir_kernel *kernel, uint32_t *index)
-{
-    pthread_mutex_lock(&kernel->lock);
-
-    bool any = kernel->free_count > 0;
-
-    if (any) {
-        *index = kernel->free_slots[kernel->free_first];
-        kernel->free_first = (kernel->free_first + 1) % kernel->max_flows;
-        kernel->free_count--;
+    for (int i = 0; i < WEIR_BUCKET_SIZE; i++) {
+        if (bucket->tags[i] == tag)
+            return i;
     }
-    pthread_mutex_unlock(&kernel->lock);
-    return any;
+    return -1;
 }
 
-int weir_slot_open(struct weir_kernel *kernel, struct weir_slot *slot, const struct weir_key *key)
+static struct weir_bucket *bucket_of(const struct weir_kernel *kernel, const struct weir_key *key,
+                                     uint32_t *tag)
 {
-    struct weir_flow_ref ref = {.serial = next_serial(kernel)};
+    uint64_t hash = weir_key_hash(key, kernel->control->seed);
 
-    if (!take_free(kernel, &ref.slot))
+    *tag = hash >> 32;
+    return &kernel->index[hash & kernel->control->bucket_mask];
+}
+
+static int open_locked(struct weir_kernel *kernel, struct weir_slot *slot, const struct weir_key *key)
+{
+    uint32_t tag, number = kernel->free_slots[kernel->free_first];
+    struct weir_bucket *bucket = bucket_of(kernel, key, &tag);
+    struct weir_flow *flow = &kernel->flows[number];
+    int place = place_of(bucket, 0);
+
+    if (place_of(bucket, tag) >= 0)
+        return -EEXIST;
+    if (place < 0 || !kernel->free_count)
         return -ENOSPC;
-
-    struct weir_flow *flow = &kernel->flows[ref.slot];
+    kernel->free_first = (kernel->free_first + 1) % kernel->max_flows;
+    kernel->free_count--;
 
     /* All but the lock, which a program that found the old flow may still take. */
     memset(flow, 0, offsetof(struct weir_flow, lock));
     memset((char *)flow + offsetof(struct weir_flow, epoch), 0,
            offsetof(struct weir_flow, snapshots) - offsetof(struct weir_flow, epoch));
-    flow->serial = ref.serial;
+    flow->key = *key;
     flow->epoch = 1;
-    if (bpf_map_update_elem(kernel->index_fd, key, &ref, BPF_NOEXIST) < 0) {
-        int code = errno == E2BIG ? ENOSPC : errno;
-
-        give_back(kernel, ref.slot);
-        return -code;
-    }
-    *slot = (struct weir_slot){.flow = flow, .key = *key};
+    __atomic_store_n(&flow->serial, next_serial(kernel), __ATOMIC_RELEASE);
+    bucket->slots[place] = number;
+    __atomic_store_n(&bucket->tags[place], tag, __ATOMIC_RELEASE);
+    *slot = (struct weir_slot){.flow = flow};
     return 0;
+}
+
+int weir_slot_open(struct weir_kernel *kernel, struct weir_slot *slot, const struct weir_key *key)
+{
+    pthread_mutex_lock(&kernel->lock);
+
+    int result = open_locked(kernel, slot, key);
+
+    pthread_mutex_unlock(&kernel->lock);
+    return result;
 }
 
 void weir_slot_close(struct weir_kernel *kernel, struct weir_slot *slot)
 {
+    uint32_t tag;
+    struct weir_bucket *bucket = bucket_of(kernel, &slot->flow->key, &tag);
+
     weir_slot_suspend(slot);
-    bpf_map_delete_elem(kernel->index_fd, &slot->key);
-    give_back(kernel, slot->flow - kernel->flows);
+    pthread_mutex_lock(&kernel->lock);
+    for (int i = 0; i < WEIR_BUCKET_SIZE; i++) {
+        if (bucket->tags[i] == tag)
+            WEIR_WRITE(bucket->tags[i], 0);
+    }
+    kernel->free_slots[(kernel->free_first + kernel->free_count++) % kernel->max_flows] =
+        slot->flow - kernel->flows;
+    pthread_mutex_unlock(&kernel->lock);
     slot->flow = NULL;
 }
 

@@ -8,7 +8,6 @@
 
 struct weir_slot {
     struct weir_flow *flow; /* NULL while closed */
-    struct weir_key key;
     uint32_t terms_id;
     uint32_t ordinal; /* of the last packet met; a guess between snapshots */
     bool synced;      /* some snapshot was met, so ordinal means something */

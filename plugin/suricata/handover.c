@@ -9,17 +9,19 @@
 /* Most flows end sooner, and would not repay their hand-over. */
 #define MIN_PACKETS 16
 #define RETRY_PACKETS 256
-/* After this many passed packets a flow must have paid, or it rests four times as long. The
- * number doubles each time, since it must also outlast the ring's backlog. */
+/* After this many passed packets a flow must have paid, or it rests four times as long, and
+ * the next trial is twice as long. */
 #define FIRST_TRIAL 2048
 #define LONGEST_TRIAL (1 << 20)
+/* Packets that were in the ring before the kernel could act count this much less. */
+#define BACKLOG_DISCOUNT 64
 #define HASH_BUCKETS 65536
 
 struct followed {
     struct weir_slot slot;
     uint32_t hash;
     uint8_t client_side;
-    bool unsummed[2]; /* Suricata does not check this sender's checksums */
+    struct weir_habits habits;
     bool was_armed;
 
     struct weir_stance stance; /* that the present terms were made for */
@@ -34,7 +36,9 @@ struct followed {
     bool postponed;
     SCTime_t true_end;
 
-    uint32_t rest, trial, passed, skipped;
+    uint32_t rest, trial, passed, backlog, skipped;
+    bool on_trial;       /* armed since the slot was opened */
+    uint32_t trial_from; /* the ordinal that the kernel had reached by then */
 };
 
 static FlowStorageId storage;
@@ -211,7 +215,7 @@ bool weir_before_packet(Packet *packet)
     struct followed *followed = followed_of(flow);
     struct weir_frame frame;
     bool known =
-        parse_packet(packet, &frame) && !memcmp(&frame.key, &followed->slot.key, WEIR_KEY_SIZE);
+        parse_packet(packet, &frame) && !memcmp(&frame.key, &followed->slot.flow->key, sizeof(frame.key));
     bool bypassed = FlowIsBypassed(flow);
 
     followed->probed = false;
@@ -243,7 +247,7 @@ static bool open_slot(Flow *flow, struct followed *followed, const Packet *packe
     followed->hash = flow->flow_hash;
     followed->client_side = frame.side ^ !PKT_IS_TOSERVER(packet);
     followed->passed = followed->skipped = 0;
-    followed->probed = false;
+    followed->probed = followed->on_trial = false;
     __atomic_add_fetch(&hash_users[followed->hash % HASH_BUCKETS], 1, __ATOMIC_RELAXED);
     return true;
 }
@@ -261,7 +265,11 @@ static void take_back(struct followed *followed)
 
 static bool pays(struct followed *followed)
 {
-    if (++followed->passed < followed->trial)
+    const struct weir_slot *slot = &followed->slot;
+    bool backlog = !slot->synced || (followed->on_trial && weir_leq(slot->ordinal, followed->trial_from));
+
+    followed->passed += !backlog || ++followed->backlog % BACKLOG_DISCOUNT == 0;
+    if (followed->passed < followed->trial)
         return true;
 
     /* A scan costs up to half of what Suricata spends on a packet. */
@@ -319,9 +327,11 @@ static bool terms_hold(const struct followed *followed, const struct weir_stance
 static void arm(struct followed *followed)
 {
     weir_slot_arm(&followed->slot, followed->probed_side, &followed->probe);
+    if (!followed->on_trial)
+        followed->trial_from = WEIR_READ(followed->slot.flow->ordinal);
     if (!followed->was_armed)
         WEIR_TALLY(handed_over);
-    followed->was_armed = true;
+    followed->was_armed = followed->on_trial = true;
 }
 
 static void steer(Flow *flow, struct followed *followed, struct weir_stance *stance,
@@ -336,11 +346,7 @@ static void steer(Flow *flow, struct followed *followed, struct weir_stance *sta
         weir_slot_suspend(&followed->slot);
         return;
     }
-    followed->unsummed[!PKT_IS_TOSERVER(packet)] |= (packet->flags & PKT_IGNORE_CHECKSUM) != 0;
-    for (int sender = 0; sender < 2; sender++) {
-        if (followed->unsummed[sender])
-            stance->terms[sender].flags &= ~WEIR_TERMS_CHECKSUM;
-    }
+    weir_learn_habits(&followed->habits, packet, stance);
     if (!terms_hold(followed, stance, context)) {
         int result = set_terms(followed, stance, rules, context);
 

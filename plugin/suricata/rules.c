@@ -162,13 +162,24 @@ static void add_guards(struct loader *loader)
         .op = {.kind = WEIR_OP_CONTENT, .content = {.len = 2, .limit = 2}},
         .bytes = (const uint8_t *)"\0"};
     const struct weir_rule guards[] = {
-        /* All but QUIC's short header, and one that is too short to parse. */
+        /* The parser reads long headers, and until the hello all that lack the fixed bit. */
         {.scope = quic,
          .holds = true,
          .max_len = WEIR_PAYLOAD_MAX,
-         .checks = {first_byte_test(0xc0, 0x40, WEIR_OP_NEGATED)},
+         .checks = {first_byte_test(0x80, 0x80, 0)},
          .check_count = 1},
-        {.scope = quic, .holds = true, .max_len = 20},
+        {.scope = {.excludes = WEIR_IS_TCP | WEIR_IS_QUIC_DONE, .app = ALPROTO_QUIC},
+         .holds = true,
+         .max_len = WEIR_PAYLOAD_MAX,
+         .checks = {first_byte_test(0x40, 0, 0)},
+         .check_count = 1},
+        /* It fails on those too short for the header that their flags announce. */
+        {.scope = quic, .max_len = 16},
+        {.scope = quic, .max_len = 28, .checks = {first_byte_test(0x48, 0x08, 0)}, .check_count = 1},
+        {.scope = quic,
+         .max_len = WEIR_GQUIC_HEADER_MAX - 1,
+         .checks = {first_byte_test(0x4c, 0x04, 0)},
+         .check_count = 1},
         {.scope = teredo,
          .max_len = WEIR_PAYLOAD_MAX,
          .checks = {first_byte_test(0xf0, 0x60, 0), ipv6_length, at_end},

@@ -7,6 +7,9 @@
 
 #include "offload/ruleset.h"
 
+/* Suricata's QUIC parser may fail on a datagram that is shorter than this. */
+#define WEIR_GQUIC_HEADER_MAX 41
+
 struct weir_rules {
     struct weir_ruleset set;
     uint32_t version; /* of the engine */

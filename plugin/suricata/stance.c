@@ -123,6 +123,35 @@ bool weir_stance_of(const Flow *flow, struct weir_stance *stance)
     return true;
 }
 
+/* Peers may clear QUIC's fixed bit (RFC 9287). Suricata then reads a short header as gQUIC, and
+ * with the lowest bit set as an Initial packet, which makes a transaction unless that side's
+ * hello is past. No flag shows that state, but such a packet without a transaction does. */
+static void learn_quic(struct weir_habits *habits, const Packet *packet)
+{
+    const Flow *flow = packet->flow;
+    uint64_t transactions = AppLayerParserGetTxCnt(flow, flow->alstate);
+
+    if (transactions != habits->transactions)
+        habits->quic_done[0] = habits->quic_done[1] = false;
+    else if (packet->proto == IPPROTO_UDP && packet->payload_len >= WEIR_GQUIC_HEADER_MAX &&
+             (packet->payload[0] & 0xc1) == 0x01)
+        habits->quic_done[!PKT_IS_TOSERVER(packet)] = true;
+    habits->transactions = transactions;
+}
+
+void weir_learn_habits(struct weir_habits *habits, const Packet *packet, struct weir_stance *stance)
+{
+    habits->unsummed[!PKT_IS_TOSERVER(packet)] |= (packet->flags & PKT_IGNORE_CHECKSUM) != 0;
+    if (stance->app == ALPROTO_QUIC && packet->flow->alstate)
+        learn_quic(habits, packet);
+    for (int sender = 0; sender < 2; sender++) {
+        if (habits->unsummed[sender])
+            stance->terms[sender].flags &= ~WEIR_TERMS_CHECKSUM;
+        if (habits->quic_done[sender])
+            stance->traits[sender] |= WEIR_IS_QUIC_DONE;
+    }
+}
+
 static bool has_frames(Flow *flow)
 {
     const FramesContainer *frames = AppLayerFramesGetContainer(flow);

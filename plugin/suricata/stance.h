@@ -18,6 +18,16 @@ struct weir_stance {
 /* False if the flow is in no state that can be handed over. */
 bool weir_stance_of(const Flow *flow, struct weir_stance *stance);
 
+/* What only a flow's packets show, for the client and the server. */
+struct weir_habits {
+    bool unsummed[2];  /* Suricata does not check its checksums */
+    bool quic_done[2]; /* the parser has its hello, and reads no further */
+    uint64_t transactions;
+};
+
+/* Learns from a packet that Suricata has just handled, and adds all it knows to the stance. */
+void weir_learn_habits(struct weir_habits *habits, const Packet *packet, struct weir_stance *stance);
+
 /* True if plain packets in this packet's direction would from now on meet packet rules only. */
 bool weir_flow_at_rest(Packet *packet, const struct weir_rules *rules);
 

@@ -1,0 +1,102 @@
+# The targets that check and measure; included by the Makefile.
+
+.PHONY: demo test test-full test-programs lint bench
+VENV := .cache/venv
+KERNEL := .cache/vmlinuz-6.1
+C_TESTS := $(patsubst tests/c/%.c,%,$(wildcard tests/c/test_*.c))
+HARNESS := tests/c/harness.c $(CORE) $(OFFLOAD)
+SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
+LAB := PYTHONPATH=tools:python python3 -B
+
+need_root = @[ "$$(id -u)" = 0 ] || { echo "weir: make $@ needs root: it loads BPF programs and \
+	makes network namespaces" >&2; exit 1; }
+
+demo:
+	$(need_root)
+	@tools/install-packages build traffic
+	@$(MAKE) $(JOBS) engine-8
+	@$(LAB) bench/demo.py
+
+bench:
+	$(need_root)
+	@tools/install-packages build traffic bench
+	@$(MAKE) $(JOBS) engine-8 build/bench/scan
+	@$(LAB) bench/main.py $(PARTS)
+
+test-full: PYTEST_FLAGS += --full
+test test-full:
+	$(need_root)
+	@tools/install-packages build traffic test
+	@$(MAKE) $(JOBS) test-programs
+	@$(MAKE) $(JOBS) lint
+	$(VENV)/bin/pytest $(PYTEST_FLAGS)
+
+test-programs: engines $(VENV)/ready $(KERNEL) build/bench/scan \
+	$(addprefix build/tests/,$(C_TESTS) $(addsuffix .sanitized,$(C_TESTS)) weir.sanitized)
+	@$(MAKE) $(SERIES:%=broken-%)
+
+$(VENV)/ready: tools/requirements.txt
+	@echo "weir: installing into $(VENV): $$(xargs <$<)" >&2
+	python3 -m venv $(VENV)
+	$(VENV)/bin/pip install -q -r $<
+	touch $@
+
+$(KERNEL):
+	tools/fetch-kernel $@
+
+build/sanitized/%.o: %.c | $(SKELETON)
+	@mkdir -p $(@D)
+	$(COMPILE) $(SANITIZE) -c $< -o $@
+
+build/sanitized/plugin/offload/kernel.o: $(SKELETON)
+sanitized = $(patsubst %.c,build/sanitized/%.o,$(1))
+
+build/tests/weir.sanitized: $(call sanitized,$(CLI) $(CORE))
+	@mkdir -p $(@D)
+	$(CC) $(SANITIZE) $^ $(LIBS) -o $@
+
+build/tests/%.sanitized: $(call sanitized,tests/c/%.c $(HARNESS))
+	@mkdir -p $(@D)
+	$(CC) $(SANITIZE) $^ $(LIBS) -lpcap -o $@
+
+build/tests/%: $(call objects,tests/c/%.c $(HARNESS))
+	@mkdir -p $(@D)
+	$(CC) $^ $(LIBS) -lpcap -o $@
+
+vpath %.bpf.c bench
+build/obj/bench/scan.o: build/bpf/paper.skel.h
+build/bench/scan: $(call objects,bench/scan.c $(HARNESS))
+	@mkdir -p $(@D)
+	$(CC) $^ $(LIBS) -o $@
+
+# A plugin whose automata are wrong, to show that the comparisons notice.
+broken-%: build/obj/tests/c/sabotage.o
+	@engine=$$(tools/find-headers .cache/suricata-$*/bin/suricata) && \
+		$(MAKE) build/$*/broken.so HEADERS="$$engine"
+
+ifdef HEADERS
+build/%/broken.so: $(GLUE_OBJECTS) build/obj/tests/c/sabotage.o
+	$(CC) -shared -Wl,--wrap=weir_automaton_build $^ $(LIBS) -o $@
+endif
+
+C_FILES = $(wildcard $(addsuffix /*.[ch],bpf bench plugin/* tests/c))
+SCRIPTS = .ci/run $(filter-out %.mk %.txt tools/lab,$(wildcard tools/*))
+TIDY := clang-tidy-19 --quiet
+tidy_targets = $(addprefix tidy/,$(filter %.c,$(C_FILES)))
+
+lint: $(tidy_targets)
+	clang-format-19 --dry-run --Werror $(C_FILES)
+	shellcheck -x -P SCRIPTDIR $(SCRIPTS)
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+
+tidy/%.bpf.c:
+	$(TIDY) $*.bpf.c -- $(BPF_FLAGS) -fno-caret-diagnostics
+
+tidy/plugin/suricata/%.c:
+	$(foreach series,$(SERIES),$(TIDY) plugin/suricata/$*.c -- $(C_FLAGS) -fno-caret-diagnostics \
+		$(call glue_flags,$(shell tools/find-headers .cache/suricata-$(series)/bin/suricata)) &&) true
+
+tidy/%.c:
+	$(TIDY) $*.c -- $(C_FLAGS) -fno-caret-diagnostics
