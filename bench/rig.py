@@ -10,14 +10,14 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from lab import net
+from lab import ROOT, net
 from lab.sensor import Sensor, timeless
 from lab.suricata import Settings, Suricata
 from weir import eve
 
 SYS_BPF = {"x86_64": 321, "aarch64": 280}
 BPF_ENABLE_STATS = 32
-CPUS = sorted(os.sched_getaffinity(0))
+HYPERSCAN_CACHE = ROOT / ".cache/hyperscan"
 
 
 @dataclass
@@ -26,18 +26,24 @@ class Cost:
 
     suricata: float
     bpf: float
+    packets: int
     skipped: int
+    alerts: int
 
     @property
     def total(self) -> float:
         return self.suricata + self.bpf
+
+    @property
+    def share(self) -> float:
+        return self.skipped / self.packets
 
 
 class Rig:
     def __init__(self, cleanup: ExitStack, folder: Path, series: int = 8) -> None:
         self.folder, self.suricata = folder, Suricata(series)
         # The kernel does the sensor's BPF work on the sender's CPU, so nothing counts twice.
-        self.sender, self.host = net.Host(cleanup, CPUS[0]), net.Host(cleanup, CPUS[-1])
+        self.sender, self.host = net.Host(cleanup, net.CPUS[0]), net.Host(cleanup, net.CPUS[-1])
         self.sensors: dict[str, Sensor] = {}
         self.idle: dict[str, float] = {}
         attributes = ctypes.create_string_buffer(struct.pack("I", 0), 8)
@@ -47,14 +53,29 @@ class Rig:
         cleanup.callback(os.close, timing)
 
     def add(
-        self, name: str, rules: Iterable[Path], attach: str | None, settings: Settings | None = None, mtu: int = 1500
+        self,
+        name: str,
+        rules: Iterable[Path],
+        attach: str | None,
+        settings: Settings | None = None,
+        mtu: int = 1500,
     ) -> Sensor:
         link = net.add_tap(self.sender, self.host, mtu)
-        cache = {"detect.sgh-mpm-caching": "yes", "detect.sgh-mpm-caching-path": self.folder / "hs"}
+        cache = {"detect.sgh-mpm-caching": "yes", "detect.sgh-mpm-caching-path": HYPERSCAN_CACHE}
         sensor = Sensor(self.suricata, self.host, self.folder / link, link)
         sensor.start(rules, attach, {**cache, **(settings or {})}, {"threads": 1})
         self.sensors[name] = sensor.ready()
         return sensor
+
+    def play_rounds(self, captures: Iterable[Path], pace: str = "--mbps 1000") -> dict[str, Cost]:
+        """Return each sensor's round of median cost."""
+        rounds = [self.play_all(capture, turn, pace) for turn, capture in enumerate(captures)]
+        return {
+            name: sorted((costs[name] for costs in rounds), key=lambda cost: cost.total)[
+                len(rounds) // 2
+            ]
+            for name in self.sensors
+        }
 
     def measure_idle(self, seconds: float = 4) -> None:
         """Note each sensor's nanoseconds of CPU for each idle second."""
@@ -66,12 +87,17 @@ class Rig:
 
     def play(self, name: str, capture: Path, pace: str = "--mbps 1000") -> Cost:
         sensor = self.sensors[name]
-        skipped, bpf = sensor.counter(), sensor.bpf_ns()
+        skipped, alerts, bpf = sensor.counter(), sensor.alerts(), sensor.bpf_ns()
         cpu, started = sensor.cpu_ns(), time.monotonic()
-        self.sender.run(f"tcpreplay -q --no-flow-stats -K {pace} -i {sensor.link} {capture}")
+        sent = self.sender.run(f"tcpreplay --no-flow-stats -K {pace} -i {sensor.link} {capture}")
         sensor.drain()
-        used = sensor.cpu_ns() - cpu - self.idle[name] * (time.monotonic() - started)
-        return Cost(used, sensor.bpf_ns() - bpf, sensor.counter() - skipped)
+        return Cost(
+            suricata=sensor.cpu_ns() - cpu - self.idle[name] * (time.monotonic() - started),
+            bpf=sensor.bpf_ns() - bpf,
+            packets=int(sent.split("Successful packets:")[1].split()[0]),
+            skipped=sensor.counter() - skipped,
+            alerts=sensor.alerts() - alerts,
+        )
 
     def play_all(self, capture: Path, turn: int = 0, pace: str = "--mbps 1000") -> dict[str, Cost]:
         """Give the capture to each sensor, starting with another one at each turn."""
@@ -85,13 +111,14 @@ class Rig:
             sensor.finish()
             if drops := sensor.stats()["capture"]["kernel_drops"]:
                 raise RuntimeError(f"{name} dropped {drops} packets")
-        return {name: eve.collect(eve.read([sensor.eve]), timeless) for name, sensor in self.sensors.items()}
+        return {
+            name: eve.collect(eve.read([sensor.eve]), timeless)
+            for name, sensor in self.sensors.items()
+        }
 
 
-def require_same(stock: eve.Output, ours: eve.Output, kinds: tuple[str, ...] = ()) -> None:
-    """Fail unless the records, or those of these event types, are the same."""
-    differences = eve.compare([stock], [ours])
-    if differences := [item for item in differences if not kinds or item.subject[0] in kinds]:
+def require_same(stock: eve.Output, ours: eve.Output) -> None:
+    if differences := eve.compare([stock], [ours]):
         raise RuntimeError("weir's output differs:\n" + "\n".join(map(str, differences[:20])))
 
 
@@ -99,6 +126,8 @@ def table(header: list[str], rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     lines = [header, ["-" * width for width in widths], *rows]
     return "\n".join(
-        "| " + " | ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)) + " |"
+        "| "
+        + " | ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True))
+        + " |"
         for line in lines
     )

@@ -12,7 +12,7 @@
 
 #ifdef __bpf__
 /* The BPF back end would split a memcpy of unknown alignment into single bytes. */
-#define WEIR_LOAD(type, at) (*(const type *)(const void *)(at))
+#define WEIR_LOAD(type, at) (*(const type *)(at))
 #else
 #define WEIR_LOAD(type, at)                                                                        \
     ({                                                                                             \

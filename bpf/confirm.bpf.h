@@ -28,8 +28,8 @@ static __always_inline bool excerpt_at(const struct weir_content *content, const
 }
 
 /* The first start in [first, last], no further than SEARCH_SPAN ahead, or -1. */
-static __always_inline int find(struct weir_work *work, const struct weir_content *content, __s32 first,
-                         __s32 last)
+static __always_inline int find(struct weir_work *work, const struct weir_content *content,
+                                __s32 first, __s32 last)
 {
     const __u8 *bytes = payload_at(work, first + content->skip);
 

@@ -117,11 +117,13 @@ static __always_inline void take_snapshot(const struct weir_frame *frame, struct
 
     snapshot->state = flow->state;
     snapshot->time = now;
+    snapshot->unnoted = flow->unnoted;
     snapshot->id = frame->id;
     snapshot->len = frame->len;
     snapshot->ordinal = flow->ordinal;
     snapshot->epoch = flow->epoch;
     snapshot->terms_id = flow->seen_terms_id;
+    flow->unnoted = 0;
     flow->probe_side = frame->side;
     flow->probe_ordinal = flow->ordinal;
     flow->head++;
@@ -169,12 +171,14 @@ static __always_inline bool follow(struct weir_work *work, struct weir_flow *flo
         own->bytes += frame->len;
         flow->run_bytes += frame->len;
         flow->state.skipped_at = now;
-        work->counters.skipped[bounded(terms->reason, WEIR_REASONS)]++;
+        work->counters.skipped[bounded(terms->reason, WEIR_REASONS - 1)]++;
         work->counters.skipped_bytes += frame->len;
     } else {
         flow->ordinal++;
         if (flow->run_bytes || (verdict != HOLD && !armed && wants_probe(flow, side, queued)))
             take_snapshot(frame, flow, now);
+        else
+            flow->unnoted |= weir_id_bit(frame->id);
         flow->run_bytes = 0;
         flow->passed_at = now;
         /* Epochs are odd, so that none equals the 0 of a flow that was never armed. */

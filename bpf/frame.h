@@ -208,11 +208,20 @@ WEIR_INLINE bool weir_frame_parse(const __u8 head[WEIR_HEAD_ROOM], struct weir_f
         parsed = weir_parse_ipv4(&cur, frame);
     else if (type == 0x86dd)
         parsed = weir_parse_ipv6(&cur, frame);
-    if (!parsed || cur.end > frame->wire_len || cur.at > cur.end || cur.at > WEIR_HEAD - 28)
+    if (!parsed)
         return false;
 
-    const __u8 *l4 = head + (cur.at & 0x7f);
-    __u32 size = cur.end - cur.at;
+    /* Through memory, which hides from the verifier how each of the many paths got here. */
+    WEIR_WRITE(frame->l4, cur.at);
+    WEIR_WRITE(frame->payload_len, cur.end);
+
+    __u32 at = WEIR_READ(frame->l4), end = WEIR_READ(frame->payload_len);
+
+    if (end > frame->wire_len || at > end || at > WEIR_HEAD - 28)
+        return false;
+
+    const __u8 *l4 = head + at;
+    __u32 size = end - at;
     __u64 id = cur.ip_id;
 
     if (frame->key.proto == WEIR_TCP)
@@ -223,7 +232,6 @@ WEIR_INLINE bool weir_frame_parse(const __u8 head[WEIR_HEAD_ROOM], struct weir_f
         return false;
 
     weir_order_ends(&cur, l4, frame);
-    frame->l4 = cur.at;
     frame->payload_len = size - frame->l4_len;
     frame->id = (__u32)id << 1 | frame->side;
     return true;

@@ -38,6 +38,12 @@ static __always_inline bool load(void *packet, bool xdp, __u32 offset, void *to,
                  : bpf_skb_load_bytes(packet, offset, to, len));
 }
 
+static __always_inline bool load_payload(void *packet, bool xdp, struct weir_work *work)
+{
+    return load(packet, xdp, work->frame.l4 + work->frame.l4_len, work->data + WEIR_PAYLOAD_AT,
+                work->frame.payload_len, WEIR_PAYLOAD_MAX + 1);
+}
+
 static __always_inline enum verdict scan(struct weir_work *work, struct weir_arena *arena,
                                          __u32 offset)
 {
@@ -80,14 +86,52 @@ static __always_inline enum verdict inspect(void *packet, bool xdp, struct weir_
     const struct weir_plan *plan = arena_at(arena, offset);
     bool scanned = offset && (plan->holds || flow->armed[side] == flow->epoch);
 
-    if ((scanned || summed) && !load(packet, xdp, frame->l4 + frame->l4_len,
-                                     work->data + WEIR_PAYLOAD_AT, frame->payload_len, WEIR_PAYLOAD_MAX + 1))
+    if ((scanned || summed) && !load_payload(packet, xdp, work))
         return HOLD;
     if (summed && !checksum_ok(work))
         return HOLD;
     if (scanned)
         return scan(work, arena, offset);
     return offset ? HIT : PLAIN;
+}
+
+/* Packet mode's scan, apart so that the other mode's stays in line. */
+__noinline int weir_ports_hit(struct weir_work *work, struct weir_arena *arena, __u32 plans)
+{
+    if (!work || !arena)
+        return true;
+
+    const struct weir_frame *frame = &work->frame;
+
+#pragma clang loop unroll(disable)
+    for (__u32 target = 0; target < 2; target++) {
+        __u32 table = 2 * (frame->key.proto == WEIR_UDP) + target;
+        __u32 port = frame->key.port[bounded(frame->side ^ target, 1)];
+        const __u32 *plan = arena_at(arena, plans + (table << 16 | port) * sizeof(*plan));
+
+        if (*plan && scan(work, arena, *plan) != PLAIN)
+            return true;
+        forget();
+    }
+    return false;
+}
+
+/* Packet mode keeps no state: a packet is skipped unless it hits. */
+static __always_inline bool decide_alone(void *packet, bool xdp, struct weir_work *work,
+                                         const struct weir_control *control)
+{
+    struct weir_arena *arena = LOOKUP(weir_arena, 0);
+    const struct weir_frame *frame = &work->frame;
+    __u32 generation = WEIR_READ(control->generation), plans = WEIR_READ(control->port_plans);
+
+    if (!arena || !plans || frame->odd || !load_payload(packet, xdp, work) ||
+        weir_ports_hit(work, arena, plans) || generation != WEIR_READ(control->generation)) {
+        work->counters.passed++;
+        return false;
+    }
+    work->counters.skipped[WEIR_REASON_NO_HIT]++;
+    work->counters.skipped_bytes += frame->len;
+    return true;
 }
 
 static __always_inline struct weir_flow *find_flow(const struct weir_control *control,
@@ -128,6 +172,8 @@ static __always_inline bool decide(void *packet, bool xdp, struct weir_work *wor
         !weir_frame_parse(work->head, frame))
         return false;
     forget();
+    if (control->packet_mode)
+        return decide_alone(packet, xdp, work, control);
 
     __u32 serial = 0;
     struct weir_flow *flow = find_flow(control, &frame->key, &serial);

@@ -23,6 +23,7 @@ enum weir_reason {
     WEIR_REASON_UDP,
     WEIR_REASON_QUIC,
     WEIR_REASON_BYPASSED,
+    WEIR_REASON_NO_HIT, /* packet mode */
     WEIR_REASONS,
 };
 
@@ -47,12 +48,18 @@ struct weir_state {
 struct weir_snapshot {
     struct weir_state state;
     __u64 time;
+    __u64 unnoted; /* weir_id_bit() of each packet passed since the snapshot before */
     __u32 id;
     __u32 len;
     __u32 ordinal; /* among the flow's passed packets */
     __u32 epoch;
     __u32 terms_id;
 };
+
+WEIR_INLINE __u64 weir_id_bit(__u32 id)
+{
+    return 1ULL << (id >> 26);
+}
 
 #define WEIR_TERMS_DATA 0x01     /* payload is no longer reassembled or parsed */
 #define WEIR_TERMS_SESSION 0x02  /* follow the TCP session */
@@ -89,6 +96,7 @@ struct weir_flow {
     __u32 probe_ordinal;
     __u8 probe_side;
     __u8 tcp_flags[2];
+    __u64 unnoted;
     __u64 passed_at;
     __u64 seen_at;
     __u64 link[2][3];
@@ -122,11 +130,13 @@ struct weir_iface {
 };
 
 struct weir_control {
-    __u64 clock;      /* the packet's time when reading a capture, else 0 */
+    __u64 clock; /* the packet's time when reading a capture, else 0 */
     __u64 seed;
     __u32 bucket_mask;
     __u32 generation; /* of the arena; flows of another one are passed */
     __u32 vlan_mask;
+    __u32 packet_mode;
+    __u32 port_plans; /* a struct weir_port_plans in the arena; 0 passes everything */
     struct weir_iface ifaces[WEIR_IFACES];
 };
 
@@ -143,14 +153,14 @@ struct weir_classic {
 };
 
 struct weir_counters {
-    __u64 skipped[WEIR_REASONS + 1]; /* a power of two, for the verifier */
+    __u64 skipped[WEIR_REASONS]; /* a power of two, for the verifier */
     __u64 skipped_bytes;
     __u64 scanned;
     __u64 hits;
     __u64 passed; /* packets of followed flows */
 };
 
-#define WEIR_PROPOSALS_MAX 256 /* in one stretch */
+#define WEIR_PROPOSALS_MAX 512 /* in one stretch */
 #define WEIR_FOUND_MAX 256
 #define WEIR_PAYLOAD_AT 64
 /* Bytes that one step of a loop covers: a usual payload, and a multiple of every stride. */

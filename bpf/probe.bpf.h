@@ -23,7 +23,7 @@
     "r2 = *(u8 *)(%[extra] + " #n ")\n" \
     PROBE_END(n, "r1 & r2")
 
-/* table[pair % WEIR_SHORT_FILTER_SIZE] */
+/* table[pair & WEIR_SHORT_FILTER_MASK] */
 #define SHORT_PROBE(n) \
     "r1 = *(u16 *)(%[bytes] + " #n " * %[stride])\n" \
     "w1 &= %[short_mask]\n" \
@@ -67,7 +67,7 @@
           [first] "r"((__u64)(first_)), [stride] "i"(stride_), \
           [count] "i"(__builtin_offsetof(struct weir_work, scan.proposal_count)), \
           [list] "i"(__builtin_offsetof(struct weir_work, scan.proposals)), \
-          [last] "i"(WEIR_PROPOSALS_MAX - 1), [short_mask] "i"(WEIR_SHORT_FILTER_SIZE - 1), \
+          [last] "i"(WEIR_PROPOSALS_MAX - 1), [short_mask] "i"(WEIR_SHORT_FILTER_MASK), \
           [fold] "i"(WEIR_FOLD * 0x01010101), [factor] "i"(WEIR_QUAD_FACTOR), \
           [shift] "i"(WEIR_QUAD_SHIFT) \
         : "r1", "r2", "memory")

@@ -7,7 +7,8 @@
 
 #define WEIR_ARENA_SIZE (32U << 20)
 #define WEIR_TABLE_SIZE 65536U
-#define WEIR_SHORT_FILTER_SIZE 8192U
+/* Drops the case and the top bit of a pair's second byte, which leaves 16 KB in use. */
+#define WEIR_SHORT_FILTER_MASK 0x5fffU
 #define WEIR_QUAD_FILTER_MAX (1U << 18)
 #define WEIR_PAYLOAD_MAX 65535U
 #define WEIR_HIT_COUNTERS 65536U
@@ -29,7 +30,7 @@ struct weir_arena {
 enum weir_lane_kind {
     WEIR_LANE_HEAD,  /* anchored near the start: byte pairs, by position */
     WEIR_LANE_SHORT, /* short and floating: byte pairs */
-    WEIR_LANE_LONG,  /* of full length: hashed quads at every fourth position */
+    WEIR_LANE_LONG,  /* long and floating: hashed quads at every second or fourth position */
     WEIR_LANES,
 };
 
@@ -57,6 +58,11 @@ struct weir_plan {
     __u8 zone[WEIR_HEAD_SPAN];
 };
 
+/* Packet mode scans with the plan of each of a packet's two ports. */
+struct weir_port_plans {
+    __u32 plans[2][2][65536]; /* by TCP or UDP, source or target, and port */
+};
+
 #define WEIR_QUAD_FACTOR 0x1e35a7bdU
 #define WEIR_QUAD_SHIFT 14
 
@@ -67,10 +73,12 @@ WEIR_INLINE __u32 weir_quad_slot(__u32 folded)
     return (folded * WEIR_QUAD_FACTOR) >> WEIR_QUAD_SHIFT;
 }
 
-/* Hashes the first WEIR_PATTERN_MAX of eight bytes to a bit of a table. */
-WEIR_INLINE __u32 weir_word_bit(__u64 bytes)
+/* Hashes to a bit of a table as many of eight bytes as each pattern of a long lane has. */
+WEIR_INLINE __u32 weir_word_bit(__u64 bytes, __u32 stride)
 {
-    return ((bytes | WEIR_FOLD * 0x0101010101010101ULL) << 8) * 0x9e3779b97f4a7c15ULL >> 45;
+    __u64 word = (bytes | WEIR_FOLD * 0x0101010101010101ULL) << ((40 - 8 * stride) & 63);
+
+    return word * 0x9e3779b97f4a7c15ULL >> 45;
 }
 
 /* An Aho-Corasick state in a double array: on byte c, go to base + c * sizeof(node) if that

@@ -60,7 +60,8 @@ static __always_inline bool worth_a_walk(const struct weir_arena *arena,
     __u32 seen = 0;
 
     for (int back = 0; back < 4; back++) {
-        __u32 bit = weir_word_bit(WEIR_LOAD(__u64, bytes - back));
+        __u32 bit =
+            weir_word_bit(WEIR_LOAD(__u64, bytes - back), plan->lane[WEIR_LANE_LONG].stride);
 
         seen |= words[bounded(bit / 8, WEIR_TABLE_SIZE - 1)] >> (bit % 8);
     }
@@ -107,11 +108,12 @@ static __always_inline void sieve(struct weir_work *work, const struct weir_aren
 #pragma clang loop unroll(disable)
     for (__s64 done = 0; done < span && done < left; done += PROBES * stride) {
         if (kind == WEIR_LANE_HEAD)
-            PROBE_BLOCK(HEAD_PROBE, 1, work, table, plan->zone + done, bytes + done, 4 * done + kind);
+            PROBE_BLOCK(HEAD_PROBE, 1, work, table, plan->zone + done, bytes + done,
+                        4 * done + kind);
         else if (kind == WEIR_LANE_SHORT)
             PROBE_BLOCK(SHORT_PROBE, stride, work, table, table, bytes + done, 4 * done + kind);
         else
-            PROBE_BLOCK(LONG_PROBE, 4, work, table, mask, bytes + done, 4 * done + kind);
+            PROBE_BLOCK(LONG_PROBE, stride, work, table, mask, bytes + done, 4 * done + kind);
     }
 }
 
@@ -133,7 +135,10 @@ __noinline int weir_search_stretch(struct weir_work *work, struct weir_arena *ar
     else
         sieve(work, arena, WEIR_LANE_SHORT, 3);
     sieve(work, arena, WEIR_LANE_HEAD, 1);
-    sieve(work, arena, WEIR_LANE_LONG, 4);
+    if (plan->lane[WEIR_LANE_LONG].stride == 2)
+        sieve(work, arena, WEIR_LANE_LONG, 2);
+    else
+        sieve(work, arena, WEIR_LANE_LONG, 4);
 
     if (work->scan.proposal_count > WEIR_PROPOSALS_MAX)
         return false;

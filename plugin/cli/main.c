@@ -13,6 +13,7 @@ static const struct {
 } commands[] = {
     {"status", weir_command_status, "show what runs, what it saved, and why something is off"},
     {"verify", weir_command_python, "compare Suricata with and without weir on a capture"},
+    {"explain", weir_command_python, "name the rules and settings that hold the offload back"},
 };
 
 static int usage(FILE *out, int status)

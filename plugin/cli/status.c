@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include "core/status.h"
 #include "cli/cli.h"
 #include "core/log.h"
-#include "core/status.h"
 
 #include <getopt.h>
 #include <stdio.h>
@@ -43,7 +43,7 @@ static void print_counters(const json_t *counters)
     long long skipped = number(counters, "skipped_packets");
     double followed = (double)skipped + (double)number(counters, "passed_packets");
 
-    print_line("  skipped   %lld packets, %.1f MB (%.1f%% of the packets after hand-over)", skipped,
+    print_line("  skipped   %lld packets, %.1f MB (%.1f%% of those it could judge)", skipped,
                (double)number(counters, "skipped_bytes") / 1e6,
                followed > 0 ? 100 * (double)skipped / followed : 0);
     print_line("  scanned   %lld packets, with %lld hits", number(counters, "scanned_packets"),
@@ -123,7 +123,11 @@ int weir_command_status(const char *config, int argc, char **argv)
         fputs(help, option == 'h' ? stdout : stderr);
         return option == 'h' ? WEIR_EXIT_DONE : WEIR_EXIT_USAGE;
     }
-    if (weir_cli_settings(&settings, config) < 0)
+
+    int result = weir_cli_settings(&settings, config);
+
+    /* A wrong setting is a likely reason for asking, so it does not end the answer. */
+    if (result < 0 && result != -EINVAL)
         return WEIR_EXIT_FAILED;
-    return show(settings.run_dir, as_json);
+    return show(settings.run_dir, as_json) || result ? WEIR_EXIT_FAILED : WEIR_EXIT_DONE;
 }

@@ -9,6 +9,7 @@
 
 static const char *const mode_names[] = {
     [WEIR_MODE_EXACT] = "exact",
+    [WEIR_MODE_PACKET] = "packet",
     [WEIR_MODE_OFF] = "off",
 };
 
@@ -36,7 +37,7 @@ static const char *parse_mode(void *field, const char *value)
     if (!strcasecmp(value, "false"))
         mode = WEIR_MODE_OFF;
     if (mode < 0)
-        return "exact or off";
+        return "exact, packet or off";
     *(enum weir_mode *)field = (enum weir_mode)mode;
     return NULL;
 }
@@ -105,6 +106,7 @@ static const struct {
     {"offload.offline", parse_bool, offsetof(struct weir_settings, offload.offline)},
     {"offload.max-flows", parse_max_flows, offsetof(struct weir_settings, offload.max_flows)},
     {"offload.report", parse_path, offsetof(struct weir_settings, offload.report)},
+    {"offload.explain", parse_bool, offsetof(struct weir_settings, offload.explain)},
 };
 
 void weir_settings_init(struct weir_settings *settings)

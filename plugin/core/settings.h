@@ -12,6 +12,7 @@
 
 enum weir_mode {
     WEIR_MODE_EXACT,
+    WEIR_MODE_PACKET,
     WEIR_MODE_OFF,
 };
 
@@ -26,6 +27,7 @@ struct weir_offload_settings {
     bool offline;
     uint32_t max_flows;
     char report[PATH_MAX];
+    bool explain;
 };
 
 struct weir_settings {
@@ -42,7 +44,8 @@ void weir_settings_init(struct weir_settings *settings);
 int weir_settings_set(struct weir_settings *settings, const char *name, const char *value,
                       struct weir_error *error);
 
-/* Reads the weir: section of weir.yaml or suricata.yaml, following include. */
+/* Reads the weir: section of weir.yaml or suricata.yaml, following include. Fails with EINVAL
+ * at the first wrong setting, but still takes the others. */
 int weir_settings_read(struct weir_settings *settings, const char *path, struct weir_error *error);
 
 const char *weir_mode_name(enum weir_mode mode);

@@ -15,6 +15,7 @@
 struct reader {
     struct weir_settings *settings;
     struct weir_error *error;
+    int wrong;
     size_t nodes; /* aliases and includes can visit one node many times */
 };
 
@@ -65,12 +66,13 @@ static int read_scalar(struct reader *reader, const struct file *file, const yam
     if (!strcmp((const char *)node->tag, "!include"))
         return include(reader, file, value, name, depth);
     if (!in_section(name))
-        return weir_fail(reader->error, EINVAL, "%s: expected settings such as \"weir:\"",
+        return weir_fail(reader->error, EBADMSG, "%s: expected settings such as \"weir:\"",
                          file->path);
-    if (weir_settings_set(reader->settings, name + (name[4] ? 5 : 4), value, &cause) == 0)
-        return 0;
-    return weir_fail(reader->error, EINVAL, "%s:%zu: %s", file->path, node->start_mark.line + 1,
-                     cause.text);
+    if (weir_settings_set(reader->settings, name + (name[4] ? 5 : 4), value, &cause) < 0 &&
+        !reader->wrong)
+        reader->wrong = weir_fail(reader->error, EINVAL, "%s:%zu: %s", file->path,
+                                  node->start_mark.line + 1, cause.text);
+    return 0;
 }
 
 static int read_node(struct reader *reader, struct file *file, int index, const char *name,
@@ -128,14 +130,14 @@ static int parse(struct file *file, FILE *stream, struct weir_error *error)
         return weir_fail_errno(error, "%s", file->path);
     yaml_parser_set_input_file(&parser, stream);
     if (S_ISDIR(info.st_mode) || info.st_size > FILE_SIZE_MAX)
-        result = weir_fail(error, EINVAL, "%s: not a YAML file of at most 16 MB", file->path);
+        result = weir_fail(error, EBADMSG, "%s: not a YAML file of at most 16 MB", file->path);
     else if (yaml_parser_load(&parser, &file->document))
         result = 0;
     else if (parser.error == YAML_READER_ERROR)
-        result = weir_fail(error, EINVAL, "%s: %s at byte %zu; save the file as UTF-8", file->path,
+        result = weir_fail(error, EBADMSG, "%s: %s at byte %zu; save the file as UTF-8", file->path,
                            parser.problem, parser.problem_offset);
     else
-        result = weir_fail(error, EINVAL, "%s:%zu: %s", file->path, parser.problem_mark.line + 1,
+        result = weir_fail(error, EBADMSG, "%s:%zu: %s", file->path, parser.problem_mark.line + 1,
                            parser.problem ? parser.problem : "out of memory");
     yaml_parser_delete(&parser);
     return result;
@@ -162,6 +164,7 @@ static int read_file(struct reader *reader, const char *path, const char *name, 
 int weir_settings_read(struct weir_settings *settings, const char *path, struct weir_error *error)
 {
     struct reader reader = {.settings = settings, .error = error};
+    int result = read_file(&reader, path, "", 0);
 
-    return read_file(&reader, path, "", 0);
+    return result < 0 ? result : reader.wrong;
 }

@@ -6,6 +6,9 @@
 #include <string.h>
 #include <time.h>
 
+#undef weir_fail
+#undef weir_fail_errno
+
 bool weir_grow(void *items, size_t *room, size_t needed, size_t item_size)
 {
     size_t larger = WEIR_MAX(needed, 2 * *room + 8);
@@ -43,10 +46,10 @@ int weir_fail_errno(struct weir_error *error, const char *format, ...)
     return weir_fail(error, code, "%s: %s", what, strerror(code));
 }
 
-uint64_t weir_monotonic_seconds(void)
+double weir_monotonic_seconds(void)
 {
     struct timespec now;
 
     clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec;
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }

@@ -54,7 +54,7 @@ bool weir_grow(void *items, size_t *room, size_t needed, size_t item_size);
 /* False if memory ran out. */
 #define WEIR_PUSH(vector, ...)                                                                     \
     (WEIR_RESERVE(vector, (vector).count + 1) &&                                                   \
-     ((vector).items[(vector).count++] = (__VA_ARGS__), true))
+     ((vector).items[(vector).count] = (__VA_ARGS__), (vector).count += 1, true))
 
 /* Whoever finally handles an error shows its text: in a log, a status or on the terminal. */
 struct weir_error {
@@ -69,4 +69,10 @@ int weir_fail(struct weir_error *error, int code, const char *format, ...)
 int weir_fail_errno(struct weir_error *error, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
-uint64_t weir_monotonic_seconds(void);
+#ifdef __clang_analyzer__
+/* The analyzer sees one file at a time, and would take these for successes. */
+#define weir_fail(...) (weir_fail(__VA_ARGS__), -1)
+#define weir_fail_errno(...) (weir_fail_errno(__VA_ARGS__), -1)
+#endif
+
+double weir_monotonic_seconds(void);

@@ -15,7 +15,7 @@
 #include <sys/socket.h>
 
 /* Descriptors are given out lowest first, so a gap this long is past the last one. */
-#define DESCRIPTOR_GAP 256
+#define DESCRIPTOR_GAP 128
 
 const char *weir_attach_name(enum weir_attach attach)
 {
@@ -141,7 +141,7 @@ static bool filter_socket(struct weir_port *port, struct weir_kernel *kernel, si
     socklen_t count = 0;
 
     /* Only a classic filter can be read back, so this is ours. */
-    if (getsockopt(fd, SOL_SOCKET, SO_GET_FILTER, NULL, &count) < 0)
+    if (getsockopt(fd, SOL_SOCKET, SO_GET_FILTER, &(struct weir_classic_insn){0}, &count) < 0)
         return errno == EACCES;
     /* Suricata sets its filter last, and would replace ours or be replaced unseen. */
     if (port->has_filter && !count)
@@ -192,11 +192,12 @@ static void tend_sockets(struct weir_ports *ports, struct weir_kernel *kernel)
 {
     for (int fd = 0, gap = 0; gap < DESCRIPTOR_GAP; fd++) {
         struct sockaddr_ll address = {0};
+        socklen_t size = sizeof(address);
+        bool closed = getsockname(fd, (struct sockaddr *)&address, &size) < 0 && errno == EBADF;
 
-        errno = 0;
-        if (bound_to_ethernet(fd, &address))
+        if (address.sll_family == AF_PACKET)
             tend_socket(ports, kernel, fd);
-        gap = errno == EBADF ? gap + 1 : 0;
+        gap = closed ? gap + 1 : 0;
     }
 }
 

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "offload/groups.h"
 
+#include "offload/port_plans.h"
+
 #include <search.h>
 
 /* A full arena is emptied at most this often, since every flow must then be checked anew. */
@@ -33,6 +35,7 @@ void weir_groups_init(struct weir_groups *groups, struct weir_control *control,
 static void restart(struct weir_groups *groups, const struct weir_ruleset *ruleset)
 {
     /* First, so that a scan that reads the arena while it changes is disregarded. */
+    __atomic_store_n(&groups->control->port_plans, 0, __ATOMIC_SEQ_CST);
     __atomic_add_fetch(&groups->control->generation, 1, __ATOMIC_SEQ_CST);
 
     tdestroy(groups->tree, free);
@@ -51,6 +54,22 @@ void weir_groups_use(struct weir_groups *groups, const struct weir_ruleset *rule
     restart(groups, ruleset);
     memset(groups->space.arena->hits, 0, sizeof(groups->space.arena->hits));
     pthread_mutex_unlock(&groups->lock);
+}
+
+int weir_groups_compile_ports(struct weir_groups *groups)
+{
+    uint32_t plans = 0;
+    int result = -ENOMEM;
+
+    pthread_mutex_lock(&groups->lock);
+    if (groups->ruleset)
+        result = weir_port_plans_compile(&groups->space, groups->ruleset, groups->programs, &plans);
+    if (result >= 0) {
+        groups->count = result;
+        __atomic_store_n(&groups->control->port_plans, plans, __ATOMIC_RELEASE);
+    }
+    pthread_mutex_unlock(&groups->lock);
+    return WEIR_MIN(result, 0);
 }
 
 void weir_groups_forget(struct weir_groups *groups, const struct weir_ruleset *ruleset)
@@ -95,7 +114,12 @@ static int find_plan(struct weir_groups *groups, const weir_selection *selection
             return -ENOSPC;
         restart(groups, groups->ruleset);
     }
-    return groups->ruleset ? add_group(groups, selection, plan) : -ENOMEM;
+
+    double began = weir_monotonic_seconds();
+    int result = groups->ruleset ? add_group(groups, selection, plan) : -ENOMEM;
+
+    groups->compile_seconds += weir_monotonic_seconds() - began;
+    return result;
 }
 
 static int note_gates(const struct weir_ruleset *ruleset, const weir_selection *selection,

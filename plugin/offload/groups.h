@@ -16,7 +16,8 @@ struct weir_groups {
     uint32_t *programs;
     void *tree;
     size_t count;
-    uint64_t started_at;
+    double started_at;
+    double compile_seconds;
 };
 
 struct weir_gate {
@@ -41,6 +42,9 @@ void weir_groups_init(struct weir_groups *groups, struct weir_control *control,
 
 /* Stops all skipping under the rules so far, and compiles from these from now on. */
 void weir_groups_use(struct weir_groups *groups, const struct weir_ruleset *ruleset);
+
+/* For packet mode: compiles the rules in use for every port. */
+int weir_groups_compile_ports(struct weir_groups *groups);
 
 /* Call before a ruleset is freed. */
 void weir_groups_forget(struct weir_groups *groups, const struct weir_ruleset *ruleset);

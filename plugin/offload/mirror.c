@@ -79,7 +79,8 @@ static void mark_fed(struct survey *survey, unsigned int ifindex)
         for (size_t i = 0; i < survey->links.count; i++) {
             struct link *link = &survey->links.items[i];
 
-            if (link->fed || (link->index != ifindex && !(link->lower && is_fed(survey, link->lower))))
+            if (link->fed ||
+                (link->index != ifindex && !(link->lower && is_fed(survey, link->lower))))
                 continue;
             link->fed = grew = true;
             if (link->in_master)

@@ -7,12 +7,6 @@
 /* A rule that could run on more than this share of packets is gated, if it can be. */
 #define GATE_SHARE 2e-3
 
-struct weir_set {
-    size_t count;
-    uint32_t number;
-    struct weir_span spans[]; /* sorted and disjoint */
-};
-
 static int compare_spans(const void *left, const void *right)
 {
     const struct weir_span *a = left, *b = right;

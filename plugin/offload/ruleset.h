@@ -15,7 +15,11 @@ struct weir_entry {
     uint32_t first_op, op_count;
 };
 
-struct weir_set;
+struct weir_set {
+    size_t count;
+    uint32_t number;
+    struct weir_span spans[]; /* sorted and disjoint */
+};
 
 struct weir_write {
     uint32_t entry, var;

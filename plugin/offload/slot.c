@@ -30,7 +30,8 @@ static struct weir_bucket *bucket_of(const struct weir_kernel *kernel, const str
     return &kernel->index[hash & kernel->control->bucket_mask];
 }
 
-static int open_locked(struct weir_kernel *kernel, struct weir_slot *slot, const struct weir_key *key)
+static int open_locked(struct weir_kernel *kernel, struct weir_slot *slot,
+                       const struct weir_key *key)
 {
     uint32_t tag, number = kernel->free_slots[kernel->free_first];
     struct weir_bucket *bucket = bucket_of(kernel, key, &tag);
@@ -160,12 +161,19 @@ void weir_slot_take(struct weir_slot *slot, const struct weir_state *state,
     }
 }
 
-/* In a stream of identical packets only the count tells which one a snapshot is for. */
+static bool in_session(const struct weir_slot *slot, const struct weir_frame *frame)
+{
+    return slot->flow->terms[frame->side].flags & WEIR_TERMS_SESSION;
+}
+
+/* A snapshot that comes sooner than the count says means that the ring dropped packets, unless
+ * this datagram may be an identical twin that was passed without one. */
 static bool is_own(const struct weir_slot *slot, const struct weir_frame *frame,
-                   const struct weir_snapshot *snapshot)
+                   const struct weir_snapshot *snapshot, uint64_t unnoted)
 {
     return snapshot->id == frame->id &&
-           (frame->id != slot->last_id[frame->side] || weir_leq(snapshot->ordinal, slot->ordinal));
+           (weir_leq(snapshot->ordinal, slot->ordinal) || in_session(slot, frame) ||
+            !(unnoted & weir_id_bit(frame->id)));
 }
 
 /* True if the segment comes after skipped ones. A forged segment cannot bring on a later state:
@@ -173,8 +181,7 @@ static bool is_own(const struct weir_slot *slot, const struct weir_frame *frame,
 static bool is_beyond(const struct weir_slot *slot, const struct weir_frame *frame,
                       const struct weir_state *state)
 {
-    if (!(slot->flow->terms[frame->side].flags & WEIR_TERMS_SESSION) ||
-        !weir_slot_owes(slot, state))
+    if (!in_session(slot, frame) || !weir_slot_owes(slot, state))
         return false;
     return !weir_leq(frame->seq + frame->payload_len, state->half[frame->side].next_seq) ||
            !weir_leq(frame->ack, state->half[!frame->side].last_ack);
@@ -185,12 +192,14 @@ static uint32_t count_due(const struct weir_slot *slot, const struct weir_frame 
                           uint32_t head, bool *own)
 {
     uint32_t tail = slot->flow->tail, due = 0;
+    uint64_t unnoted = 0;
 
     *own = false;
     for (uint32_t at = tail; at != head && !*own; at++) {
         const struct weir_snapshot *next = queued(slot->flow, at);
 
-        *own = is_own(slot, frame, next);
+        unnoted |= next->unnoted;
+        *own = is_own(slot, frame, next, unnoted);
         if (*own || (slot->synced && weir_leq(next->ordinal + ORDER_SLACK, slot->ordinal)) ||
             is_beyond(slot, frame, &next->state))
             due = at + 1 - tail;
@@ -219,7 +228,6 @@ void weir_slot_meet(struct weir_slot *slot, const struct weir_frame *frame,
         }
     }
     __atomic_store_n(&flow->tail, tail, __ATOMIC_RELEASE);
-    slot->last_id[frame->side] = frame->id;
 
     if (meeting->own) {
         slot->ordinal = meeting->snapshot.ordinal;

@@ -9,9 +9,8 @@
 struct weir_slot {
     struct weir_flow *flow; /* NULL while closed */
     uint32_t terms_id;
-    uint32_t ordinal; /* of the last packet met; a guess between snapshots */
-    bool synced;      /* some snapshot was met, so ordinal means something */
-    uint32_t last_id[2];
+    uint32_t ordinal;              /* of the last packet met; a guess between snapshots */
+    bool synced;                   /* some snapshot was met, so ordinal means something */
     uint32_t packets[2], bytes[2]; /* skipped and already taken */
 };
 

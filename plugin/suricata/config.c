@@ -137,8 +137,8 @@ static void describe_port(struct weir_port *port, const struct weir_names *mirro
     port->mirror = weir_names_has(mirrors, port->name);
 
     if (copy_mode && strcmp(copy_mode, "none") != 0 && port_setting(port->name, "copy-iface"))
-        weir_fail(&port->reason, EINVAL, "with copy-mode %s a skipped packet would not be forwarded",
-                  copy_mode);
+        weir_fail(&port->reason, EINVAL,
+                  "with copy-mode %s a skipped packet would not be forwarded", copy_mode);
     for (size_t i = 0; i < WEIR_COUNT(own_programs); i++) {
         if (port_setting(port->name, own_programs[i]))
             weir_fail(&port->reason, EINVAL, "its %s takes the place of weir's program",
@@ -163,7 +163,8 @@ int weir_list_ports(struct weir_plugin *plugin, struct weir_error *error)
     }
     for (size_t i = 0; i < mirrors->count; i++) {
         if (!LiveGetDevice(mirrors->items[i]))
-            weir_log(WEIR_LOG_WARNING, "%s is listed as mirror, but Suricata does not capture on it",
+            weir_log(WEIR_LOG_WARNING,
+                     "%s is listed as mirror, but Suricata does not capture on it",
                      mirrors->items[i]);
     }
     return 0;

@@ -39,7 +39,7 @@ void weir_stand_aside(const struct weir_error *reason, bool live)
     weir_plugin.active = false;
     weir_plugin.reason = *reason;
     weir_log(WEIR_LOG_WARNING, "offload is off: %s", reason->text);
-    weir_write_report();
+    weir_write_report(NULL);
     if (!live)
         return;
 

@@ -214,8 +214,8 @@ bool weir_before_packet(Packet *packet)
 
     struct followed *followed = followed_of(flow);
     struct weir_frame frame;
-    bool known =
-        parse_packet(packet, &frame) && !memcmp(&frame.key, &followed->slot.flow->key, sizeof(frame.key));
+    bool known = parse_packet(packet, &frame) &&
+                 !memcmp(&frame.key, &followed->slot.flow->key, sizeof(frame.key));
     bool bypassed = FlowIsBypassed(flow);
 
     followed->probed = false;
@@ -266,7 +266,8 @@ static void take_back(struct followed *followed)
 static bool pays(struct followed *followed)
 {
     const struct weir_slot *slot = &followed->slot;
-    bool backlog = !slot->synced || (followed->on_trial && weir_leq(slot->ordinal, followed->trial_from));
+    bool backlog =
+        !slot->synced || (followed->on_trial && weir_leq(slot->ordinal, followed->trial_from));
 
     followed->passed += !backlog || ++followed->backlog % BACKLOG_DISCOUNT == 0;
     if (followed->passed < followed->trial)
@@ -294,7 +295,8 @@ static int set_terms(struct followed *followed, const struct weir_stance *stance
     for (int sender = 0; sender < 2; sender++) {
         struct weir_direction direction = weir_direction_of(stance, sender, context);
         struct weir_choice *choice = &followed->choices[sender];
-        int result = weir_groups_choose(&weir_plugin.kernel.groups, &rules->set, &direction, choice);
+        int result =
+            weir_groups_choose(&weir_plugin.kernel.groups, &rules->set, &direction, choice);
 
         if (result < 0)
             return result;

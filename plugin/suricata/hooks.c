@@ -65,7 +65,7 @@ static weir_log_condition on_detected(ThreadVars *thread, void *data, const Pack
 {
     if (packet->flow && packet->pkt_src == PKT_SRC_FFR)
         weir_end_flow(packet->flow);
-    else if (packet->flow && !PKT_IS_PSEUDOPKT(packet))
+    else if (packet->flow && !PKT_IS_PSEUDOPKT(packet) && !weir_in_packet_mode())
         weir_after_packet((Packet *)packet, detector());
     return false;
 }
@@ -132,10 +132,12 @@ static int start(struct weir_error *error)
     int result = weir_check_engine(error);
 
     if (!result)
-        result = weir_kernel_load(&weir_plugin.kernel, weir_plugin.settings.offload.max_flows, error);
+        result =
+            weir_kernel_load(&weir_plugin.kernel, weir_plugin.settings.offload.max_flows, error);
     if (result < 0)
         return result;
     weir_plugin.kernel.control->vlan_mask = g_vlan_mask & 0xfff;
+    weir_plugin.kernel.control->packet_mode = weir_in_packet_mode();
     result = weir_plugin.offline ? 0 : attach(error);
     if (result < 0) {
         weir_kernel_unload(&weir_plugin.kernel);
@@ -148,8 +150,10 @@ static int start(struct weir_error *error)
 static TmEcode on_modules_ready(void)
 {
     struct weir_error error;
+    double began = weir_monotonic_seconds();
 
     weir_plugin.active = start(&error) == 0;
+    weir_plugin.load_seconds = weir_monotonic_seconds() - began;
     if (!weir_plugin.active)
         weir_stand_aside(&error, !weir_plugin.offline);
     return TM_ECODE_OK;

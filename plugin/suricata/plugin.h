@@ -21,6 +21,7 @@ struct weir_plugin {
     struct weir_ports ports;
     const void *devices[WEIR_IFACES]; /* Suricata's, one for each port */
     struct weir_tally tally;
+    double load_seconds, read_seconds; /* for the BPF programs, and for the latest rules */
     bool offline;
     bool active;
     struct weir_error reason; /* why not */
@@ -29,6 +30,11 @@ struct weir_plugin {
 extern struct weir_plugin weir_plugin;
 
 #define WEIR_TALLY(name) __atomic_add_fetch(&weir_plugin.tally.name, 1, __ATOMIC_RELAXED)
+
+static inline bool weir_in_packet_mode(void)
+{
+    return weir_plugin.settings.offload.mode == WEIR_MODE_PACKET;
+}
 
 /* entry.c, which is safe in any Suricata. */
 
@@ -53,9 +59,13 @@ int weir_list_ports(struct weir_plugin *plugin, struct weir_error *error);
 
 /* report.c */
 
+/* Null for an empty text. Settings and rules need not be UTF-8, which JSON must be. */
+json_t *weir_json_text(const char *text);
 json_t *weir_status(void);
 void weir_register_counters(void);
-void weir_write_report(void);
+
+/* Takes over the findings about rules, which may be NULL. */
+void weir_write_report(json_t *findings);
 
 /* service.c: a thread that tends the ports and answers `weir status`. */
 

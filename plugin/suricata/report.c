@@ -26,7 +26,7 @@ static uint64_t skipped_packets(void)
     return sum;
 }
 
-#define EACH_COUNTER(X)                                                                                \
+#define EACH_COUNTER(X)                                                                            \
     X(skipped_packets, skipped_packets())                                                          \
     X(skipped_bytes, kernel_counters().skipped_bytes)                                              \
     X(skipped_depth, kernel_counters().skipped[WEIR_REASON_DEPTH])                                 \
@@ -36,6 +36,7 @@ static uint64_t skipped_packets(void)
     X(skipped_udp, kernel_counters().skipped[WEIR_REASON_UDP])                                     \
     X(skipped_quic, kernel_counters().skipped[WEIR_REASON_QUIC])                                   \
     X(skipped_bypassed, kernel_counters().skipped[WEIR_REASON_BYPASSED])                           \
+    X(skipped_no_hit, kernel_counters().skipped[WEIR_REASON_NO_HIT])                               \
     X(passed_packets, kernel_counters().passed)                                                    \
     X(scanned_packets, kernel_counters().scanned)                                                  \
     X(hits, kernel_counters().hits)                                                                \
@@ -67,8 +68,7 @@ void weir_register_counters(void)
         StatsRegisterGlobalCounter(counters[i].name, counters[i].read);
 }
 
-/* Text from a settings file need not be UTF-8, which JSON must be. */
-static json_t *text_or_null(const char *text)
+json_t *weir_json_text(const char *text)
 {
     struct weir_error ascii;
     json_t *string = *text ? json_string(text) : json_null();
@@ -76,8 +76,10 @@ static json_t *text_or_null(const char *text)
     if (string)
         return string;
     snprintf(ascii.text, sizeof(ascii.text), "%s", text);
-    for (char *at = ascii.text; *at; at++)
-        *at = *at & 0x80 ? '?' : *at;
+    for (char *at = ascii.text; *at; at++) {
+        if (*at & 0x80)
+            *at = '?';
+    }
     return json_string(ascii.text);
 }
 
@@ -89,9 +91,9 @@ static json_t *describe_ports(void)
         const struct weir_port *port = &weir_plugin.ports.items[i];
 
         json_array_append_new(
-            ports, json_pack("{s:o, s:s, s:I, s:o}", "name", text_or_null(port->name), "attach",
+            ports, json_pack("{s:o, s:s, s:I, s:o}", "name", weir_json_text(port->name), "attach",
                              weir_attach_name(port->attach), "sockets", (json_int_t)port->sockets,
-                             "reason", text_or_null(port->reason.text)));
+                             "reason", weir_json_text(port->reason.text)));
     }
     return ports;
 }
@@ -124,19 +126,25 @@ json_t *weir_status(void)
         json_pack("{s:s, s:i, s:s, s:s, s:s, s:b, s:o}", "part", "offload", "pid", getpid(),
                   "version", WEIR_VERSION, "built_for", WEIR_SURICATA_VERSION, "mode",
                   weir_mode_name(weir_plugin.settings.offload.mode), "active", weir_plugin.active,
-                  "reason", text_or_null(weir_plugin.reason.text));
+                  "reason", weir_json_text(weir_plugin.reason.text));
 
     if (!weir_plugin.active)
         return status;
     json_object_set_new(status, "interfaces", describe_ports());
     json_object_set_new(status, "counters", describe_counters());
+    json_object_set_new(status, "seconds",
+                        json_pack("{s:f, s:f, s:f}", "loading", weir_plugin.load_seconds, "reading",
+                                  weir_plugin.read_seconds, "compiling",
+                                  weir_plugin.kernel.groups.compile_seconds));
     json_object_set_new(status, "costliest_rules", describe_costliest());
-    json_object_set_new(status, "map_bytes", json_integer((json_int_t)weir_plugin.kernel.map_bytes));
+    json_object_set_new(status, "map_bytes",
+                        json_integer((json_int_t)weir_plugin.kernel.map_bytes));
     return status;
 }
 
-void weir_write_report(void)
+void weir_write_report(json_t *findings)
 {
+    json_auto_t *owned = findings;
     const char *path = weir_plugin.settings.offload.report;
 
     if (!*path)
@@ -144,6 +152,8 @@ void weir_write_report(void)
 
     json_t *status = weir_status();
 
+    if (owned)
+        json_object_set(status, "findings", owned);
     if (json_dump_file(status, path, JSON_COMPACT) < 0)
         weir_log(WEIR_LOG_WARNING, "cannot write the report %s: %s", path, strerror(errno));
     json_decref(status);

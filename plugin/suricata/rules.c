@@ -2,6 +2,7 @@
 #include "suricata/rules.h"
 
 #include "core/log.h"
+#include "suricata/findings.h"
 #include "suricata/keywords.h"
 #include "suricata/plugin.h"
 
@@ -118,6 +119,10 @@ static void add_signature(struct loader *loader, const Signature *s)
 
     if (!weir_read_keywords(s, &rule))
         return;
+    if (weir_in_packet_mode()) {
+        rule.holds = false;
+        rule.reads.count = 0;
+    }
     read_sets(loader, s, rule.scope.sets);
     add_rule(loader, &rule);
 }
@@ -175,7 +180,10 @@ static void add_guards(struct loader *loader)
          .check_count = 1},
         /* It fails on those too short for the header that their flags announce. */
         {.scope = quic, .max_len = 16},
-        {.scope = quic, .max_len = 28, .checks = {first_byte_test(0x48, 0x08, 0)}, .check_count = 1},
+        {.scope = quic,
+         .max_len = 28,
+         .checks = {first_byte_test(0x48, 0x08, 0)},
+         .check_count = 1},
         {.scope = quic,
          .max_len = WEIR_GQUIC_HEADER_MAX - 1,
          .checks = {first_byte_test(0x4c, 0x04, 0)},
@@ -194,31 +202,71 @@ static void add_guards(struct loader *loader)
         add_rule(loader, &guards[i]);
 }
 
+static void load_exact(struct loader *loader, const Signature *s)
+{
+    if (can_match_skipped(s))
+        add_signature(loader, s);
+    WEIR_EACH_KEYWORD (keyword, s, DETECT_SM_LIST_TMATCH) {
+        const DetectTagData *tag = (const DetectTagData *)keyword->ctx;
+
+        if (weir_keyword_is(keyword, "tag") && tag->type == DETECT_TAG_TYPE_HOST)
+            add_host_tag(loader, s, tag);
+    }
+}
+
 static int load(struct weir_rules *rules, const DetectEngineCtx *engine)
 {
     struct loader loader = {.set = &rules->set};
+    bool packet_mode = weir_in_packet_mode();
 
-    add_guards(&loader);
+    if (weir_plugin.settings.offload.explain)
+        rules->findings = json_array();
+    if (!packet_mode)
+        add_guards(&loader);
     for (const Signature *s = engine->sig_list; s && !loader.result; s = s->next) {
-        rules->has_frame_rules |= s->frame_inspect != NULL;
-        if (can_match_skipped(s))
-            add_signature(&loader, s);
-        WEIR_EACH_KEYWORD (keyword, s, DETECT_SM_LIST_TMATCH) {
-            const DetectTagData *tag = (const DetectTagData *)keyword->ctx;
+        const char *lack = packet_mode ? weir_packet_mode_lack(s) : NULL;
 
-            if (weir_keyword_is(keyword, "tag") && tag->type == DETECT_TAG_TYPE_HOST)
-                add_host_tag(&loader, s, tag);
-        }
+        rules->has_frame_rules |= s->frame_inspect != NULL;
+        rules->unfit += lack != NULL;
+        if (lack)
+            weir_add_finding(rules->findings, s, "unfit", lack);
+        else if (packet_mode)
+            add_signature(&loader, s);
+        else
+            load_exact(&loader, s);
     }
     weir_ruleset_finish(&rules->set);
+    weir_find_costly_rules(rules->findings, &rules->set);
     free(loader.spans.items);
     return loader.result;
+}
+
+static void start_packet_mode(const struct weir_rules *rules, uint32_t loaded)
+{
+    int result = weir_groups_compile_ports(&weir_plugin.kernel.groups);
+
+    if (result < 0)
+        weir_log(WEIR_LOG_WARNING,
+                 "packet mode: nothing is skipped, since the rules do not fit: %s",
+                 strerror(-result));
+    else
+        weir_log(rules->unfit ? WEIR_LOG_WARNING : WEIR_LOG_NOTICE,
+                 "packet mode: %zu of %u rules cannot work this way; `weir explain` lists them",
+                 rules->unfit, loaded);
 }
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct weir_rules *newest;
 static struct weir_rules none; /* Suricata takes NULL for an error of its own */
 static int context_id;
+
+static void free_rules(struct weir_rules *rules)
+{
+    weir_groups_forget(&weir_plugin.kernel.groups, &rules->set);
+    weir_ruleset_clear(&rules->set);
+    json_decref(rules->findings);
+    free(rules);
+}
 
 static struct weir_rules *build(const DetectEngineCtx *engine)
 {
@@ -228,15 +276,17 @@ static struct weir_rules *build(const DetectEngineCtx *engine)
     if (rules && load(rules, engine) == 0) {
         rules->version = engine->version;
         weir_groups_use(groups, &rules->set);
-        weir_log(WEIR_LOG_INFO, "%zu of %u rules can match packets of a handed-over flow",
-                 rules->set.entries.count, engine->sig_cnt);
+        if (weir_in_packet_mode())
+            start_packet_mode(rules, engine->sig_cnt);
+        else
+            weir_log(WEIR_LOG_INFO, "%zu of %u rules can match packets of a handed-over flow",
+                     rules->set.entries.count, engine->sig_cnt);
         return rules;
     }
     weir_groups_use(groups, NULL);
     weir_log(WEIR_LOG_WARNING, "out of memory: nothing is skipped until the next rule reload");
     if (rules)
-        weir_ruleset_clear(&rules->set);
-    free(rules);
+        free_rules(rules);
     return NULL;
 }
 
@@ -247,8 +297,12 @@ static void *on_thread_init(void *unused)
     if (!engine)
         return &none;
     pthread_mutex_lock(&lock);
-    if (!newest || newest->version != engine->version)
+    if (!newest || newest->version != engine->version) {
+        double began = weir_monotonic_seconds();
+
         newest = build(engine);
+        weir_plugin.read_seconds = weir_monotonic_seconds() - began;
+    }
 
     struct weir_rules *rules = newest ? newest : &none;
 
@@ -266,12 +320,10 @@ static void on_thread_free(void *context)
     if (rules != &none && --rules->users == 0) {
         if (rules == newest) {
             /* Suricata is shutting down, and the report names rules. */
-            weir_write_report();
+            weir_write_report(json_incref(rules->findings));
             newest = NULL;
         }
-        weir_groups_forget(&weir_plugin.kernel.groups, &rules->set);
-        weir_ruleset_clear(&rules->set);
-        free(rules);
+        free_rules(rules);
     }
     pthread_mutex_unlock(&lock);
 }

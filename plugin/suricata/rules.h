@@ -7,6 +7,8 @@
 
 #include "offload/ruleset.h"
 
+#include <jansson.h>
+
 /* Suricata's QUIC parser may fail on a datagram that is shorter than this. */
 #define WEIR_GQUIC_HEADER_MAX 41
 
@@ -14,6 +16,8 @@ struct weir_rules {
     struct weir_ruleset set;
     uint32_t version; /* of the engine */
     bool has_frame_rules;
+    size_t unfit;     /* rules that cannot work in packet mode */
+    json_t *findings; /* for `weir explain` */
     size_t users;
 };
 

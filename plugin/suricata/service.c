@@ -29,7 +29,7 @@ void weir_service_listen(void)
 static void *serve(void *unused)
 {
     struct pollfd fds[] = {{.fd = stop_fd, .events = POLLIN}, {.fd = listener, .events = POLLIN}};
-    uint64_t eager_until = weir_monotonic_seconds() + EAGER_SECONDS;
+    double eager_until = weir_monotonic_seconds() + EAGER_SECONDS;
     bool was_complete = false;
 
     while (!fds[0].revents) {

@@ -49,11 +49,10 @@ static bool parser_at_rest(const TcpStream *stream)
     uint64_t acked = STREAM_BASE_OFFSET(stream) + (stream->last_ack - stream->base_seq);
     uint64_t progress = STREAM_APP_PROGRESS(stream);
 
-    return progress >= acked ||
-           (StreamTcpIsSetStreamFlagAppProtoDetectionCompleted(stream) &&
-            !(stream->flags & STREAMTCP_STREAM_FLAG_HAS_GAP) &&
-            StreamingBufferGetConsecutiveDataRightEdge(&stream->sb) == acked &&
-            acked - progress < stream->data_required);
+    return progress >= acked || (StreamTcpIsSetStreamFlagAppProtoDetectionCompleted(stream) &&
+                                 !(stream->flags & STREAMTCP_STREAM_FLAG_HAS_GAP) &&
+                                 StreamingBufferGetConsecutiveDataRightEdge(&stream->sb) == acked &&
+                                 acked - progress < stream->data_required);
 }
 
 static bool raw_data_ready(TcpSession *session, const TcpStream *stream, Packet *packet)

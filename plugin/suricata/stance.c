@@ -100,17 +100,11 @@ static bool state_stance(const Flow *flow, struct weir_stance *stance)
     return true;
 }
 
-static uint32_t shortest_timeout(const Flow *flow)
-{
-    return WEIR_MIN(flow->timeout_policy,
-                    FlowGetFlowTimeoutDirect(flow_timeouts_emerg, flow->flow_state, flow->protomap));
-}
-
 bool weir_stance_of(const Flow *flow, struct weir_stance *stance)
 {
     memset(stance, 0, sizeof(*stance));
     if (!state_stance(flow, stance) || (flow->flags & FLOW_ACTION_DROP) || may_be_tunnel(flow) ||
-        shortest_timeout(flow) < SHORTEST_TIMEOUT)
+        flow->timeout_policy < SHORTEST_TIMEOUT)
         return false;
 
     uint32_t shared = (FLOW_IS_IPV4(flow) ? WEIR_IS_IPV4 : WEIR_IS_IPV6) |

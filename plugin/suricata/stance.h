@@ -26,7 +26,8 @@ struct weir_habits {
 };
 
 /* Learns from a packet that Suricata has just handled, and adds all it knows to the stance. */
-void weir_learn_habits(struct weir_habits *habits, const Packet *packet, struct weir_stance *stance);
+void weir_learn_habits(struct weir_habits *habits, const Packet *packet,
+                       struct weir_stance *stance);
 
 /* True if plain packets in this packet's direction would from now on meet packet rules only. */
 bool weir_flow_at_rest(Packet *packet, const struct weir_rules *rules);

@@ -4,16 +4,17 @@ import signal
 import sys
 from pathlib import Path
 
-from weir import verify
+from weir import explain, verify
 from weir.errors import WeirError, printable
 
-COMMANDS = {"verify": verify.main}
+COMMANDS = {"explain": explain.main, "verify": verify.main}
 
 
 def main(home: str, command: str, *arguments: str) -> int:
     """Run a command. home is the folder of the weir program and of weir.so."""
     # As an exception, so that Suricata is stopped and scratch folders are removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     try:
         return COMMANDS[command](Path(home), list(arguments))
     except (WeirError, OSError) as error:

@@ -28,7 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="override a setting, as for suricata",
     )
-    parser.add_argument("--suricata", metavar="PROGRAM", default="suricata", help="default: on PATH")
+    parser.add_argument(
+        "--suricata", metavar="PROGRAM", default="suricata", help="default: on PATH"
+    )
     parser.add_argument(
         "--plugin", metavar="FILE", help="default: the weir.so in YAML, else the one beside weir"
     )
@@ -65,8 +67,9 @@ class Engine:
         program = shutil.which(options.suricata)
         if not program:
             raise WeirError(f"{options.suricata} was not found; name it with --suricata")
-        for path in filter(None, (options.config, options.plugin)):
-            Path(path).open("rb").close()
+        for path in (options.config, options.rules, options.plugin):
+            if path:
+                Path(path).open("rb").close()
         self.command = [program, "-c", options.config, *self._overrides(options.settings)]
         self.settings = self._dump()
         if options.rules:
@@ -99,6 +102,7 @@ class Engine:
         changes = []
         numbers = [-1]
         has_eve = False
+        addition = ""
         for name, value in self.settings.items():
             if not (match := OUTPUT_SETTING.fullmatch(name)):
                 continue
@@ -120,9 +124,11 @@ class Engine:
                 changes += [f"{name}=no"]
         if not has_eve:
             entry = f"outputs.{max(numbers) + 1}"
-            changes += [f"{entry}=eve-log", f"{entry}.eve-log.enabled=yes"]
-            changes += [f"{entry}.eve-log.filename=eve-0.json"]
-            changes += [f"{entry}.eve-log.types.{n}={kind}" for n, kind in enumerate(EVE_TYPES)]
+            eve = {"enabled": "yes", "filename": "eve-0.json", "types": EVE_TYPES}
+            changes += [f"{entry}=eve-log"]
+            addition = f"{entry}.eve-log: {json.dumps(eve)}\n"
+        # --set cannot make a list.
+        (folder / "more.yaml").write_text(f"%YAML 1.1\n---\n{addition}")
         return changes
 
     def _isolation(self, folder: Path) -> list[str]:
@@ -147,10 +153,18 @@ class Engine:
             changes += ["weir.offload.offline=yes", f"weir.offload.report={folder}/report.json"]
             changes += weir
         command = [*self.command, "-r", str(capture), "-l", str(folder), "--no-random"]
-        command += ["--runmode", "single", *self._overrides(changes)]
+        command += [
+            "--runmode",
+            "single",
+            "--include",
+            f"{folder}/more.yaml",
+            *self._overrides(changes),
+        ]
         with (folder / "console").open("w") as console:
             status = subprocess.run(command, stdout=console, stderr=console, check=False).returncode
         run = Run(folder)
-        if status or re.search(r"^(E|Error): pcap", (folder / "console").read_text("latin-1"), re.M):
+        if status or re.search(
+            r"^(E|Error): pcap", (folder / "console").read_text("latin-1"), re.M
+        ):
             raise WeirError(f"Suricata failed: {run.complaints}")
         return run

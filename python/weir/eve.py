@@ -94,7 +94,9 @@ class Difference:
         return text + "".join(changes)
 
 
-def _pair(missing: Counter[str], extra: Counter[str]) -> Iterator[tuple[Record | None, Record | None]]:
+def _pair(
+    missing: Counter[str], extra: Counter[str]
+) -> Iterator[tuple[Record | None, Record | None]]:
     """Pair the records that differ by the packet and rule that they are about."""
     places: dict[Any, tuple[list[Record], list[Record]]] = defaultdict(lambda: ([], []))
     for side, lines in enumerate((missing, extra)):
@@ -119,7 +121,9 @@ def compare(stock_runs: list[Output], weir_runs: list[Output]) -> list[Differenc
     """List the records that all runs of one side wrote, and no run of the other did."""
     differences = []
     for about in sorted(set().union(*stock_runs, *weir_runs)):
-        stock, weir = ([run.get(about, Counter()) for run in runs] for runs in (stock_runs, weir_runs))
+        stock, weir = (
+            [run.get(about, Counter()) for run in runs] for runs in (stock_runs, weir_runs)
+        )
         missing = reduce(and_, stock) - reduce(or_, weir)
         extra = reduce(and_, weir) - reduce(or_, stock)
         differences += [Difference(about, old, new) for old, new in _pair(missing, extra)]

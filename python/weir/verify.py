@@ -4,6 +4,7 @@ import argparse
 import json
 import sys
 import tempfile
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from weir.errors import WeirError, printable
 # Runs can agree by chance on something that varies, so a difference must survive more of them.
 EXTRA_ROUNDS = 2
 SHOWN = 20
+CAPTURE_MAGIC = [bytes.fromhex(magic) for magic in ("a1b2c3d4", "a1b23c4d", "a1b2cd34", "0a0d0d0a")]
 
 
 def parse(arguments: list[str]) -> argparse.Namespace:
@@ -24,8 +26,19 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     )
     parser.add_argument("-r", dest="capture", metavar="PCAP", required=True, type=Path)
     engine.add_arguments(parser)
-    parser.add_argument("--keep", metavar="DIR", type=Path, help="leave the logs in this new folder")
+    parser.add_argument(
+        "--keep", metavar="DIR", type=Path, help="leave the logs in this new folder"
+    )
     return parser.parse_args(arguments)
+
+
+def check_capture(path: Path) -> None:
+    """Suricata takes a minute to give up on a file that is no capture."""
+    with path.open("rb") as file:
+        magic = file.read(4)
+    if magic not in CAPTURE_MAGIC and magic[::-1] not in CAPTURE_MAGIC:
+        advice = "; unpack it first" if magic.startswith(b"\x1f\x8b") else ""
+        raise WeirError(f"{path}: not a pcap or pcapng file{advice}")
 
 
 def progress(text: str) -> None:
@@ -60,20 +73,31 @@ def print_json(summary: dict[str, Any], differences: list[eve.Difference]) -> No
     print(json.dumps(summary))
 
 
+def bare_alerts(records: Iterable[eve.Record]) -> Iterator[eve.Record]:
+    """Packet mode promises no more: Suricata sees only the hits of each flow."""
+    for record in records:
+        if record["event_type"] == "alert":
+            of_flow = ("flow", "direction", "app_proto")
+            yield {name: value for name, value in record.items() if name not in of_flow}
+
+
 def verify(suricata: engine.Engine, folder: Path, options: argparse.Namespace) -> bool:
     stock: list[eve.Output] = []
     ours: list[eve.Output] = []
+    report: dict[str, Any] = {}
 
-    def run_again(runs: list[eve.Output]) -> engine.Run:
+    def run_again(runs: list[eve.Output]) -> None:
         name = f"{'weir' if runs is ours else 'stock'}-{len(runs) + 1}"
         progress(name)
         run = suricata.run(folder / name, options.capture, [] if runs is ours else None)
-        runs.append(eve.collect(eve.read(run.eve_files)))
-        return run
+        if not ours:
+            report.update(run.report)
+        if not report["active"]:
+            raise WeirError(f"the offload was not active: {report['reason']}")
+        records = eve.read(run.eve_files)
+        runs.append(eve.collect(bare_alerts(records) if report["mode"] == "packet" else records))
 
-    report = run_again(ours).report
-    if not report["active"]:
-        raise WeirError(f"the offload was not active: {report['reason']}")
+    run_again(ours)
     run_again(stock)
     run_again(stock)
     while (differences := eve.compare(stock, ours)) and len(ours) <= EXTRA_ROUNDS:
@@ -94,10 +118,7 @@ def verify(suricata: engine.Engine, folder: Path, options: argparse.Namespace) -
 
 def main(home: Path, arguments: list[str]) -> int:
     options = parse(arguments)
-    if not options.capture.is_file():
-        raise WeirError(f"{options.capture}: not a capture file")
-    if options.rules and not Path(options.rules).is_file():
-        raise WeirError(f"{options.rules}: not a rule file")
+    check_capture(options.capture)
     suricata = engine.Engine(home, options)
     if options.keep:
         options.keep.mkdir(parents=True)

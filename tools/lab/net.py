@@ -16,6 +16,7 @@ CLONE_NEWNET = 0x40000000
 CLIENT, SERVER = "10.77.0.1", "203.0.113.1"
 CLIENT6, SERVER6 = "2001:db8::1", "2001:db8::2"
 NO_OFFLOADS = "tx off rx off tso off gso off gro off txvlan off rxvlan off"
+CPUS = sorted(os.sched_getaffinity(0))
 
 T = TypeVar("T")
 libc = ctypes.CDLL(None, use_errno=True)
@@ -91,7 +92,9 @@ class Host:
             raise RuntimeError(f"{command}: {done.stderr}")
         return done.stdout
 
-    def start(self, command: str, log: IO[Any] | int = subprocess.DEVNULL) -> "subprocess.Popen[bytes]":
+    def start(
+        self, command: str, log: IO[Any] | int = subprocess.DEVNULL
+    ) -> "subprocess.Popen[bytes]":
         with self.inside():
             process = subprocess.Popen(
                 ["setpriv", "--pdeathsig", "TERM", *shlex.split(command)],
@@ -111,7 +114,9 @@ class Host:
         wait_for(f"port {port}", lambda: self.run(f"ss -Hlntu sport = :{port}"))
 
 
-def connect(one: Host, name: str, other: Host, peer: str, mtu: int = 1500, quiet: bool = False) -> None:
+def connect(
+    one: Host, name: str, other: Host, peer: str, mtu: int = 1500, quiet: bool = False
+) -> None:
     """Join two hosts with a veth pair that, like a wire, carries whole frames with checksums."""
     one.run(f"ip link add {name} mtu {mtu} type veth peer name {peer} mtu {mtu} netns {other.path}")
     for host, link in ((one, name), (other, peer)):

@@ -40,10 +40,10 @@ def in_sequence(paths: Iterable[Path]) -> Iterator[Packet]:
     now = 1_700_000_000_000_000
     for path in paths:
         now += 1_000_000_000
-        latest = None
+        latest = 0
         for time, frame in read(path):
             now += max(time - latest, 0) if latest else 0
-            latest = max(time, latest or 0)
+            latest = max(time, latest)
             yield now, frame
 
 

@@ -1,10 +1,12 @@
 """A Suricata that captures live."""
 
 import json
+import re
 import signal
 import subprocess
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +34,14 @@ class Sensor:
         """Start it without weir, or with weir attached as "socket" or "xdp"."""
         port = {"interface": self.link, "cluster-type": "cluster_flow", "defrag": "yes"}
         own: dict[str, object] = {
-            "af-packet": [{**port, "cluster-id": hash(self.folder) % 60000 + 1, "ring-size": RING, **(capture or {})}],
+            "af-packet": [
+                {
+                    **port,
+                    "cluster-id": hash(self.folder) % 60000 + 1,
+                    "ring-size": RING,
+                    **(capture or {}),
+                }
+            ],
             "stream.reassembly.randomize-chunk-size": "no",
         }
         if attach:
@@ -89,16 +98,21 @@ class Sensor:
         tasks = Path(f"/proc/{self.process.pid}/task").glob("*/schedstat")
         return sum(int(task.read_text().split()[0]) for task in tasks)
 
+    def _descriptor_fields(self, name: str) -> list[int]:
+        values = []
+        for info in Path(f"/proc/{self.process.pid}/fdinfo").iterdir():
+            with suppress(OSError):
+                text = info.read_text()
+                if "prog_type:" in text:
+                    values += [int(value) for value in re.findall(rf"^{name}:\s*(\d+)", text, re.M)]
+        return values
+
+    def bpf_programs(self) -> list[int]:
+        return self._descriptor_fields("prog_id")
+
     def bpf_ns(self) -> int:
         """The run time of its BPF programs, which the kernel counts only when asked to."""
-        total = 0
-        for info in Path(f"/proc/{self.process.pid}/fdinfo").iterdir():
-            try:
-                lines = info.read_text().splitlines()
-            except OSError:
-                continue
-            total += sum(int(line.split()[1]) for line in lines if line.startswith("run_time_ns:"))
-        return total
+        return sum(self._descriptor_fields("run_time_ns"))
 
     def _workers_busy(self) -> bool:
         for stat in Path(f"/proc/{self.process.pid}/task").glob("*/stat"):
@@ -124,6 +138,9 @@ class Sensor:
     @property
     def eve(self) -> Path:
         return self.folder / "eve.json"
+
+    def alerts(self) -> int:
+        return self.eve.read_bytes().count(b'"event_type":"alert"')
 
     def stats(self) -> dict[str, Any]:
         lines = [line for line in self.eve.read_text("latin-1").splitlines() if '"stats"' in line]

@@ -19,10 +19,6 @@ class Suricata:
         return ROOT / f".cache/suricata-{self.series}/bin/suricata"
 
     @property
-    def control(self) -> Path:
-        return self.program.parent / "../root/usr/bin/suricatasc"
-
-    @property
     def plugin(self) -> Path:
         return ROOT / f"build/{self.series}/weir.so"
 
@@ -47,7 +43,10 @@ class Suricata:
             "detect.sgh-mpm-caching": "no",
             "weir.run-dir": folder / "run",
         }
-        lines = [f"{name}: {json.dumps(value, default=str)}" for name, value in {**own, **settings}.items()]
+        lines = [
+            f"{name}: {json.dumps(value, default=str)}"
+            for name, value in {**own, **settings}.items()
+        ]
         path = folder / "suricata.yaml"
         path.write_text((self.etc / "suricata.yaml").read_text() + "\n".join(["", *lines, ""]))
         return path

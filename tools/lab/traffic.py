@@ -148,7 +148,8 @@ class Traffic:
         log = path.with_suffix(".log")
         with log.open("w") as output:
             tcpdump = self.client.start(
-                f"tcpdump -i eth0 -Z root -B 262144 -s 2000 --immediate-mode -w {path} tcp or udp", output
+                f"tcpdump -i eth0 -Z root -B 262144 -s 2000 --immediate-mode -w {path} tcp or udp",
+                output,
             )
         wait_for("tcpdump", lambda: "listening" in log.read_text())
         yield

@@ -1,0 +1,37 @@
+"""make bench [PARTS="flows scan ..."]: the figures of docs/performance.md."""
+
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import flows
+import hostile
+import paper
+import scale
+import scan
+from lab import CORPUS
+
+PARTS: dict[str, Callable[[Path], str]] = {
+    "flows": flows.run,
+    "scan": scan.run,
+    "hostile": hostile.run,
+    "start": scale.start,
+    "many": scale.many_flows,
+    "paper": paper.run,
+}
+
+
+def main(names: list[str]) -> None:
+    if unknown := set(names) - set(PARTS):
+        sys.exit(f"weir: {', '.join(unknown)}: not among the parts {', '.join(PARTS)}")
+    if not CORPUS.exists():
+        sys.exit(f"weir: the benchmarks need the corpus at {CORPUS}; see docs/performance.md")
+    for name in names or PARTS:
+        print(f"## {name}\n", flush=True)
+        with tempfile.TemporaryDirectory(prefix="weir-bench-") as folder:
+            print(PARTS[name](Path(folder)), "\n", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,40 @@
+from contextlib import ExitStack
+
+import pytest
+
+from lab import CORPUS, pcap
+from lab.suricata import Suricata
+
+pytest.register_assert_rewrite("live", "offline")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="add the exhaustive tests")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--full"):
+        items[:] = [item for item in items if not item.get_closest_marker("full")]
+
+
+@pytest.fixture(scope="session", params=[7, 8], ids=lambda series: f"suricata{series}")
+def suricata(request):
+    return Suricata(request.param)
+
+
+@pytest.fixture
+def cleanup():
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture(scope="session")
+def captures():
+    if not CORPUS.exists():
+        pytest.skip(f"there is no corpus at {CORPUS}")
+    return sorted((CORPUS / "pcaps").iterdir())
+
+
+@pytest.fixture(scope="session")
+def whole_corpus(captures, tmp_path_factory):
+    return pcap.write(tmp_path_factory.mktemp("corpus") / "all.pcap", pcap.in_sequence(captures))

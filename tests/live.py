@@ -1,0 +1,67 @@
+"""Two sensors on the same live traffic: Suricata alone, and with weir."""
+
+from datetime import datetime
+
+from lab import net
+from lab.sensor import Sensor, timeless
+from offline import OWN_RULES, QUICK_START
+from weir import eve
+
+
+class Twins:
+    """With "socket" both listen on the host's own link; with "xdp", each on a mirror of it."""
+
+    def __init__(self, cleanup, suricata, folder, attach, host, link="eth0", mtu=1500):
+        self.attach = attach
+        sensor_host, links = host, [link, link]
+        if attach == "xdp":
+            sensor_host = net.Host(cleanup)
+            links = [net.add_tap(host, sensor_host, mtu) for _ in range(2)]
+            net.mirror(host, link, links)
+        self.stock = Sensor(suricata, sensor_host, folder / "stock", links[0])
+        self.weir = Sensor(suricata, sensor_host, folder / "weir", links[1])
+        self.both = (self.stock, self.weir)
+
+    def start(self, rules=(), settings=None, **options):
+        rules = [OWN_RULES, *rules, *self.stock.suricata.event_rules]
+        for sensor, attach in zip(self.both, (None, self.attach), strict=True):
+            sensor.start(rules, attach, QUICK_START | (settings or {}), **options)
+        for sensor in self.both:
+            sensor.ready()
+        return self
+
+    def finish(self):
+        for sensor in self.both:
+            sensor.finish()
+            assert sensor.stats()["capture"]["kernel_drops"] == 0
+        return self
+
+    def records(self, sensor, event_type=None, port=None):
+        return [
+            record
+            for record in eve.read([sensor.eve])
+            # The hosts announce themselves while one sensor has started and the other not.
+            if record.get("proto") != "IPv6-ICMP"
+            and event_type in (None, record["event_type"])
+            and port in (None, record.get("src_port"), record.get("dest_port"))
+        ]
+
+    def sids(self, port=None):
+        return [alert["alert"]["signature_id"] for alert in self.records(self.weir, "alert", port)]
+
+    def assert_same(self, port=None, keep=timeless):
+        stock, weir = (eve.collect(self.records(sensor, port=port), keep) for sensor in self.both)
+        differences = eve.compare([stock], [weir])
+        assert not differences, "\n".join(map(str, differences[:12]))
+
+    def assert_same_end_times(self, port=None):
+        stock, weir = (
+            sorted(
+                datetime.fromisoformat(record["flow"]["end"]).timestamp()
+                for record in self.records(sensor, "flow", port)
+            )
+            for sensor in self.both
+        )
+        assert stock
+        # Far less than the second that lies between two heartbeats.
+        assert max(abs(one - other) for one, other in zip(stock, weir, strict=True)) < 0.1

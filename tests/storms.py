@@ -1,0 +1,219 @@
+"""Seeded flows in which everything that can go wrong sometimes does."""
+
+import random
+import struct
+
+from lab.packets import ACK, CLIENT, ECE, FIN, PSH, RST, SERVER, START, SYN, URG, Flow, Tcp
+
+TIMEOUT = 6
+SETTINGS = {
+    "stream.reassembly.depth": "8kb",
+    "host-os-policy.linux": ["10.1.0.0/25", "203.0.113.0/25"],
+    "outputs.1.eve-log.ethernet": "yes",
+}
+SHORT_TIMEOUTS = {
+    f"flow-timeouts.{proto}.{state}": TIMEOUT
+    for proto in ("tcp", "udp")
+    for state in ("new", "established", "bypassed")
+}
+WORDS = [b"WEIR-TEST-MARKER", b"open-gate", b"shut-gate", b"count-me", b"tag-me", b"lure"]
+RULES = [
+    f'alert {head} (msg:"storm"; {body} sid:{sid};)'
+    for sid, (head, body) in enumerate(
+        [
+            ("ip any any -> any any", 'content:"open-gate"; flowbits:set,gate;'),
+            ("ip any any -> any any", 'content:"shut-gate"; flowbits:unset,gate;'),
+            ("ip any any -> any any", "flowbits:isset,gate; dsize:<300;"),
+            ("ip any any -> any any", 'content:"count-me"; flowint:seen,+,1; noalert;'),
+            ("ip any any -> any any", "flowint:seen,==,2; flowint:seen,+,1;"),
+            ("ip any any -> any any", 'content:"tag-me"; tag:session,4,packets;'),
+            ("tcp any any -> any any", 'content:"lure"; stream_size:client,<,300;'),
+            (
+                "tcp any any -> any any",
+                "dsize:77; threshold:type both,track by_src,count 2,seconds 900;",
+            ),
+            ("ip any any -> any any", 'content:"let-go"; bypass;'),
+            ("http any any -> any any", 'http.uri; content:"/gate"; flowbits:set,gate;'),
+            ("tcp any any -> any any", "stream-event:pkt_spurious_retransmission;"),
+        ],
+        start=1,
+    )
+]
+ICMP_RULE = 'alert icmp any any -> any any (msg:"storm"; itype:3; sid:99;)'
+
+
+def payload(rng):
+    data = rng.randbytes(rng.choice([1000, 1000, 1000, 1400, 77, rng.randint(1, 1400)]))
+    if rng.random() < 0.03:
+        at = rng.randint(0, len(data))
+        data = (data[:at] + rng.choice(WORDS * 8 + [b"let-go"]) + data[at:])[:1400]
+    return data
+
+
+def lose(flow, side, rng):
+    data = payload(rng)
+    flow.seqs[side] += len(data)
+    hole = flow.seqs[side]
+    flow.send(side, payload(rng))
+    gap = flow.seqs[side] - hole + len(data)
+    sack = struct.pack("!III", 0x0101050A, hole % 2**32, flow.seqs[side] % 2**32)
+    flow.segment(1 - side, ack=-gap, options=sack)
+    flow.segment(side, data, seq=-gap)
+
+
+def close_window(flow, side, rng):
+    flow.windows[1 - side] = 0
+    flow.segment(1 - side)
+    if rng.random() < 0.5:
+        flow.segment(side, b"?")
+        flow.segment(1 - side)
+    flow.windows[1 - side] = 500
+    flow.segment(1 - side)
+
+
+def steer_and_reset(flow, side, rng):
+    """Segments that Suricata ignores, then a reset that is valid only if they counted."""
+    for step in range(3):
+        flow.segment(side, bytes(100), seq=100 * step, shape="corrupt")
+    flow.segment(side, flags=RST | ACK, seq=300)
+
+
+def overrun(flow, side, rng):
+    for _ in range(70):
+        flow.send(side, bytes(1400))
+
+
+def request(flow, side, rng):
+    path = rng.choice([b"/weir-test", b"/gate", b"/other"])
+    text = b"GET " + path + b" HTTP/1.1\r\nHost: a.example\r\n\r\n"
+    cut = rng.choice([len(text), 7, 20])
+    flow.send(1 - side, text[:cut], ACK | PSH)
+    flow.stream(side, payload(rng) * rng.randint(0, 4))
+    flow.stream(1 - side, text[cut:])
+
+
+def reuse(flow, side, rng):
+    if rng.random() < 0.2:
+        flow.close()
+        flow.seqs = [rng.getrandbits(32), rng.getrandbits(32)]
+        flow.open()
+
+
+def unseen(flow, side, rng):
+    flow.seqs[side] += rng.randint(1, 3000)
+
+
+def keep_alive(flow, side, rng):
+    flow.segment(side, b"\0" * rng.randint(0, 1), seq=-1)
+    flow.segment(1 - side)
+
+
+def resize(flow, side, rng):
+    flow.windows[rng.randint(0, 1)] = rng.randint(100, 2000)
+
+
+TCP_TROUBLE = [
+    lose,
+    close_window,
+    steer_and_reset,
+    overrun,
+    request,
+    request,
+    reuse,
+    unseen,
+    keep_alive,
+    resize,
+    resize,
+    lambda flow, side, rng: flow.segment(side, payload(rng), seq=-rng.randint(1, 9000)),
+    lambda flow, side, rng: flow.segment(side, payload(rng), seq=rng.randint(1, 1 << 24)),
+    lambda flow, side, rng: flow.segment(
+        1 - side, ack=rng.choice([-1, 1]) * rng.randint(1, 1 << 18)
+    ),
+    lambda flow, side, rng: flow.segment(side, payload(rng), age=rng.choice([3, 20, 9000])),
+    lambda flow, side, rng: flow.segment(side, flags=rng.choice([RST, FIN | ACK]), seq=1 << 22),
+    lambda flow, side, rng: flow.segment(side, flags=RST, seq=-rng.randint(1, 5000), age=30),
+    lambda flow, side, rng: flow.segment(side, flags=rng.choice([SYN, SYN | ACK, ACK | ECE, PSH])),
+    lambda flow, side, rng: flow.segment(side, options=b"\x08\x03\0\0"),
+    lambda flow, side, rng: flow.send(side, payload(rng), ACK | URG),
+    lambda flow, side, rng: flow.send(
+        side, payload(rng), shape=rng.choice(["fragmented", "options"])
+    ),
+]
+UDP_TROUBLE = [
+    lambda flow, side, rng: flow.datagram(1 - side, b"\xf0" + payload(rng)),
+    lambda flow, side, rng: flow.datagram(
+        side, payload(rng), rng.choice(["fragmented", "options"])
+    ),
+    lambda flow, side, rng: flow.datagram(side, b""),
+]
+
+
+def idle(flow, side, rng):
+    flow.now += int(
+        rng.choice([0.4, 0.9, 0.9, 1.2, TIMEOUT - 0.3, TIMEOUT - 1.1, TIMEOUT + 0.3]) * 1e6
+    )
+
+
+def reroute(flow, side, rng):
+    flow.ttl, flow.mac = rng.choice(
+        [(flow.ttl, rng.choice([2, 6, 10])), (rng.randint(2, 255), flow.mac)]
+    )
+
+
+ANY_TROUBLE = [idle, idle, reroute, lambda flow, side, rng: flow.unreachable()]
+
+
+def place(rng, number):
+    addresses = f"10.1.0.{number % 250 + 1}", f"203.0.113.{rng.randint(1, 250)}"
+    if rng.random() < 0.3:
+        addresses = f"2001:db8::{number + 1:x}", "2001:db8:1::1"
+    vlans = rng.choice([(), (), (10,), (10, 20)])
+    now = START + rng.randint(0, 2_000_000)
+    return {
+        "ports": (20000 + number, rng.choice([80, 9999])),
+        "addresses": addresses,
+        "vlans": vlans,
+        "now": now,
+    }
+
+
+def tcp_flow(rng, where, steps, rate):
+    seqs = [rng.choice([rng.getrandbits(32), 2**32 - rng.randint(1, 200_000)]) for _ in range(2)]
+    flow = Tcp(**where, seqs=seqs, timestamps=rng.random() < 0.8).open()
+    side = rng.choice([CLIENT, SERVER])
+    if flow.ports[SERVER] == 80:
+        side = SERVER
+        flow.stream(CLIENT, b"GET /big HTTP/1.1\r\nHost: a.example\r\n\r\n")
+        flow.stream(SERVER, b"HTTP/1.1 200 OK\r\nContent-Length: 99999999\r\n\r\n")
+    elif rng.random() < 0.4:
+        flow.stream(1 - side, rng.randbytes(10000))
+    for _ in range(steps):
+        if rng.random() < rate:
+            rng.choice(TCP_TROUBLE + ANY_TROUBLE)(flow, side, rng)
+        flow.send(side, payload(rng), ACK | PSH * (rng.random() < 0.2))
+        if rng.random() < 0.4:
+            flow.segment(1 - side)
+    rng.choice([flow.close, lambda: flow.segment(side, flags=RST), lambda: None])()
+    return flow
+
+
+def udp_flow(rng, where, steps, rate):
+    flow = Flow(**where)
+    flow.datagram(CLIENT, b"\xf0" * 50)
+    for _ in range(steps):
+        if rng.random() < rate:
+            rng.choice(UDP_TROUBLE + ANY_TROUBLE)(flow, CLIENT, rng)
+        flow.datagram(CLIENT, payload(rng))
+    return flow
+
+
+def storm(seed, flows=120, steps=300, rate=0.04, fragments=True):
+    rng = random.Random(seed)
+    makers = [udp_flow if number % 5 == 0 else tcp_flow for number in range(flows)]
+    made = [
+        make(rng, place(rng, number) | {"fragments": fragments}, steps, rate)
+        for number, make in enumerate(makers)
+    ]
+    return sorted(
+        (packet for flow in made for packet in flow.packets), key=lambda packet: packet[0]
+    )

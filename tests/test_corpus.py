@@ -1,0 +1,52 @@
+"""Parity on public captures, with ET Open and Suricata's event rules."""
+
+import pytest
+
+from lab import ET_OPEN, pcap
+from offline import verify
+
+NO_CHECKSUMS = {"pcap-file.checksum-checks": "no"}
+BYPASS = {"stream.bypass": "yes", "app-layer.protocols.tls.encryption-handling": "bypass"}
+# The settings, and the least that must be skipped in each state.
+CASES = {
+    "default": (
+        {},
+        {
+            "depth": 1200,
+            "encrypted_depth": 2000,
+            "encrypted": 40,
+            "acks": 2000,
+            "udp": 12000,
+            "quic": 1200,
+        },
+    ),
+    "32kb": ({"stream.reassembly.depth": "32kb"}, {"depth": 6000, "encrypted_depth": 4000}),
+    "2kb": ({"stream.reassembly.depth": "2kb"}, {"depth": 10000, "encrypted_depth": 100}),
+    "bypass": ({"stream.reassembly.depth": "32kb", **BYPASS}, {"bypassed": 15000}),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_whole_corpus(suricata, whole_corpus, tmp_path, case):
+    settings, floors = CASES[case]
+    rules = [ET_OPEN, *suricata.event_rules]
+    verdict = verify(suricata, tmp_path, whole_corpus, rules, NO_CHECKSUMS | settings)
+
+    verdict.assert_same()
+    assert verdict.summary["alerts"] > 500
+    for reason, floor in floors.items():
+        assert verdict.counters[f"skipped_{reason}"] >= floor, verdict.counters
+    assert verdict.counters["skipped_packets"] >= 0.2 * sum(1 for _ in pcap.read(whole_corpus))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("depth", ["1mb", "8kb"])
+def test_each_capture_as_it_is(suricata, captures, tmp_path, depth):
+    settings = NO_CHECKSUMS | {"stream.reassembly.depth": depth}
+    skipped = 0
+    for capture in captures:
+        rules = [ET_OPEN, *suricata.event_rules]
+        verdict = verify(suricata, tmp_path / capture.stem, capture, rules, settings)
+        assert verdict.status == 0, (capture, verdict.differences[:3])
+        skipped += verdict.counters["skipped_packets"]
+    assert skipped > 18000

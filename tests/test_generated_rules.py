@@ -1,0 +1,46 @@
+"""Parity with rules that fire after the hand-over."""
+
+import pytest
+
+import rulegen
+import storms
+from lab import pcap
+from offline import verify, write_rules
+
+SETTINGS = {"stream.reassembly.depth": "16kb", "pcap-file.checksum-checks": "no"}
+SEEDS = [1, 2, *(pytest.param(seed, marks=pytest.mark.full) for seed in range(3, 30))]
+KINDS = {kind.__name__ for kind in rulegen.Maker.KINDS} | {"flowbits", "threshold", "pcre_only"}
+
+
+@pytest.fixture(scope="module")
+def built_traffic(tmp_path_factory):
+    packets = storms.storm(0, flows=40, rate=0.002)
+    return pcap.write(tmp_path_factory.mktemp("built") / "in.pcap", packets)
+
+
+def run(suricata, folder, capture, seed, plugin=None):
+    rules, kinds = rulegen.generate(capture, seed)
+    verdict = verify(suricata, folder, capture, [write_rules(folder, *rules)], SETTINGS, plugin)
+    return verdict, kinds
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("source", ["whole_corpus", "built_traffic"])
+def test_rules_cut_from_late_packets(suricata, tmp_path, request, source, seed):
+    verdict, kinds = run(suricata, tmp_path, request.getfixturevalue(source), seed)
+
+    verdict.assert_same()
+    assert {kinds[sid] for sid in verdict.sids()} == KINDS
+    assert len(verdict.sids()) > len(kinds) / 2
+    assert verdict.counters["hits"] > len(kinds) / 2
+    assert verdict.counters["skipped_depth"] > 3000
+    assert verdict.counters["skipped_udp"] > 1000
+
+
+def test_broken_scan_is_noticed(suricata, tmp_path, built_traffic):
+    verdict, _ = run(suricata, tmp_path, built_traffic, 1, suricata.plugin.with_name("broken.so"))
+
+    assert verdict.status == 1
+    lost = [item for item in verdict.differences if item["difference"] == "missing"]
+    assert len(lost) > 20
+    assert {item["stock"]["event_type"] for item in lost} == {"alert"}

@@ -1,0 +1,316 @@
+"""Starting, attaching, standing aside and stopping."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from lab import ROOT, net, pcap
+from lab.packets import CLIENT, Flow
+from lab.sensor import Sensor
+from lab.suricata import Suricata
+from offline import MARKER_SID, OWN_RULES, QUICK_START, write_rules
+from weir import eve
+
+PACKETS = 3000
+
+
+class Site:
+    """A sensor on a link of its own, and a way to send it a flow with a late match."""
+
+    def __init__(self, cleanup, suricata):
+        # Not below pytest's folder, which only root may enter.
+        self.folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="weir-")))
+        self.folder.chmod(0o777)
+        self.source, self.host = net.Host(cleanup), net.Host(cleanup)
+        self.link = net.add_tap(self.source, self.host)
+        self.sensor = Sensor(suricata, self.host, self.folder, self.link)
+
+    def start(self, attach="socket", settings=None, rules=OWN_RULES, **options):
+        self.sensor.start([rules], attach, QUICK_START | (settings or {}), **options).ready()
+        return self.sensor
+
+    def send(self, port=9999):
+        flow = Flow((20000, port))
+        for _ in range(PACKETS - 1):
+            flow.datagram(CLIENT, b"\xf0" * 500)
+        flow.datagram(CLIENT, b"WEIR-TEST-MARKER")
+        capture = pcap.write(self.folder / "in.pcap", flow.packets)
+        self.source.run(f"tcpreplay -q -i {self.link} {capture}")
+
+    def assert_saw_flows(self, *ports):
+        records = list(eve.read([self.sensor.eve]))
+        flows = [record for record in records if record["event_type"] == "flow"]
+        alerts = [record for record in records if record["event_type"] == "alert"]
+        totals = sorted((flow["dest_port"], flow["flow"]["pkts_toserver"]) for flow in flows)
+        assert totals == [(port, PACKETS) for port in ports]
+        assert [alert["alert"]["signature_id"] for alert in alerts] == [MARKER_SID] * len(ports)
+
+    def assert_offloads(self, attach):
+        assert self.sensor.status()["interfaces"][0]["attach"] == attach
+        self.send()
+        assert self.sensor.counter() > PACKETS / 3
+        self.sensor.finish()
+        self.assert_saw_flows(9999)
+
+    def assert_stands_aside(self, reason):
+        shown = self.sensor.ask()
+        assert shown.returncode == 1
+        assert re.search(f"in process {self.sensor.process.pid}: off: .*{reason}", shown.stdout)
+        lines = [line for line in self.sensor.log.splitlines() if " weir: " in line]
+        assert len(lines) == 1
+        assert re.search(f"offload is off: .*{reason}", lines[0])
+        assert self.sensor.bpf_programs() == []
+        self.send()
+        self.sensor.finish()
+        assert "weir" not in self.sensor.stats()
+        assert self.sensor.stats()["decoder"]["pkts"] == PACKETS
+        assert "no Suricata" in self.sensor.ask().stderr
+
+    @property
+    def xdp(self):
+        return json.loads(self.host.run(f"ip -j link show {self.link}"))[0].get("xdp")
+
+
+@pytest.fixture
+def site(cleanup, suricata):
+    return Site(cleanup, suricata)
+
+
+@pytest.fixture
+def one_site(cleanup):
+    """For what does not depend on Suricata's version."""
+    return Site(cleanup, Suricata(8))
+
+
+def test_status(site):
+    sensor = site.start()
+    site.send()
+    shown = sensor.ask()
+
+    assert shown.returncode == 0
+    assert f"offload in process {sensor.process.pid}: on, exact mode" in shown.stdout
+    assert re.search(rf"{site.link} +socket\n +skipped +[1-3]\d\d\d packets", shown.stdout)
+    assert f"sid {MARKER_SID}: 1" in shown.stdout
+
+
+@pytest.mark.parametrize("attach", ["socket", "xdp"])
+def test_daemon_that_drops_root_and_reloads(site, cleanup, attach):
+    rules = write_rules(site.folder, 'alert udp any any -> any any (content:"not yet"; sid:1;)')
+    pid_file = site.folder / "pid"
+    settings = {"run-as.user": "nobody", "run-as.group": "nogroup", "pid-file": pid_file}
+    for name in ("classification-file", "reference-config-file", "threshold-file"):
+        settings[name] = "/dev/null"
+    sensor = site.start(attach, settings, rules, command="{suricata} --af-packet -D")
+    pid = int(pid_file.read_text())
+    process = os.pidfd_open(pid)
+
+    def stop():
+        if os.path.exists(f"/proc/{pid}/task") and "Exiting" not in sensor.log:
+            signal.pidfd_send_signal(process, signal.SIGTERM)
+
+    cleanup.callback(os.close, process)
+    cleanup.callback(stop)
+    assert sensor.status()["pid"] == pid
+    assert re.search(r"Uid:\s+65534", Path(f"/proc/{pid}/status").read_text())
+    rules.write_text(f'alert udp any any -> any any (content:"WEIR-TEST"; sid:{MARKER_SID};)\n')
+    signal.pidfd_send_signal(process, signal.SIGUSR2)
+    sensor.wait_for_log("rule reload complete")
+    site.send()
+    assert sensor.counter() > PACKETS / 3
+    net.wait_for("the alert", lambda: '"alert"' in sensor.eve.read_text())
+    stop()
+    net.wait_for("the end", lambda: "no Suricata" in sensor.ask().stderr)
+    site.assert_saw_flows(9999)
+
+
+@pytest.mark.parametrize(
+    ("attach", "where"), [("socket", "yaml"), ("socket", "command"), ("xdp", "yaml")]
+)
+def test_bpf_filter_keeps_its_effect(site, attach, where):
+    if where == "yaml":
+        sensor = site.start(attach, capture={"bpf-filter": "not port 8888"})
+    else:
+        sensor = site.start(attach, command="{suricata} --af-packet not port 8888")
+    site.send(8888)
+    site.assert_offloads("socket")
+    assert ("bpf-filter" in sensor.log) == (attach == "xdp")
+
+
+def test_socket_that_is_reopened_gets_both_filters_again(site):
+    sensor = site.start(capture={"bpf-filter": "not port 8888", "threads": 1})
+    site.host.run(f"ip link set {site.link} down")
+    sensor.wait_for_log("failed to poll")
+    site.host.run(f"ip link set {site.link} up")
+    sensor.wait_for_log("back up")
+    sensor.ready()
+    site.send(8888)
+    site.assert_offloads("socket")
+
+
+def test_rules_that_load_after_the_start(site):
+    sensor = site.start(settings={"detect.delayed-detect": "yes"})
+    sensor.wait_for_log("rule reload complete")
+    site.assert_offloads("socket")
+
+
+def test_generic_xdp(one_site):
+    # A macvlan has no XDP of its own.
+    lower = one_site.link
+    one_site.host.run(f"ip link add link {lower} name upper type macvlan mode passthru")
+    one_site.host.set("ipv6/conf/upper/disable_ipv6", 1)
+    one_site.host.run("ip link set upper up")
+    one_site.sensor.link = "upper"
+    one_site.start("xdp")
+    one_site.assert_offloads("xdp-generic")
+
+
+@pytest.mark.parametrize("attach", ["socket", "xdp"])
+def test_nothing_stays_after_sigkill(site, attach):
+    sensor = site.start(attach)
+    programs = set(sensor.bpf_programs())
+    assert len(programs) == 2
+    assert bool(site.xdp) == (attach == "xdp")
+    sensor.process.kill()
+    sensor.process.wait()
+
+    def loaded():
+        return {program["id"] for program in json.loads(site.host.run("bpftool -j prog list"))}
+
+    net.wait_for("the programs to go", lambda: not programs & loaded(), 10)
+    assert not site.xdp
+    assert sensor.ask().returncode == 1
+    (site.folder / "suricata.log").unlink()
+    site.start(attach)
+    assert len(list((site.folder / "run").iterdir())) == 1
+
+
+REAL_TRAFFIC = {
+    "has an address": ["ip addr add 10.9.9.9/32 dev {link}"],
+    "has an address, so": ["ip addr add 2001:db8::9/128 dev {link} nodad"],
+    "has a route": ["ip route add 10.9.0.0/16 dev {link} table 7"],
+    "has a route, so": [
+        "ip link add other type veth",
+        "ip link set other up",
+        "ip route add 10.9.0.0/16 nexthop dev other nexthop dev {link}",
+    ],
+    "has a bridge": ["ip link add br0 type bridge", "ip link set {link} master br0"],
+    "upper device up0 has an address": [
+        "ip link add link {link} name up0 type macvlan",
+        "ip addr add 10.9.9.9/24 dev up0",
+    ],
+}
+
+
+@pytest.mark.parametrize("reason", REAL_TRAFFIC)
+def test_mirror_is_refused_where_traffic_may_be_real(one_site, reason):
+    one_site.host.set(f"ipv6/conf/{one_site.link}/disable_ipv6", 0)
+    for command in REAL_TRAFFIC[reason]:
+        one_site.host.run(command.format(link=one_site.link))
+    sensor = one_site.start("xdp")
+
+    assert not one_site.xdp
+    assert re.search(f"mirror refused: .*{reason}", sensor.log)
+    assert re.search(f"socket: mirror refused: .*{reason}", sensor.ask().stdout)
+
+
+def test_mirror_ends_when_the_interface_gets_an_address(one_site):
+    one_site.host.set(f"ipv6/conf/{one_site.link}/disable_ipv6", 0)
+    sensor = one_site.start("xdp")
+    assert one_site.xdp, "a link-local address is no reason to refuse"
+    one_site.host.set(f"ipv6/conf/{one_site.link}/disable_ipv6", 1)
+    one_site.host.run(f"ip addr add 10.9.9.9/24 dev {one_site.link}")
+    net.wait_for("XDP to go", lambda: not one_site.xdp, 10)
+    sensor.ready()
+    one_site.send()
+    assert sensor.counter() > PACKETS / 3
+
+
+def test_another_xdp_program_is_left_alone(site):
+    site.host.run(f"ip link set {site.link} xdpgeneric obj {ROOT}/build/bpf/paper.o sec xdp")
+    before = site.xdp
+    site.start("xdp")
+    site.assert_stands_aside("another XDP program")
+    assert site.xdp == before
+
+
+def outputs(*more):
+    return [{"eve-log": {"enabled": "yes", "types": ["alert", "flow", "stats"]}}, *more]
+
+
+OBSTACLES = {
+    "pcap-log": {"outputs": outputs({"pcap-log": {"enabled": "yes", "filename": "all.pcap"}})},
+    "tcp-data": {"outputs": outputs({"tcp-data": {"enabled": "yes", "type": "file"}})},
+    "stream type": {
+        "outputs": outputs(
+            {"eve-log": {"enabled": "yes", "filename": "s.json", "types": ["stream"]}}
+        )
+    },
+    "multi-tenancy": {
+        "multi-detect": {"enabled": "yes", "selector": "direct", "default": "yes", "tenants": []}
+    },
+    "stream.inline": {"stream.inline": "yes"},
+    "mode is off": {"weir.offload.mode": "off"},
+    'mode is "fast", but must be': {"weir.offload.mode": "fast"},
+    "weir.offload.miror is not a setting": {"weir.offload.miror": ["eth1"]},
+}
+
+
+@pytest.mark.parametrize("reason", OBSTACLES)
+def test_setting_that_rules_the_offload_out(site, reason):
+    site.start(settings=OBSTACLES[reason])
+    site.assert_stands_aside(reason)
+
+
+@pytest.mark.parametrize(("mode", "reason"), [("tap", "copy-mode tap"), ("ips", "IPS mode")])
+def test_copy_modes(site, cleanup, mode, reason):
+    far = net.Host(cleanup)
+    links = [site.link, net.add_tap(far, site.host)]
+    ports = [
+        {
+            "interface": one,
+            "copy-mode": mode,
+            "copy-iface": other,
+            "cluster-id": number,
+            "threads": 1,
+        }
+        for number, (one, other) in enumerate((links, links[::-1]), 1)
+    ]
+    site.start(settings={"af-packet": ports})
+    site.assert_stands_aside(reason)
+    forwarded = json.loads(far.run(f"ip -j -s link show {links[1]}"))[0]["stats64"]["rx"]
+    assert forwarded["packets"] == PACKETS
+
+
+def test_capture_other_than_af_packet(site):
+    site.start(command=f"{{suricata}} --pcap={site.link} --set pcap.0.buffer-size=50000000")
+    site.assert_stands_aside("AF_PACKET")
+
+
+def test_no_right_to_load_programs(site):
+    site.start(command="setpriv --bounding-set -bpf,-sys_admin {suricata} --af-packet")
+    site.assert_stands_aside("no right to load BPF")
+
+
+def test_plugin_built_for_another_suricata(site):
+    other = Suricata(15 - site.sensor.suricata.series)
+    site.start(settings={"plugins": [other.plugin]})
+    site.assert_stands_aside(f"built for Suricata {other.series}")
+
+
+@pytest.mark.parametrize("mode", ["-T", "-r"])
+def test_checks_touch_nothing_live(suricata, tmp_path, mode):
+    config = suricata.configure(tmp_path, [OWN_RULES], {"plugins": [suricata.plugin]})
+    flow = Flow((1, 2))
+    flow.datagram(CLIENT, b"data")
+    capture = [pcap.write(tmp_path / "in.pcap", flow.packets)] * (mode == "-r")
+    command = [suricata.program, "-c", config, "-l", tmp_path, mode, *capture]
+    subprocess.run(command, check=True, capture_output=True)
+
+    assert not (tmp_path / "run").exists()
+    assert " weir: " not in (tmp_path / "suricata.log").read_text()

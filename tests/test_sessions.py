@@ -1,0 +1,254 @@
+"""Parity on built traffic, where each packet can be placed."""
+
+import random
+
+import pytest
+
+import storms
+from lab import pcap
+from lab.packets import CLIENT, RST, SERVER, Flow, Tcp
+from offline import MARKER_SID, OWN_RULES, verify, write_rules
+
+SHALLOW = {"stream.reassembly.depth": "8kb"}
+MARKER = b"WEIR-TEST-MARKER"
+SEEDS = [1, 2, 3, *(pytest.param(seed, marks=pytest.mark.full) for seed in range(4, 40))]
+
+
+def noise(size):
+    return random.Random(size).randbytes(size)
+
+
+def long_flow(port=20000, **options):
+    flow = Tcp((port, 9999), **options).open()
+    flow.stream(SERVER, noise(100_000))
+    return flow
+
+
+def check(suricata, folder, flows, rules=(), settings=None):
+    packets = sorted((packet for flow in flows for packet in flow.packets), key=lambda p: p[0])
+    capture = pcap.write(folder / "in.pcap", packets)
+    files = [OWN_RULES, write_rules(folder, *rules), *suricata.event_rules]
+    return verify(suricata, folder, capture, files, {**SHALLOW, **(settings or {})})
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_storm(suricata, tmp_path, seed):
+    packets = storms.storm(seed)
+    rules = [
+        OWN_RULES,
+        write_rules(tmp_path, *storms.RULES, storms.ICMP_RULE),
+        *suricata.event_rules,
+    ]
+    capture = pcap.write(tmp_path / "in.pcap", packets)
+    verdict = verify(suricata, tmp_path, capture, rules, storms.SETTINGS | storms.SHORT_TIMEOUTS)
+
+    verdict.assert_same()
+    assert verdict.counters["skipped_packets"] > len(packets) / 4
+    for reason in ("depth", "acks", "udp", "bypassed"):
+        assert verdict.counters[f"skipped_{reason}"] > 300
+    assert set(verdict.sids()) >= {MARKER_SID, 1900008, 1, 2, 3, 5, 6, 7, 8, 9, 10, 11, 99}
+
+
+def test_wrong_checksums_cannot_steer_the_session_to_a_reset(suricata, tmp_path):
+    flow = long_flow()
+    storms.steer_and_reset(flow, SERVER, None)
+    flow.stream(SERVER, noise(50_000) + MARKER)
+    verdict = check(suricata, tmp_path, [flow])
+
+    verdict.assert_same()
+    assert verdict.records("flow")[0]["tcp"]["state"] == "established"
+    assert verdict.counters["skipped_depth"] > 100
+
+
+def test_reset_at_the_last_number_that_suricata_saw_is_refused(suricata, tmp_path):
+    flow = long_flow()
+    for behind in range(90_000, 0, -1000):
+        flow.stream(SERVER, noise(20_000))
+        flow.segment(SERVER, flags=RST, seq=-behind)
+    flow.stream(SERVER, MARKER)
+    verdict = check(suricata, tmp_path, [flow])
+
+    verdict.assert_same()
+    assert verdict.records("flow")[0]["tcp"]["state"] == "established"
+    assert verdict.counters["skipped_depth"] > 1000
+
+
+def test_checksum_rules_do_not_see_skipped_packets(suricata, tmp_path):
+    flow = Flow((20000, 9999))
+    for _ in range(100):
+        flow.datagram(CLIENT, b"\xf0" * 100, "corrupt")
+    verdict = check(suricata, tmp_path, [flow])
+
+    assert verdict.status == 1
+    assert verdict.sids("stock-1")[2200075] == 100
+    assert verdict.sids()[2200075] == 100 - verdict.counters["skipped_packets"] < 30
+    assert {
+        (item["difference"], item["stock"]["alert"]["signature_id"]) for item in verdict.differences
+    } == {("missing", 2200075)}
+
+
+def test_slow_flow_outlasts_its_timeout_and_idle_one_does_not(suricata, tmp_path):
+    slow, almost, idle = (long_flow(port) for port in (20001, 20002, 20003))
+    for _ in range(100):
+        slow.now += 200_000
+        slow.stream(SERVER, noise(500))
+    # The last packet that Suricata saw is older than the timeout; the last skipped one is not.
+    for flow, gap in ((almost, storms.TIMEOUT - 0.5), (idle, storms.TIMEOUT + 1.5)):
+        flow.now += 900_000
+        flow.stream(SERVER, noise(500))
+        flow.now += int(gap * 1e6)
+    for flow in (slow, almost, idle):
+        flow.stream(SERVER, b"uid=0(root) gid=0")
+    verdict = check(suricata, tmp_path, [slow, almost, idle], settings=storms.SHORT_TIMEOUTS)
+
+    verdict.assert_same()
+    assert sorted(alert["dest_port"] for alert in verdict.records("alert")) == [20001, 20002]
+    assert verdict.counters["skipped_depth"] > 300
+
+
+@pytest.mark.parametrize("tracking", ["yes", "no"])
+def test_vlans(suricata, tmp_path, tracking):
+    flows = [Flow((20000, 9999), vlans=vlans) for vlans in ((), (7,), (7, 8), (7, 9), (1, 2, 3))]
+    for number, flow in enumerate(flows):
+        flow.now += number * 100_000
+        for count in range(200):
+            flow.datagram(CLIENT, MARKER if count == 150 else b"\xf0" * 99)
+    verdict = check(suricata, tmp_path, flows, settings={"vlan.use-for-tracking": tracking})
+
+    verdict.assert_same()
+    assert len(verdict.records("flow")) == (5 if tracking == "yes" else 1)
+    assert verdict.counters["skipped_udp"] > 700
+
+
+def test_silent_side_speaks_a_known_protocol_late(suricata, tmp_path):
+    flow = Flow((20000, 53))
+    for _ in range(100):
+        flow.datagram(CLIENT, b"\xff" * 3)
+    answer = bytes.fromhex("123481800001000000000000") + b"\1a\7example\0\0\1\0\1"
+    for _ in range(30):
+        flow.datagram(SERVER, answer)
+        flow.datagram(CLIENT, b"\xff" * 3)
+    verdict = check(suricata, tmp_path, [flow])
+
+    verdict.assert_same()
+    assert len(verdict.records("dns")) == 30
+    assert 50 < verdict.counters["skipped_udp"] < 100
+
+
+@pytest.mark.parametrize(("port", "prefix", "cut"), [(4789, "0800000000000100", 0), (3544, "", 14)])
+def test_tunnel_that_starts_late_is_decoded(suricata, tmp_path, port, prefix, cut):
+    inner, outer = Flow((1, 2), ("2001:db8::1", "2001:db8::2")), Flow((20000, port))
+    inner.datagram(CLIENT, b"inside")
+    for _ in range(100):
+        outer.datagram(CLIENT, b"\xff" * 60)
+    outer.datagram(CLIENT, bytes.fromhex(prefix) + inner.packets[0][1][cut:])
+    rule = 'alert udp any any -> any 2 (msg:"inner"; content:"inside"; sid:1;)'
+    verdict = check(suricata, tmp_path, [outer], [rule])
+
+    verdict.assert_same()
+    assert verdict.sids()[1] == 1
+    assert (verdict.counters["skipped_udp"] > 50) == (port == 3544)
+
+
+def test_host_tag_set_by_another_flow(suricata, tmp_path):
+    tagged = long_flow()
+    other = long_flow(20001, addresses=("10.2.0.1", "203.0.113.10"))
+    trigger = Flow((20002, 9999), now=tagged.now - 5000)
+    trigger.datagram(CLIENT, b"tag the host")
+    body = 'content:"tag the host"; tag:host,20,packets,src; sid:1;'
+    rule = f"alert udp 10.1.0.0/16 any -> any any ({body})"
+    verdict = check(suricata, tmp_path, [tagged, other, trigger], [rule])
+
+    verdict.assert_same()
+    assert len(verdict.records("packet")) > 15
+    assert verdict.counters["skipped_depth"] > 70
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "tcp.window:500; dsize:1000;",
+        'tcp.hdr; content:"|80 18|"; offset:12; depth:2;',
+        "tcp.flags:AP;",
+        'content:!"absent";',
+        'pcre:"/^[\\x00-\\x3f]/";',
+        "ttl:64; flow:to_client;",
+    ],
+)
+def test_what_the_kernel_cannot_check_may_match(suricata, tmp_path, condition):
+    rule = f'alert tcp any 9999 -> any 20000 (msg:"t"; {condition} sid:1;)'
+    verdict = check(suricata, tmp_path, [long_flow(), long_flow(20001)], [rule])
+
+    verdict.assert_same()
+    assert verdict.sids()[1] > 10
+    assert verdict.counters["skipped_depth"] > 70
+
+
+def test_direction_addresses_and_bounds_keep_packets_from_suricata(suricata, tmp_path):
+    flow = long_flow()
+    for _ in range(50):
+        flow.stream(SERVER, b"." * 100 + b"needle" + b"." * 100)
+    heads_and_bodies = [
+        ("any any -> any any", 'flow:to_server; content:"needle";'),
+        ("any any -> 192.0.2.0/24 any", 'content:"needle";'),
+        ("$HOME_NET any -> any any", 'content:"needle";'),
+        ("any 80 -> any any", 'content:"needle";'),
+        ("any any -> any any", 'content:"NEEDLE";'),
+        ("any any -> any any", 'content:"needle"; offset:101;'),
+        ("any any -> any any", 'content:"needle"; depth:105;'),
+        ("any any -> any any", 'content:"needle"; dsize:205;'),
+        ("any any -> any any", 'content:"needle"; content:"thread"; distance:0;'),
+        ("any any -> any any", 'content:"needle"; byte_test:1,=,1,0,relative;'),
+        ("any any -> any any", 'content:"needle"; isdataat:101,relative;'),
+        ("any any -> any any", 'content:"needle"; stream_size:server,<,5000;'),
+    ]
+    rules = [
+        f'alert tcp {head} (msg:"t"; {body} sid:{sid};)'
+        for sid, (head, body) in enumerate(heads_and_bodies, 1)
+    ]
+    verdict = check(suricata, tmp_path, [flow], rules)
+
+    verdict.assert_same()
+    assert verdict.counters["scanned_packets"] > 130
+    assert verdict.counters["hits"] == 0
+
+
+def test_full_map_means_no_hand_over(suricata, tmp_path):
+    flows = [long_flow(port) for port in range(20000, 20005)]
+    for flow in flows:
+        flow.stream(SERVER, MARKER)
+    verdict = check(suricata, tmp_path, flows, settings={"weir.offload.max-flows": 2})
+
+    verdict.assert_same()
+    assert verdict.sids()[MARKER_SID] == 5
+    assert (verdict.counters["flows_handed_over"], verdict.counters["map_full"]) == (2, 3)
+
+
+def test_full_arena_means_no_hand_over(suricata, tmp_path):
+    ports = range(20000, 20400)
+    rules = [
+        f'alert udp any {port} -> any any (msg:"t"; content:"{port} here"; sid:{port};)'
+        for port in ports
+    ]
+    flows = [Flow((port, 9999)) for port in ports]
+    for flow in flows:
+        for _ in range(25):
+            flow.datagram(CLIENT, b"\xf0" * 20)
+        flow.datagram(CLIENT, b"%d here" % flow.ports[CLIENT])
+    verdict = check(suricata, tmp_path, flows, rules)
+
+    verdict.assert_same()
+    assert set(verdict.sids()) == set(ports)
+    assert verdict.counters["map_full"] > 50
+    assert verdict.counters["flows_handed_over"] > 100
+
+
+def test_flow_that_hits_in_every_packet_is_given_up(suricata, tmp_path):
+    flow = long_flow()
+    flow.stream(SERVER, b"near miss " * 10 * 8000, 100)
+    rule = 'alert tcp any any -> any any (msg:"t"; content:"near miss"; pcre:"/never/"; sid:1;)'
+    verdict = check(suricata, tmp_path, [flow], [rule])
+
+    verdict.assert_same()
+    assert verdict.counters["flows_given_up"] == 1
+    assert verdict.counters["hits"] < 3000
