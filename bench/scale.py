@@ -42,7 +42,8 @@ def start_once(folder: Path, rules: Path, capture: Path) -> list[float]:
     settings = {"plugins": [suricata.plugin], "weir.offload.offline": "yes"}
     config = suricata.configure(folder, [rules], settings | {"weir.offload.report": report})
     began = time.monotonic()
-    command = [suricata.program, "-c", config, "-r", capture, "-l", folder, "--runmode", "single"]
+    command: list[str | Path] = [suricata.program, "-c", config, "-r", capture, "-l", folder]
+    command += ["--runmode", "single"]
     subprocess.run(command, check=True, capture_output=True)
     whole = time.monotonic() - began
     status = json.loads(report.read_text())

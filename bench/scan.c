@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Usage: scan PATTERNS PAYLOADS
- * Prints the nanoseconds that the paper's layout and weir take for a packet. PATTERNS holds a
- * length byte before each pattern; PAYLOADS is cut into packets, none of which may match. */
+ * Prints, for the paper's layout and for weir, the nanoseconds for a packet and the share passed.
+ * PATTERNS holds a length byte before each pattern; PAYLOADS is cut into packets. */
 #include "../tests/c/harness.h"
 #include "paper.h"
 
@@ -90,7 +90,7 @@ static uint64_t run_time(int program)
 }
 
 /* Each run gets another payload, so that the CPU cannot learn the branches. */
-static double time_packets(struct harness *harness, int program)
+static void time_packets(struct harness *harness, int program)
 {
     size_t count = payloads.size / PAPER_PAYLOAD, skipped = 0;
     uint64_t before = run_time(program);
@@ -109,9 +109,8 @@ static double time_packets(struct harness *harness, int program)
 
         skipped += bpf_prog_test_run_opts(program, &run) == 0 && run.retval == XDP_DROP;
     }
-    /* weir passes a packet that would cost too much, which must not flatter its time. */
-    CHECK(skipped >= count * 95 / 100, "only %zu of %zu were skipped", skipped, count);
-    return (double)(run_time(program) - before) / (double)count;
+    printf("%.0f %f ", (double)(run_time(program) - before) / (double)count,
+           1 - (double)skipped / (double)count);
 }
 
 int main(int argc, char **argv)
@@ -129,9 +128,9 @@ int main(int argc, char **argv)
     load_weir(&ruleset);
     harness_hand_over(harness, &ruleset);
     for (int round = 0; round < ROUNDS; round++) {
-        double baseline = time_packets(harness, bpf_program__fd(paper->progs.paper_scan));
-
-        printf("%.0f %.0f\n", baseline, time_packets(harness, harness->kernel.xdp_fd));
+        time_packets(harness, bpf_program__fd(paper->progs.paper_scan));
+        time_packets(harness, harness->kernel.xdp_fd);
+        putchar('\n');
     }
     harness_free(harness);
     weir_ruleset_clear(&ruleset);

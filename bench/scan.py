@@ -29,6 +29,13 @@ def run(folder: Path) -> str:
         (folder / "payloads").write_bytes(data)
         command = [ROOT / "build/bench/scan", folder / "patterns", folder / "payloads"]
         rounds = [line.split() for line in subprocess.check_output(command).splitlines()]
-        paper, weir = (statistics.median(map(float, times)) for times in zip(*rounds, strict=True))
-        rows.append([name, f"{paper / 1000:.2f}", f"{weir / 1000:.2f}", f"{paper / weir:.1f}x"])
-    return table(["Payload", "Paper's layout, us", "weir, us", "Ratio"], rows)
+        paper, matched, weir, given_up = (
+            statistics.median(map(float, column)) for column in zip(*rounds, strict=True)
+        )
+        if matched:
+            raise RuntimeError(f"a pattern matches in the {name}")
+        # weir passes a packet that would cost too much, which must not flatter its time.
+        weir += given_up * paper
+        figures = [f"{paper / 1000:.2f}", f"{weir / 1000:.2f}", f"{paper / weir:.1f}x"]
+        rows.append([name, *figures, f"{given_up:.0%}"])
+    return table(["Payload", "Paper's layout, us", "weir, us", "Ratio", "Given up"], rows)

@@ -67,6 +67,18 @@ def test_port_groups(suricata, tmp_path):
     assert verdict.counters["skipped_no_hit"] == 7
 
 
+def test_rules_still_match_inside_tunnels(suricata, tmp_path):
+    inner = Flow((9, 9999))
+    inner.datagram(CLIENT, b"inside")
+    vxlan = b"\x08\0\0\0\0\0\x01\0" + inner.packets[0][1]
+    rules = [rule(1, 'content:"inside"; depth:6;', "udp any any -> any 9999")]
+    sends = [(Flow, (9, 4789), vxlan), (Flow, (9, 4790), vxlan), (Flow, (9, 9999), b"other")]
+    verdict = run(suricata, tmp_path, rules, sends)
+
+    assert verdict.sids() == {1: 1}
+    assert verdict.counters["skipped_no_hit"] == 2
+
+
 @pytest.mark.parametrize("seed", [1, 2])
 def test_random_rules_on_more_ports_than_there_are_groups(suricata, tmp_path, seed):
     rng = random.Random(seed)

@@ -8,6 +8,7 @@
 #define NARROW 4096
 /* In each table, the ports with the most rules get groups of their own. The others share one. */
 #define OWN_GROUPS 10
+#define GUARD_WEIGHT (1 << 20)
 
 enum end {
     SOURCE,
@@ -62,10 +63,14 @@ static uint32_t form_groups(struct table *table)
     for (size_t number = 0; number < table->ruleset->entries.count; number++) {
         if (!is_filed(table, number, &ports) || !ports)
             continue;
+
+        /* A guard has no origin. In the shared group it would pass the packets of other ports. */
+        uint32_t weight = table->ruleset->entries.items[number].origin ? 1 : GUARD_WEIGHT;
+
         EACH_PORT (port, ports) {
             struct port *entry = &table->ports[port];
 
-            *entry = (struct port){weir_mix(entry->hash, number + 1), entry->rules + 1, 1};
+            *entry = (struct port){weir_mix(entry->hash, number + 1), entry->rules + weight, 1};
         }
     }
     for (uint32_t group = 2;; group++) {

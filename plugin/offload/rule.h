@@ -62,13 +62,13 @@ struct weir_scope {
 };
 
 struct weir_rule {
-    uint32_t sid;
     const void *origin; /* the caller's, for evaluating reads */
-    struct weir_scope scope;
-    int32_t min_len, max_len;
     struct weir_check checks[WEIR_OPS_MAX];
     size_t check_count;
     struct weir_vars reads, writes;
+    struct weir_scope scope;
+    uint32_t sid;
+    int32_t min_len, max_len;
     bool holds; /* a match may change how later packets are treated */
 };
 

@@ -44,8 +44,7 @@ extern int g_detect_disabled;
 #define WEIR_FLOW_APP_PENDING                                                                      \
     (FLOW_TS_APP_UPDATED | FLOW_TC_APP_UPDATED | FLOW_TS_APP_UPDATE_NEXT | FLOW_TC_APP_UPDATE_NEXT)
 #define WEIR_FLOW_UNINSPECTED FLOW_ACTION_PASS
-#define WEIR_VXLAN_PORTS(source, target)                                                           \
-    (DecodeVXLANEnabledForPort(source) || DecodeVXLANEnabledForPort(target))
+#define WEIR_VXLAN_PORT(port) DecodeVXLANEnabledForPort(port)
 #define WEIR_LOGGER_THREAD_HOOKS(init) init, NULL
 
 typedef bool weir_log_condition;
@@ -73,8 +72,7 @@ static inline void weir_flow_set_end(Flow *flow, SCTime_t time)
 
 #define WEIR_FLOW_APP_PENDING (FLOW_TS_APP_UPDATED | FLOW_TC_APP_UPDATED)
 #define WEIR_FLOW_UNINSPECTED FLOW_NOPACKET_INSPECTION
-#define WEIR_VXLAN_PORTS(source, target)                                                           \
-    (DecodeVXLANEnabledForPort(source, target) || DecodeVXLANEnabledForPort(target, source))
+#define WEIR_VXLAN_PORT(port) DecodeVXLANEnabledForPort(port, port)
 #define WEIR_LOGGER_THREAD_HOOKS(init) init, NULL, NULL
 
 typedef int weir_log_condition;

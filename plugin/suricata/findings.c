@@ -41,6 +41,10 @@ const char *weir_packet_mode_lack(const Signature *s)
         return NULL;
     if (s->app_inspect || s->frame_inspect || s->alproto != ALPROTO_UNKNOWN)
         return "it needs a parsed protocol";
+#ifdef SIG_FLAG_REQUIRE_STREAM_ONLY
+    if (s->flags & SIG_FLAG_REQUIRE_STREAM_ONLY)
+        return "it needs the reassembled stream";
+#endif
     if (s->type == SIG_TYPE_IPONLY)
         return "it needs the first packet of each flow";
     if (s->mask & (SIG_MASK_REQUIRE_FLAGS_INITDEINIT | SIG_MASK_REQUIRE_FLAGS_UNUSUAL))

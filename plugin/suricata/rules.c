@@ -5,6 +5,7 @@
 #include "suricata/findings.h"
 #include "suricata/keywords.h"
 #include "suricata/plugin.h"
+#include "suricata/stance.h"
 
 #include "detect-tag.h"
 
@@ -152,11 +153,9 @@ static struct weir_check first_byte_test(uint8_t mask, uint8_t value, uint32_t f
                .number = {.width = 1, .test = WEIR_TEST_EQUAL, .mask = mask, .value = value}}};
 }
 
-/* Datagrams that Suricata's decoders and parsers look into, written as rules. */
-static void add_guards(struct loader *loader)
+/* Guards are the datagrams that Suricata's decoders and parsers look into, written as rules. */
+static void guard_teredo(struct loader *loader, struct weir_scope teredo)
 {
-    const struct weir_scope quic = {.excludes = WEIR_IS_TCP, .app = ALPROTO_QUIC};
-    const struct weir_scope teredo = {.excludes = WEIR_IS_TCP | WEIR_IS_NOT_TEREDO};
     const struct weir_check ipv6_length = {
         .op = {.kind = WEIR_OP_JUMP,
                .flags = WEIR_OP_AT_START,
@@ -166,6 +165,24 @@ static void add_guards(struct loader *loader)
     const struct weir_check origin_indication = {
         .op = {.kind = WEIR_OP_CONTENT, .content = {.len = 2, .limit = 2}},
         .bytes = (const uint8_t *)"\0"};
+    const struct weir_rule guards[] = {
+        {.scope = teredo,
+         .max_len = WEIR_PAYLOAD_MAX,
+         .checks = {first_byte_test(0xf0, 0x60, 0), ipv6_length, at_end},
+         .check_count = 3},
+        {.scope = teredo,
+         .max_len = WEIR_PAYLOAD_MAX,
+         .checks = {origin_indication},
+         .check_count = 1},
+    };
+
+    for (size_t i = 0; i < WEIR_COUNT(guards); i++)
+        add_rule(loader, &guards[i]);
+}
+
+static void guard_quic(struct loader *loader)
+{
+    const struct weir_scope quic = {.excludes = WEIR_IS_TCP, .app = ALPROTO_QUIC};
     const struct weir_rule guards[] = {
         /* The parser reads long headers, and until the hello all that lack the fixed bit. */
         {.scope = quic,
@@ -188,18 +205,33 @@ static void add_guards(struct loader *loader)
          .max_len = WEIR_GQUIC_HEADER_MAX - 1,
          .checks = {first_byte_test(0x4c, 0x04, 0)},
          .check_count = 1},
-        {.scope = teredo,
-         .max_len = WEIR_PAYLOAD_MAX,
-         .checks = {first_byte_test(0xf0, 0x60, 0), ipv6_length, at_end},
-         .check_count = 3},
-        {.scope = teredo,
-         .max_len = WEIR_PAYLOAD_MAX,
-         .checks = {origin_indication},
-         .check_count = 1},
     };
 
     for (size_t i = 0; i < WEIR_COUNT(guards); i++)
         add_rule(loader, &guards[i]);
+}
+
+static uint32_t ports_where(struct loader *loader, bool (*test)(uint16_t port))
+{
+    for (uint32_t port = 0; port <= UINT16_MAX; port++) {
+        if (test(port))
+            add_span(loader, port, port);
+    }
+    return finish_set(loader);
+}
+
+/* Packet mode has no flows by which to tell tunnels. */
+static void guard_tunnel_ports(struct loader *loader)
+{
+    for (int end = WEIR_SOURCE_PORT; end <= WEIR_TARGET_PORT; end++) {
+        struct weir_rule tunnel = {.scope.excludes = WEIR_IS_TCP, .max_len = WEIR_PAYLOAD_MAX};
+        struct weir_scope teredo = tunnel.scope;
+
+        tunnel.scope.sets[end] = ports_where(loader, weir_is_tunnel_port);
+        teredo.sets[end] = ports_where(loader, weir_is_teredo_port);
+        add_rule(loader, &tunnel);
+        guard_teredo(loader, teredo);
+    }
 }
 
 static void load_exact(struct loader *loader, const Signature *s)
@@ -221,8 +253,12 @@ static int load(struct weir_rules *rules, const DetectEngineCtx *engine)
 
     if (weir_plugin.settings.offload.explain)
         rules->findings = json_array();
-    if (!packet_mode)
-        add_guards(&loader);
+    if (packet_mode) {
+        guard_tunnel_ports(&loader);
+    } else {
+        guard_quic(&loader);
+        guard_teredo(&loader, (struct weir_scope){.excludes = WEIR_IS_TCP | WEIR_IS_NOT_TEREDO});
+    }
     for (const Signature *s = engine->sig_list; s && !loader.result; s = s->next) {
         const char *lack = packet_mode ? weir_packet_mode_lack(s) : NULL;
 

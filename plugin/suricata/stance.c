@@ -67,12 +67,21 @@ static void set_both(struct weir_stance *stance, uint32_t traits, enum weir_reas
         (struct weir_terms){.flags = WEIR_TERMS_DATA, .reason = reason};
 }
 
+bool weir_is_tunnel_port(uint16_t port)
+{
+    return WEIR_VXLAN_PORT(port) || DecodeGeneveEnabledForPort(port, port);
+}
+
+bool weir_is_teredo_port(uint16_t port)
+{
+    return DecodeTeredoEnabledForPort(port, port);
+}
+
 /* The packets inside a tunnel are inspected even if its own flow is bypassed. */
 static bool may_be_tunnel(const Flow *flow)
 {
-    return flow->proto == IPPROTO_UDP && (WEIR_VXLAN_PORTS(flow->sp, flow->dp) ||
-                                          DecodeGeneveEnabledForPort(flow->sp, flow->dp) ||
-                                          DecodeGeneveEnabledForPort(flow->dp, flow->sp));
+    return flow->proto == IPPROTO_UDP &&
+           (weir_is_tunnel_port(flow->sp) || weir_is_tunnel_port(flow->dp));
 }
 
 static bool state_stance(const Flow *flow, struct weir_stance *stance)

@@ -15,6 +15,10 @@ struct weir_stance {
     uint32_t app;
 };
 
+/* UDP ports on which Suricata decodes VXLAN or Geneve, and Teredo. */
+bool weir_is_tunnel_port(uint16_t port);
+bool weir_is_teredo_port(uint16_t port);
+
 /* False if the flow is in no state that can be handed over. */
 bool weir_stance_of(const Flow *flow, struct weir_stance *stance);
 
