@@ -13,7 +13,7 @@ from pathlib import Path
 
 import contents
 from lab import ET_OPEN, pcap
-from lab.packets import CLIENT, Flow, Tcp
+from lab.packets import CLIENT, SERVER, Flow, Tcp
 from lab.suricata import Suricata
 from rig import Rig, table
 
@@ -47,6 +47,8 @@ def start_once(folder: Path, rules: Path, capture: Path) -> list[float]:
     subprocess.run(command, check=True, capture_output=True)
     whole = time.monotonic() - began
     status = json.loads(report.read_text())
+    if status["counters"]["flows_handed_over"] != 2:
+        raise RuntimeError("a flow was not handed over, so its group was not compiled")
     seconds = status["seconds"]
     sizes = [status["counters"]["group_bytes"], status["map_bytes"]]
     return [whole, seconds["loading"], seconds["reading"], seconds["compiling"], *sizes]
@@ -57,6 +59,7 @@ def start(folder: Path) -> str:
     for _ in range(WARM_UP):
         flow.datagram(CLIENT, b"\xf0" * 100)
     upload = Tcp((30000, 9100)).open()
+    upload.segment(SERVER)  # only now is its window scaled
     upload.stream(CLIENT, random.Random(1).randbytes(1_200_000))
     capture = pcap.write(folder / "in.pcap", flow.packets + upload.packets)
     sets = {"ET Open": ET_OPEN}
@@ -68,7 +71,7 @@ def start(folder: Path) -> str:
     for name, rules in sets.items():
         runs = [start_once(folder / "run", rules, capture) for _ in range(STARTS)]
         whole, load, read, build, groups, maps = map(statistics.median, zip(*runs, strict=True))
-        times_ms = [f"{1000 * seconds:.0f}" for seconds in (load, read, build)]
+        times_ms = [f"{1000 * seconds:.1f}" for seconds in (load, read, build)]
         added = f"{(load + read) / (whole - load - read):.1%}"
         rows.append(
             [name, f"{whole:.1f}", added, *times_ms, f"{groups / 1e6:.1f}", f"{maps / 1e6:.0f}"]

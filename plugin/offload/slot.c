@@ -191,17 +191,20 @@ static bool is_beyond(const struct weir_slot *slot, const struct weir_frame *fra
 static uint32_t count_due(const struct weir_slot *slot, const struct weir_frame *frame,
                           uint32_t head, bool *own)
 {
-    uint32_t tail = slot->flow->tail, due = 0;
+    uint32_t tail = slot->flow->tail, due = 0, skipped = slot->packets[0] + slot->packets[1];
     uint64_t unnoted = 0;
 
     *own = false;
     for (uint32_t at = tail; at != head && !*own; at++) {
         const struct weir_snapshot *next = queued(slot->flow, at);
+        /* Any other state is a guess, such as the numbers of a later session on these ports. */
+        bool follows_skip = packets_of(&next->state) != skipped;
 
+        skipped = packets_of(&next->state);
         unnoted |= next->unnoted;
         *own = is_own(slot, frame, next, unnoted);
         if (*own || (slot->synced && weir_leq(next->ordinal + ORDER_SLACK, slot->ordinal)) ||
-            is_beyond(slot, frame, &next->state))
+            (follows_skip && is_beyond(slot, frame, &next->state)))
             due = at + 1 - tail;
     }
     return due;

@@ -276,7 +276,7 @@ static bool pays(struct followed *followed)
     /* A scan costs up to half of what Suricata spends on a packet. */
     bool scans = followed->choices[0].plan || followed->choices[1].plan;
     bool paid = followed->skipped >= followed->passed / (scans ? 1 : 8);
-    bool hopeless = followed->skipped < followed->passed / 4 && scans;
+    bool hopeless = scans && followed->skipped < followed->passed / 16;
 
     followed->passed = followed->skipped = 0;
     if (paid)

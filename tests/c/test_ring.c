@@ -83,6 +83,27 @@ static uint32_t run_round(struct harness *harness, const struct weir_ruleset *ru
     return ring->skipped;
 }
 
+/* A segment waits in the ring while later ones are skipped and the ports are used again. */
+static void check_later_session(void)
+{
+    static struct weir_flow flow = {
+        .terms = {{.flags = WEIR_TERMS_SESSION}},
+        .head = 2,
+        .snapshots = {
+            {.state.half = {{.packets = 2, .next_seq = 9000}}, .id = 1, .ordinal = 5},
+            {.state.half = {{.packets = 2, .next_seq = 100}}, .id = 2, .ordinal = 9},
+        }};
+    struct weir_slot slot = {.flow = &flow, .synced = true};
+    struct weir_frame frame = {.id = 3, .seq = 5000, .payload_len = 1000};
+    struct weir_meeting meeting;
+
+    weir_slot_meet(&slot, &frame, &meeting);
+    CHECK(!meeting.owed, "a snapshot was applied early");
+    frame.seq = 9000;
+    weir_slot_meet(&slot, &frame, &meeting);
+    CHECK(meeting.owed && meeting.state.half[0].next_seq == 9000, "its snapshot was not applied");
+}
+
 int main(int argc, char **argv)
 {
     CHECK(argc == 3, "usage: test_ring SEED ROUNDS");
@@ -95,6 +116,7 @@ int main(int argc, char **argv)
 
     rule.checks[0] = harness_content((const uint8_t *)HIT, sizeof(HIT) - 1);
     CHECK(weir_ruleset_add(&ruleset, &rule) == 0, "out of memory");
+    check_later_session();
     random_seed(strtoul(argv[1], NULL, 10));
     for (int round = 0; round < rounds; round++)
         skipped[round % 3] += run_round(harness, &ruleset, round);

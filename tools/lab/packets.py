@@ -70,6 +70,8 @@ class Flow:
         body = struct.pack("!HH", self.ports[side], self.ports[1 - side]) + rest
         pseudo = b"".join(self.ends) + struct.pack("!HH", proto, len(body))
         total = checksum(pseudo + body + (b"\x55" if shape == "corrupt" else b""))
+        if proto == 17 and total == b"\0\0":
+            total = b"\xff\xff"  # in UDP, zero means no checksum
         body = body[:sum_at] + total + body[sum_at + 2 :]
         self.ip_id = (self.ip_id + 1) % 65536
         if shape == "fragmented" and self.fragments and len(body) > 64:
