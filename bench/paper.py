@@ -63,7 +63,8 @@ def measure(folder: Path, count: int, loads: list[tuple[float, int]]) -> list[li
             capture = traffic(folder / "paper.pcap", words, share, length)
             costs = rig.play_rounds([capture] * ROUNDS, "--pps 80000")
             alone, ours = (costs[name].total / PACKETS / 1000 for name in ("alone", "weir"))
-            figures = [f"{alone:.2f}", f"{ours:.2f}", f"{alone / ours:.1f}x"]
+            bpf = costs["weir"].bpf / PACKETS / 1000
+            figures = [f"{alone:.2f}", f"{ours - bpf:.2f} + {bpf:.2f}", f"{alone / ours:.1f}x"]
             rows.append([str(count), f"{share:.0%}" if words else "0%", str(length), *figures])
         rig.finish()
         alerts = [
@@ -83,5 +84,5 @@ def run(folder: Path) -> str:
     rows = measure(folder, RULES, LOADS)
     for count in (0, 1000, 12000):
         rows += measure(folder, count, [(SHARE, LENGTH)])
-    header = ["Rules", "Alert traffic", "Frame, bytes", "Alone, us", "Packet mode, us", "Ratio"]
-    return table(header, rows)
+    header = ["Rules", "Alert traffic", "Frame, bytes", "Alone, us", "Suricata + BPF, us"]
+    return table([*header, "Ratio"], rows)
