@@ -26,6 +26,8 @@ LATE_RULE = 'alert tcp any any -> any any (msg:"new"; content:"only after the re
 TCP_REPAIR, TCP_REPAIR_QUEUE, TCP_QUEUE_SEQ, SEND_QUEUE = 19, 20, 21, 2
 # On one CPU, both sensors get the two directions in the same order.
 CPU = net.CPUS[0]
+# Nothing is skipped while TCP recovers, which with megabytes in flight can take the whole transfer.
+SHORT_WINDOW = 64_000
 ATTACH = ["socket", "xdp"]
 
 
@@ -103,7 +105,7 @@ def loss(stage, port):
     with firewall(
         stage.traffic.server, "input", f"tcp dport {port} numgen inc mod 2500 == 2499", "drop"
     ):
-        stage.upload(port)
+        stage.upload(port, buffer=SHORT_WINDOW)
 
 
 def reordering(stage, port):
@@ -117,7 +119,7 @@ def reordering(stage, port):
     with firewall(
         client, "output", f"tcp dport {port} numgen inc mod 3000 > 2995", 'meta priority set "1:2"'
     ):
-        stage.upload(port)
+        stage.upload(port, buffer=SHORT_WINDOW)
     client.run("tc qdisc replace dev eth0 root tbf rate 300mbit burst 128k limit 16m")
 
 
