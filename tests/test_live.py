@@ -316,11 +316,16 @@ def test_directions_on_different_cpus(suricata, cleanup, tmp_path, runmode):
         traffic.http()
     twins.finish()
 
-    def without_counts_of_alerts(record):
-        """Two sockets may get packets of the two directions in different orders."""
+    def whatever_the_order(record):
+        """Two sockets may get packets of the two directions in different orders.
+
+        That moves an alert's counts, and how much was acknowledged when the depth was reached.
+        """
+        record.get("http", {}).pop("length", None)
+        record.get("fileinfo", {}).pop("size", None)
         return timeless(record | {"flow": {}} if record["event_type"] == "alert" else record)
 
-    twins.assert_same(keep=without_counts_of_alerts)
+    twins.assert_same(keep=whatever_the_order)
     assert twins.sids().count(MARKER_SID) >= 6
     assert twins.weir.stats()["weir"]["offload"]["skipped_packets"] > 20000
 
