@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What the saved profiles say about a program. Needs no daemon, and only reads. */
+#pragma once
+
+#include "core/util.h"
+#include "host.h"
+
+/* The calls are indexed by number, plus WEIR_HOST_COMPAT for 32-bit ones. The number
+ * WEIR_HOST_NUMBERS - 1 stands for any that is out of range, x32 calls among them.
+ *
+ * The execve that starts a program belongs to its parent's profile. Calls that a seccomp filter
+ * refused were not seen. A path has several profiles if it ran in containers or under several
+ * interpreters; they are merged here, and the state is that of the least trained. */
+struct weir_host_summary {
+    char path[WEIR_HOST_PATH];
+    enum weir_host_state state;
+    bool seen[WEIR_HOST_CALLS];     /* ever made, anomalous calls too */
+    bool accepted[WEIR_HOST_CALLS]; /* the same, without what came after a profile turned normal */
+    uint64_t calls, anomalies;
+    uint64_t starts;      /* 0: it was only met running, so the calls of its start are missing */
+    bool started_unknown; /* it started a program that has no profile */
+    WEIR_VECTOR(char *) started; /* the paths of the other programs that it started */
+};
+
+/* The executable may be relative, or a symbolic link. -ENOENT if it has no profile. */
+int weir_host_summary_read(struct weir_host_summary *summary, const char *state_dir,
+                           const char *executable, struct weir_error *error);
+void weir_host_summary_free(struct weir_host_summary *summary);
+
+/* "training", "frozen" or "normal". */
+const char *weir_host_state_name(enum weir_host_state state);
