@@ -9,8 +9,8 @@
 /* Most flows end sooner, and would not repay their hand-over. */
 #define MIN_PACKETS 16
 #define RETRY_PACKETS 256
-/* After this many passed packets a flow must have paid, or it rests at least four times as
- * long, and the next trial is twice as long. */
+/* After this many passed packets a flow must have paid, or it rests four times as long, and
+ * the next trial is twice as long. */
 #define FIRST_TRIAL 2048
 #define LONGEST_TRIAL (1 << 20)
 /* Packets that were in the ring before the kernel could act count this much less. */
@@ -276,14 +276,11 @@ static bool pays(struct followed *followed)
     /* A scan costs up to half of what Suricata spends on a packet. */
     bool scans = followed->choices[0].plan || followed->choices[1].plan;
     bool paid = followed->skipped >= followed->passed / (scans ? 1 : 8);
-    /* Hits are likely to go on. A bout of loss is not, and shows as many epochs. */
-    bool only_hits = scans && followed->skipped < followed->passed / 16 &&
-                     WEIR_READ(slot->flow->epoch) < followed->passed / 16;
 
     followed->passed = followed->skipped = 0;
     if (paid)
         return true;
-    followed->rest = (only_hits ? 16 : 4) * followed->trial;
+    followed->rest = 4 * followed->trial;
     followed->trial = WEIR_MIN(2 * followed->trial, (uint32_t)LONGEST_TRIAL);
     WEIR_TALLY(given_up);
     return false;
