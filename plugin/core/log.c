@@ -27,14 +27,19 @@ void weir_make_printable(char *text)
     }
 }
 
+void weir_format_line(char line[WEIR_LINE_SIZE], const char *format, va_list args)
+{
+    vsnprintf(line, WEIR_LINE_SIZE, format, args);
+    weir_make_printable(line);
+}
+
 void weir_log(enum weir_log_level level, const char *format, ...)
 {
-    char line[1024];
+    char line[WEIR_LINE_SIZE];
     va_list args;
 
     va_start(args, format);
-    vsnprintf(line, sizeof(line), format, args);
+    weir_format_line(line, format, args);
     va_end(args);
-    weir_make_printable(line);
     current_sink(level, line);
 }

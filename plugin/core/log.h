@@ -2,6 +2,10 @@
 /* Log lines go to standard error, or to the log of the program that weir runs in. */
 #pragma once
 
+#include <stdarg.h>
+
+#define WEIR_LINE_SIZE 1024
+
 enum weir_log_level {
     WEIR_LOG_WARNING,
     WEIR_LOG_NOTICE,
@@ -16,3 +20,7 @@ void weir_log(enum weir_log_level level, const char *format, ...)
 
 /* Replaces control characters, so that outside text cannot forge a line or drive a terminal. */
 void weir_make_printable(char *text);
+
+/* Formats a line and makes it printable. */
+void weir_format_line(char line[WEIR_LINE_SIZE], const char *format, va_list args)
+    __attribute__((format(printf, 2, 0)));

@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/settings.h"
 
+#include "core/text.h"
+
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
-#define MAX_FLOWS_LIMIT (1UL << 21)
+#define MAX_FLOWS_LIMIT (1 << 21)
+#define SID_BASE_LIMIT 4000000000
 
 static const char *const mode_names[] = {
     [WEIR_MODE_EXACT] = "exact",
@@ -18,20 +21,11 @@ const char *weir_mode_name(enum weir_mode mode)
     return mode_names[mode];
 }
 
-static int word_index(const char *value, const char *const *words, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        if (!strcasecmp(value, words[i]))
-            return (int)i;
-    }
-    return -1;
-}
-
 /* Each parser returns NULL, or what the value should have been. */
 
 static const char *parse_mode(void *field, const char *value)
 {
-    int mode = word_index(value, mode_names, WEIR_COUNT(mode_names));
+    int mode = weir_word_index(value, mode_names, WEIR_COUNT(mode_names));
 
     /* Tools that rewrite YAML turn a bare off into false. */
     if (!strcasecmp(value, "false"))
@@ -44,13 +38,7 @@ static const char *parse_mode(void *field, const char *value)
 
 static const char *parse_bool(void *field, const char *value)
 {
-    static const char *const words[] = {"no", "yes", "false", "true", "off", "on", "0", "1"};
-    int index = word_index(value, words, WEIR_COUNT(words));
-
-    if (index < 0)
-        return "yes or no";
-    *(bool *)field = index % 2;
-    return NULL;
+    return weir_parse_bool(value, field) ? NULL : "yes or no";
 }
 
 static const char *parse_path(void *field, const char *value)
@@ -63,11 +51,20 @@ static const char *parse_path(void *field, const char *value)
 
 static const char *parse_max_flows(void *field, const char *value)
 {
-    char *end;
-    unsigned long number = strtoul(value, &end, 10);
+    int64_t number;
 
-    if (*end || number < 1 || number > MAX_FLOWS_LIMIT)
+    if (!weir_parse_number(value, 1, MAX_FLOWS_LIMIT, &number))
         return "a number from 1 to 2097152";
+    *(uint32_t *)field = number;
+    return NULL;
+}
+
+static const char *parse_sid_base(void *field, const char *value)
+{
+    int64_t number;
+
+    if (!weir_parse_number(value, 1, SID_BASE_LIMIT, &number))
+        return "a number from 1 to 4000000000";
     *(uint32_t *)field = number;
     return NULL;
 }
@@ -93,6 +90,21 @@ static const char *parse_interface(void *field, const char *value)
     return NULL;
 }
 
+int weir_field_interfaces(const struct weir_node *node, const struct weir_field *field, void *value,
+                          struct weir_error *error)
+{
+    const struct weir_node *list;
+    int result = weir_field_texts(node, field, (void *)&list, error);
+
+    for (size_t i = 0; !result && i < weir_node_count(node); i++) {
+        const char *expected = parse_interface(value, weir_node_item(node, i)->value);
+
+        if (expected)
+            result = weir_node_expected(weir_node_item(node, i), error, expected);
+    }
+    return result;
+}
+
 static const struct {
     const char *name;
     const char *(*parse)(void *field, const char *value);
@@ -101,6 +113,8 @@ static const struct {
     {"state-dir", parse_path, offsetof(struct weir_settings, state_dir)},
     {"run-dir", parse_path, offsetof(struct weir_settings, run_dir)},
     {"pin-dir", parse_path, offsetof(struct weir_settings, pin_dir)},
+    {"eve.filename", parse_path, offsetof(struct weir_settings, eve.filename)},
+    {"eve.sid-base", parse_sid_base, offsetof(struct weir_settings, eve.sid_base)},
     {"offload.mode", parse_mode, offsetof(struct weir_settings, offload.mode)},
     {"offload.mirror", parse_interface, offsetof(struct weir_settings, offload.mirror)},
     {"offload.offline", parse_bool, offsetof(struct weir_settings, offload.offline)},
@@ -116,23 +130,38 @@ void weir_settings_init(struct weir_settings *settings)
         .run_dir = "/run/weir",
         .pin_dir = "/sys/fs/bpf/weir",
         .offload = {.mode = WEIR_MODE_EXACT, .max_flows = 65536},
+        .eve = {.filename = "/var/log/weir/eve.json", .sid_base = 1900000},
     };
 }
 
-/* These sections are not the offload's, and must not turn it off. */
-static bool reserved(const char *name)
+void weir_settings_free(struct weir_settings *settings)
 {
-    return !strncmp(name, "ban.", 4) || !strncmp(name, "jails.", 6) || !strncmp(name, "host.", 5);
+    weir_node_free(settings->tree);
+    settings->tree = NULL;
+}
+
+static bool is_within(const char *name, const char *section)
+{
+    size_t size = strlen(section);
+
+    return !strncmp(name, section, size) && (!name[size] || name[size] == '.');
 }
 
 int weir_settings_set(struct weir_settings *settings, const char *name, const char *value,
                       struct weir_error *error)
 {
-    if (!*value || reserved(name))
+    /* The daemon's parts judge these, so a fault in them does not turn the offload off. */
+    bool for_part = is_within(name, "ban") || is_within(name, "jails") || is_within(name, "host") ||
+                    is_within(name, "fleet");
+
+    if (!*value)
         return 0;
     settings->given = true;
+    settings->want_daemon |= for_part;
+    if (for_part || is_within(name, "log"))
+        return 0;
     for (size_t i = 0; i < WEIR_COUNT(table); i++) {
-        if (strcmp(name, table[i].name) != 0)
+        if (!weir_key_is(name, table[i].name))
             continue;
 
         const char *expected = table[i].parse((char *)settings + table[i].offset, value);
@@ -144,4 +173,41 @@ int weir_settings_set(struct weir_settings *settings, const char *name, const ch
     }
     return weir_fail(error, EINVAL, "weir%s%.80s is not a setting; docs/settings.md lists them",
                      *name ? "." : "", name);
+}
+
+static int set_all(struct weir_settings *settings, const struct weir_node *node,
+                   struct weir_error *error)
+{
+    const size_t section = strlen("weir");
+    struct weir_error cause;
+    char name[256];
+    int result = 0;
+
+    if (node->value) {
+        weir_node_name(node, name, sizeof(name));
+        if (weir_settings_set(settings, name + section + !!name[section], node->value, &cause) < 0)
+            return weir_fail(error, EINVAL, "%s:%zu: %s", node->file, node->line, cause.text);
+    }
+    for (size_t i = 0; i < node->children.count; i++) {
+        int failed = set_all(settings, node->children.items[i], result ? &cause : error);
+
+        result = result ? result : failed;
+    }
+    return result;
+}
+
+int weir_settings_read(struct weir_settings *settings, const char *path, struct weir_error *error)
+{
+    weir_settings_free(settings);
+    /* The daemon reads it again, perhaps from another working folder. */
+    if (path[0] == '/' || !getcwd(settings->file, PATH_MAX))
+        settings->file[0] = '\0';
+
+    size_t used = strlen(settings->file);
+
+    snprintf(settings->file + used, PATH_MAX - used, "%s%s", used ? "/" : "", path);
+
+    int result = weir_tree_read(path, &settings->tree, error);
+
+    return settings->tree ? set_all(settings, settings->tree, error) : result;
 }

@@ -2,12 +2,13 @@
 /* The weir: section. docs/settings.md describes each setting. */
 #pragma once
 
-#include "core/util.h"
+#include "core/tree.h"
 
 #include <limits.h>
 #include <net/if.h>
 
 #define WEIR_SETTINGS_FILE "/etc/weir/weir.yaml"
+#define WEIR_DAEMON_LOCK "daemon.lock" /* in run-dir, held with flock() */
 #define WEIR_MIRRORS_MAX 32
 
 enum weir_mode {
@@ -31,14 +32,26 @@ struct weir_offload_settings {
 };
 
 struct weir_settings {
-    bool given; /* some setting was set */
+    bool given;       /* some setting was set */
+    bool want_daemon; /* one of them in ban, jails, host or fleet */
+    char file[PATH_MAX];
+    struct weir_node *tree; /* of that file. The parts of the daemon read their sections from it. */
     char state_dir[PATH_MAX];
     char run_dir[PATH_MAX];
     char pin_dir[PATH_MAX];
     struct weir_offload_settings offload;
+    struct {
+        char filename[PATH_MAX];
+        uint32_t sid_base;
+    } eve;
 };
 
 void weir_settings_init(struct weir_settings *settings);
+void weir_settings_free(struct weir_settings *settings);
+
+/* Declares settings that are freed at the end of their block. */
+#define WEIR_SETTINGS(name)                                                                        \
+    __attribute__((cleanup(weir_settings_free))) struct weir_settings name = {0}
 
 /* Sets the setting with this dotted name below weir:, or adds to it if it is a list. */
 int weir_settings_set(struct weir_settings *settings, const char *name, const char *value,
@@ -50,3 +63,6 @@ int weir_settings_read(struct weir_settings *settings, const char *path, struct 
 
 const char *weir_mode_name(enum weir_mode mode);
 bool weir_names_has(const struct weir_names *names, const char *name);
+
+/* Reads a struct weir_names. */
+weir_field_reader weir_field_interfaces;

@@ -8,14 +8,11 @@
 
 #include <jansson.h>
 
-/* Returns a listening socket. Also removes what dead processes left in run_dir. */
+/* Returns a listening socket, for weir_rundir_close(). */
 int weir_status_listen(const char *run_dir, const char *name, struct weir_error *error);
 
 /* Answers one waiting connection. */
 void weir_status_answer(int listener, const json_t *status);
-
-/* Removes the socket's file, if this process still has the rights. */
-void weir_status_close(int listener);
 
 /* Leaves a status for as long as this process, or the daemon that it forks, lives. */
 int weir_status_leave(const char *run_dir, const char *name, json_t *status,

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/util.h"
 
+#include <libgen.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -52,4 +53,24 @@ double weir_monotonic_seconds(void)
 
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+int64_t weir_unix_ms(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+int weir_make_folders(const char *path, mode_t mode)
+{
+    if (mkdir(path, mode) == 0 || errno == EEXIST)
+        return 0;
+
+    WEIR_FREE char *copy = errno == ENOENT && *path ? strdup(path) : NULL;
+
+    if (!copy || !strchr(copy, '/') || weir_make_folders(dirname(copy), 0755) < 0)
+        return -1;
+    return mkdir(path, mode) == 0 || errno == EEXIST ? 0 : -1;
 }

@@ -6,7 +6,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define WEIR_VERSION "0.1.0"
@@ -26,6 +28,13 @@ static inline void weir_cleanup_close(const int *fd)
         close(*fd);
 }
 
+static inline void weir_cleanup_fclose(FILE *const *stream)
+{
+    if (*stream)
+        fclose(*stream);
+}
+
+#define WEIR_FCLOSE __attribute__((cleanup(weir_cleanup_fclose)))
 #define WEIR_FREE __attribute__((cleanup(weir_cleanup_free)))
 #define WEIR_CLOSE __attribute__((cleanup(weir_cleanup_close)))
 
@@ -76,3 +85,7 @@ int weir_fail_errno(struct weir_error *error, const char *format, ...)
 #endif
 
 double weir_monotonic_seconds(void);
+int64_t weir_unix_ms(void);
+
+/* As mkdir -p, with that mode for the last folder. Returns -1 and sets errno on failure. */
+int weir_make_folders(const char *path, mode_t mode);

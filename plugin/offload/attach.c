@@ -2,6 +2,7 @@
 #include "offload/attach.h"
 
 #include "core/log.h"
+#include "core/netlink.h"
 #include "offload/mirror.h"
 
 #include <bpf/bpf.h>
@@ -113,7 +114,7 @@ bool weir_ports_attach(struct weir_ports *ports, struct weir_kernel *kernel)
         if (port->reason.text[0])
             continue;
         if (port->mirror && ports->watch_fd < 0)
-            ports->watch_fd = weir_mirror_watch();
+            ports->watch_fd = weir_netlink_watch();
         kernel->control->ifaces[i].ifindex = ifindex;
         attach_port(port, kernel, ifindex);
         any |= port->attach != WEIR_ATTACH_NONE;
@@ -203,7 +204,7 @@ static void tend_sockets(struct weir_ports *ports, struct weir_kernel *kernel)
 
 bool weir_ports_tend(struct weir_ports *ports, struct weir_kernel *kernel)
 {
-    bool changed = ports->watch_fd >= 0 && weir_mirror_changed(ports->watch_fd);
+    bool changed = ports->watch_fd >= 0 && weir_netlink_changed(ports->watch_fd);
     bool filtered = false, complete = true;
 
     for (size_t i = 0; i < ports->count; i++) {

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "offload/kernel.h"
 
+#include "core/bpf.h"
+
 #include <bpf/bpf.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -12,12 +14,6 @@
 static size_t map_size(const struct bpf_map *map)
 {
     return (size_t)bpf_map__value_size(map) * bpf_map__max_entries(map);
-}
-
-/* The caller reports a failure in one line; WEIR_DEBUG=1 adds libbpf's and the verifier's. */
-static int print_libbpf(enum libbpf_print_level level, const char *format, va_list args)
-{
-    return level != LIBBPF_DEBUG && getenv("WEIR_DEBUG") ? vfprintf(stderr, format, args) : 0;
 }
 
 /* At most a quarter full, so that a bucket hardly ever overflows. */
@@ -90,7 +86,7 @@ int weir_kernel_load(struct weir_kernel *kernel, uint32_t max_flows, struct weir
     *kernel = (struct weir_kernel){.max_flows = max_flows, .free_count = max_flows};
     pthread_mutex_init(&kernel->lock, NULL);
 
-    libbpf_print_fn_t previous = libbpf_set_print(print_libbpf);
+    libbpf_print_fn_t previous = weir_bpf_quiet();
     int result = load_object(kernel, error);
 
     libbpf_set_print(previous);

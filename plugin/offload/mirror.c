@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "offload/mirror.h"
 
-#include <libmnl/libmnl.h>
-#include <linux/rtnetlink.h>
+#include "core/netlink.h"
+
 #include <net/if.h>
 #include <netinet/in.h>
 #include <string.h>
@@ -115,60 +115,32 @@ static bool is_automatic(const struct nlmsghdr *message, const struct rtmsg *rou
     return false;
 }
 
-static int on_route(const struct nlmsghdr *message, void *data)
+static void on_hop(unsigned int ifindex, int family, const void *gateway, void *survey)
 {
-    const struct rtmsg *route = mnl_nlmsg_get_payload(message);
-    const struct nlattr *attr;
-
-    if (is_automatic(message, route))
-        return MNL_CB_OK;
-    mnl_attr_for_each (attr, message, sizeof(*route)) {
-        struct rtnexthop *hop = mnl_attr_get_payload(attr);
-        int left = mnl_attr_get_payload_len(attr);
-
-        if (mnl_attr_get_type(attr) == RTA_OIF)
-            report(data, mnl_attr_get_u32(attr), "has a route");
-        while (mnl_attr_get_type(attr) == RTA_MULTIPATH && left >= (int)sizeof(*hop) &&
-               RTNH_OK(hop, left)) {
-            report(data, hop->rtnh_ifindex, "has a route");
-            left -= RTNH_ALIGN(hop->rtnh_len);
-            hop = RTNH_NEXT(hop);
-        }
-    }
-    return MNL_CB_OK;
+    report(survey, ifindex, "has a route");
 }
 
-static int dump(uint16_t type, size_t header_size, mnl_cb_t callback, struct survey *survey)
+static int on_route(const struct nlmsghdr *message, void *survey)
 {
-    char buffer[32768] __attribute__((aligned(8)));
-    struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
-    WEIR_CLOSE int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
-    int status = MNL_CB_OK;
-
-    request->nlmsg_type = type;
-    request->nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP;
-    mnl_nlmsg_put_extra_header(request, header_size);
-    if (fd < 0 || send(fd, request, request->nlmsg_len, 0) < 0)
-        return -errno;
-    while (status > MNL_CB_STOP) {
-        ssize_t size = recv(fd, buffer, sizeof(buffer), 0);
-
-        status = size <= 0 ? MNL_CB_ERROR : mnl_cb_run(buffer, size, 0, 0, callback, survey);
-    }
-    return status < 0 ? -errno : 0;
+    if (!is_automatic(message, mnl_nlmsg_get_payload(message)))
+        weir_netlink_hops(message, on_hop, survey);
+    return MNL_CB_OK;
 }
 
 static int take_survey(unsigned int ifindex, struct survey *survey)
 {
     survey->links.count = 0;
 
-    int result = dump(RTM_GETLINK, sizeof(struct ifinfomsg), on_link, survey);
+    int result = weir_netlink_dump(RTM_GETLINK, &(struct ifinfomsg){0}, sizeof(struct ifinfomsg),
+                                   on_link, survey);
 
     mark_fed(survey, ifindex);
     if (!result)
-        result = dump(RTM_GETADDR, sizeof(struct ifaddrmsg), on_address, survey);
+        result = weir_netlink_dump(RTM_GETADDR, &(struct ifaddrmsg){0}, sizeof(struct ifaddrmsg),
+                                   on_address, survey);
     if (!result)
-        result = dump(RTM_GETROUTE, sizeof(struct rtmsg), on_route, survey);
+        result = weir_netlink_dump(RTM_GETROUTE, &(struct rtmsg){0}, sizeof(struct rtmsg), on_route,
+                                   survey);
     return result;
 }
 
@@ -189,28 +161,4 @@ int weir_mirror_check(unsigned int ifindex, struct weir_error *error)
     if_indextoname(survey.culprit, name);
     return weir_fail(error, EBUSY, "%s%s %s, so XDP could cut real traffic",
                      survey.culprit == ifindex ? "" : "its upper device ", name, survey.finding);
-}
-
-int weir_mirror_watch(void)
-{
-    const struct sockaddr_nl groups = {
-        .nl_family = AF_NETLINK,
-        .nl_groups = RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR | RTMGRP_IPV4_ROUTE |
-                     RTMGRP_IPV6_ROUTE,
-    };
-    WEIR_CLOSE int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_ROUTE);
-
-    if (fd < 0 || bind(fd, (const struct sockaddr *)&groups, sizeof(groups)) < 0)
-        return -errno;
-    return weir_take_fd(&fd);
-}
-
-bool weir_mirror_changed(int watch)
-{
-    bool changed = false;
-    char byte;
-
-    while (recv(watch, &byte, 1, 0) >= 0 || errno == ENOBUFS)
-        changed = true;
-    return changed;
 }

@@ -6,9 +6,3 @@
 
 /* Fails, saying why, if the interface may carry traffic that this host needs. */
 int weir_mirror_check(unsigned int ifindex, struct weir_error *error);
-
-/* Returns a socket that becomes readable when a link, address or route changes. */
-int weir_mirror_watch(void);
-
-/* Empties that socket. True if anything had changed. */
-bool weir_mirror_changed(int watch);

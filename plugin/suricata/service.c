@@ -2,6 +2,7 @@
 #include "suricata/plugin.h"
 
 #include "core/log.h"
+#include "core/rundir.h"
 #include "core/status.h"
 
 #include <poll.h>
@@ -78,5 +79,5 @@ void weir_service_stop(void)
         close(weir_take_fd(&stop_fd));
     }
     if (listener >= 0)
-        weir_status_close(weir_take_fd(&listener));
+        weir_rundir_close(weir_take_fd(&listener));
 }

@@ -1,0 +1,266 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "core/eve.h"
+
+#include "core/address.h"
+#include "core/events.h"
+#include "core/log.h"
+#include "core/rundir.h"
+#include "core/text.h"
+
+#include <fcntl.h>
+#include <ifaddrs.h>
+#include <libgen.h>
+#include <netinet/in.h>
+#include <poll.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <time.h>
+
+#define REFRESH_SECONDS 1
+#define ADDRESS_SECONDS 60
+#define BACKLOG_BYTES (8 << 20)
+#define PATIENCE_MS 200
+
+struct weir_eve {
+    pthread_mutex_t lock;
+    char run_dir[PATH_MAX], path[PATH_MAX];
+    uint32_t sid_base;
+    int suricata, file;
+    bool stalled; /* Suricata let us wait in vain, and has taken nothing since */
+    bool failing, torn;
+    double connect_at, check_file_at, find_address_at;
+    char address[WEIR_PREFIX_SIZE];
+    uint64_t lost;
+};
+
+static bool is_due(double *at, int seconds)
+{
+    double now = weir_monotonic_seconds();
+
+    if (now < *at)
+        return false;
+    *at = now + seconds;
+    return true;
+}
+
+static void drop(int *fd)
+{
+    if (*fd >= 0)
+        close(weir_take_fd(fd));
+}
+
+void weir_eve_reopen(struct weir_eve *eve, const struct weir_settings *settings)
+{
+    pthread_mutex_lock(&eve->lock);
+    memcpy(eve->run_dir, settings->run_dir, PATH_MAX);
+    memcpy(eve->path, settings->eve.filename, PATH_MAX);
+    eve->sid_base = settings->eve.sid_base;
+    drop(&eve->file);
+    pthread_mutex_unlock(&eve->lock);
+}
+
+struct weir_eve *weir_eve_open(const struct weir_settings *settings)
+{
+    struct weir_eve *eve = malloc(sizeof(*eve));
+
+    if (!eve)
+        return NULL;
+    *eve = (struct weir_eve){.lock = PTHREAD_MUTEX_INITIALIZER, .suricata = -1, .file = -1};
+    weir_eve_reopen(eve, settings);
+    return eve;
+}
+
+void weir_eve_close(struct weir_eve *eve)
+{
+    if (!eve)
+        return;
+    drop(&eve->suricata);
+    drop(&eve->file);
+    free(eve);
+}
+
+static int try_suricata(const struct sockaddr_un *address, void *data, struct weir_error *error)
+{
+    struct weir_eve *eve = data;
+    int backlog = BACKLOG_BYTES;
+
+    eve->suricata = weir_rundir_open(address, SOCK_SEQPACKET | SOCK_NONBLOCK);
+    if (eve->suricata < 0)
+        return 0;
+    setsockopt(eve->suricata, SOL_SOCKET, SO_SNDBUFFORCE, &backlog, sizeof(backlog));
+    return 1;
+}
+
+static bool send_event(struct weir_eve *eve, char kind, const char *text, size_t size)
+{
+    struct iovec parts[] = {{&kind, 1}, {(void *)text, size}};
+    const struct msghdr message = {.msg_iov = parts, .msg_iovlen = WEIR_COUNT(parts)};
+    struct weir_error ignored;
+
+    if (eve->suricata < 0 && is_due(&eve->connect_at, REFRESH_SECONDS))
+        weir_rundir_each(eve->run_dir, "*" WEIR_EVENTS_SUFFIX, try_suricata, eve, &ignored);
+    while (eve->suricata >= 0 && size < WEIR_EVENT_SIZE_MAX) {
+        struct pollfd room = {.fd = eve->suricata, .events = POLLOUT};
+
+        if (sendmsg(eve->suricata, &message, MSG_NOSIGNAL) >= 0) {
+            eve->stalled = false;
+            return true;
+        }
+        if (errno != EAGAIN)
+            drop(&eve->suricata);
+        else if (eve->stalled)
+            break;
+        else
+            eve->stalled = poll(&room, 1, PATIENCE_MS) <= 0;
+    }
+    return false;
+}
+
+static bool was_rotated(const struct weir_eve *eve)
+{
+    struct stat named, held;
+
+    return stat(eve->path, &named) < 0 || fstat(eve->file, &held) < 0 ||
+           named.st_ino != held.st_ino;
+}
+
+static bool append(struct weir_eve *eve, const char *text, size_t size)
+{
+    /* A record that a full disk cut short must not spoil the next. */
+    struct iovec parts[] = {{"\n", eve->torn}, {(void *)text, size}, {"\n", 1}};
+
+    if (eve->file >= 0 && is_due(&eve->check_file_at, REFRESH_SECONDS) && was_rotated(eve))
+        drop(&eve->file);
+    if (eve->file < 0) {
+        WEIR_FREE char *copy = strdup(eve->path);
+
+        weir_make_folders(dirname(copy), 0750);
+        eve->file = open(eve->path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0640);
+    }
+
+    ssize_t written = eve->file < 0 ? -1 : writev(eve->file, parts, WEIR_COUNT(parts));
+
+    if (written < 0)
+        return false;
+    eve->torn = (size_t)written < eve->torn + size + 1;
+    errno = ENOSPC;
+    return !eve->torn;
+}
+
+/* The first IPv4 address that leads anywhere, else the first such IPv6 one. */
+static const char *host_address(struct weir_eve *eve)
+{
+    struct weir_prefix best = weir_prefix_of(AF_INET, "\x7f\0\0\1");
+    struct ifaddrs *all = NULL;
+    bool found = false;
+
+    if (!is_due(&eve->find_address_at, ADDRESS_SECONDS))
+        return eve->address;
+    for (struct ifaddrs *at = getifaddrs(&all) ? NULL : all; at; at = at->ifa_next) {
+        const struct sockaddr_in6 *v6 = (struct sockaddr_in6 *)at->ifa_addr;
+
+        if (!v6 || at->ifa_flags & IFF_LOOPBACK)
+            continue;
+        if (v6->sin6_family == AF_INET) {
+            best = weir_prefix_of(AF_INET, &((struct sockaddr_in *)v6)->sin_addr);
+            break;
+        }
+        if (!found && v6->sin6_family == AF_INET6 && !IN6_IS_ADDR_LINKLOCAL(&v6->sin6_addr)) {
+            best = weir_prefix_of(AF_INET6, &v6->sin6_addr);
+            found = true;
+        }
+    }
+    freeifaddrs(all);
+    return weir_prefix_text(&best, eve->address);
+}
+
+static void add_strings(json_t *list, json_t *value)
+{
+    for (size_t i = 0; i < json_array_size(value); i++)
+        add_strings(list, json_array_get(value, i));
+    if (json_is_string(value)) {
+        json_array_append(list, value);
+    } else if (!json_is_array(value) && !json_is_null(value)) {
+        WEIR_FREE char *text = json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+
+        json_array_append_new(list, json_string(text));
+    }
+}
+
+static json_t *as_metadata(json_t *details)
+{
+    json_t *metadata = json_object(), *value;
+    const char *key;
+
+    json_object_foreach (details, key, value) {
+        json_auto_t *list = json_array();
+
+        add_strings(list, value);
+        if (json_array_size(list))
+            json_object_set(metadata, key, list);
+    }
+    json_decref(details);
+    return metadata;
+}
+
+static json_t *timestamp(void)
+{
+    struct timespec now;
+    struct tm parts;
+    char text[48];
+
+    clock_gettime(CLOCK_REALTIME, &now);
+
+    size_t used = strftime(text, sizeof(text), "%FT%T", gmtime_r(&now.tv_sec, &parts));
+
+    snprintf(text + used, sizeof(text) - used, ".%06ld+0000", now.tv_nsec / 1000);
+    return json_string(text);
+}
+
+static char *format_alert(struct weir_eve *eve, const struct weir_alert *alert)
+{
+    json_auto_t *record = json_pack(
+        "{s:o, s:s, s:s, s:s, s:{s:s, s:i, s:I, s:i, s:o, s:s, s:i, s:o}}", "timestamp",
+        timestamp(), "event_type", "alert", "src_ip",
+        alert->src_ip ? alert->src_ip : host_address(eve), "dest_ip",
+        alert->dest_ip ? alert->dest_ip : host_address(eve), "alert", "action",
+        alert->blocked ? "blocked" : "allowed", "gid", 1, "signature_id",
+        (json_int_t)eve->sid_base + alert->sid, "rev", 1, "signature",
+        weir_json_bytes(alert->signature, strlen(alert->signature)), "category", alert->category,
+        "severity", alert->severity, "metadata", as_metadata(alert->metadata));
+
+    return json_dumps(record, JSON_COMPACT | JSON_ENSURE_ASCII);
+}
+
+void weir_eve_alert(struct weir_eve *eve, const struct weir_alert *alert)
+{
+    pthread_mutex_lock(&eve->lock);
+
+    WEIR_FREE char *text = format_alert(eve, alert);
+    size_t size = text ? strlen(text) : 0;
+    bool done = text && (send_event(eve, WEIR_EVENT_RECORD, text, size) || append(eve, text, size));
+
+    if (!done && !eve->failing)
+        weir_log(WEIR_LOG_WARNING, "cannot write EVE records to %s: %s", eve->path,
+                 strerror(errno));
+    eve->failing = !done;
+    eve->lost += !done;
+    pthread_mutex_unlock(&eve->lock);
+}
+
+uint64_t weir_eve_lost(struct weir_eve *eve)
+{
+    return __atomic_load_n(&eve->lost, __ATOMIC_RELAXED);
+}
+
+void weir_eve_counters(struct weir_eve *eve, const json_t *counters)
+{
+    WEIR_FREE char *text = json_dumps(counters, JSON_COMPACT);
+
+    pthread_mutex_lock(&eve->lock);
+    if (text)
+        send_event(eve, WEIR_EVENT_COUNTERS, text, strlen(text));
+    pthread_mutex_unlock(&eve->lock);
+}

@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What the daemon asks of each of its parts. All calls come from the thread of its loop. */
+#pragma once
+
+#include "core/eve.h"
+
+#include <systemd/sd-event.h>
+
+/* Lives as long as the daemon. SIGHUP, SIGINT, SIGTERM and SIGCHLD are blocked, so a part may use
+ * sd_event_add_child(); SIGPIPE is ignored. A child must undo both before exec. */
+struct weir_daemon {
+    /* A reload changes this pointer. The old settings and their tree are freed once each part's
+     * reload has returned, whatever it returned. The folders never change. */
+    const struct weir_settings *settings;
+    sd_event *loop;
+    struct weir_eve *eve;
+};
+
+struct weir_part {
+    const char *name;
+
+    /* Changes nothing. Returns 1 if the settings turn the part on, 0 if not, or what is wrong with
+     * them. A reload goes ahead only if no part finds a fault. */
+    int (*check)(const struct weir_settings *settings, struct weir_error *error);
+
+    int (*start)(const struct weir_daemon *daemon, void **state, struct weir_error *error);
+    int (*reload)(void *state, struct weir_error *error);
+    void (*stop)(void *state);
+
+    /* An object for `weir status --json`, to which part, pid, version and, unless it is given,
+     * active: true are added. "summary" is a list of lines for the terminal. The numbers in
+     * "counters" also go to stats.weir.NAME. It is asked for every second, so keep it cheap. */
+    json_t *(*status)(void *state);
+
+    /* Answers weir_control_call() with any JSON, or NULL and an error. May be absent. */
+    json_t *(*command)(void *state, const json_t *request, struct weir_error *error);
+};

@@ -1,0 +1,151 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "core/text.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#define SECOND 1000LL
+#define MINUTE (60 * SECOND)
+#define HOUR (60 * MINUTE)
+#define DAY (24 * HOUR)
+#define YEAR (DAY * 1461 / 4)
+
+/* Any start of a name will do. The first that fits counts, so m is a minute. */
+static const struct {
+    const char *name;
+    int64_t length;
+} units[] = {
+    {"seconds", SECOND}, {"secs", SECOND}, {"minutes", MINUTE},   {"mins", MINUTE},
+    {"hours", HOUR},     {"hrs", HOUR},    {"days", DAY},         {"weeks", 7 * DAY},
+    {"years", YEAR},     {"ms", 1},        {"months", YEAR / 12},
+};
+
+int weir_word_index(const char *text, const char *const *words, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (words[i] && !strcasecmp(text, words[i]))
+            return (int)i;
+    }
+    return -1;
+}
+
+bool weir_parse_bool(const char *text, bool *value)
+{
+    static const char *const words[] = {"no", "yes", "false", "true", "off", "on", "0", "1"};
+    int index = weir_word_index(text, words, WEIR_COUNT(words));
+
+    if (index >= 0)
+        *value = index % 2;
+    return index >= 0;
+}
+
+bool weir_parse_number(const char *text, int64_t min, int64_t max, int64_t *value)
+{
+    char *end;
+
+    errno = 0;
+    *value = strtoll(text, &end, 10);
+    return !errno && end != text && !*end && *value >= min && *value <= max;
+}
+
+static int64_t read_unit(const char **text)
+{
+    const char *name = *text + strspn(*text, " ");
+    size_t size = 0;
+
+    while (isalpha((unsigned char)name[size]))
+        size++;
+    *text = name + size + strspn(name + size, " ");
+    for (size_t i = 0; i < WEIR_COUNT(units); i++) {
+        if (!strncasecmp(name, units[i].name, size))
+            return size || !**text ? units[i].length : 0;
+    }
+    return 0;
+}
+
+bool weir_parse_duration(const char *text, int64_t *milliseconds)
+{
+    static const char *const endless[] = {"-1", "forever", "permanent"};
+    double sum = 0;
+
+    *milliseconds = WEIR_FOREVER;
+    if (weir_word_index(text, endless, WEIR_COUNT(endless)) >= 0)
+        return true;
+    do {
+        size_t digits = strspn(text, "0123456789.");
+        char *end;
+        double count = strtod(text, &end);
+
+        if (!digits || end != text + digits)
+            return false;
+        text = end;
+
+        int64_t unit = read_unit(&text);
+
+        sum += count * (double)unit;
+        if (!unit || sum > 1000.0 * (double)(int64_t)YEAR)
+            return false;
+    } while (*text);
+    *milliseconds = (int64_t)(sum * 2 + 1) / 2;
+    return true;
+}
+
+const char *weir_duration_text(int64_t milliseconds, char text[WEIR_DURATION_SIZE])
+{
+    static const int64_t lengths[] = {DAY, HOUR, MINUTE, SECOND};
+    int used = 0;
+
+    if (milliseconds == WEIR_FOREVER)
+        return strcpy(text, "forever"); // NOLINT(clang-analyzer-security.insecureAPI.strcpy)
+    snprintf(text, WEIR_DURATION_SIZE, "%lldms", (long long)milliseconds);
+    for (size_t i = 0; i < WEIR_COUNT(lengths); i++) {
+        if (milliseconds >= lengths[i])
+            used += snprintf(text + used, WEIR_DURATION_SIZE - used, "%lld%c",
+                             (long long)(milliseconds / lengths[i]), "dhms"[i]);
+        milliseconds %= lengths[i];
+    }
+    return text;
+}
+
+/* The size of the UTF-8 character at text, or 0 if there is none. */
+static size_t character_size(const unsigned char *text, size_t left)
+{
+    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+    size_t size = __builtin_clz(~((uint32_t)*text << 24));
+    uint32_t code = *text & 0x7f >> size;
+
+    if (*text < 0x80)
+        return 1;
+    if (size < 2 || size > 4 || size > left)
+        return 0;
+    for (size_t i = 1; i < size; i++) {
+        if ((text[i] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (text[i] & 0x3f);
+    }
+    return code < least[size] || code > 0x10ffff || code >> 11 == 0xd800 >> 11 ? 0 : size;
+}
+
+json_t *weir_json_bytes(const char *text, size_t size)
+{
+    json_t *string = json_stringn(text, size);
+    WEIR_FREE char *mended = string ? NULL : malloc(3 * size + 1);
+    char *end = mended;
+
+    if (!mended)
+        return string;
+    for (size_t at = 0, step; at < size; at += WEIR_MAX(step, 1)) {
+        step = character_size((const unsigned char *)text + at, size - at);
+        end = step ? mempcpy(end, text + at, step) : mempcpy(end, "\xef\xbf\xbd", 3);
+    }
+    return json_stringn(mended, end - mended);
+}
+
+uint64_t weir_hash(const void *bytes, size_t size)
+{
+    uint64_t hash = 0xcbf29ce484222325;
+
+    for (size_t i = 0; i < size; i++)
+        hash = (hash ^ ((const uint8_t *)bytes)[i]) * 0x100000001b3;
+    return hash;
+}
