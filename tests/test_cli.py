@@ -59,7 +59,7 @@ def test_settings_as_people_save_them(tmp_path, content):
     (tmp_path / "other.yaml").write_text(CLEAN)
     (tmp_path / "section.yaml").write_text("run-dir: /nowhere/weir\n")
     assert status(tmp_path / "weir.yaml", content) == (
-        "weir: no Suricata with weir.so in its plugins has reported to /nowhere/weir\n"
+        "weir: no daemon and no Suricata with weir.so in its plugins has reported to /nowhere/weir\n"
     )
 
 

@@ -3,19 +3,45 @@
 
 #include "core/settings.h"
 
+#include <jansson.h>
+
 enum weir_exit {
     WEIR_EXIT_DONE,
     WEIR_EXIT_FAILED,
     WEIR_EXIT_USAGE,
 };
 
-/* config is the file given with -c before the command, or NULL. argv[0] is the command. */
+/* config is the file given with -c before the command, or NULL. argv[0] is the command, and
+ * getopt is ready to start afresh. */
 typedef int weir_command(const char *config, int argc, char **argv);
 
-weir_command weir_command_status;
+weir_command weir_command_status, weir_command_run, weir_command_reload;
+weir_command weir_command_ban, weir_command_jail, weir_command_log, weir_command_host;
+weir_command weir_command_seccomp, weir_command_offload;
 
 /* Runs the command of that name in the Python package. */
 weir_command weir_command_python;
 
-/* Reads that file or, given NULL, whichever file the plugin would take its settings from. */
+struct weir_subcommand {
+    const char *name;
+    weir_command *run;
+    const char *summary;
+};
+
+/* Runs the entry that argv[1] names, or lists the table. Also takes -c FILE before that name. */
+int weir_cli_dispatch(const struct weir_subcommand *table, size_t count, const char *config,
+                      int argc, char **argv);
+
+/* Reads that file or, given NULL, whichever file the plugin would take its settings from.
+ * Reports a failure. Declare the settings as WEIR_SETTINGS. */
 int weir_cli_settings(struct weir_settings *settings, const char *config);
+
+/* Prints the help, and returns WEIR_EXIT_DONE if it was asked for, else WEIR_EXIT_USAGE. */
+int weir_cli_usage(const char *help, bool asked);
+
+/* Reports the error, and returns WEIR_EXIT_FAILED. */
+int weir_cli_fail(const struct weir_error *error);
+
+/* These print one line, in which no outside text can drive the terminal. */
+void weir_print_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void weir_print_json(const json_t *value);

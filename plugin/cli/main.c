@@ -6,12 +6,26 @@
 #include <stdio.h>
 #include <string.h>
 
-static const struct {
-    const char *name;
-    weir_command *run;
-    const char *summary;
-} commands[] = {
+#pragma weak weir_command_ban
+#pragma weak weir_command_jail
+#pragma weak weir_command_log
+#pragma weak weir_command_host
+#pragma weak weir_command_seccomp
+#pragma weak weir_command_offload
+
+int weir_jail_worker_main(void) __attribute__((weak));
+
+static const struct weir_subcommand commands[] = {
     {"status", weir_command_status, "show what runs, what it saved, and why something is off"},
+    {"run", weir_command_run, "run the daemon: jails, bans and the host detector"},
+    {"reload", weir_command_reload, "make the daemon read its settings again"},
+    {"ban", weir_command_ban, "add, remove, list and check bans"},
+    {"jail", weir_command_jail, "try a jail on a log"},
+    {"log", weir_command_log, "send log messages to the jails, or read along"},
+    {"host", weir_command_host, "show and steer the host detector"},
+    {"seccomp", weir_command_seccomp, "explain seccomp filters, and export them from profiles"},
+    {"import", weir_command_python, "convert Snort's rules or fail2ban's jails"},
+    {"offload", weir_command_offload, "pause and resume the offload"},
     {"verify", weir_command_python, "compare Suricata with and without weir on a capture"},
     {"explain", weir_command_python, "name the rules and settings that hold the offload back"},
 };
@@ -28,24 +42,6 @@ static int usage(FILE *out, int status)
           "  --version\n",
           out);
     return status;
-}
-
-int weir_cli_settings(struct weir_settings *settings, const char *config)
-{
-    static const char *const defaults[] = {"/etc/suricata/suricata.yaml", WEIR_SETTINGS_FILE};
-    struct weir_error error;
-    int result = 0;
-
-    weir_settings_init(settings);
-    if (config)
-        result = weir_settings_read(settings, config, &error);
-    for (size_t i = 0; !config && !result && !settings->given && i < WEIR_COUNT(defaults); i++) {
-        if (access(defaults[i], R_OK) == 0)
-            result = weir_settings_read(settings, defaults[i], &error);
-    }
-    if (result < 0)
-        weir_log(WEIR_LOG_WARNING, "%s", error.text);
-    return result;
 }
 
 int main(int argc, char **argv)
@@ -68,6 +64,8 @@ int main(int argc, char **argv)
     argv = optind < argc ? argv + optind : bare;
     argc = optind < argc ? argc - optind : 1;
     optind = 0;
+    if (!strcmp(argv[0], "jail-worker"))
+        return weir_jail_worker_main();
     for (size_t i = 0; i < WEIR_COUNT(commands); i++) {
         if (!strcmp(argv[0], commands[i].name))
             return commands[i].run(config, argc, argv);

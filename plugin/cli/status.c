@@ -4,27 +4,14 @@
 #include "core/log.h"
 
 #include <getopt.h>
-#include <stdio.h>
+#include <string.h>
 
 static const char help[] =
     "Usage: weir status [-c FILE] [--json]\n\n"
-    "Shows each Suricata that has loaded weir: what it skipped, or why the offload is off.\n"
-    "Exits with 1 if there is none, or if the offload is off in one.\n\n"
+    "Shows each part of the daemon, and each Suricata that has loaded weir: what it skipped, or\n"
+    "why the offload is off. Exits with 1 if nothing runs, or if something is off.\n\n"
     "  -c FILE   the weir.yaml or suricata.yaml that names run-dir\n"
     "  --json    one object a line\n";
-
-/* The answers come from a less privileged process, so they must not drive the terminal. */
-__attribute__((format(printf, 1, 2))) static void print_line(const char *format, ...)
-{
-    char line[1024];
-    va_list args;
-
-    va_start(args, format);
-    vsnprintf(line, sizeof(line), format, args);
-    va_end(args);
-    weir_make_printable(line);
-    puts(line);
-}
 
 static const char *text(const json_t *object, const char *key)
 {
@@ -43,38 +30,50 @@ static void print_counters(const json_t *counters)
     long long skipped = number(counters, "skipped_packets");
     double followed = (double)skipped + (double)number(counters, "passed_packets");
 
-    print_line("  skipped   %lld packets, %.1f MB (%.1f%% of those it could judge)", skipped,
-               (double)number(counters, "skipped_bytes") / 1e6,
-               followed > 0 ? 100 * (double)skipped / followed : 0);
-    print_line("  scanned   %lld packets, with %lld hits", number(counters, "scanned_packets"),
-               number(counters, "hits"));
-    print_line("  flows     %lld in the kernel now, %lld handed over, %lld given up",
-               number(counters, "flows"), number(counters, "flows_handed_over"),
-               number(counters, "flows_given_up"));
+    weir_print_line("  skipped   %lld packets, %.1f MB (%.1f%% of those it could judge)", skipped,
+                    (double)number(counters, "skipped_bytes") / 1e6,
+                    followed > 0 ? 100 * (double)skipped / followed : 0);
+    weir_print_line("  scanned   %lld packets, with %lld hits", number(counters, "scanned_packets"),
+                    number(counters, "hits"));
+    weir_print_line("  flows     %lld in the kernel now, %lld handed over, %lld given up",
+                    number(counters, "flows"), number(counters, "flows_handed_over"),
+                    number(counters, "flows_given_up"));
     if (number(counters, "map_full"))
-        print_line("  full map  %lld hand-overs refused; see weir.offload.max-flows",
-                   number(counters, "map_full"));
+        weir_print_line("  full map  %lld hand-overs refused; see weir.offload.max-flows",
+                        number(counters, "map_full"));
 }
 
-static void print_status(const json_t *status)
+static void print_offload(const json_t *status)
 {
     const json_t *item;
     size_t i;
 
-    if (!json_is_true(json_object_get(status, "active"))) {
-        print_line("%s in process %lld: off: %s", text(status, "part"), number(status, "pid"),
-                   text(status, "reason"));
-        return;
-    }
-    print_line("%s in process %lld: on, %s mode, Suricata %s", text(status, "part"),
-               number(status, "pid"), text(status, "mode"), text(status, "built_for"));
+    weir_print_line("%s in process %lld: on, %s mode, Suricata %s", text(status, "part"),
+                    number(status, "pid"), text(status, "mode"), text(status, "built_for"));
     json_array_foreach (json_object_get(status, "interfaces"), i, item)
-        print_line("  %-9s %s%s%s", text(item, "name"), text(item, "attach"),
-                   *text(item, "reason") ? ": " : "", text(item, "reason"));
+        weir_print_line("  %-9s %s%s%s", text(item, "name"), text(item, "attach"),
+                        *text(item, "reason") ? ": " : "", text(item, "reason"));
     print_counters(json_object_get(status, "counters"));
     json_array_foreach (json_object_get(status, "costliest_rules"), i, item)
-        print_line("  %-9s sid %lld: %lld", i ? "" : "most hits", number(item, "sid"),
-                   number(item, "hits"));
+        weir_print_line("  %-9s sid %lld: %lld", i ? "" : "most hits", number(item, "sid"),
+                        number(item, "hits"));
+}
+
+static void print_status(const json_t *status)
+{
+    const char *part = text(status, "part");
+    const json_t *line;
+    size_t i;
+
+    if (!json_is_true(json_object_get(status, "active")))
+        weir_print_line("%s in process %lld: off: %s", part, number(status, "pid"),
+                        text(status, "reason"));
+    else if (!strcmp(part, "offload"))
+        print_offload(status);
+    else
+        weir_print_line("%s in process %lld: on", part, number(status, "pid"));
+    json_array_foreach (json_object_get(status, "summary"), i, line)
+        weir_print_line("  %s", json_is_string(line) ? json_string_value(line) : "");
 }
 
 static int show(const char *run_dir, bool as_json)
@@ -85,12 +84,11 @@ static int show(const char *run_dir, bool as_json)
     bool all_on = true;
     size_t i;
 
-    if (weir_status_collect(run_dir, statuses, &error) < 0) {
-        weir_log(WEIR_LOG_WARNING, "%s", error.text);
-        return WEIR_EXIT_FAILED;
-    }
+    if (weir_status_collect(run_dir, statuses, &error) < 0)
+        return weir_cli_fail(&error);
     if (!json_array_size(statuses)) {
-        weir_log(WEIR_LOG_WARNING, "no Suricata with weir.so in its plugins has reported to %s",
+        weir_log(WEIR_LOG_WARNING,
+                 "no daemon and no Suricata with weir.so in its plugins has reported to %s",
                  run_dir);
         return WEIR_EXIT_FAILED;
     }
@@ -98,8 +96,8 @@ static int show(const char *run_dir, bool as_json)
         all_on &= json_is_true(json_object_get(status, "active"));
         if (!as_json)
             print_status(status);
-        else if (json_dumpf(status, stdout, JSON_COMPACT | JSON_ENSURE_ASCII) == 0)
-            putchar('\n');
+        else
+            weir_print_json(status);
     }
     return all_on ? WEIR_EXIT_DONE : WEIR_EXIT_FAILED;
 }
@@ -111,7 +109,7 @@ int weir_command_status(const char *config, int argc, char **argv)
         {"json", no_argument, NULL, 'j'},
         {0},
     };
-    struct weir_settings settings;
+    WEIR_SETTINGS(settings);
     bool as_json = false;
     int option;
 
@@ -119,10 +117,8 @@ int weir_command_status(const char *config, int argc, char **argv)
         as_json |= option == 'j';
         config = option == 'c' ? optarg : config;
     }
-    if (option != -1 || optind < argc) {
-        fputs(help, option == 'h' ? stdout : stderr);
-        return option == 'h' ? WEIR_EXIT_DONE : WEIR_EXIT_USAGE;
-    }
+    if (option != -1 || optind < argc)
+        return weir_cli_usage(help, option == 'h');
 
     int result = weir_cli_settings(&settings, config);
 

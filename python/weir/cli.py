@@ -1,5 +1,6 @@
 """Dispatches the commands that the weir program passes on."""
 
+import importlib
 import signal
 import sys
 from pathlib import Path
@@ -7,7 +8,27 @@ from pathlib import Path
 from weir import explain, verify
 from weir.errors import WeirError, printable
 
-COMMANDS = {"explain": explain.main, "verify": verify.main}
+IMPORTERS = {
+    "snort": "Suricata rules from Snort 2 or 3 rules",
+    "fail2ban": "a weir: section from fail2ban's jails, and its live bans",
+}
+
+
+def run_importer(home: Path, arguments: list[str]) -> int:
+    """The importer gets -c FILE as one of its own options."""
+    config = arguments[:2] if arguments[:1] == ["-c"] else []
+    kind, *rest = arguments[len(config) :] or [""]
+    if kind in IMPORTERS:
+        status: int = importlib.import_module(f"weir.{kind}.command").main(home, config + rest)
+        return status
+    asked = kind in ("-h", "--help")
+    lines = ["Usage: weir import KIND [OPTION...]", "", "Kinds, each with --help:"]
+    lines += [f"  {name:10} {summary}" for name, summary in IMPORTERS.items()]
+    print(*lines, sep="\n", file=sys.stdout if asked else sys.stderr)
+    return 0 if asked else 2
+
+
+COMMANDS = {"explain": explain.main, "verify": verify.main, "import": run_importer}
 
 
 def main(home: str, command: str, *arguments: str) -> int:

@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "cli/cli.h"
+#include "core/control.h"
+#include "core/text.h"
+#include "daemon/daemon.h"
+
+#include <fcntl.h>
+#include <getopt.h>
+
+static const char run_help[] =
+    "Usage: weir run [-c FILE] [--check] [--lifeline FD]\n\n"
+    "Runs the bans, jails, host detector and fleet link that the settings turn on, in the\n"
+    "foreground. SIGHUP reloads the settings and reopens the EVE file.\n\n"
+    "  -c FILE        weir.yaml, or a suricata.yaml\n"
+    "  --check        only check the settings\n"
+    "  --lifeline FD  reload at each byte from this pipe, and end with it\n";
+
+static const char reload_help[] =
+    "Usage: weir reload [-c FILE]\n\n"
+    "Makes the daemon read its settings again, and waits for it. If they are wrong, it says why\n"
+    "and keeps the old ones.\n\n"
+    "  -c FILE   the weir.yaml or suricata.yaml that names run-dir\n";
+
+int weir_command_run(const char *config, int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"help", no_argument, NULL, 'h'},
+        {"check", no_argument, NULL, 't'},
+        {"lifeline", required_argument, NULL, 'l'},
+        {0},
+    };
+    WEIR_SETTINGS(settings);
+    struct weir_error error;
+    int64_t lifeline = -1;
+    bool check = false;
+
+    for (int option; (option = getopt_long(argc, argv, "c:h", options, NULL)) != -1;) {
+        if (option == 'c')
+            config = optarg;
+        else if (option == 't')
+            check = true;
+        else if (option != 'l' || !weir_parse_number(optarg, 0, INT_MAX, &lifeline) ||
+                 fcntl((int)lifeline, F_SETFD, FD_CLOEXEC) < 0)
+            return weir_cli_usage(run_help, option == 'h');
+    }
+    if (optind < argc)
+        return weir_cli_usage(run_help, false);
+    if (weir_cli_settings(&settings, config) < 0)
+        return WEIR_EXIT_FAILED;
+
+    int result = check ? weir_daemon_check(&settings, &error)
+                       : weir_daemon_run(&settings, (int)lifeline, &error);
+
+    return result < 0 ? weir_cli_fail(&error) : WEIR_EXIT_DONE;
+}
+
+int weir_command_reload(const char *config, int argc, char **argv)
+{
+    static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
+    WEIR_SETTINGS(settings);
+    struct weir_error error;
+    int option;
+
+    while ((option = getopt_long(argc, argv, "c:h", options, NULL)) == 'c')
+        config = optarg;
+    if (option != -1 || optind < argc)
+        return weir_cli_usage(reload_help, option == 'h');
+    if (weir_cli_settings(&settings, config) < 0)
+        return WEIR_EXIT_FAILED;
+
+    json_auto_t *answer = weir_control_call(settings.run_dir, "reload", json_object(), &error);
+
+    return answer ? WEIR_EXIT_DONE : weir_cli_fail(&error);
+}
