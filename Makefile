@@ -14,18 +14,20 @@ CFLAGS ?= -O2 -g
 SERIES := 7 8
 JOBS := -j$(shell nproc) -s
 WARNINGS := -Wall -Wextra -Wshadow -Wno-unused-parameter -Werror
-C_FLAGS = -std=gnu11 -D_GNU_SOURCE -Iplugin -Ibpf -isystem build/bpf $(WARNINGS)
-COMPILE = $(CC) $(C_FLAGS) $(CPPFLAGS) $(CFLAGS) -fPIC -fvisibility=hidden -MMD -MP
+C_FLAGS = -std=gnu11 -D_GNU_SOURCE -Iplugin -Ibpf -Iadapters -isystem build/bpf $(WARNINGS)
+COMPILE = $(CC) $(C_FLAGS) $(CPPFLAGS) $(CFLAGS) -fPIC -fvisibility=hidden -MD -MP
 TRIPLET := $(shell $(CC) -dumpmachine)
 BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -Wall -Werror -fno-strict-aliasing \
 	-I/usr/include/$(TRIPLET) $(if $(filter x86_64-%,$(TRIPLET)),-DWEIR_STORES_ARE_ORDERED)
 LIBS := -lbpf -ljansson -lmnl -lyaml
+CLI_LIBS = $(LIBS) -lsqlite3 -lpcre2-8 -lsystemd -lseccomp -lhiredis -lz -lm
 
-CORE := $(wildcard plugin/core/*.c)
+CORE := $(filter-out %/db.c,$(wildcard plugin/core/*.c))
 OFFLOAD := $(wildcard plugin/offload/*.c)
-CLI := $(wildcard plugin/cli/*.c)
+CLI := plugin/core/db.c $(wildcard $(addsuffix /*.c,adapters/sources adapters/libweirlog \
+	$(addprefix plugin/,cli daemon ban fleet jail jail/filter host seccomp)))
 GLUE := $(wildcard plugin/suricata/*.c)
-SKELETON := build/bpf/offload.skel.h
+SKELETONS := $(patsubst bpf/%.bpf.c,build/bpf/%.skel.h,$(wildcard bpf/*.bpf.c))
 objects = $(patsubst %.c,build/obj/%.o,$(1))
 
 .PHONY: all cli plugin engines clean
@@ -38,7 +40,12 @@ all:
 	@engine=$$(tools/find-headers '$(SURICATA)' '$(SURICATA_SRC)') && \
 		$(MAKE) $(JOBS) plugin HEADERS="$$engine" PLUGIN=build/weir.so
 
-cli: build/weir build/python
+# A part adds its own targets to PRODUCTS, TEST_PROGRAMS and BENCH_PROGRAMS.
+SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
+sanitized = $(patsubst %.c,build/sanitized/%.o,$(1))
+include $(wildcard $(addsuffix /part.mk,plugin/* plugin/*/* adapters/* tests/*))
+
+cli: build/weir build/python $(PRODUCTS)
 
 vpath %.bpf.c bpf
 build/bpf/%.o: %.bpf.c
@@ -49,14 +56,12 @@ build/bpf/%.o: %.bpf.c
 build/bpf/%.skel.h: build/bpf/%.o
 	$(BPFTOOL) gen skeleton $< name $*_bpf >$@
 
-build/obj/%.o: %.c
+build/obj/%.o: %.c | $(SKELETONS)
 	@mkdir -p $(@D)
 	$(COMPILE) -c $< -o $@
 
-build/obj/plugin/offload/kernel.o: $(SKELETON)
-
 build/weir: $(call objects,$(CLI) $(CORE))
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ -ljansson -lyaml -o $@
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(CLI_LIBS) -o $@
 
 build/python:
 	@mkdir -p $(@D)

@@ -1,5 +1,6 @@
 """make bench [PARTS="flows scan ..."]: the figures of docs/performance.md."""
 
+import importlib
 import sys
 import tempfile
 from collections.abc import Callable
@@ -20,9 +21,12 @@ PARTS: dict[str, Callable[[Path], str]] = {
     "many": scale.many_flows,
     "paper": paper.run,
 }
+LATER = ["bans", "jails", "flood", "transport", "host", "seccomp", "snort", "fleet"]
 
 
 def main(names: list[str]) -> None:
+    for name in set(LATER) & set(names):
+        PARTS[name] = importlib.import_module(name).run
     if unknown := set(names) - set(PARTS):
         sys.exit(f"weir: {', '.join(unknown)}: not among the parts {', '.join(PARTS)}")
     if not CORPUS.exists():

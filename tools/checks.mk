@@ -1,11 +1,10 @@
 # The targets that check and measure; included by the Makefile.
 
-.PHONY: demo test test-full test-programs lint bench
+.PHONY: demo test test-full test-programs servers lint bench
 VENV := .cache/venv
 KERNEL := .cache/vmlinuz-6.1
 C_TESTS := $(patsubst tests/c/%.c,%,$(wildcard tests/c/test_*.c))
 HARNESS := tests/c/harness.c $(CORE) $(OFFLOAD)
-SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
 LAB := PYTHONPATH=tools:python python3 -B
 
 need_root = @[ "$$(id -u)" = 0 ] || { echo "weir: make $@ needs root: it loads BPF programs and \
@@ -19,8 +18,8 @@ demo:
 
 bench:
 	$(need_root)
-	@tools/install-packages build traffic bench
-	@$(MAKE) $(JOBS) engine-8 build/bench/scan
+	@tools/install-packages build traffic test bench
+	@$(MAKE) $(JOBS) engine-8 servers build/bench/scan $(BENCH_PROGRAMS)
 	@$(LAB) bench/main.py $(PARTS)
 
 test-full: PYTEST_FLAGS += --full
@@ -31,7 +30,7 @@ test test-full:
 	@$(MAKE) $(JOBS) lint
 	$(VENV)/bin/pytest $(PYTEST_FLAGS)
 
-test-programs: engines $(VENV)/ready $(KERNEL) build/bench/scan \
+test-programs: engines $(VENV)/ready $(KERNEL) servers build/bench/scan $(TEST_PROGRAMS) $(BENCH_PROGRAMS) \
 	$(addprefix build/tests/,$(C_TESTS) $(addsuffix .sanitized,$(C_TESTS)) weir.sanitized)
 	@$(MAKE) $(SERIES:%=broken-%)
 
@@ -44,16 +43,21 @@ $(VENV)/ready: tools/requirements.txt
 $(KERNEL):
 	tools/fetch-kernel $@
 
-build/sanitized/%.o: %.c | $(SKELETON)
+servers: $(addsuffix /ready,.cache/servers .cache/fail2ban-12 .cache/fail2ban-13)
+
+.cache/servers/ready:
+	tools/fetch-servers $(@D)
+
+.cache/fail2ban-%/ready:
+	tools/fetch-fail2ban $* $(@D)
+
+build/sanitized/%.o: %.c | $(SKELETONS)
 	@mkdir -p $(@D)
 	$(COMPILE) $(SANITIZE) -c $< -o $@
 
-build/sanitized/plugin/offload/kernel.o: $(SKELETON)
-sanitized = $(patsubst %.c,build/sanitized/%.o,$(1))
-
 build/tests/weir.sanitized: $(call sanitized,$(CLI) $(CORE))
 	@mkdir -p $(@D)
-	$(CC) $(SANITIZE) $^ $(LIBS) -o $@
+	$(CC) $(SANITIZE) $^ $(CLI_LIBS) -o $@
 
 build/tests/%.sanitized: $(call sanitized,tests/c/%.c $(HARNESS))
 	@mkdir -p $(@D)
@@ -79,7 +83,7 @@ build/%/broken.so: $(GLUE_OBJECTS) build/obj/tests/c/sabotage.o
 	$(CC) -shared -Wl,--wrap=weir_automaton_build $^ $(LIBS) -o $@
 endif
 
-C_FILES = $(wildcard $(addsuffix /*.[ch],bpf bench plugin/* tests/c))
+C_FILES = $(wildcard $(addsuffix /*.[ch],bpf bench plugin/* plugin/*/* adapters/* tests/*))
 SCRIPTS = .ci/run $(filter-out %.mk %.txt tools/lab,$(wildcard tools/*))
 TIDY := clang-tidy-19 --quiet
 tidy_targets = $(addprefix tidy/,$(filter %.c,$(C_FILES)))
@@ -98,5 +102,5 @@ tidy/plugin/suricata/%.c:
 	$(foreach series,$(SERIES),$(TIDY) plugin/suricata/$*.c -- $(C_FLAGS) -fno-caret-diagnostics \
 		$(call glue_flags,$(shell tools/find-headers .cache/suricata-$(series)/bin/suricata)) &&) true
 
-tidy/%.c:
+tidy/%.c: | $(SKELETONS)
 	$(TIDY) $*.c -- $(C_FLAGS) -fno-caret-diagnostics
