@@ -83,7 +83,7 @@ WEIR_INLINE __u32 weir_word_bit(__u64 bytes, __u32 stride)
 
 /* An Aho-Corasick state in a double array: on byte c, go to base + c * sizeof(node) if that
  * node's parent is this one, else follow fail. */
-struct weir_node {
+struct weir_trie_node {
     __u32 base;
     __u32 parent;
     __u32 fail;

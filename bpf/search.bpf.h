@@ -25,9 +25,9 @@ __noinline int weir_walk(struct weir_work *work, const struct weir_arena *arena,
     __u32 state = root;
 
     for (int step = 0; step < 2 * (WEIR_PATTERN_MAX + 4) && at < work->scan.len; step++) {
-        const struct weir_node *node = arena_at(arena, state);
+        const struct weir_trie_node *node = arena_at(arena, state);
         __u32 next = node->base + (*payload_at(work, at) | WEIR_FOLD) * sizeof(*node);
-        const struct weir_node *child = arena_at(arena, next);
+        const struct weir_trie_node *child = arena_at(arena, next);
 
         if (child->parent == state) {
             state = next;

@@ -131,9 +131,9 @@ static int add_children(struct builder *builder, uint32_t state)
 
 static int emit(const struct builder *builder, uint32_t *root)
 {
-    const uint32_t size = sizeof(struct weir_node);
+    const uint32_t size = sizeof(struct weir_trie_node);
     uint32_t offset = weir_space_take(builder->space, builder->cells.count * size);
-    struct weir_node *nodes = weir_space_at(builder->space, offset);
+    struct weir_trie_node *nodes = weir_space_at(builder->space, offset);
 
     if (!offset)
         return -ENOSPC;
@@ -141,7 +141,7 @@ static int emit(const struct builder *builder, uint32_t *root)
         uint32_t state = builder->queue.items[i];
         const struct cell *cell = &builder->cells.items[state];
 
-        nodes[state] = (struct weir_node){
+        nodes[state] = (struct weir_trie_node){
             .base = offset + cell->base * size,
             .parent = state ? offset + cell->parent * size : 0,
             .fail = offset + cell->fail * size,

@@ -23,7 +23,7 @@ enum weir_trait {
     WEIR_IS_QUIC_DONE = 1 << 12,
 };
 
-enum weir_field {
+enum weir_rule_field {
     WEIR_SOURCE4,
     WEIR_TARGET4,
     WEIR_SOURCE6,

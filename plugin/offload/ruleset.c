@@ -130,7 +130,7 @@ struct matcher {
 };
 
 static bool field_matches(const struct matcher *matcher, const struct weir_scope *scope,
-                          enum weir_field field, unsigned __int128 value)
+                          enum weir_rule_field field, unsigned __int128 value)
 {
     uint32_t number = scope->sets[field];
 
