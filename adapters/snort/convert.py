@@ -1,0 +1,137 @@
+"""Converts one rule."""
+
+from collections.abc import Callable
+
+from weir.snort import (
+    bounds,
+    buffers,
+    byte_options,
+    chains,
+    contents,
+    expressions,
+    header,
+    http_buffers,
+    labels,
+    packets,
+    protocols,
+    render,
+)
+from weir.snort.differences import Difference
+from weir.snort.model import Chain, Content, Draft, LeftOut, Rule, Size
+
+READERS: dict[str, Callable[[Draft, str], None]] = {
+    **buffers.READERS,
+    **byte_options.READERS,
+    **contents.READERS,
+    **expressions.READERS,
+    **labels.READERS,
+    **packets.READERS,
+    **protocols.READERS,
+}
+REASONS = {
+    "soid": "the rule's test is in a shared object",
+    "so": "the rule's test is in a shared object",
+}
+ONCE = {"msg", "sid", "gid", "rev", "classtype", "priority", "threshold", "detection_filter"}
+ONCE |= {"flow", "ttl", "itype", "icode", "target"}
+# Suricata refuses these beside a keyword that needs a parser.
+PACKET_ONLY = {"flags", "ttl", "id", "tos", "seq", "ack", "window", "fragbits", "fragoffset"}
+PACKET_ONLY |= {"ipopts", "itype", "icode", "icmp_id", "icmp_seq", "rpc"}
+LONGEST_RULE = 8190
+MOST_OPTIONS = 1000
+
+
+def read(rule: Rule, dialect: int) -> Draft:
+    if len(rule.options) > MOST_OPTIONS:
+        raise LeftOut(f"the rule has more than {MOST_OPTIONS} options")
+    draft = Draft(dialect)
+    header.read(draft, rule.header)
+    if draft.protocol == "file":
+        draft.select(buffers.FILE)
+    seen = set()
+    # What some buffers are depends on the direction.
+    for name, value in sorted(rule.options, key=lambda option: option[0] != "flow"):
+        try:
+            if name not in READERS:
+                raise LeftOut(
+                    REASONS.get(name, "Suricata has nothing like it, or it is not Snort's")
+                )
+            if name in ONCE and name in seen:
+                raise LeftOut("it is there twice")
+            seen.add(name)
+            READERS[name](draft, value)
+        except LeftOut as error:
+            raise LeftOut(f"{name[:40]}: {error}") from None
+    if "sid" not in seen:
+        raise LeftOut("the rule has no sid")
+    return draft
+
+
+def check_inspector_event(draft: Draft) -> None:
+    gid = int(dict(draft.labels).get("gid", 1))
+    if gid == 3:
+        raise LeftOut(REASONS["soid"])
+    if 100 <= gid < 1000 and not (draft.steps or draft.conditions):
+        raise LeftOut("the rule names an event of one of Snort's inspectors")
+
+
+def settle_direction(draft: Draft, linked: list[Chain]) -> None:
+    sides = {draft.side, *(chain[0].buffer.side for chain in linked)} - {""}
+    if len(sides) > 1:
+        raise LeftOut("Suricata 7 cannot match a request and a response in one rule")
+    if sides and not draft.side and "stateless" not in draft.flow:
+        draft.flow += sides
+    if not draft.side and any(chain[0].buffer.keyword == "http.header.raw" for chain in linked):
+        raise LeftOut("Suricata needs flow:to_server or flow:to_client for raw headers")
+
+
+def leave_packets(draft: Draft, linked: list[Chain]) -> None:
+    """Suricata matches a rule either on packets or on what a parser makes of the stream."""
+    if ("flags", "+A") in draft.conditions:
+        # Every segment with data for a parser has it.
+        draft.conditions.remove(("flags", "+A"))
+    names = {name for name, _ in draft.conditions} & PACKET_ONLY
+    steps = [step for chain in linked for step in chain]
+    names |= {step.buffer.keyword for step in steps if step.buffer.keyword.endswith(".hdr")}
+    names |= {"replace" for step in steps if isinstance(step, Content) and step.replacement}
+    if names:
+        raise LeftOut(f"Suricata cannot test {min(names)} beside a protocol's buffers")
+    if draft.dsize:
+        linked.append([Size(draft.dsize)])
+        draft.dsize = None
+        draft.differs(Difference.PACKET, "dsize")
+    if "no_stream" in draft.flow:
+        draft.flow.remove("no_stream")
+        draft.differs(Difference.PACKET, "no_stream")
+
+
+def settle_threshold(draft: Draft) -> None:
+    if {"threshold", "detection_filter"} <= {name for name, _ in draft.effects}:
+        draft.effects = [effect for effect in draft.effects if effect[0] != "threshold"]
+        draft.differs(Difference.THRESHOLD)
+
+
+def finish(draft: Draft) -> str:
+    """The rule in Suricata's syntax. The draft gains the differences that turn up."""
+    check_inspector_event(draft)
+    linked = [bounds.guard_negated(chain) for chain in chains.build(draft)]
+    chains.check_sizes(draft, linked)
+    http_buffers.mend(draft, linked)
+    settle_direction(draft, linked)
+    used = {chain[0].buffer for chain in linked}
+    draft.parsers |= {buffer.protocol for buffer in used if buffer.protocol}
+    if draft.parsers or buffers.FILE in used:
+        leave_packets(draft, linked)
+    elif "only_stream" in draft.flow and (
+        draft.dsize or PACKET_ONLY & dict(draft.conditions).keys()
+    ):
+        raise LeftOut("Suricata cannot test a packet in a rule with only_stream")
+    header.settle(draft, linked)
+    settle_threshold(draft)
+    grouped = chains.by_buffer([mended for chain in linked if (mended := bounds.mend(chain))])
+    for steps in grouped.values():
+        chains.check_variables(steps)
+    text = render.rule(draft, grouped)
+    if len(text.encode()) > LONGEST_RULE:
+        raise LeftOut(f"Suricata takes no rule of more than {LONGEST_RULE} bytes")
+    return text

@@ -1,0 +1,145 @@
+"""The options of Snort's protocol inspectors."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+
+from weir.snort.differences import Difference
+from weir.snort.expressions import literal
+from weir.snort.model import TO_CLIENT, TO_SERVER, Buffer, Draft, LeftOut, Pcre
+from weir.snort.values import U8, U16, U32, limits, number, raw, unquoted, words
+
+UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+SSL_WORDS = {
+    "ssl_state": {"client_hello", "server_hello", "client_keyx", "server_keyx", "unknown"},
+    "ssl_version": {"sslv2", "sslv3", "tls1.0", "tls1.1", "tls1.2"},
+}
+ASN1 = re.compile(
+    r"(bitstring|double)_overflow|(oversize_length|absolute_offset) \d+|relative_offset -?\d+"
+)
+MODBUS_FUNCTIONS = {
+    **{"read_coils": 1, "read_discrete_inputs": 2, "read_holding_registers": 3},
+    **{"read_input_registers": 4, "write_single_coil": 5, "write_single_register": 6},
+    **{"read_exception_status": 7, "diagnostics": 8, "get_comm_event_counter": 11},
+    **{"get_comm_event_log": 12, "write_multiple_coils": 15, "write_multiple_registers": 16},
+    **{"report_slave_id": 17, "read_file_record": 20, "write_file_record": 21},
+    **{"mask_write_register": 22, "read_write_multiple_registers": 23, "read_fifo_queue": 24},
+    **{"encapsulated_interface_transport": 43},
+}
+
+
+def require(draft: Draft, parser: str, keyword: str, value: str) -> None:
+    draft.parsers.add(parser)
+    draft.conditions.append((keyword, value))
+
+
+def items(value: str) -> list[str]:
+    """Snort 2 separates with commas, Snort 3 with spaces too."""
+    listed = re.findall(
+        r"[^\s,|]+", re.sub(r"(?<=[!-]) | (?=-)", "", " ".join(unquoted(value).split()))
+    )
+    if not listed:
+        raise LeftOut("the list is empty")
+    return listed
+
+
+def service(draft: Draft, value: str) -> None:
+    draft.services += items(value.lower())
+
+
+def interface_version(text: str) -> list[str]:
+    low, high, negated = limits(text, U16)
+    if low == high:
+        return [f"{'!' if negated else '='}{low}"]
+    if low and high is not None:
+        raise LeftOut("Suricata takes no range of versions")
+    return [f">{low - 1}"] if low else [] if high is None else [f"<{high + 1}"]
+
+
+def dce_iface(draft: Draft, value: str) -> None:
+    listed = [re.sub(r"^(uuid|version) ", "", word) for word in words(value.lower())]
+    uuids = [word for word in listed if UUID.fullmatch(word)]
+    versions = [word for word in listed if word not in (*uuids, "any_frag")]
+    if len(uuids) != 1 or len(versions) > 1:
+        raise LeftOut("one UUID is needed, and at most one version")
+    arguments = uuids + (interface_version(versions[0]) if versions else [])
+    arguments += ["any_frag"] * ("any_frag" in listed)
+    require(draft, "dcerpc", "dcerpc.iface", ",".join(arguments))
+
+
+def dce_opnum(draft: Draft, value: str) -> None:
+    ranges = [limits(item, U16) for item in items(value)]
+    if any(wanted.negated for wanted in ranges):
+        raise LeftOut("it cannot be negated")
+    listed = [str(low) if low == high else f"{low}-{high or U16}" for low, high, _ in ranges]
+    require(draft, "dcerpc", "dcerpc.opnum", ",".join(listed))
+
+
+def sip_method(draft: Draft, value: str) -> None:
+    methods = items(value)
+    negated = methods[0].startswith("!")
+    if any(method.startswith("!") != negated for method in methods):
+        raise LeftOut("some methods are negated and some are not")
+    choices = "|".join(literal(raw(method.lstrip("!"))) for method in methods)
+    buffer = Buffer("sip.method", "sip", TO_SERVER)
+    draft.steps.append(Pcre(f"^(?:{choices})$", "i", negated=negated, buffer=buffer))
+
+
+def sip_stat_code(draft: Draft, value: str) -> None:
+    codes = [number(item, 1, 999) for item in items(value)]
+    choices = "|".join(rf"{code}\d\d" if code < 10 else str(code) for code in codes)
+    buffer = Buffer("sip.stat_code", "sip", TO_CLIENT)
+    draft.steps.append(Pcre(f"^(?:{choices})$", buffer=buffer))
+
+
+def ssl(name: str, draft: Draft, value: str) -> None:
+    listed = items(value.lower())
+    if unknown := {item.removeprefix("!") for item in listed} - SSL_WORDS[name]:
+        raise LeftOut(f"{min(unknown)[:40]!r} is unknown")
+    require(draft, "tls", name, ",".join(listed))
+
+
+def rpc(draft: Draft, value: str) -> None:
+    listed = [word.split()[-1] for word in words(value)]
+    if not 1 <= len(listed) <= 3:
+        raise LeftOut("it takes a program, a version and a procedure")
+    rest = [word if word == "*" else str(number(word)) for word in listed[1:]]
+    draft.conditions.append(("rpc", ",".join([str(number(listed[0], 0, U32)), *rest])))
+    if draft.protocol != "udp":
+        draft.differs(Difference.RPC_UDP)
+
+
+def asn1(draft: Draft, value: str) -> None:
+    text = " ".join(value.replace(",", " ").split())
+    tests = [match[0] for match in ASN1.finditer(text)]
+    if not tests or ASN1.sub("", text).replace("print", "").strip():
+        raise LeftOut(f"{text[:40]!r} is unknown")
+    draft.conditions.append(("asn1", ", ".join(tests)))
+
+
+def ftpbounce(draft: Draft, value: str) -> None:
+    require(draft, "ftp", "ftpbounce", "")
+
+
+def dnp3(name: str, draft: Draft, value: str) -> None:
+    listed = [item for item in items(value.lower()) if item not in ("group", "var")]
+    if not all(re.fullmatch(r"\w+", item, re.ASCII) for item in listed):
+        raise LeftOut(f"{value[:40]!r} is not a list of names or numbers")
+    require(draft, "dnp3", name, ",".join(listed))
+
+
+def modbus_func(draft: Draft, value: str) -> None:
+    function = MODBUS_FUNCTIONS.get(value.lower()) or number(value, 0, U8)
+    require(draft, "modbus", "modbus", f"function {function}")
+
+
+def modbus_unit(draft: Draft, value: str) -> None:
+    require(draft, "modbus", "modbus", f"unit {number(value, 0, U8)}")
+
+
+READERS: dict[str, Callable[[Draft, str], None]] = {
+    **{name: partial(ssl, name) for name in SSL_WORDS},
+    **{name: partial(dnp3, name) for name in ("dnp3_func", "dnp3_ind", "dnp3_obj")},
+    **{read.__name__: read for read in (service, dce_iface, dce_opnum, sip_method, sip_stat_code)},
+    **{read.__name__: read for read in (rpc, asn1, ftpbounce, modbus_func, modbus_unit)},
+}
