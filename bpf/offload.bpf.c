@@ -20,10 +20,11 @@ char LICENSE[] SEC("license") = "GPL";
 SHARED_ARRAY(weir_control, struct weir_control, 1);
 SHARED_ARRAY(weir_arena, struct weir_arena, 1);
 SHARED_ARRAY(weir_classic, struct weir_classic, WEIR_IFACES);
-/* The loader sizes these three. A work area is too large for a per-CPU map. */
+/* The loader sizes these four. A work area is too large for a per-CPU map. */
 SHARED_ARRAY(weir_work, struct weir_work, 1);
 SHARED_ARRAY(weir_flows, struct weir_flow, 1);
 SHARED_ARRAY(weir_index, struct weir_bucket, 1);
+SHARED_ARRAY(weir_marks, struct weir_mark, 1);
 
 #define LOOKUP(map, index) bpf_map_lookup_elem(&(map), &(__u32){index})
 
@@ -160,6 +161,19 @@ static __always_inline struct weir_flow *find_flow(const struct weir_control *co
     return differ ? NULL : flow;
 }
 
+/* A global function, which costs the verifier nothing on the many paths that lead here. */
+__noinline int weir_leave_mark(__u64 hash, int skip)
+{
+    struct weir_mark *mark = LOOKUP(weir_marks, hash % WEIR_MARKS);
+
+    if (!mark)
+        return 0;
+    if (mark->tag != hash >> 32)
+        *mark = (struct weir_mark){.tag = hash >> 32};
+    __sync_fetch_and_add(skip ? &mark->skipped : &mark->passed, 1);
+    return 0;
+}
+
 /* True to skip the packet. The caller has set the frame's length and tag. */
 static __always_inline bool decide(void *packet, bool xdp, struct weir_work *work,
                                    const struct weir_control *control, __u64 iface)
@@ -173,7 +187,7 @@ static __always_inline bool decide(void *packet, bool xdp, struct weir_work *wor
         return false;
     forget();
     if (control->packet_mode)
-        return decide_alone(packet, xdp, work, control);
+        return !control->paused && decide_alone(packet, xdp, work, control);
 
     __u32 serial = 0;
     struct weir_flow *flow = find_flow(control, &frame->key, &serial);
@@ -181,7 +195,8 @@ static __always_inline bool decide(void *packet, bool xdp, struct weir_work *wor
     if (!flow)
         return false;
 
-    __u32 terms_id = WEIR_READ(flow->terms_id);
+    /* In a pause a flow is still followed, since Suricata must learn what was skipped before. */
+    __u32 terms_id = control->paused ? 0 : WEIR_READ(flow->terms_id);
     enum verdict verdict = HOLD;
 
     if (terms_id && frame->len <= control->ifaces[bounded(iface, WEIR_IFACES - 1)].max_len)
@@ -194,7 +209,10 @@ static __always_inline bool decide(void *packet, bool xdp, struct weir_work *wor
     bool skip = flow->serial == serial && follow(work, flow, control, terms_id, verdict);
 
     unlock(flow);
-    return skip;
+    if (!control->audit)
+        return skip;
+    weir_leave_mark(weir_mark_hash(frame, serial, control->seed), skip);
+    return false;
 }
 
 /* A global function, so that the verifier does not follow each result on its own. */

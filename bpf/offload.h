@@ -123,6 +123,24 @@ WEIR_INLINE __u64 weir_key_hash(const struct weir_key *key, __u64 seed)
     return hash | 1ULL << 32;
 }
 
+/* In an audit nothing is skipped. The kernel tells the plugin what it would have done through a
+ * table of marks, in which a packet may evict an older one's. Both change the counts atomically. */
+#define WEIR_MARKS (1U << 20)
+
+/* For the packets of one flow that have the same fingerprint. */
+struct weir_mark {
+    __u32 tag;
+    __u32 skipped; /* would have been, and the plugin has not met them yet */
+    __u32 passed;  /* and no alert has been put down to them */
+    __u32 unused;
+};
+
+/* The low half picks the mark, and the high half is its tag. */
+WEIR_INLINE __u64 weir_mark_hash(const struct weir_frame *frame, __u32 serial, __u64 seed)
+{
+    return weir_mix(weir_mix(seed, serial), (__u64)frame->len << 32 | frame->id) | 1ULL << 32;
+}
+
 struct weir_iface {
     __u32 ifindex;
     __u32 max_len;     /* the longest frame known to reach Suricata whole */
@@ -136,6 +154,8 @@ struct weir_control {
     __u32 generation; /* of the arena; flows of another one are passed */
     __u32 vlan_mask;
     __u32 packet_mode;
+    __u32 audit;
+    __u32 paused;
     __u32 port_plans; /* a struct weir_port_plans in the arena; 0 passes everything */
     struct weir_iface ifaces[WEIR_IFACES];
 };

@@ -12,6 +12,7 @@
 
 static const char *const mode_names[] = {
     [WEIR_MODE_EXACT] = "exact",
+    [WEIR_MODE_AUDIT] = "audit",
     [WEIR_MODE_PACKET] = "packet",
     [WEIR_MODE_OFF] = "off",
 };
@@ -31,7 +32,7 @@ static const char *parse_mode(void *field, const char *value)
     if (!strcasecmp(value, "false"))
         mode = WEIR_MODE_OFF;
     if (mode < 0)
-        return "exact, packet or off";
+        return "exact, audit, packet or off";
     *(enum weir_mode *)field = (enum weir_mode)mode;
     return NULL;
 }

@@ -13,6 +13,7 @@
 
 enum weir_mode {
     WEIR_MODE_EXACT,
+    WEIR_MODE_AUDIT,
     WEIR_MODE_PACKET,
     WEIR_MODE_OFF,
 };

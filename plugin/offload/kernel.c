@@ -9,7 +9,7 @@
 
 #include "offload.skel.h"
 
-#define SHARED_MAPS 6
+#define SHARED_MAPS 7
 
 static size_t map_size(const struct bpf_map *map)
 {
@@ -26,7 +26,7 @@ static uint32_t bucket_count(const struct weir_kernel *kernel)
     return count;
 }
 
-static int load_object(struct weir_kernel *kernel, struct weir_error *error)
+static int load_object(struct weir_kernel *kernel, bool audit, struct weir_error *error)
 {
     int cpus = libbpf_num_possible_cpus();
 
@@ -37,6 +37,7 @@ static int load_object(struct weir_kernel *kernel, struct weir_error *error)
     bpf_map__set_max_entries(kernel->object->maps.weir_work, cpus);
     bpf_map__set_max_entries(kernel->object->maps.weir_flows, kernel->max_flows);
     bpf_map__set_max_entries(kernel->object->maps.weir_index, bucket_count(kernel));
+    bpf_map__set_max_entries(kernel->object->maps.weir_marks, audit ? WEIR_MARKS : 1);
     if (offload_bpf__load(kernel->object) == 0)
         return 0;
     if (errno == EPERM)
@@ -62,6 +63,7 @@ static void list_shared(struct weir_kernel *kernel, struct shared_map maps[SHARE
     maps[3] = (struct shared_map){object->maps.weir_flows, (void **)&kernel->flows};
     maps[4] = (struct shared_map){object->maps.weir_arena, (void **)&kernel->groups.space.arena};
     maps[5] = (struct shared_map){object->maps.weir_index, (void **)&kernel->index};
+    maps[6] = (struct shared_map){object->maps.weir_marks, (void **)&kernel->marks};
 }
 
 static int share_maps(struct weir_kernel *kernel, struct weir_error *error)
@@ -81,13 +83,13 @@ static int share_maps(struct weir_kernel *kernel, struct weir_error *error)
     return 0;
 }
 
-int weir_kernel_load(struct weir_kernel *kernel, uint32_t max_flows, struct weir_error *error)
+static int load(struct weir_kernel *kernel, uint32_t max_flows, bool audit, struct weir_error *error)
 {
     *kernel = (struct weir_kernel){.max_flows = max_flows, .free_count = max_flows};
     pthread_mutex_init(&kernel->lock, NULL);
 
     libbpf_print_fn_t previous = weir_bpf_quiet();
-    int result = load_object(kernel, error);
+    int result = load_object(kernel, audit, error);
 
     libbpf_set_print(previous);
     if (!result)
@@ -105,8 +107,19 @@ int weir_kernel_load(struct weir_kernel *kernel, uint32_t max_flows, struct weir
     kernel->control->bucket_mask = bucket_count(kernel) - 1;
     arc4random_buf(&kernel->control->seed, sizeof(kernel->control->seed));
     kernel->control->vlan_mask = 0xfff;
+    kernel->control->audit = audit;
     weir_groups_init(&kernel->groups, kernel->control, kernel->groups.space.arena);
     return 0;
+}
+
+int weir_kernel_load(struct weir_kernel *kernel, uint32_t max_flows, struct weir_error *error)
+{
+    return load(kernel, max_flows, false, error);
+}
+
+int weir_kernel_load_audit(struct weir_kernel *kernel, uint32_t max_flows, struct weir_error *error)
+{
+    return load(kernel, max_flows, true, error);
 }
 
 void weir_kernel_unload(struct weir_kernel *kernel)

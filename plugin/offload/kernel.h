@@ -12,6 +12,7 @@ struct weir_kernel {
     struct weir_classic *classic;
     struct weir_work *work;
     struct weir_flow *flows;
+    struct weir_mark *marks;
     size_t cpus, map_bytes;
     struct weir_groups groups;
 
@@ -23,6 +24,9 @@ struct weir_kernel {
 
 /* Needs CAP_BPF, CAP_PERFMON and CAP_NET_ADMIN. Nothing else here does. */
 int weir_kernel_load(struct weir_kernel *kernel, uint32_t max_flows, struct weir_error *error);
+/* The same, but the programs only mark what they would skip. */
+int weir_kernel_load_audit(struct weir_kernel *kernel, uint32_t max_flows,
+                           struct weir_error *error);
 void weir_kernel_unload(struct weir_kernel *kernel);
 
 void weir_kernel_count(const struct weir_kernel *kernel, struct weir_counters *sum);

@@ -2,6 +2,7 @@
 #include "suricata/handover.h"
 
 #include "offload/slot.h"
+#include "suricata/audit.h"
 #include "suricata/plugin.h"
 #include "suricata/session.h"
 #include "suricata/stance.h"
@@ -31,6 +32,7 @@ struct followed {
     bool probed;
     uint8_t probed_side;
     struct weir_snapshot probe;
+    struct weir_audited audited;
 
     uint64_t clock_offset; /* from the kernel's time to the packets' */
     bool postponed;
@@ -131,7 +133,7 @@ static bool list_streams(const Flow *flow, const struct followed *followed, TcpS
 /* Packets may be skipped until the next heartbeat, so the flow must not time out before. */
 static void postpone_end(Flow *flow, struct followed *followed)
 {
-    if (followed->postponed)
+    if (followed->postponed || weir_in_audit())
         return;
     followed->postponed = true;
     followed->true_end = flow->lastts;
@@ -156,12 +158,14 @@ static void catch_up(Flow *flow, struct followed *followed, const struct weir_st
     if (!weir_slot_owes(&followed->slot, state))
         return;
     weir_slot_take(&followed->slot, state, &skipped);
+    followed->skipped = WEIR_MIN(followed->skipped + skipped.packets[0] + skipped.packets[1],
+                                 (uint32_t)LONGEST_TRIAL);
+    if (weir_in_audit())
+        return;
     flow->todstpktcnt += skipped.packets[client];
     flow->todstbytecnt += skipped.bytes[client];
     flow->tosrcpktcnt += skipped.packets[!client];
     flow->tosrcbytecnt += skipped.bytes[!client];
-    followed->skipped = WEIR_MIN(followed->skipped + skipped.packets[0] + skipped.packets[1],
-                                 (uint32_t)LONGEST_TRIAL);
     if (SCTIME_CMP_GT(end, flow->lastts))
         weir_flow_set_end(flow, end);
     if (list_streams(flow, followed, streams))
@@ -219,8 +223,12 @@ bool weir_before_packet(Packet *packet)
     bool bypassed = FlowIsBypassed(flow);
 
     followed->probed = false;
+    followed->audited = (struct weir_audited){0};
     restore_end(flow, followed);
-    if (!known || (!meet(flow, followed, packet, &frame) && (packet->flags & PKT_REBUILT_FRAGMENT)))
+    if (known && weir_in_audit())
+        followed->audited = weir_audit_meet(&followed->slot, &frame);
+    if (!known || (!followed->audited.unseen && !meet(flow, followed, packet, &frame) &&
+                   (packet->flags & PKT_REBUILT_FRAGMENT)))
         meet_stranger(flow, followed);
     /* The bucket remembers the postponed timeout, and would let the true one go unnoticed. */
     if (SCTIME_SECS(packet->ts) >= SCTIME_SECS(flow->lastts) + flow->timeout_policy)
@@ -382,7 +390,13 @@ void weir_after_packet(Packet *packet, DetectEngineThreadCtx *detector)
     struct weir_gate_context context = {.detector = detector, .packet = packet};
     struct followed *followed = followed_of(flow);
     struct weir_stance stance;
-    bool wanted = !(followed && followed->rest) && weir_stance_of(flow, &stance);
+
+    if (followed && weir_audit_judge(&followed->audited, packet))
+        return;
+
+    /* In a pause a bypassed flow keeps its slot, since nothing could give it another. */
+    bool wanted = !(followed && followed->rest) && (!weir_is_paused() || FlowIsBypassed(flow)) &&
+                  weir_stance_of(flow, &stance);
 
     if (!followed && !(wanted && (followed = start_following(flow))))
         return;

@@ -120,8 +120,9 @@ static int attach(struct weir_error *error)
         if (port->attach == WEIR_ATTACH_NONE)
             weir_log(WEIR_LOG_WARNING, "offload is off on %s: %s", port->name, port->reason.text);
         else
-            weir_log(WEIR_LOG_NOTICE, "offload is on for %s (%s)", port->name,
-                     weir_attach_name(port->attach));
+            weir_log(WEIR_LOG_NOTICE, "offload is on for %s (%s)%s", port->name,
+                     weir_attach_name(port->attach),
+                     weir_in_audit() ? ", as an audit that skips nothing" : "");
     }
     weir_service_listen();
     return 0;
@@ -129,11 +130,11 @@ static int attach(struct weir_error *error)
 
 static int start(struct weir_error *error)
 {
+    __typeof__(&weir_kernel_load) load = weir_in_audit() ? weir_kernel_load_audit : weir_kernel_load;
     int result = weir_check_engine(error);
 
     if (!result)
-        result =
-            weir_kernel_load(&weir_plugin.kernel, weir_plugin.settings.offload.max_flows, error);
+        result = load(&weir_plugin.kernel, weir_plugin.settings.offload.max_flows, error);
     if (result < 0)
         return result;
     weir_plugin.kernel.control->vlan_mask = g_vlan_mask & 0xfff;

@@ -13,6 +13,7 @@ struct weir_tally {
     uint64_t no_room;     /* hand-overs refused by a full map */
     uint64_t given_up;    /* times that a flow was taken back since too little was skipped */
     uint64_t repairs;
+    uint64_t would_lose; /* alerts, in an audit */
 };
 
 struct weir_plugin {
@@ -34,6 +35,16 @@ extern struct weir_plugin weir_plugin;
 static inline bool weir_in_packet_mode(void)
 {
     return weir_plugin.settings.offload.mode == WEIR_MODE_PACKET;
+}
+
+static inline bool weir_in_audit(void)
+{
+    return weir_plugin.settings.offload.mode == WEIR_MODE_AUDIT;
+}
+
+static inline bool weir_is_paused(void)
+{
+    return WEIR_READ(weir_plugin.kernel.control->paused);
 }
 
 /* entry.c, which is safe in any Suricata. */

@@ -3,6 +3,7 @@
 #include "suricata/compat.h"
 
 #include "core/log.h"
+#include "suricata/audit.h"
 #include "suricata/plugin.h"
 
 #define COSTLIEST_RULES 10
@@ -16,9 +17,14 @@ static struct weir_counters kernel_counters(void)
     return sum;
 }
 
-static uint64_t skipped_packets(void)
+/* The kernel counts alike whether it skips or only would. */
+static struct weir_counters counters_if(bool audit)
 {
-    struct weir_counters counters = kernel_counters();
+    return audit == weir_in_audit() ? kernel_counters() : (struct weir_counters){0};
+}
+
+static uint64_t all_skipped(struct weir_counters counters)
+{
     uint64_t sum = 0;
 
     for (int reason = 0; reason < WEIR_REASONS; reason++)
@@ -27,16 +33,19 @@ static uint64_t skipped_packets(void)
 }
 
 #define EACH_COUNTER(X)                                                                            \
-    X(skipped_packets, skipped_packets())                                                          \
-    X(skipped_bytes, kernel_counters().skipped_bytes)                                              \
-    X(skipped_depth, kernel_counters().skipped[WEIR_REASON_DEPTH])                                 \
-    X(skipped_encrypted_depth, kernel_counters().skipped[WEIR_REASON_ENCRYPTED_DEPTH])             \
-    X(skipped_encrypted, kernel_counters().skipped[WEIR_REASON_ENCRYPTED])                         \
-    X(skipped_acks, kernel_counters().skipped[WEIR_REASON_ACKS])                                   \
-    X(skipped_udp, kernel_counters().skipped[WEIR_REASON_UDP])                                     \
-    X(skipped_quic, kernel_counters().skipped[WEIR_REASON_QUIC])                                   \
-    X(skipped_bypassed, kernel_counters().skipped[WEIR_REASON_BYPASSED])                           \
-    X(skipped_no_hit, kernel_counters().skipped[WEIR_REASON_NO_HIT])                               \
+    X(skipped_packets, all_skipped(counters_if(false)))                                                          \
+    X(skipped_bytes, counters_if(false).skipped_bytes)                                              \
+    X(skipped_depth, counters_if(false).skipped[WEIR_REASON_DEPTH])                                 \
+    X(skipped_encrypted_depth, counters_if(false).skipped[WEIR_REASON_ENCRYPTED_DEPTH])             \
+    X(skipped_encrypted, counters_if(false).skipped[WEIR_REASON_ENCRYPTED])                         \
+    X(skipped_acks, counters_if(false).skipped[WEIR_REASON_ACKS])                                   \
+    X(skipped_udp, counters_if(false).skipped[WEIR_REASON_UDP])                                     \
+    X(skipped_quic, counters_if(false).skipped[WEIR_REASON_QUIC])                                   \
+    X(skipped_bypassed, counters_if(false).skipped[WEIR_REASON_BYPASSED])                           \
+    X(skipped_no_hit, counters_if(false).skipped[WEIR_REASON_NO_HIT])                               \
+    X(would_skip_packets, all_skipped(counters_if(true)))  \
+    X(would_skip_bytes, counters_if(true).skipped_bytes)  \
+    X(would_lose_alerts, weir_plugin.tally.would_lose)  \
     X(passed_packets, kernel_counters().passed)                                                    \
     X(scanned_packets, kernel_counters().scanned)                                                  \
     X(hits, kernel_counters().hits)                                                                \
@@ -130,6 +139,9 @@ json_t *weir_status(void)
 
     if (!weir_plugin.active)
         return status;
+    json_object_set_new(status, "paused", json_boolean(weir_is_paused()));
+    if (weir_in_audit())
+        json_object_set_new(status, "would_lose", weir_audit_describe());
     json_object_set_new(status, "interfaces", describe_ports());
     json_object_set_new(status, "counters", describe_counters());
     json_object_set_new(status, "seconds",

@@ -4,7 +4,9 @@
 #include "core/log.h"
 #include "core/rundir.h"
 #include "core/status.h"
+#include "offload/pause.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/eventfd.h>
@@ -15,8 +17,20 @@
 #define EAGER_SECONDS 10
 
 static int listener = -1;
+static int run_dir = -1;
 static int stop_fd = -1;
 static pthread_t thread;
+
+static void follow_pause(void)
+{
+    bool paused = faccessat(run_dir, WEIR_PAUSE_FILE, F_OK, AT_EACCESS) == 0;
+
+    if (paused == weir_is_paused())
+        return;
+    WEIR_WRITE(weir_plugin.kernel.control->paused, paused);
+    weir_log(WEIR_LOG_NOTICE, "%s",
+             paused ? "offload is paused, until `weir offload resume`" : "offload has resumed");
+}
 
 void weir_service_listen(void)
 {
@@ -25,6 +39,8 @@ void weir_service_listen(void)
     listener = weir_status_listen(weir_plugin.settings.run_dir, "suricata", &error);
     if (listener < 0)
         weir_log(WEIR_LOG_WARNING, "`weir status` will not see this Suricata: %s", error.text);
+    run_dir = open(weir_plugin.settings.run_dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    follow_pause();
 }
 
 static void *serve(void *unused)
@@ -39,6 +55,7 @@ static void *serve(void *unused)
         bool eager = !(complete && was_complete) && weir_monotonic_seconds() < eager_until;
 
         was_complete = complete;
+        follow_pause();
         if (fds[1].revents) {
             json_t *status = weir_status();
 

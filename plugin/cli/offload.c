@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "cli/cli.h"
+#include "core/log.h"
+#include "core/status.h"
+#include "offload/pause.h"
+
+#include <fcntl.h>
+#include <getopt.h>
+#include <string.h>
+
+static const char help[] =
+    "Usage: weir offload pause|resume [-c FILE]\n\n"
+    "In a pause, Suricata gets every packet. It holds for each Suricata with this run-dir, also\n"
+    "for one that starts later, until `weir offload resume` or a reboot.\n\n"
+    "  -c FILE   the weir.yaml or suricata.yaml that names run-dir\n";
+
+static int set_pause(const char *run_dir, bool paused, struct weir_error *error)
+{
+    char path[PATH_MAX + sizeof("/" WEIR_PAUSE_FILE)];
+
+    snprintf(path, sizeof(path), "%s/" WEIR_PAUSE_FILE, run_dir);
+    if (!paused)
+        return unlink(path) < 0 && errno != ENOENT ? weir_fail_errno(error, "%s", path) : 0;
+
+    WEIR_CLOSE int fd = weir_make_folders(run_dir, 0755) < 0
+                            ? -1
+                            : open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0644);
+
+    return fd < 0 ? weir_fail_errno(error, "%s", path) : 0;
+}
+
+/* Asking for a plugin's status makes it look at once. */
+static int confirm(const char *run_dir, bool paused, struct weir_error *error)
+{
+    json_auto_t *statuses = json_array();
+    int result = weir_status_collect(run_dir, statuses, error);
+    const json_t *status;
+    size_t i, count = 0;
+
+    json_array_foreach (statuses, i, status) {
+        const json_t *state = json_object_get(status, "paused");
+        const char *part = json_string_value(json_object_get(status, "part"));
+        long long pid = json_integer_value(json_object_get(status, "pid"));
+
+        if (part && !strcmp(part, "unknown"))
+            result = weir_fail(error, ETIMEDOUT, "a process in %s does not answer", run_dir);
+        if (!part || strcmp(part, "offload") != 0 || !state)
+            continue;
+        count++;
+        if (json_is_true(state) == paused)
+            weir_print_line("offload in process %lld: %s", pid, paused ? "paused" : "on");
+        else
+            result = weir_fail(error, EIO, "process %lld has not followed; may its user enter %s?",
+                               pid, run_dir);
+    }
+    if (!result && !count)
+        weir_log(WEIR_LOG_NOTICE, "no offload runs now; this holds for the next that starts");
+    return result;
+}
+
+static int command(const char *config, int argc, char **argv)
+{
+    static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
+    bool paused = !strcmp(argv[0], "pause");
+    WEIR_SETTINGS(settings);
+    struct weir_error error;
+    int option;
+
+    while ((option = getopt_long(argc, argv, "c:h", options, NULL)) == 'c')
+        config = optarg;
+    if (option != -1 || optind < argc)
+        return weir_cli_usage(help, option == 'h');
+    if (weir_cli_settings(&settings, config) < 0)
+        return WEIR_EXIT_FAILED;
+    if (set_pause(settings.run_dir, paused, &error) < 0 ||
+        confirm(settings.run_dir, paused, &error) < 0)
+        return weir_cli_fail(&error);
+    return WEIR_EXIT_DONE;
+}
+
+int weir_command_offload(const char *config, int argc, char **argv)
+{
+    static const struct weir_subcommand table[] = {
+        {"pause", command, "Give Suricata every packet, with no restart"},
+        {"resume", command, "Skip packets again"},
+    };
+
+    return weir_cli_dispatch(table, WEIR_COUNT(table), config, argc, argv);
+}
