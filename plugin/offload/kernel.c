@@ -83,7 +83,8 @@ static int share_maps(struct weir_kernel *kernel, struct weir_error *error)
     return 0;
 }
 
-static int load(struct weir_kernel *kernel, uint32_t max_flows, bool audit, struct weir_error *error)
+static int load(struct weir_kernel *kernel, uint32_t max_flows, bool audit,
+                struct weir_error *error)
 {
     *kernel = (struct weir_kernel){.max_flows = max_flows, .free_count = max_flows};
     pthread_mutex_init(&kernel->lock, NULL);

@@ -13,6 +13,7 @@
 #include "decode.h"
 #include "detect.h"
 #include "detect-engine.h"
+#include "detect-engine-address.h"
 #include "flow.h"
 #include "flow-hash.h"
 #include "flow-private.h"
@@ -21,6 +22,7 @@
 #include "flow-worker.h"
 #include "output.h"
 #include "output-flow.h"
+#include "output-json.h"
 #include "output-packet.h"
 #include "runmodes.h"
 #include "stream-tcp.h"
@@ -28,6 +30,7 @@
 #include "stream-tcp-reassemble.h"
 #include "stream-tcp-sack.h"
 #include "tm-modules.h"
+#include "tm-threads.h"
 #include "util-conf.h"
 #include "util-device.h"
 #include "util-time.h"
@@ -36,6 +39,7 @@
 #include "core/util.h"
 
 extern int g_detect_disabled;
+extern SCInstance suricata;
 
 #if WEIR_SURICATA_MAJOR == 8
 
@@ -63,11 +67,14 @@ static inline void weir_flow_set_end(Flow *flow, SCTime_t time)
 #define SCConfGetChildValueWithDefault ConfGetChildValueWithDefault
 #define SCConfNodeLookupChild ConfNodeLookupChild
 #define SCConfNodeLookupChildValue ConfNodeLookupChildValue
+#define SCConfSet ConfSet
 #define SCConfValIsTrue ConfValIsTrue
 #define SCOutputRegisterFlowLogger OutputRegisterFlowLogger
 #define SCOutputRegisterPacketLogger OutputRegisterPacketLogger
 #define SCRunmodeGet RunmodeGetCurrent
 #define FlowRateStorageEnabled() false
+#define PacketIsTCP(packet) PKT_IS_TCP(packet)
+#define PacketGetTCP(packet) ((packet)->tcph)
 #define EngineModeIsFirewall() false
 
 #define WEIR_FLOW_APP_PENDING (FLOW_TS_APP_UPDATED | FLOW_TC_APP_UPDATED)
@@ -93,6 +100,17 @@ static inline void weir_flow_set_end(Flow *flow, SCTime_t time)
 #else
 #define WEIR_TIMESTAMP_TERMS 0
 #endif
+
+/* A patch release added the last parameter, which earlier ones do not read. */
+static inline int weir_parse_addresses(const DetectEngineCtx *engine, DetectAddressHead *head,
+                                       const char *text)
+{
+    typedef int parser(const DetectEngineCtx *, DetectAddressHead *, const char *, bool *);
+    parser *volatile parse = (parser *)(void (*)(void))DetectAddressParse;
+    bool has_range = false;
+
+    return parse(engine, head, text, &has_range);
+}
 
 static inline uint64_t weir_nanoseconds(SCTime_t time)
 {

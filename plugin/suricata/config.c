@@ -44,15 +44,30 @@ static bool is_enabled(const SCConfNode *node, bool by_default)
     return value ? SCConfValIsTrue(value) : by_default;
 }
 
-static bool logs_stream(const SCConfNode *eve)
+static bool logs_type(const SCConfNode *eve, const char *name)
 {
     const SCConfNode *types = SCConfNodeLookupChild(eve, "types"), *type;
 
     if (!types)
         return false;
     TAILQ_FOREACH (type, &types->head, next) {
-        if (type->val && !strcmp(type->val, "stream") &&
-            is_enabled(SCConfNodeLookupChild(type, "stream"), true))
+        if (type->val && !strcmp(type->val, name) &&
+            is_enabled(SCConfNodeLookupChild(type, name), true))
+            return true;
+    }
+    return false;
+}
+
+bool weir_eve_logs(const char *type)
+{
+    const SCConfNode *outputs = SCConfGetNode("outputs"), *output;
+
+    if (!outputs)
+        return false;
+    TAILQ_FOREACH (output, &outputs->head, next) {
+        const SCConfNode *eve = SCConfNodeLookupChild(output, "eve-log");
+
+        if (is_enabled(eve, false) && logs_type(eve, type))
             return true;
     }
     return false;
@@ -72,13 +87,13 @@ static int check_outputs(struct weir_error *error)
             continue;
         if (!strcmp(name, "pcap-log") || !strcmp(name, "tcp-data") || !strcmp(name, "lua"))
             return weir_fail(error, EINVAL, "the %s output needs every packet", name);
-        if (!strcmp(name, "eve-log") && logs_stream(node))
+        if (!strcmp(name, "eve-log") && logs_type(node, "stream"))
             return weir_fail(error, EINVAL, "the stream type of eve-log needs every packet");
     }
     return 0;
 }
 
-static bool is_set(const char *name)
+bool weir_setting_is_on(const char *name)
 {
     const char *value = NULL;
 
@@ -101,9 +116,9 @@ int weir_check_engine(struct weir_error *error)
 {
     if (EngineModeIsIPS() || EngineModeIsFirewall())
         return weir_fail(error, EINVAL, "in IPS mode a skipped packet would not be forwarded");
-    if (is_set("stream.inline"))
+    if (weir_setting_is_on("stream.inline"))
         return weir_fail(error, EINVAL, "stream.inline is on");
-    if (is_set("multi-detect.enabled"))
+    if (weir_setting_is_on("multi-detect.enabled"))
         return weir_fail(error, EINVAL, "multi-tenancy (multi-detect) is on");
     if (g_detect_disabled)
         return weir_fail(error, EINVAL, "detection is disabled");

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Every place where the plugin enters Suricata. */
+/* Where the plugin starts, and where the offload enters Suricata. */
 #include "suricata/compat.h"
 
 #include "core/log.h"
@@ -10,6 +10,7 @@
 #include <dlfcn.h>
 #include <link.h>
 
+static bool wants_offload, wants_link;
 static TmModule flow_worker; /* as it was before we wrapped it */
 static __thread void *worker_data;
 
@@ -130,7 +131,8 @@ static int attach(struct weir_error *error)
 
 static int start(struct weir_error *error)
 {
-    __typeof__(&weir_kernel_load) load = weir_in_audit() ? weir_kernel_load_audit : weir_kernel_load;
+    __typeof__(&weir_kernel_load) load =
+        weir_in_audit() ? weir_kernel_load_audit : weir_kernel_load;
     int result = weir_check_engine(error);
 
     if (!result)
@@ -147,8 +149,7 @@ static int start(struct weir_error *error)
     return install_hooks(error);
 }
 
-/* Suricata's modules and devices exist, and it is still root and has not forked. */
-static TmEcode on_modules_ready(void)
+static void start_offload(void)
 {
     struct weir_error error;
     double began = weir_monotonic_seconds();
@@ -157,6 +158,15 @@ static TmEcode on_modules_ready(void)
     weir_plugin.load_seconds = weir_monotonic_seconds() - began;
     if (!weir_plugin.active)
         weir_stand_aside(&error, !weir_plugin.offline);
+}
+
+/* Suricata's modules and devices exist, and it is still root and has not forked. */
+static TmEcode on_modules_ready(void)
+{
+    if (wants_offload)
+        start_offload();
+    if (wants_link)
+        weir_link_register();
     return TM_ECODE_OK;
 }
 
@@ -182,7 +192,8 @@ int weir_check_layout(struct weir_error *error)
                                         "UtRegisterTest"};
     bool same = has_size(tmm_modules, sizeof(tmm_modules)) &&
                 has_size(&stream_config, sizeof(stream_config)) &&
-                has_size(&flow_config, sizeof(flow_config));
+                has_size(&flow_config, sizeof(flow_config)) &&
+                has_size(&suricata, sizeof(suricata));
 
 #if !defined(PROFILING) && !defined(PROFILE_RULES) && !defined(UNITTESTS)
     for (size_t i = 0; i < WEIR_COUNT(marks); i++)
@@ -212,9 +223,7 @@ static int prepare(int mode, struct weir_error *error)
         return weir_fail(error, EINVAL, "it needs AF_PACKET capture (suricata --af-packet)");
     if (weir_handover_register() < 0)
         return weir_fail(error, ENOMEM, "out of memory");
-    /* The slot of capture plugins, which cannot be in use, is the only late hook there is. */
-    tmm_modules[TMM_DECODEPLUGIN] =
-        (TmModule){.name = "weir", .Init = on_modules_ready, .DeInit = on_shutdown};
+    wants_offload = true;
     return 0;
 }
 
@@ -229,4 +238,9 @@ void weir_register(void)
         result = prepare(mode, &error);
     if (result < 0)
         weir_stand_aside(&error, captures_live(mode));
+    /* Checking a capture or a configuration must never touch live state. */
+    wants_link = captures_live(mode) && weir_link_prepare() == 0;
+    /* There is no late hook for plugins, but the flow worker leaves these two unused. */
+    tmm_modules[TMM_FLOWWORKER].Init = on_modules_ready;
+    tmm_modules[TMM_FLOWWORKER].DeInit = on_shutdown;
 }

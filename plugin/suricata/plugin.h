@@ -58,9 +58,20 @@ void weir_stand_aside(const struct weir_error *reason, bool live);
 int weir_check_layout(struct weir_error *error);
 void weir_register(void);
 
+/* link_hooks.c */
+
+/* The first while plugins load, the second once Suricata's modules exist and it is still root. */
+int weir_link_prepare(void);
+void weir_link_register(void);
+
 /* config.c */
 
 int weir_read_settings(struct weir_settings *settings, struct weir_error *error);
+
+bool weir_setting_is_on(const char *name);
+
+/* True if some enabled EVE output has that type. */
+bool weir_eve_logs(const char *type);
 
 /* Fails, saying why, if a setting of Suricata needs every packet. */
 int weir_check_engine(struct weir_error *error);

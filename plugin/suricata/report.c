@@ -33,19 +33,19 @@ static uint64_t all_skipped(struct weir_counters counters)
 }
 
 #define EACH_COUNTER(X)                                                                            \
-    X(skipped_packets, all_skipped(counters_if(false)))                                                          \
-    X(skipped_bytes, counters_if(false).skipped_bytes)                                              \
-    X(skipped_depth, counters_if(false).skipped[WEIR_REASON_DEPTH])                                 \
-    X(skipped_encrypted_depth, counters_if(false).skipped[WEIR_REASON_ENCRYPTED_DEPTH])             \
-    X(skipped_encrypted, counters_if(false).skipped[WEIR_REASON_ENCRYPTED])                         \
-    X(skipped_acks, counters_if(false).skipped[WEIR_REASON_ACKS])                                   \
-    X(skipped_udp, counters_if(false).skipped[WEIR_REASON_UDP])                                     \
-    X(skipped_quic, counters_if(false).skipped[WEIR_REASON_QUIC])                                   \
-    X(skipped_bypassed, counters_if(false).skipped[WEIR_REASON_BYPASSED])                           \
-    X(skipped_no_hit, counters_if(false).skipped[WEIR_REASON_NO_HIT])                               \
-    X(would_skip_packets, all_skipped(counters_if(true)))  \
-    X(would_skip_bytes, counters_if(true).skipped_bytes)  \
-    X(would_lose_alerts, weir_plugin.tally.would_lose)  \
+    X(skipped_packets, all_skipped(counters_if(false)))                                            \
+    X(skipped_bytes, counters_if(false).skipped_bytes)                                             \
+    X(skipped_depth, counters_if(false).skipped[WEIR_REASON_DEPTH])                                \
+    X(skipped_encrypted_depth, counters_if(false).skipped[WEIR_REASON_ENCRYPTED_DEPTH])            \
+    X(skipped_encrypted, counters_if(false).skipped[WEIR_REASON_ENCRYPTED])                        \
+    X(skipped_acks, counters_if(false).skipped[WEIR_REASON_ACKS])                                  \
+    X(skipped_udp, counters_if(false).skipped[WEIR_REASON_UDP])                                    \
+    X(skipped_quic, counters_if(false).skipped[WEIR_REASON_QUIC])                                  \
+    X(skipped_bypassed, counters_if(false).skipped[WEIR_REASON_BYPASSED])                          \
+    X(skipped_no_hit, counters_if(false).skipped[WEIR_REASON_NO_HIT])                              \
+    X(would_skip_packets, all_skipped(counters_if(true)))                                          \
+    X(would_skip_bytes, counters_if(true).skipped_bytes)                                           \
+    X(would_lose_alerts, weir_plugin.tally.would_lose)                                             \
     X(passed_packets, kernel_counters().passed)                                                    \
     X(scanned_packets, kernel_counters().scanned)                                                  \
     X(hits, kernel_counters().hits)                                                                \
@@ -129,6 +129,30 @@ static json_t *describe_costliest(void)
     return rules;
 }
 
+/* Lines for `weir status`. */
+static json_t *summarize(void)
+{
+    json_auto_t *losses = weir_audit_describe();
+    json_t *lines = json_array(), *loss;
+    struct weir_counters would = counters_if(true);
+    size_t i;
+
+    if (weir_is_paused())
+        json_array_append_new(lines, json_string("paused    until `weir offload resume`"));
+    if (weir_in_audit())
+        json_array_append_new(
+            lines, json_sprintf("audit     would have skipped %" PRIu64 " packets, %.1f MB, and "
+                                "lost %" PRIu64 " alerts",
+                                all_skipped(would), (double)would.skipped_bytes / 1e6,
+                                weir_plugin.tally.would_lose));
+    json_array_foreach (losses, i, loss)
+        json_array_append_new(lines,
+                              json_sprintf("          sid %lld: %lld",
+                                           json_integer_value(json_object_get(loss, "sid")),
+                                           json_integer_value(json_object_get(loss, "alerts"))));
+    return lines;
+}
+
 json_t *weir_status(void)
 {
     json_t *status =
@@ -140,6 +164,7 @@ json_t *weir_status(void)
     if (!weir_plugin.active)
         return status;
     json_object_set_new(status, "paused", json_boolean(weir_is_paused()));
+    json_object_set_new(status, "summary", summarize());
     if (weir_in_audit())
         json_object_set_new(status, "would_lose", weir_audit_describe());
     json_object_set_new(status, "interfaces", describe_ports());

@@ -315,8 +315,9 @@ static struct weir_rules *build(const DetectEngineCtx *engine)
         if (weir_in_packet_mode())
             start_packet_mode(rules, engine->sig_cnt);
         else
-            weir_log(WEIR_LOG_INFO, "%zu of %u rules can match packets of a handed-over flow",
-                     rules->set.entries.count, engine->sig_cnt);
+            weir_log(WEIR_LOG_INFO,
+                     "%u rules leave %zu checks for the packets of handed-over flows",
+                     engine->sig_cnt, rules->set.entries.count);
         return rules;
     }
     weir_groups_use(groups, NULL);

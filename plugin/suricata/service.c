@@ -5,10 +5,10 @@
 #include "core/rundir.h"
 #include "core/status.h"
 #include "offload/pause.h"
+#include "suricata/thread.h"
 
 #include <fcntl.h>
 #include <poll.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 
 #define TEND_MS 1000
@@ -69,23 +69,15 @@ static void *serve(void *unused)
 
 int weir_service_start(struct weir_error *error)
 {
-    WEIR_CLOSE int fd = eventfd(0, EFD_CLOEXEC);
-    sigset_t all, before;
+    stop_fd = eventfd(0, EFD_CLOEXEC);
+    if (stop_fd < 0)
+        return weir_fail_errno(error, "cannot start a thread");
 
-    if (fd < 0)
-        return weir_fail_errno(error, "cannot start a thread");
-    stop_fd = fd;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    errno = pthread_create(&thread, NULL, serve, NULL);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (errno) {
-        stop_fd = -1;
-        return weir_fail_errno(error, "cannot start a thread");
-    }
-    weir_take_fd(&fd);
-    pthread_setname_np(thread, "weir");
-    return 0;
+    int result = weir_thread_start(&thread, "weir", serve, error);
+
+    if (result < 0)
+        close(weir_take_fd(&stop_fd));
+    return result;
 }
 
 void weir_service_stop(void)

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* How Suricata's alerts reach the jails. Each plugin listens in run-dir on a SOCK_SEQPACKET socket
+ * with this suffix. A client that sends this byte gets each later alert as one message:
+ *
+ *   {"sid": 1, "severity": 2, "class": "bad-unknown", "handshake": true, "tunnel": false,
+ *    "ends": [{"ip": "192.0.2.1", "home": false, "target": false}, {...}]}
+ *
+ * The packet's source comes first. Nothing else that a client sends has any effect. */
+#pragma once
+
+#define WEIR_FEED_SUFFIX ".alerts.sock"
+#define WEIR_FEED_SUBSCRIBE 'S'
+#define WEIR_FEED_MESSAGE_MAX 1024

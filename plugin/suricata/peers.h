@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The processes that are connected to the plugin: senders of events, and subscribers to alerts.
+ * One thread at a time may call these. */
+#pragma once
+
+#include "core/util.h"
+
+#include <poll.h>
+
+#define WEIR_PEERS_MAX 128
+#define WEIR_PEERS_FDS (WEIR_PEERS_MAX + 2)
+
+/* As root. Without the socket for events, senders write to their own file. */
+int weir_peers_listen(const char *run_dir, bool for_events, struct weir_error *error);
+
+/* Fills in what to wait for and returns how many those are, and then serves them. */
+size_t weir_peers_watch(struct pollfd fds[WEIR_PEERS_FDS]);
+void weir_peers_tend(const struct pollfd fds[WEIR_PEERS_FDS]);
+
+/* These make further sends fail, and write every record that was sent before. */
+void weir_peers_end_events(void);
+void weir_peers_end(void);
+
+/* For any thread: adds stats.weir.suricata, once anything has happened. */
+void weir_peers_count(void);
