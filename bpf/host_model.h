@@ -5,6 +5,10 @@
 
 #include "host.h"
 
+#ifdef __bpf__
+#include "host_kernel.bpf.h"
+#endif
+
 #define WEIR_HOST_EACH_CELL(bits) (0x0001000100010001ULL * (bits))
 
 enum weir_host_verdict {
@@ -201,12 +205,11 @@ WEIR_INLINE __u32 weir_host_blame(const struct weir_host_model *model,
 /* A call that one of the tables lacks, or lacks a pair of. */
 WEIR_INLINE __u32 weir_host_judge(const struct weir_host_model *model,
                                   struct weir_host_profile *profile, struct weir_host_track *track,
-                                  __u32 call, __u32 cell, __u32 missing)
+                                  __u32 call, __u32 cell, __u32 missing, bool normal)
 {
     __u32 verdict = WEIR_HOST_KNOWN, lfc;
 
-    if (profile->state == WEIR_HOST_NORMAL && track->window.filled &&
-        (missing >> 8 || !(cell & WEIR_HOST_TESTED))) {
+    if (normal && track->window.filled && (missing >> 8 || !(cell & WEIR_HOST_TESTED))) {
         track->frame[0] |= 1;
         lfc = weir_host_lfc(model, track->frame);
         verdict = weir_host_blame(model, profile, lfc);
@@ -226,8 +229,10 @@ WEIR_INLINE __u32 weir_host_observe(const struct weir_host_model *model,
                                     struct weir_host_profile *profile,
                                     struct weir_host_track *track, __u32 call)
 {
-    __u32 cell = profile->call[call % WEIR_HOST_CALLS], verdict = WEIR_HOST_KNOWN;
-    __u32 tables = profile->state == WEIR_HOST_NORMAL ? 0x0101 : 0x0001, missing;
+    /* The state is read first: by the time it is normal, the testing table is whole. */
+    __u32 tables = WEIR_READ(profile->state) == WEIR_HOST_NORMAL ? 0x0101 : 0x0001;
+    __u32 cell = WEIR_READ(profile->call[call % WEIR_HOST_CALLS]);
+    __u32 verdict = WEIR_HOST_KNOWN, missing;
 
     if (__builtin_expect(!(cell & WEIR_HOST_SHARED_ID), 0))
         cell = weir_host_meet(profile, call);
@@ -236,7 +241,7 @@ WEIR_INLINE __u32 weir_host_observe(const struct weir_host_model *model,
     track->frame[0] <<= 1;
     track->pending++;
     if (__builtin_expect(missing | (WEIR_HOST_TRAINED * tables & ~cell), 0))
-        verdict = weir_host_judge(model, profile, track, call, cell, missing);
+        verdict = weir_host_judge(model, profile, track, call, cell, missing, tables >> 8);
     track->window.ids = track->window.ids << 8 | cell % WEIR_HOST_IDS;
     track->window.filled = (track->window.filled << 1 | 1) & profile->span;
     return verdict;
