@@ -16,8 +16,10 @@ __noinline int weir_settle(__u32 user)
     weir_host_count(profile, &state->track);
     if (profile->state != WEIR_HOST_NORMAL)
         weir_host_ripen(&weir_control.model, profile, wall_clock());
-    if (state->unreported)
+    if (state->unreported && state->peak)
         weir_report(user, WEIR_HOST_ANOMALY, state->profile - 1, WEIR_HOST_NO_ACTION);
+    if (!(state->track.frame[0] | state->track.frame[1]))
+        state->unreported = 0; /* strays, which led to no alert */
     state->peak = 0;
     return 0;
 }
@@ -32,9 +34,9 @@ static __always_inline void react(const struct task_struct *task, struct weir_ho
     __u32 action = respond(task, state, profile, lfc, exec);
     bool anomalous = state->track.frame[0] & 1, fatal = action > WEIR_HOST_DELAY;
 
+    state->unreported += anomalous;
     if (!fatal && !(anomalous && (action || lfc >= weir_control.model.alert_lfc)))
         return;
-    state->unreported += anomalous;
     state->last_call = call;
     state->last_lfc = lfc;
     state->last_window = *before;
@@ -54,7 +56,7 @@ static __always_inline bool catch_up(struct task_struct *task, struct weir_host_
     if (state->epoch != profile->epoch) {
         state->epoch = profile->epoch;
         state->track = (struct weir_host_track){};
-        state->depth = 0;
+        state->depth = state->unreported = state->peak = 0;
     }
     if (state->stops != weir_control.stops)
         notice_group_stop(task, state);
@@ -252,7 +254,7 @@ static __always_inline void list(struct seq_file *out, const struct task_struct 
         .uid = BPF_CORE_READ(task, real_cred, uid.val),
         .profile = state->profile,
         .adoption = state->adoption,
-        .depth = state->depth,
+        .epoch = state->epoch,
         .calls = state->calls,
         .frame = {state->track.frame[0], state->track.frame[1]},
     };

@@ -139,7 +139,7 @@ struct weir_host_task {
 
 /* What the task iterator writes for each watched thread. */
 struct weir_host_thread {
-    __u32 pid, tid, uid, profile, adoption, depth;
+    __u32 pid, tid, uid, profile, adoption, epoch;
     __u64 calls, frame[2];
     char comm[WEIR_HOST_NAME];
 };

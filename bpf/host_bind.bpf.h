@@ -137,7 +137,7 @@ static __always_inline bool take_version(struct weir_host_profile *profile,
     if (profile->key.image || old == version ||
         __sync_val_compare_and_swap(&profile->version, old, version) != old)
         return false;
-    return old && weir_host_tolerize(profile);
+    return old && weir_host_succeed(profile);
 }
 
 static __always_inline void bind(struct weir_host_task *state, __u32 slot)

@@ -17,33 +17,42 @@ enum weir_host_verdict {
     WEIR_HOST_RETRAINS, /* anomalous, and the profile has gone back to training for it */
 };
 
+enum weir_host_pass {
+    WEIR_HOST_WIPE,    /* the training table */
+    WEIR_HOST_COPY,    /* it to the testing table */
+    WEIR_HOST_RESTORE, /* to it what the testing table has */
+};
+
 struct weir_host_sweep {
     struct weir_host_profile *profile;
-    __u64 wipe;
+    __u64 pass;
 };
 
 static __attribute__((unused)) long weir_host_sweep_word(__u64 index, void *context)
 {
     const struct weir_host_sweep *sweep = context;
-    __u64 training, word, stale, fresh;
+    __u64 training, word, wanted;
 
     if (index >= WEIR_HOST_CELLS / 4)
         return 1;
     training = WEIR_HOST_EACH_CELL(index < WEIR_HOST_CALLS / 4 ? WEIR_HOST_TRAINED : 0xff);
     word = WEIR_READ(sweep->profile->words[index]);
-    fresh = sweep->wipe ? 0 : (word & training) << 8;
-    stale = word & (sweep->wipe ? training : training << 8) & ~fresh;
-    if (stale)
-        __sync_fetch_and_and(&sweep->profile->words[index], ~stale);
-    if (fresh & ~word)
-        __sync_fetch_and_or(&sweep->profile->words[index], fresh);
+    if (sweep->pass == WEIR_HOST_WIPE)
+        wanted = word & ~training;
+    else if (sweep->pass == WEIR_HOST_COPY)
+        wanted = (word & ~(training << 8)) | (word & training) << 8;
+    else
+        wanted = word | (word >> 8 & training);
+    if (word & ~wanted)
+        __sync_fetch_and_and(&sweep->profile->words[index], ~word | wanted);
+    if (wanted & ~word)
+        __sync_fetch_and_or(&sweep->profile->words[index], wanted & ~word);
     return 0;
 }
 
-/* Wipes the training table, or copies it to the testing table. */
-WEIR_INLINE void weir_host_sweep(struct weir_host_profile *profile, bool wipe)
+WEIR_INLINE void weir_host_sweep(struct weir_host_profile *profile, enum weir_host_pass pass)
 {
-    struct weir_host_sweep sweep = {profile, wipe};
+    struct weir_host_sweep sweep = {profile, pass};
 
 #ifdef __bpf__
     bpf_loop(WEIR_HOST_CELLS / 4, weir_host_sweep_word, &sweep, 0);
@@ -63,7 +72,7 @@ WEIR_INLINE void weir_host_sensitize(struct weir_host_profile *profile)
     profile->learned = 0;
     profile->train_count = profile->modified_at = 0;
     weir_host_shift(profile, WEIR_HOST_FROZEN, WEIR_HOST_TRAINING);
-    weir_host_sweep(profile, true);
+    weir_host_sweep(profile, WEIR_HOST_WIPE);
 }
 
 /* The counts start again, or an old profile would need four times its age to freeze. True if the
@@ -75,9 +84,20 @@ WEIR_INLINE bool weir_host_tolerize(struct weir_host_profile *profile)
     return __sync_lock_test_and_set(&profile->state, WEIR_HOST_TRAINING) == WEIR_HOST_NORMAL;
 }
 
+/* For a new version of the program. It starts from all that was accepted of the old one, even if
+ * an attack has wiped the training table since. */
+WEIR_INLINE bool weir_host_succeed(struct weir_host_profile *profile)
+{
+    if (!weir_host_tolerize(profile))
+        return false;
+    weir_host_sweep(profile, WEIR_HOST_RESTORE);
+    profile->learned = 1;
+    return true;
+}
+
 WEIR_INLINE void weir_host_normalize(struct weir_host_profile *profile)
 {
-    weir_host_sweep(profile, false);
+    weir_host_sweep(profile, WEIR_HOST_COPY);
     profile->strays = 0;
     WEIR_WRITE(profile->state, WEIR_HOST_NORMAL);
 }
@@ -94,7 +114,7 @@ WEIR_INLINE void weir_host_ripen(const struct weir_host_model *model,
         weir_host_shift(profile, WEIR_HOST_TRAINING, WEIR_HOST_FROZEN);
     }
     if (profile->state == WEIR_HOST_FROZEN && now >= profile->frozen_at + model->normal_wait_ns) {
-        weir_host_sweep(profile, false);
+        weir_host_sweep(profile, WEIR_HOST_COPY);
         weir_host_shift(profile, WEIR_HOST_FROZEN, WEIR_HOST_NORMAL);
     }
 }

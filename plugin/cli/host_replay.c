@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "cli/host_cli.h"
+
+#include "core/log.h"
+#include "host/replay.h"
+#include "host/settings.h"
+
+#include <getopt.h>
+
+static const char help[] =
+    "Usage: weir host replay [-c FILE] [--json] --train FILE --test FILE\n\n"
+    "Trains one profile on recorded traces, makes it normal, and scores each process of other\n"
+    "traces, with the code that the kernel runs. A line is PID NUMBER; processes may be\n"
+    "interleaved. The window, the frame and the LFC of an alert come from the settings.\n\n"
+    WEIR_HOST_CONFIG_HELP
+    "  --train FILE may be repeated; - is standard input\n"
+    "  --test FILE  likewise\n"
+    "  --json       {\"pid\": N, \"calls\": N, \"anomalies\": N, \"max_lfc\": N} for each process\n";
+
+struct plan {
+    const char *config;
+    bool json;
+    WEIR_VECTOR(const char *) train, test;
+};
+
+static void print_scores(const struct weir_host_replay *replay, bool json)
+{
+    if (!json)
+        weir_print_line("%10s %10s %10s %7s", "PID", "CALLS", "ANOMALIES", "MAX LFC");
+    for (size_t i = 0; i < replay->scores.count; i++) {
+        const struct weir_host_score *score = replay->scores.items[i];
+        json_int_t pid = score->pid, calls = (json_int_t)score->calls;
+        json_int_t anomalies = (json_int_t)score->anomalies;
+        json_auto_t *line = json_pack("{sI sI sI si}", "pid", pid, "calls", calls, "anomalies",
+                                      anomalies, "max_lfc", score->max_lfc);
+
+        if (json)
+            weir_print_json(line);
+        else
+            weir_print_line("%10lld %10lld %10lld %7u%s", pid, calls, anomalies, score->max_lfc,
+                            score->max_lfc >= replay->model.alert_lfc ? "  alert" : "");
+    }
+}
+
+static int carry_out(const struct plan *plan, const struct weir_settings *settings,
+                     struct weir_error *error)
+{
+    struct weir_host_settings host;
+    struct weir_host_replay replay;
+    int result = weir_host_settings_read(&host, settings, error);
+
+    if (result < 0)
+        return result;
+    weir_host_replay_init(&replay, &host.model);
+    for (size_t i = 0; !result && i < plan->train.count; i++)
+        result = weir_host_replay_file(&replay, plan->train.items[i], false, error);
+    if (!result && replay.profile.ids > WEIR_HOST_SHARED_ID)
+        weir_log(WEIR_LOG_WARNING, "the traces have %u different calls; all after the first %d "
+                 "count as one in pairs", replay.profile.ids, WEIR_HOST_SHARED_ID - 1);
+    for (size_t i = 0; !result && i < plan->test.count; i++) {
+        if (!(result = weir_host_replay_file(&replay, plan->test.items[i], true, error)))
+            print_scores(&replay, plan->json);
+    }
+    weir_host_replay_free(&replay);
+    return result;
+}
+
+static int follow(struct plan *plan, int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"help", no_argument, NULL, 'h'},
+        {"json", no_argument, NULL, 'j'},
+        {"train", required_argument, NULL, 'r'},
+        {"test", required_argument, NULL, 'e'},
+        {0},
+    };
+    WEIR_SETTINGS(settings);
+    struct weir_error error;
+
+    for (int option; (option = getopt_long(argc, argv, "c:h", options, NULL)) != -1;) {
+        if (option == 'c')
+            plan->config = optarg;
+        else if (option == 'j')
+            plan->json = true;
+        else if (option == 'r' ? !WEIR_PUSH(plan->train, optarg)
+                               : option != 'e' || !WEIR_PUSH(plan->test, optarg))
+            return weir_cli_usage(help, option == 'h');
+    }
+    if (optind < argc || !plan->train.count || !plan->test.count)
+        return weir_cli_usage(help, false);
+    if (weir_cli_settings(&settings, plan->config) < 0)
+        return WEIR_EXIT_FAILED;
+    return carry_out(plan, &settings, &error) < 0 ? weir_cli_fail(&error) : WEIR_EXIT_DONE;
+}
+
+int weir_host_command_replay(const char *config, int argc, char **argv)
+{
+    struct plan plan = {.config = config};
+    int status = follow(&plan, argc, argv);
+
+    free((void *)plan.train.items);
+    free((void *)plan.test.items);
+    return status;
+}

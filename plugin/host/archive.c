@@ -1,0 +1,214 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "host/archive.h"
+
+#include "core/log.h"
+#include "core/text.h"
+#include "host/record.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/file.h>
+
+#define FILE_NAME "host.db"
+#define LOCK_TRIES 30
+
+static const char *const steps[] = {
+    "CREATE TABLE profiles (executable BLOB NOT NULL, interpreter BLOB NOT NULL,"
+    " image INTEGER NOT NULL, state INTEGER NOT NULL, calls INTEGER NOT NULL,"
+    " record TEXT NOT NULL, PRIMARY KEY (executable, interpreter, image))",
+};
+
+static void finalize(sqlite3_stmt **statement)
+{
+    sqlite3_finalize(*statement);
+}
+
+#define STATEMENT(name) __attribute__((cleanup(finalize))) sqlite3_stmt *name = NULL
+
+static int prepare(sqlite3 *db, const char *sql, sqlite3_stmt **statement, struct weir_error *error)
+{
+    return sqlite3_prepare_v2(db, sql, -1, statement, NULL) ? weir_db_fail(db, error) : 0;
+}
+
+/* A command holds the lock for a moment only, so it is worth a short wait. */
+static int take_lock(struct weir_host_archive *archive, const char *state_dir,
+                     struct weir_error *error)
+{
+    char path[PATH_MAX + NAME_MAX];
+
+    snprintf(path, sizeof(path), "%s/host.lock", state_dir);
+    if (weir_make_folders(state_dir, 0700) < 0 ||
+        (archive->lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600)) < 0)
+        return weir_fail_errno(error, "%s", path);
+    for (int tries = 0; flock(archive->lock, LOCK_EX | LOCK_NB) < 0; poll(NULL, 0, 100)) {
+        if (++tries == LOCK_TRIES)
+            return weir_fail(error, EBUSY, "another weir is using the profiles in %s", state_dir);
+    }
+    return 0;
+}
+
+int weir_host_archive_open(struct weir_host_archive *archive, const char *state_dir, bool write,
+                           struct weir_error *error)
+{
+    char path[PATH_MAX + NAME_MAX];
+    int result;
+
+    archive->db = NULL;
+    archive->lock = -1;
+    snprintf(path, sizeof(path), "%s/" FILE_NAME, state_dir);
+    if (!write && access(path, F_OK) < 0)
+        return errno == ENOENT ? 0 : weir_fail_errno(error, "%s", path);
+    if (write && (result = take_lock(archive, state_dir, error)) < 0)
+        return result;
+    return weir_db_open(state_dir, FILE_NAME, steps, WEIR_COUNT(steps), &archive->db, error);
+}
+
+void weir_host_archive_close(struct weir_host_archive *archive)
+{
+    sqlite3_close(archive->db);
+    weir_cleanup_close(&archive->lock);
+}
+
+static int visit_row(sqlite3_stmt *row, weir_host_archive_visitor *visit, void *data,
+                     struct weir_error *error)
+{
+    const char *text = (const char *)sqlite3_column_text(row, 1);
+    json_auto_t *record = text ? json_loads(text, 0, NULL) : NULL;
+    struct weir_host_profile lone;
+    struct weir_error reason;
+
+    if (weir_host_record_read(&lone, record, &reason) == 0)
+        return visit(&lone, record, data, error);
+    (void)weir_fail(error, EINVAL, "%s: %s: %s",
+                    sqlite3_db_filename(sqlite3_db_handle(row), "main"),
+                    sqlite3_column_text(row, 0), reason.text);
+    return visit(NULL, NULL, data, error);
+}
+
+int weir_host_archive_each(sqlite3 *db, const char *path, weir_host_archive_visitor *visit,
+                           void *data, struct weir_error *error)
+{
+    STATEMENT(rows);
+    int result;
+
+    if (!db)
+        return 0;
+    result = prepare(db,
+                     path ? "SELECT executable, record FROM profiles WHERE executable = ?"
+                          : "SELECT executable, record FROM profiles ORDER BY state DESC, calls DESC",
+                     &rows, error);
+    if (!result && path)
+        sqlite3_bind_blob(rows, 1, path, (int)strlen(path), SQLITE_STATIC);
+    while (!result && (result = weir_db_step(rows, error)) > 0)
+        result = visit_row(rows, visit, data, error);
+    return result;
+}
+
+/* Nothing is learned without a change to the counts. */
+static uint64_t digest(const struct weir_host_profile *profile)
+{
+    return weir_hash(profile, offsetof(struct weir_host_profile, call)) ^ profile->script_version;
+}
+
+struct loading {
+    struct weir_host_archive *archive;
+    struct weir_host_profiles *profiles;
+    json_t *started[WEIR_HOST_PROFILES];
+};
+
+static int load_one(const struct weir_host_profile *lone, json_t *record, void *data,
+                    struct weir_error *error)
+{
+    struct loading *loading = data;
+    struct weir_host_profile *profile =
+        lone ? weir_host_record_install(loading->profiles, lone) : NULL;
+
+    if (!lone)
+        weir_log(WEIR_LOG_WARNING, "%s", error->text);
+    if (profile)
+        loading->started[weir_host_slot(loading->profiles, profile)] =
+                json_incref(json_object_get(record, "started"));
+    else
+        loading->archive->left_out++;
+    return 0;
+}
+
+int weir_host_archive_load(struct weir_host_archive *archive, struct weir_host_profiles *profiles,
+                           struct weir_error *error)
+{
+    WEIR_FREE struct loading *loading = calloc(1, sizeof(*loading));
+    int result;
+
+    if (!loading)
+        return weir_fail(error, ENOMEM, "out of memory");
+    loading->archive = archive;
+    loading->profiles = profiles;
+    result = weir_host_archive_each(archive->db, NULL, load_one, loading, error);
+    WEIR_HOST_EACH(profile, profiles) {
+        uint32_t slot = weir_host_slot(profiles, profile);
+
+        weir_host_record_link(profiles, profile, loading->started[slot]);
+        json_decref(loading->started[slot]);
+        archive->saved[slot] = digest(profile);
+    }
+    return result;
+}
+
+static void bind_key(sqlite3_stmt *statement, const struct weir_host_key *key)
+{
+    sqlite3_bind_blob(statement, 1, key->path, (int)strlen(key->path), SQLITE_STATIC);
+    sqlite3_bind_blob(statement, 2, key->interpreter, (int)strlen(key->interpreter), SQLITE_STATIC);
+    sqlite3_bind_int64(statement, 3, (sqlite3_int64)key->image);
+}
+
+static int save_one(sqlite3_stmt *insert, const struct weir_host_profiles *profiles,
+                    const struct weir_host_profile *profile, struct weir_error *error)
+{
+    json_auto_t *record = weir_host_record_write(profiles, profile);
+    char *text = json_dumps(record, JSON_COMPACT);
+
+    if (!text)
+        return weir_fail(error, ENOMEM, "out of memory");
+    bind_key(insert, &profile->key);
+    sqlite3_bind_int(insert, 4, (int)profile->state);
+    sqlite3_bind_int64(insert, 5, (sqlite3_int64)profile->calls);
+    sqlite3_bind_text(insert, 6, text, -1, free);
+    return weir_db_step(insert, error);
+}
+
+int weir_host_archive_save(struct weir_host_archive *archive,
+                           const struct weir_host_profiles *profiles, struct weir_error *error)
+{
+    STATEMENT(insert);
+    int result = prepare(archive->db, "REPLACE INTO profiles VALUES (?, ?, ?, ?, ?, ?)", &insert, error);
+
+    if (result < 0 || (result = weir_db_exec(archive->db, "BEGIN IMMEDIATE", error)) < 0)
+        return result;
+    WEIR_HOST_EACH(profile, profiles) {
+        uint64_t *saved = &archive->saved[weir_host_slot(profiles, profile)], now = digest(profile);
+
+        if (now != *saved && (result = save_one(insert, profiles, profile, error)) < 0)
+            break;
+        *saved = now;
+    }
+    if (!result && !(result = weir_db_exec(archive->db, "COMMIT", error)))
+        return 0;
+    sqlite3_exec(archive->db, "ROLLBACK", NULL, NULL, NULL);
+    memset(archive->saved, 0, sizeof(archive->saved));
+    return result;
+}
+
+int weir_host_archive_delete(struct weir_host_archive *archive, const struct weir_host_key *key,
+                             struct weir_error *error)
+{
+    STATEMENT(statement);
+    int result = prepare(archive->db,
+                         "DELETE FROM profiles WHERE (executable, interpreter, image) = (?, ?, ?)",
+                         &statement, error);
+
+    if (result < 0)
+        return result;
+    bind_key(statement, key);
+    return weir_db_step(statement, error);
+}
