@@ -16,10 +16,11 @@
 #define TICK_MS 100
 #define PATIENCE_SECONDS 20
 
+/* Places among the descriptors that the thread waits for. */
 enum {
-    WAKE,
-    FEED,
-    CHILD,
+    WAKE = 0,
+    FEED = 1,
+    CHILD = 2,
     PEERS = CHILD + WEIR_CHILD_FDS
 };
 

@@ -23,7 +23,7 @@ static pthread_t thread;
 
 static void follow_pause(void)
 {
-    bool paused = faccessat(run_dir, WEIR_PAUSE_FILE, F_OK, AT_EACCESS) == 0;
+    bool paused = run_dir >= 0 && faccessat(run_dir, WEIR_PAUSE_FILE, F_OK, AT_EACCESS) == 0;
 
     if (paused == weir_is_paused())
         return;

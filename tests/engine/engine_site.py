@@ -10,7 +10,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from lab import net, pcap
+from lab import net
 from lab.node import Node
 from lab.sensor import Sensor
 from offline import QUICK_START, write_rules
@@ -63,12 +63,15 @@ class Site:
         self.folder.chmod(0o1777)
         self.host, self.link = host or net.Host(cleanup), "eth0"
         if not host:
-            self.source = net.Host(cleanup)
-            self.link = net.add_tap(self.source, self.host)
+            source = net.Host(cleanup)
+            self.link, self.sent = net.add_tap(source, self.host), 0
+            with source.inside():
+                self.wire = cleanup.enter_context(socket.socket(socket.AF_PACKET, socket.SOCK_RAW))
+            self.wire.bind((self.link, 0))
         self.node = Node(self.host, self.folder)
         self.sensor = Sensor(suricata, self.host, self.folder, self.link)
 
-    def start(self, settings=None, rules=(MARKER_RULE,), ring=4096, **options):
+    def start(self, settings=None, rules=(MARKER_RULE,), ring=32768, **options):
         (self.folder / "suricata.log").unlink(missing_ok=True)
         self.sensor.start(
             [write_rules(self.folder, *rules)],
@@ -97,9 +100,12 @@ class Site:
         return settings
 
     def replay(self, *flows):
-        packets = [packet for flow in flows for packet in flow.packets]
-        capture = pcap.write(self.folder / "in.pcap", packets)
-        self.source.run(f"tcpreplay -q -i {self.link} {capture}")
+        """Send what the flows have gathered since the last time."""
+        for flow in flows:
+            for _, frame in flow.packets:
+                self.wire.send(frame)
+            self.sent += len(flow.packets)
+            flow.packets.clear()
 
     def connect(self, kind):
         (path,) = self.node.run_dir.glob(f"*.{kind}.sock")
