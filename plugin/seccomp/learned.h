@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The calls that the host detector saw a program make. */
+#pragma once
+
+#include "seccomp/calls.h"
+
+struct weir_seccomp_learned {
+    weir_seccomp_calls seen;
+    weir_seccomp_calls accepted; /* without those first made after a profile turned normal */
+    WEIR_VECTOR(char *) paths;   /* of the profiles taken in, the program's own first */
+};
+
+void weir_seccomp_learned_free(struct weir_seccomp_learned *learned);
+#define WEIR_SECCOMP_LEARNED                                                                       \
+    __attribute__((cleanup(weir_seccomp_learned_free))) struct weir_seccomp_learned
+
+/*
+ * With children, it takes in all that the program started, at any depth. It logs each reason why
+ * the calls may be too few for a filter.
+ */
+int weir_seccomp_learned_read(struct weir_seccomp_learned *learned, const char *state_dir,
+                              const char *program, bool children, struct weir_error *error);
