@@ -2,7 +2,6 @@
 #include "seccomp/learned.h"
 #include "core/log.h"
 #include "host/store.h"
-#include "seccomp/file.h"
 
 #include <seccomp.h>
 #include <string.h>
@@ -88,8 +87,7 @@ static int take_in(struct weir_seccomp_learned *learned, const char *state_dir, 
 int weir_seccomp_learned_read(struct weir_seccomp_learned *learned, const char *state_dir,
                               const char *program, bool children, struct weir_error *error)
 {
-    WEIR_FREE char *found = weir_seccomp_find_program(program);
-    int result = take_in(learned, state_dir, found ? found : program, children, error);
+    int result = take_in(learned, state_dir, program, children, error);
 
     for (size_t i = 1; !result && i < learned->paths.count; i++) {
         result = take_in(learned, state_dir, learned->paths.items[i], children, error);
