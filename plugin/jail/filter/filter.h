@@ -58,7 +58,8 @@ struct weir_failure {
     struct weir_filter_text user; /* may be empty */
 
     unsigned count;      /* 1, or the N of "message repeated N times" */
-    int64_t time;        /* of the line, which may be ahead of now; now if it has no date */
+    int64_t time;        /* of the line, which may be ahead of now */
+    bool undated;        /* the line has no date, so time is now or that of a recent line */
     unsigned expression; /* which failregex, from 0 */
 };
 
@@ -78,3 +79,12 @@ enum weir_verdict weir_filter_match(const struct weir_filter *filter, struct wei
                                     struct weir_filter_state *state,
                                     const struct weir_filter_line *line,
                                     struct weir_failure *failure);
+
+/* True if no line changes how a later one matches, so that lines may be matched in any order. */
+bool weir_filter_is_stateless(const struct weir_filter *filter);
+
+/* A quick look that needs no state. False means that the line is a miss, and may be left out. */
+bool weir_filter_may_matter(const struct weir_filter *filter, const struct weir_filter_line *line);
+
+/* The failregex of that number as it was written, or NULL past the last. */
+const char *weir_filter_expression(const struct weir_filter *filter, size_t index);

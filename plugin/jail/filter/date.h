@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Finds the date in a line, by a filter's date patterns. */
+#pragma once
+
+#include "jail/filter/calendar.h"
+#include "jail/filter/expression.h"
+
+struct weir_date_group {
+    uint8_t field, group;
+};
+
+struct weir_date_form {
+    struct weir_expression expression;
+    struct weir_date_group fields[2 * WEIR_DATE_FIELDS];
+    size_t field_count;
+    bool anchored;
+};
+
+struct weir_dates {
+    WEIR_VECTOR(struct weir_date_form) forms;
+    struct weir_zone zone;
+    bool cuts_inside; /* a word character may come before what is cut out */
+};
+
+/* A source keeps to one form, so the last that matched is tried first. Start with zeros. */
+struct weir_date_hint {
+    size_t form;
+    size_t start;
+};
+
+struct weir_date {
+    size_t start, end; /* what to cut out of the line */
+    bool known;
+    int64_t time;
+};
+
+/* The error's text continues a sentence about the pattern. */
+int weir_dates_add(struct weir_dates *dates, const char *pattern, struct weir_error *error);
+void weir_dates_release(struct weir_dates *dates);
+
+struct weir_date weir_dates_find(const struct weir_dates *dates, struct weir_date_hint *hint,
+                                 struct weir_searcher *searcher, struct weir_calendar *calendar,
+                                 const struct weir_subject *line, int64_t now);
