@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A reader's connection from one writer, of whose packets and memory nothing is trusted. */
+#pragma once
+
+#include "channel.h"
+#include "wire.h"
+
+#include <sys/queue.h>
+
+/* The reader's own copy of some records, and what else a turn brought. */
+struct weirlog_intake {
+    uint64_t lost;
+    unsigned ring_count; /* mapped, of all peers */
+    size_t size;
+    char records[WEIRLOG_BLOCK_ROOM];
+};
+
+struct weirlog_view {
+    const struct weirlog_memory *memory;
+    unsigned block_count;
+    struct weirlog_cursor cursor;
+    uint64_t confirmed; /* the sequence in the last receipt */
+    bool due;           /* not read to its end since the last packet */
+};
+
+struct weirlog_peer {
+    LIST_ENTRY(weirlog_peer) all;
+    STAILQ_ENTRY(weirlog_peer) waiting;
+    int fd;
+    struct ucred credentials;
+    bool queued, readable, ended;
+    struct weirlog_view *views;
+    unsigned view_count, due_count, turn;
+};
+
+/*
+ * Takes at most one batch, and confirms it. Fails with EPIPE once a writer that has left is read to
+ * its end, with EPROTO if it breaks the format, and otherwise for lack of room.
+ */
+int weirlog_peer_take(struct weirlog_peer *peer, struct weirlog_intake *intake);
+
+void weirlog_peer_free(struct weirlog_peer *peer, struct weirlog_intake *intake);
