@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The daemon's half of the file source: as root it finds, opens and watches the jails' files. */
+#pragma once
+
+#include "jail/source.h"
+
+#define WEIR_MAX_LOG_FILES 4096
+
+struct weir_glob {
+    const char *pattern;
+    struct weir_jail_set jails;
+};
+
+struct weir_globs {
+    struct weir_glob *items;
+    size_t count, room;
+    int inotify_fd;
+};
+
+enum weir_globs_request {
+    WEIR_GLOBS_INOTIFY,
+    WEIR_GLOBS_MATCHING,
+    WEIR_GLOBS_ROTATED, /* what logrotate may have made of those: auth.log.1, auth.log-20250101 */
+};
+
+/* What the name of a granted file says. */
+struct weir_glob_match {
+    size_t glob;
+    int watch; /* negative if there is none */
+    const char *path;
+};
+
+int weir_globs_add(struct weir_globs *globs, const struct weir_subscriber *jail,
+                   struct weir_error *error);
+int weir_globs_grant(struct weir_globs *globs, uint64_t request, struct weir_grant *grant,
+                     struct weir_error *error);
+struct weir_glob_match weir_globs_parse(const char *name);
+void weir_globs_free(struct weir_globs *globs);
+
+/* Whether the path is the original's with a suffix that logrotate may have added. */
+bool weir_is_rotated_name(const char *path, const char *original);

@@ -1,0 +1,311 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The systemd journal. Each jail has its own matches, and so its own reader and cursor. */
+#include "core/text.h"
+#include "core/tree.h"
+#include "sources/batch.h"
+#include "sources/kinds.h"
+#include "sources/shared.h"
+#include "sources/timer.h"
+
+#include <string.h>
+#include <systemd/sd-journal.h>
+
+#define POSITION_VERSION "1 "
+#define FIRST_LOOK_BACK (WEIR_SECOND * 24 * 3600)
+#define BLANKS " \t\n"
+#define NAME_SIZE 256
+
+struct reader {
+    struct journals *journals;
+    struct weir_subscriber jail;
+    const struct weir_node *matches;
+    bool fallback, prefix;
+
+    sd_journal *journal;
+    struct weir_batch *batch;
+    sd_event_source *input, *timer;
+};
+
+struct journals {
+    const char *directory;
+    struct weir_source *source;
+    uint64_t started; /* as the journal counts time */
+    size_t count;
+    struct reader readers[];
+};
+
+static bool is_match(const char *word)
+{
+    size_t name = strspn(word, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_");
+
+    return name > 0 && word[name] == '=' && strncmp(word, "__", 2) != 0;
+}
+
+/* Adds one text of matches as an alternative. Without a journal it only checks them. */
+static int add_matches(sd_journal *journal, const char *text)
+{
+    int result = text[strspn(text, BLANKS)] ? 0 : -EINVAL;
+
+    while (result >= 0 && *(text += strspn(text, BLANKS))) {
+        size_t size = strcspn(text, BLANKS);
+        bool plus = size == 1 && *text == '+';
+
+        if (!plus && !is_match(text))
+            return -EINVAL;
+        if (journal)
+            result = plus ? sd_journal_add_disjunction(journal)
+                          : sd_journal_add_match(journal, text, size);
+        text += size;
+    }
+    return result >= 0 && journal ? sd_journal_add_disjunction(journal) : result;
+}
+
+static int read_settings(struct reader *reader, struct weir_error *error)
+{
+    static const struct weir_field fields[] = {
+        {"match", weir_field_texts, offsetof(struct reader, matches), 0, 0},
+        {"fallback", weir_field_bool, offsetof(struct reader, fallback), 0, 0},
+        {"prefix", weir_field_bool, offsetof(struct reader, prefix), 0, 0},
+    };
+    const struct weir_node *node = reader->jail.value;
+    int result = 0;
+    bool all;
+
+    if (node->kind == WEIR_NODE_MAP)
+        result = weir_node_read(node, fields, WEIR_COUNT(fields), reader, error);
+    else if (!node->value || !weir_parse_bool(node->value, &all))
+        result = weir_field_texts(node, NULL, (void *)&reader->matches, error);
+    for (size_t i = 0; result >= 0 && i < weir_node_count(reader->matches); i++) {
+        node = weir_node_item(reader->matches, i);
+        if (add_matches(NULL, node->value) < 0)
+            return weir_node_expected(node, error, "journal matches such as _COMM=sshd");
+    }
+    return result;
+}
+
+static int configure(void **self, const struct weir_source_setup *setup, struct weir_error *error)
+{
+    struct journals *journals = *self =
+        calloc(1, sizeof(*journals) + setup->count * sizeof(struct reader));
+
+    if (!journals)
+        return weir_fail(error, ENOMEM, "out of memory");
+    for (size_t i = 0; i < setup->count; i++) {
+        struct reader *reader = &journals->readers[journals->count++];
+
+        *reader = (struct reader){journals, setup->subscribers[i], .prefix = true};
+        if (read_settings(reader, error) < 0)
+            return -EINVAL;
+    }
+    return weir_shared_path(weir_node_get(setup->shared, "journal-directory"), &journals->directory,
+                            error);
+}
+
+/* Valid until the next field is asked for. */
+static struct weir_text get_field(sd_journal *journal, const char *name)
+{
+    size_t size, skipped = strlen(name) + 1;
+    const void *data;
+
+    if (sd_journal_get_data(journal, name, &data, &size) < 0 || size < skipped)
+        return (struct weir_text){"", 0};
+    return (struct weir_text){(const char *)data + skipped, size - skipped};
+}
+
+static struct weir_text copy_field(sd_journal *journal, const char *name, const char *otherwise,
+                                   char copy[NAME_SIZE])
+{
+    struct weir_text field = get_field(journal, name);
+
+    if (field.length == 0 && otherwise)
+        field = get_field(journal, otherwise);
+    field.length = WEIR_MIN(field.length, NAME_SIZE);
+    field.start = memcpy(copy, field.start, field.length);
+    return field;
+}
+
+static void add_entry(struct reader *reader)
+{
+    char host[NAME_SIZE], program[NAME_SIZE], pid[NAME_SIZE];
+    sd_journal *journal = reader->journal;
+    struct weir_entry entry;
+    enum weir_arrival arrival;
+    uint64_t time = 0;
+
+    sd_journal_get_realtime_usec(journal, &time);
+    arrival = time < reader->journals->started ? WEIR_BACKLOG : WEIR_LIVE;
+    if (arrival != reader->batch->arrival)
+        weir_batch_deliver(reader->batch);
+    reader->batch->arrival = arrival;
+    weir_source_counters(reader->journals->source)[0]++;
+    if (!reader->prefix) {
+        weir_batch_add(reader->batch, get_field(journal, "MESSAGE"));
+        return;
+    }
+    entry.time = (int64_t)(time / WEIR_SECOND);
+    entry.host = copy_field(journal, "_HOSTNAME", NULL, host);
+    entry.program = copy_field(journal, "SYSLOG_IDENTIFIER", "_COMM", program);
+    entry.pid = copy_field(journal, "SYSLOG_PID", "_PID", pid);
+    entry.message = get_field(journal, "MESSAGE");
+    weir_batch_add_entry(reader->batch, &entry);
+}
+
+static void save_cursor(const struct reader *reader)
+{
+    WEIR_FREE char *cursor = NULL;
+    char position[NAME_SIZE];
+
+    if (sd_journal_get_cursor(reader->journal, &cursor) < 0)
+        return;
+    snprintf(position, sizeof(position), POSITION_VERSION "%s", cursor);
+    weir_source_save(reader->journals->source, reader->jail.name, position);
+}
+
+static const char *saved_cursor(const struct reader *reader)
+{
+    const json_t *positions = weir_source_positions(reader->journals->source);
+    const char *position = json_string_value(json_object_get(positions, reader->jail.name));
+    size_t version = strlen(POSITION_VERSION);
+
+    return position && !strncmp(position, POSITION_VERSION, version) ? position + version : NULL;
+}
+
+static bool is_needed(const struct reader *reader)
+{
+    return !reader->fallback || !weir_files_serve(reader->jail.jail);
+}
+
+/* Returns 1 if there may be more. */
+static int read_entries(struct reader *reader)
+{
+    const char *seen = saved_cursor(reader);
+    bool needed = is_needed(reader);
+    int count = 0, result = 1;
+
+    for (; count < WEIR_BATCH_LINES && (result = sd_journal_next(reader->journal)) > 0; count++) {
+        /* Seeking a cursor leads to its own entry, unless that is gone. */
+        if (needed && (count > 0 || !seen || sd_journal_test_cursor(reader->journal, seen) <= 0))
+            add_entry(reader);
+    }
+    weir_batch_deliver(reader->batch);
+    if (count > 0)
+        save_cursor(reader);
+    return result;
+}
+
+static void close_journal(struct reader *reader)
+{
+    reader->input = sd_event_source_disable_unref(reader->input);
+    sd_journal_close(reader->journal);
+    reader->journal = NULL;
+}
+
+static int on_change(sd_event_source *input, int fd, uint32_t events, void *context)
+{
+    struct reader *reader = context;
+
+    sd_journal_process(reader->journal);
+    weir_timer_within(reader->timer, 0);
+    return 0;
+}
+
+static int seek(const struct reader *reader)
+{
+    const char *cursor = saved_cursor(reader);
+    uint64_t started = reader->journals->started;
+
+    if (cursor && sd_journal_seek_cursor(reader->journal, cursor) >= 0)
+        return 0;
+    return sd_journal_seek_realtime_usec(reader->journal,
+                                         started - WEIR_MIN(started, FIRST_LOOK_BACK));
+}
+
+static int open_journal(struct reader *reader)
+{
+    const char *directory = reader->journals->directory;
+    int result = directory ? sd_journal_open_directory(&reader->journal, directory, 0)
+                           : sd_journal_open(&reader->journal, SD_JOURNAL_LOCAL_ONLY);
+    uint64_t bytes = 0;
+
+    /* It opens without a word where there is nothing that it may read. */
+    if (result >= 0 && (sd_journal_get_usage(reader->journal, &bytes) < 0 || bytes == 0))
+        return -ENOENT;
+    for (size_t i = 0; result >= 0 && i < weir_node_count(reader->matches); i++)
+        result = add_matches(reader->journal, weir_node_item(reader->matches, i)->value);
+    if (result >= 0)
+        result = sd_journal_set_data_threshold(reader->journal, 2 * WEIR_FILTER_MAX_LINE);
+    if (result >= 0)
+        result = sd_journal_get_fd(reader->journal);
+    if (result >= 0)
+        result = sd_event_add_io(sd_event_source_get_event(reader->timer), &reader->input, result,
+                                 EPOLLIN, on_change, reader);
+    return result < 0 ? result : seek(reader);
+}
+
+static void report(const struct reader *reader, int result)
+{
+    const char *directory = reader->journals->directory;
+    char problem[WEIR_MAX_GRANT_NAME];
+
+    snprintf(problem, sizeof(problem), "cannot read the journal%s%s: %s", directory ? " in " : "",
+             directory ? directory : "",
+             result == -ENOENT ? "no file there is open to the group systemd-journal"
+                               : strerror(-result));
+    weir_source_problem(reader->journals->source, reader->jail.name,
+                        result < 0 && is_needed(reader) ? problem : NULL);
+}
+
+/* Also each second, for file systems that report no changes and for a journal that comes later. */
+static int on_time(sd_event_source *timer, uint64_t time, void *context)
+{
+    struct reader *reader = context;
+    int result = reader->journal ? 0 : open_journal(reader);
+
+    if (result >= 0)
+        result = read_entries(reader);
+    if (result < 0)
+        close_journal(reader);
+    report(reader, result);
+    weir_timer_within(timer, result > 0 ? 0 : WEIR_SECOND);
+    return 0;
+}
+
+static int start(void *self, struct weir_source *source, sd_event *loop, struct weir_error *error)
+{
+    struct journals *journals = self;
+
+    journals->source = source;
+    journals->started = weir_unix_ms() * 1000;
+    for (size_t i = 0; i < journals->count; i++) {
+        struct reader *reader = &journals->readers[i];
+        struct weir_jail_set jails = {0};
+
+        weir_jail_set_add(&jails, reader->jail.jail);
+        reader->batch = weir_batch_new(source, &jails);
+        if (!reader->batch || weir_timer_add(loop, &reader->timer, 0, on_time, reader) < 0)
+            return weir_fail(error, ENOMEM, "out of memory");
+    }
+    return 0;
+}
+
+static void release(void *self)
+{
+    struct journals *journals = self;
+
+    for (size_t i = 0; journals && i < journals->count; i++) {
+        close_journal(&journals->readers[i]);
+        sd_event_source_disable_unref(journals->readers[i].timer);
+        weir_batch_free(journals->readers[i].batch);
+    }
+    free(journals);
+}
+
+const struct weir_source_kind weir_journal_source = {
+    .key = "journal",
+    .shared_keys = (const char *const[]){"journal-directory", NULL},
+    .counters = (const char *const[]){"received", NULL},
+    .group = "systemd-journal",
+    .configure = configure,
+    .start = start,
+    .release = release,
+};
