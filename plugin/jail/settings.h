@@ -1,38 +1,57 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/*
- * The settings under weir.jails, which docs/jails.md describes.
- *
- *   sshd:
- *     preset: sshd        rules/jails/sshd.yaml, one jail's mapping, gives the defaults
- *     enabled: yes
- *     dry-run: no
- *     filter: {...}       see filter/filter.h
- *     files: [...]        and the other kinds' keys, see source.h
- *     maxretry: 5
- *     findtime: 10m
- *     bantime: 10m        or permanent, or -1
- *     bantime-increment: no
- *     bantime-factor: 1
- *     bantime-multipliers: [1, 5, 30]
- *     bantime-maxtime: 5w
- *     bantime-rndtime: 0
- *     bantime-overalljails: no
- *     ignoreip: [192.0.2.0/24]
- *     ignoreself: yes
- *     ports: [ssh, "1000:2000"]   all, if absent
- *     protocol: tcp               tcp, udp or all
- *     ipv6-prefix: 64
- *     max-tracked: 1000000
- *
- * A jail's key replaces the preset's, but for filter, where each key inside does. A jail that names
- * a source gets none of the preset's sources.
- */
+/* The settings under weir.jails and weir.log, which docs/jails.md describes. */
 #pragma once
 
-#include "core/util.h"
+#include "core/address.h"
+#include "core/tree.h"
 #include "jail/filter/filter.h"
 
-struct weir_node;
+#include <jansson.h>
+
+#define WEIR_MAX_THREADS 64
+
+/* How the bans of an address that comes back grow. */
+struct weir_growth {
+    bool increment, overalljails;
+    double factor;
+    struct weir_multipliers {
+        double *items;
+        size_t count, room;
+    } multipliers;
+    int64_t maxtime, rndtime;
+};
+
+/* Times are in milliseconds. */
+struct weir_jail {
+    const char *name;
+    const struct weir_node *node, *filter;
+    bool enabled, dry_run, ignoreself;
+    uint32_t maxretry, ipv6_prefix, max_tracked;
+    int64_t findtime, bantime;
+    struct weir_growth growth;
+    struct weir_prefixes ignoreip; /* in the order of prefixes.h */
+    char *ports, *protocols;
+};
+
+/* The enabled jails. */
+struct weir_jails {
+    struct weir_node *tree; /* a weir: section with only jails and log, and the presets applied */
+    const struct weir_node *log;
+    const char *user; /* NULL if not set */
+    uint32_t threads;
+    struct weir_jail *items;
+    size_t count, room;
+};
+
+/* Keeps no pointer into the section. The jails must be freed even if it fails. */
+int weir_jails_read(struct weir_jails *jails, const struct weir_node *section,
+                    struct weir_error *error);
+void weir_jails_free(struct weir_jails *jails);
+
+#define WEIR_JAILS(name) __attribute__((cleanup(weir_jails_free))) struct weir_jails name = {0}
+
+/* The settings that the worker acts on, for comparing. */
+json_t *weir_jails_inputs(const struct weir_jails *jails);
 
 /*
  * Compiles the filter of a jail in the `weir:` section, enabled or not, with its preset applied.

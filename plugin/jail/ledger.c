@@ -1,0 +1,230 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "jail/ledger.h"
+
+#include "core/log.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <zlib.h>
+
+#define MAGIC "weirjail"
+#define VERSION 1
+#define SLACK (8 << 20)
+#define FRAME_GOAL (1 << 20)
+
+enum tag { JAIL = 'J', OFFENDER = 'O', POSITION = 'P', FORGET = 'F' };
+
+struct header {
+    char magic[sizeof(MAGIC) - 1];
+    uint32_t version;
+};
+
+struct frame_header {
+    uint32_t size, checksum;
+};
+
+struct cursor {
+    const char *at, *end;
+    const char *jail;
+};
+
+static const char *take_text(struct cursor *cursor)
+{
+    const char *text = cursor->at, *nul = memchr(text, '\0', cursor->end - text);
+
+    cursor->at = nul ? nul + 1 : cursor->end;
+    return nul ? text : NULL;
+}
+
+static bool replay_record(struct cursor *cursor, const struct weir_ledger_reader *reader)
+{
+    struct weir_offender offender;
+    char tag = *cursor->at++;
+
+    if (tag == JAIL)
+        return (cursor->jail = take_text(cursor));
+    if (tag == OFFENDER && cursor->jail && cursor->end - cursor->at >= (long)sizeof(offender)) {
+        memcpy(&offender, cursor->at, sizeof(offender));
+        cursor->at += sizeof(offender);
+        reader->offender(reader->data, cursor->jail, &offender);
+        return true;
+    }
+
+    const char *kind = take_text(cursor), *name = take_text(cursor);
+    const char *position = tag == POSITION ? take_text(cursor) : NULL;
+
+    if (!name || (tag != FORGET && !position))
+        return false;
+    reader->position(reader->data, kind, name, position);
+    return true;
+}
+
+/* Returns how many of the bytes that are left it could not use. */
+static size_t replay_frames(struct weir_bytes *frame, FILE *stream, size_t left,
+                            const struct weir_ledger_reader *reader)
+{
+    for (struct frame_header header; fread(&header, sizeof(header), 1, stream) == 1;) {
+        if (!header.size || sizeof(header) + header.size > left ||
+            !WEIR_RESERVE(*frame, header.size) || fread(frame->items, header.size, 1, stream) != 1 ||
+            crc32(0, (const Bytef *)frame->items, header.size) != header.checksum)
+            break;
+        for (struct cursor cursor = {frame->items, frame->items + header.size, NULL};
+             cursor.at < cursor.end;) {
+            if (!replay_record(&cursor, reader))
+                return left;
+        }
+        left -= sizeof(header) + header.size;
+    }
+    return left;
+}
+
+static int replay(struct weir_ledger *ledger, const struct weir_ledger_reader *reader,
+                  struct weir_error *error)
+{
+    WEIR_FCLOSE FILE *stream = fopen(ledger->path, "re");
+    struct header header;
+    struct stat info;
+
+    if (!stream || fstat(fileno(stream), &info) < 0)
+        return errno == ENOENT ? 0 : weir_fail_errno(error, "%s", ledger->path);
+    if (fread(&header, sizeof(header), 1, stream) != 1 ||
+        memcmp(header.magic, MAGIC, sizeof(header.magic)) != 0)
+        return weir_fail(error, EBADMSG,
+                         "%s is not a file of jail counts; move it away to start without them",
+                         ledger->path);
+    if (header.version != VERSION)
+        return weir_fail(error, EBADMSG, "%s has version %u, but this weir knows only %d",
+                         ledger->path, header.version, VERSION);
+
+    size_t unused = replay_frames(&ledger->frame, stream, info.st_size - sizeof(header), reader);
+
+    if (unused)
+        weir_log(WEIR_LOG_WARNING, "%s: the last %zu bytes are cut short or damaged; going on "
+                 "from the counts and positions before them", ledger->path, unused);
+    return 0;
+}
+
+int weir_ledger_open(struct weir_ledger *ledger, const char *state_dir,
+                     const struct weir_ledger_reader *reader, struct weir_error *error)
+{
+    *ledger = (struct weir_ledger){.fd = -1};
+    snprintf(ledger->path, sizeof(ledger->path), "%s/jails.state", state_dir);
+    if (weir_make_folders(state_dir, 0700) < 0)
+        return weir_fail_errno(error, "state-dir %s", state_dir);
+    return replay(ledger, reader, error);
+}
+
+static void close_file(struct weir_ledger *ledger)
+{
+    if (ledger->fd >= 0)
+        close(weir_take_fd(&ledger->fd));
+}
+
+void weir_ledger_close(struct weir_ledger *ledger)
+{
+    if (ledger->fd >= 0)
+        fdatasync(ledger->fd);
+    close_file(ledger);
+    free(ledger->frame.items);
+}
+
+static void write_out(struct weir_ledger *ledger, const void *data, size_t size)
+{
+    if (!ledger->failure)
+        ledger->failure = weir_write_all(ledger->fd, data, size);
+    ledger->size += size;
+}
+
+static void write_frame(struct weir_ledger *ledger)
+{
+    struct weir_bytes *frame = &ledger->frame;
+
+    if (frame->count && !ledger->failure) {
+        struct frame_header header = {.size = frame->count - sizeof(header)};
+
+        header.checksum = crc32(0, (const Bytef *)frame->items + sizeof(header), header.size);
+        memcpy(frame->items, &header, sizeof(header));
+        write_out(ledger, frame->items, frame->count);
+    }
+    frame->count = 0;
+    ledger->jail = NULL;
+}
+
+static void add(struct weir_ledger *ledger, const void *data, size_t size)
+{
+    if (!weir_bytes_add(&ledger->frame, data, size))
+        ledger->failure = -ENOMEM;
+}
+
+static void add_tag(struct weir_ledger *ledger, char tag)
+{
+    if (!ledger->frame.count)
+        add(ledger, &(struct frame_header){0}, sizeof(struct frame_header));
+    add(ledger, &tag, 1);
+}
+
+void weir_ledger_offender(struct weir_ledger *ledger, const char *jail,
+                          const struct weir_offender *offender)
+{
+    if (ledger->rewriting && ledger->frame.count > FRAME_GOAL)
+        write_frame(ledger);
+    if (ledger->jail != jail) {
+        add_tag(ledger, JAIL);
+        add(ledger, jail, strlen(jail) + 1);
+        ledger->jail = jail;
+    }
+    add_tag(ledger, OFFENDER);
+    add(ledger, offender, sizeof(*offender));
+}
+
+void weir_ledger_position(struct weir_ledger *ledger, const char *kind, const char *name,
+                          const char *position)
+{
+    add_tag(ledger, position ? POSITION : FORGET);
+    add(ledger, kind, strlen(kind) + 1);
+    add(ledger, name, strlen(name) + 1);
+    if (position)
+        add(ledger, position, strlen(position) + 1);
+}
+
+int weir_ledger_commit(struct weir_ledger *ledger, struct weir_error *error)
+{
+    write_frame(ledger);
+    if (!ledger->failure)
+        return 0;
+    /* No frame after a torn one would be read. */
+    close_file(ledger);
+    return weir_fail(error, -ledger->failure, "cannot save counts and positions in %s: %s",
+                     ledger->path, strerror(-ledger->failure));
+}
+
+bool weir_ledger_is_bloated(const struct weir_ledger *ledger)
+{
+    return !ledger->failure && ledger->size > 3 * ledger->fresh_size + SLACK;
+}
+
+int weir_ledger_rewrite(struct weir_ledger *ledger, void (*add_all)(void *data), void *data,
+                        struct weir_error *error)
+{
+    const struct header header = {MAGIC, VERSION};
+    char aside[sizeof(ledger->path) + 4];
+
+    snprintf(aside, sizeof(aside), "%s.new", ledger->path);
+    close_file(ledger);
+    ledger->fd = open(aside, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600);
+    ledger->failure = ledger->fd < 0 ? -errno : 0;
+    ledger->size = 0;
+    write_out(ledger, &header, sizeof(header));
+    ledger->rewriting = true;
+    add_all(data);
+    ledger->rewriting = false;
+    write_frame(ledger);
+    ledger->fresh_size = ledger->size;
+    if (!ledger->failure && (fdatasync(ledger->fd) < 0 || rename(aside, ledger->path) < 0))
+        ledger->failure = -errno;
+    if (ledger->failure)
+        unlink(aside);
+    return weir_ledger_commit(ledger, error);
+}

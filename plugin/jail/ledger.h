@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * state-dir/jails.state: counts and positions, which must change together. Each change is appended
+ * as a frame with a checksum, which costs far less for each failure than a row in SQLite would.
+ * docs/jails.md gives the format.
+ */
+#pragma once
+
+#include "jail/tally.h"
+#include "jail/wire.h"
+
+#include <limits.h>
+
+struct weir_ledger {
+    char path[PATH_MAX + 16];
+    int fd; /* -1 after a failed write, until the file is written anew */
+    struct weir_bytes frame;
+    const char *jail; /* of the frame's last offender */
+    size_t size, fresh_size;
+    int failure;
+    bool rewriting;
+};
+
+struct weir_ledger_reader {
+    void (*offender)(void *data, const char *jail, const struct weir_offender *offender);
+    /* position is NULL to forget the name. */
+    void (*position)(void *data, const char *kind, const char *name, const char *position);
+    void *data;
+};
+
+/* Replays the file, if there is one. Nothing is stored until it has been rewritten. */
+int weir_ledger_open(struct weir_ledger *ledger, const char *state_dir,
+                     const struct weir_ledger_reader *reader, struct weir_error *error);
+void weir_ledger_close(struct weir_ledger *ledger);
+
+void weir_ledger_offender(struct weir_ledger *ledger, const char *jail,
+                          const struct weir_offender *offender);
+void weir_ledger_position(struct weir_ledger *ledger, const char *kind, const char *name,
+                          const char *position);
+
+/* Stores what was added since the last commit, as a whole or not at all. */
+int weir_ledger_commit(struct weir_ledger *ledger, struct weir_error *error);
+
+/* Whether most of the file has been superseded. */
+bool weir_ledger_is_bloated(const struct weir_ledger *ledger);
+
+/* Replaces the file with what add_all adds. */
+int weir_ledger_rewrite(struct weir_ledger *ledger, void (*add_all)(void *data), void *data,
+                        struct weir_error *error);
