@@ -13,7 +13,11 @@
 
 #define NOBODY 65534
 
-enum { USER, GROUP, FURTHER_GROUPS };
+enum {
+    USER,
+    GROUP,
+    FURTHER_GROUPS
+};
 
 json_t *weir_identity_find(const struct weir_jails *jails, const struct weir_sources *sources,
                            struct weir_error *error)
@@ -59,11 +63,21 @@ static int become(const json_t *identity, struct weir_error *error)
 static int forbid_calls(struct weir_error *error)
 {
     static const int forbidden[] = {
-        SCMP_SYS(execve),           SCMP_SYS(execveat),          SCMP_SYS(ptrace),
-        SCMP_SYS(process_vm_readv), SCMP_SYS(process_vm_writev), SCMP_SYS(pidfd_getfd),
-        SCMP_SYS(unshare),          SCMP_SYS(setns),             SCMP_SYS(bpf),
-        SCMP_SYS(io_uring_setup),   SCMP_SYS(userfaultfd),       SCMP_SYS(perf_event_open),
-        SCMP_SYS(keyctl),           SCMP_SYS(add_key),           SCMP_SYS(mount),
+        SCMP_SYS(execve),
+        SCMP_SYS(execveat),
+        SCMP_SYS(ptrace),
+        SCMP_SYS(process_vm_readv),
+        SCMP_SYS(process_vm_writev),
+        SCMP_SYS(pidfd_getfd),
+        SCMP_SYS(unshare),
+        SCMP_SYS(setns),
+        SCMP_SYS(bpf),
+        SCMP_SYS(io_uring_setup),
+        SCMP_SYS(userfaultfd),
+        SCMP_SYS(perf_event_open),
+        SCMP_SYS(keyctl),
+        SCMP_SYS(add_key),
+        SCMP_SYS(mount),
     };
     const uint32_t deny = SCMP_ACT_ERRNO(EPERM);
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
@@ -76,8 +90,9 @@ static int forbid_calls(struct weir_error *error)
     if (!result)
         result = seccomp_load(filter);
     seccomp_release(filter);
-    return result < 0 ? weir_fail(error, -result, "seccomp for the jails' worker: %s", strerror(-result))
-                      : 0;
+    return result < 0
+               ? weir_fail(error, -result, "seccomp for the jails' worker: %s", strerror(-result))
+               : 0;
 }
 
 int weir_confine(const json_t *identity, struct weir_error *error)

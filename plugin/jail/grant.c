@@ -70,7 +70,8 @@ static struct weir_kept *find(const struct weir_grant *grant, const char *name)
 
 int weir_grant_keep(struct weir_grant *grant, const char *name, int fd)
 {
-    struct weir_kept kept = {.kind = grant->kind, .fd = fd, .given = true}, *old = find(grant, name);
+    struct weir_kept kept = {.kind = grant->kind, .fd = fd, .given = true},
+                     *old = find(grant, name);
     struct sockaddr_un address;
     struct stat info;
 

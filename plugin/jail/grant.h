@@ -8,8 +8,8 @@ struct weir_kept {
     char *name;
     size_t kind;
     int fd;
-    bool given;        /* to the present worker */
-    dev_t device;      /* of a socket's path, which a later socket may have taken */
+    bool given;   /* to the present worker */
+    dev_t device; /* of a socket's path, which a later socket may have taken */
     ino_t inode;
 };
 

@@ -95,7 +95,8 @@ static void count(struct weir_judge *judge, const struct weir_record *record,
 {
     struct weir_jail_state *jail = &judge->state.items[record->owner];
     struct weir_offender *offender = change(judge, record->owner, prefix);
-    uint32_t now = weir_seconds(judge->now), when = record->time ? WEIR_MIN(record->time, now) : now;
+    uint32_t now = weir_seconds(judge->now),
+             when = record->time ? WEIR_MIN(record->time, now) : now;
 
     if (!offender)
         return;

@@ -14,7 +14,12 @@
 #define SLACK (8 << 20)
 #define FRAME_GOAL (1 << 20)
 
-enum tag { JAIL = 'J', OFFENDER = 'O', POSITION = 'P', FORGET = 'F' };
+enum tag {
+    JAIL = 'J',
+    OFFENDER = 'O',
+    POSITION = 'P',
+    FORGET = 'F'
+};
 
 struct header {
     char magic[sizeof(MAGIC) - 1];
@@ -67,7 +72,8 @@ static size_t replay_frames(struct weir_bytes *frame, FILE *stream, size_t left,
 {
     for (struct frame_header header; fread(&header, sizeof(header), 1, stream) == 1;) {
         if (!header.size || sizeof(header) + header.size > left ||
-            !WEIR_RESERVE(*frame, header.size) || fread(frame->items, header.size, 1, stream) != 1 ||
+            !WEIR_RESERVE(*frame, header.size) ||
+            fread(frame->items, header.size, 1, stream) != 1 ||
             crc32(0, (const Bytef *)frame->items, header.size) != header.checksum)
             break;
         for (struct cursor cursor = {frame->items, frame->items + header.size, NULL};
@@ -101,8 +107,10 @@ static int replay(struct weir_ledger *ledger, const struct weir_ledger_reader *r
     size_t unused = replay_frames(&ledger->frame, stream, info.st_size - sizeof(header), reader);
 
     if (unused)
-        weir_log(WEIR_LOG_WARNING, "%s: the last %zu bytes are cut short or damaged; going on "
-                 "from the counts and positions before them", ledger->path, unused);
+        weir_log(WEIR_LOG_WARNING,
+                 "%s: the last %zu bytes are cut short or damaged; going on "
+                 "from the counts and positions before them",
+                 ledger->path, unused);
     return 0;
 }
 

@@ -131,6 +131,8 @@ static void add_failure(const struct weir_matching *matching, struct task *task,
 
     if (matching->arrival == WEIR_BACKLOG && failure->time < matching->now)
         record.time = WEIR_MAX(failure->time, 1);
+    if (matching->arrival == WEIR_BACKLOG && failure->undated)
+        record.time = 1;
     if (!named) {
         record.prefix = weir_prefix_of(failure->family, failure->address);
         record.prefix.length = failure->prefix + (failure->family == AF_INET ? WEIR_IPV4_AT : 0);

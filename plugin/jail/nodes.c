@@ -5,7 +5,14 @@
 
 #include <string.h>
 
-enum { KIND, KEY, VALUE, FILE_NAME, LINE, CHILDREN };
+enum {
+    KIND,
+    KEY,
+    VALUE,
+    FILE_NAME,
+    LINE,
+    CHILDREN
+};
 
 static json_t *pack_text(const char *text)
 {

@@ -23,7 +23,8 @@ static int check_filters(const struct weir_jails *jails, struct weir_error *erro
     for (size_t i = 0; !result && i < jails->count; i++) {
         struct weir_filter *filter = NULL;
 
-        if (jails->items[i].filter && !(result = weir_filter_compile(&filter, jails->items[i].filter, error)))
+        if (jails->items[i].filter &&
+            !(result = weir_filter_compile(&filter, jails->items[i].filter, error)))
             weir_filter_free(filter);
     }
     return result;

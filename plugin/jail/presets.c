@@ -86,5 +86,6 @@ int weir_preset_apply(struct weir_node *jail, struct weir_error *error)
 
     if (result < 0)
         return result;
-    return merge(jail, defaults, names_a_source(jail)) ? 0 : weir_fail(error, ENOMEM, "out of memory");
+    return merge(jail, defaults, names_a_source(jail)) ? 0
+                                                       : weir_fail(error, ENOMEM, "out of memory");
 }

@@ -11,7 +11,8 @@ struct weir_reports {
     struct weir_error refusal; /* why the worker did not start, if it said so */
 };
 
-/* Judges what has arrived, as one round. Fails with EPIPE at the end, else with EPROTO or ENOMEM. */
+/* Judges what has arrived, as one round. Fails with EPIPE at the end, else with EPROTO or ENOMEM.
+ */
 int weir_reports_read(struct weir_reports *reports, int fd, struct weir_judge *judge);
 
 /* Frees them, and makes them ready for another worker. */

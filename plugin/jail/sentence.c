@@ -15,7 +15,10 @@
 #define NAMES_SHOWN 10
 #define QUIET_SECONDS 10
 
-enum { SID_DRY_RUN = WEIR_SID_JAIL, SID_HOST_NAME };
+enum {
+    SID_DRY_RUN = WEIR_SID_JAIL,
+    SID_HOST_NAME
+};
 
 static bool may_log(struct weir_jail_state *jail)
 {

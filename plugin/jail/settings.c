@@ -147,7 +147,8 @@ static int check_sources(const struct weir_jail *jail, struct weir_error *error)
             return weir_node_fail(jail->node, error, "reads %s, so it needs a filter or a preset",
                                   kind->key);
         any |= named;
-        snprintf(keys + strlen(keys), sizeof(keys) - strlen(keys), "%s%s", i ? ", " : "", kind->key);
+        snprintf(keys + strlen(keys), sizeof(keys) - strlen(keys), "%s%s", i ? ", " : "",
+                 kind->key);
     }
     return any ? 0 : weir_node_fail(jail->node, error, "has no source; give it one of %s", keys);
 }

@@ -7,7 +7,8 @@
  *   the worker (unprivileged)  configure, start, drain, release
  *
  * The worker runs every kind on one thread, in one sd-event loop. It is replaced when it dies, and
- * when a reload changes a source, a filter or weir.log. A kind that no enabled jail names is left alone.
+ * when a reload changes a source, a filter or weir.log. A kind that no enabled jail names is left
+ * alone.
  */
 #pragma once
 
@@ -133,8 +134,8 @@ enum weir_arrival {
 void weir_stream_deliver(struct weir_stream *stream, const struct weir_line *lines, size_t count,
                          enum weir_arrival arrival);
 
-/* One failure, now, from a ready-made kind. The address has 4 bytes for AF_INET, else 16. The reason
- * is stored with a ban that follows. */
+/* One failure, now, from a ready-made kind. The address has 4 bytes for AF_INET, else 16. The
+ * reason is stored with a ban that follows. */
 void weir_source_fail(struct weir_source *source, unsigned jail, int family, const void *address,
                       const char *reason);
 

@@ -45,18 +45,19 @@ static void add_counters(json_t *counters, const struct weir_jail_state *jail,
                          const uint64_t *matched)
 {
     for (size_t i = 0; i < WEIR_JAIL_COUNTERS; i++)
-        add(counters, counter_names[i], jail->counters[i] + (i < WEIR_MATCH_COUNTERS ? matched[i] : 0));
+        add(counters, counter_names[i],
+            jail->counters[i] + (i < WEIR_MATCH_COUNTERS ? matched[i] : 0));
     add(counters, "tracked", jail->tally.count);
     add(counters, "evicted", jail->tally.evicted);
 }
 
 static void summarize(json_t *summary, const struct weir_jail *jail, const json_t *counters)
 {
-    json_array_append_new(
-        summary, json_sprintf("%s: %lld lines, %lld failures, %lld bans%s", jail->name,
-                              number(counters, "lines"), number(counters, "failures"),
-                              number(counters, jail->dry_run ? "dry_bans" : "bans"),
-                              jail->dry_run ? " (dry run)" : ""));
+    json_array_append_new(summary,
+                          json_sprintf("%s: %lld lines, %lld failures, %lld bans%s", jail->name,
+                                       number(counters, "lines"), number(counters, "failures"),
+                                       number(counters, jail->dry_run ? "dry_bans" : "bans"),
+                                       jail->dry_run ? " (dry run)" : ""));
     for (size_t i = 0; i < WEIR_COUNT(remarks); i++) {
         json_int_t count = number(counters, remarks[i][0]);
 
@@ -90,7 +91,8 @@ static json_t *describe_source(const struct weir_supervisor *supervisor, size_t 
 {
     const struct weir_source_kind *kind = weir_source_kinds[index];
     json_t *problems = supervisor->reports.problems[index], *problem;
-    json_t *described = json_pack("{s:o}", "problems", problems ? json_copy(problems) : json_object());
+    json_t *described =
+        json_pack("{s:o}", "problems", problems ? json_copy(problems) : json_object());
     const char *subject;
 
     for (size_t i = 0; kind->counters && kind->counters[i]; i++) {

@@ -104,8 +104,8 @@ static int spawn(struct weir_supervisor *supervisor, struct weir_error *error)
 
     int result = weir_jails_read(jails, supervisor->judge->state.jails.tree, error);
 
-    if (result < 0 ||
-        (result = weir_sources_configure(&supervisor->sources, jails, settings->run_dir, error)) < 0)
+    if (result < 0 || (result = weir_sources_configure(&supervisor->sources, jails,
+                                                       settings->run_dir, error)) < 0)
         return result;
 
     json_t *identity = weir_identity_find(jails, &supervisor->sources, error);
@@ -125,8 +125,8 @@ static int await_start(struct weir_supervisor *supervisor)
     int result = wait_for(supervisor, &supervisor->reports.started, START_SECONDS);
 
     if (result < 0 ||
-        (result = sd_event_add_io(loop, &supervisor->on_request, supervisor->child.requests, EPOLLIN,
-                                  on_worker, supervisor)) < 0 ||
+        (result = sd_event_add_io(loop, &supervisor->on_request, supervisor->child.requests,
+                                  EPOLLIN, on_worker, supervisor)) < 0 ||
         (result = sd_event_add_io(loop, &supervisor->on_report, supervisor->child.reports, EPOLLIN,
                                   on_worker, supervisor)) < 0)
         bury(supervisor, result);

@@ -61,8 +61,10 @@ int weir_wire_receive(int channel, struct weir_grant_message *message, int *fd)
 {
     union rights rights = {0};
     struct iovec part = {message, sizeof(*message) - 1};
-    struct msghdr header = {
-        .msg_iov = &part, .msg_iovlen = 1, .msg_control = &rights, .msg_controllen = sizeof(rights)};
+    struct msghdr header = {.msg_iov = &part,
+                            .msg_iovlen = 1,
+                            .msg_control = &rights,
+                            .msg_controllen = sizeof(rights)};
     ssize_t size = TEMP_FAILURE_RETRY(recvmsg(channel, &header, MSG_CMSG_CLOEXEC));
 
     *fd = -1;

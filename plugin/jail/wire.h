@@ -16,7 +16,8 @@
 enum weir_record_type {
     WEIR_RECORD_FAILURE,  /* of a jail; the text is the start of the line */
     WEIR_RECORD_NAME,     /* the same, with a host name for its text and no address */
-    WEIR_RECORD_POSITION, /* of a kind; the text is a name, and unless it is void a NUL and a value */
+    WEIR_RECORD_POSITION, /* of a kind; the text is a name, and unless it is void a NUL and a value
+                           */
     WEIR_RECORD_PROBLEM,  /* the same */
     WEIR_RECORD_STARTED,  /* the text is empty, or why the worker gives up */
 };
@@ -59,7 +60,8 @@ bool weir_record_add(struct weir_bytes *bytes, const struct weir_record *record,
 /* Writes all of it, to a descriptor that blocks. */
 int weir_write_all(int fd, const void *data, size_t size);
 
-/* A grant has a descriptor and its name. The last of an answer has none, but a result and a text. */
+/* A grant has a descriptor and its name. The last of an answer has none, but a result and a text.
+ */
 struct weir_grant_message {
     int32_t result;
     char text[WEIR_MAX_GRANT_NAME];

@@ -71,7 +71,8 @@ static int start_sources(struct weir_worker *worker, json_t *positions, sd_event
         if (!worker->configured.used[kind])
             continue;
         *source = (struct weir_source){worker, kind, saved ? saved : json_object(), json_object()};
-        result = weir_source_kinds[kind]->start(worker->configured.selves[kind], source, loop, error);
+        result =
+            weir_source_kinds[kind]->start(worker->configured.selves[kind], source, loop, error);
     }
     return WEIR_MIN(result, 0);
 }
@@ -84,7 +85,8 @@ static int start(struct weir_worker *worker, json_t *setup, sd_event **loop,
     int result = weir_confine(json_object_get(setup, "identity"), error);
 
     if (result < 0 || (result = weir_jails_read(&worker->jails, tree, error)) < 0 ||
-        (result = weir_sources_configure(&worker->configured, &worker->jails, run_dir, error)) < 0 ||
+        (result = weir_sources_configure(&worker->configured, &worker->jails, run_dir, error)) <
+            0 ||
         (result = weir_matching_start(worker, error)) < 0 ||
         (result = make_loop(worker, loop, error)) < 0)
         return result;
