@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "suricata/findings.h"
 
+#include "core/text.h"
 #include "suricata/keywords.h"
 #include "suricata/plugin.h"
 

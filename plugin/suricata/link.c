@@ -14,6 +14,7 @@
 #include <sys/file.h>
 
 #define TICK_MS 100
+#define ENDING_MS 2000
 #define PATIENCE_SECONDS 20
 
 /* Places among the descriptors that the thread waits for. */
@@ -46,7 +47,13 @@ static bool daemon_runs(const char *run_dir)
 
     WEIR_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
 
-    return fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) < 0;
+    /* After a quick restart, the last Suricata's daemon may still be ending. */
+    for (int waited = 0; fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) < 0; waited += TICK_MS) {
+        if (waited >= ENDING_MS)
+            return true;
+        usleep(TICK_MS * 1000);
+    }
+    return false;
 }
 
 void weir_link_start_daemon(const struct weir_settings *settings, const char *config)

@@ -81,8 +81,6 @@ int weir_list_ports(struct weir_plugin *plugin, struct weir_error *error);
 
 /* report.c */
 
-/* Null for an empty text. Settings and rules need not be UTF-8, which JSON must be. */
-json_t *weir_json_text(const char *text);
 json_t *weir_status(void);
 void weir_register_counters(void);
 

@@ -3,6 +3,7 @@
 #include "suricata/compat.h"
 
 #include "core/log.h"
+#include "core/text.h"
 #include "suricata/audit.h"
 #include "suricata/plugin.h"
 
@@ -75,21 +76,6 @@ void weir_register_counters(void)
 {
     for (size_t i = 0; i < WEIR_COUNT(counters); i++)
         StatsRegisterGlobalCounter(counters[i].name, counters[i].read);
-}
-
-json_t *weir_json_text(const char *text)
-{
-    struct weir_error ascii;
-    json_t *string = *text ? json_string(text) : json_null();
-
-    if (string)
-        return string;
-    snprintf(ascii.text, sizeof(ascii.text), "%s", text);
-    for (char *at = ascii.text; *at; at++) {
-        if (*at & 0x80)
-            *at = '?';
-    }
-    return json_string(ascii.text);
 }
 
 static json_t *describe_ports(void)
