@@ -5,9 +5,14 @@
 
 #include "core/address.h"
 #include "core/settings.h"
+#include "core/text.h"
 
 #define WEIR_JAIL_SIZE 128
 #define WEIR_REASON_SIZE 512
+#define WEIR_ALLOW_MAX 100000
+#define WEIR_MANUAL_JAIL "manual"
+/* So many at a time bound the memory, and how long other writers wait. */
+#define WEIR_BAN_BATCH 4096
 
 /* A ban is known by its prefix, jail and origin. Texts that do not apply are NULL or empty. */
 struct weir_ban {
@@ -24,6 +29,24 @@ struct weir_ban {
     uint64_t drops;        /* in a listing */
 };
 
+/* Its expiry, as a number that can be compared. */
+static inline int64_t weir_ban_end(const struct weir_ban *ban)
+{
+    return ban->expires == WEIR_FOREVER ? INT64_MAX : ban->expires;
+}
+
+/* Whether it can name a jail or a node. */
+bool weir_ban_is_name(const char *name);
+#define WEIR_BAD_NAME "a jail's or node's name must be 1 to 127 bytes of printable UTF-8"
+
+/* A copy owns its texts, none of which is NULL. False if memory ran out. */
+bool weir_ban_copy(struct weir_ban *copy, const struct weir_ban *ban);
+void weir_ban_free_copy(struct weir_ban *copy);
+
+/* Reading leaves alone what the object lacks, and the texts point into the object. */
+json_t *weir_ban_json(const struct weir_ban *ban);
+int weir_ban_from_json(const json_t *object, struct weir_ban *ban, struct weir_error *error);
+
 struct weir_bans;
 
 /* Takes what it needs from the settings. To take new ones, open another handle. */
@@ -35,7 +58,8 @@ void weir_bans_close(struct weir_bans *bans);
 typedef void weir_ban_refusal(size_t index, int code, const char *why, void *data);
 
 /* Stores the bans in one transaction, enforces them and writes their EVE records. One that exists
- * takes the new expiry, ports and reason. Returns how many were not refused. */
+ * takes the new expiry, ports and reason. Returns how many were not refused. Fails with
+ * ENETDOWN if they are stored, but no interface has the program yet. */
 int weir_bans_add(struct weir_bans *bans, const struct weir_ban *list, size_t count,
                   weir_ban_refusal *refused, void *data, struct weir_error *error);
 
@@ -55,3 +79,42 @@ struct weir_ban_filter {
 typedef int weir_ban_visitor(const struct weir_ban *ban, void *data);
 int weir_bans_list(struct weir_bans *bans, const struct weir_ban_filter *filter,
                    weir_ban_visitor *visit, void *data, struct weir_error *error);
+
+/* The same for the bans that cover a prefix, the narrowest first. */
+int weir_bans_covering(struct weir_bans *bans, const struct weir_prefix *prefix,
+                       weir_ban_visitor *visit, void *data, struct weir_error *error);
+
+/* Lifts the bans that any of the filters picks, and returns how many. found, unless it is NULL,
+ * has a flag for each filter, which is set if that picked any. */
+int weir_bans_remove(struct weir_bans *bans, const struct weir_ban_filter *filters, size_t count,
+                     bool *found, struct weir_error *error);
+
+/* The allow list has the entries of the settings, and those that are added here. */
+int weir_bans_allow(struct weir_bans *bans, const struct weir_prefix *prefix, bool allowed,
+                    struct weir_error *error);
+const struct weir_prefixes *weir_bans_allowed(const struct weir_bans *bans);
+
+/* The allowed prefix or own address that keeps all bans from this prefix, or NULL. */
+const struct weir_prefix *weir_bans_exemption(struct weir_bans *bans,
+                                              const struct weir_prefix *prefix);
+
+/* Checks the program, the maps and each interface, and mends what is amiss. */
+int weir_bans_restore(struct weir_bans *bans, struct weir_error *error);
+
+/* A cheap form of that, to call often. Returns how many expired bans it reclaimed. */
+int weir_bans_tend(struct weir_bans *bans, struct weir_error *error);
+
+/* Removes everything from the kernel. The store stays as it is. */
+int weir_bans_detach(struct weir_bans *bans, struct weir_error *error);
+
+/* As for `weir status`. */
+json_t *weir_bans_status(struct weir_bans *bans, struct weir_error *error);
+
+/* An inotify descriptor that becomes readable when any process may have changed a ban. */
+int weir_bans_watch(const struct weir_bans *bans, struct weir_error *error);
+
+/* Visits, as it is now, each ban of this node that was added or changed after the cursor, and each
+ * of any node that was lifted; one that is gone expires at 0. Moves the cursor to the end, and
+ * returns 1. Returns 0 if it cannot tell, as for a cursor of -1. visit must not use the handle. */
+int weir_bans_changes(struct weir_bans *bans, int64_t *cursor, weir_ban_visitor *visit, void *data,
+                      struct weir_error *error);

@@ -13,6 +13,7 @@ int weir_cli_settings(struct weir_settings *settings, const char *config)
     int result = 0;
 
     weir_settings_init(settings);
+    config = config && *config ? config : NULL;
     if (config)
         result = weir_settings_read(settings, config, &error);
     for (size_t i = 0; !config && !result && !settings->given && i < WEIR_COUNT(defaults); i++) {

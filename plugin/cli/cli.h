@@ -32,7 +32,7 @@ struct weir_subcommand {
 int weir_cli_dispatch(const struct weir_subcommand *table, size_t count, const char *config,
                       int argc, char **argv);
 
-/* Reads that file or, given NULL, whichever file the plugin would take its settings from.
+/* Reads that file or, given NULL or "", whichever file the plugin would take its settings from.
  * Reports a failure. Declare the settings as WEIR_SETTINGS. */
 int weir_cli_settings(struct weir_settings *settings, const char *config);
 

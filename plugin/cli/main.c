@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#pragma weak weir_command_ban
 #pragma weak weir_command_jail
 #pragma weak weir_command_log
 #pragma weak weir_command_host

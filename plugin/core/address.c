@@ -63,6 +63,13 @@ bool weir_prefix_parse(const char *text, size_t size, struct weir_prefix *prefix
     return true;
 }
 
+int weir_prefix_read(const char *text, struct weir_prefix *prefix, struct weir_error *error)
+{
+    if (!weir_prefix_parse(text, strlen(text), prefix))
+        return weir_fail(error, EINVAL, "\"%.80s\" is not an address or prefix", text);
+    return 0;
+}
+
 bool weir_prefix_covers(const struct weir_prefix *outer, const struct weir_prefix *inner)
 {
     struct weir_prefix cut = *inner;

@@ -22,6 +22,9 @@ struct weir_prefixes {
 /* Reads ADDRESS, ADDRESS/LENGTH or IPV4/NETMASK. Bits past the length are cleared. */
 bool weir_prefix_parse(const char *text, size_t size, struct weir_prefix *prefix);
 
+/* The same for a whole string, with a message. */
+int weir_prefix_read(const char *text, struct weir_prefix *prefix, struct weir_error *error);
+
 /* From a struct in_addr or in6_addr. */
 struct weir_prefix weir_prefix_of(int family, const void *address);
 

@@ -101,3 +101,38 @@ int weir_db_open(const char *state_dir, const char *name, const char *const *ste
     }
     return result;
 }
+
+void weir_db_close(sqlite3 *db)
+{
+    while (db && sqlite3_next_stmt(db, NULL))
+        sqlite3_finalize(sqlite3_next_stmt(db, NULL));
+    sqlite3_close(db);
+}
+
+int weir_db_prepare(sqlite3 *db, const char *const *sql, sqlite3_stmt **statements, size_t count,
+                    struct weir_error *error)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (sqlite3_prepare_v3(db, sql[i], -1, SQLITE_PREPARE_PERSISTENT, &statements[i], NULL) !=
+            SQLITE_OK)
+            return weir_db_fail(db, error);
+    }
+    return 0;
+}
+
+const char *weir_db_text(sqlite3_stmt *statement, int column)
+{
+    const char *text = (const char *)sqlite3_column_text(statement, column);
+
+    return text ? text : "";
+}
+
+bool weir_db_prefix(sqlite3_stmt *statement, int column, struct weir_prefix *prefix)
+{
+    const struct weir_prefix *blob = sqlite3_column_blob(statement, column);
+
+    if (!blob || sqlite3_column_bytes(statement, column) != sizeof(*blob) || blob->length > 128)
+        return false;
+    *prefix = *blob;
+    return true;
+}

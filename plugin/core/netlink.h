@@ -16,7 +16,7 @@ int weir_netlink_dump(uint16_t type, const void *header, size_t size, mnl_cb_t c
 typedef void weir_hop_visitor(unsigned int ifindex, int family, const void *gateway, void *data);
 void weir_netlink_hops(const struct nlmsghdr *route, weir_hop_visitor *visit, void *data);
 
-/* A descriptor that becomes readable when a link, an address or a route changes. */
+/* A descriptor that becomes readable when a link, address, route or tc filter changes. */
 int weir_netlink_watch(void);
 
 /* Empties it, and says whether anything changed. */

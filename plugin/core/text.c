@@ -90,6 +90,11 @@ bool weir_parse_duration(const char *text, int64_t *milliseconds)
     return true;
 }
 
+bool weir_parse_seconds(const char *text, int64_t *milliseconds)
+{
+    return !text[strspn(text, "0123456789.")] && weir_parse_duration(text, milliseconds);
+}
+
 const char *weir_duration_text(int64_t milliseconds, char text[WEIR_DURATION_SIZE])
 {
     static const int64_t lengths[] = {DAY, HOUR, MINUTE, SECOND};
@@ -139,6 +144,11 @@ json_t *weir_json_bytes(const char *text, size_t size)
         end = step ? mempcpy(end, text + at, step) : mempcpy(end, "\xef\xbf\xbd", 3);
     }
     return json_stringn(mended, end - mended);
+}
+
+__attribute__((weak)) json_t *weir_json_text(const char *text)
+{
+    return text && *text ? weir_json_bytes(text, strlen(text)) : json_null();
 }
 
 uint64_t weir_hash(const void *bytes, size_t size)

@@ -20,8 +20,14 @@ bool weir_parse_number(const char *text, int64_t min, int64_t max, int64_t *valu
 bool weir_parse_duration(const char *text, int64_t *milliseconds);
 const char *weir_duration_text(int64_t milliseconds, char text[WEIR_DURATION_SIZE]);
 
+/* A Unix time in seconds, which may have a fraction, as milliseconds. */
+bool weir_parse_seconds(const char *text, int64_t *milliseconds);
+
 /* A JSON string of any bytes: those that are not UTF-8 become U+FFFD. */
 json_t *weir_json_bytes(const char *text, size_t size);
+
+/* The same for a string. Null if that is NULL or empty. */
+json_t *weir_json_text(const char *text);
 
 /* FNV-1a. Not for keys that an attacker chooses. */
 uint64_t weir_hash(const void *bytes, size_t size);

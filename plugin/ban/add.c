@@ -1,0 +1,225 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Judges new bans, and stores and enforces those that pass. */
+#include "ban/handle.h"
+
+#include "core/text.h"
+
+#include <string.h>
+
+#define WIDEST_IPV4 8
+#define WIDEST_IPV6 32
+/* fail2ban rounds the time of a ban that it restores. */
+#define SAME_END_MS 1000
+
+enum outcome {
+    NOTHING,
+    ADDED,
+    CHANGED,
+};
+
+static const char *or_empty(const char *text)
+{
+    return text ? text : "";
+}
+
+/* Gives the ban the form in which it is stored. Its ports and protocols point into terms. */
+static int normalize(struct weir_ban *ban, int64_t now, struct weir_terms *terms,
+                     struct weir_error *why)
+{
+    int result = weir_terms_parse(ban->ports, ban->protocols, terms, why);
+
+    ban->ports = terms->ports;
+    ban->protocols = terms->protocols;
+    ban->origin = or_empty(ban->origin);
+    ban->reason = or_empty(ban->reason);
+    ban->since = ban->since ? ban->since : now;
+    if (!weir_ban_is_name(ban->jail) || (*ban->origin && !weir_ban_is_name(ban->origin)))
+        return weir_fail(why, EINVAL, WEIR_BAD_NAME);
+    return result;
+}
+
+static int check_force(const struct weir_survey *survey, const struct weir_prefix *prefix,
+                       struct weir_error *why)
+{
+    const struct {
+        const struct weir_set *set;
+        const char *name;
+    } guarded[] = {{&survey->gateways, "the gateway"},
+                   {&survey->resolvers, "the resolver"},
+                   {&survey->own, "this host's address"}};
+    bool ipv4 = weir_prefix_is_ipv4(prefix);
+    char text[WEIR_PREFIX_SIZE], other[WEIR_PREFIX_SIZE];
+
+    if (prefix->length < (ipv4 ? WEIR_IPV4_AT + WIDEST_IPV4 : WIDEST_IPV6))
+        return weir_fail(why, EPERM, "%s is wider than /%d, which needs --force",
+                         weir_prefix_text(prefix, text), ipv4 ? WIDEST_IPV4 : WIDEST_IPV6);
+    for (size_t i = 0; i < WEIR_COUNT(guarded); i++) {
+        const struct weir_prefix *found = weir_set_within(guarded[i].set, prefix);
+
+        if (found)
+            return weir_fail(why, EPERM, "%s covers %s %s, which needs --force",
+                             weir_prefix_text(prefix, text), guarded[i].name,
+                             weir_prefix_text(found, other));
+    }
+    return 0;
+}
+
+static int check_guards(const struct weir_bans *bans, const struct weir_ban *ban,
+                        struct weir_error *why)
+{
+    const struct weir_prefix *allowed = weir_set_around(&bans->allowed, &ban->prefix);
+    char text[WEIR_PREFIX_SIZE], other[WEIR_PREFIX_SIZE];
+
+    if (weir_set_has(&bans->survey.own, &ban->prefix))
+        return weir_fail(why, EPERM, "%s is this host's own address",
+                         weir_prefix_text(&ban->prefix, text));
+    if (allowed)
+        return weir_fail(why, EPERM, "%s is on the allow list, as %s",
+                         weir_prefix_text(&ban->prefix, text), weir_prefix_text(allowed, other));
+    return ban->force ? 0 : check_force(&bans->survey, &ban->prefix, why);
+}
+
+/* What the store holds for a new ban's prefix. */
+struct neighbours {
+    const struct weir_ban *ban;
+    int64_t now;
+    struct weir_chain others;
+    bool exists, expired, same;
+};
+
+static int meet(const struct weir_ban *stored, void *data)
+{
+    struct neighbours *found = data;
+    const struct weir_ban *ban = found->ban;
+
+    if (strcmp(stored->jail, ban->jail) != 0 || strcmp(stored->origin, ban->origin) != 0) {
+        weir_chain_add(&found->others, stored->jail, weir_ban_scope_key(stored), 0);
+        return 0;
+    }
+    found->exists = true;
+    found->expired = weir_ban_end(stored) <= found->now;
+    found->same =
+        !found->expired && llabs(weir_ban_end(stored) - weir_ban_end(ban)) < SAME_END_MS &&
+        !strcmp(stored->ports, ban->ports) && !strcmp(stored->protocols, ban->protocols) &&
+        (!*ban->reason || !strncmp(stored->reason, ban->reason, WEIR_REASON_SIZE));
+    return 0;
+}
+
+static int check_room(struct weir_bans *bans, struct neighbours *found,
+                      const struct weir_terms *terms, struct weir_error *why)
+{
+    if (!found->exists && weir_store_state(bans->store)->count >= bans->setup.capacity)
+        return weir_fail(why, ENOSPC, "the map is full, with %u bans; raise weir.ban.max-bans",
+                         bans->setup.capacity);
+    if (!weir_chain_add(&found->others, found->ban->jail, terms->key, 0))
+        return weir_fail(why, ENOSPC, "one prefix can be in at most %d jails", WEIR_BAN_CHAIN);
+
+    int result = weir_maps_put_scope(&bans->maps, terms, why);
+
+    /* A rebuild drops the scopes that no ban uses any more. */
+    if (result == -ENOSPC)
+        bans->maps.control->inserted = UINT64_MAX / 2;
+    return result;
+}
+
+struct batch {
+    const struct weir_ban *list;
+    size_t count;
+    uint8_t *outcomes;
+    int64_t now;
+    weir_ban_refusal *refused;
+    void *data;
+    int accepted;
+};
+
+static int store_one(struct weir_bans *bans, struct batch *batch, size_t index,
+                     struct weir_error *error)
+{
+    struct weir_ban ban = batch->list[index];
+    struct neighbours found = {.ban = &ban, .now = batch->now};
+    struct weir_terms terms;
+    struct weir_error why;
+    int code = normalize(&ban, batch->now, &terms, &why), result = 0;
+    bool over = weir_ban_end(&ban) <= batch->now;
+
+    if (!code && !over && !(code = check_guards(bans, &ban, &why)))
+        result = weir_store_list(bans->store, &(struct weir_ban_filter){.prefix = &ban.prefix},
+                                 NULL, 0, meet, &found, error);
+    if (!code && !over && !found.same)
+        code = check_room(bans, &found, &terms, &why);
+    if (code && batch->refused)
+        batch->refused(index, code, why.text, batch->data);
+    batch->accepted += !code;
+    if (result < 0 || code || over || found.same)
+        return result;
+    batch->outcomes[index] = found.exists && !found.expired ? CHANGED : ADDED;
+    return weir_store_put(bans->store, &ban, !found.exists, error);
+}
+
+static int store_all(struct weir_bans *bans, struct batch *batch, struct weir_error *error)
+{
+    int result = 0;
+
+    for (size_t i = 0; !result && i < batch->count; i++)
+        result = store_one(bans, batch, i, error);
+    return weir_store_finish(bans->store, result, error);
+}
+
+static int enforce_all(struct weir_bans *bans, const struct batch *batch, struct weir_error *error)
+{
+    struct weir_chain before;
+    int result = 0;
+
+    for (size_t i = 0; !result && i < batch->count; i++) {
+        if (batch->outcomes[i])
+            result = weir_bans_refresh(bans, &batch->list[i].prefix, &before, error);
+    }
+    if (!result)
+        weir_bans_mark(bans);
+    return result;
+}
+
+static void record_all(struct weir_bans *bans, const struct batch *batch)
+{
+    for (size_t i = 0; i < batch->count; i++) {
+        struct weir_ban ban = batch->list[i];
+        struct weir_terms terms;
+        struct weir_error ignored;
+
+        if (batch->outcomes[i] && normalize(&ban, batch->now, &terms, &ignored) == 0)
+            weir_ban_record(bans->eve,
+                            batch->outcomes[i] == ADDED ? WEIR_BAN_ADDED : WEIR_BAN_CHANGED, &ban);
+    }
+}
+
+static int make_room(struct weir_bans *bans, size_t count, struct weir_error *error)
+{
+    int result;
+
+    do
+        result = weir_bans_reclaim(bans, error);
+    while (result > 0 &&
+           weir_store_state(bans->store)->count + (int64_t)count > bans->setup.capacity);
+    return WEIR_MIN(result, 0);
+}
+
+int weir_bans_add(struct weir_bans *bans, const struct weir_ban *list, size_t count,
+                  weir_ban_refusal *refused, void *data, struct weir_error *error)
+{
+    WEIR_FREE uint8_t *outcomes = calloc(count + 1, 1);
+    WEIR_CLOSE int lock =
+        outcomes ? weir_bans_lock(bans, error) : weir_fail(error, ENOMEM, "out of memory");
+    struct batch batch = {list, count, outcomes, weir_unix_ms(), refused, data, 0};
+    int result = lock < 0 ? lock : weir_bans_enforce(bans, error);
+
+    if (result < 0 || (result = make_room(bans, count, error)) < 0 ||
+        (result = store_all(bans, &batch, error)) < 0)
+        return result;
+    result = enforce_all(bans, &batch, error);
+    /* Other writers need not wait for the records. */
+    close(weir_take_fd(&lock));
+    record_all(bans, &batch);
+    if (!result)
+        result = weir_bans_need_interface(bans, error);
+    return result < 0 ? result : batch.accepted;
+}

@@ -1,0 +1,273 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Keeps the kernel in step with the store. One remedy serves for a reboot, a killed writer, a new
+ * program, a new capacity and a worn filter: fresh maps are filled, and then swapped in. */
+#include "ban/handle.h"
+
+#include "core/log.h"
+
+#include <libgen.h>
+#include <string.h>
+
+/* Prefixes that may linger in the filter after their bans are gone. */
+#define WEAR_MAX 1000000
+
+bool weir_bans_in_step(const struct weir_bans *bans)
+{
+    return bans->maps.control && bans->maps.control->token == weir_store_state(bans->store)->token;
+}
+
+void weir_bans_mark(struct weir_bans *bans)
+{
+    bans->maps.control->token = weir_store_state(bans->store)->token;
+}
+
+struct filling {
+    struct weir_maps *maps;
+    const struct weir_maps *old; /* whose counts are carried over */
+    struct weir_prefix prefix;
+    struct weir_chain chain;
+    struct weir_error *error;
+};
+
+static int collect(const struct weir_ban *ban, void *data)
+{
+    struct filling *filling = data;
+    struct weir_terms terms;
+    int result = weir_terms_parse(ban->ports, ban->protocols, &terms, filling->error);
+
+    weir_chain_add(&filling->chain, ban->jail, terms.key, weir_ban_end(ban));
+    return result < 0 ? result : weir_maps_put_scope(filling->maps, &terms, filling->error);
+}
+
+int weir_bans_refresh(struct weir_bans *bans, const struct weir_prefix *prefix,
+                      struct weir_chain *before, struct weir_error *error)
+{
+    struct filling filling = {.maps = &bans->maps, .error = error};
+    int result = weir_store_list(bans->store, &(struct weir_ban_filter){.prefix = prefix}, NULL, 0,
+                                 collect, &filling, error);
+
+    weir_maps_get(&bans->maps, prefix, before);
+    return result < 0 ? result : weir_maps_put(&bans->maps, prefix, &filling.chain, before, error);
+}
+
+static int put_collected(struct filling *filling)
+{
+    struct weir_chain old;
+
+    old.count = 0;
+    if (filling->old->control)
+        weir_maps_get(filling->old, &filling->prefix, &old);
+    weir_chain_inherit(&filling->chain, &old);
+    old.count = 0;
+
+    int result =
+        weir_maps_put(filling->maps, &filling->prefix, &filling->chain, &old, filling->error);
+
+    filling->chain.count = 0;
+    return result;
+}
+
+static int fill_in(const struct weir_ban *ban, void *data)
+{
+    struct filling *filling = data;
+    int result =
+        memcmp(&ban->prefix, &filling->prefix, sizeof(ban->prefix)) ? put_collected(filling) : 0;
+
+    filling->prefix = ban->prefix;
+    return result < 0 ? result : collect(ban, filling);
+}
+
+/* A limit that was lowered evicts nothing. */
+static int rebuild(struct weir_bans *bans, struct weir_error *error)
+{
+    struct weir_maps fresh = {0};
+    struct filling filling = {.maps = &fresh, .old = &bans->maps, .error = error};
+    int result = weir_maps_create(
+        &fresh, WEIR_MAX(bans->setup.capacity, weir_store_state(bans->store)->count), error);
+
+    if (result < 0 ||
+        (result = weir_store_list(bans->store, &(struct weir_ban_filter){0}, NULL, weir_unix_ms(),
+                                  fill_in, &filling, error)) < 0 ||
+        (result = put_collected(&filling)) < 0 ||
+        (result = weir_maps_pin(&fresh, bans->folder, error)) < 0) {
+        weir_maps_close(&fresh);
+        return result;
+    }
+    fresh.control->earlier_drops = weir_maps_drops(&bans->maps);
+    weir_maps_close(&bans->maps);
+    bans->maps = fresh;
+    bans->settled = false;
+    return 0;
+}
+
+static bool is_fit(const struct weir_bans *bans)
+{
+    const struct weir_ban_control *control = bans->maps.control;
+
+    return weir_bans_in_step(bans) && control->capacity >= bans->setup.capacity &&
+           control->inserted <= (uint64_t)weir_store_state(bans->store)->count + WEAR_MAX;
+}
+
+/* An interface that has lost its default route keeps the program, since the route may return. */
+int weir_bans_wanted(const struct weir_bans *bans, struct weir_indexes *wanted,
+                     struct weir_error *why)
+{
+    const struct weir_names *names = &bans->setup.interfaces;
+    char name[IF_NAMESIZE];
+    bool fits = true;
+
+    for (size_t i = 0; i < names->count; i++) {
+        unsigned int ifindex = if_nametoindex(names->items[i]);
+
+        if (ifindex)
+            fits &= WEIR_PUSH(*wanted, ifindex);
+        else
+            (void)weir_fail(why, ENODEV, "there is no interface %s", names->items[i]);
+    }
+    for (size_t i = 0; !names->count && i < bans->survey.uplinks.count; i++) {
+        unsigned int ifindex = bans->survey.uplinks.items[i];
+
+        if (if_indextoname(ifindex, name) && weir_names_has(&bans->mirrors, name))
+            (void)weir_fail(why, EINVAL, "%s holds a default route, but is in weir.offload.mirror",
+                            name);
+        else
+            fits &= WEIR_PUSH(*wanted, ifindex);
+    }
+    if (!names->count && !bans->survey.uplinks.count)
+        (void)weir_fail(why, ENODEV, "no interface holds a default route; set weir.ban.interfaces");
+    if (!names->count)
+        fits &= weir_ban_attachments(bans->folder, wanted);
+    return fits ? 0 : weir_fail(why, ENOMEM, "out of memory");
+}
+
+/* Returns how many interfaces have the program. why says what went wrong with any other. */
+static int attach_all(struct weir_bans *bans, struct weir_error *why)
+{
+    struct weir_indexes all = {0};
+    char name[IF_NAMESIZE];
+    int attached = weir_bans_wanted(bans, &all, why);
+    size_t wanted = all.count;
+
+    weir_ban_attachments(bans->folder, &all);
+    for (size_t i = 0; attached >= 0 && i < all.count; i++) {
+        if (i < wanted && if_indextoname(all.items[i], name))
+            attached +=
+                !weir_ban_attach(&bans->maps, bans->folder, all.items[i], bans->setup.attach, why);
+        else
+            weir_ban_detach(bans->folder, all.items[i], why);
+    }
+    free(all.items);
+    return attached;
+}
+
+static int settle(struct weir_bans *bans, struct weir_error *error)
+{
+    struct weir_error why = {""};
+    int result = weir_maps_allow(&bans->maps, &bans->allowed, &bans->survey.own, error);
+
+    if (result < 0)
+        return result;
+    bans->attached = attach_all(bans, &why) > 0;
+    if (bans->attached && *why.text && strcmp(why.text, bans->trouble.text) != 0)
+        weir_log(WEIR_LOG_WARNING, "bans do not cover every interface: %s", why.text);
+    bans->trouble = why;
+    bans->settled = true;
+    return 0;
+}
+
+int weir_bans_survey(struct weir_bans *bans, struct weir_error *error)
+{
+    int result = weir_survey_refresh(&bans->survey, error);
+
+    bans->settled &= result == 0;
+    return WEIR_MIN(result, 0);
+}
+
+int weir_bans_enforce(struct weir_bans *bans, struct weir_error *error)
+{
+    int result = weir_bans_survey(bans, error);
+
+    if (!result && !is_fit(bans))
+        result = rebuild(bans, error);
+    if (!result && !bans->settled)
+        result = settle(bans, error);
+    if (result < 0)
+        return result;
+    weir_maps_set_clock(&bans->maps);
+    weir_bans_mark(bans);
+    return 0;
+}
+
+int weir_bans_keep_up(struct weir_bans *bans, struct weir_error *error)
+{
+    return bans->maps.control || access(bans->folder, F_OK) == 0 ? weir_bans_enforce(bans, error)
+                                                                 : 0;
+}
+
+int weir_bans_need_interface(const struct weir_bans *bans, struct weir_error *error)
+{
+    return bans->attached ? 0
+                          : weir_fail(error, ENETDOWN, "bans are stored, but not enforced: %s",
+                                      bans->trouble.text);
+}
+
+int weir_bans_tend(struct weir_bans *bans, struct weir_error *error)
+{
+    WEIR_CLOSE int lock = weir_bans_lock(bans, error);
+    int result = lock < 0 ? lock : weir_bans_enforce(bans, error);
+
+    if (!result)
+        result = weir_bans_reclaim(bans, error);
+    return result ? result : weir_bans_need_interface(bans, error);
+}
+
+int weir_bans_restore(struct weir_bans *bans, struct weir_error *error)
+{
+    WEIR_CLOSE int lock = weir_bans_lock(bans, error);
+
+    if (lock < 0)
+        return lock;
+    if (bans->maps.control && !weir_maps_are_this_build(&bans->maps))
+        bans->maps.control->token = 0;
+    bans->settled = false;
+
+    int result = weir_bans_enforce(bans, error);
+
+    while (result >= 0 && (result = weir_bans_reclaim(bans, error)))
+        continue;
+    return result < 0 ? result : weir_bans_need_interface(bans, error);
+}
+
+int weir_bans_detach_all(struct weir_bans *bans, struct weir_error *error)
+{
+    struct if_nameindex *links = if_nameindex();
+    struct weir_indexes known = {0};
+    int result = links && weir_ban_attachments(bans->folder, &known)
+                     ? 0
+                     : weir_fail_errno(error, "cannot list interfaces");
+
+    for (size_t i = 0; !result && i < known.count; i++)
+        result = weir_ban_detach(bans->folder, known.items[i], error);
+    for (size_t i = 0; !result && links[i].if_index; i++)
+        result = weir_ban_detach(bans->folder, links[i].if_index, error);
+    if (links)
+        if_freenameindex(links);
+    free(known.items);
+    return result;
+}
+
+int weir_bans_detach(struct weir_bans *bans, struct weir_error *error)
+{
+    WEIR_CLOSE int lock = weir_bans_lock(bans, error);
+    int result = lock < 0 ? lock : weir_bans_detach_all(bans, error);
+    char folder[PATH_MAX];
+
+    if (result < 0)
+        return result;
+    weir_maps_close(&bans->maps);
+    weir_maps_unpin(bans->folder);
+    if (rmdir(bans->folder) < 0 && errno != ENOENT)
+        return weir_fail_errno(error, "cannot remove %s", bans->folder);
+    rmdir(dirname(memcpy(folder, bans->folder, PATH_MAX)));
+    return 0;
+}

@@ -1,0 +1,213 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Opening and locking, and the settings that are kept in the store. */
+#include "ban/handle.h"
+
+#include "core/bpf.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/inotify.h>
+
+#define LOCK "bans.lock"
+
+static int take_lock(const char *state_dir, struct weir_error *error)
+{
+    char path[PATH_MAX + sizeof(LOCK) + 1];
+
+    snprintf(path, sizeof(path), "%s/" LOCK, state_dir);
+
+    WEIR_CLOSE int fd = open(path, O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
+
+    if (fd < 0 && errno == ENOENT && weir_make_folders(state_dir, 0700) == 0)
+        fd = open(path, O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0 || TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)) < 0)
+        return weir_fail_errno(error, "%s%s", errno == EACCES ? "bans need root: " : "", path);
+    return weir_take_fd(&fd);
+}
+
+static int read_stored_settings(struct weir_bans *bans, struct weir_error *error)
+{
+    int64_t token = weir_store_state(bans->store)->settings_token;
+
+    if (token == bans->settings_token)
+        return 0;
+
+    int result = weir_store_read_setup(bans->store, &bans->setup, error);
+
+    if (!result)
+        result = weir_store_read_allowed(bans->store, WEIR_ALLOW_SETTINGS | WEIR_ALLOW_COMMAND,
+                                         &bans->allowed, error);
+    bans->settings_token = result ? 0 : token;
+    bans->settled = false;
+    return result;
+}
+
+static int put_allowed(struct weir_store *store, const struct weir_set *these,
+                       const struct weir_set *but, bool allowed, struct weir_error *error)
+{
+    int result = 0;
+
+    for (size_t i = 0; !result && i < these->list.count; i++) {
+        if (!weir_set_has(but, &these->list.items[i]))
+            result =
+                weir_store_allow(store, &these->list.items[i], WEIR_ALLOW_SETTINGS, allowed, error);
+    }
+    return result;
+}
+
+/* Ends a transaction that changed no ban, and so needs no rebuild. */
+static int finish_settings(struct weir_bans *bans, int result, bool was_in_step,
+                           struct weir_error *error)
+{
+    result = weir_store_finish(bans->store, result, error);
+    if (!result)
+        result = read_stored_settings(bans, error);
+    if (!result && was_in_step)
+        weir_bans_mark(bans);
+    return result < 0 ? result : weir_bans_keep_up(bans, error);
+}
+
+/* Returns 1 if anything differed. */
+static int put_settings(struct weir_bans *bans, struct weir_error *error)
+{
+    const struct weir_ban_settings *settings = &bans->settings;
+    int64_t token = weir_store_state(bans->store)->settings_token;
+    struct weir_set stored = {0};
+    int result = weir_store_read_allowed(bans->store, WEIR_ALLOW_SETTINGS, &stored, error);
+
+    if (!result)
+        result = put_allowed(bans->store, &settings->allow, &stored, true, error);
+    if (!result)
+        result = put_allowed(bans->store, &stored, &settings->allow, false, error);
+    if (!result && memcmp(&settings->setup, &bans->setup, sizeof(bans->setup)) != 0)
+        result = weir_store_put_setup(bans->store, &settings->setup, error);
+    free(stored.list.items);
+    return result < 0 ? result : token != weir_store_state(bans->store)->settings_token;
+}
+
+static int adopt_settings(struct weir_bans *bans, struct weir_error *error)
+{
+    bool in_step = weir_bans_in_step(bans);
+    int result = put_settings(bans, error);
+
+    if (result > 0 && bans->maps.control && bans->settings.setup.attach != bans->setup.attach)
+        result = weir_bans_detach_all(bans, error) < 0 ? -EIO : 1;
+    return result ? finish_settings(bans, result, in_step, error) : 0;
+}
+
+int weir_bans_lock(struct weir_bans *bans, struct weir_error *error)
+{
+    WEIR_CLOSE int lock = take_lock(bans->state_dir, error);
+    bool fresh = !bans->store || weir_store_moved(bans->store);
+    const void *control = bans->maps.control;
+    ino_t pin = bans->maps.pin.st_ino;
+    int result = WEIR_MIN(lock, 0);
+
+    if (!result && fresh) {
+        weir_store_close(bans->store);
+        result = weir_store_open(bans->state_dir, &bans->store, error);
+    }
+    if (result < 0 || (result = weir_store_read_state(bans->store, error)) < 0 ||
+        (result = read_stored_settings(bans, error)) < 0)
+        return result;
+    weir_maps_follow(&bans->maps, bans->folder);
+    bans->settled &= bans->maps.control == control && bans->maps.pin.st_ino == pin;
+    if (fresh && (result = adopt_settings(bans, error)) < 0)
+        return result;
+    return weir_take_fd(&lock);
+}
+
+int weir_bans_open(const struct weir_settings *settings, struct weir_bans **opened,
+                   struct weir_error *error)
+{
+    struct weir_bans *bans = calloc(1, sizeof(*bans));
+
+    *opened = NULL;
+    if (!bans)
+        return weir_fail(error, ENOMEM, "out of memory");
+    weir_bpf_quiet();
+    bans->survey.watch = -1;
+    bans->mirrors = settings->offload.mirror;
+    memcpy(bans->state_dir, settings->state_dir, PATH_MAX);
+    snprintf(bans->folder, PATH_MAX, "%.4000s/ban", settings->pin_dir);
+    bans->eve = weir_eve_open(settings);
+
+    int result = bans->eve ? weir_ban_settings_read(settings, &bans->settings, error)
+                           : weir_fail(error, ENOMEM, "out of memory");
+    WEIR_CLOSE int lock = result < 0 ? result : weir_bans_lock(bans, error);
+
+    if (lock < 0) {
+        weir_bans_close(bans);
+        return lock;
+    }
+    *opened = bans;
+    return 0;
+}
+
+void weir_bans_close(struct weir_bans *bans)
+{
+    if (!bans)
+        return;
+    weir_store_close(bans->store);
+    weir_maps_close(&bans->maps);
+    weir_survey_free(&bans->survey);
+    weir_eve_close(bans->eve);
+    free(bans->settings.allow.list.items);
+    free(bans->allowed.list.items);
+    free(bans);
+}
+
+static int check_allow(struct weir_bans *bans, const struct weir_prefix *prefix, bool allowed,
+                       struct weir_error *error)
+{
+    char text[WEIR_PREFIX_SIZE];
+
+    weir_prefix_text(prefix, text);
+    if (allowed && bans->allowed.list.count >= WEIR_ALLOW_MAX)
+        return weir_fail(error, ENOSPC, "the allow list is full, with %d entries", WEIR_ALLOW_MAX);
+    if (!allowed && weir_set_has(&bans->settings.allow, prefix))
+        return weir_fail(error, EPERM, "%s is in weir.ban.allow; take it out of the settings",
+                         text);
+    if (!allowed && !weir_set_has(&bans->allowed, prefix))
+        return weir_fail(error, ENOENT, "%s is not on the allow list", text);
+    return 0;
+}
+
+int weir_bans_allow(struct weir_bans *bans, const struct weir_prefix *prefix, bool allowed,
+                    struct weir_error *error)
+{
+    WEIR_CLOSE int lock = weir_bans_lock(bans, error);
+    int result = lock < 0 ? lock : check_allow(bans, prefix, allowed, error);
+
+    if (result < 0)
+        return result;
+
+    bool in_step = weir_bans_in_step(bans);
+
+    result = weir_store_allow(bans->store, prefix, WEIR_ALLOW_COMMAND, allowed, error);
+    return finish_settings(bans, result, in_step, error);
+}
+
+const struct weir_prefixes *weir_bans_allowed(const struct weir_bans *bans)
+{
+    return &bans->allowed.list;
+}
+
+/* SQLite's write comes before its commit, but weir_bans_changes() waits for the lock. */
+int weir_bans_watch(const struct weir_bans *bans, struct weir_error *error)
+{
+    WEIR_CLOSE int fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+
+    if (fd < 0 || inotify_add_watch(fd, bans->state_dir, IN_MODIFY) < 0)
+        return weir_fail_errno(error, "cannot watch %s", bans->state_dir);
+    return weir_take_fd(&fd);
+}
+
+int weir_bans_changes(struct weir_bans *bans, int64_t *cursor, weir_ban_visitor *visit, void *data,
+                      struct weir_error *error)
+{
+    WEIR_CLOSE int lock = weir_bans_lock(bans, error);
+
+    return lock < 0 ? lock : weir_store_changes(bans->store, cursor, visit, data, error);
+}

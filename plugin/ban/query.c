@@ -1,0 +1,128 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Looking at bans. */
+#include "ban/handle.h"
+
+#include "core/text.h"
+
+#include <string.h>
+
+struct listing {
+    struct weir_bans *bans;
+    weir_ban_visitor *visit;
+    void *data;
+    int count;
+};
+
+static int visit_with_drops(const struct weir_ban *stored, void *data)
+{
+    struct listing *listing = data;
+    struct weir_ban ban = *stored;
+    struct weir_chain chain;
+
+    if (listing->bans->maps.control) {
+        weir_maps_get(&listing->bans->maps, &ban.prefix, &chain);
+        ban.drops = weir_chain_drops(&chain, ban.jail, weir_ban_scope_key(&ban));
+    }
+    listing->count++;
+    return listing->visit(&ban, listing->data);
+}
+
+/* The lock is not held while visiting, so that a stalled reader of the list holds up no ban. */
+static int catch_up(struct weir_bans *bans, struct weir_error *error)
+{
+    WEIR_CLOSE int lock = weir_bans_lock(bans, error);
+
+    if (lock < 0 || !bans->maps.control || weir_bans_in_step(bans))
+        return WEIR_MIN(lock, 0);
+    return weir_bans_enforce(bans, error);
+}
+
+int weir_bans_list(struct weir_bans *bans, const struct weir_ban_filter *filter,
+                   weir_ban_visitor *visit, void *data, struct weir_error *error)
+{
+    struct listing listing = {.bans = bans, .visit = visit, .data = data};
+    int result = catch_up(bans, error);
+
+    if (!result)
+        result = weir_store_list(bans->store, filter, NULL, weir_unix_ms(), visit_with_drops,
+                                 &listing, error);
+    return result < 0 ? result : listing.count;
+}
+
+int weir_bans_covering(struct weir_bans *bans, const struct weir_prefix *prefix,
+                       weir_ban_visitor *visit, void *data, struct weir_error *error)
+{
+    struct listing listing = {.bans = bans, .visit = visit, .data = data};
+    struct weir_prefix wider = *prefix;
+    int widest = weir_prefix_is_ipv4(prefix) ? WEIR_IPV4_AT : 0;
+    int result = catch_up(bans, error);
+
+    for (int length = prefix->length; !result && length >= widest; length--) {
+        weir_prefix_cut(&wider, length);
+        result = weir_store_list(bans->store, &(struct weir_ban_filter){.prefix = &wider}, NULL,
+                                 weir_unix_ms(), visit_with_drops, &listing, error);
+    }
+    return result < 0 ? result : listing.count;
+}
+
+const struct weir_prefix *weir_bans_exemption(struct weir_bans *bans,
+                                              const struct weir_prefix *prefix)
+{
+    const struct weir_prefix *allowed = weir_set_around(&bans->allowed, prefix);
+    struct weir_error ignored;
+
+    if (allowed || weir_bans_survey(bans, &ignored) < 0)
+        return allowed;
+    return weir_set_around(&bans->survey.own, prefix);
+}
+
+static void describe_interfaces(struct weir_bans *bans, json_t *status, struct weir_error *why)
+{
+    struct weir_indexes wanted = {0};
+    char name[IF_NAMESIZE], line[64];
+
+    weir_bans_wanted(bans, &wanted, why);
+    for (size_t i = 0; i < wanted.count; i++) {
+        if (!if_indextoname(wanted.items[i], name))
+            continue;
+
+        const char *how = bans->maps.control
+                              ? weir_ban_attached(&bans->maps, bans->folder, wanted.items[i])
+                              : NULL;
+
+        if (!how)
+            (void)weir_fail(why, ENODEV, "the program is not on %s; run `weir ban restore`", name);
+        how = how ? how : "none";
+        snprintf(line, sizeof(line), "%-9s %s", name, how);
+        json_array_append_new(json_object_get(status, "summary"), weir_json_text(line));
+        json_array_append_new(json_object_get(status, "interfaces"),
+                              json_pack("{s:o, s:s}", "name", weir_json_text(name), "attach", how));
+    }
+    free(wanted.items);
+}
+
+json_t *weir_bans_status(struct weir_bans *bans, struct weir_error *error)
+{
+    WEIR_CLOSE int lock = weir_bans_lock(bans, error);
+    struct weir_error why = {""};
+
+    if (lock < 0 || weir_bans_survey(bans, error) < 0)
+        return NULL;
+
+    json_int_t count = weir_store_state(bans->store)->count,
+               drops = (json_int_t)weir_maps_drops(&bans->maps);
+    json_t *status =
+        json_pack("{s:[], s:{s:I, s:I, s:I, s:I}, s:[o]}", "interfaces", "counters", "bans", count,
+                  "max_bans", (json_int_t)bans->setup.capacity, "allowed",
+                  (json_int_t)bans->allowed.list.count, "dropped_packets", drops, "summary",
+                  json_sprintf("bans      %lld of at most %u, with %lld packets dropped", count,
+                               bans->setup.capacity, drops));
+
+    if (!weir_bans_in_step(bans))
+        (void)weir_fail(&why, EIO,
+                        "the kernel's maps lag behind the store; run `weir ban restore`");
+    describe_interfaces(bans, status, &why);
+    json_object_set_new(status, "active", json_boolean(!*why.text));
+    json_object_set_new(status, "reason", weir_json_text(why.text));
+    return status;
+}

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The weir.ban section. */
+#pragma once
+
+#include "ban/set.h"
+#include "core/settings.h"
+
+enum weir_ban_attach {
+    WEIR_BAN_AUTO,
+    WEIR_BAN_GENERIC,
+    WEIR_BAN_TC,
+};
+
+/* Where and how the kernel enforces bans. */
+struct weir_ban_setup {
+    struct weir_names interfaces;
+    uint32_t attach; /* enum weir_ban_attach */
+    uint32_t capacity;
+};
+
+struct weir_ban_settings {
+    struct weir_ban_setup setup;
+    struct weir_set allow; /* the caller frees its items, also after a failure */
+};
+
+int weir_ban_settings_read(const struct weir_settings *all, struct weir_ban_settings *settings,
+                           struct weir_error *error);

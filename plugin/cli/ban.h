@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What the files of `weir ban` share. */
+#pragma once
+
+#include "ban/ban.h"
+#include "cli/cli.h"
+
+struct weir_ban_options {
+    struct weir_bans *bans;
+    struct weir_ban ban; /* the terms that the options give; jail and origin are NULL if not */
+    const char *file, *run_dir;
+    bool json, if_exists, remove;
+    char **words; /* the arguments that are not options */
+    int word_count;
+};
+
+/* Each returns an exit status. */
+typedef int weir_ban_command(struct weir_ban_options *options);
+
+weir_ban_command weir_ban_add, weir_ban_del, weir_ban_flush, weir_ban_allow;
+weir_ban_command weir_ban_list, weir_ban_check, weir_ban_status, weir_ban_serve;

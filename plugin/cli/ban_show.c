@@ -1,0 +1,144 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* `weir ban list`, `check` and `status`. */
+#include "cli/ban.h"
+
+#include "core/log.h"
+#include "core/text.h"
+
+#include <string.h>
+#include <time.h>
+
+#define ROW "%-24s %-16s %-12s %10s  %s"
+
+/* In whole seconds, or WEIR_FOREVER. */
+static int64_t remaining_ms(const struct weir_ban *ban)
+{
+    return ban->expires == WEIR_FOREVER
+               ? WEIR_FOREVER
+               : WEIR_MAX(ban->expires - weir_unix_ms() + 999, 0) / 1000 * 1000;
+}
+
+static int print_json(const struct weir_ban *ban, void *unused)
+{
+    json_auto_t *object = weir_ban_json(ban);
+    int64_t left = remaining_ms(ban);
+
+    json_object_set_new(object, "remaining",
+                        left == WEIR_FOREVER ? json_null() : json_integer(left / 1000));
+    json_object_set_new(object, "drops", json_integer((json_int_t)ban->drops));
+    weir_print_json(object);
+    return 0;
+}
+
+static const char *scope_text(const struct weir_ban *ban, char text[WEIR_LINE_SIZE])
+{
+    snprintf(text, WEIR_LINE_SIZE, "%s%s%s", ban->protocols,
+             *ban->protocols && *ban->ports ? " " : "", ban->ports);
+    return *text ? text : "all";
+}
+
+static int print_row(const struct weir_ban *ban, void *rows)
+{
+    char address[WEIR_PREFIX_SIZE], left[WEIR_DURATION_SIZE], drops[24], scope[WEIR_LINE_SIZE];
+    char jail[2 * WEIR_JAIL_SIZE];
+
+    if (!(*(size_t *)rows)++)
+        weir_print_line(ROW, "ADDRESS", "JAIL", "REMAINING", "DROPS", "PORTS");
+    snprintf(drops, sizeof(drops), "%llu", (unsigned long long)ban->drops);
+    snprintf(jail, sizeof(jail), "%s%s%s", ban->jail, *ban->origin ? "@" : "", ban->origin);
+    weir_print_line(ROW, weir_prefix_text(&ban->prefix, address), jail,
+                    weir_duration_text(remaining_ms(ban), left), drops, scope_text(ban, scope));
+    return 0;
+}
+
+int weir_ban_list(struct weir_ban_options *options)
+{
+    const struct weir_ban_filter filter = {.jail = options->ban.jail,
+                                           .origin = options->ban.origin};
+    struct weir_error error;
+    size_t rows = 0;
+    int result = weir_bans_list(options->bans, &filter, options->json ? print_json : print_row,
+                                &rows, &error);
+
+    return result < 0 ? weir_cli_fail(&error) : WEIR_EXIT_DONE;
+}
+
+static int print_cause(const struct weir_ban *ban, void *unused)
+{
+    char address[WEIR_PREFIX_SIZE], left[WEIR_DURATION_SIZE], scope[WEIR_LINE_SIZE], date[32] = "";
+    time_t end = ban->expires / 1000;
+    struct tm parts;
+
+    weir_print_line("%s is banned by jail %s%s%s", weir_prefix_text(&ban->prefix, address),
+                    ban->jail, *ban->origin ? " of node " : "", ban->origin);
+    if (*ban->reason)
+        weir_print_line("  reason   %s", ban->reason);
+    weir_print_line("  ports    %s", scope_text(ban, scope));
+    if (ban->expires != WEIR_FOREVER &&
+        strftime(date, sizeof(date), "%F %T UTC", gmtime_r(&end, &parts)))
+        weir_print_line("  expires  %s, in %s", date, weir_duration_text(remaining_ms(ban), left));
+    else
+        weir_print_line("  expires  never");
+    weir_print_line("  drops    %llu", (unsigned long long)ban->drops);
+    return 0;
+}
+
+static void warn_if_not_enforced(struct weir_bans *bans)
+{
+    struct weir_error error;
+    json_auto_t *status = weir_bans_status(bans, &error);
+    const char *reason = status ? json_string_value(json_object_get(status, "reason")) : error.text;
+
+    if (reason)
+        weir_log(WEIR_LOG_WARNING, "but %s", reason);
+}
+
+int weir_ban_check(struct weir_ban_options *options)
+{
+    char text[WEIR_PREFIX_SIZE], other[WEIR_PREFIX_SIZE];
+    struct weir_prefix prefix;
+    struct weir_error error;
+
+    if (weir_prefix_read(options->words[0], &prefix, &error) < 0) {
+        weir_cli_fail(&error);
+        return WEIR_EXIT_USAGE;
+    }
+
+    const struct weir_prefix *exemption = weir_bans_exemption(options->bans, &prefix);
+    FILE *verdicts = options->json ? stderr : stdout;
+    int count = exemption
+                    ? 0
+                    : weir_bans_covering(options->bans, &prefix,
+                                         options->json ? print_json : print_cause, NULL, &error);
+
+    if (count < 0)
+        return weir_cli_fail(&error);
+    weir_prefix_text(&prefix, text);
+    if (count)
+        warn_if_not_enforced(options->bans);
+    else if (exemption)
+        fprintf(verdicts, "%s is not blocked: %s is allowed\n", text,
+                weir_prefix_text(exemption, other));
+    else
+        fprintf(verdicts, "%s is not banned\n", text);
+    return count ? WEIR_EXIT_DONE : WEIR_EXIT_FAILED;
+}
+
+int weir_ban_status(struct weir_ban_options *options)
+{
+    struct weir_error error;
+    json_auto_t *status = weir_bans_status(options->bans, &error);
+    const char *reason = json_string_value(json_object_get(status, "reason"));
+    const json_t *line;
+    size_t i;
+
+    if (!status)
+        return weir_cli_fail(&error);
+    if (options->json)
+        weir_print_json(status);
+    json_array_foreach (options->json ? NULL : json_object_get(status, "summary"), i, line)
+        weir_print_line("%s", json_string_value(line));
+    if (reason)
+        weir_log(WEIR_LOG_WARNING, "%s", reason);
+    return reason ? WEIR_EXIT_FAILED : WEIR_EXIT_DONE;
+}
