@@ -56,6 +56,8 @@ static char *skip_header(char *at, const char *end)
 {
     while (at < end && *at == ' ')
         at++;
+    if (skip_text(at, end, WEIR_REPEATED))
+        return at;
     for (int words = 0; words < 2 && (at = memchr(at, ' ', end - at)); words++) {
         if (at++ [-1] == ':')
             return at + (at < end && *at == ' ');

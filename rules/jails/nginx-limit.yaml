@@ -1,0 +1,12 @@
+# Clients that nginx's limit_req or limit_conn turned away. One page can cause many of these.
+files: [/var/log/nginx/*error.log]
+ports: [http, https]
+protocol: all
+maxretry: 50
+findtime: 1m
+filter:
+  datepattern: '^%Y/%m/%d %H:%M:%S'
+  prefregex: '^(?:\S+ nginx: \S+ \S+)? \[[a-z]+\] \d+#\d+: \*\d+ <F-CONTENT>.++</F-CONTENT>'
+  failregex:
+    - '^limiting requests, excess: [\d.]+ by zone "[^"]*", client: <ADDR>, server: '
+    - '^limiting connections by zone "[^"]*", client: <ADDR>, server: '
