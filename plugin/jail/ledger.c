@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <zlib.h>
 
 #define MAGIC "weirjail"
@@ -103,6 +104,8 @@ static int replay(struct weir_ledger *ledger, const struct weir_ledger_reader *r
     if (header.version != VERSION)
         return weir_fail(error, EBADMSG, "%s has version %u, but this weir knows only %d",
                          ledger->path, header.version, VERSION);
+
+    ledger->touched_at = info.st_mtime;
 
     size_t unused = replay_frames(&ledger->frame, stream, info.st_size - sizeof(header), reader);
 
@@ -206,6 +209,13 @@ int weir_ledger_commit(struct weir_ledger *ledger, struct weir_error *error)
     close_file(ledger);
     return weir_fail(error, -ledger->failure, "cannot save counts and positions in %s: %s",
                      ledger->path, strerror(-ledger->failure));
+}
+
+void weir_ledger_touch(struct weir_ledger *ledger)
+{
+    ledger->touched_at = time(NULL);
+    if (ledger->fd >= 0)
+        futimens(ledger->fd, NULL);
 }
 
 bool weir_ledger_is_bloated(const struct weir_ledger *ledger)

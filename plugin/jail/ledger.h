@@ -19,6 +19,7 @@ struct weir_ledger {
     size_t size, fresh_size;
     int failure;
     bool rewriting;
+    int64_t touched_at; /* the logs were still being read then */
 };
 
 struct weir_ledger_reader {
@@ -40,6 +41,9 @@ void weir_ledger_position(struct weir_ledger *ledger, const char *kind, const ch
 
 /* Stores what was added since the last commit, as a whole or not at all. */
 int weir_ledger_commit(struct weir_ledger *ledger, struct weir_error *error);
+
+/* Notes, as the time of the file, that the logs are being read. */
+void weir_ledger_touch(struct weir_ledger *ledger);
 
 /* Whether most of the file has been superseded. */
 bool weir_ledger_is_bloated(const struct weir_ledger *ledger);

@@ -50,13 +50,14 @@ struct weir_matching {
     struct thread threads[WEIR_MAX_THREADS];
     struct task *tasks;
     size_t task_count;
+    int64_t paused_at;
 
     const struct weir_line *lines;
     enum weir_arrival arrival;
     int64_t now;
 };
 
-int weir_matching_start(struct weir_worker *worker, struct weir_error *error)
+int weir_matching_start(struct weir_worker *worker, int64_t paused_at, struct weir_error *error)
 {
     const struct weir_jails *jails = &worker->jails;
     struct weir_matching *matching = worker->matching = calloc(1, sizeof(*matching));
@@ -70,6 +71,7 @@ int weir_matching_start(struct weir_worker *worker, struct weir_error *error)
     }
     if (!whole)
         return weir_fail(error, ENOMEM, "out of memory");
+    matching->paused_at = paused_at;
     for (size_t i = 0; i < jails->count; i++) {
         struct jail *jail = &matching->jails[i];
         const struct weir_node *mapping = jails->items[i].filter;
@@ -118,6 +120,15 @@ static struct weir_filter_line line_at(const struct weir_matching *matching, siz
     return (struct weir_filter_line){line->text, line->length, matching->now, line->time};
 }
 
+/* A line without a date counts at the earliest time at which it can have been written. */
+static uint32_t time_of(const struct weir_matching *matching, const struct weir_failure *failure)
+{
+    int64_t earliest = matching->arrival == WEIR_RESUMED ? matching->paused_at : 0;
+    int64_t time = failure->undated ? earliest : failure->time;
+
+    return matching->arrival == WEIR_LIVE || time >= matching->now ? 0 : WEIR_MAX(time, 1);
+}
+
 static void add_failure(const struct weir_matching *matching, struct task *task,
                         const struct weir_filter_line *line, const struct weir_failure *failure)
 {
@@ -125,14 +136,11 @@ static void add_failure(const struct weir_matching *matching, struct task *task,
     struct weir_record record = {
         .type = named ? WEIR_RECORD_NAME : WEIR_RECORD_FAILURE,
         .owner = task->member->jail,
+        .time = time_of(matching, failure),
         .count = WEIR_MIN(failure->count, UINT16_MAX),
         .size = WEIR_MIN(named ? failure->id.length : line->length, WEIR_MAX_EXCERPT),
     };
 
-    if (matching->arrival == WEIR_BACKLOG && failure->time < matching->now)
-        record.time = WEIR_MAX(failure->time, 1);
-    if (matching->arrival == WEIR_BACKLOG && failure->undated)
-        record.time = 1;
     if (!named) {
         record.prefix = weir_prefix_of(failure->family, failure->address);
         record.prefix.length = failure->prefix + (failure->family == AF_INET ? WEIR_IPV4_AT : 0);

@@ -103,7 +103,11 @@ static int reload(void *state, struct weir_error *error)
 
 static int on_tidy(sd_event_source *source, uint64_t now, void *state)
 {
-    weir_state_tidy(state);
+    struct part *part = state;
+
+    weir_state_tidy(&part->judge.state);
+    if (part->supervisor.child.pid)
+        weir_ledger_touch(&part->judge.state.ledger);
     sd_event_source_set_time_relative(source, TIDY_US);
     return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
 }
@@ -121,7 +125,7 @@ static void stop(void *state)
 static int set_up(struct part *part, const struct weir_daemon *daemon, struct weir_error *error)
 {
     int result = sd_event_add_time_relative(daemon->loop, &part->tidy, CLOCK_MONOTONIC, TIDY_US, 0,
-                                            on_tidy, &part->judge.state);
+                                            on_tidy, part);
 
     if (result < 0)
         return weir_fail(error, -result, "event loop: %s", strerror(-result));

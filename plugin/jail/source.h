@@ -127,6 +127,7 @@ struct weir_line {
 enum weir_arrival {
     WEIR_LIVE,    /* failures count as now, whatever the writer's clock or time zone */
     WEIR_BACKLOG, /* written before the worker began: they count at their own time */
+    WEIR_RESUMED, /* the same, but past a saved position, so that lines without a date count too */
 };
 
 /* Matches the lines where they lie, on several threads if there are many, and then returns. Give it

@@ -68,6 +68,8 @@ static void bury(struct weir_supervisor *supervisor, int cause)
     else if (cause != -EPIPE)
         (void)weir_fail(&supervisor->down, -cause, "the jails' worker was ended: %s",
                         strerror(-cause));
+    if (supervisor->reports.started)
+        weir_ledger_touch(&supervisor->judge->state.ledger);
     weir_reports_clear(&supervisor->reports);
     take_counters(supervisor);
 }
@@ -109,9 +111,10 @@ static int spawn(struct weir_supervisor *supervisor, struct weir_error *error)
         return result;
 
     json_t *identity = weir_identity_find(jails, &supervisor->sources, error);
-    json_auto_t *setup = json_pack("{s:o, s:o, s:s, s:O}", "identity", identity, "tree",
+    json_auto_t *setup = json_pack("{s:o, s:o, s:s, s:O, s:I}", "identity", identity, "tree",
                                    weir_node_pack(jails->tree, true), "run_dir", settings->run_dir,
-                                   "positions", supervisor->judge->state.positions);
+                                   "positions", supervisor->judge->state.positions, "paused_at",
+                                   (json_int_t)supervisor->judge->state.ledger.touched_at);
 
     if (!setup)
         return identity ? weir_fail(error, ENOMEM, "out of memory") : -EINVAL;

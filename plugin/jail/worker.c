@@ -81,13 +81,14 @@ static int start(struct weir_worker *worker, json_t *setup, sd_event **loop,
                  struct weir_error *error)
 {
     const char *run_dir = json_string_value(json_object_get(setup, "run_dir"));
+    int64_t paused_at = json_integer_value(json_object_get(setup, "paused_at"));
     WEIR_NODE struct weir_node *tree = weir_node_unpack(json_object_get(setup, "tree"), NULL);
     int result = weir_confine(json_object_get(setup, "identity"), error);
 
     if (result < 0 || (result = weir_jails_read(&worker->jails, tree, error)) < 0 ||
         (result = weir_sources_configure(&worker->configured, &worker->jails, run_dir, error)) <
             0 ||
-        (result = weir_matching_start(worker, error)) < 0 ||
+        (result = weir_matching_start(worker, paused_at, error)) < 0 ||
         (result = make_loop(worker, loop, error)) < 0)
         return result;
     return start_sources(worker, json_object_get(setup, "positions"), *loop, error);
