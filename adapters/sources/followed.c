@@ -35,15 +35,15 @@ static struct weir_followed *find(const struct weir_following *following, const 
     return NULL;
 }
 
-/* The file that this one is logrotate's copy of, by its name and its first bytes. */
+/* The file that this one is logrotate's copy of, by its name and its first bytes, if any. */
 static const struct weir_logfile *original_of(const struct weir_following *following,
-                                              const struct weir_logfile *copy)
+                                              const struct weir_logfile *copy, bool empty)
 {
     for (size_t i = 0; i < following->files.count; i++) {
         const struct weir_logfile *file = &following->files.items[i].file;
 
         if (weir_is_rotated_name(copy->path, file->path) &&
-            (weir_logfile_fits(copy, &file->former) || weir_logfile_fits(copy, &file->mark)))
+            (empty || weir_logfile_fits(copy, &file->former) || weir_logfile_fits(copy, &file->mark)))
             return file;
     }
     return NULL;
@@ -55,9 +55,9 @@ static bool place(const struct weir_following *following, struct weir_logfile *f
     const struct weir_logfile *original;
     struct stat status;
 
-    if (fstat(file->fd, &status) < 0 || status.st_size == 0)
+    if (fstat(file->fd, &status) < 0)
         return false;
-    original = original_of(following, file);
+    original = original_of(following, file, status.st_size == 0);
     if (!original) {
         weir_logfile_seek(file, file->backlog_end - FIRST_LOOK_BACK);
         return true;
@@ -74,8 +74,8 @@ static bool is_unfinished(const struct weir_following *following, struct weir_fo
 {
     struct weir_logfile *file = &followed->file;
 
-    if (!followed->placed || !weir_logfile_fits(file, &file->mark))
-        followed->placed = original_of(following, file) && place(following, file);
+    if (!followed->placed || (file->mark.head_size && !weir_logfile_fits(file, &file->mark)))
+        followed->placed = original_of(following, file, false) && place(following, file);
     return followed->placed;
 }
 
@@ -182,13 +182,14 @@ static ssize_t read_and_save(struct weir_following *following, struct weir_follo
                              bool last)
 {
     struct weir_logfile *file = &followed->file;
+    bool was_placed = followed->placed;
     ssize_t result;
 
-    followed->placed = followed->placed || place(following, file);
+    followed->placed = was_placed || place(following, file);
     if (!followed->placed || !file->stream)
         return 0;
     result = weir_logfile_read(file, last);
-    if (result > 0 || file->truncated) {
+    if (result > 0 || file->truncated || !was_placed) {
         followed->active_at = weir_monotonic_seconds();
         weir_logfile_save(file, following->source);
     }

@@ -52,7 +52,8 @@ static void start_over(struct weir_logfile *file)
 
     file->former = file->mark;
     file->mark = (struct weir_file_mark){.offset = WEIR_MAX(data, 0)};
-    file->backlog_end = 0;
+    if (file->examined)
+        file->backlog_end = 0;
     file->truncated = true;
 }
 
@@ -102,6 +103,7 @@ ssize_t weir_logfile_read(struct weir_logfile *file, bool last)
         start_over(file);
         return 0;
     }
+    file->examined = true;
     if (head.size > file->mark.head_size)
         set_head(file, &head);
     file->utf16 = head.size >= 2 &&

@@ -22,6 +22,7 @@ struct weir_logfile {
     struct weir_file_mark former; /* before it was last truncated */
     off_t backlog_end;
     off_t size; /* at the last read */
+    bool examined; /* by this worker: a truncation seen before that lies in the past */
     bool truncated, utf16;
 };
 

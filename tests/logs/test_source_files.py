@@ -1,0 +1,189 @@
+"""Log files, as servers write them and logrotate turns them over."""
+
+import gzip
+import os
+import random
+import shutil
+import signal
+
+import pytest
+from listening import MAX_LINE, daemon_fixture, failure, lines  # noqa: F401
+
+from lab.net import wait_for
+
+
+@pytest.fixture
+def log(tmp_path):
+    (tmp_path / "logs").mkdir(mode=0o700)
+    path = tmp_path / "logs/auth.log"
+    path.touch(0o600)
+    return path
+
+
+def append(path, data):
+    with open(path, "ab") as file:
+        file.write(data)
+
+
+def test_a_renamed_log_is_read_beside_its_successor(daemon, log):
+    daemon.set_jails(a={"files": log, "maxretry": 2}).start()
+    with open(log, "ab", buffering=0) as old:
+        log.rename(f"{log}.1")
+        append(log, lines(1))
+        wait_for("the new file", lambda: daemon.counters()["failures"] == 1)
+        old.write(lines(1))
+    daemon.expect(1)
+    assert daemon.counters()["failures"] == 2
+
+
+@pytest.mark.parametrize("glob", ["", "*"], ids=["name", "glob"])
+def test_no_way_of_rotating_loses_or_repeats_a_line(daemon, log, glob):
+    def rename(name):
+        log.rename(name)
+        log.touch()
+
+    def copy_and_truncate(name):
+        shutil.copy(log, name)
+        os.truncate(log, 0)
+
+    def restart():
+        daemon.start()
+
+    daemon.set_jails(a={"files": f"{log}{glob}"}).start()
+    count = 0
+    for pause, resume in [(daemon.freeze, daemon.thaw), (daemon.stop, restart)]:
+        for rotate in (rename, copy_and_truncate):
+            append(log, lines(count))
+            wait_for("the first line", lambda first=count: first in daemon.numbers())
+            pause()
+            append(log, lines(count + 1))
+            rotate(f"{log}.{count}")
+            # The new file outgrows the old position, so its size gives nothing away.
+            append(log, lines(*range(count + 2, count + 20)))
+            resume()
+            count += 20
+            wait_for("every line", lambda all=count: len(daemon.numbers()) == all, 30)
+    append(log, lines(count))
+    wait_for("the last line", lambda: count in daemon.numbers())
+    assert sorted(daemon.numbers()) == list(range(count + 1))
+    assert daemon.counters()["already_banned"] == 0
+
+
+def test_a_copy_is_not_read_again_and_nor_is_an_archive(daemon, log):
+    daemon.set_jails(a={"files": f"{log}*"}).start()
+    append(log, lines(1))
+    daemon.expect(1)
+    shutil.copy(log, f"{log}.1")
+    log.with_name("auth.log.2.gz").write_bytes(gzip.compress(b"\n" + lines(9), 0))
+    wait_for("the copy", lambda: daemon.source("files")["followed"] == 2)
+    append(log, lines(2))
+    daemon.expect(1, 2)
+
+
+def test_a_writer_may_keep_its_offset_when_its_log_is_truncated(daemon, log):
+    daemon.set_jails(a={"files": log}).start()
+    with open(log, "wb", buffering=0) as file:
+        file.write(b"noise\n" * 100_000 + lines(1))
+        daemon.expect(1)
+        os.truncate(log, 0)
+        file.write(lines(2))
+    daemon.expect(1, 2)
+    assert (daemon.counters()["too_long"], daemon.source("files")["truncations"]) == (0, 1)
+
+
+def test_an_empty_log_that_is_filled_and_renamed_while_weir_is_off(daemon, log):
+    other = log.with_name("other.log")
+    other.write_bytes(lines(1))
+    daemon.set_jails(a={"files": [log, other]}).start()
+    daemon.expect(1)
+    daemon.stop()
+    append(log, lines(2))
+    log.rename(f"{log}-20251225")
+    append(log, lines(3))
+    daemon.start().expect(1, 2, 3)
+
+
+def test_globs_find_files_that_come_later_and_each_jail_reads_a_file_once(daemon, log):
+    folder = log.parent
+    pattern = f"{folder}/*/access.log"
+    (folder / "link").symlink_to(log)
+    os.mkfifo(folder / "pipe")
+    daemon.set_jails(a={"files": [log, f"{folder}/*", pattern]}, b={"files": pattern}).start()
+    assert daemon.source("files")["problems"] == {pattern: "no such file yet"}
+    append(log, lines(1))
+    daemon.expect(1)
+    (folder / "site").mkdir()
+    append(folder / "site/access.log", lines(2))
+    daemon.expect(1, 2)
+    daemon.expect(2, jail="b")
+    assert daemon.source("files")["problems"] == {}
+
+
+def test_lines_are_whole_however_they_are_written(daemon, log):
+    rng = random.Random(7)
+    parts, expected = [b"\xef\xbb\xbf"], []
+    for number in range(300):
+        size = rng.choice([0] * 20 + [MAX_LINE, MAX_LINE + 1, 300_000])
+        text = failure(number).encode().rjust(size, b"\xff")
+        parts.append(text + rng.choice([b"\n", b"\r\n", b"\n\n"]))
+        expected += [number] * (size <= MAX_LINE)
+    data = b"".join(parts) + lines(300)
+    daemon.set_jails(a={"files": log}).start()
+    with open(log, "ab", buffering=0) as file:
+        while file.tell() < len(data):
+            file.write(data[file.tell() :][: rng.choice([3, 500, 40_000])])
+    daemon.expect(*expected, 300)
+    assert daemon.counters()["too_long"] == 300 - len(expected) > 0
+
+
+def test_half_a_line_waits_for_its_end_even_over_a_restart(daemon, log):
+    log.write_bytes(lines(1) + lines(25)[:-2])
+    daemon.set_jails(a={"files": log}).start().expect(1)
+    daemon.stop()
+    daemon.start()
+    append(log, b"5\n")
+    daemon.expect(1, 25)
+
+
+def test_old_lines_count_at_their_own_time_and_new_ones_now(daemon, log):
+    log.write_bytes(lines(1, age=7200) + lines(2))
+    daemon.set_jails(a={"files": log}).start().expect(2)
+    append(log, lines(3, age=7200))
+    daemon.expect(2, 3)
+    daemon.stop()
+    log.write_bytes(lines(4, age=3600) + lines(5))
+    daemon.start().expect(2, 3, 5)
+
+
+def test_a_worker_that_is_killed_repeats_nothing(daemon, log):
+    daemon.set_jails(a={"files": log}).start()
+    append(log, lines(1))
+    daemon.expect(1)
+    daemon.freeze()
+    append(log, lines(2))
+    daemon.signal_worker(signal.SIGKILL)
+    daemon.expect(1, 2)
+
+
+def test_utf16_is_named_as_the_trouble(daemon, log):
+    log.write_text(lines(1).decode(), "utf-16")
+    daemon.set_jails(a={"files": log}).start()
+    assert "UTF-16" in wait_for("a problem", lambda: daemon.source("files")["problems"])[str(log)]
+
+
+@pytest.mark.full
+def test_a_deleted_log_is_read_to_its_last_byte_and_let_go(daemon, log):
+    daemon.set_jails(a={"files": log}).start()
+    append(log, lines(1, 2)[:-1])
+    log.unlink()
+    daemon.expect(1, 2)
+    assert daemon.source("files")["followed"] == 0
+
+
+@pytest.mark.full
+def test_thousands_of_files(daemon, log):
+    for number in range(3000):
+        log.with_name(f"site{number:04}.log").write_bytes(lines(number))
+    daemon.set_jails(a={"files": f"{log.parent}/*.log"}).start().expect(*range(3000))
+    append(log, lines(3000))
+    daemon.expect(*range(3001))
