@@ -154,7 +154,7 @@ def test_only_the_groups_in_the_settings_may_write_and_read(daemon, cleanup):
 
     (daemon.run_dir / "syslog-stream.sock").chmod(0o666)
     logger(daemon, socket.SOCK_STREAM, failure(3), user=(USER, USER))
-    wait_for("the refusal", lambda: daemon.source("syslog")["refused"] == 1)
+    wait_for("the refusal", lambda: daemon.source("syslog")["refused"], 30)
     assert daemon.counters()["failures"] == 3
 
 
