@@ -187,7 +187,7 @@ def test_nothing_stays_after_sigkill(site, attach):
     assert sensor.ask().returncode == 1
     (site.folder / "suricata.log").unlink()
     site.start(attach)
-    assert len(list((site.folder / "run").iterdir())) == 1
+    assert len(list((site.folder / "run").iterdir())) == 3  # the new process's sockets
 
 
 REAL_TRAFFIC = {

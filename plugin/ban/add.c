@@ -145,6 +145,8 @@ static int store_one(struct weir_bans *bans, struct batch *batch, size_t index,
     if (!code && !over && !(code = check_guards(bans, &ban, &why)))
         result = weir_store_list(bans->store, &(struct weir_ban_filter){.prefix = &ban.prefix},
                                  NULL, 0, meet, &found, error);
+    if (ban.only_new && found.exists && !found.expired)
+        code = weir_fail(&why, EEXIST, "it is banned already");
     if (!code && !over && !found.same)
         code = check_room(bans, &found, &terms, &why);
     if (code && batch->refused)

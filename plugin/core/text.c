@@ -146,7 +146,7 @@ json_t *weir_json_bytes(const char *text, size_t size)
     return json_stringn(mended, end - mended);
 }
 
-__attribute__((weak)) json_t *weir_json_text(const char *text)
+json_t *weir_json_text(const char *text)
 {
     return text && *text ? weir_json_bytes(text, strlen(text)) : json_null();
 }

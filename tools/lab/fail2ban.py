@@ -43,6 +43,8 @@ class Server:
         shutil.copytree(release.etc, self.etc, ignore=shutil.ignore_patterns("defaults-debian.*"))
         for action in (ROOT / "fail2ban-actions").glob("weir*"):
             shutil.copy(action, self.etc / "action.d")
+        # Otherwise it looks up the host's name, where no resolver answers.
+        (self.etc / "jail.d/lab.conf").write_text("[DEFAULT]\nignoreself = false\n")
         (self.etc / "jail.local").write_text(jails)
         (self.etc / "fail2ban.local").write_text(
             f"[DEFAULT]\nsocket = {self.socket}\npidfile = {short}/pid\n"

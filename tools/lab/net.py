@@ -35,8 +35,9 @@ def wait_for(what: str, check: Callable[[], T], seconds: float = 60) -> T:
 
 def stop(process: "subprocess.Popen[Any]") -> None:
     if process.poll() is None:
-        process.terminate()
+        # In the other order, it could undo the stop that LeakSanitizer needs at exit.
         process.send_signal(signal.SIGCONT)
+        process.terminate()
         try:
             process.wait(60)
         except subprocess.TimeoutExpired:
