@@ -7,8 +7,6 @@
 #include <string.h>
 #include <time.h>
 
-#pragma weak weir_bans_close
-
 #define OWN_ADDRESSES_MS 1000
 #define SINGLE 128
 

@@ -5,9 +5,6 @@
 
 #include <string.h>
 
-#pragma weak weir_bans_open
-#pragma weak weir_bans_close
-
 #define TIDY_US 30000000
 
 struct part {
@@ -51,9 +48,6 @@ static int open_bans(struct weir_judge *judge, const struct weir_jails *jails,
     struct weir_bans *bans = NULL;
 
     for (size_t i = 0; !bans && i < jails->count; i++) {
-        if (!weir_bans_open && !jails->items[i].dry_run)
-            return weir_fail(error, ENOSYS, "this build has no bans; use dry-run");
-
         int result = jails->items[i].dry_run ? 0 : weir_bans_open(settings, &bans, error);
 
         if (result < 0)

@@ -7,3 +7,8 @@ build/presets.c: $(PRESETS) $(wildcard rules/jails) plugin/jail/part.mk
 	{ echo '#include "jail/presets.h"'; echo 'const struct weir_preset weir_presets[] = {'; \
 	for file in $(PRESETS); do echo "{\"$$(basename $$file .yaml)\", \"\""; \
 		od -An -v -to1 $$file | sed 's/ /\\/g; s/.*/"&"/'; echo '},'; done; echo '{0}};'; } >$@
+
+BENCH_PROGRAMS += build/bench/flood
+build/bench/flood: $(call objects,bench/flood.c) build/libweirlog.so
+	@mkdir -p $(@D)
+	$(CC) $< -Lbuild -lweirlog -Wl,-rpath,'$$ORIGIN/..' -o $@

@@ -6,12 +6,8 @@
 
 #include <string.h>
 
-#pragma weak weir_bans_add
-#pragma weak weir_bans_list
-
 #define MAX_DOUBLINGS 20
 #define LONGEST_MS (1000 * 365.25 * 86400e3)
-#define BANS_AT_ONCE 4096
 #define NAMES_SHOWN 10
 #define QUIET_SECONDS 10
 
@@ -64,26 +60,22 @@ static int64_t ban_length(const struct weir_jail *jail, unsigned earlier)
     return (int64_t)WEIR_MAX(length, 1000);
 }
 
-static int note_standing(const struct weir_ban *ban, void *data)
+static int go_on(const struct weir_ban *ban, void *data)
 {
-    struct weir_offender *offender = data;
-
-    offender->bans = WEIR_MAX(offender->bans, 1);
-    offender->banned_at = weir_seconds(ban->since);
-    offender->banned_until = ban->expires == WEIR_FOREVER ? WEIR_NEVER : weir_seconds(ban->expires);
     return 0;
 }
 
-/* The store is asked, since a ban may have been lifted, or made by hand for longer than ours. */
+/* A ban may have been lifted by hand. One that was made by hand shows when ours is refused. */
 static bool is_banned(const struct weir_judge *judge, const struct weir_jail *jail,
-                      struct weir_offender *offender)
+                      const struct weir_offender *offender)
 {
     const struct weir_ban_filter filter = {&offender->prefix, jail->name, ""};
     struct weir_error ignored;
 
-    if (jail->dry_run || offender->prefix.length == WEIR_NAME_LENGTH)
-        return offender->banned_until > weir_seconds(judge->now);
-    return weir_bans_list(judge->bans, &filter, note_standing, offender, &ignored) > 0;
+    if (offender->banned_until <= weir_seconds(judge->now))
+        return false;
+    return jail->dry_run || offender->prefix.length == WEIR_NAME_LENGTH ||
+           weir_bans_list(judge->bans, &filter, go_on, NULL, &ignored) > 0;
 }
 
 static void report(const struct weir_judge *judge, const struct weir_sentence *sentence,
@@ -164,25 +156,27 @@ void weir_sentence_pass(struct weir_judge *judge, struct weir_jail_state *jail,
         report_dry_run(judge, &sentence);
     else if (!WEIR_PUSH(judge->sentences, sentence))
         *offender = sentence.before;
-    if (judge->sentences.count == BANS_AT_ONCE)
+    if (judge->sentences.count == WEIR_BAN_BATCH)
         weir_sentences_carry_out(judge);
 }
 
-/* The failures stay if the next one may have more luck. */
-static void take_back(struct weir_sentence *sentence, bool keep_failures, const char *why)
+/* Unless the refusal will stand, the failures stay, so that the next one tries again. */
+static void take_back(struct weir_sentence *sentence, int code, const char *why)
 {
     struct weir_jail_state *jail = sentence->jail;
     struct weir_offender *offender = weir_tally_find(&jail->tally, &sentence->before.prefix);
     char prefix[WEIR_PREFIX_SIZE];
 
-    if (sentence->refused)
-        return;
     sentence->refused = true;
-    jail->counters[WEIR_COUNT_FAILED_BANS]++;
     if (offender)
         *offender = sentence->before;
-    if (offender && !keep_failures)
+    if (offender && (code == -EEXIST || code == -EPERM))
         memset(offender->counts, 0, sizeof(offender->counts));
+    if (code == -EEXIST) {
+        jail->counters[WEIR_COUNT_ALREADY_BANNED] += sentence->failures;
+        return;
+    }
+    jail->counters[WEIR_COUNT_FAILED_BANS]++;
     if (may_log(jail))
         weir_log(WEIR_LOG_WARNING, "jail %s did not ban %s: %s", jail->settings->name,
                  weir_prefix_text(&sentence->before.prefix, prefix), why);
@@ -190,7 +184,7 @@ static void take_back(struct weir_sentence *sentence, bool keep_failures, const 
 
 static void on_refusal(size_t index, int code, const char *why, void *sentences)
 {
-    take_back((struct weir_sentence *)sentences + index, code == -ENOSPC, why);
+    take_back((struct weir_sentence *)sentences + index, code, why);
 }
 
 static struct weir_ban ban_of(const struct weir_sentence *sentence, int64_t now)
@@ -206,6 +200,7 @@ static struct weir_ban ban_of(const struct weir_sentence *sentence, int64_t now)
         .since = now,
         .expires = sentence->length == WEIR_FOREVER ? WEIR_FOREVER : now + sentence->length,
         .failures = sentence->failures,
+        .only_new = true,
     };
 }
 
@@ -226,9 +221,10 @@ void weir_sentences_carry_out(struct weir_judge *judge)
     int result =
         bans ? weir_bans_add(judge->bans, bans, count, on_refusal, sentences, &error) : -ENOMEM;
 
+    /* With no interface yet they are stored, and the ban part says so. */
     for (size_t i = 0; i < count; i++) {
-        if (result < 0)
-            take_back(&sentences[i], true, error.text);
+        if (result < 0 && result != -ENETDOWN && !sentences[i].refused)
+            take_back(&sentences[i], -EIO, error.text);
         sentences[i].jail->counters[WEIR_COUNT_BANS] += !sentences[i].refused;
     }
     judge->sentences.count = 0;

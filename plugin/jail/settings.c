@@ -11,8 +11,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#pragma weak weir_ban_check_terms
-
 #define MINUTE INT64_C(60000)
 #define TEN_YEARS (MINUTE * 60 * 24 * 3653)
 #define MAX_FIELDS 64
@@ -159,8 +157,7 @@ static int check_jail(const struct weir_jail *jail, struct weir_error *error)
 
     if (jail->bantime != WEIR_FOREVER && jail->bantime < 1000)
         return weir_node_fail(weir_node_get(jail->node, "bantime"), error, "must be at least 1s");
-    if (weir_ban_check_terms &&
-        weir_ban_check_terms(jail->name, jail->ports, jail->protocols, &cause) < 0)
+    if (weir_ban_check_terms(jail->name, jail->ports, jail->protocols, &cause) < 0)
         return weir_node_fail(jail->node, error, "cannot ban: %s", cause.text);
     return check_sources(jail, error);
 }
