@@ -59,7 +59,7 @@ struct weir_failure {
 
     unsigned count;      /* 1, or the N of "message repeated N times" */
     int64_t time;        /* of the line, which may be ahead of now */
-    bool undated;        /* the line has no date, so time is now or that of a recent line */
+    bool undated;        /* the line has no date, so time is now */
     unsigned expression; /* which failregex, from 0 */
 };
 

@@ -9,9 +9,6 @@
 
 #define ANY_EXPRESSION UINT64_MAX
 
-/* A line with no date takes that of an earlier one, unless that is older than this. */
-#define RECENT 60
-
 _Static_assert(WEIR_MAX_WINDOW_BYTES >= WEIR_MAX_CLEAN_LINE, "a window holds any line");
 
 struct weir_matcher {
@@ -231,13 +228,14 @@ static enum weir_verdict judge(struct job *job, int64_t now)
 
 static void report(const struct job *job, int64_t now, struct weir_failure *failure)
 {
-    int64_t last_time = job->state->last_time;
+    /* A record of several lines may have its date on the first alone. */
+    bool dated = job->date.known || (job->filter->max_lines > 1 && job->state->last_time);
 
     weir_offender_read(&job->captures, &job->matcher->offender, failure);
     failure->count = job->count;
     failure->expression = job->expression;
-    failure->undated = !job->date.known;
-    failure->time = job->date.known || last_time > now - RECENT ? last_time : now;
+    failure->undated = !dated;
+    failure->time = dated ? job->state->last_time : now;
 }
 
 static enum weir_verdict examine(struct job *job, const struct weir_filter_line *line,

@@ -1,0 +1,1 @@
+"""Converts fail2ban's jails, filters and live bans for weir."""

@@ -1,0 +1,75 @@
+"""Tells from a jail's actions what its bans block."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .definition import Call, Definition, parse_calls
+from .ini import ConfigError
+from .values import words
+
+BY_PORT = ("iptables", "nftables", "firewallcmd", "weir", "pf", "ipfw", "bsd-ipfw", "osx-ipfw")
+WHOLE_ADDRESS = ("route", "shorewall", "ufw", "hostsdeny", "apf", "csf", "ipfilter", "npf")
+FIREWALL_COMMAND = re.compile(r"\b(ip6?tables|nft|ipset|firewall-cmd|ufw|blackhole)\b")
+EVERY_PORT = {"0:65535", "1:65535", "all", "any"}
+
+
+@dataclass
+class Scope:
+    """What a ban blocks. None stands for all."""
+
+    blocks: bool = False
+    ports: list[str] | None = field(default_factory=list)
+    protocols: list[str] | None = field(default_factory=list)
+
+    def widen(self, ports: list[str] | None, protocols: list[str] | None) -> None:
+        self.blocks = True
+        self.ports = union(self.ports, ports)
+        self.protocols = union(self.protocols, protocols)
+
+
+def union(one: list[str] | None, other: list[str] | None) -> list[str] | None:
+    return None if one is None or other is None else list(dict.fromkeys(one + other))
+
+
+def is_of(call: Call, families: tuple[str, ...]) -> bool:
+    return re.match(rf"({'|'.join(families)})\b", call.name) is not None
+
+
+def definition_of(folder: Path, call: Call) -> Definition:
+    """Without <known/...> options, which only repeat the action's own defaults."""
+    options = {key: value for key, value in call.options.items() if "<known/" not in value}
+    return Definition(folder / "action.d", Call(call.name, options))
+
+
+def settings_of(folder: Path, call: Call) -> dict[str, str]:
+    try:
+        action = definition_of(folder, call)
+        return {key: action.get(key) or "" for key in ("port", "protocol", "type", "actionban")}
+    except ConfigError:
+        return call.options
+
+
+def ports_of(call: Call, settings: dict[str, str]) -> list[str] | None:
+    ports = [re.sub(r"^(\d+)-(\d+)$", r"\1:\2", port) for port in words(settings.get("port"))]
+    unlimited = "allports" in call.name or settings.get("type") == "allports"
+    return None if unlimited or not ports or EVERY_PORT & set(ports) else ports
+
+
+def read_scope(folder: Path, actions: str, notes: list[str]) -> Scope:
+    scope = Scope()
+    for call in parse_calls(actions):
+        settings = settings_of(folder, call)
+        if is_of(call, WHOLE_ADDRESS):
+            scope.widen(None, None)
+            if call.options.get("application"):
+                notes.append(f"{call.name} blocked one application; the ban covers every port")
+        elif is_of(call, BY_PORT) or FIREWALL_COMMAND.search(settings.get("actionban", "")):
+            protocols = words(settings.get("protocol", "").lower())
+            unlimited = not protocols or "all" in protocols
+            scope.widen(ports_of(call, settings), None if unlimited else protocols)
+            if not is_of(call, BY_PORT):
+                notes.append(f"the action {call.name} is taken as a plain ban, and is not run")
+        else:
+            notes.append(f"the action {call.name} is not carried over")
+    return scope
