@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The host detector's hooks. A task is watched if it has an entry in weir_tasks. */
 #include "host_bind.bpf.h"
+#include "host_desk.bpf.h"
+#include "host_scan.bpf.h"
 #include "host_signal.bpf.h"
 
 char LICENSE[] SEC("license") = "GPL";
@@ -8,7 +10,7 @@ char LICENSE[] SEC("license") = "GPL";
 /* Adds the task's calls to its profile, and reports what is left of its burst. */
 __noinline int weir_settle(__u32 user)
 {
-    struct weir_host_task *state = state_of(bpf_get_current_task_btf());
+    struct weir_host_task *state = own_state(bpf_get_current_task_btf());
     struct weir_host_profile *profile = state ? profile_of(state) : NULL;
 
     if (!profile)
@@ -58,8 +60,8 @@ static __always_inline bool catch_up(struct task_struct *task, struct weir_host_
         state->track = (struct weir_host_track){};
         state->depth = state->unreported = state->peak = 0;
     }
-    if (state->stops != weir_control.stops)
-        notice_group_stop(task, state);
+    if (state->signals != profile->signals)
+        hear_threads(task, state, profile);
     if (state->depth)
         notice_jump(task, state, stack);
     return !state->track.window.interrupted || !is_retry(&state->track.window, profile, call);
@@ -73,7 +75,7 @@ static __always_inline bool set_aside(struct weir_host_task *state,
                                       struct weir_host_profile *profile, __u32 call)
 {
     if (IS_SPECIAL(call, restart))
-        state->track.window.interrupted = 0;
+        state->track.window.interrupted = WEIR_HOST_WHOLE;
     else if (IS_SPECIAL(call, rt_sigreturn) || IS_SPECIAL(call, sigreturn))
         leave_handler(state);
     else
@@ -83,40 +85,51 @@ static __always_inline bool set_aside(struct weir_host_task *state,
     return true;
 }
 
-SEC("tp_btf/sys_enter")
-int BPF_PROG(weir_call, struct pt_regs *regs, long number)
+static __always_inline bool is_behind(const struct weir_host_task *state,
+                                      const struct weir_host_profile *profile)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct weir_host_task *state = state_of(task);
-    struct weir_host_profile *profile = state ? profile_of(state) : NULL;
+    return weir_control.paused | state->depth | state->track.window.interrupted |
+           (state->epoch ^ profile->epoch) | (state->signals ^ profile->signals);
+}
+
+/* Apart from the hook, whose usual path then needs few registers and no stack. */
+static __noinline void take_call(struct task_struct *task, struct weir_host_task *state,
+                                 struct weir_host_profile *profile, __u32 number,
+                                 const struct pt_regs *regs)
+{
+    __u32 call = number < WEIR_HOST_NUMBERS ? number : WEIR_HOST_NUMBERS - 1, verdict;
     struct weir_host_window before;
-    __u32 call = number, verdict;
 
-    if (!profile)
-        return 0;
-    if (rarely(call >= WEIR_HOST_NUMBERS))
-        call = WEIR_HOST_NUMBERS - 1;
-    if (rarely(in_compat_call(task)))
-        call += WEIR_HOST_COMPAT;
-    call = bounded(call, WEIR_HOST_CALLS - 1);
-    if (rarely(set_aside(state, profile, call)))
-        return 0;
-    if (rarely(weir_control.paused | state->depth | state->track.window.interrupted |
-               (state->epoch ^ profile->epoch) | (state->stops ^ weir_control.stops)) &&
-        !catch_up(task, state, profile, call, regs->sp))
-        return 0;
-
+    call = bounded(call + (in_compat_call(task) ? WEIR_HOST_COMPAT : 0), WEIR_HOST_CALLS - 1);
+    if (set_aside(state, profile, call) ||
+        (is_behind(state, profile) && !catch_up(task, state, profile, call, regs->sp)))
+        return;
     before = state->track.window;
-    state->calls++;
     verdict = weir_host_observe(&weir_control.model, profile, &state->track, call);
-    if (rarely(state->track.frame[0] | state->track.frame[1])) {
+    if (state->track.frame[0] | state->track.frame[1])
         react(task, state, profile, call, &before,
               IS_SPECIAL(call, execve) || IS_SPECIAL(call, execveat));
-        if (verdict == WEIR_HOST_RETRAINS)
-            weir_report(FOR_CALL, WEIR_HOST_OVER_LIMIT, state->profile - 1, WEIR_HOST_NO_ACTION);
-    }
-    if (rarely(state->track.pending >= weir_control.model.batch))
+    if (verdict == WEIR_HOST_RETRAINS)
+        weir_report(FOR_CALL, WEIR_HOST_OVER_LIMIT, state->profile - 1, WEIR_HOST_NO_ACTION);
+    if (state->track.pending >= weir_control.model.batch)
         weir_settle(FOR_CALL);
+    if (call < WEIR_HOST_COMPAT)
+        take_desk(task, state);
+}
+
+SEC("tp_btf/sys_enter")
+int BPF_PROG(weir_call, struct pt_regs *regs, __u64 number)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct desk *desk = desk_of(task->pid);
+    struct weir_host_profile *profile;
+    struct weir_host_task *state;
+
+    if (desk && pass_at_desk(task, desk, number))
+        return 0;
+    state = own_state(task);
+    if (state && (profile = profile_of(state)))
+        take_call(task, state, profile, number, regs);
     return 0;
 }
 
@@ -124,21 +137,22 @@ SEC("tp_btf/signal_deliver")
 int BPF_PROG(weir_signal, int number, void *info, struct k_sigaction *action)
 {
     struct task_struct *task = bpf_get_current_task_btf();
-    struct weir_host_task *state = state_of(task);
+    struct weir_host_task *state = own_state(task);
     const struct pt_regs *regs = (const void *)bpf_task_pt_regs(task);
-    __u64 handler;
+    struct weir_host_profile *profile = state ? profile_of(state) : NULL;
 
-    if (!state)
+    if (!profile)
         return 0;
-    handler = (__u64)BPF_CORE_READ(action, sa.sa_handler);
+    if (task->signal->nr_threads > 1) {
+        hear_threads(task, state, profile);
+        tell_threads(task, state, profile);
+    }
     if (state->depth)
         notice_jump(task, state, regs->sp);
     if (call_was_interrupted(regs))
-        state->track.window.interrupted = 1;
-    if (handler > SIG_IGN)
+        state->track.window.interrupted = WEIR_HOST_BROKEN;
+    if ((__u64)action->sa.sa_handler > SIG_IGN)
         enter_handler(state, regs->sp);
-    else if (!handler && number >= SIGSTOP && number <= SIGTTOU)
-        note_group_stop(task, state);
     if (number == SIGSTOP && state->delay_ns)
         announce_stop(task, state);
     return 0;
@@ -147,7 +161,7 @@ int BPF_PROG(weir_signal, int number, void *info, struct k_sigaction *action)
 SEC("tp_btf/sched_process_fork")
 int BPF_PROG(weir_fork, struct task_struct *parent, struct task_struct *child)
 {
-    const struct weir_host_task *old = state_of(parent);
+    const struct weir_host_task *old = own_state(parent);
     struct weir_host_task *state;
 
     if (parent->cgroups != child->cgroups)
@@ -156,7 +170,7 @@ int BPF_PROG(weir_fork, struct task_struct *parent, struct task_struct *child)
         return 0;
     bpf_probe_read_kernel(state, sizeof(*state), old);
     state->track.pending = state->unreported = state->peak = 0;
-    state->calls = state->delay_ns = 0;
+    state->track.counted = state->delay_ns = 0;
     if (state->adoption)
         state->adoption = WEIR_HOST_FOUND;
     if (child->mm == parent->mm) /* on a stack of its own, and so in no handler */
@@ -174,6 +188,7 @@ int BPF_PROG(weir_exec, struct task_struct *task, int old_pid, struct linux_binp
     struct weir_host_profile *profile;
     __u32 slot;
 
+    leave_desk(old_pid, state);
     if (state && state->doomed) /* in case the first signal could not be sent */
         bpf_send_signal(SIGKILL);
     if (!scratch || (state && state->doomed))
@@ -211,88 +226,5 @@ SEC("tp_btf/cgroup_attach_task")
 int BPF_PROG(weir_move)
 {
     __sync_fetch_and_add(&weir_control.moves, 1);
-    return 0;
-}
-
-static __always_inline void locate_weir(const struct task_struct *self)
-{
-    const struct pid *pid = BPF_CORE_READ(self, thread_pid);
-    __u32 level = BPF_CORE_READ(pid, level);
-    const struct upid *number =
-        (const void *)&pid->numbers[0] + level * bpf_core_type_size(struct upid);
-
-    weir_control.pid_level = level;
-    weir_control.pid_space = (__u64)BPF_CORE_READ(number, ns);
-    weir_control.root = (__u64)BPF_CORE_READ(self, fs, root.dentry);
-    weir_control.cgroup_root = (__u64)BPF_CORE_READ(self, nsproxy, cgroup_ns, root_cset, dfl_cgrp);
-    weir_control.own_tid = self->tgid;
-}
-
-/* A process may still run a file that has been replaced, so only an exec sets a new version. */
-static __always_inline void adopt(struct scratch *scratch, const struct task_struct *task,
-                                  struct weir_host_task *state)
-{
-    __u32 pid = pid_of(task), slot;
-    const char *script = bpf_map_lookup_elem(&weir_scripts, &pid);
-    struct weir_host_profile *profile;
-
-    scratch->script[0] = 0;
-    if (script)
-        bpf_probe_read_kernel_str(scratch->script, WEIR_HOST_PATH, script);
-    slot = find_slot(scratch, task);
-    if ((profile = profile_at(slot)) && !profile->version)
-        take_version(profile, task);
-    bind(state, slot);
-}
-
-static __always_inline void list(struct seq_file *out, const struct task_struct *task,
-                                 const struct weir_host_task *state)
-{
-    struct weir_host_thread thread = {
-        .pid = pid_of(task),
-        .tid = tid_of(task),
-        .uid = BPF_CORE_READ(task, real_cred, uid.val),
-        .profile = state->profile,
-        .adoption = state->adoption,
-        .epoch = state->epoch,
-        .calls = state->calls,
-        .frame = {state->track.frame[0], state->track.frame[1]},
-    };
-
-    BPF_CORE_READ_STR_INTO(&thread.comm, task, comm);
-    bpf_seq_write(out, &thread, sizeof(thread));
-}
-
-/* Takes on the tasks that have come into scope, lets go of those that have left, and lists all. */
-SEC("iter/task")
-int weir_scan(struct bpf_iter__task *context)
-{
-    struct scratch *scratch = scratch_for(FOR_SCAN);
-    struct task_struct *task = context->task;
-    const struct weir_host_profile *profile;
-    struct weir_host_task *state;
-
-    if (!weir_control.own_tid)
-        locate_weir(bpf_get_current_task_btf());
-    if (!task || !scratch || task->flags & PF_EXITING)
-        return 0;
-    state = state_of(task);
-    if (!in_scope(scratch, task, state)) {
-        if (state)
-            bpf_task_storage_delete(&weir_tasks, task);
-        return 0;
-    }
-    if (!state) {
-        if (!(state = new_state(task)))
-            return 0;
-        state->adoption = WEIR_HOST_FOUND;
-    }
-    if (state->adoption == WEIR_HOST_LISTED && weir_control.binding)
-        adopt(scratch, task, state);
-    else if (state->adoption)
-        state->adoption = WEIR_HOST_LISTED;
-    if ((profile = profile_of(state)) && profile->excluded)
-        state->profile = 0;
-    list(context->meta->seq, task, state);
     return 0;
 }

@@ -18,7 +18,8 @@
 #define WEIR_HOST_COMPAT WEIR_HOST_NUMBERS
 #define WEIR_HOST_CALLS (2 * WEIR_HOST_NUMBERS)
 
-/* A profile gives each call a small id as it meets it. 0 is none, and late comers share the last. */
+/* A profile gives each call a small id as it meets it. 0 is none, and late comers share the last.
+ */
 #define WEIR_HOST_IDS 128
 #define WEIR_HOST_SHARED_ID (WEIR_HOST_IDS - 1)
 
@@ -58,9 +59,11 @@ struct weir_host_response {
 struct weir_host_profile {
     /* Read at every call. */
     __u32 state;
-    __u32 epoch; /* a change makes each task drop its window and frame */
-    __u32 span;  /* bit d-1 for each distance d in the window */
-    __u32 used, excluded, responds;
+    __u32 epoch;   /* a change makes each task drop its window and frame */
+    __u32 span;    /* bit d-1 for each distance d in the window */
+    __u32 signals; /* taken by those of its processes that have threads */
+    __u32 used;
+    __u16 excluded, responds;
     struct weir_host_response response;
     __u64 version; /* of the file that the kernel loads; 0 if not known yet */
 
@@ -93,18 +96,26 @@ struct weir_host_model {
     __u64 normal_wait_ns;
 };
 
+/* Whether a signal broke off the latest call, so that a repeat of it is no new call. */
+enum weir_host_interruption {
+    WEIR_HOST_WHOLE,
+    WEIR_HOST_PERHAPS_BROKEN,
+    WEIR_HOST_BROKEN,
+};
+
 /* The last eight calls as ids, the latest in the low byte. */
 struct weir_host_window {
     __u64 ids;
     __u32 filled;      /* a bit for each of them that is there */
-    __u32 interrupted; /* a signal broke off the latest, so a repeat of it is no new call */
+    __u32 interrupted; /* enum weir_host_interruption */
 };
 
 /* What the model keeps for a thread. */
 struct weir_host_track {
     struct weir_host_window window;
     __u64 frame[2]; /* a bit for each of the last calls, set if it was anomalous */
-    __u32 pending;  /* calls not yet added to the profile's counts */
+    __u64 counted;
+    __u32 pending; /* calls not yet added to the profile's counts */
 };
 
 enum weir_host_adoption {
@@ -117,13 +128,12 @@ struct weir_host_task {
     struct weir_host_track track;
     __u32 profile; /* slot + 1, or 0 */
     __u32 epoch;
-    __u32 stops; /* the control block's count, when last looked at */
-    __u32 depth; /* of signal handlers */
-    __u64 calls;
+    __u32 signals; /* the profile's count, as of its last call */
+    __u32 depth;   /* of signal handlers */
 
     __u32 command; /* in the tree of a `weir host run` */
     __u32 adoption;
-    __u32 stopped; /* of a leader: the control block's count at the process's last stop */
+    __u32 signalled; /* of a leader: the profile's count at the process's last signal */
     __u32 doomed;
     __u64 delay_ns; /* of a SIGSTOP that is under way */
 
@@ -187,7 +197,6 @@ struct weir_host_special {
 struct weir_host_control {
     struct weir_host_model model;
     __u32 paused, scope;
-    __u32 stops;    /* stop signals that watched processes took */
     __u32 binding;  /* the iterator gives listed tasks their profiles */
     __u32 orphaned; /* weir is ending, and would resume nobody */
     __u64 boot_time;

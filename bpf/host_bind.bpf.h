@@ -4,8 +4,6 @@
 
 #include "host_event.bpf.h"
 
-#define NO_SLOT 0xffffffffU
-
 /* The longest cgroup that the settings name decides. */
 static __always_inline bool in_scope(struct scratch *scratch, const struct task_struct *task,
                                      const struct weir_host_task *state)
@@ -147,7 +145,7 @@ static __always_inline void bind(struct weir_host_task *state, __u32 slot)
     state->track.window = (struct weir_host_window){};
     state->depth = 0;
     state->adoption = WEIR_HOST_SETTLED;
-    state->stops = weir_control.stops;
+    state->signals = state->signalled = profile ? profile->signals : 0;
     state->epoch = profile ? profile->epoch : 0;
     WEIR_WRITE(state->profile, slot + 1);
 }

@@ -134,13 +134,19 @@ struct thread_info {
     __u32 status;
 };
 
+struct signal_struct {
+    int nr_threads;
+};
+
 struct task_struct {
     struct thread_info thread_info;
     unsigned int flags;
     int pid, tgid;
+    __u64 start_time;
     struct mm_struct *mm;
     struct task_struct *group_leader;
     struct pid *thread_pid;
+    struct signal_struct *signal;
     const struct cred *real_cred;
     char comm[WEIR_HOST_NAME];
     struct fs_struct *fs;
@@ -174,7 +180,6 @@ struct bpf_iter__task {
 
 #define SIGKILL 9
 #define SIGSTOP 19
-#define SIGTTOU 22
 #define SIG_IGN 1
 
 #define PF_EXITING 0x4

@@ -6,6 +6,7 @@
 
 #define DEPTH 64
 #define TEXT 1024
+#define NO_SLOT 0xffffffffU
 
 struct weir_host_control weir_control;
 const volatile struct weir_host_special weir_special[2];

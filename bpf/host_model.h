@@ -124,6 +124,7 @@ WEIR_INLINE void weir_host_count(struct weir_host_profile *profile, struct weir_
 {
     __sync_fetch_and_add(&profile->calls, track->pending);
     __sync_fetch_and_add(&profile->train_count, track->pending);
+    track->counted += track->pending;
     track->pending = 0;
 }
 
@@ -171,7 +172,7 @@ WEIR_INLINE __u32 weir_host_meet(struct weir_host_profile *profile, __u32 call)
     return WEIR_READ(*half) >> shift & 0xffff;
 }
 
-/* For a call that is recorded but stays out of the window. */
+/* For a call that is recorded but stays out of the window; it takes up no id. */
 WEIR_INLINE void weir_host_note(struct weir_host_profile *profile, __u32 call)
 {
     if (!(profile->call[call % WEIR_HOST_CALLS] & WEIR_HOST_TRAINED))
@@ -244,6 +245,28 @@ WEIR_INLINE __u32 weir_host_judge(const struct weir_host_model *model,
     return verdict;
 }
 
+WEIR_INLINE void weir_host_slide(const struct weir_host_profile *profile,
+                                 struct weir_host_window *window, __u32 id)
+{
+    window->ids = window->ids << 8 | id % WEIR_HOST_IDS;
+    window->filled = (window->filled << 1 | 1) & profile->span;
+}
+
+/* A short way through weir_host_observe() for a known call, with an id of its own, in a clean
+ * frame; the caller counts it. For any other call it does nothing, and returns false. */
+WEIR_INLINE bool weir_host_pass_known(const struct weir_host_profile *profile,
+                                      struct weir_host_window *window, __u64 call)
+{
+    __u32 tables = 1 + profile->state / WEIR_HOST_NORMAL * 0x100;
+    __u32 cell = profile->call[call % WEIR_HOST_CALLS];
+
+    if (WEIR_HOST_TRAINED * tables & ~cell || cell % WEIR_HOST_IDS == WEIR_HOST_SHARED_ID ||
+        window->filled * tables & ~weir_host_look_up(profile, cell, window->ids))
+        return false;
+    weir_host_slide(profile, window, cell);
+    return true;
+}
+
 /* Tests and learns one call. Returns an enum weir_host_verdict. */
 WEIR_INLINE __u32 weir_host_observe(const struct weir_host_model *model,
                                     struct weir_host_profile *profile,
@@ -262,7 +285,6 @@ WEIR_INLINE __u32 weir_host_observe(const struct weir_host_model *model,
     track->pending++;
     if (__builtin_expect(missing | (WEIR_HOST_TRAINED * tables & ~cell), 0))
         verdict = weir_host_judge(model, profile, track, call, cell, missing, tables >> 8);
-    track->window.ids = track->window.ids << 8 | cell % WEIR_HOST_IDS;
-    track->window.filled = (track->window.filled << 1 | 1) & profile->span;
+    weir_host_slide(profile, &track->window, cell);
     return verdict;
 }

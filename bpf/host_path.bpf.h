@@ -44,10 +44,11 @@ static long climb_cgroup(__u64 step, struct walk *walk)
 {
     struct scratch *scratch = walk->scratch;
     const struct cgroup *cgroup = scratch->node;
+    const struct cgroup_subsys_state *parent = BPF_CORE_READ(cgroup, self.parent);
 
-    scratch->node = BPF_CORE_READ(cgroup, self.parent, cgroup);
-    if (!scratch->node || (__u64)cgroup == weir_control.cgroup_root)
+    if (!parent || (__u64)cgroup == weir_control.cgroup_root)
         return 1;
+    scratch->node = BPF_CORE_READ(parent, cgroup);
     return add_name(scratch, BPF_CORE_READ(cgroup, kn, name));
 }
 

@@ -49,32 +49,39 @@ static __always_inline void notice_jump(const struct task_struct *task,
     }
 }
 
-/* A stop reaches one thread, but breaks off the calls of all. The others learn of it from the
- * leader at their next call. */
-static __always_inline void note_group_stop(struct task_struct *task, struct weir_host_task *state)
+/* A signal that one thread takes can break off the calls of others, unseen: it may have woken
+ * them first, or stop them all. They learn of it from the leader at their next call. */
+static __always_inline void tell_threads(struct task_struct *task, struct weir_host_task *state,
+                                         struct weir_host_profile *profile)
 {
     struct weir_host_task *leader = state_of(task->group_leader);
 
-    state->stops = __sync_fetch_and_add(&weir_control.stops, 1) + 1;
+    state->signals = __sync_fetch_and_add(&profile->signals, 1) + 1;
     if (leader)
-        leader->stopped = state->stops;
+        leader->signalled = state->signals;
 }
 
-static __always_inline void notice_group_stop(struct task_struct *task,
-                                              struct weir_host_task *state)
+static __always_inline void hear_threads(struct task_struct *task, struct weir_host_task *state,
+                                         const struct weir_host_profile *profile)
 {
     const struct weir_host_task *leader = state_of(task->group_leader);
 
-    if (leader && leader->stopped && !weir_leq(leader->stopped, state->stops))
-        state->track.window.interrupted = 1;
-    state->stops = weir_control.stops;
+    if (leader && !weir_leq(leader->signalled, state->signals))
+        state->track.window.interrupted |= WEIR_HOST_PERHAPS_BROKEN;
+    state->signals = profile->signals;
 }
 
-/* Whether this is the broken-off call again, restarted by the kernel or retried by the program. */
+/* Whether this is the broken-off call again, restarted by the kernel or retried by the program.
+ * In doubt it is taken for that only if it would be a new sequence. */
 static __always_inline bool is_retry(struct weir_host_window *window,
                                      const struct weir_host_profile *profile, __u32 call)
 {
-    window->interrupted = 0;
-    return window->filled &&
-           profile->call[call % WEIR_HOST_CALLS] % WEIR_HOST_IDS == window->ids % WEIR_HOST_IDS;
+    __u32 id = profile->call[call % WEIR_HOST_CALLS] % WEIR_HOST_IDS, known;
+    bool sure = window->interrupted & WEIR_HOST_BROKEN;
+
+    window->interrupted = WEIR_HOST_WHOLE;
+    if (!window->filled || id != window->ids % WEIR_HOST_IDS)
+        return false;
+    known = weir_host_look_up(profile, id, window->ids);
+    return sure || window->filled & ~(profile->state == WEIR_HOST_NORMAL ? known >> 8 : known);
 }

@@ -9,7 +9,13 @@
 #include <getopt.h>
 #include <string.h>
 
-enum operands { NOTHING, ANY_PROGRAMS, SOME_PROGRAMS, FILES, SETTING };
+enum operands {
+    NOTHING,
+    ANY_PROGRAMS,
+    SOME_PROGRAMS,
+    FILES,
+    SETTING
+};
 
 struct verb {
     const char *name, *usage, *options; /* the letters of those beside -c and --help */
@@ -26,7 +32,8 @@ static const struct verb verbs[] = {
     {"profiles", "[--json] [EXECUTABLE...]", "jp", ANY_PROGRAMS, weir_host_print_profiles,
      "list the profiles and their states"},
     {"show", SOME, weir_host_print_tables, "show a profile's calls and pairs"},
-    {"normalize", SOME, weir_host_print_profiles, "accept what a profile has learned, and alert on the rest"},
+    {"normalize", SOME, weir_host_print_profiles,
+     "accept what a profile has learned, and alert on the rest"},
     {"tolerize", SOME, weir_host_print_profiles, "return a profile to training"},
     {"sensitize", SOME, weir_host_print_profiles, "wipe a profile's training table"},
     {"reset", SOME, weir_host_print_profiles, "wipe all of a profile"},
@@ -125,8 +132,8 @@ static int add_program(json_t *programs, const char *name, struct weir_error *er
     struct weir_host_spellings names;
     int result = weir_host_spell(&names, name, error);
 
-    if (!result &&
-        json_array_append_new(programs, json_pack("[oo]", as_key(names.written), as_key(names.real))))
+    if (!result && json_array_append_new(
+                       programs, json_pack("[oo]", as_key(names.written), as_key(names.real))))
         return weir_fail(error, ENOMEM, "out of memory");
     return result;
 }
@@ -162,7 +169,8 @@ json_t *weir_host_ask(const struct weir_settings *settings, json_t *request,
 static json_t *ask_saved(const struct weir_settings *settings, const json_t *request,
                          struct weir_error *error)
 {
-    enum weir_host_mode mode = weir_host_only_reads(request) ? WEIR_HOST_READING : WEIR_HOST_EDITING;
+    enum weir_host_mode mode =
+        weir_host_only_reads(request) ? WEIR_HOST_READING : WEIR_HOST_EDITING;
     struct weir_eve *eve = weir_eve_open(settings);
     struct weir_host *host;
     json_t *answer = NULL;

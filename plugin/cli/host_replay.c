@@ -11,11 +11,11 @@ static const char help[] =
     "Usage: weir host replay [-c FILE] [--json] --train FILE --test FILE\n\n"
     "Trains one profile on recorded traces, makes it normal, and scores each process of other\n"
     "traces, with the code that the kernel runs. A line is PID NUMBER; processes may be\n"
-    "interleaved. The window, the frame and the LFC of an alert come from the settings.\n\n"
-    WEIR_HOST_CONFIG_HELP
-    "  --train FILE may be repeated; - is standard input\n"
+    "interleaved. The window, the frame and the LFC of an alert come from the "
+    "settings.\n\n" WEIR_HOST_CONFIG_HELP "  --train FILE may be repeated; - is standard input\n"
     "  --test FILE  likewise\n"
-    "  --json       {\"pid\": N, \"calls\": N, \"anomalies\": N, \"max_lfc\": N} for each process\n";
+    "  --json       {\"pid\": N, \"calls\": N, \"anomalies\": N, \"max_lfc\": N} for each "
+    "process\n";
 
 struct plan {
     const char *config;
@@ -55,8 +55,10 @@ static int carry_out(const struct plan *plan, const struct weir_settings *settin
     for (size_t i = 0; !result && i < plan->train.count; i++)
         result = weir_host_replay_file(&replay, plan->train.items[i], false, error);
     if (!result && replay.profile.ids > WEIR_HOST_SHARED_ID)
-        weir_log(WEIR_LOG_WARNING, "the traces have %u different calls; all after the first %d "
-                 "count as one in pairs", replay.profile.ids, WEIR_HOST_SHARED_ID - 1);
+        weir_log(WEIR_LOG_WARNING,
+                 "the traces have %u different calls; all after the first %d "
+                 "count as one in pairs",
+                 replay.profile.ids, WEIR_HOST_SHARED_ID - 1);
     for (size_t i = 0; !result && i < plan->test.count; i++) {
         if (!(result = weir_host_replay_file(&replay, plan->test.items[i], true, error)))
             print_scores(&replay, plan->json);

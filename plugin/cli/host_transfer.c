@@ -90,8 +90,8 @@ static void fit(json_t *record, const struct file *file)
         return;
     weir_log(WEIR_LOG_WARNING, "%s is not the file that was trained, so it goes back to training",
              file->path);
-    json_object_update_new(record, json_pack("{ss si si}", "state", "training", "train_count", 0,
-                                             "modified_at", 0));
+    json_object_update_new(
+        record, json_pack("{ss si si}", "state", "training", "train_count", 0, "modified_at", 0));
 }
 
 /* Skips white space and byte order marks. */

@@ -97,12 +97,11 @@ static void write_burst(struct weir_host_alerts *alerts, const struct weir_host_
 
     json_object_update_new(metadata, describe_process(&burst->worst));
     json_object_update_new(
-        metadata,
-        json_pack("{si sI sI so so ss}", "lfc", burst->lfc, "anomalies",
-                  (json_int_t)burst->anomalies, "processes", (json_int_t)burst->processes,
-                  "sequence", describe_sequence(burst->profile, &burst->worst), "first_sequence",
-                  describe_sequence(burst->profile, &burst->first), "response",
-                  kinds[burst->action].response));
+        metadata, json_pack("{si sI sI so so ss}", "lfc", burst->lfc, "anomalies",
+                            (json_int_t)burst->anomalies, "processes", (json_int_t)burst->processes,
+                            "sequence", describe_sequence(burst->profile, &burst->worst),
+                            "first_sequence", describe_sequence(burst->profile, &burst->first),
+                            "response", kinds[burst->action].response));
     write_alert(alerts, burst->action, metadata);
 }
 
@@ -125,7 +124,8 @@ static struct weir_host_burst *burst_for(struct weir_host_alerts *alerts,
                                          const struct weir_host_profile *profile,
                                          const struct weir_host_event *event)
 {
-    struct weir_host_burst fresh = {profile, *event, *event, .last_pid = event->pid, .processes = 1};
+    struct weir_host_burst fresh = {profile, *event, *event, .last_pid = event->pid,
+                                    .processes = 1};
     size_t others = 0;
 
     for (size_t i = 0; i < alerts->bursts.count; i++) {
@@ -135,7 +135,8 @@ static struct weir_host_burst *burst_for(struct weir_host_alerts *alerts,
             (burst->first.pid == event->pid || ++others == PROCESSES_APART))
             return burst;
     }
-    return WEIR_PUSH(alerts->bursts, fresh) ? &alerts->bursts.items[alerts->bursts.count - 1] : NULL;
+    return WEIR_PUSH(alerts->bursts, fresh) ? &alerts->bursts.items[alerts->bursts.count - 1]
+                                            : NULL;
 }
 
 void weir_host_alerts_add(struct weir_host_alerts *alerts, const struct weir_host_profile *profile,
@@ -147,7 +148,8 @@ void weir_host_alerts_add(struct weir_host_alerts *alerts, const struct weir_hos
         alerts->lost++;
         return;
     }
-    if (event->action > burst->action || (event->action == burst->action && event->lfc > burst->lfc))
+    if (event->action > burst->action ||
+        (event->action == burst->action && event->lfc > burst->lfc))
         burst->worst = *event;
     burst->action = WEIR_MAX(burst->action, event->action);
     burst->lfc = WEIR_MAX(burst->lfc, event->lfc);

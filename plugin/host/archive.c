@@ -94,10 +94,11 @@ int weir_host_archive_each(sqlite3 *db, const char *path, weir_host_archive_visi
 
     if (!db)
         return 0;
-    result = prepare(db,
-                     path ? "SELECT executable, record FROM profiles WHERE executable = ?"
-                          : "SELECT executable, record FROM profiles ORDER BY state DESC, calls DESC",
-                     &rows, error);
+    result =
+        prepare(db,
+                path ? "SELECT executable, record FROM profiles WHERE executable = ?"
+                     : "SELECT executable, record FROM profiles ORDER BY state DESC, calls DESC",
+                &rows, error);
     if (!result && path)
         sqlite3_bind_blob(rows, 1, path, (int)strlen(path), SQLITE_STATIC);
     while (!result && (result = weir_db_step(rows, error)) > 0)
@@ -128,7 +129,7 @@ static int load_one(const struct weir_host_profile *lone, json_t *record, void *
         weir_log(WEIR_LOG_WARNING, "%s", error->text);
     if (profile)
         loading->started[weir_host_slot(loading->profiles, profile)] =
-                json_incref(json_object_get(record, "started"));
+            json_incref(json_object_get(record, "started"));
     else
         loading->archive->left_out++;
     return 0;
@@ -145,7 +146,7 @@ int weir_host_archive_load(struct weir_host_archive *archive, struct weir_host_p
     loading->archive = archive;
     loading->profiles = profiles;
     result = weir_host_archive_each(archive->db, NULL, load_one, loading, error);
-    WEIR_HOST_EACH(profile, profiles) {
+    WEIR_HOST_EACH (profile, profiles) {
         uint32_t slot = weir_host_slot(profiles, profile);
 
         weir_host_record_link(profiles, profile, loading->started[slot]);
@@ -181,11 +182,12 @@ int weir_host_archive_save(struct weir_host_archive *archive,
                            const struct weir_host_profiles *profiles, struct weir_error *error)
 {
     STATEMENT(insert);
-    int result = prepare(archive->db, "REPLACE INTO profiles VALUES (?, ?, ?, ?, ?, ?)", &insert, error);
+    int result =
+        prepare(archive->db, "REPLACE INTO profiles VALUES (?, ?, ?, ?, ?, ?)", &insert, error);
 
     if (result < 0 || (result = weir_db_exec(archive->db, "BEGIN IMMEDIATE", error)) < 0)
         return result;
-    WEIR_HOST_EACH(profile, profiles) {
+    WEIR_HOST_EACH (profile, profiles) {
         uint64_t *saved = &archive->saved[weir_host_slot(profiles, profile)], now = digest(profile);
 
         if (now != *saved && (result = save_one(insert, profiles, profile, error)) < 0)

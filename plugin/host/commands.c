@@ -29,7 +29,7 @@ static bool choose_path(struct call *call, const json_t *spelling, struct weir_h
 
     if (!weir_host_record_key(key, spelling))
         return false;
-    WEIR_HOST_EACH(profile, &call->host->profiles) {
+    WEIR_HOST_EACH (profile, &call->host->profiles) {
         if (!strcmp(profile->key.path, key->path))
             found = call->chosen[weir_host_slot(&call->host->profiles, profile)] = true;
     }
@@ -70,8 +70,9 @@ static int choose(struct call *call)
 
 static int reply(struct call *call, json_t *item)
 {
-    return json_array_append_new(call->answer, item) ? weir_fail(call->error, ENOMEM, "out of memory")
-                                                     : 0;
+    return json_array_append_new(call->answer, item)
+               ? weir_fail(call->error, ENOMEM, "out of memory")
+               : 0;
 }
 
 static int list(struct call *call, struct weir_host_profile *profile)
@@ -157,7 +158,7 @@ static int check_import(struct call *call, const json_t *records)
     struct weir_host_profile lone;
     size_t needed = 0;
 
-    WEIR_HOST_EACH(profile, profiles)
+    WEIR_HOST_EACH (profile, profiles)
         needed++;
     for (size_t i = 0; i < json_array_size(records); i++) {
         if (weir_host_record_read(&lone, json_array_get(records, i), call->error) < 0)
@@ -202,7 +203,8 @@ static int ps(struct call *call)
     bool apart = json_is_true(json_object_get(call->request, "threads"));
     json_auto_t *tasks = weir_host_view_tasks(call->host, &call->threads, apart);
 
-    return json_array_extend(call->answer, tasks) ? weir_fail(call->error, ENOMEM, "out of memory") : 0;
+    return json_array_extend(call->answer, tasks) ? weir_fail(call->error, ENOMEM, "out of memory")
+                                                  : 0;
 }
 
 static int pause_all(struct call *call)
@@ -217,7 +219,7 @@ static int resume_all(struct call *call)
 {
     if (!call->host->kernel.control->paused)
         return 0;
-    WEIR_HOST_EACH(profile, &call->host->profiles)
+    WEIR_HOST_EACH (profile, &call->host->profiles)
         __sync_fetch_and_add(&profile->epoch, 1);
     call->host->kernel.control->paused = 0;
     return 0;
@@ -247,7 +249,11 @@ static int watch(struct call *call)
     return weir_host_kernel_watch(&call->host->kernel, pid, call->error);
 }
 
-enum needs { WRITES = 1, KERNEL = 2, THREADS = 4 };
+enum needs {
+    WRITES = 1,
+    KERNEL = 2,
+    THREADS = 4
+};
 
 static const struct command {
     const char *name;
@@ -255,20 +261,13 @@ static const struct command {
     int (*once)(struct call *call);
     unsigned int needs;
 } commands[] = {
-    {"profiles", list, NULL, 0},
-    {"show", show, NULL, 0},
-    {"export", export, NULL, 0},
-    {"normalize", normalize, NULL, WRITES},
-    {"tolerize", tolerize, NULL, WRITES},
-    {"sensitize", sensitize, NULL, WRITES},
-    {"reset", reset, NULL, WRITES},
-    {"forget", forget, NULL, WRITES | THREADS},
-    {"import", NULL, import, WRITES},
-    {"save", NULL, NULL, WRITES | KERNEL},
-    {"ps", NULL, ps, KERNEL | THREADS},
-    {"pause", NULL, pause_all, KERNEL},
-    {"resume", NULL, resume_all, KERNEL},
-    {"set", NULL, set, KERNEL},
+    {"profiles", list, NULL, 0},          {"show", show, NULL, 0},
+    {"export", export, NULL, 0},          {"normalize", normalize, NULL, WRITES},
+    {"tolerize", tolerize, NULL, WRITES}, {"sensitize", sensitize, NULL, WRITES},
+    {"reset", reset, NULL, WRITES},       {"forget", forget, NULL, WRITES | THREADS},
+    {"import", NULL, import, WRITES},     {"save", NULL, NULL, WRITES | KERNEL},
+    {"ps", NULL, ps, KERNEL | THREADS},   {"pause", NULL, pause_all, KERNEL},
+    {"resume", NULL, resume_all, KERNEL}, {"set", NULL, set, KERNEL},
     {"watch", NULL, watch, KERNEL},
 };
 
@@ -316,7 +315,7 @@ static int carry_out(struct call *call, const struct command *command)
         return result;
     if (command->once)
         result = command->once(call);
-    WEIR_HOST_EACH(profile, &host->profiles) {
+    WEIR_HOST_EACH (profile, &host->profiles) {
         if (!result && command->each && call->chosen[weir_host_slot(&host->profiles, profile)])
             result = command->each(call, profile);
     }

@@ -119,7 +119,7 @@ void weir_host_delays_hold(struct weir_host_delays *delays, pid_t pid, uint64_t 
 {
     struct weir_host_hold *hold;
 
-    LIST_FOREACH(hold, &delays->holds, link) {
+    LIST_FOREACH (hold, &delays->holds, link) {
         if (hold->pid == pid) /* another thread's delay, or one that somebody cut short */
             return;
     }

@@ -108,7 +108,7 @@ void weir_host_catch_up(struct weir_host *host)
         ring_buffer__consume(host->ring);
         report_full(host);
     }
-    WEIR_HOST_EACH(profile, &host->profiles) {
+    WEIR_HOST_EACH (profile, &host->profiles) {
         uint32_t slot = weir_host_slot(&host->profiles, profile);
 
         if (!host->notes[slot].ruled)

@@ -15,8 +15,8 @@
 #define SCAN_ROUNDS 4
 
 static const char *const usual_interpreters[] = {
-    "sh",     "dash", "bash", "ksh",  "mksh", "zsh",  "python", "pypy",
-    "perl",   "ruby", "php",  "node", "nodejs", "lua", "luajit", "tclsh",
+    "sh",   "dash", "bash", "ksh",  "mksh",   "zsh", "python", "pypy",
+    "perl", "ruby", "php",  "node", "nodejs", "lua", "luajit", "tclsh",
 };
 
 static int iterate(struct weir_host_kernel *kernel, weir_host_threads *threads,
@@ -51,7 +51,8 @@ static int load_object(struct weir_host_kernel *kernel, uint32_t max_profiles,
     if (host_bpf__load(object) == 0 && host_bpf__attach(object) == 0)
         return 0;
     if (errno == EPERM)
-        return weir_fail(error, EPERM, "no right to load BPF programs: the host detector needs root");
+        return weir_fail(error, EPERM,
+                         "no right to load BPF programs: the host detector needs root");
     return weir_fail_errno(error, "the kernel refused the host detector, which needs Linux 6.1 "
                                   "with BTF and syscall tracepoints (WEIR_DEBUG=1 shows its log)");
 }

@@ -21,7 +21,7 @@ static struct totals add_up(const struct weir_host *host)
 {
     struct totals totals = {0};
 
-    WEIR_HOST_EACH(profile, &host->profiles) {
+    WEIR_HOST_EACH (profile, &host->profiles) {
         uint32_t state = profile->state;
         uint64_t due = profile->frozen_at + host->settings.model.normal_wait_ns;
 
@@ -107,8 +107,9 @@ static json_t *summarize(const struct weir_host *host, const struct totals *tota
                      totals->calls, totals->anomalies, totals->responding));
 
     if (totals->next_normal)
-        json_array_append_new(lines, json_sprintf("the next profile can alert in %s",
-                                                  weir_duration_text(WEIR_MAX(wait, 1) * 1000, text)));
+        json_array_append_new(lines,
+                              json_sprintf("the next profile can alert in %s",
+                                           weir_duration_text(WEIR_MAX(wait, 1) * 1000, text)));
     return lines;
 }
 

@@ -110,7 +110,7 @@ void weir_host_profiles_remove(struct weir_host_profiles *profiles,
         json_object_deln(profiles->index, (const char *)&profile->key, sizeof(profile->key));
     else
         bpf_map_delete_elem(profiles->slots_fd, &profile->key);
-    WEIR_HOST_EACH(parent, profiles) {
+    WEIR_HOST_EACH (parent, profiles) {
         if (weir_host_has_started(parent, slot)) {
             __sync_fetch_and_and(&parent->started[slot / 64], ~(1ULL << slot % 64));
             parent->started_unknown = 1;

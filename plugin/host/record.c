@@ -230,7 +230,8 @@ int weir_host_record_read(struct weir_host_profile *profile, const json_t *recor
         return weir_fail(error, EINVAL, "the profile is not for %s, whose calls have other numbers",
                          system.machine);
     wrong = read_fields(profile, record);
-    return wrong ? weir_fail(error, EINVAL, "the profile's \"%s\" is missing or damaged", wrong) : 0;
+    return wrong ? weir_fail(error, EINVAL, "the profile's \"%s\" is missing or damaged", wrong)
+                 : 0;
 }
 
 /* Tasks may be running: the profile is in training, and makes no pairs, until it is whole. */

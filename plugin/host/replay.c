@@ -69,9 +69,13 @@ static const char *take_line(struct weir_host_replay *replay, char *line)
     if (!(score = score_of(replay, pid)))
         return "out of memory";
     score->calls++;
+    if (!(score->track.frame[0] | score->track.frame[1]) &&
+        weir_host_pass_known(&replay->profile, &score->track.window, number))
+        return NULL;
     if (weir_host_observe(&replay->model, &replay->profile, &score->track, number)) {
         score->anomalies++;
-        score->max_lfc = WEIR_MAX(score->max_lfc, weir_host_lfc(&replay->model, score->track.frame));
+        score->max_lfc =
+            WEIR_MAX(score->max_lfc, weir_host_lfc(&replay->model, score->track.frame));
     }
     return NULL;
 }

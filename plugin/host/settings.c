@@ -276,6 +276,6 @@ bool weir_host_response_for(const struct weir_host_settings *host, const char *p
             *response = rule.response;
         }
     }
-    return best && (response->delay_above & response->exec_above & response->kill_above) !=
-                       WEIR_HOST_NEVER;
+    return best &&
+           (response->delay_above & response->exec_above & response->kill_above) != WEIR_HOST_NEVER;
 }

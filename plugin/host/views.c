@@ -42,12 +42,13 @@ json_t *weir_host_view_profile(const struct weir_host *host,
     json_int_t count = (json_int_t)profile->train_count;
 
     json_object_update_new(
-        view, json_pack("{ss sI sI sI sI sI si so so}", "state", weir_host_state_name(profile->state),
-                        "calls", (json_int_t)profile->calls, "train_count", count, "last_mod_count",
-                        WEIR_MAX(count - (json_int_t)profile->modified_at, 0), "anomalies",
-                        (json_int_t)profile->anomalies, "starts", (json_int_t)profile->starts,
-                        "window", __builtin_popcount(profile->span) + 1, "normal_at",
-                        view_normal_at(host, profile), "responses", view_responses(profile)));
+        view,
+        json_pack("{ss sI sI sI sI sI si so so}", "state", weir_host_state_name(profile->state),
+                  "calls", (json_int_t)profile->calls, "train_count", count, "last_mod_count",
+                  WEIR_MAX(count - (json_int_t)profile->modified_at, 0), "anomalies",
+                  (json_int_t)profile->anomalies, "starts", (json_int_t)profile->starts, "window",
+                  __builtin_popcount(profile->span) + 1, "normal_at", view_normal_at(host, profile),
+                  "responses", view_responses(profile)));
     return view;
 }
 
@@ -60,10 +61,10 @@ static json_t *view_calls(const struct weir_host_profile *profile)
 
         if (cell)
             json_array_append_new(
-                list, json_pack("{ss si sb sb sb}", "name", weir_host_call_name(call).text, "number",
-                                call % WEIR_HOST_NUMBERS, "compat", call >= WEIR_HOST_COMPAT,
-                                "training", cell & WEIR_HOST_TRAINED, "testing",
-                                cell & WEIR_HOST_TESTED));
+                list,
+                json_pack("{ss si sb sb sb}", "name", weir_host_call_name(call).text, "number",
+                          call % WEIR_HOST_NUMBERS, "compat", call >= WEIR_HOST_COMPAT, "training",
+                          cell & WEIR_HOST_TRAINED, "testing", cell & WEIR_HOST_TESTED));
     }
     return list;
 }
@@ -103,9 +104,10 @@ json_t *weir_host_view_tables(const struct weir_host *host, const struct weir_ho
 {
     json_t *view = weir_host_view_profile(host, profile), *started = json_array();
 
-    WEIR_HOST_EACH(child, &host->profiles) {
+    WEIR_HOST_EACH (child, &host->profiles) {
         if (weir_host_has_started(profile, weir_host_slot(&host->profiles, child)))
-            json_array_append_new(started, weir_json_bytes(child->key.path, strlen(child->key.path)));
+            json_array_append_new(started,
+                                  weir_json_bytes(child->key.path, strlen(child->key.path)));
     }
     json_object_update_new(view, json_pack("{so so so}", "started", started, "syscalls",
                                            view_calls(profile), "pairs", view_pairs(profile)));
@@ -139,8 +141,9 @@ static json_t *view_task(const struct weir_host *host, const struct weir_host_th
             lfc = WEIR_MAX(lfc, weir_host_lfc(&host->settings.model, first[i].frame));
     }
     json_object_update_new(view, weir_host_describe_key(&profile->key));
-    json_object_update_new(view, json_pack("{ss sI si}", "state", weir_host_state_name(profile->state),
-                                           "calls", (json_int_t)calls, "lfc", lfc));
+    json_object_update_new(view,
+                           json_pack("{ss sI si}", "state", weir_host_state_name(profile->state),
+                                     "calls", (json_int_t)calls, "lfc", lfc));
     return view;
 }
 
