@@ -1,0 +1,209 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The thesis's table, after lmbench. Prints each line's name and its nanoseconds: the best of
+ * many short bursts, which leaves out what else the machine did. */
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/select.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define BURSTS 20
+#define SELECTED 100
+
+static int zero, null, by_pipe[2], by_socket[2];
+static fd_set files;
+static struct stat status;
+static char byte;
+
+static void need(long succeeded)
+{
+    if (succeeded)
+        return;
+    perror("host-calls");
+    exit(1);
+}
+
+static void do_getppid(void)
+{
+    getppid();
+}
+
+static void do_read(void)
+{
+    need(read(zero, &byte, 1) == 1);
+}
+
+static void do_write(void)
+{
+    need(write(null, &byte, 1) == 1);
+}
+
+static void do_fstat(void)
+{
+    need(!fstat(zero, &status));
+}
+
+static void do_stat(void)
+{
+    need(!stat("/etc/passwd", &status));
+}
+
+static void do_open(void)
+{
+    int fd = open("/etc/passwd", O_RDONLY);
+
+    need(fd >= 0 && !close(fd));
+}
+
+static void do_select(void)
+{
+    fd_set set = files;
+
+    need(select(2 * SELECTED, NULL, &set, NULL, &(struct timeval){0}) == SELECTED);
+}
+
+static void ignore(int number)
+{
+}
+
+static void do_sigaction(void)
+{
+    need(!sigaction(SIGUSR1, &(struct sigaction){.sa_handler = ignore}, NULL));
+}
+
+static void do_signal(void)
+{
+    static pid_t self;
+
+    need(!kill(self ? self : (self = getpid()), SIGUSR1));
+}
+
+static void run(char *const *command)
+{
+    int result;
+
+    if (!fork())
+        _exit(command ? execv(command[0], command) : 0);
+    need(wait(&result) > 0 && !result);
+}
+
+static void do_fork(void)
+{
+    run(NULL);
+}
+
+static void do_exec(void)
+{
+    run((char *[]){"/bin/true", NULL});
+}
+
+static void do_shell(void)
+{
+    run((char *[]){"/bin/sh", "-c", "/bin/true", NULL});
+}
+
+static void round_trip(const int ends[2])
+{
+    need(write(ends[1], &byte, 1) == 1 && read(ends[0], &byte, 1) == 1);
+}
+
+static double now(void)
+{
+    struct timespec time;
+
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec * 1e9 + (double)time.tv_nsec;
+}
+
+static void do_pipe(void)
+{
+    round_trip(by_pipe);
+}
+
+static void do_socket(void)
+{
+    round_trip(by_socket);
+}
+
+static struct {
+    const char *name;
+    void (*step)(void);
+    int count;
+    double best;
+} lines[] = {
+    {"getppid", do_getppid, 300, 0},
+    {"read", do_read, 300, 0},
+    {"write", do_write, 300, 0},
+    {"fstat", do_fstat, 200, 0},
+    {"stat", do_stat, 100, 0},
+    {"open, close", do_open, 50, 0},
+    {"select, 100 files", do_select, 50, 0},
+    {"install a handler", do_sigaction, 300, 0},
+    {"handle a signal", do_signal, 50, 0},
+    {"pipe, there and back", do_pipe, 30, 0},
+    {"UNIX socket, there and back", do_socket, 30, 0},
+    {"fork, exit", do_fork, 2, 0},
+    {"fork, exec", do_exec, 1, 0},
+    {"fork, sh -c", do_shell, 1, 0},
+};
+
+#define LINES (sizeof(lines) / sizeof(*lines))
+
+static void burst(size_t line)
+{
+    double start, each;
+
+    lines[line].step();
+    start = now();
+    for (int i = 0; i < lines[line].count; i++)
+        lines[line].step();
+    each = (now() - start) / lines[line].count;
+    if (!lines[line].best || each < lines[line].best)
+        lines[line].best = each;
+}
+
+/* The echo ends at a byte that is not zero. */
+static void start_echo(int ends[2], const int there[2], const int back[2])
+{
+    if (!fork()) {
+        while (read(there[0], &byte, 1) == 1 && !byte && write(back[1], &byte, 1) == 1)
+            ;
+        _exit(0);
+    }
+    ends[0] = back[0];
+    ends[1] = there[1];
+}
+
+static void stop_echo(const int ends[2])
+{
+    need(write(ends[1], "!", 1) == 1 && wait(NULL) > 0);
+}
+
+int main(void)
+{
+    int there[2], back[2], pair[2];
+
+    zero = open("/dev/zero", O_RDONLY);
+    null = open("/dev/null", O_WRONLY);
+    for (int i = 0; i < SELECTED; i++) {
+        int fd = open("/etc/passwd", O_RDONLY);
+
+        need(fd >= 0 && fd < 2 * SELECTED);
+        FD_SET(fd, &files);
+    }
+    need(!pipe(there) && !pipe(back) && !socketpair(AF_UNIX, SOCK_STREAM, 0, pair));
+    start_echo(by_pipe, there, back);
+    start_echo(by_socket, pair, (int[]){pair[1], pair[0]});
+    for (size_t turn = 0; turn < BURSTS * LINES; turn++)
+        burst(turn % LINES);
+    stop_echo(by_pipe);
+    stop_echo(by_socket);
+    for (size_t line = 0; line < LINES; line++)
+        printf("%s\t%.2f\n", lines[line].name, lines[line].best);
+    return 0;
+}

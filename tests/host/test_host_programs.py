@@ -1,0 +1,203 @@
+"""Real programs: what must be flagged, and what must not."""
+
+import http.client
+import os
+import random
+import shutil
+import signal
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from engine.engine_site import Site
+from host_bed import ANOMALY, EXEC_STOPPED, details, state_of
+
+from lab import net, schema
+
+NGINX = """
+daemon off; user root; worker_processes 2; pid {folder}/nginx.pid; error_log {folder}/nginx.log;
+events {{}}
+http {{
+    access_log {folder}/access.log; root {folder}; sendfile on;
+    client_body_temp_path {folder}; proxy_temp_path {folder}; fastcgi_temp_path {folder};
+    uwsgi_temp_path {folder}; scgi_temp_path {folder};
+    server {{ listen 127.0.0.1:80 reuseport; }}
+}}
+"""
+
+
+def test_one_extra_write_is_flagged(bed):
+    """The write and the exit after it are all that is new, so the LFC reaches 2."""
+    bed.watch(alert_lfc=1, normal_wait=0)
+    for _ in range(8):
+        bed.run(bed.subject, "hello")
+    assert bed.profile(bed.subject)["state"] == "normal"
+    assert bed.alerts() == []
+
+    process = bed.run(bed.subject, "hello", "oops")
+    (alert,) = bed.alerts()
+    cgroup = Path("/proc/self/cgroup").read_text().partition("0::")[2].strip()
+    assert alert.pop("first_sequence").endswith(" write write")
+    assert len(alert.pop("sequence").split()) == 9
+    assert alert == {
+        "sid": ANOMALY,
+        "action": "allowed",
+        "executable": str(bed.subject),
+        "comm": "subject",
+        "pid": str(process.pid),
+        "tid": str(process.pid),
+        "uid": "0",
+        "user": "root",
+        "cgroup": cgroup,
+        "lfc": "2",
+        "anomalies": "2",
+        "processes": "1",
+        "response": "none",
+    }
+
+
+def load(bed, seed, connections):
+    def client(number):
+        chance = random.Random(f"{seed} {number}")
+        with bed.host.inside():
+            for _ in range(connections):
+                connection = http.client.HTTPConnection("127.0.0.1")
+                for _ in range(chance.choice([1, 1, 2, 5])):
+                    page = chance.choice(["/small", "/large", "/missing"])
+                    connection.request("GET", page)
+                    response = connection.getresponse()
+                    response.read()
+                    assert response.status == (404 if page == "/missing" else 200)
+                connection.close()
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(client, range(4)))
+
+
+def test_nginx_raises_nothing_under_the_load_it_was_trained_on(bed):
+    (bed.folder / "small").write_text("hello\n")
+    (bed.folder / "large").write_bytes(bytes(20000))
+    (bed.folder / "nginx.conf").write_text(NGINX.format(folder=bed.folder))
+    options = ("-e", bed.folder / "nginx.log", "-c", bed.folder / "nginx.conf")
+    nginx = bed.watch().spawn("nginx", *options)
+    bed.cleanup.callback(net.stop, nginx)
+    bed.host.wait_for_port(80)
+    load(bed, "training", 800)
+    (trained,) = bed.host_json("normalize", "nginx")
+
+    load(bed, "testing", 100)
+    assert bed.alerts() == []
+    tested = bed.profile("nginx")
+    assert (tested["state"], tested["executable"]) == ("normal", shutil.which("nginx"))
+    assert tested["calls"] > trained["calls"] + 3000
+
+    nginx.send_signal(signal.SIGUSR1)  # reopening the logs is something that it never did
+    assert net.wait_for("an alert", bed.alerts)[0]["sid"] == ANOMALY
+
+
+def request(path, text):
+    with socket.socket(socket.AF_UNIX) as client:
+        client.connect(str(path))
+        client.sendall(text.encode())
+        return client.makefile().read()
+
+
+def start_server(bed):
+    path = bed.run_dir / "server"
+    bed.spawn(bed.subject, "serve", path)
+    net.wait_for("the server", lambda: str(path) in bed.host.run("ss -Hxl"))
+    for _ in range(5):
+        assert request(path, "page") == "page\n"
+    bed.weir("host", "normalize", bed.subject)
+    assert request(path, "page") == "page\n"
+    assert bed.alerts() == []
+    return path
+
+
+def test_server_that_starts_a_shell_is_flagged(bed):
+    path = start_server(bed.watch())
+    assert request(path, "!echo inside") == "inside\n"
+    (alert,) = bed.alerts()
+    assert (alert["sid"], alert["executable"]) == (ANOMALY, str(bed.subject))
+    assert alert["sequence"].endswith("read dup2 dup2 dup2 setsid execve")
+
+
+def test_with_the_response_the_shell_never_runs(bed):
+    path = start_server(bed.watch(responses=[{"executable": bed.subject, "stop-exec-above": 3}]))
+    for _ in range(20):
+        assert request(path, f"!echo inside; : >{bed.folder}/mark") == ""
+    assert not (bed.folder / "mark").exists()
+    assert bed.executables() == {str(bed.subject)}
+    assert {(alert["sid"], alert["action"]) for alert in bed.alerts()} == {
+        (EXEC_STOPPED, "blocked")
+    }
+    assert bed.counters()["stopped_execs"] == 20
+    assert request(path, "page") == "page\n"
+
+
+def relay(process, rounds, disturb):
+    for number in range(rounds):
+        process.stdin.write(b"x")
+        assert process.stdout.read(1) == b"x"
+        disturb(number)
+
+
+def asleep(process):
+    return all(state_of(tid) == "S" for tid in os.listdir(f"/proc/{process.pid}/task"))
+
+
+def test_signals_cause_no_false_alarms(bed):
+    """Training sees each handler once. Then they come at any time, nested, and with stops."""
+    bed.watch(alert_lfc=1)
+    process = bed.spawn(bed.subject, "relay")
+
+    def once(number):
+        if number < 2:
+            process.send_signal([signal.SIGUSR1, signal.SIGUSR2][number])
+
+    relay(process, 30, once)
+    process.communicate()
+    bed.weir("host", "normalize", bed.subject)
+
+    process = bed.spawn(bed.subject, "relay")
+    chance = random.Random(1)
+
+    def storm(number):
+        process.stdin.write(b"y" * 5)
+        for _ in range(8):
+            process.send_signal(chance.choice([signal.SIGUSR1, signal.SIGUSR2]))
+        for _ in range(5):
+            process.stdout.read(1)
+        if number % 100 == 0:
+            net.wait_for("both threads to block", lambda: asleep(process))
+            process.send_signal(signal.SIGSTOP)
+            os.waitid(os.P_PID, process.pid, os.WSTOPPED)
+            process.send_signal(signal.SIGCONT)
+
+    relay(process, 1000, storm)
+    assert int(process.communicate()[0]) > 1000
+    assert bed.alerts() == []
+    assert bed.profile(bed.subject)["anomalies"] == 0
+
+
+def test_a_jump_out_of_a_handler_leaves_no_trace(bed):
+    bed.watch(alert_lfc=1).run(bed.subject, "leap", "2")
+    bed.weir("host", "normalize", bed.subject)
+    assert bed.run(bed.subject, "leap", "50").returncode == 0
+    assert bed.alerts() == []
+    pairs = {(pair["current"], pair["previous"]) for pair in bed.profile(bed.subject)["pairs"]}
+    assert ("getppid", "getegid") not in pairs
+
+
+def test_alert_appears_in_suricatas_eve(bed, suricata):
+    site = Site(bed.cleanup, suricata)
+    sensor = site.start({"weir.host": {"scope": "commands", "fold": "10ms"}})
+    site.daemon()
+    bed.config = sensor.config
+    bed.train()
+    bed.play(*map(str, range(700, 705)))
+    (record,) = net.wait_for("the alert", site.records)
+    assert details(record)["executable"] == str(bed.player)
+    assert schema.faults([record]) == []
+    assert not site.node.eve.exists()
+    sensor.finish()
