@@ -70,7 +70,11 @@ static int command(const char *config, int argc, char **argv)
         config = optarg;
     if (option != -1 || optind < argc)
         return weir_cli_usage(help, option == 'h');
-    if (weir_cli_settings(&settings, config) < 0)
+
+    int result = weir_cli_settings(&settings, config);
+
+    /* A setting that was spoilt since Suricata's start must not keep anyone from pausing. */
+    if (result < 0 && (result != -EINVAL || !settings.tree))
         return WEIR_EXIT_FAILED;
     if (set_pause(settings.run_dir, paused, &error) < 0 ||
         confirm(settings.run_dir, paused, &error) < 0)

@@ -76,7 +76,8 @@ static int make_pipe(int *reader, int *writer)
 {
     int ends[2];
 
-    if (pipe2(ends, O_CLOEXEC) < 0)
+    /* Neither process may ever hold the other up. */
+    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
         return -1;
     *reader = ends[0];
     *writer = ends[1];
@@ -91,8 +92,7 @@ int weir_child_start(const char *config, struct weir_error *error)
 
     if (result < 0)
         return result;
-    if (make_pipe(&its_lifeline, &lifeline) < 0 || make_pipe(&output, &its_output) < 0 ||
-        fcntl(lifeline, F_SETFL, O_NONBLOCK) < 0 || fcntl(output, F_SETFL, O_NONBLOCK) < 0)
+    if (make_pipe(&its_lifeline, &lifeline) < 0 || make_pipe(&output, &its_output) < 0)
         return weir_fail_errno(error, "cannot make a pipe");
     errno = spawn(program, config, its_lifeline, its_output);
     if (errno)

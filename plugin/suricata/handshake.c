@@ -66,9 +66,10 @@ void weir_handshake_follow(const Packet *packet)
     FlowSetStorageById(packet->flow, storage, handshake.stored);
 }
 
+/* Not by next_seq, which Suricata moves even for a segment that it then rejects. */
 static bool is_near(uint32_t number, const TcpStream *stream)
 {
-    uint32_t distance = WEIR_MIN(number - stream->next_seq, stream->next_seq - number);
+    uint32_t distance = WEIR_MIN(number - stream->last_ack, stream->last_ack - number);
 
     return distance <= stream->window + WINDOW_SLACK;
 }

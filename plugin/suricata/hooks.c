@@ -234,6 +234,9 @@ void weir_register(void)
     int result = weir_read_settings(&weir_plugin.settings, &error);
 
     weir_plugin.offline = mode == RUNMODE_PCAP_FILE && weir_plugin.settings.offload.offline;
+    /* `weir verify` would else compare Suricata with itself. */
+    if (weir_plugin.offline && weir_in_audit())
+        weir_plugin.settings.offload.mode = WEIR_MODE_EXACT;
     if (!result && (weir_plugin.offline || captures_live(mode)))
         result = prepare(mode, &error);
     if (result < 0)

@@ -1,5 +1,6 @@
 """A Suricata with the plugin, on a machine of its own, and the ways to reach it."""
 
+import fcntl
 import json
 import os
 import re
@@ -71,18 +72,41 @@ class Site:
         self.node = Node(self.host, self.folder)
         self.sensor = Sensor(suricata, self.host, self.folder, self.link)
 
-    def start(self, settings=None, rules=(MARKER_RULE,), ring=32768, **options):
-        (self.folder / "suricata.log").unlink(missing_ok=True)
+    def start(self, settings=None, rules=(MARKER_RULE,), command="{suricata} --af-packet"):
+        for name in ("suricata.log", "pid"):
+            (self.folder / name).unlink(missing_ok=True)
         self.sensor.start(
             [write_rules(self.folder, *rules)],
             "socket",
             self.node.places | LIGHT | (settings or {}),
-            {"threads": 1, "ring-size": ring},
-            **options,
+            {"threads": 1, "ring-size": 32768},
+            f"{command} --pidfile {self.folder}/pid",
         )
+        self.node.config = self.sensor.config
+        self.engine = Process(self.cleanup, int(net.wait_for("the pid", self._read_pid)))
         self.sensor.wait_for_log("Engine started")
+        # Much quicker than an orderly end, which those tests ask for that need it.
+        self.cleanup.callback(self._kill, self.engine)
         net.wait_for("the socket filter", self._attached)
         return self.sensor
+
+    def _kill(self, engine):
+        engine.signal(signal.SIGKILL)
+        assert engine.ended(60)
+        if "started the daemon" in self.sensor.log:
+            net.wait_for("the daemon to end", lambda: not self._locked())
+
+    def _locked(self):
+        with suppress(FileNotFoundError), (self.node.run_dir / "daemon.lock").open() as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return True
+        return False
+
+    def _read_pid(self):
+        path = self.folder / "pid"
+        return path.exists() and path.read_text()
 
     def _attached(self):
         ports = self.node.status("offload").get("interfaces", [])

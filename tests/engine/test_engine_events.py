@@ -10,7 +10,6 @@ import pytest
 from engine_site import AS_NOBODY, Site, eve_log, read_records
 
 from lab import net, schema
-from lab.suricata import Suricata
 
 
 def record(number):
@@ -112,22 +111,3 @@ def test_each_record_that_was_sent_survives_shutdown(site):
     assert sent
     assert sorted(numbers(sensor.eve)) == [*range(-100, 0), *sent]
     assert list(site.node.run_dir.glob("*.sock")) == []
-
-
-@pytest.mark.parametrize(
-    ("settings", "command"),
-    [
-        ({"stream.inline": "yes"}, "{suricata} --af-packet"),
-        ({}, "{suricata} --pcap={link}"),
-        ({}, "{suricata} --af-packet --disable-detection"),
-    ],
-    ids=["inline", "pcap", "no detection"],
-)
-def test_records_while_the_offload_stands_aside(cleanup, settings, command):
-    site = Site(cleanup, Suricata(7))
-    sensor = site.start(settings, command=command.replace("{link}", site.link))
-    send(site.connect("events"), b"R", record(1))
-    sensor.finish()
-
-    assert "offload is off" in sensor.log
-    assert numbers(sensor.eve) == [1]

@@ -5,9 +5,10 @@ import signal
 import pytest
 from engine_site import AS_NOBODY, MARKER_RULE, Site
 
-from lab import net
+from lab import net, pcap
 from lab.packets import CLIENT, SERVER, Flow, Tcp
 from lab.suricata import Suricata
+from offline import verify, write_rules
 
 PLAIN = b"\xf0" * 200
 PLAIN_FRAME = 42 + len(PLAIN)
@@ -83,6 +84,20 @@ def test_audit_names_the_alerts_that_would_be_lost(cleanup, series, attach):
     assert stats["weir"]["offload"]["would_lose_alerts"] == hidden
 
 
+def test_verify_skips_although_the_settings_ask_for_an_audit(tmp_path):
+    flow = Flow((20000, 9999))
+    for _ in range(200):
+        flow.datagram(CLIENT, PLAIN)
+    capture = pcap.write(tmp_path / "in.pcap", flow.packets)
+    settings = {"weir.offload.mode": "audit", "weir.jails.attacks.preset": "suricata"}
+    verdict = verify(Suricata(8), tmp_path, capture, [write_rules(tmp_path, MARKER_RULE)], settings | {"weir.state-dir": tmp_path / "state"})
+
+    verdict.assert_same()
+    assert verdict.counters["skipped_packets"] > 100
+    assert not (tmp_path / "run").exists()
+    assert not (tmp_path / "state").exists()
+
+
 def test_pause_and_resume_in_the_middle_of_a_flow(cleanup, suricata):
     site = Site(cleanup, suricata)
     events = (suricata.etc / "rules/stream-events.rules").read_text()
@@ -119,6 +134,7 @@ def test_pause_holds_for_a_later_suricata_in_packet_mode(cleanup):
         flow.datagram(CLIENT, PLAIN)
     site.replay(flow)
     assert counters(site)["skipped_packets"] == 0
+    sensor.config.write_text(sensor.config.read_text() + "weir.misspelt: yes\n")
     site.node.weir("offload", "resume")
     send_until_more(site, flow, "skipped_packets")
     sensor.finish()
