@@ -90,7 +90,13 @@ def test_verify_skips_although_the_settings_ask_for_an_audit(tmp_path):
         flow.datagram(CLIENT, PLAIN)
     capture = pcap.write(tmp_path / "in.pcap", flow.packets)
     settings = {"weir.offload.mode": "audit", "weir.jails.attacks.preset": "suricata"}
-    verdict = verify(Suricata(8), tmp_path, capture, [write_rules(tmp_path, MARKER_RULE)], settings | {"weir.state-dir": tmp_path / "state"})
+    verdict = verify(
+        Suricata(8),
+        tmp_path,
+        capture,
+        [write_rules(tmp_path, MARKER_RULE)],
+        settings | {"weir.state-dir": tmp_path / "state"},
+    )
 
     verdict.assert_same()
     assert verdict.counters["skipped_packets"] > 100
