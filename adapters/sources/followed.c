@@ -66,6 +66,9 @@ static bool place(const struct weir_following *following, struct weir_logfile *f
         return false;
     file->mark = original->former;
     file->mark.offset = WEIR_MIN(file->mark.offset, status.st_size);
+    file->resumed = true;
+    if (!original->examined)
+        file->backlog_end = status.st_size;
     return true;
 }
 
@@ -77,6 +80,17 @@ static bool is_unfinished(const struct weir_following *following, struct weir_fo
     if (!followed->placed || (file->mark.head_size && !weir_logfile_fits(file, &file->mark)))
         followed->placed = original_of(following, file, false) && place(following, file);
     return followed->placed;
+}
+
+static bool succeeds_one_resumed(const struct weir_following *following, const char *path)
+{
+    for (size_t i = 0; i < following->files.count; i++) {
+        const struct weir_logfile *file = &following->files.items[i].file;
+
+        if (file->resumed && weir_is_rotated_name(file->path, path))
+            return true;
+    }
+    return false;
 }
 
 /* Takes over the descriptor unless it returns NULL. */
@@ -93,6 +107,7 @@ static struct weir_followed *add(const struct scan *scan, int fd, const struct s
     };
 
     followed.placed = weir_logfile_recall(&followed.file, following->source, &followed.file.mark);
+    followed.file.resumed = followed.placed || succeeds_one_resumed(following, path);
     if (!followed.file.path || (scan->rotated && !is_unfinished(following, &followed)) ||
         !WEIR_PUSH(following->files, followed)) {
         free(followed.file.path);
@@ -241,7 +256,9 @@ void weir_following_retire(struct weir_following *following)
     for (size_t i = following->files.count; i-- > 0;) {
         struct weir_followed *followed = &following->files.items[i];
 
-        if (!is_finished(followed, now) || read_and_save(following, followed, true) > 0)
+        if (!is_finished(followed, now))
+            continue;
+        if (read_and_save(following, followed, true) > 0 && followed->file.mark.offset < followed->file.size)
             continue;
         weir_source_save(following->source, weir_logfile_key(&followed->file, key), NULL);
         if (followed->troubled)

@@ -23,6 +23,7 @@ struct reader {
 
     sd_journal *journal;
     struct weir_batch *batch;
+    enum weir_arrival past; /* of entries from before the start */
     sd_event_source *input, *timer;
 };
 
@@ -133,7 +134,7 @@ static void add_entry(struct reader *reader)
     uint64_t time = 0;
 
     sd_journal_get_realtime_usec(journal, &time);
-    arrival = time < reader->journals->started ? WEIR_BACKLOG : WEIR_LIVE;
+    arrival = time < reader->journals->started ? reader->past : WEIR_LIVE;
     if (arrival != reader->batch->arrival)
         weir_batch_deliver(reader->batch);
     reader->batch->arrival = arrival;
@@ -281,6 +282,7 @@ static int start(void *self, struct weir_source *source, sd_event *loop, struct 
         struct weir_jail_set jails = {0};
 
         weir_jail_set_add(&jails, reader->jail.jail);
+        reader->past = saved_cursor(reader) ? WEIR_RESUMED : WEIR_BACKLOG;
         reader->batch = weir_batch_new(source, &jails);
         if (!reader->batch || weir_timer_add(loop, &reader->timer, 0, on_time, reader) < 0)
             return weir_fail(error, ENOMEM, "out of memory");

@@ -15,9 +15,9 @@ struct head {
     ssize_t size;
 };
 
-static bool read_head(const struct weir_logfile *file, struct head *head)
+static bool read_head(const struct weir_logfile *file, struct head *head, off_t wanted)
 {
-    head->size = pread(file->fd, head->bytes, HEAD_SIZE, 0);
+    head->size = pread(file->fd, head->bytes, WEIR_MIN(wanted, HEAD_SIZE), 0);
     return head->size >= 0;
 }
 
@@ -37,7 +37,7 @@ bool weir_logfile_fits(const struct weir_logfile *file, const struct weir_file_m
 {
     struct head head;
 
-    return mark->head_size > 0 && read_head(file, &head) && head_fits(&head, mark);
+    return mark->head_size > 0 && read_head(file, &head, mark->head_size) && head_fits(&head, mark);
 }
 
 void weir_logfile_seek(struct weir_logfile *file, off_t offset)
@@ -59,6 +59,7 @@ static void start_over(struct weir_logfile *file)
 
 static void deliver(struct weir_logfile *file, struct weir_cutter *cutter, bool backlog)
 {
+    enum weir_arrival past = file->resumed ? WEIR_RESUMED : WEIR_BACKLOG;
     struct weir_line lines[LINES_AT_ONCE];
     size_t count;
 
@@ -66,7 +67,7 @@ static void deliver(struct weir_logfile *file, struct weir_cutter *cutter, bool 
         for (count = 0; count < LINES_AT_ONCE && weir_cut_line(cutter, &lines[count]);)
             count++;
         if (count > 0)
-            weir_stream_deliver(file->stream, lines, count, backlog ? WEIR_BACKLOG : WEIR_LIVE);
+            weir_stream_deliver(file->stream, lines, count, backlog ? past : WEIR_LIVE);
     } while (count == LINES_AT_ONCE);
 }
 
@@ -95,7 +96,7 @@ ssize_t weir_logfile_read(struct weir_logfile *file, bool last)
     struct head head;
     ssize_t consumed;
 
-    if (fstat(file->fd, &status) < 0 || !read_head(file, &head))
+    if (fstat(file->fd, &status) < 0 || !read_head(file, &head, status.st_size))
         return -errno;
     file->size = status.st_size;
     if (file->size < file->mark.offset ||

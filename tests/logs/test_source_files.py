@@ -155,6 +155,18 @@ def test_old_lines_count_at_their_own_time_and_new_ones_now(daemon, log):
     daemon.start().expect(2, 3, 5)
 
 
+def test_lines_without_a_date_count_after_a_restart_but_not_at_the_first_start(daemon, log):
+    log.write_text(f"{failure(1)}\n")
+    daemon.set_jails(a={"files": log}).start()
+    append(log, f"{failure(2)}\n".encode())
+    daemon.expect(2)
+    daemon.stop()
+    append(log, f"{failure(3)}\n".encode())
+    log.rename(f"{log}.1")
+    log.write_text(f"{failure(4)}\n")
+    daemon.start().expect(2, 3, 4)
+
+
 def test_a_worker_that_is_killed_repeats_nothing(daemon, log):
     daemon.set_jails(a={"files": log}).start()
     append(log, lines(1))
@@ -177,7 +189,7 @@ def test_a_deleted_log_is_read_to_its_last_byte_and_let_go(daemon, log):
     append(log, lines(1, 2)[:-1])
     log.unlink()
     daemon.expect(1, 2)
-    assert daemon.source("files")["followed"] == 0
+    wait_for("the file to be closed", lambda: daemon.source("files")["followed"] == 0)
 
 
 @pytest.mark.full
