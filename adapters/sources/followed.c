@@ -43,7 +43,8 @@ static const struct weir_logfile *original_of(const struct weir_following *follo
         const struct weir_logfile *file = &following->files.items[i].file;
 
         if (weir_is_rotated_name(copy->path, file->path) &&
-            (empty || weir_logfile_fits(copy, &file->former) || weir_logfile_fits(copy, &file->mark)))
+            (empty || weir_logfile_fits(copy, &file->former) ||
+             weir_logfile_fits(copy, &file->mark)))
             return file;
     }
     return NULL;
@@ -258,7 +259,8 @@ void weir_following_retire(struct weir_following *following)
 
         if (!is_finished(followed, now))
             continue;
-        if (read_and_save(following, followed, true) > 0 && followed->file.mark.offset < followed->file.size)
+        if (read_and_save(following, followed, true) > 0 &&
+            followed->file.mark.offset < followed->file.size)
             continue;
         weir_source_save(following->source, weir_logfile_key(&followed->file, key), NULL);
         if (followed->troubled)

@@ -21,8 +21,8 @@ struct weir_logfile {
     struct weir_file_mark mark;
     struct weir_file_mark former; /* before it was last truncated */
     off_t backlog_end;
-    bool resumed; /* the backlog goes on from where an earlier worker stopped */
-    off_t size; /* at the last read */
+    bool resumed;  /* the backlog goes on from where an earlier worker stopped */
+    off_t size;    /* at the last read */
     bool examined; /* by this worker: a truncation seen before that lies in the past */
     bool truncated, utf16;
 };

@@ -85,13 +85,17 @@ class Reader:
 
 class Tail:
     def __init__(self, channel, words, user):
-        before = set(channel.path.glob("*.sock"))
+        before = set(channel.path.iterdir())
         self.output = os.memfd_create("tail")
         channel.cleanup.callback(os.close, self.output)
         command = channel.command("tail", "--json", *words, user=user)
         self.process = subprocess.Popen(command, stdout=self.output)
         channel.cleanup.callback(stop, self.process)
-        wait_for("the reader's socket", lambda: set(channel.path.glob("*.sock")) - before)
+
+        def suffixes():
+            return [path.suffix for path in set(channel.path.iterdir()) - before]
+
+        wait_for("the reader's socket, without its draft", lambda: suffixes() == [".sock"])
 
     def records(self):
         text = os.pread(self.output, os.fstat(self.output).st_size, 0)

@@ -5,7 +5,6 @@ import signal
 import time
 
 import pytest
-
 from channels import SANITIZED
 
 from lab.net import Host, wait_for

@@ -5,6 +5,8 @@ import os
 import random
 import shutil
 import signal
+import sqlite3
+from contextlib import closing
 
 import pytest
 from listening import MAX_LINE, daemon_fixture, failure, lines  # noqa: F401
@@ -165,6 +167,27 @@ def test_lines_without_a_date_count_after_a_restart_but_not_at_the_first_start(d
     log.rename(f"{log}.1")
     log.write_text(f"{failure(4)}\n")
     daemon.start().expect(2, 3, 4)
+
+
+def test_only_the_end_of_a_large_log_is_read_at_the_first_start(daemon, log):
+    with open(log, "wb") as file:
+        file.write(lines(1))
+        file.seek(17 << 20)
+        file.write(b"\n" + lines(2))
+    daemon.set_jails(a={"files": log}).start().expect(2)
+
+
+def test_a_position_of_version_1_is_found_when_the_device_has_another_number(daemon, log):
+    log.write_bytes(lines(1, 2))
+    daemon.set_jails(a={"files": log.with_name("none")}).start().stop()
+    head_hash = 0xCBF29CE484222325
+    for byte in log.read_bytes():
+        head_hash = (head_hash ^ byte) * 0x100000001B3 % 2**64
+    position = f"1 {len(lines(1))} {log.stat().st_size} {head_hash} 0"
+    with closing(sqlite3.connect(daemon.state_dir / "jails.db")) as store, store:
+        name = f"{log.stat().st_ino}:123456"
+        store.execute("INSERT INTO positions VALUES ('files', ?, ?)", (name, position))
+    daemon.set_jails(a={"files": log}).start().expect(2)
 
 
 def test_a_worker_that_is_killed_repeats_nothing(daemon, log):

@@ -1,5 +1,6 @@
 """Syslog's sockets and the libweirlog channel as the jails' sources, and their settings."""
 
+import re
 import signal
 import socket
 import stat
@@ -7,11 +8,13 @@ import subprocess
 
 import pytest
 from channels import SHARED_MEMORY, SMALL, WAIT, Channel, as_user
-from listening import MAX_LINE, daemon_fixture, failure  # noqa: F401
+from listening import MAX_LINE, address, daemon_fixture, failure  # noqa: F401
 
+from lab import ROOT
 from lab.net import wait_for
 
 WRITERS, READERS, USER = 61001, 61002, 61003
+NGINX_FOLDERS = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
 SOCKETS = {socket.SOCK_DGRAM: "syslog.sock", socket.SOCK_STREAM: "syslog-stream.sock"}
 both_sockets = pytest.mark.parametrize("kind", SOCKETS, ids=["dgram", "stream"])
 both_modes = pytest.mark.parametrize("mode", [0, SHARED_MEMORY], ids=["socket", "memory"])
@@ -55,6 +58,39 @@ def test_jails_choose_programs_and_whether_they_see_the_prefix(daemon):
     daemon.expect(2, 4)
     daemon.expect(1, 3, jail="b")
     daemon.expect(*range(5), jail="c")
+
+
+def test_nginx_and_rsyslog_are_understood_as_the_manual_sets_them_up(daemon, tmp_path):
+    host, manual = daemon.host, (ROOT / "docs/logs.md").read_text()
+    nginx, rsyslog = (
+        re.search(rf"{start}\n(.*?)```", manual, re.S)[1].replace("/run/weir", str(daemon.run_dir))
+        for start in ("```nginx", "# rsyslog")
+    )
+    sshd = {"syslog": "sshd", "filter": {"failregex": r"^\S+ sshd\[42\]: fail from <ADDR>$"}}
+    web = {"syslog": {"programs": "nginx", "prefix": False}, "ignoreself": False}
+    web["filter"] = {"failregex": '^<ADDR> - - .* "GET /secret HTTP/1.1" 403 '}
+    daemon.set_jails(a=sshd, b=web).start()
+
+    folders = " ".join(f"{name}_temp_path {tmp_path};" for name in NGINX_FOLDERS)
+    (tmp_path / "nginx.conf").write_text(
+        f"daemon off; master_process off; pid {tmp_path}/nginx.pid; events {{}}\n"
+        f"http {{ {folders} {nginx} server {{ listen 80; return 403; }} }}\n"
+    )
+    host.run(f"ip address add {address(1)} dev lo")
+    host.start(f"nginx -e {tmp_path}/nginx.log -c {tmp_path}/nginx.conf")
+    host.wait_for_port(80)
+    host.run(f"curl -s --noproxy * http://{address(1)}/secret")
+    daemon.expect(1, jail="b")
+
+    inlet = daemon.run_dir.parent / "rsyslog"
+    (tmp_path / "rsyslog.conf").write_text(
+        f'module(load="imuxsock" SysSock.Use="off") input(type="imuxsock" Socket="{inlet}")\n'
+        + rsyslog
+    )
+    host.start(f"{ROOT}/.cache/servers/bin/rsyslogd -n -iNONE -f {tmp_path}/rsyslog.conf")
+    wait_for("rsyslog", inlet.exists)
+    host.run(f"logger -u {inlet} -p auth.info -t sshd --id=42 {failure(2)}")
+    daemon.expect(2)
 
 
 @both_sockets
