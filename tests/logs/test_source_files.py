@@ -5,8 +5,8 @@ import os
 import random
 import shutil
 import signal
-import sqlite3
-from contextlib import closing
+import struct
+import zlib
 
 import pytest
 from listening import MAX_LINE, daemon_fixture, failure, lines  # noqa: F401
@@ -184,9 +184,9 @@ def test_a_position_of_version_1_is_found_when_the_device_has_another_number(dae
     for byte in log.read_bytes():
         head_hash = (head_hash ^ byte) * 0x100000001B3 % 2**64
     position = f"1 {len(lines(1))} {log.stat().st_size} {head_hash} 0"
-    with closing(sqlite3.connect(daemon.state_dir / "jails.db")) as store, store:
-        name = f"{log.stat().st_ino}:123456"
-        store.execute("INSERT INTO positions VALUES ('files', ?, ?)", (name, position))
+    record = f"Pfiles\0{log.stat().st_ino}:123456\0{position}\0".encode()
+    frame = struct.pack("=II", len(record), zlib.crc32(record)) + record
+    append(daemon.state_dir / "jails.state", frame)
     daemon.set_jails(a={"files": log}).start().expect(2)
 
 
