@@ -178,6 +178,13 @@ int BPF_PROG(weir_fork, struct task_struct *parent, struct task_struct *child)
     return 0;
 }
 
+/* Of the task's latest call. */
+static __always_inline bool is_alarming(const struct weir_host_task *state)
+{
+    return state->track.frame[0] & 1 &&
+           weir_host_lfc(&weir_control.model, state->track.frame) >= weir_control.model.alert_lfc;
+}
+
 /* The execve itself has been judged already, at its entry and against the old profile. The frame
  * carries over, so that a new program is no way out of it. */
 SEC("tp_btf/sched_process_exec")
@@ -202,7 +209,7 @@ int BPF_PROG(weir_exec, struct task_struct *task, int old_pid, struct linux_binp
         return 0;
     find_script(scratch, task, binary);
     slot = find_slot(scratch, task);
-    if ((profile = profile_of(state)) && !weir_control.paused)
+    if ((profile = profile_of(state)) && !weir_control.paused && !is_alarming(state))
         note_start(profile, slot);
     bind(state, slot);
     if (!(profile = profile_at(slot)))

@@ -61,6 +61,7 @@ __noinline int weir_report(__u32 user, __u32 type, __u32 slot, __u32 action)
         event->lfc = state->last_lfc;
         event->count = state->unreported;
         event->action = action;
+        event->delay_ns = action == WEIR_HOST_DELAY ? state->delay_ns : 0;
         event->call = state->last_call;
         event->window = state->last_window;
         state->unreported = 0;

@@ -24,8 +24,12 @@ static __always_inline void enter_handler(struct weir_host_task *state, __u64 st
 
 static __always_inline void leave_handler(struct weir_host_task *state)
 {
-    if (state->depth && --state->depth < WEIR_HOST_HANDLERS)
-        state->track.window = OUTER(state, state->depth).window;
+    __u32 level = state->depth - 1;
+
+    if (state->depth)
+        state->depth = level;
+    if (level < WEIR_HOST_HANDLERS)
+        state->track.window = OUTER(state, level).window;
     else
         state->track.window = (struct weir_host_window){};
 }

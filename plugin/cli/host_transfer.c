@@ -6,7 +6,6 @@
 #include "core/log.h"
 #include "host/record.h"
 
-#include <ctype.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -63,14 +62,15 @@ static int write_record(json_t *record, FILE *out, struct weir_error *error)
 
 int weir_host_write_export(const json_t *records, const char *path, struct weir_error *error)
 {
-    FILE *out = path && strcmp(path, "-") != 0 ? fopen(path, "we") : stdout;
+    bool named = path && strcmp(path, "-") != 0;
+    FILE *out = named ? fopen(path, "we") : stdout;
     int result = 0;
 
     if (!out)
         return weir_fail_errno(error, "%s", path);
     for (size_t i = 0; !result && i < json_array_size(records); i++)
         result = write_record(json_array_get(records, i), out, error);
-    if (out != stdout && fclose(out) && !result)
+    if (named && fclose(out) && !result)
         return weir_fail_errno(error, "%s", path);
     return result;
 }
@@ -101,7 +101,7 @@ static bool has_more(FILE *file)
 
     do
         byte = getc(file);
-    while (isspace(byte) || byte == 0xef || byte == 0xbb || byte == 0xbf);
+    while (byte > 0 && strchr(" \t\r\n\xef\xbb\xbf", byte));
     return byte != EOF && ungetc(byte, file) != EOF;
 }
 
@@ -125,7 +125,8 @@ static int read_record(json_t *records, FILE *file, struct weir_error *error)
 
 int weir_host_read_export(json_t *records, const char *path, struct weir_error *error)
 {
-    FILE *file = strcmp(path, "-") != 0 ? fopen(path, "re") : stdin;
+    bool named = strcmp(path, "-") != 0;
+    FILE *file = named ? fopen(path, "re") : stdin;
     struct weir_error reason;
     size_t count = 0;
     int result = 0;
@@ -141,7 +142,7 @@ int weir_host_read_export(json_t *records, const char *path, struct weir_error *
         result = weir_fail_errno(error, "%s", path);
     if (!result && !count)
         result = weir_fail(error, EINVAL, "%s holds no profile", path);
-    if (file != stdin)
+    if (named)
         fclose(file);
     return result;
 }

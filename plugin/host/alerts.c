@@ -102,6 +102,9 @@ static void write_burst(struct weir_host_alerts *alerts, const struct weir_host_
                             "sequence", describe_sequence(burst->profile, &burst->worst),
                             "first_sequence", describe_sequence(burst->profile, &burst->first),
                             "response", kinds[burst->action].response));
+    if (burst->worst.delay_ns)
+        json_object_set_new(metadata, "delay_ms",
+                            json_integer((json_int_t)(burst->worst.delay_ns / 1000000)));
     write_alert(alerts, burst->action, metadata);
 }
 

@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <sys/pidfd.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #define TRIPWIRES_MAX 128 /* each takes two descriptors */
@@ -69,10 +70,11 @@ int weir_host_delays_guard(struct weir_host_delays *delays, struct weir_error *e
 {
     WEIR_CLOSE int self = -1;
 
-    if (delays->guard > 0 && waitpid(delays->guard, NULL, WNOHANG) == 0)
+    if (delays->guard > 0 && waitpid(delays->guard, NULL, WNOHANG | __WALL) == 0)
         return 0;
     self = pidfd_open(getpid(), 0);
-    delays->guard = self < 0 ? -1 : fork();
+    /* A fork with no SIGCHLD, so that a wait for all other children does not wait for it. */
+    delays->guard = self < 0 ? -1 : (pid_t)syscall(SYS_clone, 0, 0, 0, 0, 0);
     if (delays->guard < 0)
         return weir_fail_errno(error, "cannot start the guard of delayed processes");
     if (!delays->guard)
@@ -152,6 +154,6 @@ void weir_host_delays_close(struct weir_host_delays *delays)
         return;
     resume_due(delays->stopped_fd, __builtin_inf());
     kill(delays->guard, SIGKILL);
-    waitpid(delays->guard, NULL, 0);
+    waitpid(delays->guard, NULL, __WALL);
     delays->guard = 0;
 }

@@ -145,8 +145,7 @@ static bool join(char path[PATH_MAX], const char *rest)
     for (; *(rest += strspn(rest, "/")); rest += size) {
         size = strcspn(rest, "/");
         if (size == 2 && !strncmp(rest, "..", 2)) {
-            while (length && path[--length] != '/')
-                ;
+            length = length ? strrchr(path, '/') - path : 0;
         } else if (size != 1 || *rest != '.') {
             if (length + size + 2 > PATH_MAX)
                 return false;
@@ -159,7 +158,7 @@ static bool join(char path[PATH_MAX], const char *rest)
 
 static bool make_absolute(char path[PATH_MAX], const char *folder, const char *name)
 {
-    WEIR_FREE char *here = *folder == '/' ? strdup("") : getcwd(NULL, 0);
+    WEIR_FREE char *here = *folder == '/' ? strdup("") : realpath(".", NULL);
 
     path[0] = '\0';
     return here && join(path, here) && join(path, folder) && join(path, name);

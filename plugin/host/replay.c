@@ -102,6 +102,7 @@ static int take_lines(struct weir_host_replay *replay, FILE *file, const char *p
 int weir_host_replay_file(struct weir_host_replay *replay, const char *path, bool test,
                           struct weir_error *error)
 {
+    bool named = strcmp(path, "-") != 0;
     FILE *file;
     int result;
 
@@ -110,11 +111,11 @@ int weir_host_replay_file(struct weir_host_replay *replay, const char *path, boo
             return weir_fail(error, EINVAL, "the training traces hold no calls");
         weir_host_normalize(&replay->profile);
     }
-    if (!(file = strcmp(path, "-") != 0 ? fopen(path, "re") : stdin))
+    if (!(file = named ? fopen(path, "re") : stdin))
         return weir_fail_errno(error, "%s", path);
     weir_host_replay_free(replay);
     result = take_lines(replay, file, path, error);
-    if (file != stdin)
+    if (named)
         fclose(file);
     return result;
 }

@@ -19,7 +19,7 @@ struct weir_host_summary {
     uint64_t calls, anomalies;
     uint64_t starts;      /* 0: it was only met running, so the calls of its start are missing */
     bool started_unknown; /* it started a program that has no profile */
-    WEIR_VECTOR(char *) started; /* the paths of the other programs that it started */
+    WEIR_VECTOR(char *) started; /* the other programs it started, unless in an alert */
 };
 
 /* The executable may be relative, or a symbolic link. -ENOENT if it has no profile. */

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -97,7 +98,7 @@ static void *work(void *channel)
         umask(022);
         getpgrp();
         getsid(0);
-        access("/", F_OK);
+        getpriority(PRIO_PROCESS, 0);
         sched_yield();
         close(-1);
         if (write(fds[1], &byte, 1) != 1)

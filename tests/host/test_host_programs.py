@@ -9,9 +9,9 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from engine.engine_site import Site
 from host_bed import ANOMALY, EXEC_STOPPED, details, state_of
 
+from engine.engine_site import Site
 from lab import net, schema
 
 NGINX = """
@@ -120,6 +120,7 @@ def test_server_that_starts_a_shell_is_flagged(bed):
     (alert,) = bed.alerts()
     assert (alert["sid"], alert["executable"]) == (ANOMALY, str(bed.subject))
     assert alert["sequence"].endswith("read dup2 dup2 dup2 setsid execve")
+    assert bed.profile(bed.subject)["started"] == []
 
 
 def test_with_the_response_the_shell_never_runs(bed):

@@ -65,7 +65,21 @@ def test_delay_doubles_up_to_its_cap(bed):
     # Without the cap it would take 164 s.
     assert 0.04 + 0.08 + 0.16 * 10 < time.monotonic() - began < 60
     assert bed.counters()["delays"] == 12
-    assert [alert["sid"] for alert in bed.alerts()] == [DELAYED]
+    assert [(alert["sid"], alert["delay_ms"]) for alert in bed.alerts()] == [(DELAYED, "160")]
+
+
+def test_delay_follows_the_lfc_with_no_daemon(bed):
+    bed.settle(responses=[{"executable": bed.player, "delay": "3ms", "delay-above": 1}]).train()
+    for count in (1, 2, 4):
+        assert bed.play(*USUAL, *STRANGE[:count]).returncode == 0
+    delays = [(alert["lfc"], alert["delay_ms"]) for alert in bed.alerts()]
+    assert delays == [("2", "12"), ("3", "24"), ("5", "96")]
+
+
+def test_exec_is_stopped_at_the_32_bit_entry_too(bed):
+    bed.watch(responses=[{"executable": bed.player, "stop-exec-above": 0}]).train()
+    assert bed.play(*USUAL, "700").returncode == 0
+    assert bed.play(*USUAL, "c11").returncode == -signal.SIGKILL
 
 
 def test_a_delayed_blocking_call_is_delayed_once(bed):
