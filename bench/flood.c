@@ -128,6 +128,8 @@ static int serve(const char *way, const char *path)
         if (file)
             fflush(file);
     }
+    if (file)
+        fclose(file);
     printf("{\"logged\": %zu}\n", logged);
     return 0;
 }

@@ -99,7 +99,7 @@ static void count(struct weir_judge *judge, const struct weir_record *record,
     if (!offender)
         return;
     /* Lines that were under way when the ban began would else count towards the next. */
-    if (offender->marks & WEIR_MARK_JUDGED || when < offender->banned_at) {
+    if (offender->marks & WEIR_MARK_JUDGED || (record->time && when < offender->banned_at)) {
         jail->counters[WEIR_COUNT_ALREADY_BANNED] += record->count;
         return;
     }

@@ -33,6 +33,7 @@ struct weir_judge {
     struct weir_eve *eve;
     struct weir_prefixes own;
     int64_t now, own_found_at; /* in milliseconds */
+    uint32_t asked, asked_in;  /* queries of the ban store, and in which second */
     WEIR_VECTOR(struct weir_sentence) sentences;
     WEIR_VECTOR(struct weir_change) changes;
 };

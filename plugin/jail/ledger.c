@@ -12,7 +12,6 @@
 
 #define MAGIC "weirjail"
 #define VERSION 1
-#define SLACK (8 << 20)
 #define FRAME_GOAL (1 << 20)
 
 enum tag {
@@ -87,15 +86,14 @@ static size_t replay_frames(struct weir_bytes *frame, FILE *stream, size_t left,
     return left;
 }
 
-static int replay(struct weir_ledger *ledger, const struct weir_ledger_reader *reader,
+static int replay(struct weir_ledger *ledger, FILE *stream, const struct weir_ledger_reader *reader,
                   struct weir_error *error)
 {
-    WEIR_FCLOSE FILE *stream = fopen(ledger->path, "re");
     struct header header;
     struct stat info;
 
-    if (!stream || fstat(fileno(stream), &info) < 0)
-        return errno == ENOENT ? 0 : weir_fail_errno(error, "%s", ledger->path);
+    if (fstat(fileno(stream), &info) < 0)
+        return weir_fail_errno(error, "%s", ledger->path);
     if (fread(&header, sizeof(header), 1, stream) != 1 ||
         memcmp(header.magic, MAGIC, sizeof(header.magic)) != 0)
         return weir_fail(error, EBADMSG,
@@ -124,7 +122,16 @@ int weir_ledger_open(struct weir_ledger *ledger, const char *state_dir,
     snprintf(ledger->path, sizeof(ledger->path), "%s/jails.state", state_dir);
     if (weir_make_folders(state_dir, 0700) < 0)
         return weir_fail_errno(error, "state-dir %s", state_dir);
-    return replay(ledger, reader, error);
+
+    FILE *stream = fopen(ledger->path, "re");
+
+    if (!stream)
+        return errno == ENOENT ? 0 : weir_fail_errno(error, "%s", ledger->path);
+
+    int result = replay(ledger, stream, reader, error);
+
+    fclose(stream);
+    return result;
 }
 
 static void close_file(struct weir_ledger *ledger)
@@ -218,9 +225,9 @@ void weir_ledger_touch(struct weir_ledger *ledger)
         futimens(ledger->fd, NULL);
 }
 
-bool weir_ledger_is_bloated(const struct weir_ledger *ledger)
+bool weir_ledger_is_bloated(const struct weir_ledger *ledger, size_t slack)
 {
-    return !ledger->failure && ledger->size > 3 * ledger->fresh_size + SLACK;
+    return !ledger->failure && ledger->size > 3 * ledger->fresh_size + slack;
 }
 
 int weir_ledger_rewrite(struct weir_ledger *ledger, void (*add_all)(void *data), void *data,

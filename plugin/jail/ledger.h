@@ -45,8 +45,8 @@ int weir_ledger_commit(struct weir_ledger *ledger, struct weir_error *error);
 /* Notes, as the time of the file, that the logs are being read. */
 void weir_ledger_touch(struct weir_ledger *ledger);
 
-/* Whether most of the file has been superseded. */
-bool weir_ledger_is_bloated(const struct weir_ledger *ledger);
+/* Whether the file is more than slack bytes past three times its rewritten size. */
+bool weir_ledger_is_bloated(const struct weir_ledger *ledger, size_t slack);
 
 /* Replaces the file with what add_all adds. */
 int weir_ledger_rewrite(struct weir_ledger *ledger, void (*add_all)(void *data), void *data,

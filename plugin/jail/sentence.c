@@ -8,6 +8,7 @@
 
 #define MAX_DOUBLINGS 20
 #define LONGEST_MS (1000 * 365.25 * 86400e3)
+#define QUERIES_A_SECOND 1000
 #define NAMES_SHOWN 10
 #define QUIET_SECONDS 10
 
@@ -65,8 +66,18 @@ static int go_on(const struct weir_ban *ban, void *data)
     return 0;
 }
 
+/* In a flood, lines under way keep coming for thousands of fresh bans. */
+static bool may_ask_store(struct weir_judge *judge)
+{
+    if (judge->asked_in != weir_seconds(judge->now)) {
+        judge->asked_in = weir_seconds(judge->now);
+        judge->asked = 0;
+    }
+    return judge->asked++ < QUERIES_A_SECOND;
+}
+
 /* A ban may have been lifted by hand. One that was made by hand shows when ours is refused. */
-static bool is_banned(const struct weir_judge *judge, const struct weir_jail *jail,
+static bool is_banned(struct weir_judge *judge, const struct weir_jail *jail,
                       const struct weir_offender *offender)
 {
     const struct weir_ban_filter filter = {&offender->prefix, jail->name, ""};
@@ -74,7 +85,7 @@ static bool is_banned(const struct weir_judge *judge, const struct weir_jail *ja
 
     if (offender->banned_until <= weir_seconds(judge->now))
         return false;
-    return jail->dry_run || offender->prefix.length == WEIR_NAME_LENGTH ||
+    return jail->dry_run || offender->prefix.length == WEIR_NAME_LENGTH || !may_ask_store(judge) ||
            weir_bans_list(judge->bans, &filter, go_on, NULL, &ignored) > 0;
 }
 
@@ -98,7 +109,7 @@ static void report(const struct weir_judge *judge, const struct weir_sentence *s
 static void report_name(const struct weir_judge *judge, const struct weir_sentence *sentence)
 {
     struct weir_jail_state *jail = sentence->jail;
-    struct weir_alert alert = {.sid = SID_HOST_NAME, .signature = "weir: host name not banned"};
+    struct weir_alert alert = {.sid = SID_HOST_NAME, .signature = "WEIR host name not banned"};
     json_t *name = weir_json_bytes(sentence->reason, strlen(sentence->reason));
 
     if (json_array_size(jail->host_names) == NAMES_SHOWN)
@@ -115,7 +126,7 @@ static void report_dry_run(const struct weir_judge *judge, const struct weir_sen
 {
     char prefix[WEIR_PREFIX_SIZE], address[WEIR_PREFIX_SIZE], length[WEIR_DURATION_SIZE];
     struct weir_alert alert = {
-        .sid = SID_DRY_RUN, .signature = "weir: would ban (dry run)", .src_ip = address};
+        .sid = SID_DRY_RUN, .signature = "WEIR would ban (dry run)", .src_ip = address};
 
     weir_prefix_text(&sentence->before.prefix, prefix);
     snprintf(address, sizeof(address), "%.*s", (int)strcspn(prefix, "/"), prefix);

@@ -43,7 +43,7 @@ static int read_words(const struct weir_node *node, const struct weir_field *fie
 {
     const struct weir_node *list;
     int result = weir_field_texts(node, field, (void *)&list, error);
-    char **joined = value;
+    char **joined = (char **)value;
     size_t size;
 
     if (result < 0 || (node->value && (!strcmp(node->value, "all") || !strcmp(node->value, "any"))))

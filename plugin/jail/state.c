@@ -7,6 +7,8 @@
 #include <time.h>
 
 #define MAX_POSITIONS 65536 /* of one kind */
+#define TIDY_SLACK (1 << 20)
+#define BUSY_SLACK (64 << 20) /* a rewrite holds up bans */
 
 static struct weir_jail_state *find(const struct weir_state *state, const char *name)
 {
@@ -155,7 +157,7 @@ void weir_state_commit(struct weir_state *state)
     struct weir_error error;
 
     note_saving(state, weir_ledger_commit(&state->ledger, &error), &error);
-    if (weir_ledger_is_bloated(&state->ledger))
+    if (weir_ledger_is_bloated(&state->ledger, BUSY_SLACK))
         rewrite(state);
 }
 
@@ -163,7 +165,7 @@ void weir_state_tidy(struct weir_state *state)
 {
     for (size_t i = 0; i < state->jails.count; i++)
         weir_tally_sweep(&state->items[i].tally, time(NULL));
-    if (*state->unsaved.text)
+    if (*state->unsaved.text || weir_ledger_is_bloated(&state->ledger, TIDY_SLACK))
         rewrite(state);
 }
 

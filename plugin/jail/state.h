@@ -47,7 +47,7 @@ void weir_state_position(struct weir_state *state, const char *kind, const char 
 /* Stores what was added to the ledger. A failure is logged, and the jails go on. */
 void weir_state_commit(struct weir_state *state);
 
-/* Now and then: forgets what has expired, and tries again to save if that had failed. */
+/* Now and then: forgets what has expired, and rewrites a ledger that is large or failed. */
 void weir_state_tidy(struct weir_state *state);
 
 static inline uint32_t weir_seconds(int64_t milliseconds)

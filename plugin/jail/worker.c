@@ -20,8 +20,9 @@ static int take_grant(void)
 /* Returns the setup, or NULL if no daemon is at the other end. */
 static json_t *meet_daemon(struct weir_worker *worker)
 {
-    WEIR_CLOSE int setup = take_grant(), counters = take_grant();
-    FILE *stream = setup < 0 ? NULL : fdopen(dup(setup), "r");
+    int setup = take_grant();
+    WEIR_CLOSE int counters = take_grant();
+    FILE *stream = setup < 0 ? NULL : fdopen(setup, "r");
     json_t *parsed = stream ? json_loadf(stream, 0, NULL) : NULL;
 
     if (stream)
