@@ -3,26 +3,12 @@
 #include "jail/tally.h"
 #include "jail/prefixes.h"
 
-#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 
-#define CHECK(condition) ((condition) ? (void)0 : fail(#condition, __LINE__))
+#include "check.h"
+
 #define START 1700000000U
-
-static uint64_t seed;
-
-static void fail(const char *condition, int line)
-{
-    fprintf(stderr, "line %d: %s\n", line, condition);
-    abort();
-}
-
-static uint32_t below(uint32_t limit)
-{
-    seed = seed * 6364136223846793005U + 1442695040888963407U;
-    return (seed >> 33) % limit;
-}
 
 static struct weir_prefix numbered(uint32_t number)
 {

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from jail_site import Site, append, failure, stamp
 
-from lab import WEIR, net
+from lab import ROOT, WEIR, net
 
 ONE, OTHER = "192.0.2.7", "192.0.2.8"
 
@@ -164,6 +164,11 @@ def test_the_worker_has_no_privileges_and_ends_with_the_daemon(site):
     with open(os.pidfd_open(worker)) as handle:
         kill_daemon(site)
         assert select.select([handle], [], [], 60)[0]
+
+
+def test_the_daemon_withstands_what_a_broken_worker_sends(site):
+    site.configure(test={"dry-run": True})
+    site.server.run(f"{ROOT}/build/tests/jail/reports {site.node.config} 1")
 
 
 def test_a_torn_state_file_gives_the_counts_before_the_tear(site):
