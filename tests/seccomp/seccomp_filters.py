@@ -15,6 +15,7 @@ RETURNS = [
     *(c.ALLOW | 1, c.LOG, c.TRACE, c.NOTIFY, c.TRAP, c.KILL_THREAD, c.KILL_PROCESS),
     *(0x7FFE0000, 0x60000, 0xFFFF0000),
 ]
+OPERATIONS = [c.ADD, c.SUB, c.MUL, c.DIV, c.OR, c.AND, c.XOR, c.LSH, c.RSH]
 NUMBERS = [0, 1, 2, 3, 20, 24, 31, 32, 39, 47, 64, 102, 104, 107, 110, 111, 186, 224, 300]
 
 
@@ -33,7 +34,7 @@ def emulated(rng, following):
 
 def opaque(rng, following):
     ways = [rng.randrange(min(following, 5)) for _ in range(2)]
-    operation = rng.choice([c.ADD, c.SUB, c.MUL, c.DIV, c.OR, c.AND, c.XOR, c.LSH, c.RSH])
+    operation = rng.choice(OPERATIONS)
     return rng.choice(
         [
             Op(c.LD_ABS, rng.randrange(c.POINTER, 64, 4)),
@@ -48,17 +49,50 @@ def opaque(rng, following):
     )
 
 
-def random_filter(rng):
-    share = rng.choice([0, 0.1, 0.3, 0.7])
-    length = rng.randrange(4, 40)
+def section(rng):
+    """A few instructions that end in a return on every path."""
+    share = rng.choice([0, 0, 0.2, 0.7])
+    length = rng.randrange(9)
     body = [
         (opaque if rng.random() < share else emulated)(rng, length - at) for at in range(length)
     ]
-    # A as an errno shows whether weir computes as the kernel does. 0 would pass for success.
-    end = [Op(c.AND, 0x7FE), Op(c.OR, c.ERRNO | 1), Op(c.RET_A)]
-    if rng.random() >= share:
-        end = [Op(c.RET, rng.choice(RETURNS)) for _ in end]
-    start = [Op(c.ST, 0), Op(c.ST, 1)] if share > 0.2 else []
-    if not start:
-        body = [Op(c.TAX) if op.code in (c.LD_MEM, c.LDX_MEM) else op for op in body]
-    return [*OWN_CALLS, *start, *body, *end]
+    if any(op.code in (c.LD_MEM, c.LDX_MEM) for op in body):
+        body = [Op(c.ST, 0), Op(c.STX, 1), *body]
+    if rng.random() < share:
+        # A as an errno shows whether weir computes as the kernel does. 0 would pass for success.
+        return [*body, Op(c.AND, 0x7FE), Op(c.OR, c.ERRNO | 1), Op(c.RET_A)]
+    return [*body, Op(c.RET, rng.choice(RETURNS))]
+
+
+def random_filter(rng):
+    """Deals the calls out to sections by bits of their numbers, so that many paths are taken."""
+    program = list(OWN_CALLS)
+    for _ in range(rng.randrange(2, 20)):
+        mask = sum(1 << bit for bit in rng.sample(range(8), 3))
+        body = section(rng)
+        choice = Op(c.JEQ, rng.getrandbits(8) & mask, 0, len(body))
+        program += [Op(c.LD_ABS, c.NR), Op(c.AND, mask), choice, *body]
+    return program + section(rng)
+
+
+def for_calls(bodies):
+    """A filter with a body for each of some call numbers, which allows all others."""
+    tests = ([Op(c.JEQ, nr, 0, len(body)), *body] for nr, body in bodies.items())
+    return [Op(c.LD_ABS, c.NR), *(op for test in tests for op in test), Op(c.RET, c.ALLOW)]
+
+
+def sum_as_errno(rng):
+    body = [Op(c.LDX_IMM, rng.getrandbits(32))]
+    for _ in range(4):
+        operation = rng.choice(OPERATIONS)
+        body += [
+            rng.choice([Op(operation, rng.randrange(1, 32)), Op(operation | c.BY_X), Op(c.NEG)])
+        ]
+    return [*body, Op(c.MUL, 0x9E3779B1), Op(c.RSH, 22), Op(c.ADD, c.ERRNO | 1), Op(c.RET_A)]
+
+
+def either(rng, index):
+    """Returns one of two values, as an argument is 0 or not."""
+    values = [c.ALLOW, c.ALLOW, c.LOG, c.ERRNO | 1, c.ERRNO | 2, c.TRAP, 0x7FFE0000]
+    test = [Op(c.LD_ABS, c.ARGS + 8 * index), Op(c.JEQ, 0, 1)]
+    return [*test, *(Op(c.RET, rng.choice(values)) for _ in range(2))]

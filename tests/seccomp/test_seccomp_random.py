@@ -1,11 +1,12 @@
 """Seeded random filters, judged by weir and by the real kernel."""
 
 import collections
+import itertools
 import random
 import subprocess
 
 import pytest
-from seccomp_filters import constant, random_filter
+from seccomp_filters import constant, either, for_calls, random_filter, sum_as_errno
 from seccomp_lab import (
     BITS,
     HARMLESS,
@@ -47,7 +48,7 @@ def check_calls(rng, rows, files, tally):
 def test_verdicts_agree_with_the_kernel(seed, bitmaps, tmp_path):
     rng = random.Random(seed)
     tally = collections.Counter()
-    for case in range(60):
+    for case in range(30):
         files = save(tmp_path, *(random_filter(rng) for _ in range(rng.choice([1, 1, 2, 3]))))
         # The sanitizers are slow to start.
         rows = explain("--arch", "all", *files, **({"program": WEIR} if case % 10 else {}))
@@ -55,7 +56,40 @@ def test_verdicts_agree_with_the_kernel(seed, bitmaps, tmp_path):
             bitmaps.check(child.pid, rows)
         check_calls(rng, rows, files, tally)
     kinds = [("cached", True), ("filtered", True), ("filtered", False), ("denied", False)]
-    assert all(tally[kind] for kind in kinds), tally
+    assert min(tally[kind] for kind in kinds) > 50, tally
+
+
+@pytest.fixture
+def numbers(tmp_path):
+    rows = explain(*save(tmp_path, for_calls({})))
+    return [row["nr"] for row in rows if row["syscall"] in HARMLESS]
+
+
+def test_arithmetic_agrees_with_the_kernel(numbers, tmp_path):
+    rng = random.Random(1)
+    for _ in range(20):
+        files = save(tmp_path, for_calls({nr: sum_as_errno(rng) for nr in numbers}))
+        rows = [row for row in explain(*files, program=WEIR) if row["nr"] in numbers]
+        results = make_calls([(64, nr) for nr in numbers], files)
+        assert [result_of(row["action"]) for row in rows] == results
+
+
+def test_a_stack_is_denied_only_if_no_arguments_pass(numbers, tmp_path):
+    rng = random.Random(1)
+    every = list(itertools.product([0, 1], repeat=3))
+    for _ in range(20):
+        stack = [
+            for_calls({nr: either(rng, i) for nr in numbers}) for i in range(rng.randint(2, 3))
+        ]
+        files = save(tmp_path, *stack)
+        results = iter(make_calls([(64, nr, *args) for nr in numbers for args in every], files))
+        for row in (row for row in explain(*files, program=WEIR) if row["nr"] in numbers):
+            seen = set(itertools.islice(results, len(every)))
+            assert (row["verdict"] == "filtered") == any(map(passed, seen)), row
+            if row["action"] in ("allow", "log"):
+                assert all(map(passed, seen)), row
+            elif row["action"] != "varies":
+                assert seen == {result_of(row["action"])}, row
 
 
 def damaged(rng):

@@ -9,8 +9,6 @@ from pathlib import Path
 import pytest
 from seccomp_filters import random_filter
 from seccomp_lab import (
-    GETPPID,
-    GETUID,
     ONLY_IO,
     PROBE,
     check_bitmaps,
@@ -27,6 +25,9 @@ from lab.net import Host
 from lab.node import Node
 
 pytestmark = pytest.mark.full
+
+# systemd always allows its group @default, which these are not in.
+GETPRIORITY, SCHED_GETSCHEDULER = 140, 145
 
 SHOW_BITMAPS = """
 mkfifo /tmp/in /tmp/out /tmp/pids
@@ -95,10 +96,10 @@ def test_systemd_applies_the_drop_ins(cleanup, tmp_path):
     if not (systemd := Path("/lib/systemd/systemd")).exists():
         pytest.skip("systemd is not installed")
     node = Node(Host(cleanup), tmp_path / "node")
-    learn(node, [(64, GETUID)])
+    learn(node, [(64, SCHED_GETSCHEDULER)])
     units = tmp_path / "root/etc/systemd/system"
     # The drop-in must replace a list that the unit has.
-    for name, own, options in (("enforce", "getppid", []), ("trial", "", ["--log"])):
+    for name, own, options in (("enforce", "getpriority", []), ("trial", "", ["--log"])):
         (units / f"{name}.service.d").mkdir(parents=True)
         (units / f"{name}.service").write_text(UNIT.format(name, own))
         drop_in = units / f"{name}.service.d/weir.conf"
@@ -106,7 +107,7 @@ def test_systemd_applies_the_drop_ins(cleanup, tmp_path):
     (units / "both.target").write_text(
         "[Unit]\nDefaultDependencies=no\nWants=enforce.service trial.service\n"
     )
-    (tmp_path / "root/trials").write_text(lines([(64, GETUID), (64, GETPPID)]))
+    (tmp_path / "root/trials").write_text(lines([(64, SCHED_GETSCHEDULER), (64, GETPRIORITY)]))
 
     console = vm.run(
         tmp_path, RUN_UNITS, [PROBE, WEIR, *systemd.parent.glob("systemd-executor"), systemd]
@@ -125,4 +126,4 @@ def test_systemd_applies_the_drop_ins(cleanup, tmp_path):
             for row in map(json.loads, re.findall(rf"/tmp/{name}.out (.*)", console))
         }
         assert {rows[call]["verdict"] for call in used} == {"cached"}
-        assert rows["getppid"]["action"] == action
+        assert rows["getpriority"]["action"] == action
