@@ -17,7 +17,7 @@ from rig import table
 PROGRAM = ROOT / "build/bench/seccomp"
 DOCKER = CORPUS / "seccomp/docker-default.json"
 CALLS = {"getpid": "g", "personality": "p"}
-ROUNDS = 400
+ROUNDS = 150
 
 
 def learn(folder: Path, cleanup: ExitStack) -> Path:
@@ -41,9 +41,9 @@ def stacks(folder: Path, cleanup: ExitStack) -> dict[str, list[Path]]:
         "read an argument, 2 filters": [look] * 2,
         "read an argument, 8 filters": [look] * 8,
         "Docker's": [DOCKER],
-        "Docker's, and read an argument": [DOCKER, look],
+        "read an argument, then Docker's": [look, DOCKER],
         "exported": [exported],
-        "exported, and read an argument": [exported, look],
+        "read an argument, then exported": [look, exported],
     }
 
 
