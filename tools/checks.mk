@@ -94,6 +94,7 @@ lint: $(tidy_targets)
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
+	$(VENV)/bin/mypy --config-file= --strict fail2ban-actions/weir.py
 
 tidy/%.bpf.c:
 	$(TIDY) $*.bpf.c -- $(BPF_FLAGS) -fno-caret-diagnostics

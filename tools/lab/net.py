@@ -5,6 +5,7 @@ import itertools
 import os
 import shlex
 import signal
+import socket
 import subprocess
 import time
 from collections.abc import Callable, Iterator
@@ -124,6 +125,22 @@ def connect(
         host.set(f"ipv6/conf/{link}/{'disable_ipv6' if quiet else 'accept_dad'}", int(quiet))
         host.run(f"ethtool -K {link} {NO_OFFLOADS}")
         host.run(f"ip link set {link} up")
+
+
+def reaches(client: Host, server: str, port: int = 22, source: str = "") -> bool:
+    """Whether a connection comes about, or is refused by the host itself, in place of a drop."""
+    family = socket.AF_INET6 if ":" in server else socket.AF_INET
+    with client.inside(), socket.socket(family) as probe:
+        probe.settimeout(0.25)
+        if source:
+            probe.bind((source, 0))
+        try:
+            probe.connect((server, port))
+        except ConnectionRefusedError:
+            return True
+        except TimeoutError:
+            return False
+    return True
 
 
 def add_tap(source: Host, sensor: Host, mtu: int = 1500) -> str:

@@ -7,10 +7,11 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from lab import WEIR
+from lab import ROOT, WEIR
 from lab.net import Host, libc, stop, wait_for
 from lab.suricata import Settings
 
+SANITIZED = ROOT / "build/tests/weir.sanitized"
 MNT_DETACH = 2
 
 
