@@ -39,6 +39,14 @@ class Cost:
         return self.skipped / self.packets
 
 
+def time_programs(cleanup: ExitStack) -> None:
+    attributes = ctypes.create_string_buffer(struct.pack("I", 0), 8)
+    timing = net.libc.syscall(SYS_BPF[platform.machine()], BPF_ENABLE_STATS, attributes, 4)
+    if timing < 0:
+        raise OSError(ctypes.get_errno(), "the kernel does not time BPF programs")
+    cleanup.callback(os.close, timing)
+
+
 class Rig:
     def __init__(self, cleanup: ExitStack, folder: Path, series: int = 8) -> None:
         self.folder, self.suricata = folder, Suricata(series)
@@ -46,11 +54,7 @@ class Rig:
         self.sender, self.host = net.Host(cleanup, net.CPUS[0]), net.Host(cleanup, net.CPUS[-1])
         self.sensors: dict[str, Sensor] = {}
         self.idle: dict[str, float] = {}
-        attributes = ctypes.create_string_buffer(struct.pack("I", 0), 8)
-        timing = net.libc.syscall(SYS_BPF[platform.machine()], BPF_ENABLE_STATS, attributes, 4)
-        if timing < 0:
-            raise OSError(ctypes.get_errno(), "the kernel does not time BPF programs")
-        cleanup.callback(os.close, timing)
+        time_programs(cleanup)
 
     def add(
         self,
