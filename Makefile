@@ -20,7 +20,7 @@ TRIPLET := $(shell $(CC) -dumpmachine)
 BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -Wall -Werror -fno-strict-aliasing \
 	-I/usr/include/$(TRIPLET) $(if $(filter x86_64-%,$(TRIPLET)),-DWEIR_STORES_ARE_ORDERED)
 LIBS := -lbpf -ljansson -lmnl -lyaml
-CLI_LIBS = $(LIBS) -lsqlite3 -lpcre2-8 -lsystemd -lseccomp -lhiredis -lz -lm
+CLI_LIBS = $(LIBS) -lsqlite3 -lpcre2-8 -lsystemd -lseccomp -lhiredis -lssl -lcrypto -lz -lm
 
 CORE := $(filter-out %/db.c,$(wildcard plugin/core/*.c))
 OFFLOAD := $(wildcard plugin/offload/*.c)

@@ -218,6 +218,7 @@ int weir_bans_add(struct weir_bans *bans, const struct weir_ban *list, size_t co
         (result = store_all(bans, &batch, error)) < 0)
         return result;
     result = enforce_all(bans, &batch, error);
+    weir_bans_announce(lock);
     /* Other writers need not wait for the records. */
     close(weir_take_fd(&lock));
     record_all(bans, &batch);

@@ -26,7 +26,7 @@ struct weir_ban {
     int64_t expires;       /* the same, or WEIR_FOREVER */
     uint32_t failures;     /* that led to it, for its EVE record */
     bool force;            /* even if it is very wide, or covers a gateway or a resolver */
-    bool only_new; /* refuse it with -EEXIST in place of changing one that exists */
+    bool only_new;         /* refuse it with -EEXIST in place of changing one that exists */
     uint64_t drops;        /* in a listing */
 };
 

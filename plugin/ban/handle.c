@@ -194,14 +194,19 @@ const struct weir_prefixes *weir_bans_allowed(const struct weir_bans *bans)
     return &bans->allowed.list;
 }
 
-/* SQLite's write comes before its commit, but weir_bans_changes() waits for the lock. */
+/* Each writer touches the lock's file, and weir_bans_changes() waits for it to finish. */
 int weir_bans_watch(const struct weir_bans *bans, struct weir_error *error)
 {
     WEIR_CLOSE int fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
 
-    if (fd < 0 || inotify_add_watch(fd, bans->state_dir, IN_MODIFY) < 0)
+    if (fd < 0 || inotify_add_watch(fd, bans->state_dir, IN_ATTRIB) < 0)
         return weir_fail_errno(error, "cannot watch %s", bans->state_dir);
     return weir_take_fd(&fd);
+}
+
+void weir_bans_announce(int lock)
+{
+    futimens(lock, NULL);
 }
 
 int weir_bans_changes(struct weir_bans *bans, int64_t *cursor, weir_ban_visitor *visit, void *data,

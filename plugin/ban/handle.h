@@ -26,6 +26,9 @@ struct weir_bans {
 /* Returns the writers' lock, as a descriptor to close, with the handle up to date. */
 int weir_bans_lock(struct weir_bans *bans, struct weir_error *error);
 
+/* Wakes those who watch for changes. */
+void weir_bans_announce(int lock);
+
 /* The functions below need the lock. */
 
 /* Whether the maps hold what the store does. */

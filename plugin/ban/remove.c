@@ -104,6 +104,8 @@ static int remove_some(struct weir_bans *bans, const struct weir_ban_filter *fil
             *from = doomed.bans.items[WEIR_BAN_BATCH - 1].prefix;
         }
     }
+    if (doomed.bans.count)
+        weir_bans_announce(lock);
     return result < 0 ? result : remove_all(bans, &doomed, false, error);
 }
 

@@ -1,14 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "ban/store.h"
 
-#include "core/text.h"
+#include "ban/row.h"
 
 #include <string.h>
 
 #define CHANGES_KEPT "65536"
-#define COLUMNS "prefix, jail, origin, ports, protocols, reason, since, expires"
 
-/* A prefix is the 17 bytes of struct weir_prefix. A ban without end expires at INT64_MAX. */
 static const char *const steps[] = {
     "CREATE TABLE bans (prefix BLOB, jail TEXT, origin TEXT, ports TEXT NOT NULL,"
     "    protocols TEXT NOT NULL, reason TEXT NOT NULL, since INTEGER NOT NULL,"
@@ -22,8 +20,6 @@ static const char *const steps[] = {
 };
 
 enum statement {
-    BEGIN,
-    COMMIT,
     READ_STATE,
     PUT_STATE,
     PUT,
@@ -47,20 +43,20 @@ enum statement {
 #define PICKED "jail = ifnull(?2, jail) AND origin = ifnull(?3, origin) AND +expires > ?4"
 
 static const char *const sql[STATEMENTS] = {
-    [BEGIN] = "BEGIN IMMEDIATE",
-    [COMMIT] = "COMMIT",
     [READ_STATE] = "SELECT token, settings_token, count FROM state",
     [PUT_STATE] = "UPDATE state SET token = ?, settings_token = ?, count = ?",
-    [PUT] = "REPLACE INTO bans (" COLUMNS ") VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+    [PUT] = "REPLACE INTO bans (" WEIR_BAN_COLUMNS ") VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
     [DELETE] = "DELETE FROM bans WHERE prefix = ? AND jail = ? AND origin = ?",
-    [LIST] = "SELECT " COLUMNS " FROM bans WHERE prefix >= ?1 AND " PICKED " ORDER BY prefix",
-    [LIST_ONE] = "SELECT " COLUMNS " FROM bans WHERE prefix = ?1 AND " PICKED,
-    [EXPIRED] = "SELECT " COLUMNS " FROM bans WHERE expires <= ?",
+    [LIST] =
+        "SELECT " WEIR_BAN_COLUMNS " FROM bans WHERE prefix >= ?1 AND " PICKED " ORDER BY prefix",
+    [LIST_ONE] = "SELECT " WEIR_BAN_COLUMNS " FROM bans WHERE prefix = ?1 AND " PICKED,
+    [EXPIRED] = "SELECT " WEIR_BAN_COLUMNS " FROM bans WHERE expires <= ?",
     [LOG] = "INSERT INTO changes (prefix, jail, origin) VALUES (?, ?, ?)",
     [TRIM_LOG] = "DELETE FROM changes WHERE id <= (SELECT max(id) FROM changes) - " CHANGES_KEPT,
     [LOG_BOUNDS] = "SELECT (SELECT min(id) FROM changes), (SELECT max(id) FROM changes)",
-    [READ_LOG] = "SELECT " COLUMNS " FROM changes LEFT JOIN bans USING (prefix, jail, origin)"
-                 "    WHERE id > ? AND id <= ? ORDER BY id",
+    [READ_LOG] =
+        "SELECT " WEIR_BAN_COLUMNS " FROM changes LEFT JOIN bans USING (prefix, jail, origin)"
+        "    WHERE id > ? AND id <= ? ORDER BY id",
     [READ_ALLOWED] = "SELECT prefix FROM allow WHERE source & ?",
     [ALLOW] = "REPLACE INTO allow VALUES (?, ?)",
     [DISALLOW] = "DELETE FROM allow WHERE prefix = ? AND source = ?",
@@ -135,13 +131,9 @@ int weir_store_read_state(struct weir_store *store, struct weir_error *error)
     return sqlite3_reset(query);
 }
 
-/* Runs a statement that changes something. */
 static int change(struct weir_store *store, enum statement which, struct weir_error *error)
 {
-    int result =
-        sqlite3_get_autocommit(store->db) ? weir_db_step(store->statements[BEGIN], error) : 0;
-
-    return result < 0 ? result : weir_db_step(store->statements[which], error);
+    return weir_db_change(store->statements[which], error);
 }
 
 int weir_store_finish(struct weir_store *store, int result, struct weir_error *error)
@@ -150,61 +142,38 @@ int weir_store_finish(struct weir_store *store, int result, struct weir_error *e
     struct weir_error ignored;
 
     if (result >= 0 && sqlite3_get_autocommit(store->db))
-        return result;
+        return 0;
     sqlite3_randomness(sizeof(store->state.token), &store->state.token);
     sqlite3_bind_int64(update, 1, store->state.token);
     sqlite3_bind_int64(update, 2, store->state.settings_token);
     sqlite3_bind_int64(update, 3, store->state.count);
-    if (result >= 0 && !(result = change(store, PUT_STATE, error)) &&
-        !(result = change(store, TRIM_LOG, error)) && !(result = change(store, COMMIT, error)))
-        return 0;
-    weir_db_exec(store->db, "ROLLBACK", &ignored);
-    weir_store_read_state(store, &ignored);
+    if (result >= 0 && !(result = change(store, PUT_STATE, error)))
+        result = change(store, TRIM_LOG, error);
+    result = weir_db_finish(store->db, result, error);
+    if (result < 0)
+        weir_store_read_state(store, &ignored);
     return result;
-}
-
-static sqlite3_stmt *bind_key(struct weir_store *store, enum statement which,
-                              const struct weir_ban *ban)
-{
-    sqlite3_stmt *statement = store->statements[which];
-
-    sqlite3_bind_blob(statement, 1, &ban->prefix, sizeof(ban->prefix), SQLITE_STATIC);
-    sqlite3_bind_text(statement, 2, ban->jail, -1, SQLITE_STATIC);
-    sqlite3_bind_text(statement, 3, ban->origin, -1, SQLITE_STATIC);
-    return statement;
 }
 
 static int log_change(struct weir_store *store, const struct weir_ban *ban,
                       struct weir_error *error)
 {
-    bind_key(store, LOG, ban);
-    return change(store, LOG, error);
+    return weir_db_change(weir_ban_bind_key(store->statements[LOG], ban), error);
 }
 
 int weir_store_put(struct weir_store *store, const struct weir_ban *ban, bool is_new,
                    struct weir_error *error)
 {
-    sqlite3_stmt *put = bind_key(store, PUT, ban);
+    int result = weir_db_change(weir_ban_bind_row(store->statements[PUT], ban), error);
 
-    sqlite3_bind_text(put, 4, ban->ports, -1, SQLITE_STATIC);
-    sqlite3_bind_text(put, 5, ban->protocols, -1, SQLITE_STATIC);
-    sqlite3_bind_text(put, 6, ban->reason, (int)strnlen(ban->reason, WEIR_REASON_SIZE),
-                      SQLITE_STATIC);
-    sqlite3_bind_int64(put, 7, ban->since);
-    sqlite3_bind_int64(put, 8, weir_ban_end(ban));
     store->state.count += is_new;
-
-    int result = change(store, PUT, error);
-
     return result < 0 || *ban->origin ? result : log_change(store, ban, error);
 }
 
 int weir_store_delete(struct weir_store *store, const struct weir_ban *ban, bool expired,
                       struct weir_error *error)
 {
-    bind_key(store, DELETE, ban);
-
-    int result = change(store, DELETE, error);
+    int result = weir_db_change(weir_ban_bind_key(store->statements[DELETE], ban), error);
 
     if (result < 0 || !sqlite3_changes(store->db))
         return result;
@@ -219,18 +188,9 @@ static int visit_rows(sqlite3_stmt *query, weir_ban_visitor *visit, void *data,
     int result;
 
     while ((result = weir_db_step(query, error)) > 0) {
-        int64_t expires = sqlite3_column_int64(query, 7);
-        struct weir_ban ban = {
-            .jail = weir_db_text(query, 1),
-            .origin = weir_db_text(query, 2),
-            .ports = weir_db_text(query, 3),
-            .protocols = weir_db_text(query, 4),
-            .reason = weir_db_text(query, 5),
-            .since = sqlite3_column_int64(query, 6),
-            .expires = expires == INT64_MAX ? WEIR_FOREVER : expires,
-        };
+        struct weir_ban ban;
 
-        if (weir_db_prefix(query, 0, &ban.prefix) && (result = visit(&ban, data)))
+        if (weir_ban_read_row(query, &ban) && (result = visit(&ban, data)))
             break;
     }
     sqlite3_reset(query);
@@ -246,7 +206,8 @@ int weir_store_list(struct weir_store *store, const struct weir_ban_filter *filt
     if (filter->prefix || from)
         key.prefix = filter->prefix ? *filter->prefix : *from;
 
-    sqlite3_stmt *query = bind_key(store, filter->prefix ? LIST_ONE : LIST, &key);
+    sqlite3_stmt *query =
+        weir_ban_bind_key(store->statements[filter->prefix ? LIST_ONE : LIST], &key);
 
     sqlite3_bind_int64(query, 4, after);
     return visit_rows(query, visit, data, error);

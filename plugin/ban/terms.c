@@ -154,7 +154,8 @@ int weir_terms_parse(const char *ports, const char *protocols, struct weir_terms
     struct weir_ban_scope *scope = &terms->scope;
 
     memset(scope, 0, sizeof(*scope));
-    terms->key = *terms->ports = *terms->protocols = 0;
+    *terms->ports = *terms->protocols = '\0';
+    terms->key = 0;
     if ((!ports || !*ports) && (!protocols || !*protocols))
         return 0;
 

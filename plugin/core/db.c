@@ -136,3 +136,20 @@ bool weir_db_prefix(sqlite3_stmt *statement, int column, struct weir_prefix *pre
     *prefix = *blob;
     return true;
 }
+
+int weir_db_change(sqlite3_stmt *statement, struct weir_error *error)
+{
+    sqlite3 *db = sqlite3_db_handle(statement);
+    int result = sqlite3_get_autocommit(db) ? weir_db_exec(db, "BEGIN IMMEDIATE", error) : 0;
+
+    return result < 0 ? result : weir_db_step(statement, error);
+}
+
+int weir_db_finish(sqlite3 *db, int result, struct weir_error *error)
+{
+    if (result >= 0 && !sqlite3_get_autocommit(db))
+        result = weir_db_exec(db, "COMMIT", error);
+    if (result < 0)
+        sqlite3_exec(db, "ROLLBACK", NULL, NULL, NULL);
+    return WEIR_MIN(result, 0);
+}

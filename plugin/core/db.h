@@ -32,3 +32,9 @@ const char *weir_db_text(sqlite3_stmt *statement, int column);
 
 /* False if the column is not a blob that holds a prefix. */
 bool weir_db_prefix(sqlite3_stmt *statement, int column, struct weir_prefix *prefix);
+
+/* Runs a statement in a transaction, which it begins if there is none. */
+int weir_db_change(sqlite3_stmt *statement, struct weir_error *error);
+
+/* Ends that transaction: with a commit, unless result is an error. Returns 0 or the error. */
+int weir_db_finish(sqlite3 *db, int result, struct weir_error *error);

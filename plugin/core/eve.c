@@ -35,16 +35,6 @@ struct weir_eve {
     uint64_t lost;
 };
 
-static bool is_due(double *at, int seconds)
-{
-    double now = weir_monotonic_seconds();
-
-    if (now < *at)
-        return false;
-    *at = now + seconds;
-    return true;
-}
-
 static void drop(int *fd)
 {
     if (*fd >= 0)
@@ -99,7 +89,7 @@ static bool send_event(struct weir_eve *eve, char kind, const char *text, size_t
     const struct msghdr message = {.msg_iov = parts, .msg_iovlen = WEIR_COUNT(parts)};
     struct weir_error ignored;
 
-    if (eve->suricata < 0 && is_due(&eve->connect_at, REFRESH_SECONDS))
+    if (eve->suricata < 0 && weir_is_due(&eve->connect_at, REFRESH_SECONDS))
         weir_rundir_each(eve->run_dir, "*" WEIR_EVENTS_SUFFIX, try_suricata, eve, &ignored);
     while (eve->suricata >= 0 && size < WEIR_EVENT_SIZE_MAX) {
         struct pollfd room = {.fd = eve->suricata, .events = POLLOUT};
@@ -131,7 +121,7 @@ static bool append(struct weir_eve *eve, const char *text, size_t size)
     /* A record that a full disk cut short must not spoil the next. */
     struct iovec parts[] = {{"\n", eve->torn}, {(void *)text, size}, {"\n", 1}};
 
-    if (eve->file >= 0 && is_due(&eve->check_file_at, REFRESH_SECONDS) && was_rotated(eve))
+    if (eve->file >= 0 && weir_is_due(&eve->check_file_at, REFRESH_SECONDS) && was_rotated(eve))
         drop(&eve->file);
     if (eve->file < 0) {
         WEIR_FREE char *copy = strdup(eve->path);
@@ -156,7 +146,7 @@ static const char *host_address(struct weir_eve *eve)
     struct ifaddrs *all = NULL;
     bool found = false;
 
-    if (!is_due(&eve->find_address_at, ADDRESS_SECONDS))
+    if (!weir_is_due(&eve->find_address_at, ADDRESS_SECONDS))
         return eve->address;
     for (struct ifaddrs *at = getifaddrs(&all) ? NULL : all; at; at = at->ifa_next) {
         const struct sockaddr_in6 *v6 = (struct sockaddr_in6 *)at->ifa_addr;

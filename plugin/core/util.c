@@ -55,6 +55,16 @@ double weir_monotonic_seconds(void)
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
+bool weir_is_due(double *at, double seconds)
+{
+    double now = weir_monotonic_seconds();
+
+    if (now < *at)
+        return false;
+    *at = now + seconds;
+    return true;
+}
+
 int64_t weir_unix_ms(void)
 {
     struct timespec now;

@@ -87,5 +87,8 @@ int weir_fail_errno(struct weir_error *error, const char *format, ...)
 double weir_monotonic_seconds(void);
 int64_t weir_unix_ms(void);
 
+/* Whether that monotonic time has come. If so, it is set to so many seconds from now. */
+bool weir_is_due(double *at, double seconds);
+
 /* As mkdir -p, with that mode for the last folder. Returns -1 and sets errno on failure. */
 int weir_make_folders(const char *path, mode_t mode);

@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What the files of the fleet's thread share. */
+#pragma once
+
+#include "fleet/registry.h"
+#include "fleet/settings.h"
+
+#include <pthread.h>
+
+struct weir_fleet_report {
+    bool linked;
+    struct weir_error trouble;
+    double heard_at; /* from Redis, by the monotonic clock */
+    json_int_t lag_ms, pending, published, received, refused, malformed, catch_ups;
+};
+
+struct weir_fleet {
+    struct weir_fleet_settings settings;
+    struct weir_bans *bans;
+    struct weir_registry *registry;
+    int stop_fd, watch_fd;
+    bool reconciled;  /* the registry and the bans' store agree */
+    int taken, kept;  /* at least as many as there are such records */
+    bool lacked_room; /* for some ban, since the last catch-up began */
+    double recount_at, log_refusal_at;
+    struct weir_fleet_report report;
+    pthread_mutex_t lock; /* for the copy that the daemon's loop reads */
+    struct weir_fleet_report shown;
+};
+
+/* local.c */
+
+/* Brings what changed in the bans' store into the registry. */
+int weir_fleet_note_changes(struct weir_fleet *fleet, struct weir_error *error);
+
+/* remote.c */
+
+/* Brings records from Redis into the registry and the bans' store. */
+int weir_fleet_merge(struct weir_fleet *fleet, const struct weir_records *records,
+                     struct weir_error *error);
+
+/* Makes the bans' store hold what these records of the registry say, within the limits. */
+int weir_fleet_enforce(struct weir_fleet *fleet, const struct weir_records *records,
+                       struct weir_error *error);
+
+int weir_fleet_recount(struct weir_fleet *fleet, struct weir_error *error);
+
+/* link.c */
+
+/* Runs until stop_fd is readable. */
+void *weir_fleet_run(void *fleet);
