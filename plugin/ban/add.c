@@ -188,7 +188,8 @@ static void record_all(struct weir_bans *bans, const struct batch *batch)
         struct weir_terms terms;
         struct weir_error ignored;
 
-        if (batch->outcomes[i] && normalize(&ban, batch->now, &terms, &ignored) == 0)
+        if (batch->outcomes[i] && !ban.unrecorded &&
+            normalize(&ban, batch->now, &terms, &ignored) == 0)
             weir_ban_record(bans->eve,
                             batch->outcomes[i] == ADDED ? WEIR_BAN_ADDED : WEIR_BAN_CHANGED, &ban);
     }

@@ -27,6 +27,7 @@ struct weir_ban {
     uint32_t failures;     /* that led to it, for its EVE record */
     bool force;            /* even if it is very wide, or covers a gateway or a resolver */
     bool only_new;         /* refuse it with -EEXIST in place of changing one that exists */
+    bool unrecorded;       /* the caller writes its EVE record */
     uint64_t drops;        /* in a listing */
 };
 
@@ -119,3 +120,13 @@ int weir_bans_watch(const struct weir_bans *bans, struct weir_error *error);
  * returns 1. Returns 0 if it cannot tell, as for a cursor of -1. visit must not use the handle. */
 int weir_bans_changes(struct weir_bans *bans, int64_t *cursor, weir_ban_visitor *visit, void *data,
                       struct weir_error *error);
+
+enum weir_ban_event {
+    WEIR_BAN_ADDED,
+    WEIR_BAN_CHANGED,
+    WEIR_BAN_REMOVED,
+    WEIR_BAN_EXPIRED,
+};
+
+struct weir_eve;
+void weir_ban_record(struct weir_eve *eve, enum weir_ban_event event, const struct weir_ban *ban);

@@ -62,14 +62,5 @@ int weir_bans_reclaim(struct weir_bans *bans, struct weir_error *error);
 
 /* record.c */
 
-enum weir_ban_event {
-    WEIR_BAN_ADDED,
-    WEIR_BAN_CHANGED,
-    WEIR_BAN_REMOVED,
-    WEIR_BAN_EXPIRED,
-};
-
-void weir_ban_record(struct weir_eve *eve, enum weir_ban_event event, const struct weir_ban *ban);
-
 /* The key of a stored ban's scope. */
 uint64_t weir_ban_scope_key(const struct weir_ban *ban);

@@ -1,18 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "cli/cli.h"
 #include "core/log.h"
+#include "jail/worker.h"
 
 #include <getopt.h>
 #include <stdio.h>
 #include <string.h>
-
-#pragma weak weir_command_jail
-#pragma weak weir_command_log
-#pragma weak weir_command_host
-#pragma weak weir_command_seccomp
-#pragma weak weir_command_offload
-
-int weir_jail_worker_main(void) __attribute__((weak));
 
 static const struct weir_subcommand commands[] = {
     {"status", weir_command_status, "show what runs, what it saved, and why something is off"},

@@ -14,9 +14,7 @@
 
 #define TICK_US 1000000
 
-extern const struct weir_part weir_ban_part __attribute__((weak)),
-    weir_jail_part __attribute__((weak)), weir_host_part __attribute__((weak)),
-    weir_fleet_part __attribute__((weak));
+extern const struct weir_part weir_ban_part, weir_jail_part, weir_host_part, weir_fleet_part;
 
 /* Started in this order, and stopped in reverse. */
 static const struct weir_part *const parts[] = {&weir_ban_part, &weir_jail_part, &weir_host_part,
@@ -39,7 +37,7 @@ static int check_parts(const struct weir_settings *settings, bool wanted[],
                        struct weir_error *error)
 {
     for (size_t i = 0; i < WEIR_COUNT(parts); i++) {
-        int result = parts[i] ? parts[i]->check(settings, error) : 0;
+        int result = parts[i]->check(settings, error);
 
         if (result < 0)
             return result;
@@ -107,7 +105,7 @@ static int apply(struct daemon *daemon, const bool wanted[], struct weir_error *
             stop_part(running);
         else if (running->part)
             result = running->part->reload(running->state, cause);
-        else if (parts[i])
+        else
             result = start_part(daemon, running, parts[i], cause);
         first = first ? first : WEIR_MIN(result, 0);
     }
