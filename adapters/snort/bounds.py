@@ -8,9 +8,11 @@ from weir.snort.model import (
     DataAt,
     LeftOut,
     Pcre,
+    Range,
     Size,
     Step,
 )
+from weir.snort.variables import as_byte_math
 
 LONGEST_OFFSET = 65534
 
@@ -45,22 +47,26 @@ def as_data_tests(step: Size) -> Chain:
     return tests
 
 
+def size_limit(chain: Chain) -> Range | None:
+    """The lengths that the chain allows, if it tests nothing else and allows an empty buffer."""
+    step = chain[0]
+    if isinstance(step, DataAt) and step.negated and isinstance(step.offset, int):
+        return Range(0, step.offset)
+    if isinstance(step, Size) and bool(step.range.low) == step.range.negated:
+        return step.range if (step.range.high or 0) <= LONGEST_OFFSET else None
+    return None
+
+
 def one_more(chain: Chain, name: str) -> str:
     """Set a variable to the named one plus 1, by reading its bytes again."""
     for at, step in enumerate(chain):
         if isinstance(step, Bytes) and step.sets == name and step.keyword == "byte_extract":
-            if set(step.modifiers) - {"little"}:
-                break
-            size = step.arguments[0]
             # Twice, since Suricata takes the rule's second variable for the number 1.
-            for result in (f"{name}_spare", f"{name}_next"):
-                arguments = [f"bytes {size}", f"offset -{size}", "oper +", "rvalue 1"]
-                order = [f"endian {word}" for word in step.modifiers]
-                again = Bytes("byte_math", [*arguments, f"result {result}"], order, sets=result)
-                again.relative = True
-                at += 1
-                chain.insert(at, again)
-            return result
+            for result in (f"{name}_next", f"{name}_spare"):
+                again = as_byte_math(step, result, addend=1)
+                again.arguments[1], again.relative = f"offset -{step.arguments[0]}", True
+                chain.insert(at + 1, again)
+            return f"{name}_next"
     raise LeftOut(f"isdataat: Suricata is off by one, and {name!r} cannot be adjusted")
 
 
@@ -89,6 +95,14 @@ def step_back(step: Bytes) -> Step:
     return Bytes("byte_jump", ["0", "0"], [f"post_offset {-size - offset}"], relative=True)
 
 
+def jump_by_variable(step: Content) -> Chain:
+    """Suricata 7 widens within by a distance that is a variable."""
+    if not (step.relative and isinstance(step.start, str) and step.span):
+        return []
+    name, step.start = step.start, 0
+    return [Bytes("byte_jump", ["0", name], [], [name], relative=True)]
+
+
 def mend(chain: Chain) -> Chain:
     """From here on, a relative DataAt has Suricata's meaning."""
     buffer = chain[0].buffer
@@ -104,6 +118,8 @@ def mend(chain: Chain) -> Chain:
         if isinstance(step, DataAt) and step.relative:
             mended.append(relative_data_test(step, mended, jumped))
             continue
+        if isinstance(step, Content) and (step.moves or step is plain[-1]):
+            mended += jump_by_variable(step)
         mended.append(step)
         if isinstance(step, Bytes):
             jumped |= step.keyword == "byte_jump" and len(mended) > 1

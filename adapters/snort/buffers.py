@@ -91,7 +91,7 @@ def cut(draft: Draft, whole: Buffer, expression: str, hint: str = "") -> Buffer:
     """
     if hint:
         draft.steps.append(Content(hint.encode(), nocase=True, buffer=whole))
-    draft.steps.append(Pcre(expression, buffer=whole))
+    draft.steps.append(Pcre(expression, locates=True, buffer=whole))
     return whole._replace(transforms=(f'pcrexform:"{expression}"',))
 
 
@@ -137,6 +137,9 @@ def turn_to(name: str, draft: Draft, value: str) -> None:
         if value:
             raise LeftOut("Snort 2 takes no argument here")
         last_content(draft).buffer = SIMPLE[name]
+        return
+    if name == "dce_stub_data" and draft.protocol == "udp":
+        draft.select(Buffer("pkt_data", start=r"^\x04.{79}"))
         return
     if name in DIFFERENCES:
         draft.differs(DIFFERENCES[name])

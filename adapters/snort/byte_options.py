@@ -41,6 +41,7 @@ class Arguments:
         if len(self.flags("big", "little", "dce")) > 1 or len(self.flags(*BASES)) > 1:
             raise LeftOut("there is more than one byte order or base")
         if "string" in self.named:
+            self.named.pop("dce", None)
             # Without a base Snort reads decimal, and Suricata goes by the prefix.
             return ["string", *(self.flags(*BASES) or ["dec"])]
         if self.flags(*BASES):
@@ -49,8 +50,10 @@ class Arguments:
 
     def add(self, draft: Draft, step: Bytes) -> None:
         step.relative, step.uses = "relative" in self.named, self.uses
-        if "dce" in self.named:
-            draft.parsers.add("dcerpc")
+        if "dce" in self.named and draft.buffer.protocol != "dcerpc":
+            step.modifiers.remove("dce")
+            step.modifiers.append("endian little" if step.keyword == "byte_math" else "little")
+            draft.differs(Difference.DCE_ORDER)
         draft.add(step)
 
 

@@ -119,16 +119,6 @@ def by_buffer(chains: list[Chain]) -> dict[Buffer, list[Step]]:
     return grouped
 
 
-def check_variables(steps: list[Step]) -> None:
-    known = set()
-    for step in steps:
-        for name in step.variables:
-            if name not in known:
-                raise LeftOut(f"the variable {name[:40]!r} is not set earlier in the same buffer")
-        if isinstance(step, Bytes) and step.sets:
-            known.add(step.sets)
-
-
 def least_size(chain: Chain) -> int:
     """How long a buffer must be for the chain's leading contents."""
     end = longest = 0

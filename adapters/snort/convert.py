@@ -15,9 +15,10 @@ from weir.snort import (
     packets,
     protocols,
     render,
+    variables,
 )
 from weir.snort.differences import Difference
-from weir.snort.model import Chain, Content, Draft, LeftOut, Rule, Size
+from weir.snort.model import PAYLOAD, Chain, Content, Draft, LeftOut, Rule, Size
 
 READERS: dict[str, Callable[[Draft, str], None]] = {
     **buffers.READERS,
@@ -37,6 +38,7 @@ ONCE |= {"flow", "ttl", "itype", "icode", "target"}
 # Suricata refuses these beside a keyword that needs a parser.
 PACKET_ONLY = {"flags", "ttl", "id", "tos", "seq", "ack", "window", "fragbits", "fragoffset"}
 PACKET_ONLY |= {"ipopts", "itype", "icode", "icmp_id", "icmp_seq", "rpc"}
+WITH_PAYLOAD = {1, 6, 17, 58, 132}
 LONGEST_RULE = 8190
 MOST_OPTIONS = 1000
 
@@ -100,9 +102,29 @@ def leave_packets(draft: Draft, linked: list[Chain]) -> None:
         linked.append([Size(draft.dsize)])
         draft.dsize = None
         draft.differs(Difference.PACKET, "dsize")
+    if "only_stream" in draft.flow:
+        # With it, Suricata 7 never matches.
+        draft.flow.remove("only_stream")
     if "no_stream" in draft.flow:
         draft.flow.remove("no_stream")
         draft.differs(Difference.PACKET, "no_stream")
+
+
+def stay_on_packets(draft: Draft, linked: list[Chain]) -> None:
+    names = dict(draft.conditions)
+    payload = [chain for chain in linked if chain[0].buffer == PAYLOAD]
+    if "only_stream" in draft.flow:
+        if draft.dsize or PACKET_ONLY & names.keys():
+            raise LeftOut("Suricata cannot test a packet in a rule with only_stream")
+    elif len(payload) == 1 and not draft.dsize and (size := bounds.size_limit(payload[0])):
+        # Suricata does not look into an empty payload.
+        draft.dsize = size
+        linked.remove(payload.pop())
+    if draft.protocol == "ip" and payload:
+        protocol = names.get("ip_proto", "")
+        if protocol.isdigit() and int(protocol) not in WITH_PAYLOAD:
+            raise LeftOut(f"Suricata does not look into the payload of IP protocol {protocol}")
+        draft.differs(Difference.IP_PAYLOAD)
 
 
 def settle_threshold(draft: Draft) -> None:
@@ -114,6 +136,8 @@ def settle_threshold(draft: Draft) -> None:
 def finish(draft: Draft) -> str:
     """The rule in Suricata's syntax. The draft gains the differences that turn up."""
     check_inspector_event(draft)
+    variables.make_unique(draft.steps)
+    protocols.settle(draft)
     linked = [bounds.guard_negated(chain) for chain in chains.build(draft)]
     chains.check_sizes(draft, linked)
     http_buffers.mend(draft, linked)
@@ -122,15 +146,13 @@ def finish(draft: Draft) -> str:
     draft.parsers |= {buffer.protocol for buffer in used if buffer.protocol}
     if draft.parsers or buffers.FILE in used:
         leave_packets(draft, linked)
-    elif "only_stream" in draft.flow and (
-        draft.dsize or PACKET_ONLY & dict(draft.conditions).keys()
-    ):
-        raise LeftOut("Suricata cannot test a packet in a rule with only_stream")
+    else:
+        stay_on_packets(draft, linked)
     header.settle(draft, linked)
     settle_threshold(draft)
     grouped = chains.by_buffer([mended for chain in linked if (mended := bounds.mend(chain))])
     for steps in grouped.values():
-        chains.check_variables(steps)
+        variables.settle(steps)
     text = render.rule(draft, grouped)
     if len(text.encode()) > LONGEST_RULE:
         raise LeftOut(f"Suricata takes no rule of more than {LONGEST_RULE} bytes")

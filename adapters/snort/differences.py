@@ -9,6 +9,7 @@ class Difference(Enum):
     ACTION = "Suricata lacks the action; log becomes alert, and react becomes reject"
     BER_LENGTH = "ber_skip skips only elements of less than 128 bytes"
     BODY_ONLY_FILES = "in mail, file_data sees attachments only, not the text of the message"
+    CONNECT = "Suricata 8 does not inspect the headers of a CONNECT request that succeeds"
     CURSOR = "a relative option follows a match in another buffer, and starts at its own beginning"
     DCE_ORDER = "Suricata reads these DCE/RPC numbers as little-endian, whatever the header says"
     DIALECT = "the rule has a meaning in both dialects and was read as Snort 2; see --dialect"
@@ -17,11 +18,12 @@ class Difference(Enum):
         "the pattern holds % or +, so it is matched against the bytes as sent; "
         "Snort 3 decodes them first"
     )
-    FILE_SERVICES = "Suricata extracts no files from IMAP and POP3"
+    FILE_SERVICES = "file_data sees files in HTTP, FTP, SMTP, SMB and NFS, but not IMAP and POP3"
     FLOWBIT = "the rule tests a flowbit that only rules that were left out set"
     HTTP_CURSOR = (
         "an option that follows an HTTP content looks at that buffer; Snort 2 looks at the packet"
     )
+    IP_PAYLOAD = "Suricata sees what TCP, UDP, ICMP and SCTP carry, not all of an IP payload"
     JAVASCRIPT = "js_data is matched against the file as sent, without normalizing scripts"
     PACKET = "a condition on the packet is applied to the stream, as the rule needs a parser"
     PARAMETER = "http_param sees the first parameter of that name in the query, none in the body"

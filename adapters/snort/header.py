@@ -19,6 +19,7 @@ SERVICES = {
     **{name: name for name in ("smb", "tls", "quic", "mqtt", "telnet", "modbus", "dnp3")},
     **{"ssl": "tls", "netbios-ssn": "smb", "kerberos": "krb5", "vnc": "rfb"},
 }
+WITH_FILES = {"http", "smtp", "ftp-data", "netbios-ssn"}
 OFF_BY_DEFAULT = {"modbus", "dnp3"}
 SERVICE_PORTS = {
     "pop3": ("tcp", "110"),
@@ -117,13 +118,20 @@ def apply_services(draft: Draft, files: bool) -> None:
 
     That is all of a rule's flows if the rule needs that service's parser.
     """
-    only = SERVICES.get(draft.services[0]) if len(draft.services) == 1 else None
-    parsed = only in draft.parsers or (files and not draft.parsers)
-    if only in ("http", "smtp") and parsed and draft.protocol != "udp":
-        draft.protocol = only
-        draft.ends[1] = draft.ends[4] = "any"
+    services = set(draft.services)
+    if "http" in draft.parsers & services:
+        draft.protocol = "http"
+    elif files and not draft.parsers and services & WITH_FILES:
+        if len(services) == 1:
+            draft.protocol = SERVICES[draft.services[0]]
+        else:
+            draft.differs(Difference.FILE_SERVICES)
+    elif files and services <= {"imap", "pop3"}:
+        raise LeftOut("Suricata extracts no files from IMAP and POP3")
     else:
         draft.differs(Difference.SERVICE, ",".join(draft.services))
+        return
+    draft.ends[1] = draft.ends[4] = "any"
 
 
 def settle(draft: Draft, chains: list[Chain]) -> None:

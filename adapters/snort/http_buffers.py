@@ -30,7 +30,7 @@ def mentions(step: Step) -> str:
     """Roughly, the characters that the step looks for."""
     if isinstance(step, Content):
         return step.data.decode("latin-1")
-    if not isinstance(step, Pcre):
+    if not isinstance(step, Pcre) or step.locates:
         return ""
     # A plus is a character only in a class or after a backslash.
     pattern = CLASS.sub(
@@ -145,9 +145,17 @@ def drop_trailing_break(chain: Chain) -> None:
         ]
 
 
+def note_connect(draft: Draft, chains: list[Chain]) -> None:
+    methods = [chain[0] for chain in chains if chain[0].buffer.keyword == "http.method"]
+    tunnels = any(mentions(step).upper() == "CONNECT" and not step.negated for step in methods)
+    if tunnels and any(chain[0].buffer.keyword.startswith("http.header") for chain in chains):
+        draft.differs(Difference.CONNECT)
+
+
 def mend(draft: Draft, chains: list[Chain]) -> None:
     if not any(chain[0].buffer.protocol == "http" for chain in chains):
         return
+    note_connect(draft, chains)
     use_raw_headers(draft, chains)
     settle_decoding(draft, chains)
     if draft.dialect == 3:

@@ -99,6 +99,8 @@ class Pcre(Step):
     pattern: str
     flags: str = ""
     hyperscan: bool = False
+    # It finds a part of the message, and is not of the rule's author.
+    locates: bool = False
 
     @property
     def moves(self) -> bool:

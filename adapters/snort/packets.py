@@ -82,28 +82,36 @@ def bits(text: str, allowed: str) -> tuple[str, str]:
     return modifiers, "".join(letter for letter in allowed if letter in letters)
 
 
+def test_bits(draft: Draft, buffer: Buffer, offset: int, operator: str, mask: int) -> None:
+    arguments = ["1", operator, str(mask), str(offset)]
+    draft.steps.append(Bytes("byte_test", arguments, [], buffer=buffer))
+
+
 def flags(draft: Draft, value: str) -> None:
+    """Suricata's ! means "not all of these", and its * misses packets that have just one."""
     wanted, _, mask = value.upper().translate(RESERVED_FLAGS).partition(",")
     modifier, letters = bits(wanted, TCP_FLAGS + "0")
     ignored = bits(mask, TCP_FLAGS)[1] if mask else ""
-    if modifier == "!" or letters == "0":
-        # Snort's ! is "none of these", Suricata's "not all". Its 0 does not heed the mask.
-        tested = TCP_FLAGS if letters == "0" else letters
-        clear = sum(1 << TCP_FLAGS.index(flag) for flag in tested if flag not in {*ignored, "0"})
-        if clear != U8:
-            draft.steps.append(Bytes("byte_test", ["1", "!&", str(clear), "13"], [], buffer=TCP))
-            return
-        modifier, letters = "", "0"
-    draft.conditions.append(("flags", modifier + letters + (f",{ignored}" if ignored else "")))
+    if letters == "0" and ignored:
+        modifier, letters = "!", TCP_FLAGS
+    if modifier in ("!", "*") and letters != "0":
+        tested = sum(1 << TCP_FLAGS.index(flag) for flag in set(letters) - {*ignored, "0"})
+        test_bits(draft, TCP, 13, "&" if modifier == "*" else "!&", tested)
+    else:
+        draft.conditions.append(("flags", modifier + letters + (f",{ignored}" if ignored else "")))
 
 
 def fragbits(draft: Draft, value: str) -> None:
+    """Suricata's keyword has the same !, and does not heed +."""
     modifier, letters = bits(value.upper(), "MDR")
-    if modifier == "!" and len(letters) > 1:
-        clear = sum(FRAGMENT_BITS[letter] for letter in letters)
-        draft.steps.append(Bytes("byte_test", ["1", "!&", str(clear), "6"], [], buffer=IPV4))
-    else:
-        draft.conditions.append(("fragbits", modifier + letters))
+    wanted = [FRAGMENT_BITS[letter] for letter in letters]
+    if modifier in ("!", "*"):
+        test_bits(draft, IPV4, 6, "&" if modifier == "*" else "!&", sum(wanted))
+        return
+    for bit in wanted:
+        test_bits(draft, IPV4, 6, "&", bit)
+    if not modifier:
+        test_bits(draft, IPV4, 6, "!&", sum(FRAGMENT_BITS.values()) - sum(wanted))
 
 
 def fragoffset(draft: Draft, value: str) -> None:

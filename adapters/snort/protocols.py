@@ -1,12 +1,13 @@
 """The options of Snort's protocol inspectors."""
 
 import re
+import uuid
 from collections.abc import Callable
 from functools import partial
 
 from weir.snort.differences import Difference
 from weir.snort.expressions import literal
-from weir.snort.model import TO_CLIENT, TO_SERVER, Buffer, Draft, LeftOut, Pcre
+from weir.snort.model import TO_CLIENT, TO_SERVER, Buffer, Content, Draft, LeftOut, Pcre, Range, Step
 from weir.snort.values import U8, U16, U32, limits, number, raw, unquoted, words
 
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -56,12 +57,36 @@ def interface_version(text: str) -> list[str]:
     return [f">{low - 1}"] if low else [] if high is None else [f"<{high + 1}"]
 
 
+def in_datagram(draft: Draft, offset: int, little: str, big: str) -> None:
+    """Suricata's DCE/RPC keywords need a bind. Over UDP there is none, so test the request."""
+    choices = rf"[\x10-\x1f].{{{offset - 5}}}(?:{little})|[\x00-\x0f].{{{offset - 5}}}(?:{big})"
+    draft.steps.append(Pcre(rf"^\x04\x00..(?:{choices})", "s", locates=True))
+
+
+def datagram_interface(draft: Draft, text: str, versions: list[str]) -> None:
+    if versions:
+        raise LeftOut("Suricata cannot test the version over UDP")
+    interface = uuid.UUID(text)
+    draft.steps.append(Content(interface.bytes[8:], start=32, span=8))
+    in_datagram(draft, 24, literal(interface.bytes_le), literal(interface.bytes))
+
+
+def datagram_opnum(draft: Draft, ranges: list[Range]) -> None:
+    if any((high or U16) > U8 for _, high, _ in ranges if high != 0):
+        raise LeftOut(f"Suricata cannot test numbers above {U8} over UDP")
+    low_bytes = "".join(rf"\x{low:02x}-\x{high:02x}" for low, high, _ in ranges)
+    in_datagram(draft, 68, rf"[{low_bytes}]\x00", rf"\x00[{low_bytes}]")
+
+
 def dce_iface(draft: Draft, value: str) -> None:
     listed = [re.sub(r"^(uuid|version) ", "", word) for word in words(value.lower())]
     uuids = [word for word in listed if UUID.fullmatch(word)]
     versions = [word for word in listed if word not in (*uuids, "any_frag")]
     if len(uuids) != 1 or len(versions) > 1:
         raise LeftOut("one UUID is needed, and at most one version")
+    if draft.protocol == "udp":
+        datagram_interface(draft, uuids[0], versions)
+        return
     arguments = uuids + (interface_version(versions[0]) if versions else [])
     arguments += ["any_frag"] * ("any_frag" in listed)
     require(draft, "dcerpc", "dcerpc.iface", ",".join(arguments))
@@ -71,6 +96,9 @@ def dce_opnum(draft: Draft, value: str) -> None:
     ranges = [limits(item, U16) for item in items(value)]
     if any(wanted.negated for wanted in ranges):
         raise LeftOut("it cannot be negated")
+    if draft.protocol == "udp":
+        datagram_opnum(draft, ranges)
+        return
     listed = [str(low) if low == high else f"{low}-{high or U16}" for low, high, _ in ranges]
     require(draft, "dcerpc", "dcerpc.opnum", ",".join(listed))
 
@@ -119,6 +147,20 @@ def asn1(draft: Draft, value: str) -> None:
 
 def ftpbounce(draft: Draft, value: str) -> None:
     require(draft, "ftp", "ftpbounce", "")
+
+
+def only_says_port(step: Step) -> bool:
+    if isinstance(step, Content):
+        return not step.negated and step.data.strip().upper() == b"PORT"
+    return isinstance(step, Pcre) and not step.negated and step.pattern.upper() in ("^PORT", "PORT")
+
+
+def settle(draft: Draft) -> None:
+    """Suricata's ftpbounce looks at PORT commands, and never matches beside a content."""
+    if ("ftpbounce", "") in draft.conditions:
+        if not all(map(only_says_port, draft.steps)):
+            raise LeftOut("ftpbounce: Suricata cannot test the payload as well")
+        draft.steps.clear()
 
 
 def dnp3(name: str, draft: Draft, value: str) -> None:

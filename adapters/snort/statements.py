@@ -80,6 +80,7 @@ class Comments:
 
     def _code(self, number: int, text: str) -> str:
         kept = []
+        in_comment = bool(self.closer)
         at = 0
         while at < len(text):
             if self.closer:
@@ -95,7 +96,7 @@ class Comments:
             at, self.closer, self.opened = mark.end(), "*/", number
         code = " ".join(kept).strip()
         # In Snort 2, these marks can be part of a reference or of metadata.
-        if not is_complete(code) and text.endswith(";)") and RULE_START.match(text):
+        if not (in_comment or is_complete(code)) and text.endswith(";)") and RULE_START.match(text):
             self.closer = ""
             return text
         return code
