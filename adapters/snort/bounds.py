@@ -103,6 +103,11 @@ def jump_by_variable(step: Content) -> Chain:
     return [Bytes("byte_jump", ["0", name], [], [name], relative=True)]
 
 
+def needs_a_match(step: Step) -> bool:
+    """Suricata takes these as relative only after a content or a pcre."""
+    return isinstance(step, Pcre) or (isinstance(step, Bytes) and step.keyword == "byte_math")
+
+
 def mend(chain: Chain) -> Chain:
     """From here on, a relative DataAt has Suricata's meaning."""
     buffer = chain[0].buffer
@@ -125,6 +130,8 @@ def mend(chain: Chain) -> Chain:
             jumped |= step.keyword == "byte_jump" and len(mended) > 1
             if step.keyword == "byte_math" and step.relative and step is not plain[-1]:
                 mended.append(step_back(step))
+    if mended and isinstance(mended[0], Bytes) and any(map(needs_a_match, mended[1:])):
+        mended.insert(0, Pcre("^"))
     for step in mended:
         step.buffer = buffer
     return mended

@@ -131,6 +131,23 @@ def least_size(chain: Chain) -> int:
     return longest
 
 
+def cautious_size(chains: list[Chain]) -> int:
+    """At least the length that Suricata takes the contents to need; it counts negated ones too."""
+    sizes = [0]
+    for chain in chains:
+        contents = [step for step in chain if isinstance(step, Content) and not step.variables]
+        spans = (step.span if step.negated and step.span else len(step.data) for step in contents)
+        sizes.append(sum(map(int, spans)) + sum(max(int(step.start), 0) for step in contents))
+    return max(sizes)
+
+
+def check_spaces(chains: list[Chain]) -> None:
+    for step in (step for chain in chains for step in chain):
+        word = step.buffer.keyword in ("http.method", "http.protocol")
+        if word and isinstance(step, Content) and (b" " in step.data or b"\t" in step.data):
+            raise LeftOut(f"Suricata takes no space in {step.buffer.keyword}")
+
+
 def check_sizes(draft: Draft, chains: list[Chain]) -> None:
     """Suricata refuses a rule whose contents do not fit the length that it asks for."""
     limits = [(PAYLOAD, draft.dsize)] if draft.dsize else []

@@ -18,7 +18,8 @@ from weir.snort import (
     variables,
 )
 from weir.snort.differences import Difference
-from weir.snort.model import PAYLOAD, Chain, Content, Draft, LeftOut, Rule, Size
+from weir.snort.model import PAYLOAD, TO_SERVER, Buffer, Chain, Content, Draft, LeftOut, Rule, Size
+from weir.snort.values import U16
 
 READERS: dict[str, Callable[[Draft, str], None]] = {
     **buffers.READERS,
@@ -37,7 +38,21 @@ ONCE = {"msg", "sid", "gid", "rev", "classtype", "priority", "threshold", "detec
 ONCE |= {"flow", "ttl", "itype", "icode", "target"}
 # Suricata refuses these beside a keyword that needs a parser.
 PACKET_ONLY = {"flags", "ttl", "id", "tos", "seq", "ack", "window", "fragbits", "fragoffset"}
-PACKET_ONLY |= {"ipopts", "itype", "icode", "icmp_id", "icmp_seq", "rpc"}
+PACKET_ONLY |= {
+    "ipopts",
+    "itype",
+    "icode",
+    "icmp_id",
+    "icmp_seq",
+    "rpc",
+    "sameip",
+    "asn1",
+    "ip_proto",
+}
+TRANSPORTS = {
+    "tcp": {"flags", "seq", "ack", "window", "tcp.hdr", "stream_size"},
+    "icmp": {"itype", "icode", "icmp_id", "icmp_seq", "icmpv4.hdr"},
+}
 WITH_PAYLOAD = {1, 6, 17, 58, 132}
 LONGEST_RULE = 8190
 MOST_OPTIONS = 1000
@@ -79,6 +94,7 @@ def check_inspector_event(draft: Draft) -> None:
 
 def settle_direction(draft: Draft, linked: list[Chain]) -> None:
     sides = {draft.side, *(chain[0].buffer.side for chain in linked)} - {""}
+    sides |= {TO_SERVER for name, _ in draft.conditions if name in ("modbus", "ftpbounce")}
     if len(sides) > 1:
         raise LeftOut("Suricata 7 cannot match a request and a response in one rule")
     if sides and not draft.side and "stateless" not in draft.flow:
@@ -87,16 +103,22 @@ def settle_direction(draft: Draft, linked: list[Chain]) -> None:
         raise LeftOut("Suricata needs flow:to_server or flow:to_client for raw headers")
 
 
+def packet_tests(draft: Draft, linked: list[Chain]) -> set[str]:
+    names = {name for name, _ in draft.conditions if name in PACKET_ONLY}
+    for chain in linked:
+        if chain[0].buffer.keyword.endswith(".hdr"):
+            names.add(chain[0].buffer.keyword)
+        elif any(isinstance(step, Content) and step.replacement for step in chain):
+            names.add("replace")
+    return names
+
+
 def leave_packets(draft: Draft, linked: list[Chain]) -> None:
     """Suricata matches a rule either on packets or on what a parser makes of the stream."""
     if ("flags", "+A") in draft.conditions:
         # Every segment with data for a parser has it.
         draft.conditions.remove(("flags", "+A"))
-    names = {name for name, _ in draft.conditions} & PACKET_ONLY
-    steps = [step for chain in linked for step in chain]
-    names |= {step.buffer.keyword for step in steps if step.buffer.keyword.endswith(".hdr")}
-    names |= {"replace" for step in steps if isinstance(step, Content) and step.replacement}
-    if names:
+    if names := packet_tests(draft, linked):
         raise LeftOut(f"Suricata cannot test {min(names)} beside a protocol's buffers")
     if draft.dsize:
         linked.append([Size(draft.dsize)])
@@ -111,20 +133,32 @@ def leave_packets(draft: Draft, linked: list[Chain]) -> None:
 
 
 def stay_on_packets(draft: Draft, linked: list[Chain]) -> None:
-    names = dict(draft.conditions)
     payload = [chain for chain in linked if chain[0].buffer == PAYLOAD]
     if "only_stream" in draft.flow:
-        if draft.dsize or PACKET_ONLY & names.keys():
+        if draft.dsize or packet_tests(draft, linked):
             raise LeftOut("Suricata cannot test a packet in a rule with only_stream")
     elif len(payload) == 1 and not draft.dsize and (size := bounds.size_limit(payload[0])):
         # Suricata does not look into an empty payload.
         draft.dsize = size
         linked.remove(payload.pop())
+    if draft.dsize and (draft.dsize.high or U16) < chains.cautious_size(payload):
+        # Suricata would refuse it beside dsize.
+        linked.append([Size(draft.dsize)])
+        draft.dsize = None
+        draft.flow += ["no_stream"] * (draft.protocol != "udp" and "no_stream" not in draft.flow)
     if draft.protocol == "ip" and payload:
-        protocol = names.get("ip_proto", "")
+        protocol = dict(draft.conditions).get("ip_proto", "")
         if protocol.isdigit() and int(protocol) not in WITH_PAYLOAD:
             raise LeftOut(f"Suricata does not look into the payload of IP protocol {protocol}")
         draft.differs(Difference.IP_PAYLOAD)
+
+
+def check_transport(draft: Draft, used: set[Buffer]) -> None:
+    names = {name for name, _ in draft.conditions} | {buffer.keyword for buffer in used}
+    carried = {"tcp": (*header.SERVICES, "file"), "icmp": ()}
+    for transport, own in TRANSPORTS.items():
+        if names & own and draft.protocol not in (transport, "ip", *carried[transport]):
+            raise LeftOut(f"the rule can never match: {draft.protocol} has no {min(names & own)}")
 
 
 def settle_threshold(draft: Draft) -> None:
@@ -140,10 +174,12 @@ def finish(draft: Draft) -> str:
     protocols.settle(draft)
     linked = [bounds.guard_negated(chain) for chain in chains.build(draft)]
     chains.check_sizes(draft, linked)
+    chains.check_spaces(linked)
     http_buffers.mend(draft, linked)
     settle_direction(draft, linked)
     used = {chain[0].buffer for chain in linked}
     draft.parsers |= {buffer.protocol for buffer in used if buffer.protocol}
+    check_transport(draft, used)
     if draft.parsers or buffers.FILE in used:
         leave_packets(draft, linked)
     else:

@@ -33,6 +33,7 @@ class Difference(Enum):
         "matched against the headers as sent, since Suricata's normalized ones lack the last "
         "blank line, cookies, repeated names or odd spacing"
     )
+    REFERENCE = "a reference that Suricata cannot read was removed"
     REGEX_END = "the option after regex starts where PCRE's match ends, not at the earliest end"
     RPC_UDP = "Suricata's rpc keyword looks at UDP only"
     SERVICE = (

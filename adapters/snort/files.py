@@ -1,13 +1,16 @@
 """Reads files, directories and archives. Nothing is unpacked to disk."""
 
+import bz2
 import codecs
 import gzip
+import io
 import lzma
+import os
 import tarfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from weir.errors import WeirError
 
@@ -15,6 +18,12 @@ MB = 1 << 20
 MOST_BYTES = 512 * MB
 MOST_UNPACKED = 8192 * MB
 MOST_MEMBERS = 100_000
+BLOCK = 512
+PACKED: list[tuple[bytes, Callable[[IO[bytes]], Any]]] = [
+    (b"\x1f\x8b", gzip.open),
+    (b"BZh", bz2.open),
+    (b"\xfd7zXZ", lzma.open),
+]
 
 
 class Source(NamedTuple):
@@ -44,10 +53,10 @@ class Reader:
         self.left = MOST_BYTES
         self.seen: set[Path] = set()
 
-    def _take(self, name: str, stream: IO[bytes] | gzip.GzipFile, size: int = 0) -> str:
+    def _take(self, name: str, stream: IO[bytes], size: int = 0) -> str:
         chunks: list[bytes] = []
         while size <= self.left and (chunk := stream.read(MB)):
-            if not chunks and b"\0\0\0" in chunk[:512]:
+            if not chunks and b"\0\0\0" in chunk[:BLOCK]:
                 raise WeirError(f"{name} is not a text file or a tar archive")
             chunks.append(chunk)
             self.left, size = self.left - len(chunk), 0
@@ -55,45 +64,43 @@ class Reader:
             raise WeirError(f"{name}: the input is larger than the limit of {MOST_BYTES // MB} MB")
         return decode(b"".join(chunks))
 
-    def _members(self, path: Path) -> list[Source]:
+    def _members(self, path: Path, stream: IO[bytes]) -> list[Source]:
         found = []
-        with tarfile.open(path, "r:*") as archive:
+        with tarfile.open(fileobj=stream, mode="r|") as archive:
             for count, member in enumerate(archive):
                 if count >= MOST_MEMBERS or member.offset_data + member.size > MOST_UNPACKED:
                     limits = f"{MOST_MEMBERS} files and {MOST_UNPACKED // MB} MB"
                     raise WeirError(f"{path}: the archive is larger than the limit of {limits}")
                 if member.isfile() and is_rule_file(member.name):
-                    name, stream = f"{path}/{member.name}", archive.extractfile(member)
-                    assert stream
-                    found.append(Source(name, self._take(name, stream, member.size), None))
-            # tarfile stops at damage without a word; the compression's checksum tells.
-            while archive.fileobj and archive.fileobj.read(MB):
-                pass
+                    name, inner = f"{path}/{member.name}", archive.extractfile(member)
+                    assert inner
+                    found.append(Source(name, self._take(name, inner, member.size), None))
+        # tarfile stops at damage without a word. At the true end, only padding is left.
+        if stream.read(MB).strip(b"\0"):
+            raise tarfile.TarError("there is data after the last file")
         return sorted(found)
 
     def _file(self, path: Path) -> list[Source]:
-        size = path.stat().st_size
-        if size and path.is_file() and tarfile.is_tarfile(path):
-            return self._members(path)
         with path.open("rb") as file:
-            if file.peek(2).startswith(b"\x1f\x8b"):
-                return [Source(str(path), self._take(str(path), gzip.GzipFile(fileobj=file)), path)]
-            return [Source(str(path), self._take(str(path), file, size), path)]
+            magic = file.peek(BLOCK)
+            opener = next((opener for start, opener in PACKED if magic.startswith(start)), None)
+            stream = io.BufferedReader(opener(file)) if opener else file
+            if magic.startswith(b"PK\3\4"):
+                raise WeirError(f"{path} is a zip archive; unpack it, and name the directory")
+            if stream.peek(BLOCK)[257:262] == b"ustar":
+                return self._members(path, stream)
+            return [Source(str(path), self._take(str(path), stream, path.stat().st_size), path)]
 
     def read(self, path: Path) -> Iterator[Source]:
         if path.is_dir():
             for inner in sorted(path.rglob("*")):
                 if is_rule_file(inner.name) and not inner.is_dir():
                     yield from self.read(inner)
-        elif (real := path.resolve()) not in self.seen:
+        elif (real := Path(os.path.realpath(path))) not in self.seen:
             self.seen.add(real)
             try:
                 yield from self._file(path)
-            except (
-                tarfile.TarError,
-                EOFError,
-                zlib.error,
-                lzma.LZMAError,
-                gzip.BadGzipFile,
-            ) as error:
+            except (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, OSError) as error:
+                if isinstance(error, OSError) and error.errno:
+                    raise WeirError(f"cannot read {path}: {error.strerror}") from None
                 raise WeirError(f"{path} is damaged: {error}") from None

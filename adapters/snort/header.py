@@ -74,7 +74,7 @@ def group(text: str, ports: bool) -> str:
     return "any" if text.lower() == "any" else text
 
 
-def read(draft: Draft, header: list[str]) -> None:
+def read(draft: Draft, header: tuple[str, ...]) -> None:
     if len(header) == 1:
         raise LeftOut("the rule names an event of one of Snort's inspectors")
     if len(header) not in (2, 7) or (len(header) == 7 and header[4] not in ("->", "<>")):
@@ -141,6 +141,8 @@ def settle(draft: Draft, chains: list[Chain]) -> None:
         name_service(draft)
     elif draft.services:
         apply_services(draft, files)
+    if files and draft.parsers - {"http", "http2", "smtp", "smb", "nfs", "ftp", "ftp-data"}:
+        raise LeftOut(f"Suricata extracts no files from {' and '.join(sorted(draft.parsers))}")
     if files:
         note_mail(draft)
     if len(draft.parsers - ({"smb"} if "dcerpc" in draft.parsers else set())) > 1:
@@ -150,7 +152,9 @@ def settle(draft: Draft, chains: list[Chain]) -> None:
     if "sip" in draft.parsers and draft.protocol != "udp":
         draft.differs(Difference.SIP_TCP)
     over_tcp = files or draft.parsers & {"http", "tls", "ftp"}
-    if (draft.protocol == "udp" and over_tcp) or (draft.protocol == "icmp" and draft.parsers):
+    if (draft.protocol == "udp" and over_tcp) or (
+        draft.protocol == "icmp" and (files or draft.parsers)
+    ):
         raise LeftOut(f"Suricata does not fill the rule's buffers for {draft.protocol}")
 
 

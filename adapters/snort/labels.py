@@ -8,9 +8,10 @@ from weir.snort.differences import Difference
 from weir.snort.model import Draft, LeftOut
 from weir.snort.values import U8, number, prose, unquoted, words
 
+REFERENCE = re.compile(r"[A-Za-z][A-Za-z0-9]{0,62},[\w./?=-]", re.ASCII)
 UNITS = ("packets", "seconds", "bytes")
 NO_COUNTERPART = ("resp", "react", "logto", "session", "stream_reassemble")
-# Snort 2's way to end an option early, in text that then swallows the next one.
+# A message that has swallowed the next option, for want of a semicolon.
 SWALLOWED = re.compile(r'"\s+[a-z_]+\s*(:|$)')
 
 
@@ -31,9 +32,9 @@ def msg(draft: Draft, value: str) -> None:
 
 def plain(text: str) -> str:
     """Unquoted text, which must not hide the option after it."""
-    if re.search(r'\s[a-z_]+\s*:\s*!?"', text):
+    if '"' in text and re.search(r'\s[a-z_]+\s*:\s*!?"', text):
         raise LeftOut("a semicolon is missing")
-    return re.sub(r"\\*;", r"\\;", prose(text)).rstrip("\\ ")
+    return "\\;".join(part.rstrip("\\") for part in prose(text).split(";")).rstrip("\\ ")
 
 
 def metadata(draft: Draft, value: str) -> None:
@@ -43,9 +44,11 @@ def metadata(draft: Draft, value: str) -> None:
 
 def reference(draft: Draft, value: str) -> None:
     system, _, name = (part.strip() for part in value.partition(","))
-    if not (system.isascii() and system.isalnum() and name):
-        raise LeftOut("it is not SYSTEM,ID")
-    draft.labels.append(("reference", f"{system},{plain(name)}"))
+    text = f"{system},{plain(name)}"
+    if REFERENCE.match(text):
+        draft.labels.append(("reference", text))
+    else:
+        draft.differs(Difference.REFERENCE, prose(value[:80]))
 
 
 def classtype(draft: Draft, value: str) -> None:

@@ -12,7 +12,7 @@ TOKEN = re.compile(
     re.DOTALL | re.VERBOSE,
 )
 DEEPEST = 50
-LONGEST_STRING = 1 << 26
+LONGEST_JOINED = 1 << 16
 
 
 class Text(str):
@@ -113,7 +113,7 @@ class Script:
         if len(terms) == 1:
             return terms[0]
         parts = [term for term in terms if isinstance(term, str)]
-        known = len(parts) == len(terms) and sum(map(len, parts)) <= LONGEST_STRING
+        known = len(parts) == len(terms) and sum(map(len, parts)) <= LONGEST_JOINED
         return "".join(parts) if known else None
 
     def assign(self, keys: list[str], value: Value) -> None:

@@ -25,7 +25,7 @@ class Place(NamedTuple):
 class Rule(NamedTuple):
     """A Snort rule, split but not interpreted."""
 
-    header: list[str]
+    header: tuple[str, ...]
     options: list[tuple[str, str]]
 
 

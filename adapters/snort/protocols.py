@@ -7,7 +7,17 @@ from functools import partial
 
 from weir.snort.differences import Difference
 from weir.snort.expressions import literal
-from weir.snort.model import TO_CLIENT, TO_SERVER, Buffer, Content, Draft, LeftOut, Pcre, Range, Step
+from weir.snort.model import (
+    TO_CLIENT,
+    TO_SERVER,
+    Buffer,
+    Content,
+    Draft,
+    LeftOut,
+    Pcre,
+    Range,
+    Step,
+)
 from weir.snort.values import U8, U16, U32, limits, number, raw, unquoted, words
 
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -18,6 +28,19 @@ SSL_WORDS = {
 ASN1 = re.compile(
     r"(bitstring|double)_overflow|(oversize_length|absolute_offset) \d+|relative_offset -?\d+"
 )
+DNP3_FUNCTIONS = """
+    confirm read write select operate direct_operate direct_operate_nr immed_freeze
+    immed_freeze_nr freeze_clear freeze_clear_nr freeze_at_time freeze_at_time_nr cold_restart
+    warm_restart initialize_data initialize_appl start_appl stop_appl save_config
+    enable_unsolicited disable_unsolicited assign_class delay_measure record_current_time
+    open_file close_file delete_file get_file_info authenticate_file abort_file activate_config
+    authenticate_req authenticate_err response unsolicited_response authenticate_resp
+""".split()
+DNP3_INDICATORS = """
+    device_restart device_trouble local_control need_time class_3_events class_2_events
+    class_1_events all_stations reserved_1 reserved_2 config_corrupt already_executing
+    event_buffer_overflow parameter_error object_unknown no_func_code_support
+""".split()
 MODBUS_FUNCTIONS = {
     **{"read_coils": 1, "read_discrete_inputs": 2, "read_holding_registers": 3},
     **{"read_input_registers": 4, "write_single_coil": 5, "write_single_register": 6},
@@ -163,11 +186,25 @@ def settle(draft: Draft) -> None:
         draft.steps.clear()
 
 
-def dnp3(name: str, draft: Draft, value: str) -> None:
-    listed = [item for item in items(value.lower()) if item not in ("group", "var")]
-    if not all(re.fullmatch(r"\w+", item, re.ASCII) for item in listed):
-        raise LeftOut(f"{value[:40]!r} is not a list of names or numbers")
-    require(draft, "dnp3", name, ",".join(listed))
+def dnp3_func(draft: Draft, value: str) -> None:
+    name = unquoted(value).lower()
+    require(
+        draft, "dnp3", "dnp3_func", name if name in DNP3_FUNCTIONS else str(number(name, 0, U8))
+    )
+
+
+def dnp3_ind(draft: Draft, value: str) -> None:
+    listed = items(value.lower())
+    if unknown := set(listed) - set(DNP3_INDICATORS):
+        raise LeftOut(f"{min(unknown)[:40]!r} is unknown")
+    require(draft, "dnp3", "dnp3_ind", ",".join(listed))
+
+
+def dnp3_obj(draft: Draft, value: str) -> None:
+    listed = [str(number(item, 0, U8)) for item in items(value) if item not in ("group", "var")]
+    if len(listed) != 2:
+        raise LeftOut("it takes a group and a variation")
+    require(draft, "dnp3", "dnp3_obj", ",".join(listed))
 
 
 def modbus_func(draft: Draft, value: str) -> None:
@@ -181,7 +218,7 @@ def modbus_unit(draft: Draft, value: str) -> None:
 
 READERS: dict[str, Callable[[Draft, str], None]] = {
     **{name: partial(ssl, name) for name in SSL_WORDS},
-    **{name: partial(dnp3, name) for name in ("dnp3_func", "dnp3_ind", "dnp3_obj")},
+    **{read.__name__: read for read in (dnp3_func, dnp3_ind, dnp3_obj)},
     **{read.__name__: read for read in (service, dce_iface, dce_opnum, sip_method, sip_stat_code)},
     **{read.__name__: read for read in (rpc, asn1, ftpbounce, modbus_func, modbus_unit)},
 }

@@ -1,6 +1,7 @@
 """Splits a rule into header and options, and tells the dialects apart."""
 
 import re
+from functools import lru_cache
 
 from weir.snort.model import LeftOut, Rule
 
@@ -39,6 +40,11 @@ def split_options(body: str, pattern: re.Pattern[str]) -> list[tuple[str, str]]:
     return options
 
 
+@lru_cache(maxsize=4096)
+def split_header(text: str) -> tuple[str, ...]:
+    return tuple(LIST_SPACE.sub("", " ".join(ARROW.sub(r" \g<0> ", text).split())).split())
+
+
 def split(text: str) -> Rule:
     match = HEAD.match(text)
     head = match[0] if match else ""
@@ -52,8 +58,7 @@ def split(text: str) -> Rule:
         options = split_options(body, OPTION)
     except LeftOut:
         options = split_options(body, LOOSE_OPTION)
-    head = LIST_SPACE.sub("", " ".join(ARROW.sub(r" \g<0> ", head).split()))
-    return Rule(head.split(), options)
+    return Rule(split_header(head), options)
 
 
 def find_sid(text: str) -> int | None:
@@ -78,7 +83,7 @@ def dialect(rule: Rule) -> int | None:
             signs_of_3 |= name == "content" and not value.endswith('"')
         else:
             signs_of_3 |= name in ONLY_3
-    if signs_of_3 or (rule.header[1].lower() not in ("tcp", "udp", "icmp", "ip")):
+    if signs_of_3 or rule.header[1].lower() not in ("tcp", "udp", "icmp", "ip"):
         return 3
     # Snort 3 would have nothing to test in the last buffer.
     return 2 if pending else None

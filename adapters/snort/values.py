@@ -13,6 +13,14 @@ U8, U16, U32 = 2**8 - 1, 2**16 - 1, 2**32 - 1
 
 
 def number(text: str, low: int = 0, high: int = U32, octal: bool = False) -> int:
+    if (
+        len(text) < 9
+        and text.isascii()
+        and text.isdigit()
+        and not octal
+        and low <= int(text) <= high
+    ):
+        return int(text)
     if not (match := NUMBER.fullmatch(text.strip())):
         raise LeftOut(f"{text[:40]!r} is not a number")
     sign, hexadecimal, digits = match.groups()

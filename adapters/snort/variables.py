@@ -19,7 +19,10 @@ def make_unique(steps: list[Step]) -> None:
     names: dict[str, str] = {}
     for at, step in enumerate(steps):
         if names and isinstance(step, Content):
-            step.start, step.span = renamed(step.start, names), step.span and renamed(step.span, names)
+            step.start, step.span = (
+                renamed(step.start, names),
+                step.span and renamed(step.span, names),
+            )
         elif isinstance(step, DataAt):
             step.offset = renamed(step.offset, names)
         elif isinstance(step, Bytes):

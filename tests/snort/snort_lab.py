@@ -44,6 +44,15 @@ class Imported:
         return self.records[-1]
 
     @property
+    def variables(self):
+        """The definitions to paste, as settings."""
+        needs = [need for need in self.of_type("need") if need["where"].endswith("-groups")]
+        return {
+            f"vars.{need['where']}.{need['name']}": json.loads(need["definition"].split(": ")[1])
+            for need in needs
+        }
+
+    @property
     def rules(self):
         return [line for line in self.path.read_text().splitlines() if not line.startswith("#")]
 

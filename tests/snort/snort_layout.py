@@ -30,7 +30,9 @@ def members(items):
         elif kind == regex.RANGE:
             found.update(range(value[0], value[1] + 1))
         elif kind == regex.CATEGORY:
-            inside = set(b"".join(re.findall(CATEGORIES[value.name.split("_")[-1]], bytes(range(256)))))
+            inside = set(
+                b"".join(re.findall(CATEGORIES[value.name.split("_")[-1]], bytes(range(256))))
+            )
             found |= set(range(256)) - inside if "NOT" in value.name else inside
     return set(range(256)) - found if items and items[0][0] == regex.NEGATE else found
 
@@ -40,7 +42,9 @@ def alphabet(items):
     allowed = members(items)
     if allowed <= set(b" \t\r\n\f\v") and 32 in allowed:
         return b" "
-    return next(filter(None, (bytes(b for b in group if b in allowed) for group in PREFERRED)), b"?")
+    return next(
+        filter(None, (bytes(b for b in group if b in allowed) for group in PREFERRED)), b"?"
+    )
 
 
 @cache
@@ -152,7 +156,9 @@ class Canvas:
             return self.append(check.data, start)
         last = len(self.cells) if span is None else start + span - len(check.data)
         places = range(max(start, 0), max(last, start, 0) + 1)
-        return self.write(next((at for at in places if self.fits(at, check.data)), start), check.data)
+        return self.write(
+            next((at for at in places if self.fits(at, check.data)), start), check.data
+        )
 
     def pcre(self, check, cursor):
         if check.negated:
@@ -168,7 +174,9 @@ class Canvas:
         if check.kind == "byte_extract":
             return self.random.randint(3, 120)
         if check.kind == "byte_jump":
-            return (len(self.cells) + 16) * ("from_beginning" in check.words) + self.random.randint(0, 9)
+            return (len(self.cells) + 16) * ("from_beginning" in check.words) + self.random.randint(
+                0, 9
+            )
         value = self.names.get(check.value, check.value)
         nearby = [value - 1, value, value + 1, 0, self.random.getrandbits(8 * check.size)]
         holds = OPERATORS[check.operator]

@@ -72,7 +72,8 @@ class Plan:
     def helper_rules(self):
         for bits, ttl in self.marks().items():
             setting = "".join(f"flowbits:set,{bit}; " for bit in bits)
-            yield f"alert ip any any -> any any (ttl:{ttl}; {setting}noalert; sid:{9000000 + ttl};)\n"
+            sid = 9_000_000 + ttl
+            yield f"alert ip any any -> any any (ttl:{ttl}; {setting}noalert; sid:{sid};)\n"
 
     def conversations(self):
         marks = self.marks()
@@ -122,8 +123,12 @@ def play(folder, lines, plan):
     (folder / "marks.rules").write_text("".join(plan.helper_rules()))
     alerts, records = {}, {}
     for dialect in DIALECTS:
-        result = snort_lab.convert_lines(folder, f"snort{dialect}", lines[dialect].values(), "--dialect", dialect)
+        result = snort_lab.convert_lines(
+            folder, f"snort{dialect}", lines[dialect].values(), "--dialect", dialect
+        )
         rules, records[dialect] = [result.path, folder / "marks.rules"], result.by_sid
-        runs = {s: snort_lab.Run(Suricata(s), folder / f"{s}-{dialect}", rules, capture) for s in (7, 8)}
+        runs = {
+            s: snort_lab.Run(Suricata(s), folder / f"{s}-{dialect}", rules, capture) for s in (7, 8)
+        }
         alerts |= {(series, dialect): run.alerts() for series, run in runs.items()}
     return alerts, records

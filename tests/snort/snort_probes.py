@@ -103,7 +103,9 @@ class Prober:
         if self.kind == "http":
             parts = {"raw_uri": "uri", "raw_header": "header", "file": "body"}
             parts["payload"] = ("header", "body", "uri")[attempt % (3 - side_of(self.rule))]
-            self.checks = [replace(c, buffer=parts.get(c.buffer, c.buffer)) for c in self.rule.checks]
+            self.checks = [
+                replace(c, buffer=parts.get(c.buffer, c.buffer)) for c in self.rule.checks
+            ]
 
     def _part(self, name, attempt):
         prefix = b"/" if attempt % 2 == 0 else b"/~?"
@@ -117,9 +119,13 @@ class Prober:
     def _message(self, attempt):
         self._merge(attempt)
         rule = self.rule
-        parts = {name: self._part(name, attempt) for name in sorted({c.buffer for c in self.checks})}
+        parts = {
+            name: self._part(name, attempt) for name in sorted({c.buffer for c in self.checks})
+        }
         fields = {
-            name: next(value for value in field_values(name, text) if field_matches(name, text, value))
+            name: next(
+                value for value in field_values(name, text) if field_matches(name, text, value)
+            )
             for name, text in rule.fields.items()
         }
         transport = {"http": "tcp", "ip": "udp"}.get(rule.header[0], rule.header[0])
@@ -143,8 +149,17 @@ class Prober:
             slack = before + check.start + check.span - size - at
         if check.negated:
             for shift in [0] if slack is None else [slack, slack + 1]:
-                place = at + shift if check.relative or check.span else len(data.removesuffix(b"\r\n\r\n"))
-                yield "present", data[:place].ljust(place, FILLER) + check.data + data[place + size * bool(check.span) :]
+                place = (
+                    at + shift
+                    if check.relative or check.span
+                    else len(data.removesuffix(b"\r\n\r\n"))
+                )
+                yield (
+                    "present",
+                    data[:place].ljust(place, FILLER)
+                    + check.data
+                    + data[place + size * bool(check.span) :],
+                )
             if check.relative or check.start:
                 yield "nothing left", data[:at]
             return
@@ -171,7 +186,9 @@ class Prober:
             yield "one byte", data[:spot] + b"!" + data[spot + 1 :]
             yield "case", data[:at] + data[at:end].swapcase() + data[end:]
         elif check.kind in ("isdataat", "size"):
-            sizes = [check.start - 1, check.start, check.span, check.span + 1] if check.span else [0, 1]
+            sizes = (
+                [check.start - 1, check.start, check.span, check.span + 1] if check.span else [0, 1]
+            )
             for size in sizes:
                 if 0 <= at + size < UNLIMITED - 1:
                     yield "length", data[: at + size].ljust(at + size, FILLER)

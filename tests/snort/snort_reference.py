@@ -86,7 +86,9 @@ class Parser:
     def __init__(self, line, dialect):
         head, body = re.fullmatch(r"[#\s]*(.*?)\((.*)\)\s*", line).groups()
         header = head.split()[1:]
-        self.rule = Original(dialect, header + ["any", "any", "->", "any", "any"][len(header) - 1 :])
+        self.rule = Original(
+            dialect, header + ["any", "any", "->", "any", "any"][len(header) - 1 :]
+        )
         self.checks, self.buffer = self.rule.checks, "payload"
         for option in re.findall(r'(?:"(?:\\.|[^"\\])*"|\\.|[^;"])+(?=;)', body):
             name, _, value = option.strip().partition(":")
@@ -102,7 +104,15 @@ class Parser:
             self.checks.append(Check("reset", self.buffer))
         elif name in BUFFERS and not value:
             self.modify(buffer=BUFFERS[name])
-        elif name in ("nocase", "rawbytes", "fast_pattern", "offset", "depth", "distance", "within"):
+        elif name in (
+            "nocase",
+            "rawbytes",
+            "fast_pattern",
+            "offset",
+            "depth",
+            "distance",
+            "within",
+        ):
             self.modifier(name, value)
         elif name.startswith("byte_"):
             self.byte_option(name, listed)
@@ -257,7 +267,9 @@ def number_matches(check, data, at, names):
     elif check.kind == "byte_jump":
         if (target := jump_target(check, value, end)) <= len(data):
             yield at, target
-    elif bool(OPERATORS[check.operator](value, names.get(check.value, check.value))) != check.negated:
+    elif (
+        bool(OPERATORS[check.operator](value, names.get(check.value, check.value))) != check.negated
+    ):
         yield at, None
 
 

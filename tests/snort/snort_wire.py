@@ -14,7 +14,7 @@ from lab.packets import CLIENT, SERVER, Flow, Tcp, checksum
 
 HEADER_LINE = re.compile(rb"[A-Za-z][\w-]*:[^\r\n\0]*")
 # What the engines do with these depends on their settings.
-ODD_PATH = re.compile(rb"//|/\.\.?(/|$)|[\\\0]")
+ODD_PATH = re.compile(rb"//|/\.\.?(/|$)|[\\\0\x80-\xff]")
 AS_IS = "".join(sorted(set(map(chr, range(33, 127))) - set("%+#")))
 NDR = uuid.UUID("8a885d04-1ceb-11c9-9fe8-08002b104860").bytes_le + struct.pack("<I", 2)
 REQUEST = b"GET /~ HTTP/1.1\r\nHost: example.test\r\n\r\n"
@@ -34,7 +34,10 @@ def mail(attachment):
     said = [b"EHLO a.test\r\n", b"MAIL FROM:<a@a.test>\r\n", b"RCPT TO:<b@b.test>\r\n"]
     turns = [(SERVER, b"220 b.test ESMTP\r\n")]
     for command in [*said, b"DATA\r\n", text, b"QUIT\r\n"]:
-        turns += [(CLIENT, command), (SERVER, b"354 go\r\n" if b"DATA\r\n" == command else b"250 ok\r\n")]
+        turns += [
+            (CLIENT, command),
+            (SERVER, b"354 go\r\n" if command == b"DATA\r\n" else b"250 ok\r\n"),
+        ]
     return turns
 
 
@@ -94,7 +97,10 @@ class Message:
             method = self.parts.get("method", b"POST" if "body" in self.parts else b"GET")
             line = b"%s %s HTTP/1.1" % (method, self._uri())
         else:
-            line = b"HTTP/1.1 %s %s" % (self.parts.get("code", b"200"), self.parts.get("reason", b"OK"))
+            line = b"HTTP/1.1 %s %s" % (
+                self.parts.get("code", b"200"),
+                self.parts.get("reason", b"OK"),
+            )
         if not re.fullmatch(rb"[A-Za-z-]+ \S+ \S+|HTTP/1.1 [2-5]\d\d \S[ -~]*", line):
             raise Unknown("odd first line")
         return line
@@ -146,11 +152,18 @@ class Message:
             left = cookie[1] + b"\r\n" if dialect == 2 else b""
             found |= {"cookie": cookie[2], "header": raw.replace(cookie[0], left)}
         if self.side == CLIENT:
-            found |= {"method": words[0], "raw_uri": words[1], "uri": decoded(words[1]), "body": body}
+            found |= {
+                "method": words[0],
+                "raw_uri": words[1],
+                "uri": decoded(words[1]),
+                "body": body,
+            }
         else:
             found |= {"code": words[1], "reason": words[2]}
         if dialect == 3:
-            found |= {name: decoded(found[name]) for name in {"header", "cookie", "body"} & {*found}}
+            found |= {
+                name: decoded(found[name]) for name in {"header", "cookie", "body"} & {*found}
+            }
         return found
 
     def buffers(self, dialect):
@@ -165,9 +178,14 @@ class Message:
         if self.kind == "smtp":
             return mail(self.parts["file"])
         if self.kind == "dce":
-            return dce_call(self.fields["dce_iface"], self.fields["dce_opnum"], self.parts.get("stub", b"~"))
+            return dce_call(
+                self.fields["dce_iface"], self.fields["dce_opnum"], self.parts.get("stub", b"~")
+            )
         if self.kind == "http":
-            return [(CLIENT, (self.payload, REQUEST)[self.side]), (SERVER, (RESPONSE, self.payload)[self.side])]
+            return [
+                (CLIENT, (self.payload, REQUEST)[self.side]),
+                (SERVER, (RESPONSE, self.payload)[self.side]),
+            ]
         return [(self.side, self.payload)]
 
     def _datagram(self, flow):
@@ -180,7 +198,9 @@ class Message:
             proto, body = fields["ip_proto"], data or bytes(8)
         else:
             if self.kind == "dce":
-                data = dce_datagram(fields["dce_iface"], fields["dce_opnum"], self.parts.get("stub", b"~"))
+                data = dce_datagram(
+                    fields["dce_iface"], fields["dce_opnum"], self.parts.get("stub", b"~")
+                )
             ports = flow.ports[self.side], flow.ports[1 - self.side]
             proto, body = 17, struct.pack("!HHHH", *ports, 8 + len(data), 0) + data
         flow.emit_ip(self.side, proto, body, fields.get("fragbits", 0))
@@ -201,7 +221,9 @@ class Message:
         if self.transport != "tcp":
             flow = Flow(ports, addresses, ttl=ttl, ip_id=self.fields.get("id", 1))
             if self.side == SERVER and self.transport == "udp":
-                flow.datagram(CLIENT, b"OPTIONS sip:a SIP/2.0\r\n\r\n" if self.kind == "sip" else b"~")
+                flow.datagram(
+                    CLIENT, b"OPTIONS sip:a SIP/2.0\r\n\r\n" if self.kind == "sip" else b"~"
+                )
             for _ in range(self.repeats):
                 self._datagram(flow)
             return flow.packets

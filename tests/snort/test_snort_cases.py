@@ -2,12 +2,15 @@
 
 import pytest
 import snort_lab
-from snort_cases import SILENT, SNORT_2, SNORT_3
+from snort_cases import SNORT_2, SNORT_3
+from snort_silent import SILENT
 
 from lab.suricata import Suricata
 
 GROUPS = {"silent": (2, SILENT), "snort2": (2, SNORT_2), "snort3": (3, SNORT_3)}
-CASES = {(group, name): case for group, (_, cases) in GROUPS.items() for name, case in cases.items()}
+CASES = {
+    (group, name): case for group, (_, cases) in GROUPS.items() for name, case in cases.items()
+}
 SIDS = {key: 1000 + at for at, key in enumerate(CASES)}
 MESSAGES = [(key, make) for key, case in CASES.items() for make in case.fire + case.miss]
 
@@ -41,10 +44,15 @@ def imported(folder):
 @pytest.fixture(scope="module")
 def alerts(folder, imported):
     """For each series, the alerts with the converted rules and with the silent ones as they are."""
-    ends = [(snort_lab.address(at, True), snort_lab.address(at, False)) for at in range(len(MESSAGES))]
+    ends = [
+        (snort_lab.address(at, True), snort_lab.address(at, False)) for at in range(len(MESSAGES))
+    ]
     conversations = (make(pair) for pair, (_, make) in zip(ends, MESSAGES, strict=True))
     capture = snort_lab.write_capture(folder / "cases.pcap", conversations)
-    rules = {"converted": [each.path for each in imported.values()], "original": [folder / "silent.snort"]}
+    rules = {
+        "converted": [each.path for each in imported.values()],
+        "original": [folder / "silent.snort"],
+    }
     runs = {
         (series, kind): snort_lab.Run(Suricata(series), folder / f"{kind}-{series}", paths, capture)
         for series in (7, 8)

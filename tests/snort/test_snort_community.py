@@ -40,7 +40,9 @@ EXPLANATIONS = {
 @pytest.fixture(scope="module")
 def imported(tmp_path_factory):
     folder = tmp_path_factory.mktemp("community")
-    return {d: snort_lab.convert(community(d), folder / f"{d}.rules", "--commented") for d in DIALECTS}
+    return {
+        d: snort_lab.convert(community(d), folder / f"{d}.rules", "--commented") for d in DIALECTS
+    }
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
@@ -106,11 +108,15 @@ def test_meaning(tmp_path, most):
                 disagreed[why or f"Suricata {series}, Snort {dialect}: {probe.change}"].add(sid)
     wrong = set().union(*disagreed.values())
     right = [sid for sid, verdicts in agreed.items() if len(verdicts) == 2 and sid not in wrong]
-    spread = Counter(name for sid in right for name in set(re.findall(r" (\w+)[:;]", lines[3][sid])))
+    spread = Counter(
+        name for sid in right for name in set(re.findall(r" (\w+)[:;]", lines[3][sid]))
+    )
     print(f"{len(plan.probes)} messages, {len(right)} sids right, {len(wrong)} not", plan.skipped)
     print({name: spread[name] for name in SPREAD}, *map(str, disagreed.items()), sep="\n")
 
-    assert {why: sids for why, sids in disagreed.items() if len(sids) > EXPLANATIONS.get(why, 0)} == {}
+    assert {
+        why: sids for why, sids in disagreed.items() if len(sids) > EXPLANATIONS.get(why, 0)
+    } == {}
     assert len(right) >= 3600
     assert {name: spread[name] for name, least in SPREAD.items() if spread[name] < least} == {}
 
@@ -119,7 +125,9 @@ def late_hits(plan):
     """Flows that are handed over first, and only then carry what a rule looks for."""
     for number, probe in enumerate(plan.probes):
         message = probe.message
-        plain = message.kind == "raw" and not (message.fields or probe.rule.count or probe.rule.flowbits)
+        plain = message.kind == "raw" and not (
+            message.fields or probe.rule.count or probe.rule.flowbits
+        )
         if probe.change != "none" or not plain or message.transport == "icmp" or number % 3:
             continue
         addresses, ports = ends(probe.rule, message, number)
@@ -150,7 +158,9 @@ def late_capture(tmp_path_factory):
     [(7, 2), (8, 3), *(pytest.param(*pair, marks=pytest.mark.full) for pair in [(7, 3), (8, 2)])],
 )
 def test_verify_with_alerts_after_the_hand_over(imported, late_capture, tmp_path, series, dialect):
-    settings = {name: value for name, value in snort_lab.SETTINGS.items() if name.startswith("vars")}
+    settings = {
+        name: value for name, value in snort_lab.SETTINGS.items() if name.startswith("vars")
+    }
     settings["stream.reassembly.depth"] = "2kb"
     verdict = verify(Suricata(series), tmp_path, late_capture, [imported[dialect].path], settings)
 

@@ -5,8 +5,9 @@ import re
 
 import pytest
 import snort_lab
-from snort_cases import SILENT, SNORT_2, SNORT_3
+from snort_cases import SNORT_2, SNORT_3
 from snort_meaning import DIALECTS, make_plan, play
+from snort_silent import SILENT
 
 from lab.suricata import Suricata
 
@@ -51,7 +52,9 @@ class Writer:
         elif kind == 2:
             self.both(f'pcre:{chance.choice(["", "!"])}"/^[a-f]{{{number + 1}}}/R"')
         elif kind == 3 and buffer == "pkt_data":
-            self.both(f"byte_jump:1,{number},relative{chance.choice(['', ',align', ',post_offset 2'])}")
+            self.both(
+                f"byte_jump:1,{number},relative{chance.choice(['', ',align', ',post_offset 2'])}"
+            )
         elif kind == 4 and buffer == "pkt_data":
             self.both(f"byte_extract:1,{number},n,relative")
             if chance.random() < 0.5:
@@ -67,8 +70,12 @@ class Writer:
             self.content(buffer, relative=False)
             for _ in range(chance.randint(0, 3)):
                 self.follower(buffer)
-        head = f"alert tcp $EXTERNAL_NET any -> $HOME_NET {2000 + self.sid} (flow:to_server,established;"
-        return {d: f"{head} {'; '.join(options)}; sid:{self.sid};)" for d, options in self.options.items()}
+        port = 2000 + self.sid % 50
+        head = f"alert tcp $EXTERNAL_NET any -> $HOME_NET {port} (flow:to_server,established;"
+        return {
+            d: f"{head} {'; '.join(options)}; sid:{self.sid};)"
+            for d, options in self.options.items()
+        }
 
 
 @pytest.mark.parametrize("count", [400, pytest.param(6000, marks=pytest.mark.full)])
@@ -79,7 +86,12 @@ def test_random_rules_keep_their_meaning(tmp_path, count):
     alerts, records = play(tmp_path, lines, plan)
 
     wrong = {
-        probe.rule.sid: (series, lines[dialect][probe.rule.sid], probe.expected, probe.message.payload)
+        probe.rule.sid: (
+            series,
+            lines[dialect][probe.rule.sid],
+            probe.expected,
+            probe.message.payload,
+        )
         for number, probe in enumerate(plan.probes)
         for (series, dialect), fired in alerts.items()
         if bool(fired[number][probe.rule.sid]) != probe.expected[dialect]
@@ -90,16 +102,44 @@ def test_random_rules_keep_their_meaning(tmp_path, count):
     assert not any("reason" in record for each in records.values() for record in each.values())
 
 
-SCRAPS = [*'"\\;,:|!()[]<>=-$ \0\té', "0", "1", "255", "65536", "99999999999", "0x", "any", "relative"]
+SCRAPS = [
+    *'"\\;,:|!()[]<>=-$ \0\té',
+    "0",
+    "1",
+    "255",
+    "65536",
+    "99999999999",
+    "0x",
+    "any",
+    "relative",
+]
 LABELS = ['msg:"a\\; b";', "reference:cve,1-2;", "metadata:a b, c;", "classtype:unknown;", "rev:1;"]
 LABELS += ["priority:1;", "tag:host,1,bytes,src;", "flowbits:set,a;", "flowbits:isset,a|b;"]
-LABELS += ["ipopts:esec;", "fragoffset:1<>9;", "ip_proto:tcp;", "sameip;", "asn1:oversize_length 9;"]
-LABELS += ["tos:!4;", "id:5;", "seq:0;", "dnp3_func:read;", "dnp3_obj:1,2;", "dnp3_ind:device_restart;"]
+LABELS += [
+    "ipopts:esec;",
+    "fragoffset:1<>9;",
+    "ip_proto:tcp;",
+    "sameip;",
+    "asn1:oversize_length 9;",
+]
+LABELS += [
+    "tos:!4;",
+    "id:5;",
+    "seq:0;",
+    "dnp3_func:read;",
+    "dnp3_obj:1,2;",
+    "dnp3_ind:device_restart;",
+]
 
 
 def damaged(chance, cases):
     """Options of several rules, mixed, and then mistyped."""
-    pool = [option for case in chance.sample(cases, 2) for option in re.findall(r"\S.*?;(?= |$)", case.options)]
+    pool = [
+        option
+        for case in chance.sample(cases, 2)
+        for option in re.findall(r"\S.*?;(?= |$)", case.options)
+    ]
+    pool = [option for at, option in enumerate(pool) if not (at and option.startswith("flow:"))]
     pool += chance.sample(LABELS, 2)
     text = f"{chance.choice(cases).header} ({' '.join(o for o in pool if chance.random() < 0.7)}"
     for _ in range(chance.choice((0, 0, 1, 1, 2))):
@@ -114,8 +154,12 @@ def test_whatever_is_converted_loads(tmp_path, count):
     lines = [f"alert {damaged(chance, cases)} sid:{sid};)" for sid in range(1, count + 1)]
     result = snort_lab.convert_lines(tmp_path, "damaged", lines)
     assert result.status == 0, result.stderr
-    runs = [snort_lab.Run(Suricata(series), tmp_path / str(series), [result.path]) for series in (7, 8)]
+    settings = snort_lab.SETTINGS | result.variables
+    runs = [
+        snort_lab.Run(Suricata(series), tmp_path / str(series), [result.path], None, settings)
+        for series in (7, 8)
+    ]
 
     assert [record["line"] for record in result.of_type("rule")] == list(range(1, count + 1))
-    assert count / 5 < len(result.rules) == count - result.summary["left_out"]
+    assert count / 8 < len(result.rules) == count - result.summary["left_out"]
     assert [run.loaded for run in runs] == [len(result.rules)] * 2

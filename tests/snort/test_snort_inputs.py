@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import json
 import os
 import re
 import subprocess
@@ -58,12 +57,20 @@ SAVED = {
     "utf-16": lambda text: text.encode("utf-16"),
     "no last newline": lambda text: text.rstrip().encode(),
     "continued": lambda text: between_options(text, " \\\n    ").encode(),
-    "continued with crlf": lambda text: between_options(text, "\\ \n").replace("\n", "\r\n").encode(),
-    "several lines": lambda text: between_options(text, "\n\t").replace(" (", "\n(").encode()
-    .replace(b'\n(msg:"off', b'(msg:"off').replace(b'\n( msg:"off', b'(msg:"off'),
+    "continued with crlf": lambda text: between_options(text, "\\ \n")
+    .replace("\n", "\r\n")
+    .encode(),
+    "several lines": lambda text: between_options(text, "\n\t")
+    .replace(" (", "\n(")
+    .encode()
+    .replace(b'\n(msg:"off', b'(msg:"off')
+    .replace(b'\n( msg:"off', b'(msg:"off'),
     "comments inside": lambda text: between_options(text, " /* a; ) */ # (b)\n  ").encode(),
     "spacing": lambda text: re.sub(r"\b(msg|content|sid|flow|depth):", r" \1 :\t", text)
-    .replace("alert tcp", "\t alert\ttcp  ").replace(" -> ", "->").replace(")\n", ")  \n\n").encode(),
+    .replace("alert tcp", "\t alert\ttcp  ")
+    .replace(" -> ", "->")
+    .replace(")\n", ")  \n\n")
+    .encode(),
     "gzip": lambda text: gzip.compress(text.encode()),
 }
 
@@ -111,8 +118,15 @@ def test_a_content_keeps_the_bytes_of_the_file(tmp_path):
 
 def test_commented_rules_are_counted_and_converted_on_request(tmp_path):
     lines = [rule(1), "#" + rule(2), "/*", rule(3), "*/", "#begin", rule(4), "#end"]
-    lines += [rule(5, 'content:"a"; enable:no;'), "# alert users when the disk is full", "## " + rule(1)]
-    usual, everything = convert_lines(tmp_path, "a", lines), convert_lines(tmp_path, "b", lines, "--commented")
+    lines += [
+        rule(5, 'content:"a"; enable:no;'),
+        "# alert users when the disk is full",
+        "## " + rule(1),
+    ]
+    usual, everything = (
+        convert_lines(tmp_path, "a", lines),
+        convert_lines(tmp_path, "b", lines, "--commented"),
+    )
 
     assert usual.rules == [rule(1)]
     assert usual.summary["commented"] == 5
@@ -156,7 +170,9 @@ BAD_LINES = {
 
 
 def test_a_bad_rule_is_named_and_does_not_stop_the_rest(tmp_path):
-    bad = {rule(100 + at, options): why for at, (options, why) in enumerate(BAD.items())} | BAD_LINES
+    bad = {
+        rule(100 + at, options): why for at, (options, why) in enumerate(BAD.items())
+    } | BAD_LINES
     lines = [line for sid, text in enumerate(bad, 1) for line in (text, rule(sid))]
     result = convert_lines(tmp_path, "in", lines)
 
@@ -191,9 +207,13 @@ def test_the_report_for_people(tmp_path):
 
 def test_actions_and_effects(tmp_path, suricata):
     tail = "tcp any any -> any any"
-    lines = [rule(at, head=f"{action} {tail}") for at, action in enumerate(("block", "sdrop", "pass"), 1)]
+    lines = [
+        rule(at, head=f"{action} {tail}") for at, action in enumerate(("block", "sdrop", "pass"), 1)
+    ]
     lines += [rule(4, 'content:"a"; replace:"b"; tag:host_dst,seconds 3;', f"rewrite {tail}")]
-    lines += [rule(5, "flowbits:isset,a&b; flowbits:set,c&d,group; tag:session,5,packets; target:dst_ip;")]
+    lines += [
+        rule(5, "flowbits:isset,a&b; flowbits:set,c&d,group; tag:session,5,packets; target:dst_ip;")
+    ]
     result = convert_lines(tmp_path, "in", lines)
 
     assert result.rules == [
@@ -201,8 +221,11 @@ def test_actions_and_effects(tmp_path, suricata):
         rule(2, 'content:"a"; noalert;', f"drop {tail}"),
         rule(3, head=f"pass {tail}"),
         rule(4, 'content:"a"; replace:"b"; tag:host,3,seconds,dst;', f"alert {tail}"),
-        rule(5, "flowbits:isset,a; flowbits:isset,b; flowbits:set,c; flowbits:set,d; "
-             "tag:session,5,packets; target:dest_ip;"),
+        rule(
+            5,
+            "flowbits:isset,a; flowbits:isset,b; flowbits:set,c; flowbits:set,d; "
+            "tag:session,5,packets; target:dest_ip;",
+        ),
     ]
     assert differences(result.by_sid[3]) == {"pass"}
     assert snort_lab.Run(suricata, tmp_path / "run", [result.path]).loaded == 5
@@ -210,7 +233,9 @@ def test_actions_and_effects(tmp_path, suricata):
 
 def test_a_flowbit_that_was_lost_is_stated(tmp_path):
     lines = [rule(1, "cvs:x; flowbits:set,a; flowbits:set,b;"), rule(2, "flowbits:set,b;")]
-    result = convert_lines(tmp_path, "in", [*lines, rule(3, "flowbits:isset,a;"), rule(4, "flowbits:isset,b;")])
+    result = convert_lines(
+        tmp_path, "in", [*lines, rule(3, "flowbits:isset,a;"), rule(4, "flowbits:isset,b;")]
+    )
     assert [differences(result.by_sid[sid]) for sid in (3, 4)] == [{"flowbit"}, set()]
 
 
@@ -220,7 +245,13 @@ def test_clashing_sids(tmp_path):
 
     assert result.rules == [lines[1], lines[3]]
     reason = f"the sid clashes with rev 3 at {tmp_path}/in.snort:2, which is kept"
-    assert [record.get("reason") for record in result.of_type("rule")] == [reason, None, reason, None, reason]
+    assert [record.get("reason") for record in result.of_type("rule")] == [
+        reason,
+        None,
+        reason,
+        None,
+        reason,
+    ]
 
 
 def test_the_dialect_of_a_rule_that_has_two_meanings(tmp_path):
@@ -232,7 +263,9 @@ def test_the_dialect_of_a_rule_that_has_two_meanings(tmp_path):
     assert differences(alone.by_sid[1]) == {"dialect"}
     assert as_3 in convert_lines(tmp_path, "told", [both], "--dialect", 3).rules[0]
     write(tmp_path / "mixed/a.rules", both, rule(2, 'content:"c",nocase;'))
-    write(tmp_path / "mixed/b.rules", both.replace("sid:1", "sid:3"), rule(4, 'content:"c"; nocase;'))
+    write(
+        tmp_path / "mixed/b.rules", both.replace("sid:1", "sid:3"), rule(4, 'content:"c"; nocase;')
+    )
     mixed = convert(tmp_path / "mixed", tmp_path / "out")
     assert [record["dialect"] for record in mixed.of_type("rule")] == [3, 3, 2, 2]
     assert mixed.summary["exact"] == 4
@@ -250,7 +283,12 @@ def test_a_directory_that_holds_the_output(tmp_path):
 
 @pytest.mark.parametrize("mode", ["w", "w:gz", "w:xz", "w:bz2"])
 def test_a_tarball(tmp_path, mode):
-    members = {"r/b.rules": "\n" + rule(2), "../a.rules": rule(1), "r/._b.rules": "\0\0\0", "r/sid-msg.map": "1"}
+    members = {
+        "r/b.rules": "\n" + rule(2),
+        "../a.rules": rule(1),
+        "r/._b.rules": "\0\0\0",
+        "r/sid-msg.map": "1",
+    }
     path = tarball(tmp_path / "rules.tgz", members, mode)
     result = convert(path, tmp_path / "out")
 
@@ -260,7 +298,9 @@ def test_a_tarball(tmp_path, mode):
 
 
 def damaged_tarball(path):
-    members = {f"{sid}.rules": rule(sid, f'content:"{os.urandom(2000).hex()}";') for sid in range(1, 40)}
+    members = {
+        f"{sid}.rules": rule(sid, f'content:"{os.urandom(2000).hex()}";') for sid in range(1, 40)
+    }
     data = tarball(path, members).read_bytes()
     path.write_bytes(data[: len(data) // 2])
 
@@ -301,7 +341,11 @@ def test_usage_and_strictness(tmp_path):
     assert os.listdir(tmp_path) == ["in.rules"]
 
 
-OWN = rule(1, 'content:"a"; classtype:own; reference:wiki,1;', "alert tcp $CAMS any -> $HOME_NET $CAM_PORTS")
+OWN = rule(
+    1,
+    'content:"a"; classtype:own; reference:wiki,1;',
+    "alert tcp $CAMS any -> $HOME_NET $CAM_PORTS",
+)
 SNORT_CONF = """
 ipvar HOME_NET [10.1.0.0/16, 10.2.0.0/16]
 ipvar ROOF 10.1.9.0/24
@@ -344,7 +388,9 @@ default_variables = {
 """
 
 
-@pytest.mark.parametrize(("name", "text"), [("snort.conf", SNORT_CONF), ("snort.lua", SNORT_LUA)], ids=["conf", "lua"])
+@pytest.mark.parametrize(
+    ("name", "text"), [("snort.conf", SNORT_CONF), ("snort.lua", SNORT_LUA)], ids=["conf", "lua"]
+)
 def test_snorts_configuration(tmp_path, suricata, name, text):
     config = write(tmp_path / "etc" / name, text)
     write(tmp_path / "etc/snort_defaults.lua", SNORT_DEFAULTS)
@@ -368,13 +414,20 @@ def test_snorts_configuration(tmp_path, suricata, name, text):
     beside = convert(write(tmp_path / "more.rules", rule(2)), tmp_path / "more", "--conf", config)
     assert beside.by_sid.keys() == {1, 2}
 
-    variables = [need for need in result.of_type("need") if need["where"].endswith("groups")]
-    pasted = {f"vars.{n['where']}.{n['name']}": json.loads(n["definition"].split(": ")[1]) for n in variables}
-    assert snort_lab.Run(suricata, tmp_path / "run", [result.path], settings=pasted).loaded == 1
+    assert (
+        snort_lab.Run(suricata, tmp_path / "run", [result.path], settings=result.variables).loaded
+        == 1
+    )
 
 
 def test_variables_of_the_users_suricata(tmp_path):
-    yaml = write(tmp_path / "s.yaml", "vars:", "  address-groups:", '    CAMS: "10.0.0.1"  # ours', "    HOME_NET: any")
+    yaml = write(
+        tmp_path / "s.yaml",
+        "vars:",
+        "  address-groups:",
+        '    CAMS: "10.0.0.1"  # ours',
+        "    HOME_NET: any",
+    )
     source = write(tmp_path / "in.rules", rule(1, head="alert tcp $CAMS any -> $SQL_SERVERS any"))
     command = [WEIR, "-c", yaml, "import", "snort", source, "-o", tmp_path / "out"]
     report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
@@ -383,7 +436,11 @@ def test_variables_of_the_users_suricata(tmp_path):
 
 def test_what_suricata_comes_with_is_known(suricata):
     def names(file):
-        return set(re.findall(r"^config \w+: *([\w-]+)", (suricata.etc / file).read_text().lower(), re.MULTILINE))
+        return set(
+            re.findall(
+                r"^config \w+: *([\w-]+)", (suricata.etc / file).read_text().lower(), re.MULTILINE
+            )
+        )
 
     defined = dict(needs.YAML_VARIABLE.findall((suricata.etc / "suricata.yaml").read_text()))
     assert needs.VARIABLES.items() <= defined.items()
@@ -393,14 +450,24 @@ def test_what_suricata_comes_with_is_known(suricata):
 
 def test_a_local_source_for_suricata_update(tmp_path):
     suricata = Suricata(8)
-    lines = [*SAMPLES[3].splitlines(), rule(4, 'http_header:field x; content:"a"; pcre:"/;/"; service:http;')]
+    lines = [
+        *SAMPLES[3].splitlines(),
+        rule(4, 'http_header:field x; content:"a"; pcre:"/;/"; service:http;'),
+    ]
     result = convert_lines(tmp_path, "local", lines, "--commented")
     config = suricata.configure(tmp_path / "etc", [], {})
     # A source of our own keeps it from fetching ET Open.
     empty = write(tmp_path / "empty.rules", "")
     command = [Path(sys.executable).with_name("suricata-update"), "--local", result.path]
     command += ["--url", empty.as_uri(), "--no-reload", "-D", tmp_path / "data"]
-    command += ["--suricata", suricata.program, "--suricata-conf", config, "-c", write(tmp_path / "update.yaml", "{}")]
+    command += [
+        "--suricata",
+        suricata.program,
+        "--suricata-conf",
+        config,
+        "-c",
+        write(tmp_path / "update.yaml", "{}"),
+    ]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
 
     assert done.returncode == 0, done.stdout + done.stderr

@@ -1,0 +1,49 @@
+"""weir import snort on up to 50,000 rules, beside suricata-update's parser on what it wrote."""
+
+import itertools
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from lab import CORPUS, WEIR
+
+SIZES = (12_500, 25_000, 50_000)
+PEER = "import sys; from suricata.update import rule; assert rule.parse_file(sys.argv[1])"
+
+
+def write_rules(path: Path, dialect: int, count: int) -> None:
+    """The community rules again and again, with new sids."""
+    text = (CORPUS / f"rules/snort{dialect}-community.rules").read_text()
+    rules = itertools.cycle(re.findall(r"^(?:# )?(alert .*\n)", text, re.MULTILINE))
+    with path.open("w") as file:
+        for sid, rule in enumerate(itertools.islice(rules, count), 1):
+            file.write(re.sub(r"\bsid:\d+;", f"sid:{sid};", rule))
+
+
+def cost(*command: str | Path) -> tuple[float, float]:
+    """The seconds of CPU, and the peak of memory in MB."""
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise RuntimeError(f"{command[0]} failed")
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def run(folder: Path) -> str:
+    rows = [
+        "| Dialect | Rules | Seconds | µs a rule | MB | Times suricata-update's parsing |",
+        "|---|--:|--:|--:|--:|--:|",
+    ]
+    source, output = folder / "snort.rules", folder / "suricata.rules"
+    for dialect, count in itertools.product((2, 3), SIZES):
+        write_rules(source, dialect, count)
+        seconds, memory = cost(WEIR, "import", "snort", source, "-o", output)
+        peer, _ = cost(sys.executable, "-c", PEER, output)
+        rows.append(
+            f"| Snort {dialect} | {count:,} | {seconds:.1f} | {seconds / count * 1e6:.0f} "
+            f"| {memory:.0f} | {seconds / peer:.1f} |"
+        )
+    return "\n".join(rows)
