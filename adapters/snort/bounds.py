@@ -22,15 +22,17 @@ def guard_negated(chain: Chain) -> Chain:
     guarded: Chain = []
     known = -1  # the greatest offset from the cursor at which there is a byte
     for step in chain:
+        guarded.append(step)
         if isinstance(step, DataAt) and isinstance(step.offset, int) and not step.negated:
             known = max(known, step.offset)
         elif isinstance(step, Content) and step.negated and (step.relative or step.start):
             if isinstance(step.start, str) or step.start > known:
-                guarded.append(DataAt(step.start, relative=step.relative, buffer=step.buffer))
+                guard = DataAt(step.start, relative=step.relative, buffer=step.buffer)
+                # The chain's first step stays first.
+                guarded.insert(len(guarded) - step.relative, guard)
             known = max(known, step.start) if isinstance(step.start, int) else known
         elif step.moves:
             known = -1
-        guarded.append(step)
     return guarded
 
 

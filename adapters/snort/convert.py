@@ -18,7 +18,18 @@ from weir.snort import (
     variables,
 )
 from weir.snort.differences import Difference
-from weir.snort.model import PAYLOAD, TO_SERVER, Buffer, Chain, Content, Draft, LeftOut, Rule, Size
+from weir.snort.model import (
+    PAYLOAD,
+    TO_CLIENT,
+    TO_SERVER,
+    Buffer,
+    Chain,
+    Content,
+    Draft,
+    LeftOut,
+    Rule,
+    Size,
+)
 from weir.snort.values import U16
 
 READERS: dict[str, Callable[[Draft, str], None]] = {
@@ -97,10 +108,12 @@ def settle_direction(draft: Draft, linked: list[Chain]) -> None:
     sides |= {TO_SERVER for name, _ in draft.conditions if name in ("modbus", "ftpbounce")}
     if len(sides) > 1:
         raise LeftOut("Suricata 7 cannot match a request and a response in one rule")
-    if sides and not draft.side and "stateless" not in draft.flow:
+    if not sides and any(chain[0].buffer.keyword == "http.header.raw" for chain in linked):
+        from_server = draft.ends[1] != "any" and draft.ends[4] == "any"
+        sides = {TO_CLIENT if from_server else TO_SERVER}
+        draft.differs(Difference.DIRECTION, *sides)
+    if not draft.side:
         draft.flow += sides
-    if not draft.side and any(chain[0].buffer.keyword == "http.header.raw" for chain in linked):
-        raise LeftOut("Suricata needs flow:to_server or flow:to_client for raw headers")
 
 
 def packet_tests(draft: Draft, linked: list[Chain]) -> set[str]:

@@ -13,6 +13,7 @@ class Difference(Enum):
     CURSOR = "a relative option follows a match in another buffer, and starts at its own beginning"
     DCE_ORDER = "Suricata reads these DCE/RPC numbers as little-endian, whatever the header says"
     DIALECT = "the rule has a meaning in both dialects and was read as Snort 2; see --dialect"
+    DIRECTION = "Suricata needs a direction for raw headers, so one was taken from the ports"
     EFFECT = "an effect of the rule, not a condition, has no counterpart and was removed"
     ENCODING = (
         "the pattern holds % or +, so it is matched against the bytes as sent; "

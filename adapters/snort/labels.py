@@ -12,7 +12,7 @@ REFERENCE = re.compile(r"[A-Za-z][A-Za-z0-9]{0,62},[\w./?=-]", re.ASCII)
 UNITS = ("packets", "seconds", "bytes")
 NO_COUNTERPART = ("resp", "react", "logto", "session", "stream_reassemble")
 # A message that has swallowed the next option, for want of a semicolon.
-SWALLOWED = re.compile(r'"\s+[a-z_]+\s*(:|$)')
+SWALLOWED = re.compile(r'(?<!\\)"\s*[a-z_]+\s*:\s*!?"')
 
 
 def escaped(text: str) -> str:

@@ -63,6 +63,9 @@ SNORT_2 = {
         [reply(b"A: b", body=b"MZ PE")],
         [reply(b"A: b", b"B: PE", body=b"MZ"), reply(body=b"MZ PE A: b")],
     ),
+    "raw headers without a direction": Case(
+        'content:"X:  y"; http_raw_header;', [head(b"X:  y")], [head(b"X: y")], stated="direction"
+    ),
     "rawbytes": Case(
         TO_CLIENT + 'file_data; content:"MZ"; content:"200 OK"; rawbytes;',
         [reply(body=b"MZ")],

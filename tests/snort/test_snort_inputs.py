@@ -13,9 +13,10 @@ import pytest
 import snort_lab
 from snort_lab import convert, convert_lines, differences, weir_import
 
-from lab import WEIR
+from lab import ROOT, WEIR
 from lab.suricata import Suricata
 from weir.snort import needs
+from weir.snort.differences import Difference
 
 HEAD = "alert tcp $EXTERNAL_NET any -> $HOME_NET 80"
 SAMPLES = {
@@ -114,6 +115,17 @@ def test_a_content_keeps_the_bytes_of_the_file(tmp_path):
     source = tmp_path / "in.rules"
     source.write_bytes(rule(1, 'content:"é"; pcre:"/é/";').encode("latin-1"))
     assert 'content:"|E9|"; pcre:"/\\xe9/";' in convert(source, tmp_path / "out").rules[0]
+
+
+def test_a_message_with_quotes(tmp_path):
+    lines = [rule(1, r'msg:"say \"hi\" now"; content:"a";'), rule(2, 'msg:"a "b" c"; content:"a";')]
+    expected = [lines[0], lines[1].replace('"b"', r"\"b\"")]
+    assert convert_lines(tmp_path, "in", lines).rules == expected
+
+
+def test_the_manual_lists_every_difference():
+    manual = (ROOT / "docs/snort.md").read_text()
+    assert [each.label for each in Difference if f"| `{each.label}` |" not in manual] == []
 
 
 def test_commented_rules_are_counted_and_converted_on_request(tmp_path):
