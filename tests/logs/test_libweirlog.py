@@ -14,8 +14,10 @@ from collections import defaultdict
 import pytest
 from channels import MAX_MESSAGE, SHARED_MEMORY, SMALL, WAIT, Channel, library
 
-from lab import ROOT
-from lab.net import wait_for
+from lab import ROOT, WEIR, vm
+from lab.net import stop, wait_for
+
+WRITER = ROOT / "build/tests/logs/writer"
 
 
 @pytest.fixture(params=[0, SHARED_MEMORY], ids=["socket", "memory"])
@@ -33,8 +35,12 @@ def numbered(count, size=1000):
 
 
 def application(channel, flags, scene, threads, count, size=0):
-    words = [ROOT / "build/tests/logs/writer", channel.path, flags, size, scene, threads, count]
-    return subprocess.Popen(list(map(str, words)), stdout=subprocess.PIPE)
+    # GCC 12's AddressSanitizer can leave the child of a fork with its allocator locked.
+    program = WRITER if scene in ("children", "daemon") else f"{WRITER}.sanitized"
+    words = [program, channel.path, flags, size, scene, threads, count]
+    process = subprocess.Popen(list(map(str, words)), stdout=subprocess.PIPE)
+    channel.cleanup.callback(stop, process)
+    return process
 
 
 def by_thread(messages):
@@ -51,7 +57,7 @@ def by_thread(messages):
 def test_each_reader_gets_each_message_of_each_thread_in_order(channel, mode):
     tails = [channel.tail(), channel.tail()]
     writers = [application(channel, mode | WAIT, "together", 3, 5000, SMALL) for _ in range(2)]
-    assert [writer.communicate()[0] for writer in writers] == [b"0\n"] * 2
+    assert [writer.communicate(timeout=120)[0] for writer in writers] == [b"0\n"] * 2
     for tail in tails:
         assert by_thread(tail.end()) == [list(range(5000))] * 6
         assert tail.lost == 0
@@ -60,7 +66,7 @@ def test_each_reader_gets_each_message_of_each_thread_in_order(channel, mode):
 def test_a_reader_that_is_overtaken_gets_no_torn_message_and_counts_the_rest(channel, mode):
     tail = channel.tail()
     writer = application(channel, mode, "together", 2, 300_000, SMALL)
-    writer.communicate()
+    writer.communicate(timeout=120)
     threads = by_thread(tail.end())
     assert writer.returncode == 0
     assert all(numbers == sorted(set(numbers)) and numbers[-1] == 299_999 for numbers in threads)
@@ -185,13 +191,13 @@ def test_messages_that_wait_too_long_are_dropped_and_counted(channel, mode):
 
 def test_more_threads_than_rings_may_come_and_go(channel, mode):
     tail = channel.tail()
-    assert application(channel, mode, "in-turn", 1100, 2).communicate()[0] == b"0\n"
+    assert application(channel, mode, "in-turn", 1100, 2).communicate(timeout=120)[0] == b"0\n"
     assert by_thread(tail.end()) == [[0, 1]] * 1100
 
 
 def test_forked_children_write_for_themselves_and_repeat_nothing(channel, mode):
     tail = channel.tail()
-    assert application(channel, mode, "children", 3, 1000).communicate()[0] == b"0\n"
+    assert application(channel, mode, "children", 3, 1000).communicate(timeout=120)[0] == b"0\n"
     assert by_thread(tail.end()) == [list(range(1000))] * 7
     assert all(each["message"].startswith(f"{each['pid']}.") for each in tail.records())
 
@@ -199,13 +205,13 @@ def test_forked_children_write_for_themselves_and_repeat_nothing(channel, mode):
 @pytest.mark.parametrize("scene", ["exit", "daemon"])
 def test_a_program_need_not_close_its_writer(channel, mode, scene):
     reader = channel.reader()
-    application(channel, mode, scene, 1, 50).communicate()
+    application(channel, mode, scene, 1, 50).communicate(timeout=120)
     assert by_thread(map(bytes.decode, reader.drain())) == [list(range(50))] * 2
 
 
 def test_shared_memory_outlives_a_writer_that_is_killed(channel):
     reader = channel.reader()
-    application(channel, SHARED_MEMORY, "killed", 1, 2000).communicate()
+    application(channel, SHARED_MEMORY, "killed", 1, 2000).communicate(timeout=120)
     assert by_thread(map(bytes.decode, reader.drain())) == [list(range(2000))]
 
 
@@ -223,6 +229,18 @@ def test_closing_leaves_no_thread_descriptor_or_mapping(channel, mode):
     reader.close()
     wait_for("the thread to end", lambda: held() == before)
     assert list(channel.path.iterdir()) == []
+
+
+@pytest.mark.full
+def test_both_transports_on_the_oldest_kernel(tmp_path):
+    script = """
+        weir log tail --channel /tmp --count 40000 | wc -l &
+        until ls /tmp | grep -q sock; do sleep 0.1; done
+        writer /tmp 2 262144 together 2 10000
+        writer /tmp 3 262144 together 2 10000
+        wait
+    """
+    assert "40000" in vm.run(tmp_path, script, [WEIR, WRITER]).split()
 
 
 def test_wrong_arguments_are_refused(channel):
