@@ -1,0 +1,28 @@
+"""An audit of real transfers, beside a Suricata without weir."""
+
+import pytest
+
+from lab import net
+from lab.traffic import MB, Traffic
+from live import Twins
+from offline import MARKER_SID
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("attach", ["socket", "xdp"])
+def test_audit_changes_nothing_and_finds_no_loss(cleanup, suricata, tmp_path, attach):
+    pair = net.Pair(cleanup, net.CPUS[0])
+    pair.limit("300mbit")
+    traffic = Traffic(pair, tmp_path / "www", 20 * MB)
+    twins = Twins(cleanup, suricata, tmp_path, attach, pair.client)
+    twins.start(settings={"weir.offload.mode": "audit"})
+    for transfer in (traffic.tls, traffic.http, traffic.upload, traffic.udp):
+        before = twins.weir.counter("would_skip_packets")
+        transfer()
+        assert twins.weir.counter("would_skip_packets") - before > 5000
+    twins.finish()
+
+    twins.assert_same()
+    assert MARKER_SID in twins.sids()
+    counters = twins.weir.stats()["weir"]["offload"]
+    assert (counters["skipped_packets"], counters["would_lose_alerts"]) == (0, 0)
