@@ -198,7 +198,7 @@ static void on_refusal(size_t index, int code, const char *why, void *sentences)
     take_back((struct weir_sentence *)sentences + index, code, why);
 }
 
-static struct weir_ban ban_of(const struct weir_sentence *sentence, int64_t now)
+static struct weir_ban ban_of(const struct weir_sentence *sentence, int64_t now, bool unrecorded)
 {
     const struct weir_jail *jail = sentence->jail->settings;
 
@@ -212,6 +212,7 @@ static struct weir_ban ban_of(const struct weir_sentence *sentence, int64_t now)
         .expires = sentence->length == WEIR_FOREVER ? WEIR_FOREVER : now + sentence->length,
         .failures = sentence->failures,
         .only_new = true,
+        .unrecorded = unrecorded,
     };
 }
 
@@ -225,9 +226,10 @@ void weir_sentences_carry_out(struct weir_judge *judge)
 
     WEIR_FREE struct weir_ban *bans = calloc(count, sizeof(*bans));
     struct weir_error error = {"out of memory"};
+    bool later = weir_records_should_wait(&judge->records, count);
 
     for (size_t i = 0; bans && i < count; i++)
-        bans[i] = ban_of(&sentences[i], judge->now);
+        bans[i] = ban_of(&sentences[i], judge->now, later);
 
     int result =
         bans ? weir_bans_add(judge->bans, bans, count, on_refusal, sentences, &error) : -ENOMEM;
@@ -237,6 +239,8 @@ void weir_sentences_carry_out(struct weir_judge *judge)
         if (result < 0 && result != -ENETDOWN && !sentences[i].refused)
             take_back(&sentences[i], -EIO, error.text);
         sentences[i].jail->counters[WEIR_COUNT_BANS] += !sentences[i].refused;
+        if (bans && later && !sentences[i].refused)
+            weir_records_add(&judge->records, &bans[i]);
     }
     judge->sentences.count = 0;
 }

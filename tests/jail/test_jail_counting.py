@@ -36,6 +36,18 @@ def test_the_failure_that_reaches_maxretry_bans_for_bantime(site):
     assert "test: 6 lines, 5 failures, 1 bans" in site.node.weir("status")
 
 
+def test_each_ban_of_a_burst_gets_one_record_in_order(site):
+    first, second = ([f"10.0.{high}.{low}" for low in range(200)] for high in (1, 2))
+    site.start(test={"maxretry": 1})
+    site.write("".join(map(failure, first)), 200)
+    net.wait_for("the records", lambda: len(site.node.records()) >= 200)
+    site.node.weir("ban", "add", OTHER, "--jail", "test")
+    site.write("".join(map(failure, [*second, OTHER])), 201)
+    site.write(failure(ONE), 1)
+    site.close()
+    assert [record["src_ip"] for record in site.node.records()] == [*first, OTHER, *second, ONE]
+
+
 def test_failures_leave_findtime_one_by_one(site):
     ages = {ONE: (700, 500, 400), OTHER: (550, 300, 10)}
     for address, agos in ages.items():
