@@ -1,6 +1,7 @@
-"""A UDP flood from 131,068 clients at a server that logs each invalid packet, for one ban cycle."""
+"""A UDP flood from 131,068 clients at a server that logs each invalid packet."""
 
 import json
+from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from lab.node import Node
 
 FLOOD = ROOT / "build/bench/flood"
 CLIENTS, LIMIT, CYCLE = 131068, 3, 30
+# The first two legs hold the first ban cycle. The last two are a later one, in which bans expire.
+LEGS = (8, 21.5, 8.5)
 WAYS = {"file": "File", "socket": "SEQPACKET", "shared": "Shared memory"}
 
 
@@ -23,7 +26,31 @@ def make_pair(cleanup: ExitStack) -> net.Pair:
     return pair
 
 
-def measure(folder: Path, way: str, clients: int = CLIENTS, seconds: float = CYCLE) -> str:
+def send(pair: net.Pair, node: Node, seconds: float) -> Counter[str]:
+    def totals() -> Counter[str]:
+        jails, bans = (node.status(part)["counters"] for part in ("jail", "ban"))
+        cpu_ms = round(cpu_seconds(*pids_of(node)) * 1000)
+        return Counter(jails, dropped=bans["dropped_packets"], cpu_ms=cpu_ms)
+
+    before = totals()
+    sent: Counter[str] = Counter(json.loads(pair.client.run(f"{FLOOD} send {seconds} {CLIENTS}")))
+    return sent + (totals() - before)
+
+
+def row(name: str, cycle: Counter[str], seconds: float) -> str:
+    cells = [
+        name,
+        f"{cycle['invalid'] / seconds:,.0f}",
+        f"{cycle['dropped'] / (cycle['invalid'] - LIMIT * CLIENTS):.2%}",
+        f"{cycle['bans']:,}",
+        f"{cycle['lines']:,}",
+        f"{cycle['answers'] / cycle['valid']:.1%}",
+        f"{cycle['cpu_ms'] / 1000:.1f}",
+    ]
+    return f"| {' | '.join(cells)} |"
+
+
+def measure(folder: Path, way: str) -> str:
     with ExitStack() as cleanup:
         pair, log = make_pair(cleanup), folder / "server.log"
         jail = {
@@ -41,32 +68,22 @@ def measure(folder: Path, way: str, clients: int = CLIENTS, seconds: float = CYC
             target = log if way == "file" else node.run_dir / "log"
             server = pair.server.start(f"{FLOOD} serve {way} {target}", output)
         pair.server.wait_for_port(8080)
-        pids = pids_of(node)
-        before = cpu_seconds(*pids)
-        sent = json.loads(pair.client.run(f"{FLOOD} send {seconds} {clients}"))
-        cpu, server_cpu = cpu_seconds(*pids) - before, cpu_seconds(server.pid)
-        dropped = node.status("ban")["counters"]["dropped_packets"]
-        counters = node.status("jail")["counters"]
+        first, middle, last = (send(pair, node, seconds) for seconds in LEGS)
         net.stop(server)
         logged = json.loads((folder / "server.json").read_text())["logged"]
-    cells = [
-        WAYS[way],
-        f"{sent['invalid'] / seconds:,.0f}",
-        f"{dropped / (sent['invalid'] - LIMIT * clients):.2%}",
-        f"{counters['bans']:,}",
-        f"{logged:,}",
-        f"{counters['lines'] / logged:.1%}",
-        f"{sent['answers'] / sent['valid']:.1%}",
-        f"{cpu:.1f}",
-        f"{server_cpu:.1f}",
-    ]
-    return f"| {' | '.join(cells)} |"
+        net.wait_for("every message", lambda: node.status("jail")["counters"]["lines"] == logged)
+    return "\n".join(
+        [
+            row(f"{WAYS[way]}, first cycle", first + middle, sum(LEGS[:2])),
+            row(f"{WAYS[way]}, later cycle", middle + last, sum(LEGS[1:])),
+        ]
+    )
 
 
 def run(folder: Path) -> str:
     head = [
-        "| Log | Invalid packets/s | Relative drop | Bans | Log messages | Of them read "
-        "| Valid packets answered | weir CPU s | Server CPU s |",
-        "|---" * 9 + "|",
+        "| Log | Invalid packets/s | Relative drop | Bans | Log messages | Valid packets answered "
+        "| weir's CPU s |",
+        "|---" * 7 + "|",
     ]
     return "\n".join(head + [measure(folder / way, way) for way in WAYS])
