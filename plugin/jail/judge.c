@@ -157,7 +157,7 @@ void weir_judge_end(struct weir_judge *judge)
 
 void weir_judge_free(struct weir_judge *judge)
 {
-    weir_records_free(&judge->records);
+    weir_postponed_free(&judge->records);
     weir_state_free(&judge->state);
     if (judge->bans)
         weir_bans_close(judge->bans);

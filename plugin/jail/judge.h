@@ -2,7 +2,7 @@
 /* Counts failures, and bans. A round is all that the worker had reported when the daemon looked. */
 #pragma once
 
-#include "jail/records.h"
+#include "jail/postponed.h"
 #include "jail/state.h"
 
 /* Of an offender, within a round. */
@@ -30,7 +30,7 @@ struct weir_judge {
     struct weir_state state;
     struct weir_bans *bans; /* NULL if every jail is a dry run */
     struct weir_eve *eve;
-    struct weir_records records;
+    struct weir_postponed records;
     struct weir_prefixes own;
     int64_t now, own_found_at; /* in milliseconds */
     uint32_t asked, asked_in;  /* queries of the ban store, and in which second */

@@ -121,7 +121,7 @@ static int set_up(struct part *part, const struct weir_daemon *daemon, struct we
     int result = sd_event_add_time_relative(daemon->loop, &part->tidy, CLOCK_MONOTONIC, TIDY_US, 0,
                                             on_tidy, part);
 
-    if (result < 0 || (result = weir_records_init(&part->judge.records, daemon)) < 0)
+    if (result < 0 || (result = weir_postponed_init(&part->judge.records, daemon)) < 0)
         return weir_fail(error, -result, "event loop: %s", strerror(-result));
     part->judge.eve = daemon->eve;
     if ((result = weir_supervisor_init(&part->supervisor, daemon, &part->judge, error)) < 0 ||

@@ -226,7 +226,7 @@ void weir_sentences_carry_out(struct weir_judge *judge)
 
     WEIR_FREE struct weir_ban *bans = calloc(count, sizeof(*bans));
     struct weir_error error = {"out of memory"};
-    bool later = weir_records_should_wait(&judge->records, count);
+    bool later = weir_postponed_should_wait(&judge->records, count);
 
     for (size_t i = 0; bans && i < count; i++)
         bans[i] = ban_of(&sentences[i], judge->now, later);
@@ -240,7 +240,7 @@ void weir_sentences_carry_out(struct weir_judge *judge)
             take_back(&sentences[i], -EIO, error.text);
         sentences[i].jail->counters[WEIR_COUNT_BANS] += !sentences[i].refused;
         if (bans && later && !sentences[i].refused)
-            weir_records_add(&judge->records, &bans[i]);
+            weir_postponed_add(&judge->records, &bans[i]);
     }
     judge->sentences.count = 0;
 }

@@ -6,18 +6,18 @@
 #include "ban/ban.h"
 #include "core/part.h"
 
-struct weir_records {
+struct weir_postponed {
     struct weir_eve *eve;
     sd_event_source *idle;
     WEIR_VECTOR(struct weir_ban) bans;
     size_t written;
 };
 
-int weir_records_init(struct weir_records *records, const struct weir_daemon *daemon);
+int weir_postponed_init(struct weir_postponed *records, const struct weir_daemon *daemon);
 
 /* Writes those that still wait. */
-void weir_records_free(struct weir_records *records);
+void weir_postponed_free(struct weir_postponed *records);
 
 /* Whether the records of so many new bans should wait. None may overtake another. */
-bool weir_records_should_wait(const struct weir_records *records, size_t count);
-void weir_records_add(struct weir_records *records, const struct weir_ban *ban);
+bool weir_postponed_should_wait(const struct weir_postponed *records, size_t count);
+void weir_postponed_add(struct weir_postponed *records, const struct weir_ban *ban);
