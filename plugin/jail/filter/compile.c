@@ -144,6 +144,9 @@ static int build(struct builder *builder, const struct weir_node *mapping, struc
 
     filter->max_lines = settings->maxlines;
     filter->fingerprint = (uint64_t)settings->maxlines << 32 | (uint64_t)settings->host_names << 16;
+    if (zone)
+        filter->fingerprint =
+            weir_hash_text(filter->fingerprint, (struct weir_filter_text){zone, strlen(zone)});
     if (zone &&
         !weir_zone_parse((struct weir_filter_text){zone, strlen(zone)}, &filter->dates.zone))
         return weir_node_expected(weir_node_get(mapping, "logtimezone"), error,

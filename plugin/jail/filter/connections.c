@@ -107,7 +107,8 @@ static void exchange(struct connection *connection, struct weir_captures *captur
         if (text->start) {
             connection->kept |= 1U << role;
             connection->lengths[role] = WEIR_MIN(text->length, places[role].size);
-            memcpy(place, text->start, connection->lengths[role]);
+            /* GCC would turn memcpy into a string instruction that is slow to start. */
+            memmove(place, text->start, connection->lengths[role]);
         } else if (connection->kept >> role & 1) {
             *text = (struct weir_filter_text){place, connection->lengths[role]};
         }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "jail/filter/date.h"
 
+#include <ctype.h>
 #include <strings.h>
 
 #include "jail/filter/bytes.h"
@@ -9,6 +10,8 @@
 #define FIRST "{^LN-BEG}"
 #define ANY_DATE "{DATE}"
 #define MAX_FORMS 1024
+/* No usual form looks further past its match, unless blanks follow. */
+#define LOOKAHEAD 8
 
 #define CLOCK "%H:%M:%S"
 #define PADDED_CLOCK "%k:%M:%S"
@@ -46,7 +49,7 @@ static const struct {
     {"j", WEIR_DATE_DAY_OF_YEAR}, {"H", WEIR_DATE_HOUR},       {"I", WEIR_DATE_HOUR_OF_12},
     {"p", WEIR_DATE_HALF_OF_DAY}, {"M", WEIR_DATE_MINUTE},     {"S", WEIR_DATE_SECOND},
     {"z", WEIR_DATE_ZONE},        {"Z", WEIR_DATE_ZONE},       {"epoch", WEIR_DATE_EPOCH},
-    {"tai64n", WEIR_DATE_TAI64N},
+    {"tai64n", WEIR_DATE_TAI64N}, {"f", WEIR_DATE_FRACTION},
 };
 
 static void bind_field(void *context, const char *name, unsigned group)
@@ -151,7 +154,7 @@ static bool choose_form(const struct weir_dates *dates, struct weir_date_hint *h
                         struct weir_searcher *searcher, const struct weir_subject *line)
 {
     const struct weir_date_form *forms = dates->forms.items;
-    struct weir_date_hint best = {.start = SIZE_MAX};
+    size_t best = 0, earliest = SIZE_MAX;
 
     if (weir_search(searcher, &forms[hint->form].expression, line) &&
         (forms[hint->form].anchored || dates->forms.count == 1 ||
@@ -160,29 +163,59 @@ static bool choose_form(const struct weir_dates *dates, struct weir_date_hint *h
     for (size_t i = 0; i < dates->forms.count; i++) {
         if (!weir_search(searcher, &forms[i].expression, line))
             continue;
-        if (forms[i].anchored || searcher->offsets[0] == 0) {
-            *hint = (struct weir_date_hint){i, searcher->offsets[0]};
-            return true;
+        if (forms[i].anchored || searcher->offsets[0] < earliest) {
+            best = i;
+            earliest = forms[i].anchored ? 0 : searcher->offsets[0];
         }
-        if (searcher->offsets[0] < best.start)
-            best = (struct weir_date_hint){i, searcher->offsets[0]};
+        if (earliest == 0)
+            break;
     }
-    if (best.start == SIZE_MAX)
+    if (earliest == SIZE_MAX)
         return false;
-    *hint = best;
-    return weir_search(searcher, &forms[best.form].expression, line);
+    hint->form = best;
+    hint->start = earliest;
+    return weir_search(searcher, &forms[best].expression, line);
 }
 
-struct weir_date weir_dates_find(const struct weir_dates *dates, struct weir_date_hint *hint,
-                                 struct weir_searcher *searcher, struct weir_calendar *calendar,
-                                 const struct weir_subject *line, int64_t now)
+static void remember(struct weir_date_hint *hint, const struct weir_subject *line,
+                     struct weir_filter_text fraction, int64_t now)
+{
+    size_t end = hint->date.end, length = end + LOOKAHEAD;
+
+    if (length > WEIR_MIN(line->length, sizeof(hint->text)) || isspace((uint8_t)line->text[end + 1]))
+        return;
+    memmove(hint->text, line->text, length);
+    hint->length = length;
+    hint->fraction = fraction.start ? (size_t)(fraction.start - line->text) : length;
+    hint->fraction_end = hint->fraction + fraction.length;
+    hint->now = now;
+}
+
+static bool is_as_before(const struct weir_date_hint *hint, const struct weir_subject *line,
+                         int64_t now)
+{
+    size_t at = hint->fraction;
+
+    if (hint->length == 0 || hint->length > line->length || hint->now != now ||
+        memcmp(line->text, hint->text, at) != 0)
+        return false;
+    while (at < hint->fraction_end && weir_is_digit(line->text[at]))
+        at++;
+    return at == hint->fraction_end &&
+           memcmp(line->text + at, hint->text + at, hint->length - at) == 0;
+}
+
+static struct weir_date search_date(const struct weir_dates *dates, struct weir_date_hint *hint,
+                                    struct weir_searcher *searcher, struct weir_calendar *calendar,
+                                    const struct weir_subject *line, int64_t now)
 {
     struct weir_filter_text fields[WEIR_DATE_FIELDS] = {0};
     const struct weir_date_form *form;
-    struct weir_date date = {0};
+    struct weir_date *date = &hint->date;
 
+    hint->length = 0;
     if (!choose_form(dates, hint, searcher, line) || weir_group(searcher, line, 1).length == 0)
-        return date;
+        return (struct weir_date){0};
     form = &dates->forms.items[hint->form];
     for (size_t i = 0; i < form->field_count; i++) {
         struct weir_filter_text text = weir_group(searcher, line, form->fields[i].group);
@@ -190,8 +223,18 @@ struct weir_date weir_dates_find(const struct weir_dates *dates, struct weir_dat
         if (text.start)
             fields[form->fields[i].field] = text;
     }
-    date.start = searcher->offsets[2];
-    date.end = searcher->offsets[3];
-    date.known = weir_calendar_read(calendar, fields, dates->zone, now, &date.time);
-    return date;
+    date->start = searcher->offsets[2];
+    date->end = searcher->offsets[3];
+    date->known = weir_calendar_read(calendar, fields, dates->zone, now, &date->time);
+    if (form->anchored && form->expression.starts == WEIR_LINEAR)
+        remember(hint, line, fields[WEIR_DATE_FRACTION], now);
+    return *date;
+}
+
+struct weir_date weir_dates_find(const struct weir_dates *dates, struct weir_date_hint *hint,
+                                 struct weir_searcher *searcher, struct weir_calendar *calendar,
+                                 const struct weir_subject *line, int64_t now)
+{
+    return is_as_before(hint, line, now) ? hint->date
+                                         : search_date(dates, hint, searcher, calendar, line, now);
 }

@@ -22,16 +22,21 @@ struct weir_dates {
     bool cuts_inside; /* a word character may come before what is cut out */
 };
 
-/* A source keeps to one form, so the last that matched is tried first. Start with zeros. */
-struct weir_date_hint {
-    size_t form;
-    size_t start;
-};
-
 struct weir_date {
     size_t start, end; /* what to cut out of the line */
     bool known;
     int64_t time;
+};
+
+/* What was last found in a source. Start with zeros. */
+struct weir_date_hint {
+    size_t form, start; /* a source keeps to one form, so that is tried first */
+
+    /* In a flood, most lines begin as the last did, but for the fraction of a second. */
+    char text[64];
+    size_t length, fraction, fraction_end;
+    int64_t now;
+    struct weir_date date;
 };
 
 /* The error's text continues a sentence about the pattern. */

@@ -14,7 +14,7 @@ static struct weir_filter_text keep(char *buffer, struct weir_filter_text text)
     while (length > 0 && length < text.length && (text.start[length] & 0xc0) == 0x80)
         length--;
     if (length > 0)
-        memcpy(buffer, text.start, length);
+        memmove(buffer, text.start, length);
     return (struct weir_filter_text){buffer, length};
 }
 
