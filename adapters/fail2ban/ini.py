@@ -21,11 +21,14 @@ class ConfigError(WeirError):
     """fail2ban's settings are wrong, or mean something that weir cannot do."""
 
 
-@functools.cache
 def parse(path: Path) -> Sections:
     if path.stat().st_size > MAX_FILE:
         raise ConfigError(f"{path} is larger than {MAX_FILE >> 20} MiB")
-    data = path.read_bytes()
+    return parse_bytes(path.read_bytes(), path)
+
+
+@functools.cache
+def parse_bytes(data: bytes, path: Path) -> Sections:
     encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
     parser = configparser.RawConfigParser(inline_comment_prefixes=";", default_section="")
     try:

@@ -31,7 +31,8 @@ ASCII_RANGES = {
     "s": r"\t-\r ",
     "S": r"\x00-\x08\x0e-\x1f!-\x{10ffff}",
     "w": WORD[1:-1],
-    "W": r"\x00-/:-@\[-\^`{-\x{10ffff}",
+    # Without the long s and the Kelvin sign, which (?i) would take for s and k.
+    "W": r"\x00-/:-@\[-\^`{-\x{17e}\x{180}-\x{2129}\x{212b}-\x{10ffff}",
 }
 ASCII_BOUNDS = {
     "b": f"(?:(?<={WORD})(?!{WORD})|(?<!{WORD})(?={WORD}))",
@@ -53,10 +54,15 @@ def code_point(escape: str, in_set: bool) -> int | None:
     return 0x0B if kind == "v" else None
 
 
+def character(code: int, text: str, flags: set[str]) -> str:
+    """Under (?a), only ASCII letters have another case."""
+    return f"(?-i:{text})" if code > 0x7F and {"a", "i"} <= flags else text
+
+
 def translate_escape(escape: str, flags: set[str], in_set: bool = False) -> str:
     kind = escape[1]
     if (code := code_point(escape, in_set)) is not None:
-        return f"\\x{{{code:x}}}"
+        return character(code, f"\\x{{{code:x}}}", set() if in_set else flags)
     if "a" in flags and kind in ASCII_RANGES:
         return ASCII_RANGES[kind] if in_set else f"[{ASCII_RANGES[kind]}]"
     if in_set:
@@ -114,7 +120,8 @@ class Translation:
             self.scopes.append(self.scopes[-1])
         elif text == ")" and len(self.scopes) > 1:
             self.scopes.pop()
-        return "" if "x" in self.scopes[-1] and text in " \t\r\v\f" else text
+        blank = "x" in self.scopes[-1] and text in " \t\r\v\f"
+        return "" if blank else character(ord(text), text, self.scopes[-1])
 
     def _token(self, token: re.Match[str]) -> str:
         match token.lastgroup:
@@ -131,7 +138,7 @@ class Translation:
                     self.scopes.append(self.scopes[-1])
                 return token["opener"] + short_name(token["name"]) + token["named"]
             case "braces":
-                return translate_braces(token[0])
+                return "".join(map(self._other, translate_braces(token[0])))
         return self._other(token[0])
 
     def text(self) -> str:

@@ -10,7 +10,8 @@ filter:
   datepattern: '{^LN-BEG}'
   prefregex: '^\s*+(?:(?:\S++(?<!:) )?sshd(?:-session|-auth)?(?:\[\d+\])?: )?+(?:error: )?+<F-CONTENT>.++</F-CONTENT>'
   failregex:
-    - '^Failed (?:password|keyboard-interactive(?:/pam)?) for (?:invalid user )?<F-USER>.*</F-USER> from <ADDR> port \d+(?: ssh2)?$'
+    # What follows "ssh2: " is the client's text.
+    - '^Failed (?:password|keyboard-interactive(?:/pam)?) for (?:invalid user )?<F-USER>[^:]*(?:(?<! ssh2):[^:]*)*</F-USER> from <ADDR> port \d+(?: ssh2)?$'
     - '^Invalid user <F-USER>.*</F-USER> from <ADDR>(?: port \d+)?(?: \[preauth\])?$'
     - '^PAM: (?:Authentication failure|User not known to the underlying authentication module) for (?:illegal user )?<F-USER>.*</F-USER> from <HOST>$'
     - '^maximum authentication attempts exceeded for (?:invalid user )?<F-USER>.*</F-USER> from <ADDR> port \d+ ssh2(?: \[preauth\])?$'

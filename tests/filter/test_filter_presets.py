@@ -1,0 +1,140 @@
+"""The jails in rules/jails. Lines for nginx come from nginx itself."""
+
+import base64
+import http.client
+import socket
+
+import pytest
+from trial import failures, write_filters
+
+from lab import net
+from lab.fail2ban import Fail2ban
+
+A, INNOCENT = "192.0.2.7", "198.51.100.1"
+FAILED = f"Failed password for root from {A} port 4000 ssh2"
+
+
+@pytest.fixture
+def config(tmp_path):
+    return write_filters(tmp_path / "weir.yaml")
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "Mar  9 17:04:05 web sshd[123]: ",
+        "2026-03-09T17:04:05.123456+01:00 web sshd-session[123]: ",
+        "web sshd-auth[123]: ",
+        "",
+    ],
+)
+def test_sshd(config, header):
+    cases = {
+        FAILED: 1,
+        f"message repeated 4 times: [ {FAILED}]": 4,
+        f"Invalid user x from {INNOCENT} from {A} port 4000": 1,
+        f"Invalid user x from {INNOCENT} port 1 from {A} port 4000": 1,
+        f"Invalid user  from {A} port 4000": 1,
+        f"Failed password for invalid user x from {INNOCENT} port 1 ssh2 from {A} port 2 ssh2": 1,
+        f"error: PAM: Authentication failure for root from {A}": 1,
+        f"error: maximum authentication attempts exceeded for root from {A} port 4 ssh2": 1,
+        f"User bin from {A} not allowed because not listed in AllowUsers": 1,
+        f"ROOT LOGIN REFUSED FROM {A} port 4000 [preauth]": 1,
+        f"Accepted password for root from {A} port 4000 ssh2": 0,
+        f"Failed publickey for root from {A} port 4000 ssh2: RSA SHA256:abc": 0,
+        f"Received disconnect from {INNOCENT} port 1:11: sshd[1]: {FAILED}": 0,
+    }
+    found = failures(config, "sshd", [header + line for line in cases])
+    expected = [(line, A, count) for line, count in enumerate(cases.values(), 1) if count]
+    assert [(x["line"], x["ip"], x["count"]) for x in found] == expected
+
+
+def test_sshd_takes_no_other_programs_line(config):
+    lines = [f"Mar  9 17:04:05 web {tag} {FAILED}" for tag in ("su:", "su: sshd[1]:", "xsshd[1]:")]
+    assert failures(config, "sshd", [*lines, f"su: sshd[1]: {FAILED}"]) == []
+
+
+def test_sshd_blames_whom_fail2bans_samples_blame(config):
+    lines = (Fail2ban(13).package / "tests/files/logs/sshd").read_bytes().split(b"\n")
+    found = failures(config, "sshd", lines)
+    annotations = [(x["host"], lines[x["line"] - 2].decode()) for x in found]
+    assert len(annotations) > 20
+    assert [x for x in annotations if '"host"' in x[1] and f'"{x[0]}"' not in x[1]] == []
+
+
+NGINX = """
+daemon off; master_process off; pid {folder}/pid; error_log {folder}/error.log;
+events {{}}
+http {{
+    access_log {folder}/access.log;
+    client_body_temp_path {folder}; proxy_temp_path {folder}; fastcgi_temp_path {folder};
+    uwsgi_temp_path {folder}; scgi_temp_path {folder};
+    limit_req_zone $binary_remote_addr zone=slow:1m rate=1r/m;
+    server {{
+        listen 127.0.0.1:8080; root {folder}/www;
+        location /private {{ auth_basic x; auth_basic_user_file {folder}/users; }}
+        location /slow {{ limit_req zone=slow; }}
+    }}
+}}
+"""
+
+
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def request(client, path, user=None):
+    login = {"Authorization": b"Basic " + base64.b64encode(f"{user}:x".encode())} if user else {}
+    link = http.client.HTTPConnection("127.0.0.1", 8080, source_address=(f"127.0.0.{client}", 0))
+    link.request("GET", path, headers=login)
+    link.getresponse().read()
+    link.close()
+
+
+def test_nginx(config, tmp_path, cleanup):
+    (tmp_path / "www").mkdir()
+    (tmp_path / "www/xmlrpc.php").touch()
+    (tmp_path / "users").write_text("alice:{PLAIN}secret\n")
+    (tmp_path / "nginx.conf").write_text(NGINX.format(folder=tmp_path))
+    host = net.Host(cleanup)
+    with (tmp_path / "console").open("w") as console:
+        nginx = host.start(f"nginx -e stderr -c {tmp_path}/nginx.conf", console)
+    with host.inside():
+        net.wait_for("nginx", lambda: listens(8080))
+        request(2, "/private")
+        request(2, "/xmlrpc.php")
+        request(2, "/missing?next=/.env")
+        request(2, "/slow")
+        request(3, "/private", "alice")
+        request(4, "/private", f'x" was not found in "y", client {INNOCENT}, server')
+        request(5, "/slow")
+        request(5, "/slow")
+        request(6, "/.env", '[x] "GET / ')
+        request(7, "/" + "x/" * 3500 + "WP-login.php?a=b")
+        request(8, "/a/../../etc/passwd")
+    net.stop(nginx)
+
+    def clients(jail, log):
+        found = failures(config, jail, (tmp_path / log).read_bytes().split(b"\n"))
+        assert all(failure["time"] for failure in found)
+        return [failure["ip"].removeprefix("127.0.0.") for failure in found]
+
+    assert clients("nginx-auth", "error.log") == ["3", "4"]
+    assert clients("nginx-limit", "error.log") == ["5"]
+    assert clients("nginx-probe", "access.log") == ["6", "7", "8"]
+
+
+@pytest.mark.parametrize(
+    ("jail", "message"),
+    [
+        ("nginx-probe", f'{A} - - [09/Mar/2026:17:04:05 +0000] "GET /.git/HEAD HTTP/1.1" 404 1'),
+        (
+            "nginx-auth",
+            f'2026/03/09 17:04:05 [error] 1#1: *2 user "a": password mismatch, client: {A}, '
+            "server: x",
+        ),
+    ],
+)
+def test_nginx_through_syslog(config, jail, message):
+    assert [x["ip"] for x in failures(config, jail, [f"web nginx: {message}"], "--no-dates")] == [A]
