@@ -213,11 +213,16 @@ static int run_trial(struct trial *trial)
 static int command_test(const char *config, int argc, char **argv)
 {
     static const struct option options[] = {
-        {"jail", required_argument, NULL, 'j'}, {"regex", required_argument, NULL, 'r'},
-        {"now", required_argument, NULL, 'n'},  {"datepattern", required_argument, NULL, 'd'},
-        {"json", no_argument, NULL, 'J'},       {"quiet", no_argument, NULL, 'q'},
-        {"missed", no_argument, NULL, 'm'},     {"ignored", no_argument, NULL, 'i'},
-        {"no-dates", no_argument, NULL, 'D'},   {"help", no_argument, NULL, 'h'},
+        {"jail", required_argument, NULL, 'j'},
+        {"regex", required_argument, NULL, 'r'},
+        {"now", required_argument, NULL, 'n'},
+        {"datepattern", required_argument, NULL, 'd'},
+        {"json", no_argument, NULL, 'J'},
+        {"quiet", no_argument, NULL, 'q'},
+        {"missed", no_argument, NULL, 'm'},
+        {"ignored", no_argument, NULL, 'i'},
+        {"no-dates", no_argument, NULL, 'D'},
+        {"help", no_argument, NULL, 'h'},
         {0},
     };
     __attribute__((cleanup(release_trial))) struct trial trial = {config, .now = time(NULL)};

@@ -157,9 +157,8 @@ def test_long_and_costly_lines_are_refused_and_stop_nothing(tmp_path):
         tmp_path / "weir.yaml", j={"failregex": ["^(?:a+)+[bc] <ADDR>", r"x.*x.*x.*\d <ADDR>"]}
     )
     good = f"ab {A} "
-    lines = ["a" * 60, "x" * 65536, good.ljust(65537), "y" * 3_000_000, good.ljust(65536), good]
-    lines[1] = lines[1][:-1] + " "
-    lines[0] += " b"
+    lines = ["a" * 60 + " b", "x" * 65535 + " ", good.ljust(65537), "y" * 3_000_000]
+    lines += [good.ljust(65536), good]
     done = weir("-c", config, "jail", "test", "--jail", "j", "-", stdin=log_of(lines))
     assert [line.split(": ", 1)[1] for line in done.stderr.splitlines()] == [
         "-:1: refused, as too costly to match",

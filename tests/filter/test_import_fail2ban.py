@@ -26,7 +26,8 @@ LOCAL = {
     "filter.d/own.conf": "[Definition]\nfailregex = ^<word> <a-<pick>> 100%% <HOST>\n"
     "ignoreregex = old\na-1 = one\na-2 = two\n[Init]\nword = w\npick = 1\nmaxlines = 4\n",
     "jail.d/10-first.conf": "[own]\nmaxretry = 7\nfindtime = 1h 30m\n",
-    "jail.d/20-last.local": "[own]\nfilter = own[pick=2][word='a,b']\nmaxretry = 1%(known/maxretry)s\n"
+    "jail.d/20-last.local": "[own]\nfilter = own[pick=2][word='a,b']\n"
+    "maxretry = 1%(known/maxretry)s\n"
     "ignoreregex = %(known/ignoreregex)s\n  new\nbantime = %(own/findtime)s\n"
     "[bare]\nfilter =\nfailregex = ^%(__name__)s <ADDR>\ndatepattern = ^%%Y\n",
 }
@@ -150,10 +151,9 @@ def test_jails_that_cannot_be_carried_over_are_named(tmp_path):
         "code": ("filter = sshd\nbantime = exit(1)", "no duration"),
         "port": ("filter = sshd\nport = no-such-service", "no-such-service"),
     }
-    jails = "".join(f"[{name}]\n{text}\n" for name, (text, _) in broken.items())
-    jails += "[a.b]\nfilter =\nfailregex = ^it's: #\t\\u00e9 <HOST>\n"
-    jails = jails.replace("]\n", "]\nenabled = true\nlogpath = /var/log/x\n")
-    jails = jails.replace("<mode>]\nenabled = true\nlogpath = /var/log/x", "<mode>]")
+    enabled = "enabled = true\nlogpath = /var/log/x"
+    jails = "".join(f"[{name}]\n{enabled}\n{text}\n" for name, (text, _) in broken.items())
+    jails += f"[a.b]\n{enabled}\nfilter =\nfailregex = ^it's: #\t\\u00e9 <HOST>\n"
     folder = settings_folder(tmp_path, {"jail.local": jails})
     config, report = import_jails(folder)
     reasons = {x["jail"]: x["text"] for x in report if x["kind"] == "left-out"}

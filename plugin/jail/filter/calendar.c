@@ -52,7 +52,7 @@ static int64_t number(struct weir_filter_text text)
 {
     int64_t value = 0;
 
-    for (size_t i = 0; i < text.length && i < 18 && text.start[i] != '.'; i++) {
+    for (size_t i = 0; text.start && i < WEIR_MIN(text.length, 18) && text.start[i] != '.'; i++) {
         if (weir_is_digit(text.start[i]))
             value = value * 10 + text.start[i] - '0';
     }

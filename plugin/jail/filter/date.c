@@ -182,11 +182,12 @@ static void remember(struct weir_date_hint *hint, const struct weir_subject *lin
 {
     size_t end = hint->date.end, length = end + LOOKAHEAD;
 
-    if (length > WEIR_MIN(line->length, sizeof(hint->text)) || isspace((uint8_t)line->text[end + 1]))
+    if (length > WEIR_MIN(line->length, sizeof(hint->text)) ||
+        isspace((uint8_t)line->text[end + 1]))
         return;
     memmove(hint->text, line->text, length);
     hint->length = length;
-    hint->fraction = fraction.start ? (size_t)(fraction.start - line->text) : length;
+    hint->fraction = fraction.length ? (size_t)(fraction.start - line->text) : length;
     hint->fraction_end = hint->fraction + fraction.length;
     hint->now = now;
 }
@@ -214,14 +215,14 @@ static struct weir_date search_date(const struct weir_dates *dates, struct weir_
     struct weir_date *date = &hint->date;
 
     hint->length = 0;
-    if (!choose_form(dates, hint, searcher, line) || weir_group(searcher, line, 1).length == 0)
+    if (!choose_form(dates, hint, searcher, line) || searcher->offsets[2] == searcher->offsets[3])
         return (struct weir_date){0};
     form = &dates->forms.items[hint->form];
     for (size_t i = 0; i < form->field_count; i++) {
-        struct weir_filter_text text = weir_group(searcher, line, form->fields[i].group);
+        size_t group = form->fields[i].group;
 
-        if (text.start)
-            fields[form->fields[i].field] = text;
+        if (searcher->offsets[2 * group] != PCRE2_UNSET)
+            fields[form->fields[i].field] = weir_group(searcher, line, group);
     }
     date->start = searcher->offsets[2];
     date->end = searcher->offsets[3];

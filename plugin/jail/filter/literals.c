@@ -85,10 +85,11 @@ static void skip_class(struct parser *parser)
     for (at += *at == ']'; *at != ']'; at++) {
         bool posix = *at == '[' && at[1] && strchr(":.=", at[1]);
 
-        if (!*at || posix || (*at == '\\' && (!*++at || strchr("QEc", *at)))) {
+        if (!*at || posix || (*at == '\\' && (!at[1] || strchr("QEc", at[1])))) {
             give_up(parser);
             return;
         }
+        at += *at == '\\';
     }
     parser->at = at + 1;
 }

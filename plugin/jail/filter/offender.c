@@ -8,7 +8,7 @@
 
 static struct weir_filter_text keep(char *buffer, struct weir_filter_text text)
 {
-    size_t length = WEIR_MIN(text.length, WEIR_MAX_ID);
+    size_t length = text.start ? WEIR_MIN(text.length, WEIR_MAX_ID) : 0;
 
     /* A cut must not split a character. */
     while (length > 0 && length < text.length && (text.start[length] & 0xc0) == 0x80)
@@ -61,7 +61,7 @@ void weir_offender_read(const struct weir_captures *captures, struct weir_offend
         .id = keep(texts->id, id.start ? id : host),
         .user = keep(texts->user, captures->of[WEIR_ROLE_USER]),
     };
-    if (!parse(host, captures->of[WEIR_ROLE_CIDR], &prefix))
+    if (!host.start || !parse(host, captures->of[WEIR_ROLE_CIDR], &prefix))
         return;
     set_address(failure, &prefix);
     failure->own_id =
