@@ -4,12 +4,12 @@ import itertools
 import os
 import re
 import subprocess
-import sys
 from pathlib import Path
 
-from lab import CORPUS, WEIR
+from lab import CORPUS, ROOT, WEIR
 
 SIZES = (12_500, 25_000, 50_000)
+PYTHON = ROOT / ".cache/venv/bin/python"
 PEER = "import sys; from suricata.update import rule; assert rule.parse_file(sys.argv[1])"
 
 
@@ -41,7 +41,7 @@ def run(folder: Path) -> str:
     for dialect, count in itertools.product((2, 3), SIZES):
         write_rules(source, dialect, count)
         seconds, memory = cost(WEIR, "import", "snort", source, "-o", output)
-        peer, _ = cost(sys.executable, "-c", PEER, output)
+        peer, _ = cost(PYTHON, "-c", PEER, output)
         rows.append(
             f"| Snort {dialect} | {count:,} | {seconds:.1f} | {seconds / count * 1e6:.0f} "
             f"| {memory:.0f} | {seconds / peer:.1f} |"

@@ -21,6 +21,7 @@ NEEDS_CARE = re.compile(r'[^ -~]|[;"]|\\[QiIjJmMqTyYF]|\\[dswDSW]-|-\\[dswDSW]|(
 CLASS_ESCAPE = re.compile(rb"\\[dswDSW]")
 # The first PCRE took these for the letter itself.
 IDLE_ESCAPE = re.compile(rb"\\[iIjJmMqTyYF]")
+HUGE_REFERENCE = re.compile(r"(?<!\\)\\[89][0-9]{8}")
 BER_LENGTH = r"(?:[\x00-\x80]|\x81.|\x82..|\x83...|\x84....)"
 EXTENDED = 0x80
 
@@ -72,6 +73,8 @@ def library() -> ctypes.CDLL:
 
 
 def check(pattern: str, flags: str) -> None:
+    if HUGE_REFERENCE.search(pattern):
+        raise LeftOut("a back reference is too big for newer versions of PCRE2")
     error, offset = ctypes.c_int(), ctypes.c_size_t()
     options = EXTENDED if "x" in flags else 0
     code = library().pcre2_compile_8(

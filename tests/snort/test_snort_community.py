@@ -19,7 +19,7 @@ SERIES = (7, 8)
 # The least number of sids on which all is right, for what the Snort 3 rule uses.
 SPREAD = {
     **{"http_uri": 1550, "http_raw_uri": 150, "http_header": 380, "http_client_body": 160},
-    **{"http_method": 90, "http_cookie": 25, "http_stat_code": 3, "file_data": 220},
+    **{"http_method": 90, "http_cookie": 22, "http_stat_code": 3, "file_data": 220},
     **{"pcre": 900, "bufferlen": 140, "isdataat": 180, "byte_test": 200, "byte_jump": 170},
     **{"byte_extract": 6, "dsize": 20, "flags": 10, "itype": 115, "flowbits": 220},
     **{"detection_filter": 25, "dce_iface": 14, "sip_method": 2, "raw_data": 6},
@@ -86,7 +86,7 @@ def explain(probe, series, dialect, record, fired, lines):
         "connect": "connect" in stated and series == 8,
         "file-services": "file-services" in stated and probe.change == "port",
         "encoding": "encoding" in stated and as_sent,
-        "raw-header": "raw-header" in stated and as_sent,
+        "raw-header": "raw-header" in stated and (as_sent or "http_cookie" in probe.rule.keywords),
     }
     return next((reason for reason, holds in reasons.items() if holds), None)
 

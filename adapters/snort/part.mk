@@ -1,0 +1,2 @@
+# bench/snort.py compares with suricata-update.
+BENCH_PROGRAMS += .cache/venv/ready
