@@ -11,10 +11,11 @@
 /* fail2ban rounds the time of a ban that it restores. */
 #define SAME_END_MS 1000
 
-enum outcome {
-    NOTHING,
-    ADDED,
-    CHANGED,
+struct outcome {
+    bool stored;
+    bool changed; /* a live ban, in place of adding one */
+    bool alone;   /* the first for its prefix, so its chain is known without asking the store */
+    uint64_t scope;
 };
 
 static const char *or_empty(const char *text)
@@ -125,7 +126,7 @@ static int check_room(struct weir_bans *bans, struct neighbours *found,
 struct batch {
     const struct weir_ban *list;
     size_t count;
-    uint8_t *outcomes;
+    struct outcome *outcomes;
     int64_t now;
     weir_ban_refusal *refused;
     void *data;
@@ -145,6 +146,9 @@ static int store_one(struct weir_bans *bans, struct batch *batch, size_t index,
     if (!code && !over && !(code = check_guards(bans, &ban, &why)))
         result = weir_store_list(bans->store, &(struct weir_ban_filter){.prefix = &ban.prefix},
                                  NULL, 0, meet, &found, error);
+
+    bool alone = !found.exists && !found.others.count;
+
     if (ban.only_new && found.exists && !found.expired)
         code = weir_fail(&why, EEXIST, "it is banned already");
     if (!code && !over && !found.same)
@@ -154,7 +158,8 @@ static int store_one(struct weir_bans *bans, struct batch *batch, size_t index,
     batch->accepted += !code;
     if (result < 0 || code || over || found.same)
         return result;
-    batch->outcomes[index] = found.exists && !found.expired ? CHANGED : ADDED;
+    batch->outcomes[index] =
+        (struct outcome){true, found.exists && !found.expired, alone, terms.key};
     return weir_store_put(bans->store, &ban, !found.exists, error);
 }
 
@@ -167,13 +172,27 @@ static int store_all(struct weir_bans *bans, struct batch *batch, struct weir_er
     return weir_store_finish(bans->store, result, error);
 }
 
+static int enforce_alone(struct weir_maps *maps, const struct weir_ban *ban, uint64_t scope,
+                         struct weir_error *error)
+{
+    struct weir_chain chain, none;
+
+    chain.count = none.count = 0;
+    weir_chain_add(&chain, ban->jail, scope, weir_ban_end(ban));
+    return weir_maps_put(maps, &ban->prefix, &chain, &none, error);
+}
+
 static int enforce_all(struct weir_bans *bans, const struct batch *batch, struct weir_error *error)
 {
     struct weir_chain before;
     int result = 0;
 
     for (size_t i = 0; !result && i < batch->count; i++) {
-        if (batch->outcomes[i])
+        const struct outcome *outcome = &batch->outcomes[i];
+
+        if (outcome->alone)
+            result = enforce_alone(&bans->maps, &batch->list[i], outcome->scope, error);
+        else if (outcome->stored)
             result = weir_bans_refresh(bans, &batch->list[i].prefix, &before, error);
     }
     if (!result)
@@ -188,10 +207,10 @@ static void record_all(struct weir_bans *bans, const struct batch *batch)
         struct weir_terms terms;
         struct weir_error ignored;
 
-        if (batch->outcomes[i] && !ban.unrecorded &&
+        if (batch->outcomes[i].stored && !ban.unrecorded &&
             normalize(&ban, batch->now, &terms, &ignored) == 0)
             weir_ban_record(bans->eve,
-                            batch->outcomes[i] == ADDED ? WEIR_BAN_ADDED : WEIR_BAN_CHANGED, &ban);
+                            batch->outcomes[i].changed ? WEIR_BAN_CHANGED : WEIR_BAN_ADDED, &ban);
     }
 }
 
@@ -209,7 +228,7 @@ static int make_room(struct weir_bans *bans, size_t count, struct weir_error *er
 int weir_bans_add(struct weir_bans *bans, const struct weir_ban *list, size_t count,
                   weir_ban_refusal *refused, void *data, struct weir_error *error)
 {
-    WEIR_FREE uint8_t *outcomes = calloc(count + 1, 1);
+    WEIR_FREE struct outcome *outcomes = calloc(count + 1, sizeof(*outcomes));
     WEIR_CLOSE int lock =
         outcomes ? weir_bans_lock(bans, error) : weir_fail(error, ENOMEM, "out of memory");
     struct batch batch = {list, count, outcomes, weir_unix_ms(), refused, data, 0};

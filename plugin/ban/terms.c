@@ -136,12 +136,14 @@ static int parse_protocols(const char *text, struct weir_terms *terms, struct we
     }
     if (all)
         memset(terms->scope.protocols, 0, sizeof(terms->scope.protocols));
-    for (size_t i = 0; i < WEIR_COUNT(protocol_names); i++) {
-        const char *comma = end > terms->protocols ? "," : "";
+    for (size_t at = 0; at < WEIR_COUNT(terms->scope.protocols); at++) {
+        for (uint64_t bits = terms->scope.protocols[at]; bits; bits &= bits - 1) {
+            size_t number = 64 * at + __builtin_ctzll(bits);
 
-        if (terms->scope.protocols[i / 64] >> i % 64 & 1)
-            end += protocol_names[i] ? sprintf(end, "%s%s", comma, protocol_names[i])
-                                     : sprintf(end, "%s%zu", comma, i);
+            end = stpcpy(end, end > terms->protocols ? "," : "");
+            end = protocol_names[number] ? stpcpy(end, protocol_names[number])
+                                         : end + sprintf(end, "%zu", number);
+        }
     }
     return 0;
 }

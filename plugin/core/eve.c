@@ -2,10 +2,10 @@
 #include "core/eve.h"
 
 #include "core/address.h"
+#include "core/eve_text.h"
 #include "core/events.h"
 #include "core/log.h"
 #include "core/rundir.h"
-#include "core/text.h"
 
 #include <fcntl.h>
 #include <ifaddrs.h>
@@ -16,7 +16,6 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
-#include <time.h>
 
 #define REFRESH_SECONDS 1
 #define ADDRESS_SECONDS 60
@@ -32,6 +31,7 @@ struct weir_eve {
     bool failing, torn;
     double connect_at, check_file_at, find_address_at;
     char address[WEIR_PREFIX_SIZE];
+    struct weir_eve_text text;
     uint64_t lost;
 };
 
@@ -68,6 +68,7 @@ void weir_eve_close(struct weir_eve *eve)
         return;
     drop(&eve->suricata);
     drop(&eve->file);
+    free(eve->text.items);
     free(eve);
 }
 
@@ -166,71 +167,18 @@ static const char *host_address(struct weir_eve *eve)
     return weir_prefix_text(&best, eve->address);
 }
 
-static void add_strings(json_t *list, json_t *value)
-{
-    for (size_t i = 0; i < json_array_size(value); i++)
-        add_strings(list, json_array_get(value, i));
-    if (json_is_string(value)) {
-        json_array_append(list, value);
-    } else if (!json_is_array(value) && !json_is_null(value)) {
-        WEIR_FREE char *text = json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
-
-        json_array_append_new(list, json_string(text));
-    }
-}
-
-static json_t *as_metadata(json_t *details)
-{
-    json_t *metadata = json_object(), *value;
-    const char *key;
-
-    json_object_foreach (details, key, value) {
-        json_auto_t *list = json_array();
-
-        add_strings(list, value);
-        if (json_array_size(list))
-            json_object_set(metadata, key, list);
-    }
-    json_decref(details);
-    return metadata;
-}
-
-static json_t *timestamp(void)
-{
-    struct timespec now;
-    struct tm parts;
-    char text[48];
-
-    clock_gettime(CLOCK_REALTIME, &now);
-
-    size_t used = strftime(text, sizeof(text), "%FT%T", gmtime_r(&now.tv_sec, &parts));
-
-    snprintf(text + used, sizeof(text) - used, ".%06ld+0000", now.tv_nsec / 1000);
-    return json_string(text);
-}
-
-static char *format_alert(struct weir_eve *eve, const struct weir_alert *alert)
-{
-    json_auto_t *record = json_pack(
-        "{s:o, s:s, s:s, s:s, s:{s:s, s:i, s:I, s:i, s:o, s:s, s:i, s:o}}", "timestamp",
-        timestamp(), "event_type", "alert", "src_ip",
-        alert->src_ip ? alert->src_ip : host_address(eve), "dest_ip",
-        alert->dest_ip ? alert->dest_ip : host_address(eve), "alert", "action",
-        alert->blocked ? "blocked" : "allowed", "gid", 1, "signature_id",
-        (json_int_t)eve->sid_base + alert->sid, "rev", 1, "signature",
-        weir_json_bytes(alert->signature, strlen(alert->signature)), "category", alert->category,
-        "severity", alert->severity, "metadata", as_metadata(alert->metadata));
-
-    return json_dumps(record, JSON_COMPACT | JSON_ENSURE_ASCII);
-}
-
 void weir_eve_alert(struct weir_eve *eve, const struct weir_alert *alert)
 {
-    pthread_mutex_lock(&eve->lock);
+    struct weir_eve_text *text = &eve->text;
+    struct weir_alert whole = *alert;
 
-    WEIR_FREE char *text = format_alert(eve, alert);
-    size_t size = text ? strlen(text) : 0;
-    bool done = text && (send_event(eve, WEIR_EVENT_RECORD, text, size) || append(eve, text, size));
+    pthread_mutex_lock(&eve->lock);
+    whole.src_ip = alert->src_ip ? alert->src_ip : host_address(eve);
+    whole.dest_ip = alert->dest_ip ? alert->dest_ip : host_address(eve);
+
+    bool done = weir_eve_format(text, &whole, eve->sid_base) &&
+                (send_event(eve, WEIR_EVENT_RECORD, text->items, text->count) ||
+                 append(eve, text->items, text->count));
 
     if (!done && !eve->failing)
         weir_log(WEIR_LOG_WARNING, "cannot write EVE records to %s: %s", eve->path,
@@ -238,6 +186,7 @@ void weir_eve_alert(struct weir_eve *eve, const struct weir_alert *alert)
     eve->failing = !done;
     eve->lost += !done;
     pthread_mutex_unlock(&eve->lock);
+    json_decref(alert->metadata);
 }
 
 uint64_t weir_eve_lost(struct weir_eve *eve)
