@@ -16,7 +16,7 @@ from lab.node import Node
 from rig import table, time_programs
 
 BANNED, FREE = IPv4Address("100.64.0.0"), IPv4Address("11.0.0.0")
-ROUNDS, PACKETS = 5, 1_000_000
+ROUNDS, PACKETS = 7, 300_000
 JAIL = """
 [DEFAULT]
 ignoreip =
@@ -86,7 +86,7 @@ def actions(folder: Path) -> str:
 
 
 class Target:
-    """A host that gets frames as from a driver: without a socket buffer, in batches."""
+    """A host behind a veth, which with GRO on receives through NAPI as a driver does."""
 
     def __init__(self, cleanup: ExitStack, folder: Path) -> None:
         self.pair = net.Pair(cleanup, net.CPUS[0])
@@ -111,6 +111,10 @@ class Target:
     def nft(self, hook: str, count: int) -> "Target":
         elements = f"elements = {{ {','.join(addresses(count))} }}"
         self.host.run("nft -f -", NFT_SET.format(hook=hook, elements=elements))
+        return self
+
+    def drop_all(self) -> "Target":
+        self.host.run(f"ip link set eth0 xdpdrv object {ROOT}/build/bpf/drop.o section xdp")
         return self
 
     def cost(self, first: IPv4Address, sources: int) -> float:
@@ -145,21 +149,20 @@ def drops(folder: Path) -> str:
     with ExitStack() as cleanup:
         weir = Target(cleanup, folder / "xdp").ban(1000)
         targets = {
-            "nftables set at input, as fail2ban's": Target(cleanup, folder / "input").nft(
-                "input priority -1", 1000
-            ),
-            "nftables set at ingress": Target(cleanup, folder / "ingress").nft(
-                "ingress device eth0 priority 0", 1000
-            ),
+            "nftables set at input, as fail2ban's": Target(cleanup, folder / "input").nft("input priority -1", 1000),
+            "nftables set at ingress": Target(cleanup, folder / "ingress").nft("ingress device eth0 priority 0", 1000),
             "weir": weir,
+            "An XDP program that drops everything": Target(cleanup, folder / "floor").drop_all(),
         }
-        costs = medians(
-            {name: partial(target.cost, BANNED, 1000) for name, target in targets.items()}
-        )
+        costs = medians({name: partial(target.cost, BANNED, 1000) for name, target in targets.items()})
         if weir.dropped() != ROUNDS * PACKETS:
             raise RuntimeError(f"weir dropped {weir.dropped()} of {ROUNDS * PACKETS} packets")
-    rows = [[name, f"{cost:.0f}", f"{cost / costs['weir']:.1f}x"] for name, cost in costs.items()]
-    return table(["Dropped by", "ns a packet, with the sender's", "To weir"], rows)
+    floor = list(costs.values())[-1]
+    rows = [
+        [name, f"{cost:.0f}", f"{cost / costs['weir']:.1f}x", f"{cost - floor:.0f}", f"{(cost - floor) / (costs['weir'] - floor):.1f}x"]
+        for name, cost in costs.items()
+    ]
+    return table(["Dropped by", "ns, with sender and veth", "To weir", "ns above the last row", "To weir"], rows)
 
 
 def scale(folder: Path) -> str:
