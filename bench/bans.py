@@ -149,20 +149,37 @@ def drops(folder: Path) -> str:
     with ExitStack() as cleanup:
         weir = Target(cleanup, folder / "xdp").ban(1000)
         targets = {
-            "nftables set at input, as fail2ban's": Target(cleanup, folder / "input").nft("input priority -1", 1000),
-            "nftables set at ingress": Target(cleanup, folder / "ingress").nft("ingress device eth0 priority 0", 1000),
+            "nftables set at input, as fail2ban's": Target(cleanup, folder / "input").nft(
+                "input priority -1", 1000
+            ),
+            "nftables set at ingress": Target(cleanup, folder / "ingress").nft(
+                "ingress device eth0 priority 0", 1000
+            ),
             "weir": weir,
-            "An XDP program that drops everything": Target(cleanup, folder / "floor").drop_all(),
+            "The floor: XDP that drops all": Target(cleanup, folder / "floor").drop_all(),
         }
-        costs = medians({name: partial(target.cost, BANNED, 1000) for name, target in targets.items()})
-        if weir.dropped() != ROUNDS * PACKETS:
-            raise RuntimeError(f"weir dropped {weir.dropped()} of {ROUNDS * PACKETS} packets")
-    floor = list(costs.values())[-1]
-    rows = [
-        [name, f"{cost:.0f}", f"{cost / costs['weir']:.1f}x", f"{cost - floor:.0f}", f"{(cost - floor) / (costs['weir'] - floor):.1f}x"]
-        for name, cost in costs.items()
-    ]
-    return table(["Dropped by", "ns, with sender and veth", "To weir", "ns above the last row", "To weir"], rows)
+        rows = []
+        for sources in (1, 1000):
+            costs = medians(
+                {name: partial(target.cost, BANNED, sources) for name, target in targets.items()}
+            )
+            floor, own = list(costs.values())[-1], costs["weir"]
+            rows += [
+                [
+                    str(sources),
+                    name,
+                    f"{cost:.0f}",
+                    f"{cost / own:.1f}x",
+                    f"{cost - floor:.0f}",
+                    f"{(cost - floor) / (own - floor):.1f}x",
+                ]
+                for name, cost in costs.items()
+            ]
+        if weir.dropped() != 2 * ROUNDS * PACKETS:
+            raise RuntimeError(f"weir dropped {weir.dropped()} of {2 * ROUNDS * PACKETS} packets")
+    return table(
+        ["Sources", "Dropped by", "All, ns", "To weir", "Above the floor, ns", "To weir"], rows
+    )
 
 
 def scale(folder: Path) -> str:

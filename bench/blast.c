@@ -26,8 +26,13 @@ static struct frame make_frame(uint32_t source, uint32_t target)
     union {
         struct iphdr ip;
         uint16_t words[10];
-    } header = {.ip = {.version = 4, .ihl = 5, .tot_len = htons(40), .ttl = 64, .protocol = IPPROTO_TCP,
-                       .saddr = htonl(source), .daddr = target}};
+    } header = {.ip = {.version = 4,
+                       .ihl = 5,
+                       .tot_len = htons(40),
+                       .ttl = 64,
+                       .protocol = IPPROTO_TCP,
+                       .saddr = htonl(source),
+                       .daddr = target}};
     uint32_t sum = 0;
 
     for (size_t i = 0; i < WEIR_COUNT(header.words); i++)
@@ -48,10 +53,12 @@ int main(int argc, char **argv)
     uint32_t first, target;
     int fd = socket(AF_PACKET, SOCK_RAW, 0), yes = 1;
 
-    if (argc != 6 || inet_pton(AF_INET, argv[2], &first) != 1 || inet_pton(AF_INET, argv[4], &target) != 1)
+    if (argc != 6 || inet_pton(AF_INET, argv[2], &first) != 1 ||
+        inet_pton(AF_INET, argv[4], &target) != 1)
         errx(2, "wrong usage");
 
-    struct sockaddr_ll link = {.sll_family = AF_PACKET, .sll_ifindex = (int)if_nametoindex(argv[1])};
+    struct sockaddr_ll link = {.sll_family = AF_PACKET,
+                               .sll_ifindex = (int)if_nametoindex(argv[1])};
     uint64_t sources = strtoul(argv[3], NULL, 10), count = strtoul(argv[5], NULL, 10);
     double began = weir_monotonic_seconds();
 

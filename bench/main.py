@@ -1,16 +1,23 @@
 """make bench [PARTS="flows scan ..."]: the figures of docs/performance.md."""
 
-import importlib
 import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import bans
+import fleet
+import flood
 import flows
+import host
 import hostile
+import jails
 import paper
 import scale
 import scan
+import seccomp
+import snort
+import transport
 from lab import CORPUS
 
 PARTS: dict[str, Callable[[Path], str]] = {
@@ -20,13 +27,18 @@ PARTS: dict[str, Callable[[Path], str]] = {
     "start": scale.start,
     "many": scale.many_flows,
     "paper": paper.run,
+    "bans": bans.run,
+    "jails": jails.run,
+    "flood": flood.run,
+    "transport": transport.run,
+    "host": host.run,
+    "seccomp": seccomp.run,
+    "snort": snort.run,
+    "fleet": fleet.run,
 }
-LATER = ["bans", "jails", "flood", "transport", "host", "seccomp", "snort", "fleet"]
 
 
 def main(names: list[str]) -> None:
-    for name in set(LATER) & set(names):
-        PARTS[name] = importlib.import_module(name).run
     if unknown := set(names) - set(PARTS):
         sys.exit(f"weir: {', '.join(unknown)}: not among the parts {', '.join(PARTS)}")
     if not CORPUS.exists():

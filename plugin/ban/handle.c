@@ -88,6 +88,11 @@ static int put_settings(struct weir_bans *bans, struct weir_error *error)
 
 static int adopt_settings(struct weir_bans *bans, struct weir_error *error)
 {
+    /* A command that was given another file, or none, must not empty the allow list. */
+    if (!bans->settings.given && bans->setup.capacity &&
+        bans->settings.setup.source != bans->setup.source)
+        return 0;
+
     bool in_step = weir_bans_in_step(bans);
     int result = put_settings(bans, error);
 

@@ -4,6 +4,8 @@
 #include "ban/ban.h"
 #include "core/text.h"
 
+#include <string.h>
+
 #define CAPACITY_DEFAULT (1 << 20)
 #define CAPACITY_MAX (1 << 25)
 
@@ -32,8 +34,12 @@ int weir_ban_settings_read(const struct weir_settings *all, struct weir_ban_sett
 {
     const struct weir_node *section = weir_node_get(all->tree, "ban");
     const struct weir_names *interfaces = &settings->setup.interfaces;
+    WEIR_FREE char *file = realpath(all->file, NULL);
 
-    *settings = (struct weir_ban_settings){.setup.capacity = CAPACITY_DEFAULT};
+    *settings = (struct weir_ban_settings){
+        .given = weir_node_count(section),
+        .setup = {.capacity = CAPACITY_DEFAULT, .source = file ? weir_hash(file, strlen(file)) : 0},
+    };
 
     int result = weir_node_read(section, fields, WEIR_COUNT(fields), settings, error);
 

@@ -16,9 +16,11 @@ struct weir_ban_setup {
     struct weir_names interfaces;
     uint32_t attach; /* enum weir_ban_attach */
     uint32_t capacity;
+    uint64_t source; /* stands for the file that it was read from */
 };
 
 struct weir_ban_settings {
+    bool given; /* there is such a section */
     struct weir_ban_setup setup;
     struct weir_set allow; /* the caller frees its items, also after a failure */
 };

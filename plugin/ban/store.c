@@ -15,8 +15,8 @@ static const char *const steps[] = {
     "CREATE TABLE changes (id INTEGER PRIMARY KEY, prefix BLOB, jail TEXT, origin TEXT);"
     "CREATE TABLE allow (prefix BLOB, source INTEGER, PRIMARY KEY (prefix, source)) WITHOUT ROWID;"
     "CREATE TABLE state (token INTEGER, settings_token INTEGER, count INTEGER, interfaces TEXT,"
-    "    attach INTEGER, capacity INTEGER);"
-    "INSERT INTO state VALUES (random(), random(), 0, '', 0, 0)",
+    "    attach INTEGER, capacity INTEGER, source INTEGER);"
+    "INSERT INTO state VALUES (random(), random(), 0, '', 0, 0, 0)",
 };
 
 enum statement {
@@ -60,8 +60,8 @@ static const char *const sql[STATEMENTS] = {
     [READ_ALLOWED] = "SELECT prefix FROM allow WHERE source & ?",
     [ALLOW] = "REPLACE INTO allow VALUES (?, ?)",
     [DISALLOW] = "DELETE FROM allow WHERE prefix = ? AND source = ?",
-    [READ_SETUP] = "SELECT interfaces, attach, capacity FROM state",
-    [PUT_SETUP] = "UPDATE state SET interfaces = ?, attach = ?, capacity = ?",
+    [READ_SETUP] = "SELECT interfaces, attach, capacity, source FROM state",
+    [PUT_SETUP] = "UPDATE state SET interfaces = ?, attach = ?, capacity = ?, source = ?",
 };
 
 struct weir_store {
@@ -288,7 +288,8 @@ int weir_store_read_setup(struct weir_store *store, struct weir_ban_setup *setup
     if (result < 0)
         return result;
     *setup = (struct weir_ban_setup){.attach = sqlite3_column_int(query, 1),
-                                     .capacity = sqlite3_column_int(query, 2)};
+                                     .capacity = sqlite3_column_int(query, 2),
+                                     .source = sqlite3_column_int64(query, 3)};
     for (const char *at = weir_db_text(query, 0); *at && names->count < WEIR_MIRRORS_MAX;) {
         size_t size = strcspn(at, " ");
 
@@ -309,5 +310,6 @@ int weir_store_put_setup(struct weir_store *store, const struct weir_ban_setup *
     sqlite3_bind_text(update, 1, names, -1, SQLITE_STATIC);
     sqlite3_bind_int64(update, 2, setup->attach);
     sqlite3_bind_int64(update, 3, setup->capacity);
+    sqlite3_bind_int64(update, 4, (int64_t)setup->source);
     return change_settings(store, PUT_SETUP, error);
 }

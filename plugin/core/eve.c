@@ -28,11 +28,11 @@ struct weir_eve {
     uint32_t sid_base;
     int suricata, file;
     bool stalled; /* Suricata let us wait in vain, and has taken nothing since */
-    bool failing, torn;
+    bool torn;
     double connect_at, check_file_at, find_address_at;
     char address[WEIR_PREFIX_SIZE];
     struct weir_eve_text text;
-    uint64_t lost;
+    unsigned long long lost; /* since the last that was written */
 };
 
 static void drop(int *fd)
@@ -180,18 +180,14 @@ void weir_eve_alert(struct weir_eve *eve, const struct weir_alert *alert)
                 (send_event(eve, WEIR_EVENT_RECORD, text->items, text->count) ||
                  append(eve, text->items, text->count));
 
-    if (!done && !eve->failing)
+    if (!done && !eve->lost)
         weir_log(WEIR_LOG_WARNING, "cannot write EVE records to %s: %s", eve->path,
                  strerror(errno));
-    eve->failing = !done;
-    eve->lost += !done;
+    if (done && eve->lost)
+        weir_log(WEIR_LOG_WARNING, "%llu EVE records were lost", eve->lost);
+    eve->lost = done ? 0 : eve->lost + 1;
     pthread_mutex_unlock(&eve->lock);
     json_decref(alert->metadata);
-}
-
-uint64_t weir_eve_lost(struct weir_eve *eve)
-{
-    return __atomic_load_n(&eve->lost, __ATOMIC_RELAXED);
 }
 
 void weir_eve_counters(struct weir_eve *eve, const json_t *counters)

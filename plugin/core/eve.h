@@ -34,9 +34,8 @@ void weir_eve_close(struct weir_eve *eve);
  * file was rotated. */
 void weir_eve_reopen(struct weir_eve *eve, const struct weir_settings *settings);
 
-/* A record that cannot be written is counted, and the first of a run of them is logged. */
+/* Of a run of records that cannot be written, the first is logged, and in the end their number. */
 void weir_eve_alert(struct weir_eve *eve, const struct weir_alert *alert);
-uint64_t weir_eve_lost(struct weir_eve *eve);
 
 /* Passes {"PART": {"NAME": NUMBER}} to a Suricata that listens. */
 void weir_eve_counters(struct weir_eve *eve, const json_t *counters);

@@ -91,6 +91,18 @@ def test_the_allow_list_wins_at_once(wire):
     assert "take it out of the settings" in refusal(node, "allow", "--del", V4)
 
 
+def test_another_file_without_ban_settings_changes_none(wire, tmp_path):
+    node, other = wire.node, tmp_path / "other.yaml"
+    other.write_text(node.config.read_text())
+    node.configure({"ban.allow": [V4]})
+    node.weir("ban", "add", "192.0.2.0/24")
+    node.weir("ban", "add", "198.51.100.1", "-c", other)
+    assert wire.passes(V4)
+    node.configure({})
+    node.weir("ban", "restore")
+    assert not wire.passes(V4)
+
+
 def test_an_older_process_does_not_undo_newer_settings(wire, cleanup):
     with wire.server.inside():
         command = [WEIR, "-c", wire.node.config, "ban", "serve"]
