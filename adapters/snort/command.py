@@ -2,12 +2,12 @@
 
 import argparse
 import gc
-import os
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from weir.errors import WeirError
+from weir.files import write_aside
 from weir.snort.inputs import Inputs
 from weir.snort.needs import Needs
 from weir.snort.report import Report
@@ -82,26 +82,6 @@ def output_lines(outcomes: list[Outcome]) -> Iterator[str]:
             yield outcome.text + "\n"
 
 
-def write(path: Path, lines: Iterator[str]) -> None:
-    """Write aside and rename, so that a reload never meets half a file."""
-    if path.exists() and not path.is_file():
-        with path.open("w", encoding="utf-8") as device:
-            device.writelines(lines)
-        return
-    target = path.resolve()
-    aside = target.with_name(f".{target.name}.{os.getpid()}")
-    try:
-        with aside.open("x", encoding="utf-8") as file:
-            file.writelines(lines)
-        if target.exists():
-            aside.chmod(target.stat().st_mode)
-        aside.replace(target)
-    except OSError as error:
-        raise WeirError(f"cannot write {path}: {error.strerror}") from None
-    finally:
-        aside.unlink(missing_ok=True)
-
-
 def progress_meter(total: int) -> Callable[[int], None]:
     def show(done: int) -> None:
         if (done % 2000 == 0 or done == total) and total > 2000 and sys.stderr.isatty():
@@ -129,7 +109,7 @@ def main(home: Path, arguments: list[str]) -> int:
     elif options.strict and (inputs.problems or report.summary()["left_out"]):
         failure = "not everything was converted"
     else:
-        write(options.output, output_lines(outcomes))
+        write_aside(options.output, output_lines(outcomes))
     for line in report.json_lines() if options.json else report.text_lines(options.verbose):
         print(line)
     if failure:
