@@ -204,8 +204,11 @@ def read_jails(folder: Path) -> list[Jail]:
     for name in config.sections:
         section, jail = Section(config, name), Jail(name, name)
         try:
-            if not values.is_true(section.get("enabled")):
+            enabled = section.get("enabled") or "no"
+            if enabled.lower() in ("0", "off", "false", "no"):
                 continue
+            if not values.is_true(enabled):
+                raise ConfigError(f"enabled is {enabled!r}, which fail2ban takes as false")
             if (renamed := free_name(name, taken)) != name:
                 jail.name = renamed
                 jail.notes.append(f"it is renamed to {renamed}")

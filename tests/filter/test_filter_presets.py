@@ -31,6 +31,7 @@ def config(tmp_path):
 def test_sshd(config, header):
     cases = {
         FAILED: 1,
+        f"{FAILED}  ": 1,
         f"message repeated 4 times: [ {FAILED}]": 4,
         f"Invalid user x from {INNOCENT} from {A} port 4000": 1,
         f"Invalid user x from {INNOCENT} port 1 from {A} port 4000": 1,

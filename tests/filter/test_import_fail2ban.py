@@ -153,6 +153,8 @@ def test_jails_that_cannot_be_carried_over_are_named(tmp_path):
     }
     enabled = "enabled = true\nlogpath = /var/log/x"
     jails = "".join(f"[{name}]\n{enabled}\n{text}\n" for name, (text, _) in broken.items())
+    jails += "[remark]\nenabled = true # on\n"
+    broken["remark"] = ("", "takes as false")
     jails += f"[a.b]\n{enabled}\nfilter =\nfailregex = ^it's: #\t\\u00e9 <HOST>\n"
     folder = settings_folder(tmp_path, {"jail.local": jails})
     config, report = import_jails(folder)
