@@ -104,6 +104,10 @@ static void count(struct weir_judge *judge, const struct weir_record *record,
         return;
     }
 
+    /* Nor do failures from the time of a ban that has run out. */
+    if (offender->times[0] < offender->banned_until && offender->banned_until <= now)
+        memset(offender->counts, 0, sizeof(offender->counts));
+
     uint32_t weighted = record->count * weight(jail->settings, offender, now);
     uint32_t failures = weir_offender_fail(offender, when, WEIR_MIN(weighted, UINT16_MAX), now,
                                            jail->tally.findtime);

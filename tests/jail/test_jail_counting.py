@@ -76,6 +76,14 @@ def test_a_ban_ends_and_the_count_starts_anew(site):
     assert site.write(failure(ONE), 1)["bans"] == 2
 
 
+def test_failures_during_a_ban_do_not_count_towards_the_next(site):
+    site.start(test={"bantime": "4s"})
+    site.write(failure(ONE, 3), 3)
+    site.write(failure(ONE, 2), 2)
+    net.wait_for("the ban's end", lambda: not site.node.banned())
+    assert site.write(failure(ONE, 2), 2)["bans"] == 1
+
+
 def test_a_standing_ban_is_neither_shortened_nor_renewed(site):
     site.start()
     site.node.weir("ban", "add", ONE, "--jail", "test", "--time", "1w")
