@@ -33,7 +33,8 @@ static int send_report(struct weir_judge *judge, unsigned flaws)
     uint32_t size = 0;
     int pair[2], result = 0;
 
-    CHECK(!socketpair(AF_UNIX, SOCK_STREAM, 0, pair) && weir_bytes_add(&bytes, &size, sizeof(size)));
+    CHECK(!socketpair(AF_UNIX, SOCK_STREAM, 0, pair) &&
+          weir_bytes_add(&bytes, &size, sizeof(size)));
     for (unsigned left = 1 + below(20); left; left--)
         add_record(&bytes);
     size = bytes.count - sizeof(size);
