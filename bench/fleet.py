@@ -34,7 +34,7 @@ def start(node: Node) -> Node:
 class Writer:
     def __init__(self, cleanup: ExitStack, node: Node) -> None:
         with node.host.inside():
-            command = [WEIR, "-c", node.config, "ban", "serve"]
+            command = [str(WEIR), "-c", str(node.config), "ban", "serve"]
             process = subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
             )

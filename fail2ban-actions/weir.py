@@ -4,6 +4,9 @@
     banaction = weir.py
     banaction_allports = weir.py[type=allports]
 
+A jail that bans twice, as asterisk does for TCP and UDP, needs `banaction = weir`: fail2ban
+refuses to start with two Python actions of one name.
+
 It takes the options of weir.conf. docs/bans.md describes both.
 """
 

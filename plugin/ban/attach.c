@@ -218,3 +218,21 @@ int weir_ban_detach(const char *folder, unsigned int ifindex, struct weir_error 
         remove_qdisc_if_empty(folder, ifindex);
     return 0;
 }
+
+int weir_ban_detach_all(const char *folder, struct weir_error *error)
+{
+    struct if_nameindex *links = if_nameindex();
+    struct weir_indexes known = {0};
+    int result = links && weir_ban_attachments(folder, &known)
+                     ? 0
+                     : weir_fail_errno(error, "cannot list interfaces");
+
+    for (size_t i = 0; !result && i < known.count; i++)
+        result = weir_ban_detach(folder, known.items[i], error);
+    for (size_t i = 0; !result && links[i].if_index; i++)
+        result = weir_ban_detach(folder, links[i].if_index, error);
+    if (links)
+        if_freenameindex(links);
+    free(known.items);
+    return result;
+}

@@ -19,3 +19,4 @@ bool weir_ban_attachments(const char *folder, struct weir_indexes *indexes);
 
 /* Also finds a tc filter of ours that has outlived its entry. */
 int weir_ban_detach(const char *folder, unsigned int ifindex, struct weir_error *error);
+int weir_ban_detach_all(const char *folder, struct weir_error *error);

@@ -96,6 +96,8 @@ int weir_bans_allow(struct weir_bans *bans, const struct weir_prefix *prefix, bo
                     struct weir_error *error);
 const struct weir_prefixes *weir_bans_allowed(const struct weir_bans *bans);
 
+uint32_t weir_bans_capacity(const struct weir_bans *bans);
+
 /* The allowed prefix or own address that keeps all bans from this prefix, or NULL. */
 const struct weir_prefix *weir_bans_exemption(struct weir_bans *bans,
                                               const struct weir_prefix *prefix);
@@ -106,8 +108,9 @@ int weir_bans_restore(struct weir_bans *bans, struct weir_error *error);
 /* A cheap form of that, to call often. Returns how many expired bans it reclaimed. */
 int weir_bans_tend(struct weir_bans *bans, struct weir_error *error);
 
-/* Removes everything from the kernel. The store stays as it is. */
-int weir_bans_detach(struct weir_bans *bans, struct weir_error *error);
+/* Removes everything from the kernel. It is the way out when all else fails, so it needs neither
+ * the store nor the ban settings. */
+int weir_bans_detach(const struct weir_settings *settings, struct weir_error *error);
 
 /* As for `weir status`. */
 json_t *weir_bans_status(struct weir_bans *bans, struct weir_error *error);

@@ -5,7 +5,6 @@
 
 #include "core/log.h"
 
-#include <libgen.h>
 #include <string.h>
 
 /* Prefixes that may linger in the filter after their bans are gone. */
@@ -108,13 +107,42 @@ static bool is_fit(const struct weir_bans *bans)
            control->inserted <= (uint64_t)weir_store_state(bans->store)->count + WEAR_MAX;
 }
 
+static void drop_mirrors(const struct weir_bans *bans, struct weir_indexes *wanted,
+                         struct weir_error *why)
+{
+    char name[IF_NAMESIZE];
+    size_t kept = 0;
+
+    for (size_t i = 0; i < wanted->count; i++) {
+        if (!if_indextoname(wanted->items[i], name) || !weir_names_has(&bans->mirrors, name))
+            wanted->items[kept++] = wanted->items[i];
+        else if (weir_indexes_have(&bans->survey.uplinks, wanted->items[i]))
+            (void)weir_fail(why, EINVAL, "%s holds a default route, but is in weir.offload.mirror",
+                            name);
+    }
+    wanted->count = kept;
+}
+
 /* An interface that has lost its default route keeps the program, since the route may return. */
+static bool list_uplinks(const struct weir_bans *bans, struct weir_indexes *wanted,
+                         struct weir_error *why)
+{
+    bool fits = true;
+
+    for (size_t i = 0; i < bans->survey.uplinks.count; i++)
+        fits &= WEIR_PUSH(*wanted, bans->survey.uplinks.items[i]);
+    fits &= weir_ban_attachments(bans->folder, wanted);
+    if (!wanted->count)
+        (void)weir_fail(why, ENODEV, "no interface holds a default route; set weir.ban.interfaces");
+    drop_mirrors(bans, wanted, why);
+    return fits;
+}
+
 int weir_bans_wanted(const struct weir_bans *bans, struct weir_indexes *wanted,
                      struct weir_error *why)
 {
     const struct weir_names *names = &bans->setup.interfaces;
-    char name[IF_NAMESIZE];
-    bool fits = true;
+    bool fits = names->count || list_uplinks(bans, wanted, why);
 
     for (size_t i = 0; i < names->count; i++) {
         unsigned int ifindex = if_nametoindex(names->items[i]);
@@ -124,19 +152,6 @@ int weir_bans_wanted(const struct weir_bans *bans, struct weir_indexes *wanted,
         else
             (void)weir_fail(why, ENODEV, "there is no interface %s", names->items[i]);
     }
-    for (size_t i = 0; !names->count && i < bans->survey.uplinks.count; i++) {
-        unsigned int ifindex = bans->survey.uplinks.items[i];
-
-        if (if_indextoname(ifindex, name) && weir_names_has(&bans->mirrors, name))
-            (void)weir_fail(why, EINVAL, "%s holds a default route, but is in weir.offload.mirror",
-                            name);
-        else
-            fits &= WEIR_PUSH(*wanted, ifindex);
-    }
-    if (!names->count && !bans->survey.uplinks.count)
-        (void)weir_fail(why, ENODEV, "no interface holds a default route; set weir.ban.interfaces");
-    if (!names->count)
-        fits &= weir_ban_attachments(bans->folder, wanted);
     return fits ? 0 : weir_fail(why, ENOMEM, "out of memory");
 }
 
@@ -168,6 +183,8 @@ static int settle(struct weir_bans *bans, struct weir_error *error)
     if (result < 0)
         return result;
     bans->attached = attach_all(bans, &why) > 0;
+    if (!bans->attached && !*why.text)
+        (void)weir_fail(&why, ENODEV, "the interfaces have gone");
     if (bans->attached && *why.text && strcmp(why.text, bans->trouble.text) != 0)
         weir_log(WEIR_LOG_WARNING, "bans do not cover every interface: %s", why.text);
     bans->trouble = why;
@@ -236,38 +253,4 @@ int weir_bans_restore(struct weir_bans *bans, struct weir_error *error)
     while (result >= 0 && (result = weir_bans_reclaim(bans, error)))
         continue;
     return result < 0 ? result : weir_bans_need_interface(bans, error);
-}
-
-int weir_bans_detach_all(struct weir_bans *bans, struct weir_error *error)
-{
-    struct if_nameindex *links = if_nameindex();
-    struct weir_indexes known = {0};
-    int result = links && weir_ban_attachments(bans->folder, &known)
-                     ? 0
-                     : weir_fail_errno(error, "cannot list interfaces");
-
-    for (size_t i = 0; !result && i < known.count; i++)
-        result = weir_ban_detach(bans->folder, known.items[i], error);
-    for (size_t i = 0; !result && links[i].if_index; i++)
-        result = weir_ban_detach(bans->folder, links[i].if_index, error);
-    if (links)
-        if_freenameindex(links);
-    free(known.items);
-    return result;
-}
-
-int weir_bans_detach(struct weir_bans *bans, struct weir_error *error)
-{
-    WEIR_CLOSE int lock = weir_bans_lock(bans, error);
-    int result = lock < 0 ? lock : weir_bans_detach_all(bans, error);
-    char folder[PATH_MAX];
-
-    if (result < 0)
-        return result;
-    weir_maps_close(&bans->maps);
-    weir_maps_unpin(bans->folder);
-    if (rmdir(bans->folder) < 0 && errno != ENOENT)
-        return weir_fail_errno(error, "cannot remove %s", bans->folder);
-    rmdir(dirname(memcpy(folder, bans->folder, PATH_MAX)));
-    return 0;
 }

@@ -26,6 +26,11 @@ static int take_lock(const char *state_dir, struct weir_error *error)
     return weir_take_fd(&fd);
 }
 
+static void name_folder(const struct weir_settings *settings, char folder[PATH_MAX])
+{
+    snprintf(folder, PATH_MAX, "%.4000s/ban", settings->pin_dir);
+}
+
 static int read_stored_settings(struct weir_bans *bans, struct weir_error *error)
 {
     int64_t token = weir_store_state(bans->store)->settings_token;
@@ -97,7 +102,7 @@ static int adopt_settings(struct weir_bans *bans, struct weir_error *error)
     int result = put_settings(bans, error);
 
     if (result > 0 && bans->maps.control && bans->settings.setup.attach != bans->setup.attach)
-        result = weir_bans_detach_all(bans, error) < 0 ? -EIO : 1;
+        result = weir_ban_detach_all(bans->folder, error) < 0 ? -EIO : 1;
     return result ? finish_settings(bans, result, in_step, error) : 0;
 }
 
@@ -135,7 +140,7 @@ int weir_bans_open(const struct weir_settings *settings, struct weir_bans **open
     bans->survey.watch = -1;
     bans->mirrors = settings->offload.mirror;
     memcpy(bans->state_dir, settings->state_dir, PATH_MAX);
-    snprintf(bans->folder, PATH_MAX, "%.4000s/ban", settings->pin_dir);
+    name_folder(settings, bans->folder);
     bans->eve = weir_eve_open(settings);
 
     int result = bans->eve ? weir_ban_settings_read(settings, &bans->settings, error)
@@ -161,6 +166,25 @@ void weir_bans_close(struct weir_bans *bans)
     free(bans->settings.allow.list.items);
     free(bans->allowed.list.items);
     free(bans);
+}
+
+int weir_bans_detach(const struct weir_settings *settings, struct weir_error *error)
+{
+    WEIR_CLOSE int lock = take_lock(settings->state_dir, error);
+    char folder[PATH_MAX];
+
+    weir_bpf_quiet();
+    name_folder(settings, folder);
+
+    int result = lock == -EACCES ? lock : weir_ban_detach_all(folder, error);
+
+    if (result < 0)
+        return result;
+    weir_maps_unpin(folder);
+    if (rmdir(folder) < 0 && errno != ENOENT)
+        return weir_fail_errno(error, "cannot remove %s", folder);
+    rmdir(settings->pin_dir);
+    return 0;
 }
 
 static int check_allow(struct weir_bans *bans, const struct weir_prefix *prefix, bool allowed,
@@ -197,6 +221,11 @@ int weir_bans_allow(struct weir_bans *bans, const struct weir_prefix *prefix, bo
 const struct weir_prefixes *weir_bans_allowed(const struct weir_bans *bans)
 {
     return &bans->allowed.list;
+}
+
+uint32_t weir_bans_capacity(const struct weir_bans *bans)
+{
+    return bans->setup.capacity;
 }
 
 /* Each writer touches the lock's file, and weir_bans_changes() waits for it to finish. */

@@ -122,6 +122,8 @@ json_t *weir_bans_status(struct weir_bans *bans, struct weir_error *error)
         (void)weir_fail(&why, EIO,
                         "the kernel's maps lag behind the store; run `weir ban restore`");
     describe_interfaces(bans, status, &why);
+    if (!*why.text && !json_array_size(json_object_get(status, "interfaces")))
+        (void)weir_fail(&why, ENODEV, "the interfaces have gone");
     json_object_set_new(status, "active", json_boolean(!*why.text));
     json_object_set_new(status, "reason", weir_json_text(why.text));
     return status;

@@ -91,6 +91,9 @@ static int remove_some(struct weir_bans *bans, const struct weir_ban_filter *fil
     int result = lock < 0 ? lock : weir_bans_keep_up(bans, error);
     int64_t now = weir_unix_ms();
 
+    /* fail2ban's unban comes when the ban has just expired, and must still leave a record. */
+    if (!result)
+        result = weir_bans_reclaim(bans, error);
     while (result >= 0 && *index < count && doomed.bans.count < WEIR_BAN_BATCH) {
         size_t before = doomed.bans.count;
 

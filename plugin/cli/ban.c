@@ -30,7 +30,7 @@ static int detach(struct weir_ban_options *options)
     const json_t *status;
     size_t i;
 
-    weir_status_collect(options->run_dir, statuses, &error);
+    weir_status_collect(options->settings->run_dir, statuses, &error);
     json_array_foreach (statuses, i, status) {
         const char *part = json_string_value(json_object_get(status, "part"));
 
@@ -38,7 +38,7 @@ static int detach(struct weir_ban_options *options)
             return weir_cli_fail(
                 &(struct weir_error){"stop the daemon first; it would attach again"});
     }
-    return weir_bans_detach(options->bans, &error) < 0 ? weir_cli_fail(&error) : WEIR_EXIT_DONE;
+    return weir_bans_detach(options->settings, &error) < 0 ? weir_cli_fail(&error) : WEIR_EXIT_DONE;
 }
 
 enum operands {
@@ -68,7 +68,8 @@ static const struct command {
     {"del", "lift the bans of exactly these addresses or prefixes", weir_ban_del, SOME, "fJoe",
      "ADDR[/LEN]... [OPTION...]",
      INPUT PICK_JAIL PICK_ORIGIN "  --if-exists      it is no failure if there is none\n"},
-    {"flush", "lift all bans of a jail, or of all jails", weir_ban_flush, NONE, "Jo", "[OPTION...]",
+    {"flush", "lift this node's bans, of one jail or of all", weir_ban_flush, NONE, "Jo",
+     "[OPTION...]",
      PICK_JAIL "  --origin NODE    those that this node of the fleet made (default: this one)\n"},
     {"list", "list the bans", weir_ban_list, NONE, "Joj", "[OPTION...]",
      PICK_JAIL PICK_ORIGIN JSON},
@@ -147,7 +148,8 @@ static int parse(const struct command *command, const char **config, int argc, c
     struct weir_error error;
 
     for (int option; (option = getopt_long(argc, argv, "c:f:h", long_options, NULL)) != -1;) {
-        if (option != 'c' && !strchr(command->options, option))
+        if ((option != 'c' && !strchr(command->options, option)) ||
+            (option == 'f' && options->file))
             return usage(command, option == 'h');
 
         const char *fault = take_value(option, ban, &time);
@@ -192,9 +194,9 @@ static int run(const char *config, int argc, char **argv)
         return status;
     if (weir_cli_settings(&settings, config) < 0)
         return WEIR_EXIT_FAILED;
-    if (weir_bans_open(&settings, &options.bans, &error) < 0)
+    if (command->run != detach && weir_bans_open(&settings, &options.bans, &error) < 0)
         return weir_cli_fail(&error);
-    options.run_dir = settings.run_dir;
+    options.settings = &settings;
     status = command->run(&options);
     weir_bans_close(options.bans);
     return status;

@@ -6,9 +6,10 @@
 #include "cli/cli.h"
 
 struct weir_ban_options {
+    const struct weir_settings *settings;
     struct weir_bans *bans;
     struct weir_ban ban; /* the terms that the options give; jail and origin are NULL if not */
-    const char *file, *run_dir;
+    const char *file;
     bool json, if_exists, remove;
     char **words; /* the arguments that are not options */
     int word_count;

@@ -12,10 +12,15 @@ int weir_db_fail(sqlite3 *db, struct weir_error *error)
 {
     int code = sqlite3_errcode(db);
     bool damaged = code == SQLITE_CORRUPT || code == SQLITE_NOTADB;
+    bool of_system = code == SQLITE_IOERR || code == SQLITE_CANTOPEN;
     const char *path = db ? sqlite3_db_filename(db, "main") : NULL;
 
-    return weir_fail(error, code == SQLITE_FULL ? ENOSPC : EIO, "%s: %s%s", path ? path : "SQLite",
-                     sqlite3_errmsg(db), damaged ? "; move it aside to start afresh" : "");
+    return weir_fail(error, code == SQLITE_FULL ? ENOSPC : EIO, "%s: %s%s%s",
+                     path ? path : "SQLite", sqlite3_errmsg(db),
+                     damaged     ? "; move it aside to start afresh"
+                     : of_system ? ": "
+                                 : "",
+                     of_system ? strerror(sqlite3_system_errno(db)) : "");
 }
 
 int weir_db_exec(sqlite3 *db, const char *sql, struct weir_error *error)

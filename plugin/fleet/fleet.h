@@ -7,6 +7,8 @@
 
 #include <pthread.h>
 
+#define WEIR_CLOCK_STEP_MS 10000
+
 struct weir_fleet_report {
     bool linked;
     struct weir_error trouble;
@@ -18,6 +20,7 @@ struct weir_fleet {
     struct weir_fleet_settings settings;
     struct weir_bans *bans;
     struct weir_registry *registry;
+    struct weir_prefix redis_address; /* once it has been reached */
     int stop_fd, watch_fd;
     bool reconciled;  /* the registry and the bans' store agree */
     int taken, kept;  /* at least as many as there are such records */

@@ -69,6 +69,13 @@ static int read_clock(struct weir_hub *hub, struct weir_error *error)
                : weir_fail(error, EPROTO, "its clock is wrong");
 }
 
+static uint64_t hash_allowed(const struct weir_hub *hub)
+{
+    const struct weir_prefixes *allowed = weir_bans_allowed(hub->fleet->bans);
+
+    return weir_hash(allowed->items, allowed->count * sizeof(*allowed->items));
+}
+
 int weir_hub_beat(struct weir_hub *hub, struct weir_error *error)
 {
     WEIR_REPLY *marks = NULL;
@@ -83,6 +90,10 @@ int weir_hub_beat(struct weir_hub *hub, struct weir_error *error)
 
     bool behind = is_later(weir_reply_text(weir_reply_item(marks, 1)), hub->cursor);
 
+    if (llabs(weir_hub_skew(hub) - hub->first_skew) > WEIR_CLOCK_STEP_MS)
+        return weir_hub_lose_track(hub, "its clock or this host's was set", error);
+    if (hash_allowed(hub) != hub->first_allowed)
+        return weir_hub_lose_track(hub, "catching up, since the allow list has changed", error);
     if (behind && !strcmp(hub->awaited, hub->cursor))
         return weir_hub_lose_track(hub, "changes are missing from its stream", error);
     set_id(hub->awaited, behind ? hub->cursor : "");
@@ -138,6 +149,8 @@ static int catch_up(struct weir_hub *hub, struct weir_error *error)
                                  WEIR_WORDS("XREVRANGE", hub->stream, "+", "-", "COUNT", "1"),
                                  &newest, error);
     fleet->lacked_room = false;
+    hub->first_skew = weir_hub_skew(hub);
+    hub->first_allowed = hash_allowed(hub);
     if (!result && weir_fleet_publishes(&fleet->settings))
         result = weir_registry_finish(
             fleet->registry, weir_registry_resend(fleet->registry, WEIR_DELIVERED, error), error);
@@ -191,6 +204,8 @@ int weir_hub_join(struct weir_hub *hub, struct weir_error *error)
     int result = weir_redis_open(&hub->commands, &fleet->settings, fleet->stop_fd, error);
 
     *hub->awaited = '\0';
+    if (!result)
+        fleet->redis_address = weir_redis_address(&hub->commands);
     if (result < 0 || (result = read_clock(hub, error)) < 0 ||
         (result = weir_registry_finish(fleet->registry,
                                        weir_registry_resend(fleet->registry, WEIR_SENT, error),

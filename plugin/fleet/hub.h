@@ -25,6 +25,9 @@ struct weir_hub {
     char epoch[WEIR_HUB_ID_SIZE];   /* is new whenever Redis has lost the hash */
     char awaited[WEIR_HUB_ID_SIZE]; /* the cursor, if it was behind at the last beat */
     double clock_offset;            /* of Redis, from the monotonic clock */
+    /* As they were at the last catch-up. What was taken or refused since depends on them. */
+    int64_t first_skew;
+    uint64_t first_allowed;
     double asked_at, relay_at;
 };
 

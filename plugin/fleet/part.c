@@ -55,6 +55,9 @@ static int join(struct member *member, struct weir_error *error)
         (result = weir_registry_open(settings->state_dir, &fleet->registry, error)) < 0 ||
         (result = fleet->watch_fd = weir_bans_watch(fleet->bans, error)) < 0)
         return result;
+    /* Other nodes must leave room for the bans of this one. */
+    fleet->settings.max_bans =
+        WEIR_MIN(fleet->settings.max_bans, weir_bans_capacity(fleet->bans) / 4 * 3);
     fleet->stop_fd = eventfd(0, EFD_CLOEXEC);
     if (fleet->stop_fd < 0 ||
         (errno = pthread_create(&member->thread, NULL, weir_fleet_run, fleet)))

@@ -2,6 +2,7 @@
 #include "fleet/redis.h"
 
 #include <fcntl.h>
+#include <netinet/in.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <poll.h>
@@ -24,6 +25,20 @@ static int fail_openssl(struct weir_error *error, const char *what)
 int weir_redis_fd(const struct weir_redis *redis)
 {
     return (int)BIO_get_fd(redis->bio, NULL);
+}
+
+struct weir_prefix weir_redis_address(const struct weir_redis *redis)
+{
+    union {
+        struct sockaddr any;
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+    } peer = {.v6 = {0}};
+    socklen_t size = sizeof(peer);
+
+    getpeername(weir_redis_fd(redis), &peer.any, &size);
+    return peer.any.sa_family == AF_INET ? weir_prefix_of(AF_INET, &peer.v4.sin_addr)
+                                         : weir_prefix_of(AF_INET6, &peer.v6.sin6_addr);
 }
 
 /* For after an operation that did not finish. */

@@ -3,6 +3,7 @@
  * Debian 12 has no TLS. Every wait ends after a few seconds, or as soon as stop_fd is readable. */
 #pragma once
 
+#include "core/address.h"
 #include "fleet/settings.h"
 
 #include <hiredis/hiredis.h>
@@ -29,6 +30,7 @@ int weir_redis_open(struct weir_redis *redis, const struct weir_fleet_settings *
                     int stop_fd, struct weir_error *error);
 void weir_redis_close(struct weir_redis *redis);
 int weir_redis_fd(const struct weir_redis *redis);
+struct weir_prefix weir_redis_address(const struct weir_redis *redis);
 
 /* words ends with NULL. */
 int weir_redis_send(struct weir_redis *redis, const char *const *words, struct weir_error *error);

@@ -38,6 +38,8 @@ static const char *beyond_limits(struct weir_fleet *fleet, const struct weir_ban
 
     if (weir_bans_exemption(fleet->bans, &ban->prefix))
         return "it is on the allow list, or this host's own";
+    if (weir_prefix_covers(&ban->prefix, &fleet->redis_address))
+        return "it covers Redis, so its lifting could never arrive";
     if (!weir_fleet_jails_have(&settings->follow, ban->jail))
         return "its jail is not in weir.fleet.follow";
     if (weir_prefix_is_ipv4(&ban->prefix))
@@ -75,6 +77,7 @@ static void on_refusal(size_t index, int code, const char *why, void *data)
 {
     struct work *work = data;
 
+    work->fleet->lacked_room |= code == -ENOSPC;
     refuse(work, &work->adds.items[index], why);
 }
 
@@ -144,6 +147,12 @@ static int lift_own(struct weir_fleet *fleet, const struct weir_ban *ban, struct
     return WEIR_MIN(result, 0);
 }
 
+/* Whether this host's clock was set since it took the record. */
+static bool was_mistimed(const struct weir_record *old, const struct weir_record *record)
+{
+    return !old->mine && llabs(old->ban.expires - record->ban.expires) > WEIR_CLOCK_STEP_MS;
+}
+
 /* Returns 1 if the record is news. */
 static int merge_one(struct weir_fleet *fleet, const struct weir_record *record,
                      struct weir_error *error)
@@ -155,7 +164,7 @@ static int merge_one(struct weir_fleet *fleet, const struct weir_record *record,
 
     if (result < 0 || (old && old->rank > record->rank))
         return result;
-    if (old && (old->rank == record->rank || !followed))
+    if (old && ((old->rank == record->rank && !was_mistimed(old, record)) || !followed))
         return weir_registry_mark(fleet->registry, &record->ban, WEIR_DELIVERED, error);
     if (!followed || !admit(fleet, record, old))
         return 0;

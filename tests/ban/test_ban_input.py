@@ -115,6 +115,7 @@ def test_ports_are_stored_in_one_spelling(wire):
     ("words", "message"),
     [
         (["add"], "Usage: weir ban add"),
+        (["add", "-f", "one", "-f", "other"], "Usage: weir ban add"),
         (["list", "--force"], "Usage: weir ban list"),
         (["nonsense"], "is not a command"),
         (["add", "192.0.2.7", "--time", "10x"], "--time must be forever, or a time"),

@@ -154,6 +154,8 @@ def test_a_mirror_cannot_be_a_ban_interface(wire):
     assert "weir.yaml:6: weir.ban.interfaces lists eth0, and so does" in refusal(
         wire.node, "add", V4
     )
+    wire.node.configure({})
+    wire.node.weir("ban", "restore")
     wire.node.configure({"offload.mirror": ["eth0"]})
     assert "eth0 holds a default route, but is in" in refusal(wire.node, "add", V4)
     assert "xdp" not in wire.server.run("ip link")
@@ -319,8 +321,11 @@ def test_a_store_that_cannot_be_read_is_left_alone(wire):
     assert "has format 99, and this weir reads up to 1" in refusal(node, "add", "192.0.2.8")
     store.write_bytes(b"damaged" * 999)
     assert "bans.db: file is not a database; move it aside" in refusal(node, "add", "192.0.2.8")
-    assert store.read_bytes() == b"damaged" * 999
     assert not wire.passes(V4)
+    node.configure({"ban.misspelt": 1})
+    node.weir("ban", "detach")
+    assert wire.passes(V4)
+    assert store.read_bytes() == b"damaged" * 999
 
 
 def test_pins_need_a_bpf_file_system(wire, tmp_path):

@@ -190,10 +190,10 @@ def test_the_kernel_ends_a_ban_with_no_process_running(wire):
     assert time.time() >= ends - 0.01
     assert not wire.passes(V4, TCP, ports(80))
 
-    wire.node.weir("ban", "add", "192.0.2.99")
-    expiry = wire.node.records()[-2]["alert"]["metadata"]
+    wire.node.weir("ban", "del", V4, "--if-exists")
+    expiry = wire.node.records()[-1]["alert"]["metadata"]
     assert (expiry["weir_event"], expiry["address"]) == (["expire"], [V4])
-    assert wire.node.json("ban", "status")[0]["counters"]["bans"] == 2
+    assert wire.node.json("ban", "status")[0]["counters"]["bans"] == 1
 
 
 def test_a_published_container_port_and_an_open_connection(wire, cleanup):

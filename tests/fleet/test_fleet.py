@@ -200,6 +200,18 @@ def test_a_node_takes_only_what_it_wants(fleet):
     assert lifted in other.banned()
 
 
+def test_a_ban_of_redis_is_not_taken_and_an_allowed_one_comes_later(fleet):
+    fleet.start_redis()
+    a, b = fleet.add("a", {"ban.interfaces": "lo"}), fleet.add("b")
+    b.weir("ban", "allow", "192.0.2.1")
+    linked(a, b)
+    a.weir("ban", "add", REDIS, "192.0.2.1")
+    net.wait_for("two refusals", lambda: counters(b)["refused"] == 2)
+    assert b.banned() == set()
+    b.weir("ban", "allow", "--del", "192.0.2.1")
+    agree_on_addresses(b, "192.0.2.1")
+
+
 def record(rank, address, **changes):
     end = time.time() + 600
     fields = {
@@ -276,6 +288,11 @@ def test_skewed_clocks_keep_the_remaining_time_and_redis_forgets(fleet, tmp_path
         fast.json("ban", "list")[0]["expires"] - slow.json("ban", "list")[0]["expires"] > 3 * 86400
     )
     assert not net.reaches(fleet.client, fleet.addresses["fast"])
+
+    fast.stop()
+    fast.program = WEIR
+    fast.start()
+    net.wait_for("the right time", lambda: fast.json("ban", "check", CLIENT)[0]["remaining"] <= 601)
 
     def forgotten():
         slow.weir("ban", "add", CLIENT, "--reason", time.time(), "--time", "10m")
