@@ -29,7 +29,10 @@ def status(path, content):
     return done.stderr
 
 
-@pytest.mark.parametrize("words", [[], ["status"], ["verify"], ["explain"]])
+COMMANDS = "status run reload ban jail log host seccomp import offload verify explain"
+
+
+@pytest.mark.parametrize("words", [[], *([name] for name in COMMANDS.split())], ids=str)
 def test_help(words):
     done = weir(*words, "--help")
     assert done.returncode == 0
@@ -59,7 +62,8 @@ def test_settings_as_people_save_them(tmp_path, content):
     (tmp_path / "other.yaml").write_text(CLEAN)
     (tmp_path / "section.yaml").write_text("run-dir: /nowhere/weir\n")
     assert status(tmp_path / "weir.yaml", content) == (
-        "weir: no daemon and no Suricata with weir.so in its plugins has reported to /nowhere/weir\n"
+        "weir: no daemon and no Suricata with weir.so in its plugins "
+        "has reported to /nowhere/weir\n"
     )
 
 

@@ -1,10 +1,13 @@
 # The targets that check and measure; included by the Makefile.
 
-.PHONY: demo test test-full test-programs servers lint bench
+.PHONY: demo test test-full test-programs live-tests offline-tests spare-lint servers lint bench
 VENV := .cache/venv
 KERNEL := .cache/vmlinuz-6.1
 C_TESTS := $(patsubst tests/c/%.c,%,$(wildcard tests/c/test_*.c))
 HARNESS := tests/c/harness.c $(CORE) $(OFFLOAD)
+PYTEST := $(VENV)/bin/pytest
+OFFLINE_TESTS := $(addprefix tests/,filter seccomp snort \
+	$(patsubst %,test_%.py,cli corpus eve generated_rules kernel sessions))
 LAB := PYTHONPATH=tools:python python3 -B
 
 need_root = @[ "$$(id -u)" = 0 ] || { echo "weir: make $@ needs root: it loads BPF programs and \
@@ -22,13 +25,23 @@ bench:
 	@$(MAKE) $(JOBS) engine-8 servers build/bench/scan $(BENCH_PROGRAMS)
 	@$(LAB) bench/main.py $(PARTS)
 
-test-full: PYTEST_FLAGS += --full
+test-full: override PYTEST_FLAGS += --full
 test test-full:
 	$(need_root)
 	@tools/install-packages build traffic test
 	@$(MAKE) $(JOBS) test-programs
-	@$(MAKE) $(JOBS) lint
-	$(VENV)/bin/pytest $(PYTEST_FLAGS)
+	@$(if $(PYTEST_FLAGS),$(MAKE) $(JOBS) lint && $(PYTEST) $(PYTEST_FLAGS),\
+		$(MAKE) -s -k -j3 --output-sync live-tests offline-tests spare-lint)
+
+# Tests on live traffic mostly wait, but must not be held up. The rest uses the CPU that they leave.
+live-tests:
+	$(PYTEST) $(addprefix --ignore=,$(OFFLINE_TESTS))
+
+offline-tests:
+	nice -n 15 $(PYTEST) -p no:cacheprovider $(OFFLINE_TESTS)
+
+spare-lint:
+	nice -n 19 $(MAKE) -j1 -k lint
 
 test-programs: engines $(VENV)/ready $(KERNEL) servers build/bench/scan $(TEST_PROGRAMS) $(BENCH_PROGRAMS) \
 	$(addprefix build/tests/,$(C_TESTS) $(addsuffix .sanitized,$(C_TESTS)) weir.sanitized)
