@@ -50,6 +50,21 @@ static const struct weir_logfile *original_of(const struct weir_following *follo
     return NULL;
 }
 
+/* As after `sed -i`: it has the name and a long start of a file that is now deleted. */
+static bool is_edited_copy(const struct weir_following *following, const struct weir_logfile *copy)
+{
+    for (size_t i = 0; i < following->files.count; i++) {
+        const struct weir_logfile *file = &following->files.items[i].file;
+        struct stat status;
+
+        if (file->mark.head_size == WEIR_LOGFILE_HEAD && !strcmp(file->path, copy->path) &&
+            fstat(file->fd, &status) == 0 && !status.st_nlink &&
+            weir_logfile_fits(copy, &file->mark))
+            return true;
+    }
+    return false;
+}
+
 /* Settles where a file without a stored position starts. A copy waits for its original's end. */
 static bool place(const struct weir_following *following, struct weir_logfile *file)
 {
@@ -60,7 +75,9 @@ static bool place(const struct weir_following *following, struct weir_logfile *f
         return false;
     original = original_of(following, file, status.st_size == 0);
     if (!original) {
-        weir_logfile_seek(file, file->backlog_end - FIRST_LOOK_BACK);
+        weir_logfile_seek(file, is_edited_copy(following, file)
+                                    ? status.st_size
+                                    : file->backlog_end - FIRST_LOOK_BACK);
         return true;
     }
     if (!weir_logfile_fits(file, &original->former))
@@ -80,6 +97,9 @@ static bool is_unfinished(const struct weir_following *following, struct weir_fo
 
     if (!followed->placed || (file->mark.head_size && !weir_logfile_fits(file, &file->mark)))
         followed->placed = original_of(following, file, false) && place(following, file);
+    /* Now, since a copy with nothing left to read would never be saved. */
+    if (followed->placed)
+        weir_logfile_save(file, following->source);
     return followed->placed;
 }
 

@@ -6,18 +6,17 @@
 #include <inttypes.h>
 #include <string.h>
 
-#define HEAD_SIZE 1024
 #define LINES_AT_ONCE 4096
 #define POSITION_VERSION 1
 
 struct head {
-    char bytes[HEAD_SIZE];
+    char bytes[WEIR_LOGFILE_HEAD];
     ssize_t size;
 };
 
 static bool read_head(const struct weir_logfile *file, struct head *head, off_t wanted)
 {
-    head->size = pread(file->fd, head->bytes, WEIR_MIN(wanted, HEAD_SIZE), 0);
+    head->size = pread(file->fd, head->bytes, WEIR_MIN(wanted, WEIR_LOGFILE_HEAD), 0);
     return head->size >= 0;
 }
 
@@ -143,7 +142,8 @@ static bool parse_position(const json_t *position, struct weir_file_mark *mark)
 
     for (size_t i = 0; at && i < WEIR_COUNT(numbers); i++)
         numbers[i] = strtoull(at, &at, 10);
-    if (!at || numbers[0] != POSITION_VERSION || numbers[1] > INT64_MAX || numbers[2] > HEAD_SIZE)
+    if (!at || numbers[0] != POSITION_VERSION || numbers[1] > INT64_MAX ||
+        numbers[2] > WEIR_LOGFILE_HEAD)
         return false;
     *mark = (struct weir_file_mark){(off_t)numbers[1], numbers[2], numbers[3], numbers[4]};
     return true;

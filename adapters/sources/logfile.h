@@ -4,6 +4,8 @@
 
 #include "sources/lines.h"
 
+#define WEIR_LOGFILE_HEAD 1024
+
 /* The start of a file tells it from another under the same inode, and from what it was before. */
 struct weir_file_mark {
     off_t offset;

@@ -82,6 +82,39 @@ def test_a_copy_is_not_read_again_and_nor_is_an_archive(daemon, log):
     daemon.expect(1, 2)
 
 
+def test_a_copy_that_had_nothing_left_to_read_keeps_its_position(daemon, log):
+    daemon.set_jails(a={"files": f"{log}*"}).start()
+    append(log, lines(1))
+    daemon.expect(1)
+    # Out of the watched folder's events, so that the truncation is noticed before the copy.
+    copy = log.parent.with_name("copy")
+    log.with_name("auth.log.1").symlink_to(copy)
+    append(log, lines(2))
+    daemon.expect(1, 2)
+    daemon.freeze()
+    shutil.copy(log, copy)
+    log.write_bytes(lines(3))
+    daemon.thaw()
+    daemon.expect(1, 2, 3)
+    daemon.stop()
+    daemon.start()
+    append(copy, lines(4))
+    daemon.expect(1, 2, 3, 4)
+    assert daemon.counters()["failures"] == 1
+
+
+def test_a_log_that_is_replaced_by_an_edited_copy_is_not_read_again(daemon, log):
+    history = b"noise\n" * 200 + lines(1, age=7200) + lines(2)
+    log.write_bytes(history + b"secret\n")
+    daemon.set_jails(a={"files": log}).start().expect(2)
+    log.with_name("edited").write_bytes(history)
+    log.with_name("edited").rename(log)
+    wait_for("the copy", lambda: daemon.source("files")["followed"] == 2)
+    append(log, lines(3))
+    daemon.expect(2, 3)
+    assert daemon.counters()["failures"] == 2
+
+
 def test_a_writer_may_keep_its_offset_when_its_log_is_truncated(daemon, log):
     daemon.set_jails(a={"files": log}).start()
     with open(log, "wb", buffering=0) as file:
