@@ -1,6 +1,7 @@
 # Wrong names and passwords for nginx's auth_basic. A name cannot hold a colon, so it cannot pose
 # as the client's address.
-files: [/var/log/nginx/*error.log]
+# Not from the file error.log, in which a client can forge whole lines.
+syslog: {programs: nginx, prefix: no}
 ports: [http, https]
 protocol: all
 filter:

@@ -1,5 +1,6 @@
 # Clients that nginx's limit_req or limit_conn turned away. One page can cause many of these.
-files: [/var/log/nginx/*error.log]
+# Not from the file error.log, in which a client can forge whole lines.
+syslog: {programs: nginx, prefix: no}
 ports: [http, https]
 protocol: all
 maxretry: 50

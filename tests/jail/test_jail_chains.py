@@ -5,7 +5,9 @@ import json
 import shlex
 import subprocess
 import tempfile
+import time
 from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 from jail_site import FILTER, SERVER, failure
@@ -35,7 +37,9 @@ USERS = (
 NGINX = """
 daemon off;
 pid {folder}/nginx.pid;
+user nobody nogroup;
 error_log {folder}/error.log;
+error_log syslog:server=unix:{run_dir}/syslog.sock;
 events {{}}
 http {{
     access_log {folder}/access.log;
@@ -148,12 +152,15 @@ def test_sshd_through_rsyslog(site, folder, way):
 @pytest.fixture
 def nginx(site, folder):
     (folder / "users").write_text("admin:{PLAIN}secret\n")
-    (folder / "nginx.conf").write_text(NGINX.format(folder=folder, proxy=PROXY))
+    (folder / "nginx.conf").write_text(
+        NGINX.format(folder=folder, proxy=PROXY, run_dir=site.node.run_dir)
+    )
     site.server.start(f"nginx -e {folder}/error.log -c {folder}/nginx.conf")
     site.server.wait_for_port(80)
     site.ports.add(80)
     site.start(
-        auth={"preset": "nginx-auth", "files": folder / "error.log", "maxretry": 3},
+        {"log.writers": "nogroup"},
+        auth={"preset": "nginx-auth", "maxretry": 3},
         probe={"preset": "nginx-probe", "files": folder / "access.log", "maxretry": 3},
     )
 
@@ -179,6 +186,19 @@ def test_nginx_bans_from_the_web_but_not_from_ssh(site, nginx):
     assert not site.served(ONE, 80)
     assert not site.served(OTHER, 80)
     assert site.served(ONE, 22)
+
+
+def test_a_line_forged_in_nginxs_error_log_bans_nobody(site, nginx, folder):
+    forged = f'{time.strftime("%Y/%m/%d %T")} [error] 1#1: *1 user "a": password mismatch, '
+    forged += f"client: {OTHER}, server: x"
+    for _ in range(3):
+        assert b" 404 " in nginx(ONE, quote(f"/x\n{forged}\n"), "Host: server").recv(100)
+    assert forged in (folder / "error.log").read_text().splitlines()
+
+    wrong = "Authorization: Basic " + base64.b64encode(b"admin:guess").decode()
+    assert b" 401 " in nginx(ONE, "/private", wrong).recv(100)
+    site.reach("failures", 1)
+    assert site.node.banned() == set()
 
 
 def test_a_client_behind_a_proxy_is_out_of_reach_as_the_manual_says(site, nginx):
