@@ -6,6 +6,8 @@
 #include <getopt.h>
 #include <string.h>
 
+static const struct option only_help[] = {{"help", no_argument, NULL, 'h'}, {0}};
+
 int weir_cli_settings(struct weir_settings *settings, const char *config)
 {
     static const char *const defaults[] = {"/etc/suricata/suricata.yaml", WEIR_SETTINGS_FILE};
@@ -39,10 +41,9 @@ static int list_table(const struct weir_subcommand *table, size_t count, const c
 int weir_cli_dispatch(const struct weir_subcommand *table, size_t count, const char *config,
                       int argc, char **argv)
 {
-    static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
     int option;
 
-    while ((option = getopt_long(argc, argv, "+c:h", options, NULL)) == 'c')
+    while ((option = getopt_long(argc, argv, "+c:h", only_help, NULL)) == 'c')
         config = optarg;
 
     int at = optind;
@@ -56,6 +57,15 @@ int weir_cli_dispatch(const struct weir_subcommand *table, size_t count, const c
     }
     weir_log(WEIR_LOG_WARNING, "\"%s %s\" is not a command", argv[0], argv[at]);
     return list_table(table, count, argv[0], false);
+}
+
+int weir_cli_only_config(const char **config, const char *help, int argc, char **argv)
+{
+    int option;
+
+    while ((option = getopt_long(argc, argv, "c:h", only_help, NULL)) == 'c')
+        *config = optarg;
+    return option != -1 || optind < argc ? weir_cli_usage(help, option == 'h') : -1;
 }
 
 int weir_cli_usage(const char *help, bool asked)

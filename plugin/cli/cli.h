@@ -36,6 +36,9 @@ int weir_cli_dispatch(const struct weir_subcommand *table, size_t count, const c
  * Reports a failure. Declare the settings as WEIR_SETTINGS. */
 int weir_cli_settings(struct weir_settings *settings, const char *config);
 
+/* For a command whose only option is -c. Returns -1 to go on, else the exit status. */
+int weir_cli_only_config(const char **config, const char *help, int argc, char **argv);
+
 /* Prints the help, and returns WEIR_EXIT_DONE if it was asked for, else WEIR_EXIT_USAGE. */
 int weir_cli_usage(const char *help, bool asked);
 

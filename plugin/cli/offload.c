@@ -5,7 +5,6 @@
 #include "offload/pause.h"
 
 #include <fcntl.h>
-#include <getopt.h>
 #include <string.h>
 
 static const char help[] =
@@ -60,16 +59,13 @@ static int confirm(const char *run_dir, bool paused, struct weir_error *error)
 
 static int command(const char *config, int argc, char **argv)
 {
-    static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
     bool paused = !strcmp(argv[0], "pause");
     WEIR_SETTINGS(settings);
     struct weir_error error;
-    int option;
+    int status = weir_cli_only_config(&config, help, argc, argv);
 
-    while ((option = getopt_long(argc, argv, "c:h", options, NULL)) == 'c')
-        config = optarg;
-    if (option != -1 || optind < argc)
-        return weir_cli_usage(help, option == 'h');
+    if (status >= 0)
+        return status;
 
     int result = weir_cli_settings(&settings, config);
 

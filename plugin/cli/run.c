@@ -56,15 +56,12 @@ int weir_command_run(const char *config, int argc, char **argv)
 
 int weir_command_reload(const char *config, int argc, char **argv)
 {
-    static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
     WEIR_SETTINGS(settings);
     struct weir_error error;
-    int option;
+    int status = weir_cli_only_config(&config, reload_help, argc, argv);
 
-    while ((option = getopt_long(argc, argv, "c:h", options, NULL)) == 'c')
-        config = optarg;
-    if (option != -1 || optind < argc)
-        return weir_cli_usage(reload_help, option == 'h');
+    if (status >= 0)
+        return status;
     if (weir_cli_settings(&settings, config) < 0)
         return WEIR_EXIT_FAILED;
 

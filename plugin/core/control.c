@@ -101,9 +101,8 @@ void weir_control_answer(int listener, weir_control_handler *handle, void *data)
     json_auto_t *message = receive_json(fd);
     const char *part = json_string_value(json_object_get(message, "part"));
     json_t *answer = part ? handle(part, json_object_get(message, "request"), data, &error) : NULL;
-    json_auto_t *reply =
-        json_pack("{s:o}", answer ? "answer" : "error",
-                  answer ? answer : weir_json_bytes(error.text, strlen(error.text)));
+    json_auto_t *reply = json_pack("{s:o}", answer ? "answer" : "error",
+                                   answer ? answer : weir_json_text(error.text));
 
     send_json(fd, reply);
 }
