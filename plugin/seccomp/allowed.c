@@ -37,6 +37,16 @@ static bool add_names(weir_seccomp_calls *allowed, const struct weir_seccomp_arc
     return true;
 }
 
+/* Training misses clone3 where a filter answers it with ENOSYS, as Docker's does. On any other
+ * refusal, libc does not fall back to clone, and no thread starts. */
+static bool add_clone3(weir_seccomp_calls *allowed, const struct weir_seccomp_arch *arch)
+{
+    struct weir_seccomp_call clone = {arch, weir_seccomp_number(arch, "clone")};
+
+    return !weir_seccomp_calls_have(allowed, clone) ||
+           add_names(allowed, arch, (const char *const[]){"clone3", NULL});
+}
+
 /* Only a raw filter can hold a bare number, and libseccomp takes only this machine's own. */
 static bool can_hold(const struct weir_seccomp_export *export, struct weir_seccomp_call call)
 {
@@ -79,13 +89,14 @@ int weir_seccomp_allowed(weir_seccomp_calls *allowed, const struct weir_seccomp_
                          const struct weir_seccomp_arch *own, struct weir_error *error)
 {
     bool stored = add_calls(allowed, export, &learned->accepted) &&
-                  add_calls(allowed, export, &export->extra) && add_names(allowed, own, always);
+                  add_calls(allowed, export, &export->extra) && add_names(allowed, own, always) &&
+                  add_clone3(allowed, own);
 
     if (!learned->accepted.count)
         return weir_fail(error, ENODATA, "the profile of %s holds no calls yet",
                          learned->paths.items[0]);
     if (stored && weir_seccomp_calls_use(allowed, own + 1))
-        stored = add_names(allowed, own + 1, always);
+        stored = add_names(allowed, own + 1, always) && add_clone3(allowed, own + 1);
     if (stored && export->format == WEIR_SECCOMP_SYSTEMD)
         stored = add_names(allowed, own, of_systemd);
     if (stored && export->for_runc)

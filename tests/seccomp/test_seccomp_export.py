@@ -6,6 +6,7 @@ import json
 import os
 import shlex
 import signal
+import sys
 
 import pytest
 from seccomp_lab import (
@@ -31,7 +32,7 @@ from lab.net import Host
 from lab.node import Node
 
 EPERM = str(-errno.EPERM)
-GETGID, MSEAL, GETPID_32, GETPPID_32 = 104, 462, 20, 64
+GETGID, CLONE3, MSEAL, GETPID_32, GETPPID_32 = 104, 435, 462, 20, 64
 NGINX = """
 daemon off; user root; pid {0}/pid; error_log {0}/error.log; events {{}}
 http {{
@@ -65,6 +66,7 @@ def test_each_format_allows_what_was_learned_and_no_more(node, tmp_path):
         rows = by_name(source, "--learned", PROBE, "--kernel", "6.1", config=node.config)
         assert (named(rows, "cached"), named(rows, "filtered")) == (names, set())
         assert names ^ {name for name, row in rows.items() if row["used"]} == {
+            "clone3",
             "execve",
             "exit",
             "restart_syscall",
@@ -109,6 +111,14 @@ def test_an_anomaly_is_not_exported(node):
     assert "getppid is left out: it was only seen as an anomaly" in done.stderr
     assert "getuid" in done.stdout
     assert "getppid" not in done.stdout
+
+
+def test_threads_start_although_training_never_saw_clone3(node, tmp_path):
+    """Docker's profile answers clone3 with ENOSYS, before the detector can see the call."""
+    (docker,) = save(tmp_path, c.for_call(CLONE3, Op(c.RET, c.ERRNO | errno.ENOSYS)))
+    command = [sys.executable, "-Sc", "import threading; threading.Thread().start()"]
+    node.weir("host", "run", "--", *under(node, docker), *command)
+    weir("run", sys.executable, "--", *command, config=node.config)
 
 
 def test_32_bit_and_recent_calls(node):
