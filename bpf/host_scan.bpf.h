@@ -19,7 +19,19 @@ static __always_inline void locate_weir(const struct task_struct *self)
     weir_control.own_tid = self->tgid;
 }
 
-/* A process may still run a file that has been replaced, so only an exec sets a new version. */
+static __always_inline void announce_replaced(struct scratch *scratch,
+                                              const struct task_struct *task, __u32 slot)
+{
+    struct weir_host_event *event;
+
+    spell_cgroup(scratch, task);
+    if (!(event = start_event(task, WEIR_HOST_REPLACED, slot)))
+        return;
+    bpf_probe_read_kernel_str(event->cgroup, sizeof(event->cgroup), scratch->text);
+    bpf_ringbuf_submit(event, 0);
+}
+
+/* A process may still run a file that has been replaced, which is no new version. */
 static __always_inline void adopt(struct scratch *scratch, const struct task_struct *task,
                                   struct weir_host_task *state)
 {
@@ -31,8 +43,10 @@ static __always_inline void adopt(struct scratch *scratch, const struct task_str
     if (script)
         bpf_probe_read_kernel_str(scratch->script, WEIR_HOST_PATH, script);
     slot = find_slot(scratch, task);
-    if ((profile = profile_at(slot)) && !profile->version)
-        take_version(profile, task);
+    if ((profile = profile_at(slot)) &&
+        (!profile->version || BPF_CORE_READ(task, mm, exe_file, f_inode, i_nlink)) &&
+        take_version(profile, task))
+        announce_replaced(scratch, task, slot);
     bind(state, slot);
 }
 

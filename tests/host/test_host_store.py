@@ -11,7 +11,7 @@ import subprocess
 from contextlib import closing
 
 import pytest
-from host_bed import ANOMALY, RETRAINING, STRANGE, USUAL
+from host_bed import ANOMALY, RETRAINING, STRANGE, USUAL, Cgroup
 from host_reference import tables
 
 from lab import net
@@ -73,6 +73,26 @@ def test_replaced_binary_trains_on_from_its_old_profile(bed):
         (ANOMALY, None),
     ]
     assert bed.alerts()[0]["pid"] == str(process.pid)
+
+
+def test_binary_replaced_and_started_while_weir_was_down(bed):
+    """The process of the old file must not pass for yet another version."""
+    group = Cgroup(bed.cleanup, "service")
+    bed.train()
+    old = group.spawn(bed.player, "w", "r")
+    old.stdout.readline()
+    os.replace(shutil.copy(bed.player, bed.folder / "new"), bed.player)
+    new = group.spawn(bed.player, "w", "r", *STRANGE)
+    new.stdout.readline()
+    bed.watch(cgroups=group.name, responses=[{"executable": bed.player, "kill-above": 3}])
+    new.communicate(b"x")
+    assert new.returncode == 0
+    (alert,) = bed.alerts()
+    assert (alert["reason"], alert["pid"], alert["cgroup"]) == (
+        "replaced",
+        str(new.pid),
+        group.name,
+    )
 
 
 def test_inode_means_nothing(bed):
