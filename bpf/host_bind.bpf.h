@@ -142,6 +142,8 @@ static __always_inline void bind(struct weir_host_task *state, __u32 slot)
 {
     const struct weir_host_profile *profile = profile_at(slot);
 
+    if (!state->profile) /* the frame stood still, so its anomalies may be of any age */
+        state->track.frame[0] = state->track.frame[1] = 0;
     state->track.window = (struct weir_host_window){};
     state->depth = 0;
     state->adoption = WEIR_HOST_SETTLED;

@@ -39,6 +39,15 @@ def test_responses_spare_whom_they_must(bed):
     assert bed.run(programs[0], *STRANGE).returncode == 0
 
 
+def test_anomalies_do_not_outlast_an_unwatched_program(bed):
+    between, last = (shutil.copy(bed.player, bed.folder / name) for name in ("between", "last"))
+    bed.watch(exclude=[between], responses=[{"executable": last, "kill-above": 3}])
+    bed.play(*USUAL, "x", last, *USUAL)
+    bed.weir("host", "normalize", "--all")
+    assert bed.play(*STRANGE[:9], "x", last, *USUAL).returncode == -signal.SIGKILL
+    assert bed.play(*STRANGE[:9], "x", between, *USUAL * 8, "x", last, *USUAL).returncode == 0
+
+
 def test_pid_1_is_spared(bed):
     """In a PID namespace of the test's own, which also holds the daemon."""
     bed.settle(responses=[{"executable": bed.player, "kill-above": 0}], fold="0")
