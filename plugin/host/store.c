@@ -29,9 +29,11 @@ static int merge(const struct weir_host_profile *lone, json_t *record, void *dat
     const json_t *started = json_object_get(record, "started");
     struct weir_host_summary *summary = data;
     struct weir_host_key key;
+    unsigned tables;
 
     if (!lone)
         return -EINVAL;
+    tables = WEIR_HOST_TESTED | (lone->state == WEIR_HOST_NORMAL ? 0 : WEIR_HOST_TRAINED);
     memcpy(summary->path, lone->key.path, sizeof(summary->path));
     summary->state = WEIR_MIN(summary->state, lone->state);
     summary->calls += lone->calls;
@@ -40,9 +42,7 @@ static int merge(const struct weir_host_profile *lone, json_t *record, void *dat
     summary->started_unknown |= lone->started_unknown;
     for (size_t call = 0; call < WEIR_HOST_CALLS; call++) {
         summary->seen[call] |= lone->call[call] != 0;
-        summary->accepted[call] |= lone->state == WEIR_HOST_NORMAL
-                                       ? (lone->call[call] & WEIR_HOST_TESTED) != 0
-                                       : lone->call[call] != 0;
+        summary->accepted[call] |= (lone->call[call] & tables) != 0;
     }
     for (size_t i = 0; i < json_array_size(started); i++) {
         if (!weir_host_record_key(&key, json_array_get(started, i)))

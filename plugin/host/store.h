@@ -15,7 +15,7 @@ struct weir_host_summary {
     char path[WEIR_HOST_PATH];
     enum weir_host_state state;
     bool seen[WEIR_HOST_CALLS];     /* ever made, anomalous calls too */
-    bool accepted[WEIR_HOST_CALLS]; /* the same, without what came after a profile turned normal */
+    bool accepted[WEIR_HOST_CALLS]; /* those in testing, and unless it is normal, in training */
     uint64_t calls, anomalies;
     uint64_t starts;      /* 0: it was only met running, so the calls of its start are missing */
     bool started_unknown; /* it started a program that has no profile */

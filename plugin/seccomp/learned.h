@@ -6,7 +6,7 @@
 
 struct weir_seccomp_learned {
     weir_seccomp_calls seen;
-    weir_seccomp_calls accepted; /* without those first made after a profile turned normal */
+    weir_seccomp_calls accepted; /* without anomalies, and those wiped from training */
     WEIR_VECTOR(char *) paths;   /* of the profiles taken in, the program's own first */
 };
 

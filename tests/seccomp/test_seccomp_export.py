@@ -112,6 +112,10 @@ def test_an_anomaly_is_not_exported(node):
     assert "getuid" in done.stdout
     assert "getppid" not in done.stdout
 
+    node.weir("host", "sensitize", PROBE)
+    node.weir("host", "tolerize", PROBE)
+    assert export(node, PROBE).stdout == done.stdout
+
 
 def test_threads_start_although_training_never_saw_clone3(node, tmp_path):
     """Docker's profile answers clone3 with ENOSYS, before the detector can see the call."""
