@@ -232,7 +232,7 @@ int weir_bans_add(struct weir_bans *bans, const struct weir_ban *list, size_t co
     WEIR_CLOSE int lock =
         outcomes ? weir_bans_lock(bans, error) : weir_fail(error, ENOMEM, "out of memory");
     struct batch batch = {list, count, outcomes, weir_unix_ms(), refused, data, 0};
-    int result = lock < 0 ? lock : weir_bans_enforce(bans, error);
+    int result = lock < 0 ? lock : weir_bans_enforce(bans, count, error);
 
     if (result < 0 || (result = make_room(bans, count, error)) < 0 ||
         (result = store_all(bans, &batch, error)) < 0)

@@ -9,6 +9,8 @@
 
 /* Prefixes that may linger in the filter after their bans are gone. */
 #define WEAR_MAX 1000000
+/* Most hosts never have more bans, and a table of this size stays in the cache. */
+#define SMALL_CAPACITY 8192
 
 bool weir_bans_in_step(const struct weir_bans *bans)
 {
@@ -77,12 +79,18 @@ static int fill_in(const struct weir_ban *ban, void *data)
 }
 
 /* A limit that was lowered evicts nothing. */
-static int rebuild(struct weir_bans *bans, struct weir_error *error)
+static uint32_t capacity_for(const struct weir_bans *bans, size_t more)
+{
+    size_t count = weir_store_state(bans->store)->count;
+
+    return count + more <= SMALL_CAPACITY ? SMALL_CAPACITY : WEIR_MAX(bans->setup.capacity, count);
+}
+
+static int rebuild(struct weir_bans *bans, uint32_t capacity, struct weir_error *error)
 {
     struct weir_maps fresh = {0};
     struct filling filling = {.maps = &fresh, .old = &bans->maps, .error = error};
-    int result = weir_maps_create(
-        &fresh, WEIR_MAX(bans->setup.capacity, weir_store_state(bans->store)->count), error);
+    int result = weir_maps_create(&fresh, capacity, error);
 
     if (result < 0 ||
         (result = weir_store_list(bans->store, &(struct weir_ban_filter){0}, NULL, weir_unix_ms(),
@@ -99,11 +107,11 @@ static int rebuild(struct weir_bans *bans, struct weir_error *error)
     return 0;
 }
 
-static bool is_fit(const struct weir_bans *bans)
+static bool is_fit(const struct weir_bans *bans, uint32_t capacity)
 {
     const struct weir_ban_control *control = bans->maps.control;
 
-    return weir_bans_in_step(bans) && control->capacity >= bans->setup.capacity &&
+    return weir_bans_in_step(bans) && control->capacity >= capacity &&
            control->inserted <= (uint64_t)weir_store_state(bans->store)->count + WEAR_MAX;
 }
 
@@ -200,12 +208,13 @@ int weir_bans_survey(struct weir_bans *bans, struct weir_error *error)
     return WEIR_MIN(result, 0);
 }
 
-int weir_bans_enforce(struct weir_bans *bans, struct weir_error *error)
+int weir_bans_enforce(struct weir_bans *bans, size_t more, struct weir_error *error)
 {
+    uint32_t capacity = capacity_for(bans, more);
     int result = weir_bans_survey(bans, error);
 
-    if (!result && !is_fit(bans))
-        result = rebuild(bans, error);
+    if (!result && !is_fit(bans, capacity))
+        result = rebuild(bans, capacity, error);
     if (!result && !bans->settled)
         result = settle(bans, error);
     if (result < 0)
@@ -217,7 +226,7 @@ int weir_bans_enforce(struct weir_bans *bans, struct weir_error *error)
 
 int weir_bans_keep_up(struct weir_bans *bans, struct weir_error *error)
 {
-    return bans->maps.control || access(bans->folder, F_OK) == 0 ? weir_bans_enforce(bans, error)
+    return bans->maps.control || access(bans->folder, F_OK) == 0 ? weir_bans_enforce(bans, 0, error)
                                                                  : 0;
 }
 
@@ -231,7 +240,7 @@ int weir_bans_need_interface(const struct weir_bans *bans, struct weir_error *er
 int weir_bans_tend(struct weir_bans *bans, struct weir_error *error)
 {
     WEIR_CLOSE int lock = weir_bans_lock(bans, error);
-    int result = lock < 0 ? lock : weir_bans_enforce(bans, error);
+    int result = lock < 0 ? lock : weir_bans_enforce(bans, 0, error);
 
     if (!result)
         result = weir_bans_reclaim(bans, error);
@@ -248,7 +257,7 @@ int weir_bans_restore(struct weir_bans *bans, struct weir_error *error)
         bans->maps.control->token = 0;
     bans->settled = false;
 
-    int result = weir_bans_enforce(bans, error);
+    int result = weir_bans_enforce(bans, 0, error);
 
     while (result >= 0 && (result = weir_bans_reclaim(bans, error)))
         continue;

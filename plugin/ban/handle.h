@@ -34,8 +34,8 @@ void weir_bans_announce(int lock);
 /* Whether the maps hold what the store does. */
 bool weir_bans_in_step(const struct weir_bans *bans);
 
-/* Loads, fills and attaches whatever is missing. */
-int weir_bans_enforce(struct weir_bans *bans, struct weir_error *error);
+/* Loads, fills and attaches whatever is missing, with room for so many more bans. */
+int weir_bans_enforce(struct weir_bans *bans, size_t more, struct weir_error *error);
 
 /* The same, but only if the program is loaded: removing or looking attaches nothing. */
 int weir_bans_keep_up(struct weir_bans *bans, struct weir_error *error);

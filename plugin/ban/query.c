@@ -34,7 +34,7 @@ static int catch_up(struct weir_bans *bans, struct weir_error *error)
 
     if (lock < 0 || !bans->maps.control || weir_bans_in_step(bans))
         return WEIR_MIN(lock, 0);
-    return weir_bans_enforce(bans, error);
+    return weir_bans_enforce(bans, 0, error);
 }
 
 int weir_bans_list(struct weir_bans *bans, const struct weir_ban_filter *filter,

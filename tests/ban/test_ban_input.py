@@ -4,6 +4,7 @@ import ipaddress
 import random
 
 import pytest
+from banlab import TCP, ports
 
 from lab import WEIR
 
@@ -79,6 +80,7 @@ def test_a_long_list_comes_back_whole(wire):
         == "9000 banned, 0 refused\n"
     )
     saved, before = node.weir("ban", "list", "--json"), node.json("ban", "list")
+    assert [wire.passes(one, TCP, ports(80)) for one in addresses[::2999]] == [False] * 4
     assert (
         node.weir("ban", "del", "-", stdin="\n".join(addresses[:4500]))
         == "4500 lifted, 0 refused\n"

@@ -116,6 +116,7 @@ def test_an_older_process_does_not_undo_newer_settings(wire, cleanup):
 
     assert ask(do="add", address=V4) == {"count": 1}
     wire.node.configure({"ban.allow": [V4], "ban.max-bans": 2000000})
+    wire.node.weir("ban", "detach")
     wire.node.weir("ban", "restore")
     assert ask(do="add", address="192.0.2.8") == {"count": 1}
     assert ask(do="restore") == {"count": 0}
