@@ -58,7 +58,7 @@ class Site:
         self.sensor.finish()
         self.assert_saw_flows(9999)
 
-    def assert_stands_aside(self, reason):
+    def assert_stands_aside(self, reason, lingers=False):
         shown = self.sensor.ask()
         assert shown.returncode == 1
         assert re.search(f"in process {self.sensor.process.pid}: off: .*{reason}", shown.stdout)
@@ -67,6 +67,8 @@ class Site:
         assert re.search(f"offload is off: .*{reason}", lines[0])
         assert self.sensor.bpf_programs() == []
         self.send()
+        if lingers:
+            net.wait_for("the last packet, which libpcap holds back", self.sensor.alerts)
         self.sensor.finish()
         assert "weir" not in self.sensor.stats()
         assert self.sensor.stats()["decoder"]["pkts"] == PACKETS
@@ -289,7 +291,7 @@ def test_copy_modes(site, cleanup, mode, reason):
 
 def test_capture_other_than_af_packet(site):
     site.start(command=f"{{suricata}} --pcap={site.link} --set pcap.0.buffer-size=50000000")
-    site.assert_stands_aside("AF_PACKET")
+    site.assert_stands_aside("AF_PACKET", lingers=True)
 
 
 def test_no_right_to_load_programs(site):
