@@ -280,7 +280,8 @@ def test_skewed_clocks_keep_the_remaining_time_and_redis_forgets(fleet, tmp_path
     slow, fast = linked(*nodes)
     slow.weir("ban", "add", CLIENT, "--time", "10m")
     fast.weir("ban", "add", "192.0.2.2", "--time", "10m")
-    fast.weir("ban", "add", "192.0.2.3", "--time", "1s")
+    fast.weir("ban", "add", "192.0.2.3", "--time", "3s")
+    net.wait_for("the short ban", lambda: "192.0.2.3" in fleet.ask_redis("HKEYS", "weir:records"))
     for node in nodes:
         agree_on_addresses(node, CLIENT, "192.0.2.2")
         assert all(500 < ban["remaining"] <= 601 for ban in node.json("ban", "list"))
@@ -289,17 +290,17 @@ def test_skewed_clocks_keep_the_remaining_time_and_redis_forgets(fleet, tmp_path
     )
     assert not net.reaches(fleet.client, fleet.addresses["fast"])
 
-    fast.stop()
-    fast.program = WEIR
-    fast.start()
-    net.wait_for("the right time", lambda: fast.json("ban", "check", CLIENT)[0]["remaining"] <= 601)
-
     def forgotten():
         slow.weir("ban", "add", CLIENT, "--reason", time.time(), "--time", "10m")
         return "192.0.2.3" not in fleet.ask_redis("HKEYS", "weir:records")
 
     net.wait_for("Redis to forget", forgotten)
     assert fleet.ask_redis("ZCARD", "weir:ends") == "2"
+
+    fast.stop()
+    fast.program = WEIR
+    fast.start()
+    net.wait_for("the right time", lambda: fast.json("ban", "check", CLIENT)[0]["remaining"] <= 601)
 
 
 def certify(folder, name, address):
