@@ -15,13 +15,13 @@ from engine.engine_site import Site
 from lab import net, schema
 
 NGINX = """
-daemon off; user root; worker_processes 2; pid {folder}/nginx.pid; error_log {folder}/nginx.log;
+daemon off; user root; worker_processes 1; pid {folder}/nginx.pid; error_log {folder}/nginx.log;
 events {{}}
 http {{
     access_log {folder}/access.log; root {folder}; sendfile on;
     client_body_temp_path {folder}; proxy_temp_path {folder}; fastcgi_temp_path {folder};
     uwsgi_temp_path {folder}; scgi_temp_path {folder};
-    server {{ listen 127.0.0.1:80 reuseport; }}
+    server {{ listen 127.0.0.1:80; }}
 }}
 """
 
@@ -56,22 +56,39 @@ def test_one_extra_write_is_flagged(bed):
     }
 
 
-def load(bed, seed, connections):
-    def client(number):
-        chance = random.Random(f"{seed} {number}")
-        with bed.host.inside():
-            for _ in range(connections):
-                connection = http.client.HTTPConnection("127.0.0.1")
-                for _ in range(chance.choice([1, 1, 2, 5])):
-                    page = chance.choice(["/small", "/large", "/missing"])
-                    connection.request("GET", page)
-                    response = connection.getresponse()
-                    response.read()
-                    assert response.status == (404 if page == "/missing" else 200)
-                connection.close()
+def take_turns():
+    """On one CPU and never preempted, a client and a server interleave alike in every run."""
+    os.sched_setaffinity(0, net.CPUS[-1:])
+    os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
 
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(client, range(4)))
+
+def load(bed, seed, waves):
+    """Up to four connections at once. Free-running clients now and then find an order of events
+    that a few seconds of training have not seen."""
+    chance = random.Random(seed)
+
+    def wave():
+        clients = [http.client.HTTPConnection("127.0.0.1") for _ in range(chance.randint(1, 4))]
+        while clients:
+            pages = [chance.choice(["/small", "/large", "/missing"]) for _ in clients]
+            for client, page in zip(clients, pages, strict=True):
+                client.request("GET", page)
+            for client, page in zip(list(clients), pages, strict=True):
+                response = client.getresponse()
+                response.read()
+                assert response.status == (404 if page == "/missing" else 200)
+                if chance.random() < 0.5:
+                    client.close()
+                    clients.remove(client)
+
+    def send():
+        with bed.host.inside():
+            take_turns()
+            for _ in range(waves):
+                wave()
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(send).result()
 
 
 def test_nginx_raises_nothing_under_the_load_it_was_trained_on(bed):
@@ -79,13 +96,13 @@ def test_nginx_raises_nothing_under_the_load_it_was_trained_on(bed):
     (bed.folder / "large").write_bytes(bytes(20000))
     (bed.folder / "nginx.conf").write_text(NGINX.format(folder=bed.folder))
     options = ("-e", bed.folder / "nginx.log", "-c", bed.folder / "nginx.conf")
-    nginx = bed.watch().spawn("nginx", *options)
+    nginx = bed.watch().spawn("nginx", *options, preexec_fn=take_turns)
     bed.cleanup.callback(net.stop, nginx)
     bed.host.wait_for_port(80)
-    load(bed, "training", 800)
+    load(bed, "training", 1200)
     (trained,) = bed.host_json("normalize", "nginx")
 
-    load(bed, "testing", 100)
+    load(bed, "testing", 160)
     assert bed.alerts() == []
     tested = bed.profile("nginx")
     assert (tested["state"], tested["executable"]) == ("normal", shutil.which("nginx"))
