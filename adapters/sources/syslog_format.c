@@ -156,11 +156,13 @@ static size_t read_count(struct weir_text input, size_t *count)
     return *count > 0 && begins(input, " <") ? digits + 1 : 0;
 }
 
-static size_t length_before_ending(struct weir_text input)
+static size_t length_before_ending(const struct weir_syslog_framer *framer, struct weir_text input)
 {
+    char one = framer->ending == WEIR_SYSLOG_NUL ? '\0' : '\n';
+    char other = framer->ending == WEIR_SYSLOG_NEWLINE ? '\n' : '\0';
     size_t length = 0;
 
-    while (length < input.length && input.start[length] != '\n' && input.start[length] != '\0')
+    while (length < input.length && input.start[length] != one && input.start[length] != other)
         length++;
     return length;
 }
@@ -169,7 +171,7 @@ static void skip_to_frame(struct weir_syslog_framer *framer, struct weir_text *i
 {
     framer->to_skip -= take(input, framer->to_skip).length;
     if (framer->skipping) {
-        take(input, length_before_ending(*input));
+        take(input, length_before_ending(framer, *input));
         framer->skipping = input->length == 0;
     }
     while (input->length > 0 && (*input->start == '\n' || *input->start == '\0'))
@@ -184,7 +186,7 @@ enum weir_syslog_frame weir_syslog_cut(struct weir_syslog_framer *framer, struct
     skip_to_frame(framer, input);
     prefix = read_count(*input, &length);
     if (!prefix)
-        length = length_before_ending(*input);
+        length = length_before_ending(framer, *input);
     if (length > WEIR_SYSLOG_MAX) {
         framer->to_skip = prefix + length;
         framer->skipping = !prefix;

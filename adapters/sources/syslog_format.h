@@ -10,7 +10,15 @@
 /* Never fails: what is no header belongs to the message. The parts point into the text. */
 struct weir_entry weir_syslog_parse(struct weir_text text);
 
+/* What ends a message that is not counted. The other byte is then part of the text. */
+enum weir_syslog_ending {
+    WEIR_SYSLOG_EITHER,
+    WEIR_SYSLOG_NEWLINE,
+    WEIR_SYSLOG_NUL,
+};
+
 struct weir_syslog_framer {
+    enum weir_syslog_ending ending;
     size_t to_skip; /* of a counted message that was too long */
     bool skipping;  /* to the end of another that was */
 };
