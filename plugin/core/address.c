@@ -79,16 +79,6 @@ bool weir_prefix_covers(const struct weir_prefix *outer, const struct weir_prefi
            weir_prefix_is_ipv4(outer) == weir_prefix_is_ipv4(inner);
 }
 
-const struct weir_prefix *weir_prefixes_cover(const struct weir_prefixes *list,
-                                              const struct weir_prefix *inner)
-{
-    for (size_t i = 0; i < list->count; i++) {
-        if (weir_prefix_covers(&list->items[i], inner))
-            return &list->items[i];
-    }
-    return NULL;
-}
-
 const char *weir_prefix_text(const struct weir_prefix *prefix, char text[WEIR_PREFIX_SIZE])
 {
     int at = weir_prefix_is_ipv4(prefix) ? WEIR_IPV4_AT : 0;

@@ -36,9 +36,5 @@ void weir_prefix_cut(struct weir_prefix *prefix, unsigned int length);
 /* No IPv6 prefix covers an IPv4 one. */
 bool weir_prefix_covers(const struct weir_prefix *outer, const struct weir_prefix *inner);
 
-/* The first of the list that covers inner, or NULL. */
-const struct weir_prefix *weir_prefixes_cover(const struct weir_prefixes *list,
-                                              const struct weir_prefix *inner);
-
 /* A single address is written without a length. */
 const char *weir_prefix_text(const struct weir_prefix *prefix, char text[WEIR_PREFIX_SIZE]);

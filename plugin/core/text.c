@@ -112,23 +112,25 @@ const char *weir_duration_text(int64_t milliseconds, char text[WEIR_DURATION_SIZ
     return text;
 }
 
-/* The size of the UTF-8 character at text, or 0 if there is none. */
-static size_t character_size(const unsigned char *text, size_t left)
+size_t weir_utf8_read(const char *text, size_t left, uint32_t *code)
 {
     static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-    size_t size = __builtin_clz(~((uint32_t)*text << 24));
-    uint32_t code = *text & 0x7f >> size;
+    const unsigned char *bytes = (const unsigned char *)text;
 
-    if (*text < 0x80)
+    if ((*code = *bytes) < 0x80)
         return 1;
+
+    size_t size = __builtin_clz(~(*code << 24));
+
     if (size < 2 || size > 4 || size > left)
         return 0;
+    *code &= 0x7f >> size;
     for (size_t i = 1; i < size; i++) {
-        if ((text[i] & 0xc0) != 0x80)
+        if ((bytes[i] & 0xc0) != 0x80)
             return 0;
-        code = code << 6 | (text[i] & 0x3f);
+        *code = *code << 6 | (bytes[i] & 0x3f);
     }
-    return code < least[size] || code > 0x10ffff || code >> 11 == 0xd800 >> 11 ? 0 : size;
+    return *code < least[size] || *code > 0x10ffff || *code >> 11 == 0xd800 >> 11 ? 0 : size;
 }
 
 json_t *weir_json_bytes(const char *text, size_t size)
@@ -140,7 +142,7 @@ json_t *weir_json_bytes(const char *text, size_t size)
     if (!mended)
         return string;
     for (size_t at = 0, step; at < size; at += WEIR_MAX(step, 1)) {
-        step = character_size((const unsigned char *)text + at, size - at);
+        step = weir_utf8_read(text + at, size - at, &(uint32_t){0});
         end = step ? mempcpy(end, text + at, step) : mempcpy(end, "\xef\xbf\xbd", 3);
     }
     return json_stringn(mended, end - mended);
