@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+import socket
 import subprocess
 import tempfile
 from pathlib import Path
@@ -18,6 +19,8 @@ from offline import MARKER_SID, OWN_RULES, QUICK_START, write_rules
 from weir import eve
 
 PACKETS = 3000
+# Suricata gets time here to open a slot, set its terms and arm it, however busy the machine is.
+HAND_OVER_STEPS = (100, 200, 300)
 
 
 class Site:
@@ -35,13 +38,17 @@ class Site:
         self.sensor.start([rules], attach, QUICK_START | (settings or {}), **options).ready()
         return self.sensor
 
-    def send(self, port=9999):
+    def send(self, port=9999, patient=True):
         flow = Flow((20000, port))
         for _ in range(PACKETS - 1):
             flow.datagram(CLIENT, b"\xf0" * 500)
         flow.datagram(CLIENT, b"WEIR-TEST-MARKER")
-        capture = pcap.write(self.folder / "in.pcap", flow.packets)
-        self.source.run(f"tcpreplay -q -i {self.link} {capture}")
+        with self.source.inside(), socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as wire:
+            wire.bind((self.link, 0))
+            for number, (_, frame) in enumerate(flow.packets):
+                if patient and number in HAND_OVER_STEPS:
+                    self.sensor.drain()
+                wire.send(frame)
 
     def assert_saw_flows(self, *ports):
         records = list(eve.read([self.sensor.eve]))
@@ -66,7 +73,7 @@ class Site:
         assert len(lines) == 1
         assert re.search(f"offload is off: .*{reason}", lines[0])
         assert self.sensor.bpf_programs() == []
-        self.send()
+        self.send(patient=False)
         if lingers:
             net.wait_for("the last packet, which libpcap holds back", self.sensor.alerts)
         self.sensor.finish()
@@ -139,7 +146,7 @@ def test_bpf_filter_keeps_its_effect(site, attach, where):
         sensor = site.start(attach, capture={"bpf-filter": "not port 8888"})
     else:
         sensor = site.start(attach, command="{suricata} --af-packet not port 8888")
-    site.send(8888)
+    site.send(8888, patient=False)
     site.assert_offloads("socket")
     assert ("bpf-filter" in sensor.log) == (attach == "xdp")
 
@@ -151,7 +158,7 @@ def test_socket_that_is_reopened_gets_both_filters_again(site):
     site.host.run(f"ip link set {site.link} up")
     sensor.wait_for_log("back up")
     sensor.ready()
-    site.send(8888)
+    site.send(8888, patient=False)
     site.assert_offloads("socket")
 
 
