@@ -1,13 +1,12 @@
 # The targets that check and measure; included by the Makefile.
 
 .PHONY: demo test test-full test-programs servers lint bench
-.PHONY: capture-tests other-checks service-tests offline-tests spare-lint
+.PHONY: live-tests offline-tests spare-lint
 VENV := .cache/venv
 KERNEL := .cache/vmlinuz-6.1
 C_TESTS := $(patsubst tests/c/%.c,%,$(wildcard tests/c/test_*.c))
 HARNESS := tests/c/harness.c $(CORE) $(OFFLOAD)
 PYTEST := $(VENV)/bin/pytest
-CAPTURE_TESTS := tests/engine $(patsubst %,tests/test_%.py,live operation packet_mode)
 OFFLINE_TESTS := $(addprefix tests/,filter seccomp snort \
 	$(patsubst %,test_%.py,cli corpus eve generated_rules kernel sessions))
 LAB := PYTHONPATH=tools:python python3 -B
@@ -30,31 +29,24 @@ bench:
 test-full: override PYTEST_FLAGS += --full
 test test-full:
 	$(need_root)
-	@tools/install-packages build traffic test
+	@tools/install-packages build install deb traffic test $(if $(filter test-full,$@),full)
 	@$(MAKE) $(JOBS) test-programs
 ifneq ($(PYTEST_FLAGS)$(filter test-full,$(MAKECMDGOALS)),)
 	@$(MAKE) $(JOBS) lint
 	$(PYTEST) $(PYTEST_FLAGS)
 else
-	@$(MAKE) -s -k -j1 capture-tests other-checks
+	@$(MAKE) -s -k -j3 --output-sync=recurse live-tests offline-tests spare-lint
 endif
 
-# How much a live Suricata skips depends on how soon it runs, so nothing runs beside these.
-capture-tests:
-	$(PYTEST) $(CAPTURE_TESTS)
-
-other-checks:
-	@$(MAKE) -s -k -j3 --output-sync=recurse service-tests offline-tests spare-lint
-
-# These mostly wait, but for short times. The others use the CPU that they leave.
-service-tests:
-	$(PYTEST) $(addprefix --ignore=,$(CAPTURE_TESTS) $(OFFLINE_TESTS))
+# These mostly wait, but must not be kept waiting. The others get only the CPU that they leave.
+live-tests:
+	$(PYTEST) $(addprefix --ignore=,$(OFFLINE_TESTS))
 
 offline-tests:
-	nice -n 15 $(PYTEST) -p no:cacheprovider $(OFFLINE_TESTS)
+	chrt --idle 0 $(PYTEST) -p no:cacheprovider $(OFFLINE_TESTS)
 
 spare-lint:
-	nice -n 15 $(MAKE) -k lint
+	chrt --idle 0 $(MAKE) -k lint
 
 test-programs: engines $(VENV)/ready $(KERNEL) servers build/bench/scan $(TEST_PROGRAMS) $(BENCH_PROGRAMS) \
 	$(addprefix build/tests/,$(C_TESTS) $(addsuffix .sanitized,$(C_TESTS)) weir.sanitized)
