@@ -16,8 +16,17 @@ SETTERS = {
 }
 
 
+class Mended(Filter):
+    """fail2ban blames a connection's earlier IPv4 address for a line that names an IPv6 one."""
+
+    def _mergeFailure(self, mlfid, fail, *rest):
+        if fail.get("ip6") and (known := self.mlfidCache.get(mlfid)):
+            known[1].pop("ip4", None)
+        return super()._mergeFailure(mlfid, fail, *rest)
+
+
 def load(folder, name, options):
-    matcher = Filter(None)
+    matcher = Mended(None)
     matcher.returnRawHost, matcher.checkFindTime = True, False
     reader = FilterReader(name, "jail", options, basedir=folder)
     reader.read()

@@ -62,6 +62,10 @@ def test_host_names_can_be_turned_off(find):
     assert find(PLAIN | {"host-names": False}, lines, "line") == [(2,)]
 
 
+def test_an_expression_may_turn_the_jit_off(find):
+    assert find({"failregex": "(*NO_JIT)from <ADDR>"}, [f"from {A}"], "ip") == [(A,)]
+
+
 def test_ignoreregex(find):
     lines = [f"{user}: bad login from {A}" for user in ("monitor", "eve")]
     assert find(PLAIN | {"ignoreregex": "^monitor:"}, lines, "line") == [(2,)]
@@ -117,8 +121,9 @@ def test_a_date_in_an_offenders_text_is_not_the_lines(find):
         (["1 wrong x", f"1 welcome x {A}"], []),
         ([f"1 connect {A}", "1 wrong x", "1 welcome y"], [(2, A), (3, A)]),
         ([f"1 connect {A}", "1 close", "1 wrong x"], []),
+        ([f"1 connect {A}", "1 connect 2001:db8::2", "1 wrong x"], [(3, "2001:db8::2")]),
     ],
-    ids=["interleaved", "named later", "forgiven", "several users", "forgotten"],
+    ids=["interleaved", "named later", "forgiven", "several users", "forgotten", "id used again"],
 )
 def test_connections(find, lines, expected):
     assert find(CONNECTIONS, lines, "line", "ip") == expected

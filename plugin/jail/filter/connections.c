@@ -12,6 +12,7 @@
 
 /* The roles up to the user are remembered. */
 #define KEPT_ROLES (WEIR_ROLE_USER + 1)
+#define ADDRESS_ROLES (1U << WEIR_ROLE_IP4 | 1U << WEIR_ROLE_IP6 | 1U << WEIR_ROLE_CIDR)
 
 static const struct {
     uint16_t offset;
@@ -100,6 +101,9 @@ static void note_user(struct connection *connection, uint64_t user)
 
 static void exchange(struct connection *connection, struct weir_captures *captures)
 {
+    /* Ids are used again, and an earlier client's IPv4 address would outrank this line's IPv6. */
+    if (captures->of[WEIR_ROLE_IP4].start || captures->of[WEIR_ROLE_IP6].start)
+        connection->kept &= ~ADDRESS_ROLES;
     for (enum weir_role role = 0; role < KEPT_ROLES; role++) {
         struct weir_filter_text *text = &captures->of[role];
         char *place = connection->texts + places[role].offset;

@@ -21,10 +21,14 @@ struct problem {
 static bool compile(struct weir_code *result, const char *pattern, uint32_t options,
                     struct problem *problem)
 {
+    size_t jit_size = 0;
+
     result->code = pcre2_compile((PCRE2_SPTR)pattern, PCRE2_ZERO_TERMINATED, options,
                                  &problem->code, &problem->offset, NULL);
-    /* Where the system forbids the JIT, the interpreter gives the same answers. */
-    result->jit = result->code && pcre2_jit_compile(result->code, PCRE2_JIT_COMPLETE) == 0;
+    /* Where the system or the pattern forbids the JIT, the interpreter gives the same answers. */
+    if (result->code && pcre2_jit_compile(result->code, PCRE2_JIT_COMPLETE) == 0)
+        pcre2_pattern_info(result->code, PCRE2_INFO_JITSIZE, &jit_size);
+    result->jit = jit_size > 0;
     return result->code;
 }
 
