@@ -10,23 +10,15 @@
 #define HIGHEST_NAMED_ERRNO EHWPOISON
 
 static const struct option long_options[] = {
-    {"allow", required_argument, NULL, 'A'},
-    {"arch", required_argument, NULL, 'a'},
-    {"cap-add", required_argument, NULL, 'P'},
-    {"cap-drop", required_argument, NULL, 'M'},
-    {"children", no_argument, NULL, 'C'},
-    {"deny", required_argument, NULL, 'D'},
-    {"format", required_argument, NULL, 'f'},
-    {"help", no_argument, NULL, 'h'},
-    {"json", no_argument, NULL, 'j'},
-    {"kernel", required_argument, NULL, 'k'},
-    {"learned", required_argument, NULL, 'e'},
-    {"listing", no_argument, NULL, 'i'},
-    {"log", no_argument, NULL, 'L'},
-    {"output", required_argument, NULL, 'o'},
-    {"pid", required_argument, NULL, 'p'},
-    {"runc", no_argument, NULL, 'r'},
-    {0},
+    {"allow", required_argument, NULL, 'A'},   {"arch", required_argument, NULL, 'a'},
+    {"cap-add", required_argument, NULL, 'P'}, {"cap-drop", required_argument, NULL, 'M'},
+    {"children", no_argument, NULL, 'C'},      {"deny", required_argument, NULL, 'D'},
+    {"format", required_argument, NULL, 'f'},  {"help", no_argument, NULL, 'h'},
+    {"image", required_argument, NULL, 'I'},   {"json", no_argument, NULL, 'j'},
+    {"kernel", required_argument, NULL, 'k'},  {"learned", required_argument, NULL, 'e'},
+    {"listing", no_argument, NULL, 'i'},       {"log", no_argument, NULL, 'L'},
+    {"output", required_argument, NULL, 'o'},  {"pid", required_argument, NULL, 'p'},
+    {"runc", no_argument, NULL, 'r'},          {0},
 };
 
 static int allow_call(struct weir_seccomp_options *options, const char *name,
@@ -105,6 +97,19 @@ static int take_arch(struct weir_seccomp_options *options, const char *text,
     return 0;
 }
 
+static int take_image(struct weir_seccomp_options *options, const char *text,
+                      struct weir_error *error)
+{
+    size_t digits = strspn(text, "0123456789abcdefABCDEF");
+
+    if (!digits || digits > 16 || text[digits])
+        return weir_fail(error, EINVAL, "--image takes up to 16 hexadecimal digits, not \"%s\"",
+                         text);
+    options->image = strtoull(text, NULL, 16);
+    options->has_image = true;
+    return 0;
+}
+
 static int take_value(struct weir_seccomp_options *options, int letter, char *text,
                       struct weir_error *error)
 {
@@ -117,6 +122,8 @@ static int take_value(struct weir_seccomp_options *options, int letter, char *te
         return take_refusal(options, text, error);
     case 'f':
         return take_format(options, text, error);
+    case 'I':
+        return take_image(options, text, error);
     case 'k':
         if (!(options->target.kernel = weir_seccomp_kernel_parse(text)))
             return weir_fail(error, EINVAL, "--kernel takes a version such as 6.1, not \"%s\"",
@@ -147,7 +154,7 @@ static int take(struct weir_seccomp_options *options, int letter, struct weir_er
         options->output = optarg;
     if (letter == 'L')
         options->export.refusal = SECCOMP_RET_LOG;
-    return strchr("aADfkMpP", letter) ? take_value(options, letter, optarg, error) : 0;
+    return strchr("aADfIkMpP", letter) ? take_value(options, letter, optarg, error) : 0;
 }
 
 static int parse_and_run(const struct weir_seccomp_command *command,

@@ -6,6 +6,7 @@
 #include "seccomp/export.h"
 
 #define WEIR_SECCOMP_EXPORT_HELP                                                                   \
+    "  --image N        the profile of a container's EXE, as weir host profiles lists it\n"        \
     "  --children       take in the programs that EXE was seen to start\n"                         \
     "  --allow CALLS    allow these too, as in futex,madvise\n"                                    \
     "  --deny ACTION    for all other calls: kill, or an errno (EPERM)\n"                          \
@@ -24,7 +25,8 @@ struct weir_seccomp_options {
     int count;
     struct weir_seccomp_target target;
     struct weir_seccomp_export export;
-    bool children;
+    bool children, has_image;
+    uint64_t image;
     bool shaped; /* by an option that only applies to a learned profile's filter */
     const struct weir_seccomp_arch *arch;
     bool all_arches, json, listing;

@@ -14,6 +14,7 @@ static const char help[] =
     "  --pid N          start from the filters of that process, which is stopped for a moment\n"
     "  --learned EXE    compare with the calls that EXE was seen to make\n"
     "  --children       and with those of the programs that it started\n"
+    "  --image N        the profile of a container's EXE, as weir host profiles lists it\n"
     "  --arch ARCH      x86_64, x86, x32, aarch64, arm, or all of this machine's\n"
     "  --kernel X.Y     the kernel's version, if not this machine's\n" WEIR_SECCOMP_CAPS_HELP
     "  --listing        print the filters' instructions instead\n"
@@ -120,4 +121,4 @@ static int explain(const struct weir_seccomp_options *options, char **command)
     return WEIR_EXIT_DONE;
 }
 
-const struct weir_seccomp_command weir_seccomp_explain = {help, "aceijkpCMP", false, explain};
+const struct weir_seccomp_command weir_seccomp_explain = {help, "aceijkpCIMP", false, explain};

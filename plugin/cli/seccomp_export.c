@@ -81,4 +81,4 @@ static int export(const struct weir_seccomp_options *options, char **command)
     return WEIR_EXIT_DONE;
 }
 
-const struct weir_seccomp_command weir_seccomp_export = {help, "cforACDL", false, export};
+const struct weir_seccomp_command weir_seccomp_export = {help, "cforACDIL", false, export};

@@ -58,4 +58,4 @@ static int run(const struct weir_seccomp_options *options, char **command)
     return weir_cli_fail(&error);
 }
 
-const struct weir_seccomp_command weir_seccomp_run = {help, "cACDLMP", true, run};
+const struct weir_seccomp_command weir_seccomp_run = {help, "cACDILMP", true, run};

@@ -12,8 +12,9 @@ int weir_seccomp_cli_learned(struct weir_seccomp_learned *learned,
 
     if (weir_cli_settings(&settings, options->config) < 0)
         return WEIR_EXIT_FAILED;
-    if (weir_seccomp_learned_read(learned, settings.state_dir, program, options->children, &error) <
-        0)
+    if (weir_seccomp_learned_read(learned, settings.state_dir, program,
+                                  options->has_image ? &options->image : NULL, options->children,
+                                  &error) < 0)
         return weir_cli_fail(&error);
     return WEIR_EXIT_DONE;
 }
@@ -40,10 +41,11 @@ static int check_options(const struct weir_seccomp_options *options)
         if (weir_seccomp_is_program(options->operands[i]))
             return WEIR_EXIT_DONE;
     }
-    if (!options->shaped && (!options->children || options->learned))
+    if (!options->shaped && (options->learned || (!options->children && !options->has_image)))
         return WEIR_EXIT_DONE;
-    weir_log(WEIR_LOG_WARNING, "--children, --allow, --deny and --log apply to a program's learned "
-                               "profile, not to a file");
+    weir_log(WEIR_LOG_WARNING,
+             "--image, --children, --allow, --deny and --log apply to a program's learned "
+             "profile, not to a file");
     return WEIR_EXIT_USAGE;
 }
 

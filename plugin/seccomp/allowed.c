@@ -94,7 +94,7 @@ int weir_seccomp_allowed(weir_seccomp_calls *allowed, const struct weir_seccomp_
 
     if (!learned->accepted.count)
         return weir_fail(error, ENODATA, "the profile of %s holds no calls yet",
-                         learned->paths.items[0]);
+                         learned->programs.items[0].path);
     if (stored && weir_seccomp_calls_use(allowed, own + 1))
         stored = add_names(allowed, own + 1, always) && add_clone3(allowed, own + 1);
     if (stored && export->format == WEIR_SECCOMP_SYSTEMD)

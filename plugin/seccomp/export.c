@@ -170,8 +170,8 @@ static int write_raw(FILE *out, const struct job *job, struct weir_error *error)
 static void set_title(struct job *job, const struct weir_seccomp_learned *learned)
 {
     snprintf(job->title, sizeof(job->title), "Exported by weir from the profile%s of %.400s%s.",
-             learned->paths.count > 1 ? "s" : "", learned->paths.items[0],
-             learned->paths.count > 1 ? " and what it starts" : "");
+             learned->programs.count > 1 ? "s" : "", learned->programs.items[0].path,
+             learned->programs.count > 1 ? " and what it starts" : "");
     for (char *at = job->title; *at; at++) {
         if (!isprint((unsigned char)*at))
             *at = '?';

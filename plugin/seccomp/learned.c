@@ -10,23 +10,16 @@ void weir_seccomp_learned_free(struct weir_seccomp_learned *learned)
 {
     weir_seccomp_calls_free(&learned->seen);
     weir_seccomp_calls_free(&learned->accepted);
-    for (size_t i = 0; i < learned->paths.count; i++)
-        free(learned->paths.items[i]);
-    free((void *)learned->paths.items);
+    free(learned->programs.items);
 }
 
-static bool add_path(struct weir_seccomp_learned *learned, const char *path)
+static bool add_program(struct weir_seccomp_learned *learned, const struct weir_host_key *key)
 {
-    char *copy;
-
-    for (size_t i = 0; i < learned->paths.count; i++) {
-        if (!strcmp(learned->paths.items[i], path))
+    for (size_t i = 0; i < learned->programs.count; i++) {
+        if (weir_host_same_program(&learned->programs.items[i], key))
             return true;
     }
-    if ((copy = strdup(path)) && WEIR_PUSH(learned->paths, copy))
-        return true;
-    free(copy);
-    return false;
+    return WEIR_PUSH(learned->programs, *key);
 }
 
 static bool add_calls(weir_seccomp_calls *calls, const bool made[WEIR_HOST_CALLS])
@@ -45,7 +38,7 @@ static bool add_calls(weir_seccomp_calls *calls, const bool made[WEIR_HOST_CALLS
 
 static void warn_of_gaps(const struct weir_host_summary *summary, bool children)
 {
-    const char *path = summary->path;
+    const char *path = summary->key.path;
 
     if (summary->state != WEIR_HOST_NORMAL)
         weir_log(WEIR_LOG_WARNING, "the profile of %s is still training%s, so it may lack calls",
@@ -63,37 +56,42 @@ static void warn_of_gaps(const struct weir_host_summary *summary, bool children)
         weir_log(WEIR_LOG_WARNING,
                  "%s starts other programs, such as %s, which inherit its filter; --children takes "
                  "them in",
-                 path, summary->started.items[0]);
+                 path, summary->started.items[0].path);
 }
 
 static int take_in(struct weir_seccomp_learned *learned, const char *state_dir, const char *path,
-                   bool children, struct weir_error *error)
+                   const uint64_t *image, bool children, struct weir_error *error)
 {
     struct weir_host_summary summary = {0};
-    int result = weir_host_summary_read(&summary, state_dir, path, error);
+    int result = weir_host_summary_read(&summary, state_dir, path, image, error);
     bool stored;
 
     if (result < 0)
         return result;
+    if (!image && summary.other_images.count)
+        weir_log(WEIR_LOG_NOTICE, "this is the host's own %s; --image chooses that of a container",
+                 summary.key.path);
     warn_of_gaps(&summary, children);
-    stored = add_path(learned, summary.path) && add_calls(&learned->seen, summary.seen) &&
+    stored = add_program(learned, &summary.key) && add_calls(&learned->seen, summary.seen) &&
              add_calls(&learned->accepted, summary.accepted);
     for (size_t i = 0; stored && children && i < summary.started.count; i++)
-        stored = add_path(learned, summary.started.items[i]);
+        stored = add_program(learned, &summary.started.items[i]);
     weir_host_summary_free(&summary);
     return stored ? 0 : weir_fail(error, ENOMEM, "out of memory");
 }
 
 int weir_seccomp_learned_read(struct weir_seccomp_learned *learned, const char *state_dir,
-                              const char *program, bool children, struct weir_error *error)
+                              const char *program, const uint64_t *image, bool children,
+                              struct weir_error *error)
 {
-    int result = take_in(learned, state_dir, program, children, error);
+    int result = take_in(learned, state_dir, program, image, children, error);
 
-    for (size_t i = 1; !result && i < learned->paths.count; i++) {
-        result = take_in(learned, state_dir, learned->paths.items[i], children, error);
+    for (size_t i = 1; !result && i < learned->programs.count; i++) {
+        struct weir_host_key child = learned->programs.items[i];
+
+        result = take_in(learned, state_dir, child.path, &(uint64_t){child.image}, children, error);
         if (result == -ENOENT) {
-            weir_log(WEIR_LOG_WARNING, "%s was started, but has no profile",
-                     learned->paths.items[i]);
+            weir_log(WEIR_LOG_WARNING, "%s was started, but has no profile", child.path);
             result = 0;
         }
     }

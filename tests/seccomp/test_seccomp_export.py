@@ -152,6 +152,41 @@ def test_the_programs_that_it_starts(node, tmp_path):
     assert passed(weir("run", "--children", outer, "--", outer, config=node.config).stdout.strip())
 
 
+def test_programs_of_containers_that_share_a_path_stay_apart(node, tmp_path):
+    def record(path, image, call, started=()):
+        key = {"executable": path, "interpreter": "", "image": f"{image:016x}"}
+        return learned | key | {"cells": f"{call:04x}{flags}", "started": list(started)}
+
+    def allowed(*words):
+        names = json.loads(export(node, "/app", *words).stdout)["syscalls"][0]["names"]
+        return {name for name in names if name.endswith("id")}
+
+    def load(*records):
+        (tmp_path / "profiles").write_text("".join(json.dumps(x) + "\n" for x in records))
+        node.weir("host", "import", tmp_path / "profiles")
+
+    learn(node, [(64, GETUID)])
+    learned = json.loads(node.weir("host", "export"))
+    cells = learned["cells"]
+    flags = {cells[i : i + 4]: cells[i + 4 : i + 8] for i in range(0, len(cells), 8)}[
+        f"{GETUID:04x}"
+    ]
+    child = record("/child", 0xB, GETPPID)
+    load(record("/app", 0xA, GETUID, [child]), child, record("/child", 0xC, GETGID))
+    assert allowed() == {"getuid"}
+    assert allowed("--children") == {"getuid", "getppid"}
+
+    load(record("/app", 0xD, GETGID))
+    assert "2 images; choose one with --image" in export(node, "/app", status=1).stderr
+    assert allowed("--image", "000000000000000d") == {"getgid"}
+    assert "no saved profile of that" in export(node, "/app", "--image", "b", status=1).stderr
+    export(node, "/app", "--image", "x", status=2)
+
+    load(record("/app", 0, GETPPID))
+    assert allowed() == {"getppid"}
+    assert "--image chooses" in export(node, "/app").stderr
+
+
 def test_explain_beside_a_learned_profile(node, tmp_path):
     learn(node, [(64, GETUID), (64, GETGID), (64, 999)])
     slow = c.for_call(GETUID, Op(c.LD_ABS, c.ARGS), Op(c.RET, c.ALLOW))
