@@ -1,0 +1,73 @@
+"""Runs fuzz targets from their seeds. Usage: fuzzers.py FOLDER SECONDS [TARGET...]"""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parents[1]
+PYTHON_TARGETS = ["fail2ban_config", "fail2ban_regex", "snort_config", "snort_lua", "snort_rules"]
+# No timer, and no hint from comparisons, some of which are of addresses.
+REPEATABLE = ["-seed=1", "-timeout=0", "-reload=0", "-use_cmp=0", "-use_memmem=0"]
+
+
+def seeds(target):
+    """Each begins after a line "@@ TITLE", and has no newline at its end. «0a ff» are bytes."""
+
+    def decode(text):
+        parts = re.split("[«»]", text.removesuffix("\n"))
+        return b"".join(bytes.fromhex(x) if i % 2 else x.encode() for i, x in enumerate(parts))
+
+    text = (HERE / "seeds" / f"{target}.txt").read_text("utf-8")
+    return [decode(seed) for seed in re.split(r"(?m)^@@ .*\n", text)[1:]]
+
+
+def c_targets(program):
+    return subprocess.run([program], capture_output=True, text=True, check=True).stdout.split()
+
+
+def run(program, target, scratch, *options, **how):
+    paths = [scratch / f"seed-{number}" for number in range(len(seeds(target)))]
+    for path, seed in zip(paths, seeds(target), strict=True):
+        path.write_bytes(seed)
+    command = (
+        [sys.executable, "-B", HERE / "importers.py"] if target in PYTHON_TARGETS else [program]
+    )
+    command += [f"--target={target}", f"-seed_inputs={','.join(map(str, paths))}", "-max_len=4096"]
+    return subprocess.run(
+        [*command, f"-artifact_prefix={scratch}/", *options],
+        env=os.environ | {"TMPDIR": str(scratch), "PYTHONHASHSEED": "0"},
+        stdin=subprocess.DEVNULL,
+        **how,
+    )
+
+
+def run_at_length(folder, target, seconds):
+    corpus, found = folder / "corpus" / target, folder / "found"
+    for path in (corpus, found):
+        path.mkdir(parents=True, exist_ok=True)
+    options = [f"-max_total_time={seconds}", "-timeout=20", f"-artifact_prefix={found}/{target}-"]
+    log = folder / f"{target}.log"
+    with tempfile.TemporaryDirectory() as scratch, log.open("wb") as output:
+        done = run(folder / "fuzz", target, Path(scratch), *options, corpus, stderr=output)
+    progress = re.findall(r"#(\d+)\s+DONE\s+cov: (\d+)", log.read_text(errors="replace"))
+    if done.returncode or not progress:
+        print(f"{target}: FAILED, see {log}", flush=True)
+        return False
+    print("{}: {} runs, {} edges".format(target, *progress[-1]), flush=True)
+    return True
+
+
+def main(folder, seconds, *chosen):
+    known = c_targets(Path(folder) / "fuzz") + PYTHON_TARGETS
+    if unknown := set(chosen) - set(known):
+        sys.exit(f"there is no target {unknown.pop()}, only: {' '.join(sorted(known))}")
+    passed = [run_at_length(Path(folder).resolve(), name, int(seconds)) for name in chosen or known]
+    sys.exit(not all(passed))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,44 @@
+"""A short run of each fuzz target, which tries the same inputs every time."""
+
+import re
+
+import fuzzers
+import pytest
+
+PROGRAM = fuzzers.ROOT / "build/fuzz/fuzz"
+TARGETS = sorted(path.stem for path in (fuzzers.HERE / "seeds").glob("*.txt"))
+RUNS = 4000
+SLOW = dict.fromkeys(["jail_state", "worker_reports", "syslog", *fuzzers.PYTHON_TARGETS], 300)
+SLOW |= dict.fromkeys(
+    ["dates", "filter", "log_file", "presets", "seccomp_profile", "settings"], 1000
+)
+
+
+def fuzz(program, target, scratch, runs):
+    options = [*fuzzers.REPEATABLE, f"-runs={runs}"]
+    done = fuzzers.run(program, target, scratch, *options, capture_output=True)
+    return done.returncode, (done.stdout + done.stderr).decode(errors="replace")
+
+
+def test_each_target_has_seeds():
+    assert sorted(fuzzers.c_targets(PROGRAM) + fuzzers.PYTHON_TARGETS) == TARGETS
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_short_run_finds_no_fault(target, tmp_path):
+    status, log = fuzz(PROGRAM, target, tmp_path, SLOW.get(target, RUNS))
+    assert status == 0, log[-6000:]
+    assert re.search(r"DONE\s+cov: [1-9]", log)
+
+
+@pytest.mark.parametrize(
+    ("target", "finding"),
+    [("address", "stack-buffer-overflow|out of bounds"), ("literals", "wrong answer: pcre2_match")],
+    ids=["overflow", "wrong answer"],
+)
+def test_a_planted_bug_is_found(target, finding, tmp_path):
+    planted = PROGRAM.with_suffix(".planted")
+    assert fuzz(planted, target, tmp_path, 0)[0] == 0, "the seeds alone find it"
+    status, log = fuzz(planted, target, tmp_path, 1_000_000)
+    assert status != 0
+    assert re.search(finding, log), log[-6000:]
