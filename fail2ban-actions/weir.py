@@ -4,9 +4,6 @@
     banaction = weir.py
     banaction_allports = weir.py[type=allports]
 
-A jail that bans twice, as asterisk does for TCP and UDP, needs `banaction = weir`: fail2ban
-refuses to start with two Python actions of one name.
-
 It takes the options of weir.conf. docs/bans.md describes both.
 """
 
@@ -78,6 +75,22 @@ class Child:
             self.process = None
 
 
+def admit_udp(actions: Any, action: str) -> None:
+    """Stock jails such as asterisk use their banaction twice, named JAIL-tcp and JAIL-udp.
+
+    fail2ban tells shell actions apart by that name, but refuses a second Python action of one
+    file. So the first has the second added as an action of its own, at a reload too.
+    """
+    add = type(actions).add
+
+    def add_apart(name: str, file: str | None = None, options: Any = None, **rest: Any) -> None:
+        if name == action and file and options.get("name", "").endswith("-udp"):
+            name += "-udp"
+        add(actions, name, file, options, **rest)
+
+    actions.add = add_apart
+
+
 class Action(ActionBase):  # type: ignore[misc]
     _prolongable = True
     banEpoch = 0
@@ -85,6 +98,8 @@ class Action(ActionBase):  # type: ignore[misc]
     def __init__(self, jail: Any, action: str, /, **options: str) -> None:
         super().__init__(jail, action)
         self._configure(options)
+        if self.jail.endswith("-tcp"):
+            admit_udp(jail.actions, action)
 
     def _configure(self, options: Mapping[str, str]) -> None:
         for name, choices in CHOICES.items():
