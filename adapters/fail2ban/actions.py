@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .definition import Call, Definition, parse_calls
+from .definition import Call, Definition
 from .ini import ConfigError
 from .values import words
 
@@ -56,9 +56,9 @@ def ports_of(call: Call, settings: dict[str, str]) -> list[str] | None:
     return None if unlimited or not ports or EVERY_PORT & set(ports) else ports
 
 
-def read_scope(folder: Path, actions: str, notes: list[str]) -> Scope:
+def read_scope(folder: Path, actions: list[Call], notes: list[str]) -> Scope:
     scope = Scope()
-    for call in parse_calls(actions):
+    for call in actions:
         settings = settings_of(folder, call)
         if is_of(call, WHOLE_ADDRESS):
             scope.widen(None, None)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from . import regex, values
 from .actions import Scope, read_scope
-from .definition import Definition, parse_calls
+from .definition import Call, Definition, parse_calls
 from .ini import Config, ConfigError, Section
 
 Value = bool | int | float | str | list["Value"] | dict[str, "Value"]
@@ -26,6 +26,7 @@ class Jail:
     settings: dict[str, Value] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     error: str | None = None  # why it is left out
+    actions: list[Call] = field(default_factory=list)
 
     # For its live bans, which are carried over even if the jail is not.
     scope: Scope = field(default_factory=Scope)
@@ -94,8 +95,8 @@ class Converter:
             self.note("ignorecommand is not carried over, so the jail is a dry run")
 
     def convert_actions(self) -> None:
-        scope = read_scope(self.folder, self.section.get("action") or "", self.jail.notes)
-        self.jail.scope = scope
+        self.jail.actions = parse_calls(self.section.get("action") or "")
+        self.jail.scope = scope = read_scope(self.folder, self.jail.actions, self.jail.notes)
         if not scope.blocks:
             self.settings["dry-run"] = True
             self.note("no action blocks on this machine, so the jail is a dry run")

@@ -17,7 +17,7 @@ typedef int weir_command(const char *config, int argc, char **argv);
 
 weir_command weir_command_status, weir_command_run, weir_command_reload;
 weir_command weir_command_ban, weir_command_jail, weir_command_log, weir_command_host;
-weir_command weir_command_seccomp, weir_command_offload;
+weir_command weir_command_seccomp, weir_command_offload, weir_command_doctor;
 
 /* Runs the command of that name in the Python package. */
 weir_command weir_command_python;

@@ -9,7 +9,7 @@
 
 static const struct weir_subcommand commands[] = {
     {"status", weir_command_status, "show what runs, what it saved, and why something is off"},
-    {"doctor", weir_command_python, "check the machine and the settings, and say what to mend"},
+    {"doctor", weir_command_doctor, "check the machine and the settings, and say what to mend"},
     {"run", weir_command_run, "run the daemon: jails, bans and the host detector"},
     {"reload", weir_command_reload, "make the daemon read its settings again"},
     {"ban", weir_command_ban, "add, remove, list and check bans"},

@@ -1,0 +1,97 @@
+"""The daemon and the Suricatas that run now, as `weir status` tells of them."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from .finding import Finding, broken, ok, warning
+from .machine import Json, Machine
+
+RESTART_SURICATA = "systemctl restart suricata"
+
+
+def daemon_absent(machine: Machine) -> Finding:
+    if machine.daemon_parts == ["ban"]:
+        return ok("daemon", "no daemon runs, and bans need none")
+    text = f"no daemon runs, so these parts are off: {', '.join(machine.daemon_parts)}"
+    if not machine.config and Path("/run/systemd/system").is_dir():
+        return broken("daemon", text, "Start it.", "systemctl enable --now weir")
+    return broken("daemon", text, "Start it. It stays in the foreground.", machine.command("run"))
+
+
+def check_jails(machine: Machine, status: Json) -> Iterator[Finding]:
+    if status.get("saved") is False:
+        text = "the jails cannot save their counts and positions"
+        yield broken("jails-unsaved", text, f"Make room in {machine.folder('state-dir')}.")
+    for kind, source in status.get("sources", {}).items():
+        for subject, problem in (source.get("problems") or {}).items():
+            mend = f"Have the log written there, or correct the jail's `{kind}` and reload."
+            yield warning("source", f"{subject}: {problem}", mend, machine.command("reload"))
+
+
+def check_part(machine: Machine, status: Json) -> Iterator[Finding]:
+    part = status["part"]
+    if "silent_part" in status:
+        text = f"the daemon's {part} part does not answer"
+        yield broken("part", text, "Restart the daemon.", "systemctl restart weir")
+    # The state's checks tell of the bans, with or without a daemon.
+    elif not status["active"] and part != "ban":
+        text = f"the daemon's {part} part is off: {status.get('reason')}"
+        mend = "Remove that cause. The daemon keeps trying; this shows when it has recovered."
+        yield broken("part", text, mend, machine.command("status"))
+    if part == "jail":
+        yield from check_jails(machine, status)
+
+
+def check_daemon(machine: Machine) -> Iterator[Finding]:
+    parts = {status["part"]: status for status in machine.statuses if status["part"] != "offload"}
+    reload = machine.command("reload")
+    if not parts:
+        yield from [daemon_absent(machine)] if machine.daemon_parts else []
+        return
+    yield ok("daemon", f"the daemon runs, with {', '.join(parts)}")
+    if error := next(filter(None, (part.get("reload_error") for part in parts.values())), None):
+        text = f"its last reload failed: {error}"
+        yield warning("reload", text, "Once the settings are right, reload.", reload)
+    elif absent := [part for part in machine.daemon_parts if part not in parts]:
+        text = f"the settings turn on what the daemon does not run: {', '.join(absent)}"
+        yield broken("reload", text, "Have it read them again.", reload)
+    for status in parts.values():
+        yield from check_part(machine, status)
+
+
+def check_offload(machine: Machine, status: Json) -> Iterator[Finding]:
+    suricata = f"Suricata (process {status.get('pid', 'unknown')})"
+    if "silent_part" in status:
+        yield broken("offload", "a Suricata does not answer", "Restart it.", RESTART_SURICATA)
+        return
+    if not status["active"]:
+        if not (status.get("mode") == machine.settings["mode"] == "off"):
+            text = f"{suricata} runs with the offload off: {status['reason']}"
+            yield broken("offload", text, "Remove that cause, and restart it.", RESTART_SURICATA)
+        return
+    if status.get("paused"):
+        resume = machine.command("offload", "resume")
+        yield warning("paused", f"the offload is paused in {suricata}", "Resume it.", resume)
+    else:
+        yield ok("offload", f"{suricata} runs the offload in {status['mode']} mode")
+    for port in status["interfaces"]:
+        if port.get("reason"):
+            text = f"on {port['name']}: {port['reason']}"
+            yield warning(
+                "port", text, "Remove that cause, and restart Suricata.", RESTART_SURICATA
+            )
+    if refused := status["counters"].get("map_full"):
+        text = f"{refused:,} flows stayed with Suricata, since the kernel's map was full"
+        mend = f"Raise weir.offload.max-flows in {machine.file}, and restart Suricata."
+        yield warning("map-full", text, mend, RESTART_SURICATA)
+
+
+def check_running(machine: Machine) -> Iterator[Finding]:
+    if not machine.is_root:
+        return
+    yield from check_daemon(machine)
+    for status in machine.running("offload"):
+        yield from check_offload(machine, status)
+    if machine.uses_plugin and not machine.running("offload"):
+        text = f"no Suricata with weir.so has reported to {machine.folder('run-dir')}"
+        yield warning("offload", text, "Start or restart Suricata.", RESTART_SURICATA)

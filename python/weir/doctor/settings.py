@@ -1,0 +1,41 @@
+"""The weir: section."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from .finding import Finding, broken, ok, unchecked, warning
+from .machine import WEIR_YAML, Machine, complaint
+
+LONGEST_RUN_DIR = 75
+
+
+def check_values(machine: Machine) -> Finding:
+    done, again = machine.weir("run", "--check"), machine.command("run", "--check")
+    if not done.returncode:
+        given = machine.settings["given"]
+        return ok("values", f"{machine.file} is right" if given else "none, so the defaults hold")
+    text = complaint(done)
+    if not machine.is_root and "Permission denied" in text:
+        return unchecked("values", text, "Check them as root.", f"sudo {again}")
+    place = re.match(r"(.+?):(\d+):", text)
+    what = f"line {place[2]} of {place[1]}" if place else "that"
+    return broken("values", text, f"Correct {what}. This names the next fault, if any.", again)
+
+
+def check_settings(machine: Machine) -> Iterator[Finding]:
+    yield check_values(machine)
+    if len(os.fsencode(machine.settings["run-dir"])) > LONGEST_RUN_DIR:
+        yield broken(
+            "run-dir",
+            f"run-dir is longer than the {LONGEST_RUN_DIR} bytes that leave room for its sockets",
+            f"Give weir.run-dir in {machine.file} a shorter path, such as /run/weir.",
+        )
+    hides = Path(machine.file) == machine.suricata_yaml and machine.settings["given"]
+    if hides and machine.facts(WEIR_YAML)["settings"]["given"]:
+        yield warning(
+            "two-files",
+            f"{WEIR_YAML} has no effect, since {machine.file} has a weir: section too",
+            "Move the settings into one of the two files.",
+        )

@@ -1,0 +1,167 @@
+"""Suricata: its version, the plugin, and the settings that the offload depends on."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from weir import explain
+from weir.engine import TRUE, Engine
+
+from .finding import Finding, Level, broken, ok, unchecked, warning
+from .machine import Machine, ask, shell
+
+SERIES = ("7.0.", "8.0.")
+# For the trial, which only has to start.
+SMALL = ["weir.offload.max-flows=64", "flow.prealloc=16", "defrag.prealloc=no", "host.prealloc=16"]
+SMALL += ["stream.prealloc-sessions=16", "max-pending-packets=16"]
+# What the plugin says when it stands aside, and the settings that cause that.
+SWITCHES = {
+    "the pcap-log output": r"outputs\.\d+\.pcap-log\.enabled",
+    "the tcp-data output": r"outputs\.\d+\.tcp-data\.enabled",
+    "the lua output": r"outputs\.\d+\.lua\.enabled",
+    "stream.inline": r"stream\.inline",
+    "multi-detect": r"multi-detect\.enabled",
+}
+DO_WITHOUT = "If you can do without that"
+
+
+def plugin_file(engine: Engine) -> Path:
+    """Suricata also takes a folder of plugins."""
+    return engine.plugin / "weir.so" if engine.plugin.is_dir() else engine.plugin
+
+
+def rebuild(machine: Machine, engine: Engine, text: str) -> Finding:
+    mend = "Build weir.so for this Suricata, and restart Suricata."
+    if not machine.checkout:
+        mend += " For a Suricata that is not Debian's, add --source DIR."
+        return broken("fit", text, mend, "weir-rebuild")
+    built = machine.home / "weir.so"
+    steps = [shell("make", "-C", machine.checkout, f"SURICATA={machine.suricata_program}")]
+    if engine.plugin.resolve() != built:
+        steps.append(shell("install", "-D", built, plugin_file(engine)))
+    return broken("fit", text, mend, " && ".join(steps))
+
+
+def pasted(machine: Machine, level: Level, check: str, text: str, mend: str, lines: str) -> Finding:
+    return Finding(level, check, text, mend, file=str(machine.suricata_yaml), paste=lines)
+
+
+def is_needed(machine: Machine) -> bool:
+    """Whether the user shows that the plugin should run."""
+    offload = machine.section("offload") and machine.settings["mode"] != "off"
+    alerts = any("suricata" in jail["settings"] for jail in machine.settings["jails"])
+    return bool(offload or alerts or machine.names_suricata or machine.options.suricata_yaml)
+
+
+def version_of(machine: Machine) -> str:
+    found = re.search(r"version (\S+)", ask(machine.suricata_program, "-V").stdout)
+    return found[1] if found else "of unknown version"
+
+
+def check_version(version: str, used: bool) -> Finding:
+    if version.startswith(SERIES):
+        return ok("version", f"Suricata {version}")
+    text = f"Suricata {version}, but weir.so works with 7.0 and 8.0"
+    mend = "To use it, install one of those. For Debian 12, 7.0 is in bookworm-backports."
+    return Finding(Level.BROKEN if used else Level.OK, "version", text, mend)
+
+
+def not_listed(machine: Machine, engine: Engine) -> Finding:
+    level = Level.BROKEN if is_needed(machine) else Level.OK
+    text = f"{machine.suricata_yaml} does not list weir.so, so Suricata runs without weir"
+    paths = [*(engine.settings[name] for name in engine.plugins), str(engine.plugin)]
+    first = "" if engine.plugin.exists() else "install weir-suricata or run `make`, "
+    mend = f"To use it, {first}list it and restart Suricata."
+    return pasted(machine, level, "listed", text, mend, f"plugins: {json.dumps(paths)}")
+
+
+def stands_aside(machine: Machine, engine: Engine, reason: str) -> Finding:
+    text = f"the offload would be off: {reason}"
+    if "built for" in reason or "did not load" in reason:
+        return rebuild(machine, engine, reason.partition(";")[0])
+    for words, pattern in SWITCHES.items():
+        names = [name for name in engine.settings if re.fullmatch(pattern, name)]
+        lines = [f"{name}: no" for name in names if engine.settings[name].lower() in TRUE]
+        if words in reason and lines:
+            mend = f"{DO_WITHOUT}, turn it off and restart Suricata."
+            return pasted(machine, Level.BROKEN, "offload", text, mend, "\n".join(lines))
+    mend = f"{DO_WITHOUT}, remove it. If not, set weir.offload.mode to off."
+    return broken("offload", text, mend)
+
+
+def held_back(machine: Machine, item: explain.Finding) -> Iterator[Finding]:
+    """The depths of single protocols are left to `weir explain`, since SMB has none by default."""
+    text = f"{item['where']}: {item['cause']}"
+    if item["where"].startswith("stream.reassembly.depth"):
+        mend = "Suricata's default lets long flows be handed over, but ends their parsing there."
+        yield pasted(machine, Level.WARNING, "depth", text, mend, "stream.reassembly.depth: 1mb")
+    elif "stream-depth" not in item["where"]:
+        yield warning("held-back", text, f"{DO_WITHOUT}, remove it from {machine.suricata_yaml}.")
+
+
+def try_plugin(machine: Machine, engine: Engine) -> Iterator[Finding]:
+    """Lets the plugin itself judge, in a Suricata with no rules and no traffic."""
+    # Suricata would write these files back at its end.
+    saved = [name for name in engine.settings if re.fullmatch(r"datasets\..+\.(state|save)", name)]
+    changes = [f"{name}={os.devnull}" for name in saved]
+    changes.append(f"weir.offload.mode={machine.settings['mode']}")
+    found = explain.find(machine.open_suricata(*SMALL, *changes))
+    reason = next((item["cause"] for item in found if item["kind"] == "off"), "")
+    # A wrong setting, or a mode of off, has a finding of its own.
+    if reason and not re.search(r"(^|: )weir\b(?!\.so)", reason):
+        yield stands_aside(machine, engine, reason)
+        return
+    yield ok("fit", f"{engine.plugin} is listed, and fits")
+    if machine.settings["mode"] == "off":
+        yield ok("offload", "the offload is off, as weir.offload.mode says")
+    elif not reason:
+        yield ok("offload", "its settings allow the offload; `weir explain` judges the rules")
+        for item in found:
+            yield from held_back(machine, item) if item["kind"] == "setting" else ()
+
+
+def check_plugin(machine: Machine, engine: Engine, version: str) -> Iterator[Finding]:
+    path = plugin_file(engine)
+    if not path.exists():
+        yield rebuild(machine, engine, f"{path} is listed, but does not exist")
+        return
+    mark = re.search(rb"built for Suricata ([-\w.]+), not", path.read_bytes())
+    if mark and mark[1].decode() != version:
+        yield rebuild(machine, engine, f"{path} was built for {mark[1].decode()}, not {version}")
+    elif machine.is_root and machine.may_load:
+        yield from try_plugin(machine, engine)
+    else:
+        text = f"{path} is listed, but trying it takes the right to load BPF programs"
+        yield unchecked("fit", text, "Run the doctor with the rights named above.")
+
+
+def unreadable(machine: Machine, error: Exception) -> Finding:
+    text = str(error)
+    if isinstance(error, OSError):
+        text = f"cannot read {machine.suricata_yaml}: {error.strerror}"
+        report = broken if is_needed(machine) and machine.is_root else unchecked
+        return report("config", text, "Name Suricata's file with --suricata-yaml, as root.")
+    test = shell(machine.suricata_program, "-T", "-c", machine.suricata_yaml)
+    report = broken if is_needed(machine) else warning
+    return report("config", text, "Correct the file, until Suricata takes it.", test)
+
+
+def check_suricata(machine: Machine) -> Iterator[Finding]:
+    engine = machine.suricata
+    if engine is None and (is_needed(machine) or machine.options.suricata):
+        text = f"{machine.options.suricata or 'suricata'} was not found, but the settings need it"
+        mend = "Name it with --suricata, or install it."
+        yield broken("installed", text, mend, "apt-get install suricata")
+    elif engine is None:
+        yield ok("installed", "not installed, and not needed")
+    elif isinstance(engine, Exception):
+        yield unreadable(machine, engine)
+    else:
+        version = version_of(machine)
+        yield check_version(version, bool(engine.listed) or is_needed(machine))
+        if version.startswith(SERIES) and engine.listed:
+            yield from check_plugin(machine, engine, version)
+        elif version.startswith(SERIES):
+            yield not_listed(machine, engine)

@@ -1,0 +1,112 @@
+"""Folders, stored state, and the daemon."""
+
+import signal
+
+import pytest
+from doctor_patient import texts
+
+from lab import net
+
+BANS = {"ban.interfaces": ["eth0"]}
+
+
+def jail(log):
+    return {"jails.ssh": {"preset": "sshd", "files": [log], "journal": "no"}}
+
+
+def contents(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.glob("**/*")}
+
+
+def test_it_changes_nothing(patient):
+    node = patient.node
+    node.configure(BANS)
+    assert patient.faults() == {}
+    assert not node.state_dir.exists()
+    assert not node.run_dir.exists()
+
+    node.weir("ban", "add", "198.51.100.7")
+    node.configure({"ban": {"interfaces": ["span0"], "attach": "tc", "allow": ["198.51.100.7"]}})
+    before = contents(node.state_dir), sorted(node.bpffs.glob("**/*"))
+    assert "bans enforced on eth0 (xdp-native): 1" in texts(patient.examine(), "state")
+    assert (contents(node.state_dir), sorted(node.bpffs.glob("**/*"))) == before
+
+
+def test_bans_that_are_stored_but_not_enforced(patient):
+    patient.node.configure(BANS | {"ban.max-bans": 2})
+    patient.node.weir("ban", "add", "198.51.100.7")
+    patient.node.weir("ban", "detach")
+    patient.cure("broken state.bans")
+
+    patient.node.weir("ban", "add", "198.51.100.8")
+    finding = patient.fault("broken state.bans-full")
+    patient.node.configure(BANS | {"ban.max-bans": 3})
+    patient.mend(finding)
+    assert patient.faults() == {}
+
+
+def test_a_damaged_store_is_left_to_weir_to_keep_aside(patient):
+    patient.node.configure(BANS)
+    patient.node.weir("ban", "add", "198.51.100.7")
+    store = patient.node.state_dir / "bans.db"
+    store.write_bytes(b"not a store" * 1000)
+    patient.fault("broken state.damaged")
+    assert store.read_bytes() == b"not a store" * 1000
+    store.rename(f"{store}.damaged-1")
+    assert "bans.db.damaged-1" in patient.cure("warning state.kept-aside")["text"]
+
+
+def test_folders(patient):
+    small, state = patient.folder / "small", patient.node.state_dir
+    patient.node.configure(BANS)
+    state.touch()
+    patient.cure("broken state.folder")
+    state.mkdir()
+    state.chmod(0o777)
+    patient.cure("warning state.folder")
+
+    small.mkdir()
+    patient.node.configure(BANS | {"state-dir": small / "state"})
+    mount = f"mount -t tmpfs none {small} -o"
+    mend = patient.fault("broken state.folder", f"{mount} ro,size=1g")["command"]
+    assert patient.faults(f"{mount} ro,size=1g; {mend}") == {}
+    assert "has 20 MB free" in patient.fault("warning state.space", f"{mount} size=20m")["text"]
+    patient.fault("broken state.space", f"{mount} size=2m; fallocate -l 2m {small}/filler")
+    assert "inode" in patient.fault("broken state.space", f"{mount} nr_inodes=1")["text"]
+
+
+def test_the_daemon(patient):
+    node, log = patient.node, patient.folder / "auth.log"
+    node.configure(BANS)
+    assert texts(patient.examine(), "running") == "no daemon runs, and bans need none"
+    node.start()
+    node.configure(BANS | jail(log))
+    patient.mend(patient.fault("broken running.reload"))
+
+    def problems():
+        return node.status("jail").get("sources", {}).get("files", {}).get("problems")
+
+    net.wait_for("the missing log", problems)
+    assert str(log) in patient.fault("warning running.source")["text"]
+    log.touch()
+    net.wait_for("the log", lambda: not problems())
+
+    assert patient.faults() == {}
+
+    node.stop()
+    patient.host.start(patient.fault("broken running.daemon")["command"])
+    net.wait_for("the daemon", lambda: node.status("jail").get("active"))
+    assert patient.faults() == {}
+
+
+@pytest.mark.full
+def test_a_daemon_that_hangs(patient):
+    patient.node.configure(BANS)
+    patient.node.start().daemon.send_signal(signal.SIGSTOP)
+    assert "answer" in patient.faults()["broken running.part"]["text"]
+
+
+def test_a_part_that_is_off(patient):
+    patient.node.configure(BANS | {"fleet": {"redis": "127.0.0.1:1", "node": "one"}})
+    patient.node.start()
+    assert "fleet part is off" in patient.fault("broken running.part")["text"]
