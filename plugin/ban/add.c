@@ -2,6 +2,7 @@
 /* Judges new bans, and stores and enforces those that pass. */
 #include "ban/handle.h"
 
+#include "core/db/reserve.h"
 #include "core/text.h"
 
 #include <string.h>
@@ -106,7 +107,7 @@ static int meet(const struct weir_ban *stored, void *data)
     return 0;
 }
 
-static int check_room(struct weir_bans *bans, struct neighbours *found,
+static int check_room(struct weir_bans *bans, struct neighbours *found, bool *pruned,
                       const struct weir_terms *terms, struct weir_error *why)
 {
     if (!found->exists && weir_store_state(bans->store)->count >= bans->setup.capacity)
@@ -117,10 +118,11 @@ static int check_room(struct weir_bans *bans, struct neighbours *found,
 
     int result = weir_maps_put_scope(&bans->maps, terms, why);
 
-    /* A rebuild drops the scopes that no ban uses any more. */
-    if (result == -ENOSPC)
-        bans->maps.control->inserted = UINT64_MAX / 2;
-    return result;
+    if (result != -ENOSPC || *pruned)
+        return result;
+    *pruned = true;
+    result = weir_bans_prune_scopes(bans, why);
+    return result < 0 ? result : weir_maps_put_scope(&bans->maps, terms, why);
 }
 
 struct batch {
@@ -131,6 +133,7 @@ struct batch {
     weir_ban_refusal *refused;
     void *data;
     int accepted;
+    bool pruned;
 };
 
 static int store_one(struct weir_bans *bans, struct batch *batch, size_t index,
@@ -152,7 +155,7 @@ static int store_one(struct weir_bans *bans, struct batch *batch, size_t index,
     if (ban.only_new && found.exists && !found.expired)
         code = weir_fail(&why, EEXIST, "it is banned already");
     if (!code && !over && !found.same)
-        code = check_room(bans, &found, &terms, &why);
+        code = check_room(bans, &found, &batch->pruned, &terms, &why);
     if (code && batch->refused)
         batch->refused(index, code, why.text, batch->data);
     batch->accepted += !code;
@@ -225,16 +228,18 @@ static int make_room(struct weir_bans *bans, size_t count, struct weir_error *er
     return WEIR_MIN(result, 0);
 }
 
-int weir_bans_add(struct weir_bans *bans, const struct weir_ban *list, size_t count,
-                  weir_ban_refusal *refused, void *data, struct weir_error *error)
+static int add(struct weir_bans *bans, const struct weir_ban *list, size_t count,
+               weir_ban_refusal *refused, void *data, struct weir_error *error)
 {
     WEIR_FREE struct outcome *outcomes = calloc(count + 1, sizeof(*outcomes));
     WEIR_CLOSE int lock =
         outcomes ? weir_bans_lock(bans, error) : weir_fail(error, ENOMEM, "out of memory");
-    struct batch batch = {list, count, outcomes, weir_unix_ms(), refused, data, 0};
+    struct batch batch = {list, count, outcomes, weir_bans_now(bans), refused, data, 0, false};
     int result = lock < 0 ? lock : weir_bans_enforce(bans, count, error);
 
-    if (result < 0 || (result = make_room(bans, count, error)) < 0 ||
+    /* New bans must not take the room that is kept for lifting one. */
+    if (result < 0 || (result = weir_reserve_fill(bans->state_dir, error)) < 0 ||
+        (result = make_room(bans, count, error)) < 0 ||
         (result = store_all(bans, &batch, error)) < 0)
         return result;
     result = enforce_all(bans, &batch, error);
@@ -245,4 +250,15 @@ int weir_bans_add(struct weir_bans *bans, const struct weir_ban *list, size_t co
     if (!result)
         result = weir_bans_need_interface(bans, error);
     return result < 0 ? result : batch.accepted;
+}
+
+int weir_bans_add(struct weir_bans *bans, const struct weir_ban *list, size_t count,
+                  weir_ban_refusal *refused, void *data, struct weir_error *error)
+{
+    int result, tries = 0;
+
+    do
+        result = add(bans, list, count, refused, data, error);
+    while (weir_bans_again(bans, result, false, &tries, error));
+    return result;
 }

@@ -124,6 +124,9 @@ int weir_bans_watch(const struct weir_bans *bans, struct weir_error *error);
 int weir_bans_changes(struct weir_bans *bans, int64_t *cursor, weir_ban_visitor *visit, void *data,
                       struct weir_error *error);
 
+/* The sum of the clock's steps that the bans' times have followed. */
+int weir_bans_stepped(struct weir_bans *bans, int64_t *sum_ms, struct weir_error *error);
+
 enum weir_ban_event {
     WEIR_BAN_ADDED,
     WEIR_BAN_CHANGED,

@@ -8,7 +8,6 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#define NS_PER_MS 1000000
 #define TRIES 50
 
 static uint32_t jail_hash(const char *jail)
@@ -29,7 +28,7 @@ static size_t find(const struct weir_chain *chain, uint32_t jail, uint64_t scope
 bool weir_chain_add(struct weir_chain *chain, const char *jail, uint64_t scope, int64_t end_ms)
 {
     struct weir_ban_entry entry = {
-        .expires = WEIR_MIN(end_ms, INT64_MAX / NS_PER_MS) * NS_PER_MS,
+        .expires = WEIR_MIN(end_ms, INT64_MAX / WEIR_NS_PER_MS) * WEIR_NS_PER_MS,
         .scope = scope,
         .jail = jail_hash(jail),
     };
@@ -58,6 +57,15 @@ void weir_chain_inherit(struct weir_chain *chain, const struct weir_chain *old)
 {
     for (size_t i = 0; i < chain->count; i++)
         chain->entries[i].drops += drops_of(old, chain->entries[i].jail, chain->entries[i].scope);
+}
+
+bool weir_chain_has(const struct weir_chain *chain, const char *jail)
+{
+    for (size_t i = 0; i < chain->count; i++) {
+        if (chain->entries[i].jail == jail_hash(jail))
+            return true;
+    }
+    return false;
 }
 
 uint64_t weir_chain_drops(const struct weir_chain *chain, const char *jail, uint64_t scope)
@@ -182,6 +190,26 @@ static int add_allowed(int map, const struct weir_set *set, struct weir_error *e
     return result;
 }
 
+static struct weir_prefix prefix_of(const struct weir_ban_allowed *key)
+{
+    struct weir_prefix prefix = weir_prefix_of(AF_INET6, key->address);
+
+    prefix.length = key->bits - 32;
+    return prefix;
+}
+
+bool weir_maps_allowed(const struct weir_maps *maps, struct weir_prefixes *list)
+{
+    struct weir_ban_allowed key;
+
+    for (const void *last = NULL; !bpf_map_get_next_key(maps->fds[WEIR_PIN_ALLOW], last, &key);
+         last = &key) {
+        if (!WEIR_PUSH(*list, prefix_of(&key)))
+            return false;
+    }
+    return true;
+}
+
 int weir_maps_allow(struct weir_maps *maps, const struct weir_set *allowed,
                     const struct weir_set *own, struct weir_error *error)
 {
@@ -190,11 +218,10 @@ int weir_maps_allow(struct weir_maps *maps, const struct weir_set *allowed,
     int result = add_allowed(map, allowed, error);
 
     for (bool more = !bpf_map_get_next_key(map, NULL, &next); more;) {
-        struct weir_prefix prefix = weir_prefix_of(AF_INET6, next.address);
+        struct weir_prefix prefix = prefix_of(&next);
 
         key = next;
         more = !bpf_map_get_next_key(map, &key, &next);
-        prefix.length = key.bits - 32;
         if (!weir_set_has(allowed, &prefix) && !weir_set_has(own, &prefix))
             bpf_map_delete_elem(map, &key);
     }

@@ -3,6 +3,7 @@
  * program, a new capacity and a worn filter: fresh maps are filled, and then swapped in. */
 #include "ban/handle.h"
 
+#include "core/db/reserve.h"
 #include "core/log.h"
 
 #include <string.h>
@@ -23,6 +24,7 @@ void weir_bans_mark(struct weir_bans *bans)
 }
 
 struct filling {
+    struct weir_store *store;
     struct weir_maps *maps;
     const struct weir_maps *old; /* whose counts are carried over */
     struct weir_prefix prefix;
@@ -34,16 +36,17 @@ static int collect(const struct weir_ban *ban, void *data)
 {
     struct filling *filling = data;
     struct weir_terms terms;
-    int result = weir_terms_parse(ban->ports, ban->protocols, &terms, filling->error);
 
+    if (weir_terms_parse(ban->ports, ban->protocols, &terms, filling->error) < 0)
+        return weir_store_damage(filling->store, "a ban's ports make no sense", filling->error);
     weir_chain_add(&filling->chain, ban->jail, terms.key, weir_ban_end(ban));
-    return result < 0 ? result : weir_maps_put_scope(filling->maps, &terms, filling->error);
+    return weir_maps_put_scope(filling->maps, &terms, filling->error);
 }
 
 int weir_bans_refresh(struct weir_bans *bans, const struct weir_prefix *prefix,
                       struct weir_chain *before, struct weir_error *error)
 {
-    struct filling filling = {.maps = &bans->maps, .error = error};
+    struct filling filling = {.store = bans->store, .maps = &bans->maps, .error = error};
     int result = weir_store_list(bans->store, &(struct weir_ban_filter){.prefix = prefix}, NULL, 0,
                                  collect, &filling, error);
 
@@ -89,12 +92,15 @@ static uint32_t capacity_for(const struct weir_bans *bans, size_t more)
 static int rebuild(struct weir_bans *bans, uint32_t capacity, struct weir_error *error)
 {
     struct weir_maps fresh = {0};
-    struct filling filling = {.maps = &fresh, .old = &bans->maps, .error = error};
+    struct filling filling = {
+        .store = bans->store, .maps = &fresh, .old = &bans->maps, .error = error};
     int result = weir_maps_create(&fresh, capacity, error);
 
+    if (!result)
+        weir_maps_set_clock(&fresh, bans->booted);
     if (result < 0 ||
-        (result = weir_store_list(bans->store, &(struct weir_ban_filter){0}, NULL, weir_unix_ms(),
-                                  fill_in, &filling, error)) < 0 ||
+        (result = weir_store_list(bans->store, &(struct weir_ban_filter){0}, NULL,
+                                  weir_bans_now(bans), fill_in, &filling, error)) < 0 ||
         (result = put_collected(&filling)) < 0 ||
         (result = weir_maps_pin(&fresh, bans->folder, error)) < 0) {
         weir_maps_close(&fresh);
@@ -219,7 +225,7 @@ int weir_bans_enforce(struct weir_bans *bans, size_t more, struct weir_error *er
         result = settle(bans, error);
     if (result < 0)
         return result;
-    weir_maps_set_clock(&bans->maps);
+    weir_maps_set_clock(&bans->maps, bans->booted);
     weir_bans_mark(bans);
     return 0;
 }
@@ -237,7 +243,7 @@ int weir_bans_need_interface(const struct weir_bans *bans, struct weir_error *er
                                       bans->trouble.text);
 }
 
-int weir_bans_tend(struct weir_bans *bans, struct weir_error *error)
+static int tend(struct weir_bans *bans, struct weir_error *error)
 {
     WEIR_CLOSE int lock = weir_bans_lock(bans, error);
     int result = lock < 0 ? lock : weir_bans_enforce(bans, 0, error);
@@ -247,7 +253,19 @@ int weir_bans_tend(struct weir_bans *bans, struct weir_error *error)
     return result ? result : weir_bans_need_interface(bans, error);
 }
 
-int weir_bans_restore(struct weir_bans *bans, struct weir_error *error)
+int weir_bans_tend(struct weir_bans *bans, struct weir_error *error)
+{
+    int result, tries = 0;
+
+    do
+        result = tend(bans, error);
+    while (weir_bans_again(bans, result, false, &tries, error));
+    if (result >= 0 && weir_reserve_fill(bans->state_dir, error) < 0)
+        return -ENOSPC;
+    return result;
+}
+
+static int restore(struct weir_bans *bans, struct weir_error *error)
 {
     WEIR_CLOSE int lock = weir_bans_lock(bans, error);
 
@@ -259,7 +277,17 @@ int weir_bans_restore(struct weir_bans *bans, struct weir_error *error)
 
     int result = weir_bans_enforce(bans, 0, error);
 
-    while (result >= 0 && (result = weir_bans_reclaim(bans, error)))
-        continue;
+    if (!result)
+        result = weir_bans_reclaim_all(bans, error);
     return result < 0 ? result : weir_bans_need_interface(bans, error);
+}
+
+int weir_bans_restore(struct weir_bans *bans, struct weir_error *error)
+{
+    int result, tries = 0;
+
+    do
+        result = restore(bans, error);
+    while (weir_bans_again(bans, result, true, &tries, error));
+    return result;
 }

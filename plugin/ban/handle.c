@@ -3,6 +3,7 @@
 #include "ban/handle.h"
 
 #include "core/bpf.h"
+#include "core/db/reserve.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -80,13 +81,17 @@ static int put_settings(struct weir_bans *bans, struct weir_error *error)
     int64_t token = weir_store_state(bans->store)->settings_token;
     struct weir_set stored = {0};
     int result = weir_store_read_allowed(bans->store, WEIR_ALLOW_SETTINGS, &stored, error);
+    struct weir_ban_setup setup = settings->setup;
+    /* A salvaged store has lost its setup, and with it the name of the file that gave these. */
+    bool foreign = !settings->given && !bans->setup.capacity && stored.list.count;
 
+    setup.source = foreign ? UINT64_MAX : setup.source;
     if (!result)
         result = put_allowed(bans->store, &settings->allow, &stored, true, error);
-    if (!result)
+    if (!result && !foreign)
         result = put_allowed(bans->store, &stored, &settings->allow, false, error);
-    if (!result && memcmp(&settings->setup, &bans->setup, sizeof(bans->setup)) != 0)
-        result = weir_store_put_setup(bans->store, &settings->setup, error);
+    if (!result && memcmp(&setup, &bans->setup, sizeof(bans->setup)) != 0)
+        result = weir_store_put_setup(bans->store, &setup, error);
     free(stored.list.items);
     return result < 0 ? result : token != weir_store_state(bans->store)->settings_token;
 }
@@ -96,6 +101,9 @@ static int adopt_settings(struct weir_bans *bans, struct weir_error *error)
     /* A command that was given another file, or none, must not empty the allow list. */
     if (!bans->settings.given && bans->setup.capacity &&
         bans->settings.setup.source != bans->setup.source)
+        return 0;
+    /* A salvaged store may have newer settings from the same file. */
+    if (bans->adopted && bans->setup.capacity && bans->settings.setup.source == bans->setup.source)
         return 0;
 
     bool in_step = weir_bans_in_step(bans);
@@ -109,23 +117,35 @@ static int adopt_settings(struct weir_bans *bans, struct weir_error *error)
 int weir_bans_lock(struct weir_bans *bans, struct weir_error *error)
 {
     WEIR_CLOSE int lock = take_lock(bans->state_dir, error);
-    bool fresh = !bans->store || weir_store_moved(bans->store);
     const void *control = bans->maps.control;
     ino_t pin = bans->maps.pin.st_ino;
-    int result = WEIR_MIN(lock, 0);
+    int result;
 
-    if (!result && fresh) {
-        weir_store_close(bans->store);
-        result = weir_store_open(bans->state_dir, &bans->store, error);
-    }
-    if (result < 0 || (result = weir_store_read_state(bans->store, error)) < 0 ||
-        (result = read_stored_settings(bans, error)) < 0)
-        return result;
+    if (lock < 0)
+        return lock;
     weir_maps_follow(&bans->maps, bans->folder);
+    /* Another process may have pruned it. */
+    bans->maps.known_scope = 0;
     bans->settled &= bans->maps.control == control && bans->maps.pin.st_ino == pin;
-    if (fresh && (result = adopt_settings(bans, error)) < 0)
+    if ((result = weir_bans_open_store(bans, error)) < 0 ||
+        (result = weir_store_read_state(bans->store, error)) < 0 ||
+        (result = read_stored_settings(bans, error)) < 0 ||
+        (result = weir_bans_follow_clock(bans, error)) < 0)
         return result;
+    if (!bans->offered && (result = adopt_settings(bans, error)) < 0)
+        return result;
+    bans->offered = bans->adopted = true;
     return weir_take_fd(&lock);
+}
+
+static int first_lock(struct weir_bans *bans, struct weir_error *error)
+{
+    int lock, tries = 0;
+
+    do
+        lock = weir_bans_lock(bans, error);
+    while (weir_bans_again(bans, lock, true, &tries, error));
+    return lock;
 }
 
 int weir_bans_open(const struct weir_settings *settings, struct weir_bans **opened,
@@ -145,7 +165,7 @@ int weir_bans_open(const struct weir_settings *settings, struct weir_bans **open
 
     int result = bans->eve ? weir_ban_settings_read(settings, &bans->settings, error)
                            : weir_fail(error, ENOMEM, "out of memory");
-    WEIR_CLOSE int lock = result < 0 ? result : weir_bans_lock(bans, error);
+    WEIR_CLOSE int lock = result < 0 ? result : first_lock(bans, error);
 
     if (lock < 0) {
         weir_bans_close(bans);
@@ -157,9 +177,13 @@ int weir_bans_open(const struct weir_settings *settings, struct weir_bans **open
 
 void weir_bans_close(struct weir_bans *bans)
 {
+    struct weir_error ignored;
+
     if (!bans)
         return;
     weir_store_close(bans->store);
+    if (bans->store)
+        weir_reserve_fill(bans->state_dir, &ignored);
     weir_maps_close(&bans->maps);
     weir_survey_free(&bans->survey);
     weir_eve_close(bans->eve);
@@ -194,7 +218,7 @@ static int check_allow(struct weir_bans *bans, const struct weir_prefix *prefix,
 
     weir_prefix_text(prefix, text);
     if (allowed && bans->allowed.list.count >= WEIR_ALLOW_MAX)
-        return weir_fail(error, ENOSPC, "the allow list is full, with %d entries", WEIR_ALLOW_MAX);
+        return weir_fail(error, E2BIG, "the allow list is full, with %d entries", WEIR_ALLOW_MAX);
     if (!allowed && weir_set_has(&bans->settings.allow, prefix))
         return weir_fail(error, EPERM, "%s is in weir.ban.allow; take it out of the settings",
                          text);
@@ -203,8 +227,8 @@ static int check_allow(struct weir_bans *bans, const struct weir_prefix *prefix,
     return 0;
 }
 
-int weir_bans_allow(struct weir_bans *bans, const struct weir_prefix *prefix, bool allowed,
-                    struct weir_error *error)
+static int allow(struct weir_bans *bans, const struct weir_prefix *prefix, bool allowed,
+                 struct weir_error *error)
 {
     WEIR_CLOSE int lock = weir_bans_lock(bans, error);
     int result = lock < 0 ? lock : check_allow(bans, prefix, allowed, error);
@@ -216,6 +240,17 @@ int weir_bans_allow(struct weir_bans *bans, const struct weir_prefix *prefix, bo
 
     result = weir_store_allow(bans->store, prefix, WEIR_ALLOW_COMMAND, allowed, error);
     return finish_settings(bans, result, in_step, error);
+}
+
+int weir_bans_allow(struct weir_bans *bans, const struct weir_prefix *prefix, bool allowed,
+                    struct weir_error *error)
+{
+    int result, tries = 0;
+
+    do
+        result = allow(bans, prefix, allowed, error);
+    while (weir_bans_again(bans, result, true, &tries, error));
+    return result;
 }
 
 const struct weir_prefixes *weir_bans_allowed(const struct weir_bans *bans)
@@ -247,6 +282,16 @@ int weir_bans_changes(struct weir_bans *bans, int64_t *cursor, weir_ban_visitor 
                       struct weir_error *error)
 {
     WEIR_CLOSE int lock = weir_bans_lock(bans, error);
+    int result = lock < 0 ? lock : weir_store_changes(bans->store, cursor, visit, data, error);
 
-    return lock < 0 ? lock : weir_store_changes(bans->store, cursor, visit, data, error);
+    return weir_bans_note(bans, result, error);
+}
+
+int weir_bans_stepped(struct weir_bans *bans, int64_t *sum_ms, struct weir_error *error)
+{
+    WEIR_CLOSE int lock = first_lock(bans, error);
+
+    if (lock >= 0)
+        *sum_ms = weir_store_state(bans->store)->stepped_ms;
+    return WEIR_MIN(lock, 0);
 }

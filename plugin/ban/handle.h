@@ -21,15 +21,38 @@ struct weir_bans {
     bool settled;  /* the attachments and the kernel's allow list fit those and the survey */
     bool attached; /* to some interface */
     struct weir_error trouble; /* with any other */
+    int64_t booted;            /* weir_booted_ns(), when the lock was taken */
+    bool offered, adopted;     /* the settings have been, to this file of the store and to any */
+    struct weir_error damage;  /* that was found in the store, which the next lock replaces */
 };
 
 /* Returns the writers' lock, as a descriptor to close, with the handle up to date. */
 int weir_bans_lock(struct weir_bans *bans, struct weir_error *error);
 
+/* Whether to do again what ended with this result: once after damage to the store or a full disk,
+ * and then for as long as the reserve lasts, if it may be spent. Start with tries at 0. */
+bool weir_bans_again(struct weir_bans *bans, int result, bool spend, int *tries,
+                     const struct weir_error *error);
+
+/* For what cannot be done again: leaves damage to the next lock, and turns it into EIO. */
+int weir_bans_note(struct weir_bans *bans, int result, const struct weir_error *error);
+
+/* Unix time in milliseconds, by the clock as it was set when the lock was taken. */
+static inline int64_t weir_bans_now(const struct weir_bans *bans)
+{
+    return (bans->booted + weir_uptime_ns()) / WEIR_NS_PER_MS;
+}
+
 /* Wakes those who watch for changes. */
 void weir_bans_announce(int lock);
 
 /* The functions below need the lock. */
+
+/* Opens the store if it is not open, has moved or was found damaged. A damaged one is replaced. */
+int weir_bans_open_store(struct weir_bans *bans, struct weir_error *error);
+
+/* If the clock was set, moves the bans' times so that they keep what remains of them. */
+int weir_bans_follow_clock(struct weir_bans *bans, struct weir_error *error);
 
 /* Whether the maps hold what the store does. */
 bool weir_bans_in_step(const struct weir_bans *bans);
@@ -58,6 +81,12 @@ void weir_bans_mark(struct weir_bans *bans);
 
 /* Removes up to a batch of expired bans, and returns how many. */
 int weir_bans_reclaim(struct weir_bans *bans, struct weir_error *error);
+
+/* Removes all of them, unless the disk is full: the kernel knows that they have expired. */
+int weir_bans_reclaim_all(struct weir_bans *bans, struct weir_error *error);
+
+/* Takes the sets of ports that no ban uses out of the kernel's map. It reads all bans. */
+int weir_bans_prune_scopes(struct weir_bans *bans, struct weir_error *error);
 
 /* record.c */
 

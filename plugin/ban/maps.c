@@ -12,7 +12,6 @@
 #include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/vfs.h>
-#include <time.h>
 
 #include "ban.skel.h"
 
@@ -119,7 +118,6 @@ static int load(struct ban_bpf *object, struct weir_maps *maps, uint32_t capacit
     maps->control->version = WEIR_BAN_VERSION;
     maps->control->capacity = capacity;
     maps->control->build = this_build();
-    weir_maps_set_clock(maps);
     return 0;
 }
 
@@ -189,19 +187,9 @@ uint64_t weir_maps_drops(const struct weir_maps *maps)
     return sum;
 }
 
-static int64_t nanoseconds(clockid_t clock)
+void weir_maps_set_clock(struct weir_maps *maps, int64_t booted)
 {
-    struct timespec now;
-
-    clock_gettime(clock, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
-void weir_maps_set_clock(struct weir_maps *maps)
-{
-    int64_t booted = nanoseconds(CLOCK_REALTIME) - nanoseconds(CLOCK_BOOTTIME);
-
     /* Every packet reads this cache line, so it is not written for jitter. */
-    if (llabs(booted - maps->control->booted) > 1000000)
+    if (llabs(booted - maps->control->booted) > WEIR_NS_PER_MS)
         WEIR_WRITE(maps->control->booted, booted);
 }

@@ -32,6 +32,7 @@ struct weir_chain {
 /* Bans that differ only in origin share an entry. False if the chain is full. */
 bool weir_chain_add(struct weir_chain *chain, const char *jail, uint64_t scope, int64_t end_ms);
 void weir_chain_inherit(struct weir_chain *chain, const struct weir_chain *old);
+bool weir_chain_has(const struct weir_chain *chain, const char *jail);
 uint64_t weir_chain_drops(const struct weir_chain *chain, const char *jail, uint64_t scope);
 
 /* Opens what is pinned now, unless it is open. Leaves them closed if nothing of this version is. */
@@ -47,7 +48,7 @@ int weir_maps_pin(struct weir_maps *maps, const char *folder, struct weir_error 
 void weir_maps_unpin(const char *folder);
 
 /* Tells the kernel the time, which it lacks a clock for. */
-void weir_maps_set_clock(struct weir_maps *maps);
+void weir_maps_set_clock(struct weir_maps *maps, int64_t booted);
 
 /* By all bans, since the program was first attached. */
 uint64_t weir_maps_drops(const struct weir_maps *maps);
@@ -64,5 +65,7 @@ int weir_maps_put(struct weir_maps *maps, const struct weir_prefix *prefix,
                   struct weir_chain *chain, const struct weir_chain *before,
                   struct weir_error *error);
 
+/* Appends what the kernel lets pass. False if memory ran out. */
+bool weir_maps_allowed(const struct weir_maps *maps, struct weir_prefixes *list);
 int weir_maps_allow(struct weir_maps *maps, const struct weir_set *allowed,
                     const struct weir_set *own, struct weir_error *error);

@@ -2,6 +2,7 @@
 /* Looking at bans. */
 #include "ban/handle.h"
 
+#include "core/db/reserve.h"
 #include "core/text.h"
 
 #include <string.h>
@@ -28,13 +29,34 @@ static int visit_with_drops(const struct weir_ban *stored, void *data)
 }
 
 /* The lock is not held while visiting, so that a stalled reader of the list holds up no ban. */
-static int catch_up(struct weir_bans *bans, struct weir_error *error)
+static int catch_up_once(struct weir_bans *bans, struct weir_error *error)
 {
     WEIR_CLOSE int lock = weir_bans_lock(bans, error);
 
     if (lock < 0 || !bans->maps.control || weir_bans_in_step(bans))
         return WEIR_MIN(lock, 0);
     return weir_bans_enforce(bans, 0, error);
+}
+
+static int catch_up(struct weir_bans *bans, struct weir_error *error)
+{
+    int result, tries = 0;
+
+    do
+        result = catch_up_once(bans, error);
+    while (weir_bans_again(bans, result, false, &tries, error));
+    return result;
+}
+
+/* Some bans may have been visited already, so the listing cannot start over. */
+static int finish(const struct listing *listing, int result, struct weir_error *error)
+{
+    if (result != -EUCLEAN)
+        return result < 0 ? result : listing->count;
+    weir_bans_note(listing->bans, result, error);
+    result = catch_up(listing->bans, error);
+    return result < 0 ? result
+                      : weir_fail(error, EAGAIN, "the store was replaced meanwhile; ask again");
 }
 
 int weir_bans_list(struct weir_bans *bans, const struct weir_ban_filter *filter,
@@ -44,9 +66,9 @@ int weir_bans_list(struct weir_bans *bans, const struct weir_ban_filter *filter,
     int result = catch_up(bans, error);
 
     if (!result)
-        result = weir_store_list(bans->store, filter, NULL, weir_unix_ms(), visit_with_drops,
+        result = weir_store_list(bans->store, filter, NULL, weir_bans_now(bans), visit_with_drops,
                                  &listing, error);
-    return result < 0 ? result : listing.count;
+    return finish(&listing, result, error);
 }
 
 int weir_bans_covering(struct weir_bans *bans, const struct weir_prefix *prefix,
@@ -60,9 +82,9 @@ int weir_bans_covering(struct weir_bans *bans, const struct weir_prefix *prefix,
     for (int length = prefix->length; !result && length >= widest; length--) {
         weir_prefix_cut(&wider, length);
         result = weir_store_list(bans->store, &(struct weir_ban_filter){.prefix = &wider}, NULL,
-                                 weir_unix_ms(), visit_with_drops, &listing, error);
+                                 weir_bans_now(bans), visit_with_drops, &listing, error);
     }
-    return result < 0 ? result : listing.count;
+    return finish(&listing, result, error);
 }
 
 const struct weir_prefix *weir_bans_exemption(struct weir_bans *bans,
@@ -104,9 +126,9 @@ static void describe_interfaces(struct weir_bans *bans, json_t *status, struct w
 json_t *weir_bans_status(struct weir_bans *bans, struct weir_error *error)
 {
     WEIR_CLOSE int lock = weir_bans_lock(bans, error);
-    struct weir_error why = {""};
+    struct weir_error why = {""}, full;
 
-    if (lock < 0 || weir_bans_survey(bans, error) < 0)
+    if (weir_bans_note(bans, lock, error) < 0 || weir_bans_survey(bans, error) < 0)
         return NULL;
 
     json_int_t count = weir_store_state(bans->store)->count,
@@ -121,6 +143,8 @@ json_t *weir_bans_status(struct weir_bans *bans, struct weir_error *error)
     if (!weir_bans_in_step(bans))
         (void)weir_fail(&why, EIO,
                         "the kernel's maps lag behind the store; run `weir ban restore`");
+    if (weir_reserve_fill(bans->state_dir, &full) < 0)
+        (void)weir_fail(&why, ENOSPC, "new bans are refused: %s", full.text);
     describe_interfaces(bans, status, &why);
     if (!*why.text && !json_array_size(json_object_get(status, "interfaces")))
         (void)weir_fail(&why, ENODEV, "the interfaces have gone");

@@ -76,35 +76,52 @@ static int remove_all(struct weir_bans *bans, struct doomed *doomed, bool expire
 int weir_bans_reclaim(struct weir_bans *bans, struct weir_error *error)
 {
     DOOMED doomed = {.error = error};
-    int result = weir_store_expired(bans->store, weir_unix_ms(), doom, &doomed, error);
+    int result = weir_store_expired(bans->store, weir_bans_now(bans), doom, &doomed, error);
 
     return result < 0 || !doomed.bans.count ? result : remove_all(bans, &doomed, true, error);
 }
 
-/* Removes one batch, and moves on to where the next begins: a filter, and a prefix within it. */
+int weir_bans_reclaim_all(struct weir_bans *bans, struct weir_error *error)
+{
+    int result;
+
+    while ((result = weir_bans_reclaim(bans, error)) > 0)
+        continue;
+    return result == -ENOSPC ? 0 : result;
+}
+
+/* A filter, and a prefix within it. */
+struct place {
+    size_t index;
+    struct weir_prefix from;
+};
+
+/* Removes one batch, and moves on to where the next begins. */
 static int remove_some(struct weir_bans *bans, const struct weir_ban_filter *filters, size_t count,
-                       size_t *index, struct weir_prefix *from, bool *found,
-                       struct weir_error *error)
+                       struct place *place, bool *found, struct weir_error *error)
 {
     WEIR_CLOSE int lock = weir_bans_lock(bans, error);
     DOOMED doomed = {.error = error};
     int result = lock < 0 ? lock : weir_bans_keep_up(bans, error);
-    int64_t now = weir_unix_ms();
+    int64_t now = weir_bans_now(bans);
 
     /* fail2ban's unban comes when the ban has just expired, and must still leave a record. */
     if (!result)
         result = weir_bans_reclaim(bans, error);
-    while (result >= 0 && *index < count && doomed.bans.count < WEIR_BAN_BATCH) {
+    /* That must not use up the room that this needs. */
+    result = lock >= 0 && result == -ENOSPC ? 0 : result;
+    while (result >= 0 && place->index < count && doomed.bans.count < WEIR_BAN_BATCH) {
         size_t before = doomed.bans.count;
 
-        result = weir_store_list(bans->store, &filters[*index], from, now, doom, &doomed, error);
+        result = weir_store_list(bans->store, &filters[place->index], &place->from, now, doom,
+                                 &doomed, error);
         if (found)
-            found[*index] |= doomed.bans.count > before;
+            found[place->index] |= doomed.bans.count > before;
         if (doomed.bans.count < WEIR_BAN_BATCH) {
-            *from = (struct weir_prefix){0};
-            ++*index;
+            place->from = (struct weir_prefix){0};
+            place->index++;
         } else {
-            *from = doomed.bans.items[WEIR_BAN_BATCH - 1].prefix;
+            place->from = doomed.bans.items[WEIR_BAN_BATCH - 1].prefix;
         }
     }
     if (doomed.bans.count)
@@ -115,15 +132,19 @@ static int remove_some(struct weir_bans *bans, const struct weir_ban_filter *fil
 int weir_bans_remove(struct weir_bans *bans, const struct weir_ban_filter *filters, size_t count,
                      bool *found, struct weir_error *error)
 {
-    struct weir_prefix from = {0};
-    int removed = 0;
+    struct place place = {0};
+    int removed = 0, tries = 0;
 
-    for (size_t index = 0; index < count;) {
-        int result = remove_some(bans, filters, count, &index, &from, found, error);
+    while (place.index < count) {
+        struct place next = place;
+        int result = remove_some(bans, filters, count, &next, found, error);
 
+        if (weir_bans_again(bans, result, true, &tries, error))
+            continue;
         if (result < 0)
             return result;
         removed += result;
+        place = next;
     }
     return removed;
 }

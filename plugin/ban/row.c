@@ -3,6 +3,9 @@
 
 #include <string.h>
 
+/* How far a ban's start may lie ahead although the same clock dated it. */
+#define AHEAD_MS 60000
+
 sqlite3_stmt *weir_ban_bind_key(sqlite3_stmt *statement, const struct weir_ban *ban)
 {
     sqlite3_bind_blob(statement, 1, &ban->prefix, sizeof(ban->prefix), SQLITE_STATIC);
@@ -20,6 +23,13 @@ sqlite3_stmt *weir_ban_bind_row(sqlite3_stmt *statement, const struct weir_ban *
     sqlite3_bind_int64(statement, 7, ban->since);
     sqlite3_bind_int64(statement, 8, weir_ban_end(ban));
     return weir_ban_bind_key(statement, ban);
+}
+
+sqlite3_stmt *weir_ban_bind_step(sqlite3_stmt *statement, int64_t step_ms)
+{
+    sqlite3_bind_int64(statement, 1, step_ms);
+    sqlite3_bind_int64(statement, 2, weir_unix_ms() - step_ms + AHEAD_MS);
+    return statement;
 }
 
 bool weir_ban_read_row(sqlite3_stmt *query, struct weir_ban *ban)

@@ -2,6 +2,7 @@
 #include "ban/store.h"
 
 #include "ban/row.h"
+#include "ban/salvage.h"
 
 #include <string.h>
 
@@ -15,9 +16,13 @@ static const char *const steps[] = {
     "CREATE TABLE changes (id INTEGER PRIMARY KEY, prefix BLOB, jail TEXT, origin TEXT);"
     "CREATE TABLE allow (prefix BLOB, source INTEGER, PRIMARY KEY (prefix, source)) WITHOUT ROWID;"
     "CREATE TABLE state (token INTEGER, settings_token INTEGER, count INTEGER, interfaces TEXT,"
-    "    attach INTEGER, capacity INTEGER, source INTEGER);"
-    "INSERT INTO state VALUES (random(), random(), 0, '', 0, 0, 0)",
+    "    attach INTEGER, capacity INTEGER, source INTEGER, step_from INTEGER, step_to INTEGER,"
+    "    stepped INTEGER);"
+    "INSERT INTO state VALUES (random(), random(), 0, '', 0, 0, 0, 0, 0, 0)",
 };
+
+const struct weir_db_format weir_store_format = {"bans.db", steps, WEIR_COUNT(steps),
+                                                 WEIR_SALVAGED_TABLES, weir_bans_complete_salvage};
 
 enum statement {
     READ_STATE,
@@ -36,6 +41,8 @@ enum statement {
     DISALLOW,
     READ_SETUP,
     PUT_SETUP,
+    SHIFT,
+    PUT_STEP,
     STATEMENTS,
 };
 
@@ -43,7 +50,7 @@ enum statement {
 #define PICKED "jail = ifnull(?2, jail) AND origin = ifnull(?3, origin) AND +expires > ?4"
 
 static const char *const sql[STATEMENTS] = {
-    [READ_STATE] = "SELECT token, settings_token, count FROM state",
+    [READ_STATE] = "SELECT token, settings_token, count, step_from, step_to, stepped FROM state",
     [PUT_STATE] = "UPDATE state SET token = ?, settings_token = ?, count = ?",
     [PUT] = "REPLACE INTO bans (" WEIR_BAN_COLUMNS ") VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
     [DELETE] = "DELETE FROM bans WHERE prefix = ? AND jail = ? AND origin = ?",
@@ -62,6 +69,8 @@ static const char *const sql[STATEMENTS] = {
     [DISALLOW] = "DELETE FROM allow WHERE prefix = ? AND source = ?",
     [READ_SETUP] = "SELECT interfaces, attach, capacity, source FROM state",
     [PUT_SETUP] = "UPDATE state SET interfaces = ?, attach = ?, capacity = ?, source = ?",
+    [SHIFT] = "UPDATE bans SET " WEIR_BAN_SHIFTED,
+    [PUT_STEP] = "UPDATE state SET step_from = ?, step_to = ?, stepped = stepped + ?",
 };
 
 struct weir_store {
@@ -77,7 +86,7 @@ int weir_store_open(const char *state_dir, struct weir_store **opened, struct we
     if (!store)
         return weir_fail(error, ENOMEM, "out of memory");
 
-    int result = weir_db_open(state_dir, "bans.db", steps, WEIR_COUNT(steps), &store->db, error);
+    int result = weir_db_open(state_dir, &weir_store_format, &store->db, error);
 
     if (!result)
         result = weir_db_prepare(store->db, sql, store->statements, STATEMENTS, error);
@@ -97,10 +106,12 @@ void weir_store_close(struct weir_store *store)
 
 bool weir_store_moved(struct weir_store *store)
 {
-    int moved = 0;
+    return weir_db_moved(store->db);
+}
 
-    sqlite3_file_control(store->db, "main", SQLITE_FCNTL_HAS_MOVED, &moved);
-    return moved;
+int weir_store_damage(struct weir_store *store, const char *why, struct weir_error *error)
+{
+    return weir_db_damage(store->db, why, error);
 }
 
 const struct weir_store_state *weir_store_state(const struct weir_store *store)
@@ -113,9 +124,7 @@ static int read_row(sqlite3_stmt *query, struct weir_error *error)
 {
     int result = weir_db_step(query, error);
 
-    return result ? result
-                  : weir_fail(error, EIO, "%s has lost its state; move it aside to start afresh",
-                              sqlite3_db_filename(sqlite3_db_handle(query), "main"));
+    return result ? result : weir_db_damage(sqlite3_db_handle(query), "its state is lost", error);
 }
 
 int weir_store_read_state(struct weir_store *store, struct weir_error *error)
@@ -127,7 +136,8 @@ int weir_store_read_state(struct weir_store *store, struct weir_error *error)
         return result;
     store->state =
         (struct weir_store_state){sqlite3_column_int64(query, 0), sqlite3_column_int64(query, 1),
-                                  sqlite3_column_int64(query, 2)};
+                                  sqlite3_column_int64(query, 2), sqlite3_column_int64(query, 3),
+                                  sqlite3_column_int64(query, 4), sqlite3_column_int64(query, 5)};
     return sqlite3_reset(query);
 }
 
@@ -180,6 +190,20 @@ int weir_store_delete(struct weir_store *store, const struct weir_ban *ban, bool
     store->state.count--;
     result = expired ? 0 : log_change(store, ban, error);
     return result < 0 ? result : 1;
+}
+
+int weir_store_step(struct weir_store *store, int64_t from, int64_t known, int64_t to,
+                    struct weir_error *error)
+{
+    sqlite3_stmt *note = store->statements[PUT_STEP];
+    int64_t step_ms = (to - known) / WEIR_NS_PER_MS;
+    int result = weir_db_change(weir_ban_bind_step(store->statements[SHIFT], step_ms), error);
+
+    sqlite3_bind_int64(note, 1, from);
+    sqlite3_bind_int64(note, 2, to);
+    sqlite3_bind_int64(note, 3, step_ms);
+    result = weir_store_finish(store, result < 0 ? result : weir_db_change(note, error), error);
+    return result < 0 ? result : weir_store_read_state(store, error);
 }
 
 static int visit_rows(sqlite3_stmt *query, weir_ban_visitor *visit, void *data,

@@ -10,12 +10,21 @@ struct weir_store_state {
     int64_t token;          /* new with each change */
     int64_t settings_token; /* new with each change of the setup or the allow list */
     int64_t count;          /* of bans, expired ones too */
+    /* The latest step of the clock took the time of the boot from one value to the other. */
+    int64_t step_from, step_to;
+    int64_t stepped_ms; /* the sum of all steps */
 };
 
 struct weir_store;
 
 int weir_store_open(const char *state_dir, struct weir_store **store, struct weir_error *error);
 void weir_store_close(struct weir_store *store);
+
+/* For weir_db_replace(), whose data is the struct weir_bans. */
+extern const struct weir_db_format weir_store_format;
+
+/* Fails with EUCLEAN, for a row that makes no sense. */
+int weir_store_damage(struct weir_store *store, const char *why, struct weir_error *error);
 
 /* Whether its file was removed or replaced. */
 bool weir_store_moved(struct weir_store *store);
@@ -34,6 +43,11 @@ int weir_store_put(struct weir_store *store, const struct weir_ban *ban, bool is
 /* Returns 1 if it was there. */
 int weir_store_delete(struct weir_store *store, const struct weir_ban *ban, bool expired,
                       struct weir_error *error);
+
+/* Moves the bans' times along with the clock. The three are times of the boot: as the maps have
+ * it, as the bans were last dated by, and as it is now. */
+int weir_store_step(struct weir_store *store, int64_t from, int64_t known, int64_t to,
+                    struct weir_error *error);
 
 /* These stop when visit returns other than 0, and pass on an error from it. */
 

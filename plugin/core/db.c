@@ -1,26 +1,35 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/db.h"
 
-#include <fcntl.h>
-#include <limits.h>
 #include <string.h>
-#include <sys/file.h>
 
-#define BUSY_MS 60000
+int weir_db_damage(sqlite3 *db, const char *why, struct weir_error *error)
+{
+    int result = weir_fail(error, EUCLEAN, "%s: %s", sqlite3_db_filename(db, "main"), why);
+
+    /* Or closing it would write the log into it. */
+    sqlite3_db_config(db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    return result;
+}
+
+/* Our statements are sound, so a plain error says that the header or the schema is not. */
+static bool is_damage(int code)
+{
+    return code == SQLITE_CORRUPT || code == SQLITE_NOTADB || code == SQLITE_ERROR;
+}
 
 int weir_db_fail(sqlite3 *db, struct weir_error *error)
 {
     int code = sqlite3_errcode(db);
-    bool damaged = code == SQLITE_CORRUPT || code == SQLITE_NOTADB;
-    bool of_system = code == SQLITE_IOERR || code == SQLITE_CANTOPEN;
+    int cause = code == SQLITE_IOERR || code == SQLITE_CANTOPEN ? sqlite3_system_errno(db) : 0;
     const char *path = db ? sqlite3_db_filename(db, "main") : NULL;
 
-    return weir_fail(error, code == SQLITE_FULL ? ENOSPC : EIO, "%s: %s%s%s",
-                     path ? path : "SQLite", sqlite3_errmsg(db),
-                     damaged     ? "; move it aside to start afresh"
-                     : of_system ? ": "
-                                 : "",
-                     of_system ? strerror(sqlite3_system_errno(db)) : "");
+    if (path && is_damage(code))
+        return weir_db_damage(db, sqlite3_errmsg(db), error);
+    if (code == SQLITE_FULL || cause == ENOSPC || cause == EDQUOT)
+        return weir_fail(error, ENOSPC, "%s: %s", path ? path : "SQLite", strerror(ENOSPC));
+    return weir_fail(error, EIO, "%s: %s%s%s", path ? path : "SQLite", sqlite3_errmsg(db),
+                     cause ? ": " : "", cause ? strerror(cause) : "");
 }
 
 int weir_db_exec(sqlite3 *db, const char *sql, struct weir_error *error)
@@ -41,70 +50,37 @@ int weir_db_step(sqlite3_stmt *statement, struct weir_error *error)
     return result;
 }
 
-static int read_version(sqlite3 *db, struct weir_error *error)
+bool weir_db_moved(sqlite3 *db)
 {
-    sqlite3_stmt *query;
+    int moved = 0;
 
-    if (sqlite3_prepare_v2(db, "PRAGMA user_version", -1, &query, NULL) != SQLITE_OK)
-        return weir_db_fail(db, error);
-
-    int result = weir_db_step(query, error);
-
-    if (result > 0)
-        result = sqlite3_column_int(query, 0) & INT_MAX;
-    sqlite3_finalize(query);
-    return result;
+    sqlite3_file_control(db, "main", SQLITE_FCNTL_HAS_MOVED, &moved);
+    return moved;
 }
 
-static int migrate(sqlite3 *db, const char *const *steps, size_t count, struct weir_error *error)
+int weir_db_version(sqlite3 *db, struct weir_error *error)
 {
-    int version = read_version(db, error);
-    int result = WEIR_MIN(version, 0);
+    WEIR_STATEMENT(query);
+    int result = sqlite3_prepare_v2(db, "PRAGMA user_version", -1, &query, NULL) == SQLITE_OK
+                     ? weir_db_step(query, error)
+                     : weir_db_fail(db, error);
 
-    if (version > (int)count)
-        return weir_fail(error, EPROTO, "%s has format %d, and this weir reads up to %zu",
-                         sqlite3_db_filename(db, "main"), version, count);
-    if (!result)
-        result = weir_db_exec(db, "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL", error);
-    for (; !result && version < (int)count; version++) {
-        char *sql = sqlite3_mprintf("BEGIN IMMEDIATE; %s; PRAGMA user_version = %d; COMMIT",
-                                    steps[version], version + 1);
-
-        result = sql ? weir_db_exec(db, sql, error) : weir_fail(error, ENOMEM, "out of memory");
-        sqlite3_free(sql);
-    }
-    return result;
+    return result > 0 ? sqlite3_column_int(query, 0) & INT_MAX : result;
 }
 
-int weir_db_open(const char *state_dir, const char *name, const char *const *steps, size_t count,
-                 sqlite3 **db, struct weir_error *error)
+int weir_db_check(sqlite3 *db, struct weir_error *error)
 {
-    char path[PATH_MAX + NAME_MAX];
+    WEIR_STATEMENT(query);
 
-    *db = NULL;
-    snprintf(path, sizeof(path), "%s/%s", state_dir, name);
-    if (weir_make_folders(state_dir, 0700) < 0)
-        return weir_fail_errno(error, "cannot make state-dir %s", state_dir);
+    sqlite3_db_release_memory(db);
 
-    /* The file is made without opening it, since any close would drop SQLite's locks on it. The
-     * folder's lock lets one process at a time make or migrate it. */
-    WEIR_CLOSE int folder = open(state_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int result = sqlite3_prepare_v2(db, "PRAGMA integrity_check(1)", -1, &query, NULL) == SQLITE_OK
+                     ? weir_db_step(query, error)
+                     : weir_db_fail(db, error);
 
-    if (folder < 0 || flock(folder, LOCK_EX) < 0 ||
-        (mknod(path, S_IFREG | 0600, 0) < 0 && errno != EEXIST) || access(path, R_OK | W_OK) < 0)
-        return weir_fail_errno(error, "%s", path);
-
-    int result = sqlite3_open_v2(path, db, SQLITE_OPEN_READWRITE, NULL) == SQLITE_OK
-                     ? sqlite3_busy_timeout(*db, BUSY_MS)
-                     : weir_db_fail(*db, error);
-
-    if (!result)
-        result = migrate(*db, steps, count, error);
-    if (result < 0) {
-        sqlite3_close(*db);
-        *db = NULL;
-    }
-    return result;
+    if (result > 0 && strcmp(weir_db_text(query, 0), "ok") != 0)
+        return weir_db_damage(db, sqlite3_errstr(SQLITE_CORRUPT), error);
+    return WEIR_MIN(result, 0);
 }
 
 void weir_db_close(sqlite3 *db)
@@ -156,5 +132,8 @@ int weir_db_finish(sqlite3 *db, int result, struct weir_error *error)
         result = weir_db_exec(db, "COMMIT", error);
     if (result < 0)
         sqlite3_exec(db, "ROLLBACK", NULL, NULL, NULL);
+    /* After a checkpoint, the next try writes over the log and needs no new room for it. */
+    if (result == -ENOSPC)
+        sqlite3_wal_checkpoint(db, NULL);
     return WEIR_MIN(result, 0);
 }

@@ -4,14 +4,59 @@
 
 #include "core/address.h"
 
+#include <limits.h>
 #include <sqlite3.h>
 
-/* Opens or makes state_dir/name, for root alone. steps[n] is the SQL that takes the format from
- * version n to n + 1, so a released step never changes. A file that is damaged, or of a later
- * version, is refused and left as it is. A commit survives a kill at any moment; a power cut may
- * undo the last ones. */
-int weir_db_open(const char *state_dir, const char *name, const char *const *steps, size_t count,
-                 sqlite3 **db, struct weir_error *error);
+#define WEIR_DB_TABLES 4
+
+struct weir_salvage {
+    bool whole[WEIR_DB_TABLES]; /* for each of the format's tables: all its rows could be read */
+    void *data;
+};
+
+struct weir_db_format {
+    const char *name; /* in state-dir */
+    /* steps[n] is the SQL that takes it from version n to n + 1. A released step never changes. */
+    const char *const *steps;
+    size_t count;
+    const char *tables[WEIR_DB_TABLES + 1]; /* those that are worth salvaging */
+    /* Makes a sound whole of what was salvaged. May be absent. */
+    int (*complete)(sqlite3 *fresh, const struct weir_salvage *salvage, struct weir_error *error);
+};
+
+/* Opens or makes the file, for root alone. One of a later version is refused. A commit survives a
+ * kill at any moment; a power cut may undo the last ones.
+ *
+ * Here and below, -EUCLEAN means that the file is damaged, and -ENOSPC that the disk is full. */
+int weir_db_open(const char *state_dir, const struct weir_db_format *format, sqlite3 **db,
+                 struct weir_error *error);
+
+/* Sets aside the file whose damage the error tells of, and puts in its place one with what could
+ * be salvaged. Hold the lock of its writers, and close it first. */
+int weir_db_replace(const char *state_dir, const struct weir_db_format *format, void *data,
+                    struct weir_error *error);
+
+/* Whether its file was removed or replaced. */
+bool weir_db_moved(sqlite3 *db);
+
+int weir_db_version(sqlite3 *db, struct weir_error *error);
+
+/* Reads the whole file, past SQLite's cache. */
+int weir_db_check(sqlite3 *db, struct weir_error *error);
+
+/* A path with an ending, such as that of the log. */
+const char *weir_db_name(const char *path, const char *ending, char name[PATH_MAX]);
+
+/* Removes the file, and those that SQLite keeps beside it. */
+void weir_db_remove(const char *path);
+
+static inline void weir_cleanup_statement(sqlite3_stmt **statement)
+{
+    sqlite3_finalize(*statement);
+}
+
+#define WEIR_STATEMENT(name)                                                                       \
+    __attribute__((cleanup(weir_cleanup_statement))) sqlite3_stmt *name = NULL
 
 /* Also finalizes its statements. */
 void weir_db_close(sqlite3 *db);
@@ -21,6 +66,9 @@ int weir_db_prepare(sqlite3 *db, const char *const *sql, sqlite3_stmt **statemen
 
 /* Fails with the file's name and SQLite's last error. */
 int weir_db_fail(sqlite3 *db, struct weir_error *error);
+
+/* Fails for damage that SQLite does not see. */
+int weir_db_damage(sqlite3 *db, const char *why, struct weir_error *error);
 
 int weir_db_exec(sqlite3 *db, const char *sql, struct weir_error *error);
 

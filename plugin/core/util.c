@@ -73,6 +73,31 @@ int64_t weir_unix_ms(void)
     return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
+static int64_t nanoseconds(clockid_t clock)
+{
+    struct timespec now;
+
+    clock_gettime(clock, &now);
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+int64_t weir_uptime_ns(void)
+{
+    return nanoseconds(CLOCK_BOOTTIME);
+}
+
+/* A stall between the two readings must not pass for a step of the clock. */
+int64_t weir_booted_ns(void)
+{
+    int64_t uptime, wall;
+
+    do {
+        uptime = weir_uptime_ns();
+        wall = nanoseconds(CLOCK_REALTIME);
+    } while (weir_uptime_ns() - uptime > WEIR_NS_PER_MS);
+    return wall - uptime;
+}
+
 int weir_make_folders(const char *path, mode_t mode)
 {
     if (mkdir(path, mode) == 0 || errno == EEXIST)

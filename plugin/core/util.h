@@ -87,6 +87,14 @@ int weir_fail_errno(struct weir_error *error, const char *format, ...)
 double weir_monotonic_seconds(void);
 int64_t weir_unix_ms(void);
 
+#define WEIR_NS_PER_MS 1000000
+
+/* Nanoseconds since the boot, by a clock that is never set. */
+int64_t weir_uptime_ns(void);
+
+/* The Unix time of the boot in nanoseconds, which changes only when the wall clock is set. */
+int64_t weir_booted_ns(void);
+
 /* Whether that monotonic time has come. If so, it is set to so many seconds from now. */
 bool weir_is_due(double *at, double seconds);
 

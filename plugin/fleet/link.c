@@ -9,13 +9,15 @@
 
 #define BEAT_SECONDS 1
 #define SWEEP_SECONDS 60
+#define LOOK_SECONDS 3
 #define PAUSE_LEAST 0.1
 #define PAUSE_MOST 3.0
 
 struct link {
     struct weir_hub hub;
-    double beat_at, sweep_at;
+    double beat_at, sweep_at, look_at;
     bool stopped;
+    bool damaged; /* the registry may be, and is not to be used until it has been reopened */
 };
 
 /* True if local bans may have changed. */
@@ -53,15 +55,31 @@ static int sweep(struct weir_hub *hub, struct weir_error *error)
     return 0;
 }
 
+/* What the registry has lost comes back from the bans' store and from Redis. */
+static int mend(struct link *link, struct weir_error *error)
+{
+    int result = weir_registry_reopen(link->hub.fleet->registry, error);
+
+    link->damaged = result < 0;
+    link->hub.fleet->reconciled = false;
+    *link->hub.cursor = '\0';
+    return result;
+}
+
 static int keep_house(struct link *link, struct weir_error *error)
 {
     struct weir_fleet *fleet = link->hub.fleet;
-    int result = weir_fleet_note_changes(fleet, error);
+    int result = link->damaged ? mend(link, error) : 0;
 
-    if (!result && weir_is_due(&link->sweep_at, SWEEP_SECONDS))
+    if (!result)
+        result = weir_fleet_note_changes(fleet, error);
+    /* While it lacks room, what it has refused is waiting. */
+    if (!result && (weir_is_due(&link->sweep_at, SWEEP_SECONDS) ||
+                    (fleet->lacked_room && weir_is_due(&link->look_at, LOOK_SECONDS))))
         result = sweep(&link->hub, error);
     if (!result && weir_fleet_publishes(&fleet->settings))
         fleet->report.pending = result = weir_registry_count(fleet->registry, WEIR_PENDING, error);
+    link->damaged |= result == -EUCLEAN;
     return WEIR_MIN(result, 0);
 }
 
@@ -130,6 +148,7 @@ void *weir_fleet_run(void *fleet)
         weir_hub_leave(&link.hub);
         if (result >= 0 || result == -ECANCELED)
             break;
+        link.damaged |= result == -EUCLEAN;
         report(fleet, &error);
         rest(&link, pause);
         pause = WEIR_MIN(2 * pause, PAUSE_MOST);

@@ -121,12 +121,25 @@ static int reconcile(struct noting *noting)
     return result < 0 ? result : weir_fleet_recount(fleet, noting->error);
 }
 
+static int follow_clock(struct weir_fleet *fleet, struct weir_error *error)
+{
+    int64_t stepped_ms;
+    int result = weir_bans_stepped(fleet->bans, &stepped_ms, error);
+
+    if (!result)
+        result = weir_registry_follow_clock(fleet->registry, stepped_ms, error);
+    fleet->reconciled &= result == 0;
+    return WEIR_MIN(result, 0);
+}
+
 int weir_fleet_note_changes(struct weir_fleet *fleet, struct weir_error *error)
 {
     struct noting noting = {fleet, error};
-    int64_t cursor;
-    int result = weir_registry_cursor(fleet->registry, &cursor, error);
+    int64_t cursor = -1;
+    int result = follow_clock(fleet, error);
 
+    if (!result)
+        result = weir_registry_cursor(fleet->registry, &cursor, error);
     if (!result)
         result = weir_bans_changes(fleet->bans, &cursor, note, &noting, error);
     fleet->reconciled &= result > 0;

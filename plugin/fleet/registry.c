@@ -14,9 +14,12 @@ static const char *const steps[] = {
     "    delivery INTEGER, PRIMARY KEY (prefix, jail, origin)) WITHOUT ROWID;"
     "CREATE INDEX records_by_keep ON records (keep);"
     "CREATE INDEX records_pending ON records (delivery, mine) WHERE delivery > 0;"
-    "CREATE TABLE state (cursor INTEGER);"
-    "INSERT INTO state VALUES (-1)",
+    "CREATE TABLE state (cursor INTEGER, stepped INTEGER);"
+    "INSERT INTO state VALUES (-1, NULL)",
 };
+
+static const struct weir_db_format format = {
+    "fleet.db", steps, WEIR_COUNT(steps), {"records"}, NULL};
 
 enum statement {
     COUNT_ALL, /* the first three are in the order of enum weir_registry_count */
@@ -32,6 +35,9 @@ enum statement {
     SWEEP,
     CURSOR,
     SET_CURSOR,
+    STEP,
+    SET_STEPPED,
+    SHIFT,
     STATEMENTS,
 };
 
@@ -51,12 +57,46 @@ static const char *const sql[STATEMENTS] = {
     [SWEEP] = "DELETE FROM records WHERE keep BETWEEN 0 AND ?",
     [CURSOR] = "SELECT cursor FROM state",
     [SET_CURSOR] = "UPDATE state SET cursor = ?1 WHERE cursor != ?1",
+    [STEP] = "SELECT ifnull(? - stepped, 0) FROM state",
+    [SET_STEPPED] = "UPDATE state SET stepped = ?1 WHERE stepped IS NOT ?1",
+    [SHIFT] = "UPDATE records SET " WEIR_BAN_SHIFT("keep", "-1") ", " WEIR_BAN_SHIFTED,
 };
 
 struct weir_registry {
+    char state_dir[PATH_MAX];
     sqlite3 *db;
     sqlite3_stmt *statements[STATEMENTS];
 };
+
+static void close_file(struct weir_registry *registry)
+{
+    weir_db_close(registry->db);
+    registry->db = NULL;
+}
+
+static int open_file(struct weir_registry *registry, bool check, struct weir_error *error)
+{
+    int result = weir_db_open(registry->state_dir, &format, &registry->db, error);
+
+    if (!result)
+        result = weir_db_prepare(registry->db, sql, registry->statements, STATEMENTS, error);
+    if (!result && check)
+        result = weir_db_check(registry->db, error);
+    if (result < 0)
+        close_file(registry);
+    return result;
+}
+
+/* Only the daemon has this file, and the lock in run-dir admits one. */
+static int open_or_replace(struct weir_registry *registry, bool check, struct weir_error *error)
+{
+    int result = open_file(registry, check, error);
+
+    if (result == -EUCLEAN &&
+        !(result = weir_db_replace(registry->state_dir, &format, NULL, error)))
+        result = open_file(registry, false, error);
+    return result;
+}
 
 int weir_registry_open(const char *state_dir, struct weir_registry **opened,
                        struct weir_error *error)
@@ -65,12 +105,14 @@ int weir_registry_open(const char *state_dir, struct weir_registry **opened,
 
     if (!registry)
         return weir_fail(error, ENOMEM, "out of memory");
+    snprintf(registry->state_dir, PATH_MAX, "%s", state_dir);
+    return open_or_replace(registry, false, error);
+}
 
-    int result =
-        weir_db_open(state_dir, "fleet.db", steps, WEIR_COUNT(steps), &registry->db, error);
-
-    return result < 0 ? result
-                      : weir_db_prepare(registry->db, sql, registry->statements, STATEMENTS, error);
+int weir_registry_reopen(struct weir_registry *registry, struct weir_error *error)
+{
+    close_file(registry);
+    return open_or_replace(registry, true, error);
 }
 
 void weir_registry_close(struct weir_registry *registry)
@@ -200,4 +242,17 @@ int weir_registry_set_cursor(struct weir_registry *registry, int64_t cursor,
                              struct weir_error *error)
 {
     return weir_db_change(with_number(registry, SET_CURSOR, cursor), error);
+}
+
+int weir_registry_follow_clock(struct weir_registry *registry, int64_t stepped_ms,
+                               struct weir_error *error)
+{
+    int64_t step;
+    int result = read_number(with_number(registry, STEP, stepped_ms), &step, error);
+
+    if (!result && step)
+        result = weir_db_change(weir_ban_bind_step(registry->statements[SHIFT], step), error);
+    if (!result)
+        result = weir_db_change(with_number(registry, SET_STEPPED, stepped_ms), error);
+    return result < 0 ? result : step != 0;
 }

@@ -23,6 +23,10 @@ int weir_registry_open(const char *state_dir, struct weir_registry **registry,
                        struct weir_error *error);
 void weir_registry_close(struct weir_registry *registry);
 
+/* Checks the file, and replaces it if it is damaged. After a failure, only this and closing work.
+ */
+int weir_registry_reopen(struct weir_registry *registry, struct weir_error *error);
+
 /* Commits, unless result is an error. */
 int weir_registry_finish(struct weir_registry *registry, int result, struct weir_error *error);
 
@@ -57,3 +61,8 @@ int weir_registry_count(struct weir_registry *registry, enum weir_registry_count
 int weir_registry_cursor(struct weir_registry *registry, int64_t *cursor, struct weir_error *error);
 int weir_registry_set_cursor(struct weir_registry *registry, int64_t cursor,
                              struct weir_error *error);
+
+/* Moves the records' times as weir_bans_stepped() says that the bans' have moved. Returns 1 if so.
+ */
+int weir_registry_follow_clock(struct weir_registry *registry, int64_t stepped_ms,
+                               struct weir_error *error);

@@ -11,6 +11,7 @@
 #include <sys/file.h>
 
 #define FILE_NAME "host.db"
+#define COLUMNS "executable, interpreter, image, state, calls, record"
 #define LOCK_TRIES 30
 
 static const char *const steps[] = {
@@ -19,12 +20,8 @@ static const char *const steps[] = {
     " record TEXT NOT NULL, PRIMARY KEY (executable, interpreter, image))",
 };
 
-static void finalize(sqlite3_stmt **statement)
-{
-    sqlite3_finalize(*statement);
-}
-
-#define STATEMENT(name) __attribute__((cleanup(finalize))) sqlite3_stmt *name = NULL
+static const struct weir_db_format format = {
+    FILE_NAME, steps, WEIR_COUNT(steps), {"profiles"}, NULL};
 
 static int prepare(sqlite3 *db, const char *sql, sqlite3_stmt **statement, struct weir_error *error)
 {
@@ -48,6 +45,52 @@ static int take_lock(struct weir_host_archive *archive, const char *state_dir,
     return 0;
 }
 
+static int open_sound(struct weir_host_archive *archive, struct weir_error *error)
+{
+    int result = weir_db_open(archive->state_dir, &format, &archive->db, error);
+
+    if (!result)
+        result = weir_db_check(archive->db, error);
+    return result ? result
+                  : weir_db_exec(archive->db, "SELECT " COLUMNS " FROM profiles LIMIT 0", error);
+}
+
+/* For a writer. What it holds in memory makes up for what a damaged file has lost. */
+static int reopen(struct weir_host_archive *archive, struct weir_error *error)
+{
+    memset(archive->saved, 0, sizeof(archive->saved));
+    sqlite3_close(archive->db);
+
+    int result = open_sound(archive, error);
+
+    if (result != -EUCLEAN)
+        return result;
+    sqlite3_close(archive->db);
+    archive->db = NULL;
+    result = weir_db_replace(archive->state_dir, &format, NULL, error);
+    return result < 0 ? result : open_sound(archive, error);
+}
+
+static int make_sound(struct weir_host_archive *archive, struct weir_error *error)
+{
+    bool sound = archive->db && !weir_db_moved(archive->db) && !weir_db_check(archive->db, error);
+
+    return sound ? 0 : reopen(archive, error);
+}
+
+/* For a reader, who does not hold the lock. */
+static int leave_damaged(int result, struct weir_error *error)
+{
+    const struct weir_error damage = *error;
+
+    return result == -EUCLEAN
+               ? weir_fail(
+                     error, EIO,
+                     "%s; the detector sets it aside and salvages it when it next starts or saves",
+                     damage.text)
+               : result;
+}
+
 int weir_host_archive_open(struct weir_host_archive *archive, const char *state_dir, bool write,
                            struct weir_error *error)
 {
@@ -59,9 +102,11 @@ int weir_host_archive_open(struct weir_host_archive *archive, const char *state_
     snprintf(path, sizeof(path), "%s/" FILE_NAME, state_dir);
     if (!write && access(path, F_OK) < 0)
         return errno == ENOENT ? 0 : weir_fail_errno(error, "%s", path);
-    if (write && (result = take_lock(archive, state_dir, error)) < 0)
-        return result;
-    return weir_db_open(state_dir, FILE_NAME, steps, WEIR_COUNT(steps), &archive->db, error);
+    snprintf(archive->state_dir, PATH_MAX, "%s", state_dir);
+    if (!write)
+        return leave_damaged(open_sound(archive, error), error);
+    result = take_lock(archive, state_dir, error);
+    return result < 0 ? result : reopen(archive, error);
 }
 
 void weir_host_archive_close(struct weir_host_archive *archive)
@@ -89,7 +134,7 @@ static int visit_row(sqlite3_stmt *row, weir_host_archive_visitor *visit, void *
 int weir_host_archive_each(sqlite3 *db, const char *path, weir_host_archive_visitor *visit,
                            void *data, struct weir_error *error)
 {
-    STATEMENT(rows);
+    WEIR_STATEMENT(rows);
     int result;
 
     if (!db)
@@ -175,17 +220,18 @@ static int save_one(sqlite3_stmt *insert, const struct weir_host_profiles *profi
     sqlite3_bind_int(insert, 4, (int)profile->state);
     sqlite3_bind_int64(insert, 5, (sqlite3_int64)profile->calls);
     sqlite3_bind_text(insert, 6, text, -1, free);
-    return weir_db_step(insert, error);
+    return weir_db_change(insert, error);
 }
 
 int weir_host_archive_save(struct weir_host_archive *archive,
                            const struct weir_host_profiles *profiles, struct weir_error *error)
 {
-    STATEMENT(insert);
-    int result =
-        prepare(archive->db, "REPLACE INTO profiles VALUES (?, ?, ?, ?, ?, ?)", &insert, error);
+    WEIR_STATEMENT(insert);
+    int result = make_sound(archive, error);
 
-    if (result < 0 || (result = weir_db_exec(archive->db, "BEGIN IMMEDIATE", error)) < 0)
+    if (result < 0 ||
+        (result = prepare(archive->db, "REPLACE INTO profiles VALUES (?, ?, ?, ?, ?, ?)", &insert,
+                          error)) < 0)
         return result;
     WEIR_HOST_EACH (profile, profiles) {
         uint64_t *saved = &archive->saved[weir_host_slot(profiles, profile)], now = digest(profile);
@@ -194,21 +240,21 @@ int weir_host_archive_save(struct weir_host_archive *archive,
             break;
         *saved = now;
     }
-    if (!result && !(result = weir_db_exec(archive->db, "COMMIT", error)))
-        return 0;
-    sqlite3_exec(archive->db, "ROLLBACK", NULL, NULL, NULL);
-    memset(archive->saved, 0, sizeof(archive->saved));
+    if ((result = weir_db_finish(archive->db, result, error)) < 0)
+        memset(archive->saved, 0, sizeof(archive->saved));
     return result;
 }
 
 int weir_host_archive_delete(struct weir_host_archive *archive, const struct weir_host_key *key,
                              struct weir_error *error)
 {
-    STATEMENT(statement);
-    int result = prepare(archive->db,
+    WEIR_STATEMENT(statement);
+    int result = archive->db ? 0 : reopen(archive, error);
+
+    if (!result)
+        result = prepare(archive->db,
                          "DELETE FROM profiles WHERE (executable, interpreter, image) = (?, ?, ?)",
                          &statement, error);
-
     if (result < 0)
         return result;
     bind_key(statement, key);

@@ -6,13 +6,15 @@
 #include "host/profiles.h"
 
 struct weir_host_archive {
+    char state_dir[PATH_MAX];
     sqlite3 *db; /* NULL if a reader found no file */
     int lock;    /* held by a writer, of which there is one at a time; else -1 */
     uint32_t left_out;
     uint64_t saved[WEIR_HOST_PROFILES]; /* a digest of each profile as the file has it */
 };
 
-/* Close it even after a failure. A writer fails with EBUSY if there is another. */
+/* Close it even after a failure. A writer fails with EBUSY if there is another, and replaces
+ * a damaged file, now or at a save. */
 int weir_host_archive_open(struct weir_host_archive *archive, const char *state_dir, bool write,
                            struct weir_error *error);
 void weir_host_archive_close(struct weir_host_archive *archive);

@@ -10,14 +10,7 @@
 #include <string.h>
 
 #define TICK_US 1000000
-
-static uint64_t nanoseconds(clockid_t clock)
-{
-    struct timespec now;
-
-    clock_gettime(clock, &now);
-    return now.tv_sec * 1000000000ULL + now.tv_nsec;
-}
+#define STEP_LEAST_NS 1000000000
 
 static bool is_protected(const struct weir_host *host, const struct weir_host_key *key)
 {
@@ -99,12 +92,34 @@ static void report_full(struct weir_host *host)
     weir_host_alerts_full(&host->alerts, host->profiles.room);
 }
 
+/* Frozen profiles keep their remaining wait. One that froze after the old clock's time was dated by
+ * a better clock. The order keeps the kernel from seeing any wait as shorter than it is. */
+static void follow_clock(struct weir_host *host, int64_t booted)
+{
+    struct weir_host_control *control = host->kernel.control;
+    int64_t step = booted - (int64_t)control->boot_time;
+    uint64_t old_now = control->boot_time + weir_uptime_ns() + STEP_LEAST_NS;
+
+    if (control->boot_time && llabs(step) >= STEP_LEAST_NS) {
+        if (step < 0)
+            WEIR_WRITE(control->boot_time, booted);
+        WEIR_HOST_EACH (profile, &host->profiles) {
+            if (profile->state == WEIR_HOST_FROZEN && profile->frozen_at <= old_now)
+                WEIR_WRITE(profile->frozen_at, WEIR_MAX((int64_t)profile->frozen_at + step, 0));
+        }
+        __sync_synchronize();
+        host->save_soon = true;
+    }
+    WEIR_WRITE(control->boot_time, booted);
+}
+
 void weir_host_catch_up(struct weir_host *host)
 {
-    uint64_t now = nanoseconds(CLOCK_REALTIME);
+    int64_t booted = weir_booted_ns();
+    uint64_t now = booted + weir_uptime_ns();
 
     if (host->ring) {
-        host->kernel.control->boot_time = now - nanoseconds(CLOCK_BOOTTIME);
+        follow_clock(host, booted);
         ring_buffer__consume(host->ring);
         report_full(host);
     }
@@ -125,6 +140,7 @@ int weir_host_save(struct weir_host *host, struct weir_error *error)
     int result = weir_host_archive_save(&host->archive, &host->profiles, error);
 
     host->saved_at = weir_monotonic_seconds();
+    host->save_soon = false;
     host->failed_saves += result < 0;
     return result;
 }
@@ -149,7 +165,8 @@ static int on_tick(sd_event_source *tick, uint64_t now, void *data)
         weir_log(WEIR_LOG_WARNING, "%s", error.text);
     if (host->kernel.moves != host->kernel.control->moves && scan(host, &error) < 0)
         weir_log(WEIR_LOG_WARNING, "%s", error.text);
-    if (unsaved * 1000 >= (double)host->settings.save_interval && weir_host_save(host, &error) < 0)
+    if ((host->save_soon || unsaved * 1000 >= (double)host->settings.save_interval) &&
+        weir_host_save(host, &error) < 0)
         weir_log(WEIR_LOG_WARNING, "cannot save the profiles: %s", error.text);
     sd_event_source_set_time_relative(tick, TICK_US);
     return sd_event_source_set_enabled(tick, SD_EVENT_ONESHOT);

@@ -31,7 +31,7 @@ struct weir_host {
     sd_event_source *events, *commands, *tick;
     double saved_at;
     uint64_t failed_saves;
-    bool told_full;
+    bool told_full, save_soon;
     char own_path[PATH_MAX];
     struct {
         bool ruled;      /* the settings have been applied to it */

@@ -204,7 +204,7 @@ int weir_check_layout(struct weir_error *error)
     if (!same)
         return weir_fail(error, EINVAL,
                          "this Suricata was configured unlike the one weir.so was built for; "
-                         "rebuild with make SURICATA_SRC=DIR");
+                         "run weir-rebuild --source DIR, or in a checkout make SURICATA_SRC=DIR");
     return 0;
 }
 

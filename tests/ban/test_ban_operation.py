@@ -313,15 +313,15 @@ def test_kills_and_concurrent_writers_lose_nothing(cleanup, tmp_path):
     assert wire.node.json("ban", "status")[0]["counters"]["bans"] == len(listed)
 
 
-def test_a_store_that_cannot_be_read_is_left_alone(wire):
+def test_a_later_format_is_left_alone_and_detach_needs_no_store(wire):
     node, store = wire.node, wire.node.state_dir / "bans.db"
     node.weir("ban", "add", V4)
     with closing(sqlite3.connect(store)) as database:
         assert database.execute("PRAGMA user_version").fetchone() == (1,)
         database.execute("PRAGMA user_version = 99")
     assert "has format 99, and this weir reads up to 1" in refusal(node, "add", "192.0.2.8")
+    assert not list(node.state_dir.glob("*.damaged*"))
     store.write_bytes(b"damaged" * 999)
-    assert "bans.db: file is not a database; move it aside" in refusal(node, "add", "192.0.2.8")
     assert not wire.passes(V4)
     node.configure({"ban.misspelt": 1})
     node.weir("ban", "detach")

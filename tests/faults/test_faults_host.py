@@ -1,0 +1,122 @@
+"""The host detector with a damaged file, a full disk, a kill and a clock step."""
+
+import shutil
+
+import pytest
+from fault_lab import DAY, Clock, Disk, halve, kept, kill, overwrite, spoil_page_with
+
+from host.host_bed import ANOMALY, STRANGE, USUAL, Bed
+from lab import WEIR, net
+
+
+@pytest.fixture
+def bed(cleanup, tmp_path):
+    made = Bed(cleanup, tmp_path)
+    made.program = WEIR
+    return made
+
+
+def train_copies(bed, count):
+    """Returns the programs. Their profiles fill several pages."""
+    programs = [shutil.copy(bed.player, bed.folder / f"copy{n:02}") for n in range(count)]
+    for program in programs:
+        bed.run(program, *USUAL, *STRANGE[:12])
+    bed.weir("host", "normalize", "--all")
+    return {str(program) for program in programs}
+
+
+DAMAGE = {
+    "header": (lambda path: overwrite(path, 0, 100), 12),
+    "middle": (lambda path: spoil_page_with(path, b'copy06"'), 8),
+    "cut": (halve, 1),
+}
+
+
+@pytest.mark.parametrize("how", DAMAGE)
+def test_damaged_profiles_are_kept_and_salvaged_by_a_writer(bed, how):
+    (damage, least), store = DAMAGE[how], bed.state_dir / "host.db"
+    programs = train_copies(bed.watch(), 12)
+    bed.stop()
+    damage(store)
+    damaged = store.read_bytes()
+    reader = bed.ask("host", "profiles")
+    assert (reader.returncode, "the detector sets it aside" in reader.stderr) == (1, True)
+    assert kept(bed) == []
+
+    salvaged = bed.start().executables()
+    assert "it is kept as" in bed.log
+    assert salvaged <= programs
+    assert len(salvaged) >= least
+    bed.run(min(salvaged), *STRANGE[50:])
+    assert [alert["sid"] for alert in bed.alerts()] == [ANOMALY]
+    assert (bed.state_dir / "host.db.damaged-1").read_bytes() == damaged
+
+
+def test_running_detector_makes_up_for_a_damaged_file(cleanup, tmp_path):
+    bed = Bed(cleanup, tmp_path)
+    bed.watch().train()
+    bed.stop()
+    before = bed.start().profile()
+    spoil_page_with(bed.state_dir / "host.db", b'player"')
+    bed.stop()
+    assert (bed.profile(), kept(bed)[0]) == (before, "host.db.damaged-1")
+
+
+def test_detector_goes_on_with_a_full_disk_and_saves_later(bed):
+    disk = Disk(bed)
+    bed.eve = bed.folder / "eve.json"
+    bed.watch().train()
+    bed.stop()
+    disk.fill()
+    bed.start()
+    disk.fill()
+    bed.run(bed.subject)
+    bed.play(*STRANGE)
+    refused = bed.ask("host", "save")
+    assert (refused.returncode, "No space left on device" in refused.stderr) == (1, True)
+    assert bed.counters()["failed_saves"] == 1
+    assert [alert["sid"] for alert in bed.alerts()] == [ANOMALY]
+
+    disk.free()
+    bed.weir("host", "save")
+    learned = bed.host_json("show", "--all")
+    kill(bed.daemon)
+    assert (bed.host_json("show", "--all"), kept(bed)) == (learned, [])
+
+
+def test_watched_program_outlives_a_daemon_that_is_killed(bed):
+    bed.watch(responses=[{"executable": bed.player, "kill-above": 3}])
+    process = bed.spawn(bed.player, "w", "r", *USUAL, "w", "r", *STRANGE)
+    process.stdout.readline()
+    process.stdin.write(b"x")
+    process.stdout.readline()
+    bed.weir("host", "normalize", bed.player)
+    kill(bed.daemon)
+    assert bed.start().profile()["state"] == "normal"
+    process.communicate(b"x")
+    assert process.returncode == 0
+    assert bed.play(*STRANGE).returncode == -9
+
+
+def test_frozen_profile_keeps_its_wait_when_the_clock_is_set(bed):
+    clock = Clock(bed)
+    bed.watch(normal_wait="2d").play(*USUAL * 9)
+    bed.play(*USUAL * 200)
+
+    def wait():
+        (line,) = (line for line in bed.status("host")["summary"] if "next profile" in line)
+        return line
+
+    for ahead in (30 * DAY, -30 * DAY, 9 * DAY):
+        clock.set(ahead)
+        bed.play(*USUAL * 200)
+        assert bed.profile()["state"] == "frozen"
+        assert "can alert in 1d" in wait() or "can alert in 2d" in wait()
+    bed.stop()
+    assert bed.start().profile()["state"] == "frozen"
+
+    # Time that passes while no detector runs still counts.
+    bed.stop()
+    clock.set(12 * DAY)
+    bed.start()
+    net.wait_for("the end of the wait", lambda: bed.profile()["state"] == "normal")
