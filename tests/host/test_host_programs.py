@@ -57,28 +57,35 @@ def test_one_extra_write_is_flagged(bed):
 
 
 def take_turns():
-    """On one CPU and never preempted, a client and a server interleave alike in every run."""
+    """On one CPU and never preempted, a client decides when its server runs."""
     os.sched_setaffinity(0, net.CPUS[-1:])
     os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
 
 
 def load(bed, seed, waves):
-    """Up to four connections at once. Free-running clients now and then find an order of events
-    that a few seconds of training have not seen."""
+    """Up to four connections at once. The seed orders the server's work among the clients' steps:
+    left to the scheduler, some orders are too rare for a few seconds of training."""
     chance = random.Random(seed)
+
+    def step(action, *arguments):
+        if chance.random() < 0.3:
+            os.sched_yield()
+        return action(*arguments)
 
     def wave():
         clients = [http.client.HTTPConnection("127.0.0.1") for _ in range(chance.randint(1, 4))]
+        for client in clients:
+            step(client.connect)
         while clients:
             pages = [chance.choice(["/small", "/large", "/missing"]) for _ in clients]
             for client, page in zip(clients, pages, strict=True):
-                client.request("GET", page)
+                step(client.request, "GET", page)
             for client, page in zip(list(clients), pages, strict=True):
                 response = client.getresponse()
                 response.read()
                 assert response.status == (404 if page == "/missing" else 200)
                 if chance.random() < 0.5:
-                    client.close()
+                    step(client.close)
                     clients.remove(client)
 
     def send():
@@ -99,7 +106,7 @@ def test_nginx_raises_nothing_under_the_load_it_was_trained_on(bed):
     nginx = bed.watch().spawn("nginx", *options, preexec_fn=take_turns)
     bed.cleanup.callback(net.stop, nginx)
     bed.host.wait_for_port(80)
-    load(bed, "training", 1200)
+    load(bed, "training", 3000)
     (trained,) = bed.host_json("normalize", "nginx")
 
     load(bed, "testing", 160)
