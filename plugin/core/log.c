@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/log.h"
 
+#include "core/text.h"
+
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 static void to_stderr(enum weir_log_level level, const char *line)
 {
@@ -17,13 +20,30 @@ void weir_log_to(weir_log_sink *sink)
     current_sink = sink;
 }
 
+static bool is_printable(uint32_t code)
+{
+    /* Controls, and what is invisible, ends a line or turns the direction of writing. */
+    static const uint32_t unseen[][2] = {
+        {0, 0x1f},        {0x7f, 0x9f},     {0x61c, 0x61c},   {0x200b, 0x200f},
+        {0x2028, 0x202e}, {0x2060, 0x206f}, {0xfeff, 0xfeff}, {0xe0000, 0xe007f},
+    };
+
+    for (size_t i = 0; i < WEIR_COUNT(unseen) && code >= unseen[i][0]; i++) {
+        if (code <= unseen[i][1])
+            return false;
+    }
+    return true;
+}
+
 void weir_make_printable(char *text)
 {
-    for (unsigned char *at = (unsigned char *)text; *at; at++) {
-        if (at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0)
-            at[0] = at[1] = '?';
-        else if (*at < ' ' || *at == 0x7f)
-            *at = '?';
+    for (char *end = text + strlen(text); text < end;) {
+        uint32_t code = 0;
+        size_t size = weir_utf8_read(text, end - text, &code);
+
+        if (!size || !is_printable(code))
+            memset(text, '?', WEIR_MAX(size, 1));
+        text += WEIR_MAX(size, 1);
     }
 }
 

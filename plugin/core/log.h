@@ -18,7 +18,8 @@ void weir_log_to(weir_log_sink *sink);
 void weir_log(enum weir_log_level level, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
-/* Replaces control characters, so that outside text cannot forge a line or drive a terminal. */
+/* Puts ? for each byte of a control or bidi character, and for each that is not UTF-8, so that
+ * outside text cannot forge a line or drive a terminal. */
 void weir_make_printable(char *text);
 
 /* Formats a line and makes it printable. */
