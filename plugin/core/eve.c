@@ -117,9 +117,19 @@ static bool was_rotated(const struct weir_eve *eve)
            named.st_ino != held.st_ino;
 }
 
+/* Removes the start of a record that a full disk cut short, unless another has followed it. */
+static bool take_back(int file, size_t written)
+{
+    off_t end = lseek(file, 0, SEEK_CUR);
+    struct stat now;
+
+    return fstat(file, &now) == 0 && now.st_size == end &&
+           ftruncate(file, end - (off_t)written) == 0;
+}
+
 static bool append(struct weir_eve *eve, const char *text, size_t size)
 {
-    /* A record that a full disk cut short must not spoil the next. */
+    /* A piece of a record that could not be taken back must not spoil the next. */
     struct iovec parts[] = {{"\n", eve->torn}, {(void *)text, size}, {"\n", 1}};
 
     if (eve->file >= 0 && weir_is_due(&eve->check_file_at, REFRESH_SECONDS) && was_rotated(eve))
@@ -135,9 +145,13 @@ static bool append(struct weir_eve *eve, const char *text, size_t size)
 
     if (written < 0)
         return false;
-    eve->torn = (size_t)written < eve->torn + size + 1;
+
+    bool whole = (size_t)written == eve->torn + size + 1;
+
+    if (whole || !take_back(eve->file, written))
+        eve->torn = !whole;
     errno = ENOSPC;
-    return !eve->torn;
+    return whole;
 }
 
 /* The first IPv4 address that leads anywhere, else the first such IPv6 one. */
