@@ -6,11 +6,12 @@
 #include "core/part.h"
 #include "core/rundir.h"
 #include "core/status.h"
+#include "core/text.h"
+#include "daemon/notify.h"
 
 #include <fcntl.h>
 #include <string.h>
 #include <sys/file.h>
-#include <systemd/sd-daemon.h>
 
 #define TICK_US 1000000
 
@@ -25,12 +26,14 @@ struct running {
     void *state;
     int listener;
     sd_event_source *source;
+    const struct weir_error *reload_error;
 };
 
 struct daemon {
     struct weir_daemon shared;
     struct weir_settings *settings;
     struct running running[WEIR_COUNT(parts)];
+    struct weir_error reload_error; /* of the last reload */
 };
 
 static int check_parts(const struct weir_settings *settings, bool wanted[],
@@ -60,6 +63,8 @@ static int on_status(sd_event_source *source, int fd, uint32_t events, void *dat
                                     getpid(), "version", WEIR_VERSION, "active", true);
 
     json_object_update_new(status, running->part->status(running->state));
+    if (*running->reload_error->text)
+        json_object_set_new(status, "reload_error", weir_json_text(running->reload_error->text));
     weir_status_answer(fd, status);
     return 0;
 }
@@ -83,6 +88,7 @@ static int start_part(struct daemon *daemon, struct running *running, const stru
     if (result < 0)
         return result;
     running->part = part;
+    running->reload_error = &daemon->reload_error;
     running->listener = weir_status_listen(daemon->settings->run_dir, part->name, error);
     if (running->listener < 0)
         return running->listener;
@@ -134,7 +140,7 @@ static void free_settings(struct weir_settings *settings)
     free(settings);
 }
 
-static int reload(struct daemon *daemon, struct weir_error *error)
+static int take_new_settings(struct daemon *daemon, struct weir_error *error)
 {
     struct weir_settings *old = daemon->settings, *fresh = malloc(sizeof(*fresh));
     bool wanted[WEIR_COUNT(parts)];
@@ -154,6 +160,17 @@ static int reload(struct daemon *daemon, struct weir_error *error)
         weir_log(WEIR_LOG_WARNING, "reloaded in part: %s", error->text);
     else
         weir_log(WEIR_LOG_NOTICE, "reloaded");
+    return result;
+}
+
+static int reload(struct daemon *daemon, struct weir_error *error)
+{
+    weir_notify_reloading();
+
+    int result = take_new_settings(daemon, error);
+
+    daemon->reload_error = result < 0 ? *error : (struct weir_error){""};
+    weir_notify_ready(daemon->reload_error.text);
     return result;
 }
 
@@ -235,7 +252,8 @@ static int make_loop(struct daemon *daemon, int control, int lifeline, struct we
     int result = sd_event_default(&daemon->shared.loop);
     sd_event *loop = daemon->shared.loop;
 
-    if (result < 0 || (result = sd_event_add_signal(loop, NULL, SIGTERM, NULL, NULL)) < 0 ||
+    if (result < 0 || (result = sd_event_set_watchdog(loop, true)) < 0 ||
+        (result = sd_event_add_signal(loop, NULL, SIGTERM, NULL, NULL)) < 0 ||
         (result = sd_event_add_signal(loop, NULL, SIGINT, NULL, NULL)) < 0 ||
         (result = sd_event_add_signal(loop, NULL, SIGHUP, on_hangup, daemon)) < 0 ||
         (result = sd_event_add_io(loop, NULL, control, EPOLLIN, on_command, daemon)) < 0 ||
@@ -276,9 +294,10 @@ static int serve(struct daemon *daemon, const bool wanted[], int lifeline, struc
         result = apply(daemon, wanted, error);
     if (!result) {
         weir_log(WEIR_LOG_NOTICE, "running");
-        sd_notify(true, "READY=1");
+        weir_notify_ready("");
         if ((result = sd_event_loop(daemon->shared.loop)) < 0)
             result = weir_fail(error, -result, "event loop: %s", strerror(-result));
+        weir_notify_stopping();
         send_counters(daemon);
     }
     for (size_t i = WEIR_COUNT(parts); i--;)
