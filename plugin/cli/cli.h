@@ -19,6 +19,9 @@ weir_command weir_command_status, weir_command_run, weir_command_reload;
 weir_command weir_command_ban, weir_command_jail, weir_command_log, weir_command_host;
 weir_command weir_command_seccomp, weir_command_offload, weir_command_doctor;
 
+/* What `weir top` and `weir metrics` read. It is no part of the public surface. */
+weir_command weir_command_peek;
+
 /* Runs the command of that name in the Python package. */
 weir_command weir_command_python;
 
@@ -35,6 +38,9 @@ int weir_cli_dispatch(const struct weir_subcommand *table, size_t count, const c
 /* Reads that file or, given NULL or "", whichever file the plugin would take its settings from.
  * Reports a failure. Declare the settings as WEIR_SETTINGS. */
 int weir_cli_settings(struct weir_settings *settings, const char *config);
+
+/* Appends a status of the part "state", if damaged files were set aside. */
+void weir_cli_add_damage(const char *state_dir, json_t *statuses);
 
 /* For a command whose only option is -c. Returns -1 to go on, else the exit status. */
 int weir_cli_only_config(const char **config, const char *help, int argc, char **argv);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/status.h"
 #include "cli/cli.h"
+#include "core/aside.h"
 #include "core/log.h"
 
 #include <getopt.h>
@@ -61,11 +62,13 @@ static void print_offload(const json_t *status)
 
 static void print_status(const json_t *status)
 {
-    const char *part = text(status, "part");
+    const char *part = text(status, "part"), *silent = text(status, "silent_part");
     const json_t *line;
     size_t i;
 
-    if (!json_is_true(json_object_get(status, "active")))
+    if (!json_object_get(status, "pid"))
+        weir_print_line("%s: %s", *silent ? silent : part, text(status, "reason"));
+    else if (!json_is_true(json_object_get(status, "active")))
         weir_print_line("%s in process %lld: off: %s", part, number(status, "pid"),
                         text(status, "reason"));
     else if (!strcmp(part, "offload"))
@@ -76,29 +79,50 @@ static void print_status(const json_t *status)
         weir_print_line("  %s", json_is_string(line) ? json_string_value(line) : "");
 }
 
-static int show(const char *run_dir, bool as_json)
+void weir_cli_add_damage(const char *state_dir, json_t *statuses)
+{
+    json_auto_t *kept = weir_kept_aside(state_dir, "*");
+    const char *first = json_string_value(json_array_get(kept, 0));
+
+    if (!first)
+        return;
+
+    json_t *reason =
+        json_sprintf("%s%s was damaged and set aside; see docs/faults.md, then remove it", first,
+                     json_array_size(kept) > 1 ? ", among others," : "");
+
+    json_array_append_new(statuses, json_pack("{s:s, s:b, s:o, s:O}", "part", "state", "active",
+                                              false, "reason", reason, "damaged", kept));
+}
+
+static int show(const struct weir_settings *settings, bool as_json)
 {
     json_auto_t *statuses = json_array();
     struct weir_error error;
+    const char *reload_error = "";
     const json_t *status;
-    bool all_on = true;
     size_t i;
 
-    if (weir_status_collect(run_dir, statuses, &error) < 0)
+    if (weir_status_collect(settings->run_dir, statuses, &error) < 0)
         return weir_cli_fail(&error);
-    if (!json_array_size(statuses)) {
+
+    bool all_on = json_array_size(statuses);
+
+    if (!all_on)
         weir_log(WEIR_LOG_WARNING,
                  "no daemon and no Suricata with weir.so in its plugins has reported to %s",
-                 run_dir);
-        return WEIR_EXIT_FAILED;
-    }
+                 settings->run_dir);
+    weir_cli_add_damage(settings->state_dir, statuses);
     json_array_foreach (statuses, i, status) {
         all_on &= json_is_true(json_object_get(status, "active"));
+        reload_error = *reload_error ? reload_error : text(status, "reload_error");
         if (!as_json)
             print_status(status);
         else
             weir_print_json(status);
     }
+    if (*reload_error && !as_json)
+        weir_print_line("the daemon's last reload failed: %s", reload_error);
     return all_on ? WEIR_EXIT_DONE : WEIR_EXIT_FAILED;
 }
 
@@ -125,5 +149,5 @@ int weir_command_status(const char *config, int argc, char **argv)
     /* A wrong setting is a likely reason for asking, so it does not end the answer. */
     if (result < 0 && result != -EINVAL)
         return WEIR_EXIT_FAILED;
-    return show(settings.run_dir, as_json) || result ? WEIR_EXIT_FAILED : WEIR_EXIT_DONE;
+    return show(&settings, as_json) || result ? WEIR_EXIT_FAILED : WEIR_EXIT_DONE;
 }

@@ -18,5 +18,8 @@ void weir_status_answer(int listener, const json_t *status);
 int weir_status_leave(const char *run_dir, const char *name, json_t *status,
                       struct weir_error *error);
 
-/* Appends the status of everything that runs to the array. */
+/* Appends the status of everything that runs to the array. All are asked at once, and have
+ * WEIR_ANSWER_SECONDS or the time that is given. One that stays silent is the part "unknown". */
 int weir_status_collect(const char *run_dir, json_t *statuses, struct weir_error *error);
+int weir_status_collect_within(const char *run_dir, double seconds, json_t *statuses,
+                               struct weir_error *error);
