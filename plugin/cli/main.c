@@ -9,6 +9,8 @@
 
 static const struct weir_subcommand commands[] = {
     {"status", weir_command_status, "show what runs, what it saved, and why something is off"},
+    {"top", weir_command_python, "watch the offload, jails, bans and anomalies live"},
+    {"metrics", weir_command_python, "print Prometheus metrics, or keep a file of them fresh"},
     {"doctor", weir_command_doctor, "check the machine and the settings, and say what to mend"},
     {"run", weir_command_run, "run the daemon: jails, bans and the host detector"},
     {"reload", weir_command_reload, "make the daemon read its settings again"},
@@ -59,6 +61,8 @@ int main(int argc, char **argv)
     optind = 0;
     if (!strcmp(argv[0], "jail-worker"))
         return weir_jail_worker_main();
+    if (!strcmp(argv[0], "peek"))
+        return weir_command_peek(config, argc, argv);
     for (size_t i = 0; i < WEIR_COUNT(commands); i++) {
         if (!strcmp(argv[0], commands[i].name))
             return commands[i].run(config, argc, argv);

@@ -1,0 +1,76 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* `weir peek`: one JSON object for python/weir/probe.py. Each subject has a process of its own, so
+ * that one which hangs holds up no other. */
+#include "ban/ban.h"
+#include "ban/census.h"
+#include "cli/cli.h"
+#include "core/status.h"
+
+#include <string.h>
+
+/* A part that hangs slows the view of the others by this much. */
+#define PATIENCE_SECONDS 2
+
+static const char help[] = "Usage: weir [-c FILE] peek parts|bans|census\n\n"
+                           "For `weir top` and `weir metrics` only; it may change.\n";
+
+static int peek_parts(const struct weir_settings *settings, json_t *answer,
+                      struct weir_error *error)
+{
+    json_t *parts = json_array();
+
+    json_object_set_new(answer, "parts", parts);
+    weir_cli_add_damage(settings->state_dir, parts);
+    return weir_status_collect_within(settings->run_dir, PATIENCE_SECONDS, parts, error);
+}
+
+/* As `weir ban status`, but it makes no store and brings no edited setting into force. */
+static int peek_bans(const struct weir_settings *settings, json_t *answer, struct weir_error *error)
+{
+    struct weir_settings folders = *settings;
+    struct weir_bans *bans;
+
+    folders.tree = NULL;
+    folders.file[0] = '\0';
+
+    int result = weir_census_check(settings->state_dir, error);
+
+    if (result < 0 || (result = weir_bans_open(&folders, &bans, error)) < 0)
+        return result == -ENOENT ? 0 : result;
+
+    json_t *status = weir_bans_status(bans, error);
+
+    weir_bans_close(bans);
+    return status ? json_object_set_new(answer, "status", status) : -EIO;
+}
+
+static int peek_census(const struct weir_settings *settings, json_t *answer,
+                       struct weir_error *error)
+{
+    int result = weir_census_take(settings->state_dir, answer, error);
+
+    return result == -ENOENT ? 0 : result;
+}
+
+int weir_command_peek(const char *config, int argc, char **argv)
+{
+    static const char *const names[] = {"parts", "bans", "census"};
+    static typeof(peek_parts) *const peeks[] = {peek_parts, peek_bans, peek_census};
+    int subject = argc == 2 ? weir_word_index(argv[1], names, WEIR_COUNT(names)) : -1;
+    WEIR_SETTINGS(settings);
+    struct weir_error error;
+
+    if (subject < 0)
+        return weir_cli_usage(help, false);
+    /* As for `weir status`, a wrong setting is reported and the others count. */
+    if (weir_cli_settings(&settings, config) < 0 && !settings.tree)
+        return WEIR_EXIT_FAILED;
+
+    json_auto_t *answer =
+        json_pack("{s:f, s:s}", "at", weir_monotonic_seconds(), "version", WEIR_VERSION);
+
+    if (peeks[subject](&settings, answer, &error) < 0)
+        return weir_cli_fail(&error);
+    weir_print_json(answer);
+    return WEIR_EXIT_DONE;
+}
