@@ -4,7 +4,7 @@ import re
 
 from weir.snort.differences import Difference
 from weir.snort.model import Bytes, Draft, LeftOut
-from weir.snort.values import NAME, U16, U32, amount, number, words
+from weir.snort.values import NAME, U16, U32, amount, number, settings, words
 
 OPERATOR = re.compile(r"!|!?(?:[<>]=?|[=&^])")
 BASES = ("hex", "dec", "oct")
@@ -14,8 +14,8 @@ FORMAT = {"relative", "big", "little", "dce", "string", *BASES}
 class Arguments:
     """An option's named arguments. Reading one that is a variable notes that the step uses it."""
 
-    def __init__(self, listed: list[str], allowed: set[str]) -> None:
-        self.named = {name: value for name, _, value in (word.partition(" ") for word in listed)}
+    def __init__(self, listed: list[str], allowed: set[str], bare: set[str] = FORMAT) -> None:
+        self.named = settings(listed, bare)
         self.uses: list[str] = []
         if "bitmask" in self.named and "bitmask" not in allowed:
             raise LeftOut("Suricata 7 takes no bitmask here")
@@ -85,7 +85,7 @@ def byte_test(draft: Draft, value: str) -> None:
 def byte_jump(draft: Draft, value: str) -> None:
     (size, offset), rest = positional(value, 2)
     flags = ("align", "from_beginning", "from_end")
-    given = Arguments(rest, FORMAT | {*flags, "multiplier", "post_offset"})
+    given = Arguments(rest, FORMAT | {*flags, "multiplier", "post_offset"}, FORMAT | {*flags})
     if len(given.flags("from_beginning", "from_end")) > 1:
         raise LeftOut("from_beginning does not go with from_end")
     modifiers = given.numbered("multiplier", 1, U16) + given.format() + given.flags(*flags)
@@ -108,7 +108,8 @@ def byte_extract(draft: Draft, value: str) -> None:
 
 def byte_math(draft: Draft, value: str) -> None:
     needed = ("bytes", "offset", "oper", "rvalue", "result")
-    given = Arguments(words(value), {*needed, "relative", "endian", "string", "dce", "bitmask"})
+    bare = {"relative", "dce"}
+    given = Arguments(words(value), {*needed, *bare, "endian", "string", "bitmask"}, bare)
     named = given.named
     if missing := [name for name in needed if name not in named]:
         raise LeftOut(f"{missing[0]} is missing")

@@ -6,7 +6,7 @@ from functools import partial
 
 from weir.snort import buffers
 from weir.snort.model import PAYLOAD, Content, DataAt, Draft, LeftOut, Size
-from weir.snort.values import U16, U32, amount, limits, number, quoted, raw, words
+from weir.snort.values import U16, U32, amount, limits, number, quoted, raw, settings, words
 
 PIECE = re.compile(rb"\|([^|]*)\||\\(.)|([^|\\]+)|.", re.DOTALL)
 # Whether each makes a content relative.
@@ -83,7 +83,7 @@ def content(draft: Draft, value: str) -> None:
     draft.add(step)
     if not rest:
         return
-    modifiers = {name: value for name, _, value in (word.partition(" ") for word in words(rest))}
+    modifiers = settings(words(rest), {"nocase", "rawbytes"})
     step.data = widened(step.data, modifiers.pop("width", "8"), modifiers.pop("endian", "big"))
     for name, argument in modifiers.items():
         modify(step, name, argument)

@@ -25,6 +25,7 @@ class Difference(Enum):
         "an option that follows an HTTP content looks at that buffer; Snort 2 looks at the packet"
     )
     IP_PAYLOAD = "Suricata sees what TCP, UDP, ICMP and SCTP carry, not all of an IP payload"
+    IPV4 = "a range of this field is tested in IPv4 only"
     JAVASCRIPT = "js_data is matched against the file as sent, without normalizing scripts"
     PACKET = "a condition on the packet is applied to the stream, as the rule needs a parser"
     PARAMETER = "http_param sees the first parameter of that name in the query, none in the body"

@@ -94,7 +94,8 @@ class Reader:
     def read(self, path: Path) -> Iterator[Source]:
         if path.is_dir():
             for inner in sorted(path.rglob("*")):
-                if is_rule_file(inner.name) and not inner.is_dir():
+                packed = inner.suffix in (".gz", ".bz2", ".xz")
+                if is_rule_file(inner.stem if packed else inner.name) and not inner.is_dir():
                     yield from self.read(inner)
         elif (real := Path(os.path.realpath(path))) not in self.seen:
             self.seen.add(real)

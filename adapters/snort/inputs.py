@@ -135,6 +135,7 @@ class Inputs:
                 if isinstance(value, str) and (scope is not names or str(name).isupper()):
                     self.variables[str(name)] = value.strip()
         self._lua_tables(source, names)
+        self._lua_unconverted(source, names)
         included, rules = lua.lookup(names, "ips", "include"), lua.lookup(names, "ips", "rules")
         if isinstance(included, str):
             self._include(source, Place(source.name, getattr(included, "line", 1)), included)
@@ -144,6 +145,13 @@ class Inputs:
             if lua.table(names, "ips").get(key, "") is None:
                 problem = f"ips.{key} cannot be known without running the file"
                 self.problems.append((Place(source.name, 1), problem))
+
+    def _lua_unconverted(self, source: Source, names: lua.Table) -> None:
+        """These turn rules off or change their actions."""
+        for keys in (("ips", "states"), ("ips", "action_override"), ("rate_filter",)):
+            if value := lua.lookup(names, *keys):
+                place = Place(source.name, getattr(value, "line", 1))
+                self.problems.append((place, f"{'.'.join(keys)} is not converted"))
 
     def _lua_tables(self, source: Source, names: lua.Table) -> None:
         for row in rows(names, "classifications"):

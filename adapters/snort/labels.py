@@ -6,7 +6,7 @@ from functools import partial
 
 from weir.snort.differences import Difference
 from weir.snort.model import Draft, LeftOut
-from weir.snort.values import U8, number, prose, unquoted, words
+from weir.snort.values import U8, number, prose, settings, unquoted, words
 
 REFERENCE = re.compile(r"[A-Za-z][A-Za-z0-9]{0,62},[\w./?=-]", re.ASCII)
 UNITS = ("packets", "seconds", "bytes")
@@ -22,9 +22,13 @@ def escaped(text: str) -> str:
     return text
 
 
-def msg(draft: Draft, value: str) -> None:
+def check_quotes(value: str) -> None:
     if value.startswith('"') and (not value.endswith('"') or SWALLOWED.search(value[1:-1])):
         raise LeftOut("a quote or semicolon is missing")
+
+
+def msg(draft: Draft, value: str) -> None:
+    check_quotes(value)
     if text := escaped(unquoted(value)):
         # Suricata would take a last backslash for the escape of the quote.
         draft.labels.append(("msg", f'"{text} "' if text.endswith("\\") else f'"{text}"'))
@@ -69,21 +73,21 @@ def target(draft: Draft, value: str) -> None:
     draft.labels.append(("target", value.replace("dst", "dest")))
 
 
-def rate(settings: dict[str, str], with_type: bool) -> str:
+def rate(given: dict[str, str], with_type: bool) -> str:
     """The arguments of threshold or detection_filter."""
     names = ["type"] * with_type + ["track", "count", "seconds"]
-    if set(settings) != set(names):
+    if set(given) != set(names):
         raise LeftOut(f"it takes {', '.join(names)}")
-    if settings["track"] not in ("by_src", "by_dst"):
+    if given["track"] not in ("by_src", "by_dst"):
         raise LeftOut("track is by_src or by_dst")
-    if with_type and settings["type"] not in ("limit", "threshold", "both"):
+    if with_type and given["type"] not in ("limit", "threshold", "both"):
         raise LeftOut("type is limit, threshold or both")
-    counts = {name: str(number(settings[name], 1)) for name in ("count", "seconds")}
-    return ", ".join(f"{name} {(settings | counts)[name]}" for name in names)
+    counts = {name: str(number(given[name], 1)) for name in ("count", "seconds")}
+    return ", ".join(f"{name} {(given | counts)[name]}" for name in names)
 
 
 def named(value: str) -> dict[str, str]:
-    return {name: setting for name, _, setting in (word.partition(" ") for word in words(value))}
+    return settings(words(value), set())
 
 
 def threshold(name: str, draft: Draft, value: str) -> None:
@@ -97,7 +101,7 @@ def tag(draft: Draft, value: str) -> None:
     if kind not in ("session", "host") or len(counts) != len(units):
         raise LeftOut("it takes session or host, and counts of packets, seconds or bytes")
     limits = [pair for pair in zip(counts, units, strict=True) if number(pair[0])]
-    if len(limits) > 1 or "exclusive" in rest:
+    if len(limits) > 1 or "exclusive" in rest or (rest and not limits):
         draft.differs(Difference.EFFECT, "part of tag")
     arguments = [kind, *(limits[0] if limits else ())]
     if kind == "host" and limits:
@@ -111,6 +115,7 @@ def without_counterpart(name: str, draft: Draft, value: str) -> None:
 
 def remark(draft: Draft, value: str) -> None:
     """rem is a comment, and enable is heeded before the rule is converted."""
+    check_quotes(value)
 
 
 READERS: dict[str, Callable[[Draft, str], None]] = {

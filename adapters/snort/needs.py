@@ -47,7 +47,7 @@ SNORT_VARIABLES = {
     **{"SIP_PORTS": "[5060,5061,5600]", "GTP_PORTS": "[2123,2152,3386]", "MAIL_PORTS": "[110,143]"},
 }
 SNORT_PRIORITIES = {"sdf": "2", "file-format": "1", "malware-cnc": "1", "client-side-exploit": "1"}
-YAML_VARIABLE = re.compile(r"^\s+([A-Z][A-Z0-9_]*):[ \t]+[\"']?([^\"'#\n]*)", re.MULTILINE)
+YAML_VARIABLE = re.compile(r"^[ \t]+([A-Z][A-Z0-9_]*):[ \t]+[\"']?([^\"'#\n]*)", re.MULTILINE)
 
 
 class Need(NamedTuple):

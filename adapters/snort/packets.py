@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from functools import partial
 
+from weir.snort.differences import Difference
 from weir.snort.model import TO_CLIENT, TO_SERVER, Buffer, Bytes, Draft, LeftOut, Range
 from weir.snort.values import U8, U16, U32, comparison, limits, number, unquoted, words
 
@@ -66,6 +67,10 @@ def field(name: str, draft: Draft, value: str) -> None:
     if low == high and not negated:
         draft.conditions.append((name, str(low)))
         return
+    if buffer == ICMP:
+        # Only an echo (type 8) and its reply (0) have these fields.
+        test_bits(draft, ICMP, 0, "!&", U8 - 8)
+        draft.differs(Difference.IPV4, name)
     tests: dict[str, int | None] = {"!=": low} if negated else {">=": low, "<=": high}
     for operator, bound in tests.items():
         if bound is not None:
@@ -115,14 +120,20 @@ def fragbits(draft: Draft, value: str) -> None:
 
 
 def fragoffset(draft: Draft, value: str) -> None:
+    """Snort counts bytes. Suricata does so for IPv6, but counts eights of them for IPv4."""
     low, high, negated = limits(value, U16)
-    if negated and low:
-        raise LeftOut("Suricata cannot negate it")
-    if negated or low == high:
-        draft.conditions.append(("fragoffset", ">0" if negated else str(low)))
+    first, last = -(-low // 8), (U16 if high is None else high) // 8
+    if negated and low % 8:
         return
-    bounds = [f">{low - 1}"] * bool(low) + ([] if high is None else [f"<{high + 1}"])
-    draft.conditions += [("fragoffset", bound) for bound in bounds]
+    if first > last:
+        raise LeftOut("the rule can never match: a fragment's offset is a multiple of 8")
+    if last == 0 or (first, last, negated) == (1, U16 // 8, False):
+        draft.conditions.append(("fragoffset", ">0" if negated or first else "0"))
+        return
+    for operator, bound in ({"!=": first} if negated else {">=": first, "<=": last}).items():
+        arguments = ["2", operator, str(bound), "6"]
+        draft.steps.append(Bytes("byte_test", arguments, [f"bitmask {U16 // 8}"], buffer=IPV4))
+    draft.differs(Difference.IPV4, "fragoffset")
 
 
 def ipopts(draft: Draft, value: str) -> None:

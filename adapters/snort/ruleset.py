@@ -14,8 +14,8 @@ from weir.snort.statements import Statement
 EXACT, DIFFERS, LEFT_OUT, COMMENTED = "exact", "differs", "left-out", "commented"
 FLOWBIT_SET = re.compile(r"flowbits\s*:\s*(?:setx?|toggle)\s*,([^;,]+)")
 FLOWBIT_TEST = re.compile(r"flowbits:is(?:not)?set,([^;]+)")
-DISABLED = re.compile(r"[;(]\s*enable\s*:\s*(?:no|false)\s*;")
-GID = re.compile(r"[;(]\s*gid\s*:\s*([0-9]{1,10})\s*;")
+DISABLED = re.compile(r"[;(]\s*enable\s*:\s*(?:no|false)\s*[;)]")
+GID = re.compile(r"[;(]\s*gid\s*:\s*([0-9]{1,10})\s*[;)]")
 LONGEST_STATEMENT = 1 << 16
 # How many of a file's rules are asked for the dialect of those that do not show it.
 VOTES = 200

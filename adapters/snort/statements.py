@@ -26,7 +26,11 @@ class Statement(NamedTuple):
 
 
 def is_complete(text: str) -> bool:
-    return text.endswith((")", ");"))
+    """A parenthesis before a semicolon may be that of a reference, as in wiki/Worm_(computing)."""
+    if not text.endswith(");"):
+        return text.endswith(")")
+    last = text[:-2].rpartition(";")[2].lstrip(" \t(")
+    return not (last.startswith(("reference", "metadata")) and last.count("(") > last.count(")"))
 
 
 def continued(lines: Iterable[Line]) -> Iterator[Line]:

@@ -42,6 +42,14 @@ def words(text: str) -> list[str]:
     return [word for part in text.split(",") if (word := " ".join(part.split()))]
 
 
+def settings(listed: list[str], bare: set[str]) -> dict[str, str]:
+    """Arguments by name. Those in bare take no value, so what follows one would be lost."""
+    named = {name: value for name, _, value in (word.partition(" ") for word in listed)}
+    if name := min((name for name in bare & named.keys() if named[name]), default=""):
+        raise LeftOut(f"a comma is missing after {name}")
+    return named
+
+
 def unquoted(text: str) -> str:
     return text[1:-1] if len(text) > 1 and text[0] == text[-1] == '"' else text
 

@@ -109,6 +109,16 @@ SNORT_2 = {
         [hello(b"\3\1", b"mark")],
         [hello(b"\3\3", b"mark"), hello(b"\3\1"), raw(b"mark", 443)],
     ),
+    "a later fragment": Case(
+        "fragoffset:!0;", [ping(fragment=1)], [ping(fragment=0x2000)], "ip any any -> any any"
+    ),
+    "a range of icmp_id is for echoes": Case(
+        "icmp_id:>5;",
+        [ping(6), ping(6, icmp_type=0)],
+        [ping(5), ping(6, icmp_type=15)],
+        "icmp any any -> any any",
+        "ipv4",
+    ),
     "fragbits": Case(
         "fragbits:D;",
         [ping(fragment=0x4000)],

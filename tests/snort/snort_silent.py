@@ -184,6 +184,20 @@ SILENT = {
         [ping()],
         "ip any any -> any any",
     ),
+    "fragoffset counts bytes": Case(
+        "fragoffset:16;",
+        [ping(fragment=2), ping(fragment=0x2002)],
+        [ping(fragment=16), ping(fragment=1), ping(fragment=3)],
+        "ip any any -> any any",
+        "ipv4",
+    ),
+    "fragoffset counts bytes in a range": Case(
+        "fragoffset:>17;",
+        [ping(fragment=3), ping(fragment=100)],
+        [ping(fragment=2), ping(fragment=0x4000)],
+        "ip any any -> any any",
+        "ipv4",
+    ),
     "only_stream beside a buffer": Case(
         'flow:to_server,only_stream; content:"Host"; content:"/a"; http_uri;',
         [get(b"/a")],

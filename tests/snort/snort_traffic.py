@@ -69,9 +69,13 @@ def segment(flags=16, data=b"", window=500, **fields):
     return packets
 
 
-def ping(ident=1, fragment=0, code=0):
+def ping(ident=1, fragment=0, code=0, icmp_type=8):
     def packets(ends):
-        flow, kind, rest = Flow((0, 0), ends), bytes([8, code]), struct.pack("!HHI", ident, 1, 0)
+        flow, kind, rest = (
+            Flow((0, 0), ends),
+            bytes([icmp_type, code]),
+            struct.pack("!HHI", ident, 1, 0),
+        )
         flow.emit_ip(CLIENT, 1, kind + checksum(kind + rest) + rest, fragment)
         return flow.packets
 

@@ -487,3 +487,45 @@ def test_a_local_source_for_suricata_update(tmp_path):
     merged = (tmp_path / "data/rules/suricata.rules").read_text().splitlines()
     assert set(result.rules) <= set(merged)
     assert len(result.rules) == 4
+
+
+def test_a_reference_that_ends_a_line_with_a_parenthesis_does_not_end_the_rule(tmp_path):
+    link = "reference:url,a.test/Worm_(computing);"
+    lines = [f"{HEAD} ( sid:1;", link, 'content:"b"; )', rule(2) + ";"]
+    result = convert_lines(tmp_path, "in", lines)
+    assert result.rules == [f'{HEAD} (content:"b"; sid:1; {link})', rule(2)]
+    assert result.of_type("problem") == []
+
+
+def test_a_missing_comma_or_semicolon_drops_no_condition(tmp_path):
+    faulty = [
+        'content:"a",nocase depth 5;',
+        "byte_test:1,=,1,0,string hex;",
+        "byte_jump:2,0,relative little;",
+        "byte_jump:2,0,align from_end;",
+        'rem:"x" content:"b";',
+    ]
+    result = convert_lines(tmp_path, "in", [rule(1 + at, text) for at, text in enumerate(faulty)])
+    reasons = [record["reason"] for record in result.of_type("rule")]
+    assert ["is missing" in reason for reason in reasons] == [True] * len(faulty)
+
+
+def test_what_turns_a_rule_off_is_heeded_or_reported(tmp_path):
+    write(tmp_path / "a.rules", rule(1), f'{HEAD} ( content:"a"; sid:2; enable:no )')
+    script = "ips = { include = 'a.rules', states = [[ alert ( gid:1; sid:1; enable:no; ) ]] }"
+    write(tmp_path / "snort.lua", script, "rate_filter = { { gid = 1, sid = 1 } }")
+    result = convert(tmp_path / "snort.lua", tmp_path / "out")
+    assert result.rules == [rule(1)]
+    problems = [record["reason"] for record in result.of_type("problem")]
+    assert problems == ["ips.states is not converted", "rate_filter is not converted"]
+
+
+def test_a_compressed_file_in_a_directory(tmp_path):
+    write(tmp_path / "a.rules", rule(1))
+    (tmp_path / "b.rules.gz").write_bytes(gzip.compress(rule(2).encode()))
+    assert convert(tmp_path, tmp_path / "out").rules == [rule(1), rule(2)]
+
+
+def test_a_tag_without_a_limit_is_stated(tmp_path):
+    result = convert_lines(tmp_path, "in", [rule(1, 'content:"a"; tag:host,0,packets,dst;')])
+    assert differences(result.by_sid[1]) == {"effect"}
