@@ -19,10 +19,13 @@ class Scope:
     """What a ban blocks. None stands for all."""
 
     blocks: bool = False
+    merged: bool = False  # of actions that differ in both ports and protocols
     ports: list[str] | None = field(default_factory=list)
     protocols: list[str] | None = field(default_factory=list)
 
     def widen(self, ports: list[str] | None, protocols: list[str] | None) -> None:
+        same_ports, same_protocols = ports == self.ports, protocols == self.protocols
+        self.merged |= self.blocks and not (same_ports or same_protocols)
         self.blocks = True
         self.ports = union(self.ports, ports)
         self.protocols = union(self.protocols, protocols)
@@ -72,4 +75,6 @@ def read_scope(folder: Path, actions: list[Call], notes: list[str]) -> Scope:
                 notes.append(f"the action {call.name} is taken as a plain ban, and is not run")
         else:
             notes.append(f"the action {call.name} is not carried over")
+    if scope.merged and (scope.ports or scope.protocols):
+        notes.append("its actions become one ban, of all their ports in each of their protocols")
     return scope

@@ -3,12 +3,14 @@
 import ipaddress
 import math
 import sqlite3
+from bisect import bisect_right
 from collections import Counter
 from contextlib import closing
+from itertools import accumulate
 from pathlib import Path
 
 from .ini import Config, ConfigError, Section
-from .jail import Jail
+from .jail import Jail, Network
 from .values import FOREVER
 
 USUAL_DATABASE = "/var/lib/fail2ban/fail2ban.sqlite3"
@@ -41,7 +43,26 @@ def end_of(start: float, length: float, longest: int) -> float:
     return start + min(math.inf if value < 0 else value for value in (length, longest))
 
 
-def obstacle(jail: Jail | None, address: str) -> str | None:
+class Networks:
+    """Tells quickly whether a network overlaps any of many."""
+
+    def __init__(self, networks: list[Network]) -> None:
+        spans = sorted(map(self._span, networks))
+        self.starts = [start for start, _ in spans]
+        self.furthest = list(accumulate((end for _, end in spans), max))
+
+    @staticmethod
+    def _span(network: Network) -> tuple[int, int]:
+        family = network.version << 128
+        return family + int(network.network_address), family + int(network.broadcast_address)
+
+    def overlap(self, network: Network) -> bool:
+        start, end = self._span(network)
+        before = bisect_right(self.starts, end)
+        return before > 0 and self.furthest[before - 1] >= start
+
+
+def obstacle(jail: Jail | None, ignored: dict[str, Networks], address: str) -> str | None:
     if jail is None:
         return "their jail is not enabled"
     if not jail.scope.blocks:
@@ -50,7 +71,7 @@ def obstacle(jail: Jail | None, address: str) -> str | None:
         banned = ipaddress.ip_network(address, strict=False)
     except ValueError:
         return "they are not of addresses"
-    if any(ignored.overlaps(banned) for ignored in jail.ignored):
+    if ignored[jail.original].overlap(banned):
         return "their addresses are in ignoreip"
     return None
 
@@ -60,6 +81,7 @@ def live_bans(
 ) -> tuple[list[Ban], Counter[tuple[str, str]]]:
     """The bans, as `weir ban add --file` takes them, and those left out, by jail and reason."""
     by_name = {jail.original: jail for jail in jails}
+    ignored = {jail.original: Networks(jail.ignored) for jail in jails}
     bans: list[Ban] = []
     left_out = Counter[tuple[str, str]]()
     for name, address, start, length in read_rows(database):
@@ -67,7 +89,7 @@ def live_bans(
         end = end_of(start, length, jail.longest_ban if jail else FOREVER)
         if end <= now:
             continue
-        if reason := obstacle(jail, address):
+        if reason := obstacle(jail, ignored, address):
             left_out[name, reason] += 1
         elif jail:
             bans.append(

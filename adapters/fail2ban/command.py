@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import subprocess
 import tempfile
 import time
@@ -13,6 +14,8 @@ from weir.files import write_aside
 from . import bans
 from .jail import Jail, read_jails
 from .output import render
+
+OTHER_SETTING = re.compile(r"^(?!weir:[ \t\r]*$|  jails:)(?:  )?[\w.-]+:", re.MULTILINE)
 
 
 def parse_arguments(arguments: list[str]) -> argparse.Namespace:
@@ -107,10 +110,17 @@ class Import:
         self.report("done", None, f"live bans {where}: {len(found)}")
 
 
+def check_output(options: argparse.Namespace) -> None:
+    """An earlier import may be replaced, but not settings of another kind."""
+    output = options.output
+    named = options.config and Path(options.config).resolve() == output.resolve()
+    if named or (output.is_file() and OTHER_SETTING.search(output.read_text("latin-1"))):
+        raise WeirError(f"-o would replace the settings in {output}: name another file")
+
+
 def main(home: Path, arguments: list[str]) -> int:
     options = parse_arguments(arguments)
-    if options.config and Path(options.config).resolve() == options.output.resolve():
-        raise WeirError(f"-o would replace the settings in {options.config}: name another file")
+    check_output(options)
     with tempfile.TemporaryDirectory(prefix="weir-") as scratch:
         work = Import(home, options, Path(scratch))
         jails = work.carry_jails()

@@ -106,6 +106,8 @@ class Converter:
         protocols = scope.protocols or []
         if others := [name for name in protocols if name not in ("tcp", "udp")]:
             self.note(f"a ban cannot be limited to {', '.join(others)}: it covers every protocol")
+        elif len(protocols) > 1 and not scope.ports:
+            self.note("a ban of all TCP and UDP ports covers the other protocols too")
         self.settings["protocol"] = protocols[0] if len(protocols) == 1 and not others else "all"
         self.settings["ipv6-prefix"] = 128
 
@@ -157,7 +159,10 @@ class Converter:
             for key in self.backend.options:
                 self.note(f"the backend's option {key} is not carried over")
             return
-        paths = [re.sub(r"\s+(head|tail)$", "", x) for x in lines(self.section.get("logpath"))]
+        paths = [
+            re.sub(r"\s(head|tail)$", "", line).rstrip()
+            for line in lines(self.section.get("logpath"))
+        ]
         if not paths:
             raise ConfigError("it has no logpath")
         self.settings["files"] = list(dict.fromkeys(paths))

@@ -8,11 +8,12 @@ from .ini import ConfigError
 
 MAX_NAME = 32
 
-ESCAPE = r"""\\(?: N\{[^}]*\} | u[0-9a-fA-F]{4} | U[0-9a-fA-F]{8}
+ESCAPE = r"""\\(?: N\{[^}\\]*\} | u[0-9a-fA-F]{4} | U[0-9a-fA-F]{8}
     | 0[0-7]{0,2} | [0-7]{3} | [0-9]{1,2} | . )"""
 TOKEN = re.compile(
     rf"""(?P<escape>{ESCAPE})
     | (?P<set>\[\^?\]?(?:\\.|[^\]\\])*\])
+    | (?P<unclosed>(?:\[|\(\?\#(?![^)]*\))).*)
     | (?P<comment>\(\?\#[^)]*\))
     | \(\?(?P<on>[aiLmsux]*)(?:-(?P<off>[imsx]+))?(?P<flags>[:)])
     | (?P<opener>\(\?P[<=]|\(\?\()(?P<name>\w+)(?P<named>[>)])
@@ -129,6 +130,10 @@ class Translation:
                 return translate_escape(token[0], self.scopes[-1])
             case "set":
                 return translate_set(token[0], self.scopes[-1])
+            case "unclosed":
+                raise ConfigError(
+                    f"{token[0][:30]!r} is not closed, so it is no regular expression"
+                )
             case "comment":
                 return ""
             case "flags":

@@ -1,7 +1,9 @@
 """The importer, against fail2ban's own reading of its files and against its real database."""
 
 import ast
+import ipaddress
 import json
+import random
 import shutil
 import sqlite3
 import subprocess
@@ -15,7 +17,8 @@ from trial import failures, import_jails, weir
 from lab import net
 from lab.fail2ban import Fail2ban, Server
 from lab.node import Node
-from weir.fail2ban import regex, values
+from weir.fail2ban import bans, regex, values
+from weir.fail2ban.ini import ConfigError
 from weir.fail2ban.jail import read_jails
 
 A = "192.0.2.1"
@@ -102,8 +105,14 @@ def test_durations(text, seconds):
         (
             "action = iptables[port=53]\n  iptables[port=54, protocol=udp]",
             {"ports": ["53", "54"], "protocol": "all"},
+            "all their ports in each of their protocols",
+        ),
+        (
+            "action = iptables[port=53]\n  iptables[port=53, protocol=udp]",
+            {"ports": ["53"], "protocol": "all"},
             None,
         ),
+        ("banaction = nftables[type=allports]\nprotocol = tcp,udp", {}, "other protocols too"),
         ("action = %(action_mw)s", {"dry-run": None}, "sendmail-whois is not carried over"),
         ("action = cloudflare", {"dry-run": True}, "no action blocks"),
         ("ignorecommand = /bin/true", {"dry-run": True}, "ignorecommand"),
@@ -193,6 +202,37 @@ def test_unreadable_settings_are_an_error(tmp_path):
     assert (done.returncode, output.exists()) == (1, False)
     assert "jail.conf" in done.stderr
     assert "line 3" in done.stderr
+
+
+def test_only_an_earlier_import_is_replaced(tmp_path):
+    folder = settings_folder(tmp_path, {"jail.local": "[sshd]\nenabled = true\n"})
+    output, _ = import_jails(folder)
+    import_jails(folder)
+    output.write_text(edited := output.read_text() + "  ban: {allow: [192.0.2.1]}\n")
+    done = weir("import", "fail2ban", "--from", folder, "-o", output, "--no-bans")
+    assert (done.returncode, output.read_text()) == (1, edited)
+    assert "would replace the settings" in done.stderr
+
+
+@pytest.mark.parametrize("opener", ["[", "(?#"])
+def test_an_expression_that_is_never_closed_is_refused_at_once(opener):
+    """Read in quadratic time, this would take hours."""
+    with pytest.raises(ConfigError):
+        regex.translate("x" + opener * 1_000_000)
+
+
+def test_many_ignored_networks_are_searched_as_a_few_are():
+    chance = random.Random(5)
+
+    def network():
+        kind, bits = chance.choice([(ipaddress.IPv4Network, 32), (ipaddress.IPv6Network, 128)])
+        return kind((chance.randrange(4096), bits - chance.randrange(9)), strict=False)
+
+    ignored = [network() for _ in range(40)]
+    networks, probes = bans.Networks(ignored), [network() for _ in range(500)]
+    expected = [any(map(probe.overlaps, ignored)) for probe in probes]
+    assert list(map(networks.overlap, probes)) == expected
+    assert set(expected) == {True, False}
 
 
 def test_live_bans(tmp_path, cleanup):
