@@ -335,7 +335,11 @@ SNORT_3 = {
         [segment(window=99), segment(window=201)],
     ),
     "a range of ICMP ids": Case(
-        "icmp_id:>5; icode:<=1;", [ping(6), ping(6, code=1)], [ping(5), ping(6, code=2)], "icmp"
+        "icmp_id:>5; icode:<=1;",
+        [ping(6), ping(6, code=1)],
+        [ping(5), ping(6, code=2)],
+        "icmp",
+        "ipv4",
     ),
     "stream_size": Case('content:"a"; stream_size:>4,to_server;', [raw(b"abcdef")], [raw(b"a")]),
 }
