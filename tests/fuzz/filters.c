@@ -151,7 +151,7 @@ static const struct {
     const char *preset, *before, *after, *never;
 } places[] = {
     {"sshd", SSHD "Invalid user ", FROM, NULL},
-    {"sshd", SSHD "Failed password for invalid user ", FROM " ssh2", " ssh2:"},
+    {"sshd", SSHD "Failed password for invalid user ", FROM " ssh2", "ssh2:"},
     {"sshd", SSHD "error: maximum authentication attempts exceeded for invalid user ",
      FROM " ssh2 [preauth]", NULL},
     {"sshd", SSHD "error: PAM: Authentication failure for illegal user ", " from " CLIENT, NULL},

@@ -12,6 +12,7 @@ ROOT = HERE.parents[1]
 PYTHON_TARGETS = ["fail2ban_config", "fail2ban_regex", "snort_config", "snort_lua", "snort_rules"]
 # No timer, and no hint from comparisons, some of which are of addresses.
 REPEATABLE = ["-seed=1", "-timeout=0", "-reload=0", "-use_cmp=0", "-use_memmem=0"]
+AWKWARD = ["-1", "65536", "4294967296", "9223372036854775807", "1e999", "²", "\u0663", "\u2028"]
 
 
 def seeds(target):
@@ -23,6 +24,14 @@ def seeds(target):
 
     text = (HERE / "seeds" / f"{target}.txt").read_text("utf-8")
     return [decode(seed) for seed in re.split(r"(?m)^@@ .*\n", text)[1:]]
+
+
+def dictionary(target):
+    """The seeds' words and phrases, since a parser's tables are often out of libFuzzer's sight."""
+    text = b"\n".join(seeds(target))
+    words = {*re.findall(rb"[\w.-]{3,32}", text), *re.findall(rb"[!-~]{2,32} ?", text)}
+    words |= {word.encode() for word in AWKWARD}
+    return "".join('"' + "".join(f"\\x{x:02x}" for x in word) + '"\n' for word in sorted(words))
 
 
 def c_targets(program):
@@ -37,8 +46,9 @@ def run(program, target, scratch, *options, **how):
         [sys.executable, "-B", HERE / "importers.py"] if target in PYTHON_TARGETS else [program]
     )
     command += [f"--target={target}", f"-seed_inputs={','.join(map(str, paths))}", "-max_len=4096"]
+    (scratch / "words").write_text(dictionary(target))
     return subprocess.run(
-        [*command, f"-artifact_prefix={scratch}/", *options],
+        [*command, f"-dict={scratch}/words", f"-artifact_prefix={scratch}/", *options],
         env=os.environ | {"TMPDIR": str(scratch), "PYTHONHASHSEED": "0"},
         stdin=subprocess.DEVNULL,
         **how,
@@ -50,6 +60,7 @@ def run_at_length(folder, target, seconds):
     for path in (corpus, found):
         path.mkdir(parents=True, exist_ok=True)
     options = [f"-max_total_time={seconds}", "-timeout=20", f"-artifact_prefix={found}/{target}-"]
+    options.append("-entropic_scale_per_exec_time=1")
     log = folder / f"{target}.log"
     with tempfile.TemporaryDirectory() as scratch, log.open("wb") as output:
         done = run(folder / "fuzz", target, Path(scratch), *options, corpus, stderr=output)

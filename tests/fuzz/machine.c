@@ -5,12 +5,12 @@
 
 #include <arpa/inet.h>
 #include <grp.h>
+#include <limits.h>
 #include <netdb.h>
 #include <pwd.h>
 #include <time.h>
 
 FILE *__real_fopen(const char *path, const char *mode);
-char *__real_realpath(const char *path, char *real);
 
 static bool is_outside(const char *path)
 {
@@ -26,7 +26,9 @@ FILE *__wrap_fopen(const char *path, const char *mode)
 
 char *__wrap_realpath(const char *path, char *real)
 {
-    return is_outside(path) ? NULL : __real_realpath(path, real);
+    if (is_outside(path) || strlen(path) >= PATH_MAX)
+        return NULL;
+    return real ? memcpy(real, path, strlen(path) + 1) : strdup(path);
 }
 
 int __wrap_fdatasync(int fd)

@@ -1,5 +1,5 @@
 # libFuzzer targets: see docs/fuzzing.md.
-.PHONY: fuzz fuzz-programs
+.PHONY: fuzz
 FUZZ_DIR ?= build/fuzz
 FUZZ_FLAGS ?= -O1 -gline-tables-only -fsanitize=fuzzer-no-link $(SANITIZE) \
 	-fno-sanitize-coverage=stack-depth
@@ -12,7 +12,7 @@ FUZZED := $(wildcard $(addsuffix .c,tests/fuzz/* plugin/jail/filter/* plugin/*/s
 	$(addprefix plugin/jail/,judge ledger nodes prefixes presets reports state tally) \
 	$(addprefix plugin/seccomp/,compile filter json oci outcome target text verdict) \
 	$(addprefix adapters/libweirlog/,peer reader) \
-	$(addprefix adapters/sources/,lines logfile shared suricata* syslog_format)))
+	$(addprefix adapters/sources/,journal lines logfile shared suricata* syslog_*)))
 FUZZ_OBJECTS := $(FUZZED:%.c=$(FUZZ_DIR)/%.o) \
 	$(call objects,$(filter-out $(FUZZED) plugin/cli/% plugin/daemon/%,$(CLI) $(CORE)))
 FUZZ_WRAPPED := $(shell sed -n 's/^[a-zA-Z].*__wrap_\([a-z_]*\).*/\1/p' tests/fuzz/*.c)
@@ -43,7 +43,7 @@ $(FUZZ_DIR)/fuzz.planted: $(PLANTED:%=$(FUZZ_DIR)/planted/%) \
 	$(filter-out $(PLANTED:%=$(FUZZ_DIR)/%),$(FUZZ_OBJECTS))
 	$(FUZZ_LINK)
 
-fuzz-programs: $(FUZZ_DIR)/fuzz $(FUZZ_DIR)/fuzz.planted
+TEST_PROGRAMS += $(FUZZ_DIR)/fuzz $(FUZZ_DIR)/fuzz.planted
 
 fuzz:
 	@tools/install-packages build test

@@ -74,12 +74,25 @@ static int32_t rank(uint32_t returned)
     return (int32_t)(returned & SECCOMP_RET_ACTION_FULL);
 }
 
+/* The strictest action counts, and among equals the newest filter's. */
+static uint32_t run_all(const weir_seccomp_stack *stack, const struct seccomp_data *data)
+{
+    uint32_t returned = run(stack->items, data);
+
+    for (size_t i = 1; i < stack->count; i++) {
+        uint32_t newer = run(&stack->items[i], data);
+
+        returned = rank(newer) <= rank(returned) ? newer : returned;
+    }
+    return returned;
+}
+
 static void check_verdict(const weir_seccomp_stack *stack, uint32_t nr, uint64_t argument)
 {
     struct weir_seccomp_call call = {weir_seccomp_arch_named("x86_64"), nr};
     struct seccomp_data data = {
         .nr = (int)nr, .arch = call.arch->audit, .args = {argument, argument >> 8, argument >> 16}};
-    uint32_t returned = run(stack->items, &data);
+    uint32_t returned = run_all(stack, &data);
     struct weir_seccomp_verdict verdict;
     struct weir_error error;
 
@@ -90,7 +103,8 @@ static void check_verdict(const weir_seccomp_stack *stack, uint32_t nr, uint64_t
     CHECK(*weir_seccomp_action_text(returned).text);
 }
 
-/* A call's number in 2 bytes, an argument in 6, and the instructions. */
+/* A call's number in 2 bytes, an argument in 6, and the instructions. For an odd number,
+ * their second half is stacked on them. */
 TARGET(seccomp_filter)
 {
     uint32_t nr = take_number(&input, 2);
@@ -102,6 +116,11 @@ TARGET(seccomp_filter)
 
     if (weir_seccomp_stack_push(&stack, &filter, &error) < 0)
         return;
+    if (nr & 1)
+        weir_seccomp_stack_push(
+            &stack,
+            &(struct weir_seccomp_filter){filter.code + filter.length / 2, (filter.length + 1) / 2},
+            &error);
     for (size_t at = 0; at < filter.length; at++) {
         CHECK(*weir_seccomp_instruction_text(&filter, at).text);
         if (at < 8)
