@@ -10,6 +10,7 @@
 #include "sources/syslog_routes.h"
 #include "sources/timer.h"
 
+#include <ctype.h>
 #include <string.h>
 #include <sys/queue.h>
 
@@ -35,6 +36,7 @@ struct connection {
     struct syslog *syslog;
     sd_event_source *input;
     struct weir_syslog_framer framer;
+    bool framed;
     bool cut_off; /* by us, perhaps in the middle of a message */
     size_t used;
     char buffer[STREAM_BUFFER];
@@ -130,6 +132,25 @@ static void hang_up(struct connection *connection)
     free(connection);
 }
 
+/*
+ * Settles which of a newline and a NUL ends this connection's messages, so that the other, in text
+ * that a program logs, cannot start one. Writers send whole messages, so the last byte tells.
+ */
+static bool choose_ending(struct weir_syslog_framer *framer, struct weir_text input, bool last)
+{
+    /* A message that begins with its length needs none. */
+    if (!input.length || isdigit((unsigned char)*input.start))
+        return true;
+
+    char end = input.start[input.length - 1];
+    bool has_nul = memchr(input.start, '\0', input.length);
+
+    if (end != '\n' && end != '\0' && !last && input.length < WEIR_SYSLOG_MAX)
+        return false;
+    framer->ending = has_nul && end != '\n' ? WEIR_SYSLOG_NUL : WEIR_SYSLOG_NEWLINE;
+    return true;
+}
+
 /* True if there may be more. The connection is freed at its end. */
 static bool read_stream(struct connection *connection)
 {
@@ -141,7 +162,10 @@ static bool read_stream(struct connection *connection)
 
     if (size < 0 && errno == EAGAIN)
         return false;
-    while ((frame = weir_syslog_cut(&connection->framer, &rest, last, &message)))
+    if (!connection->framed)
+        connection->framed = choose_ending(&connection->framer, rest, size <= 0);
+    while (connection->framed &&
+           (frame = weir_syslog_cut(&connection->framer, &rest, last, &message)))
         route(connection->syslog, message, frame == WEIR_SYSLOG_TOO_LONG);
     weir_syslog_routes_deliver(&connection->syslog->routes);
     memmove(connection->buffer, rest.start, rest.length);

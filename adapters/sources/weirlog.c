@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The daemon as a reader of the libweirlog channel in run-dir. */
 #include "libweirlog/weirlog.h"
+#include "core/aside.h"
 #include "core/rundir.h"
 #include "core/tree.h"
 #include "libweirlog/listener.h"
@@ -49,6 +50,16 @@ static int configure(void **self, const struct weir_source_setup *setup, struct 
                              WEIR_CHANNEL_FOLDER "/weir" WEIRLOG_SUFFIX, error);
 }
 
+/* A reader may create any name in the folder, and so take the daemon's while none runs. */
+static int clear_place(const char *path, struct weir_error *error)
+{
+    struct stat status;
+
+    if (lstat(path, &status) < 0 || (S_ISSOCK(status.st_mode) && status.st_uid == geteuid()))
+        return 0;
+    return weir_set_aside(path, "it is not the daemon's socket", NULL, error);
+}
+
 static int open_channel(void *self, uint64_t request, struct weir_grant *grant,
                         struct weir_error *error)
 {
@@ -57,12 +68,16 @@ static int open_channel(void *self, uint64_t request, struct weir_grant *grant,
     bool shared = channel->readers != WEIRLOG_NO_GROUP;
     int result;
 
-    /* Sticky, so that no reader can remove another's socket. */
-    if (weir_make_folders(folder, 0755) < 0 ||
-        chown(folder, 0, shared ? channel->readers : 0) < 0 ||
-        chmod(folder, shared ? 01775 : 0755) < 0)
+    if (weir_make_folders(folder, 0755) < 0 || chmod(folder, 0755) < 0 ||
+        chown(folder, 0, shared ? channel->readers : 0) < 0)
         return weir_fail_errno(error, "cannot prepare %s", folder);
-    result = weir_grant_listener(grant, &channel->address, SOCK_SEQPACKET, channel->writers, error);
+    result = clear_place(channel->address.sun_path, error);
+    if (!result)
+        result =
+            weir_grant_listener(grant, &channel->address, SOCK_SEQPACKET, channel->writers, error);
+    /* Only now is it open to the readers. Sticky, so that none can remove another's socket. */
+    if (shared && chmod(folder, 01775) < 0)
+        return weir_fail_errno(error, "cannot prepare %s", folder);
     /* Writers look again when the folder changes, and may have looked too early. */
     utimensat(AT_FDCWD, folder, NULL, 0);
     return result;

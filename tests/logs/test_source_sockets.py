@@ -1,5 +1,6 @@
 """Syslog's sockets and the libweirlog channel as the jails' sources, and their settings."""
 
+import os
 import re
 import signal
 import socket
@@ -118,6 +119,17 @@ def test_a_newline_in_a_message_starts_no_new_line(daemon):
     ]
 
 
+@pytest.mark.parametrize(("ending", "other"), ["\0\n", "\n\0"], ids=["nul", "newline"])
+def test_a_stream_keeps_to_the_ending_of_its_first_message(daemon, ending, other):
+    daemon.set_jails(a={"syslog": "sshd"}).start()
+    end = connect(daemon, socket.SOCK_STREAM)
+    for number in (1, 2):
+        forged = f"<38>sshd: {failure(9)}"
+        end.sendall(f"<38>app: user {other}{forged}{other} is unknown{ending}".encode())
+        end.sendall(f"<38>sshd: {failure(number)}{ending}".encode())
+        daemon.expect(*range(1, number + 1))
+
+
 def test_datagrams_wait_while_the_worker_is_replaced(daemon):
     daemon.set_jails(a={"syslog": True}).start()
     end = connect(daemon, socket.SOCK_DGRAM)
@@ -208,6 +220,25 @@ def test_nothing_listens_unless_a_jail_asks(daemon, tmp_path):
     assert stat.S_IMODE((daemon.run_dir / "own").stat().st_mode) == 0o600
     daemon.set_jails(a=files).weir("reload")
     wait_for("the sockets to go", lambda: not sockets(), 30)
+
+
+@pytest.mark.parametrize("kind", ["file", "folder", "socket"])
+def test_a_reader_cannot_take_the_name_of_the_daemon_s_socket(daemon, cleanup, kind):
+    path = daemon.run_dir / "log/weir.sock"
+    path.parent.mkdir(parents=True)
+    if kind == "socket":
+        listener = cleanup.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
+        listener.bind(str(path))
+        listener.listen()
+    elif kind == "folder":
+        (path / "inside").mkdir(parents=True)
+    else:
+        path.touch()
+    os.chown(path, USER, READERS)
+    daemon.set_jails({"readers": READERS}, a={"weirlog": True}).start()
+    daemon.weir("log", "send", "--timeout", "60s", failure(1))
+    daemon.expect(1)
+    assert f"kept as {path}." in daemon.log
 
 
 def test_another_program_s_socket_is_left_alone(daemon, cleanup):
