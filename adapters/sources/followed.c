@@ -50,19 +50,60 @@ static const struct weir_logfile *original_of(const struct weir_following *follo
     return NULL;
 }
 
-/* As after `sed -i`: it has the name and a long start of a file that is now deleted. */
-static bool is_edited_copy(const struct weir_following *following, const struct weir_logfile *copy)
+/* The latest file that had this one's name and is now deleted, as after `sed -i`. */
+static const struct weir_logfile *replaced_by(const struct weir_following *following,
+                                              const struct weir_logfile *copy)
 {
-    for (size_t i = 0; i < following->files.count; i++) {
+    for (size_t i = following->files.count; i--;) {
         const struct weir_logfile *file = &following->files.items[i].file;
         struct stat status;
 
-        if (file->mark.head_size == WEIR_LOGFILE_HEAD && !strcmp(file->path, copy->path) &&
-            fstat(file->fd, &status) == 0 && !status.st_nlink &&
-            weir_logfile_fits(copy, &file->mark))
-            return true;
+        if (file != copy && !strcmp(file->path, copy->path) && fstat(file->fd, &status) == 0 &&
+            !status.st_nlink)
+            return file;
     }
-    return false;
+    return NULL;
+}
+
+static bool has_all(const struct weir_jail_set *set, const struct weir_jail_set *wanted)
+{
+    struct weir_jail_set both = *set;
+
+    unite(&both, wanted);
+    return !memcmp(&both, set, sizeof(both));
+}
+
+/* A new file that begins like another of its jails' files is a copy, under whatever name. */
+static void recognize_copy(const struct weir_following *following, struct weir_followed *copy)
+{
+    struct weir_file_mark head;
+    struct stat status;
+
+    if (!weir_logfile_head(&copy->file, &head))
+        return;
+    for (size_t i = 0; i < following->files.count; i++) {
+        const struct weir_followed *other = &following->files.items[i];
+        const struct weir_file_mark *mark = &other->file.mark;
+
+        if (mark->head_size == head.head_size && mark->head_hash == head.head_hash &&
+            other != copy && other->matching && has_all(&other->jails, &copy->jails) &&
+            fstat(other->file.fd, &status) == 0) {
+            head.offset = status.st_size;
+            copy->file.known = head;
+            return;
+        }
+    }
+}
+
+static void place_new(const struct weir_following *following, struct weir_logfile *file, off_t size)
+{
+    const struct weir_logfile *replaced = replaced_by(following, file);
+    bool edited = replaced && replaced->mark.head_size == WEIR_LOGFILE_HEAD &&
+                  weir_logfile_fits(file, &replaced->mark);
+
+    if (replaced)
+        weir_stream_may_repeat(file->stream, replaced->stream);
+    weir_logfile_seek(file, edited ? size : file->backlog_end - FIRST_LOOK_BACK);
 }
 
 /* Settles where a file without a stored position starts. A copy waits for its original's end. */
@@ -75,9 +116,7 @@ static bool place(const struct weir_following *following, struct weir_logfile *f
         return false;
     original = original_of(following, file, status.st_size == 0);
     if (!original) {
-        weir_logfile_seek(file, is_edited_copy(following, file)
-                                    ? status.st_size
-                                    : file->backlog_end - FIRST_LOOK_BACK);
+        place_new(following, file, status.st_size);
         return true;
     }
     if (!weir_logfile_fits(file, &original->former))
@@ -122,12 +161,13 @@ static struct weir_followed *add(const struct scan *scan, int fd, const struct s
     bool old = !following->started || status->st_mtime < time(NULL) - STALE_SECONDS;
     struct weir_followed followed = {
         .file = {fd, status->st_dev, status->st_ino, strdup(path),
-                 .backlog_end = old ? status->st_size : 0},
+                 .backlog_end = old ? status->st_size : 0, .fresh = !old},
         .watch = -1,
         .due = true,
     };
 
-    followed.placed = weir_logfile_recall(&followed.file, following->source, &followed.file.mark);
+    followed.placed = followed.file.path &&
+                      weir_logfile_recall(&followed.file, following->source, status->st_size);
     followed.file.resumed = followed.placed || succeeds_one_resumed(following, path);
     if (!followed.file.path || (scan->rotated && !is_unfinished(following, &followed)) ||
         !WEIR_PUSH(following->files, followed)) {
@@ -183,7 +223,7 @@ static void open_streams(struct weir_following *following)
     }
 }
 
-static void request(struct scan *scan)
+static int request(struct scan *scan)
 {
     struct weir_source *source = scan->following->source;
     struct weir_error error;
@@ -193,6 +233,7 @@ static void request(struct scan *scan)
     if (!scan->rotated)
         weir_source_problem(source, "files", result < 0 ? error.text : NULL);
     open_streams(scan->following);
+    return result;
 }
 
 void weir_following_scan(struct weir_following *following)
@@ -203,10 +244,12 @@ void weir_following_scan(struct weir_following *following)
         return;
     for (size_t i = 0; i < following->files.count; i++)
         following->files.items[i].matching = false;
-    request(&(struct scan){following, false, matched});
+
+    bool late = request(&(struct scan){following, false, matched}) == -ETIMEDOUT;
+
     for (size_t i = 0; i < following->globs.count; i++)
         weir_source_problem(following->source, following->globs.items[i].pattern,
-                            matched[i] ? NULL : "no such file yet");
+                            matched[i] || late ? NULL : "no such file yet");
 }
 
 void weir_following_scan_rotated(struct weir_following *following)
@@ -224,6 +267,8 @@ static ssize_t read_and_save(struct weir_following *following, struct weir_follo
     followed->placed = was_placed || place(following, file);
     if (!followed->placed || !file->stream)
         return 0;
+    if (file->fresh && !file->mark.offset)
+        recognize_copy(following, followed);
     result = weir_logfile_read(file, last);
     if (result > 0 || file->truncated || !was_placed) {
         followed->active_at = weir_monotonic_seconds();
@@ -306,8 +351,10 @@ void weir_following_forget_others(struct weir_following *following)
             weir_logfile_save(&followed->file, following->source);
         json_object_del(others, weir_logfile_key(&followed->file, key));
     }
-    json_object_foreach (others, name, position)
-        weir_source_save(following->source, name, NULL);
+    json_object_foreach (others, name, position) {
+        if (!strstr(name, WEIR_DAMAGED))
+            weir_source_save(following->source, name, NULL);
+    }
 }
 
 void weir_following_free(struct weir_following *following)

@@ -2,23 +2,26 @@
 #include "sources/globs.h"
 
 #include "core/tree.h"
+#include "jail/wire.h"
 
 #include <fcntl.h>
 #include <fnmatch.h>
-#include <glob.h>
 #include <limits.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/inotify.h>
 
 #define ROTATED "[-._][0-9]*"
-#define COMPRESSED "*.@(gz|bz2|xz|zst|lz4|zip|Z)"
-#define GLOB __attribute__((cleanup(globfree))) glob_t
+/* How long the daemon waits for a file, and how long once a search has hung. */
+#define PATIENCE_MS 3000
+#define HURRIED_MS 250
 
-struct search {
-    const struct weir_globs *globs;
+struct round {
+    struct weir_globs *globs;
     struct weir_grant *grant;
     struct weir_error *error;
     size_t granted;
+    bool halted;
     int result; /* a failure stops nothing: the other files are still read */
 };
 
@@ -37,7 +40,8 @@ int weir_globs_add(struct weir_globs *globs, const struct weir_subscriber *jail,
             return weir_node_expected(item, error, "an absolute path, which may have wildcards");
         while (index < globs->count && strcmp(globs->items[index].pattern, item->value) != 0)
             index++;
-        if (index == globs->count && !WEIR_PUSH(*globs, (struct weir_glob){.pattern = item->value}))
+        if (index == globs->count &&
+            !WEIR_PUSH(*globs, (struct weir_glob){.pattern = item->value, .search = -1}))
             return weir_fail(error, ENOMEM, "out of memory");
         weir_jail_set_add(&globs->items[index].jails, jail->jail);
     }
@@ -51,31 +55,6 @@ bool weir_is_rotated_name(const char *path, const char *original)
     return !strncmp(path, original, length) && !fnmatch(ROTATED, path + length, 0);
 }
 
-static void grant_file(struct search *search, size_t glob, const char *path, bool watched)
-{
-    /* Opening a pipe or a device could block or set something off, so look first. */
-    WEIR_CLOSE int place = open(path, O_PATH | O_CLOEXEC);
-    char name[WEIR_MAX_GRANT_NAME], again[32];
-    struct stat status;
-    int fd, watch = -1;
-
-    if (place < 0 || fstat(place, &status) < 0 || !S_ISREG(status.st_mode))
-        return;
-    if (search->granted++ >= WEIR_MAX_LOG_FILES) {
-        search->result =
-            weir_fail(search->error, EMFILE, "more than %d files match; %s is not read",
-                      WEIR_MAX_LOG_FILES, path);
-        return;
-    }
-    snprintf(again, sizeof(again), "/proc/self/fd/%d", place);
-    fd = open(again, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (fd >= 0 && watched)
-        watch = inotify_add_watch(search->globs->inotify_fd, again, IN_MODIFY | IN_MOVE_SELF);
-    snprintf(name, sizeof(name), "%zu %d %s", glob, watch, path);
-    if (fd < 0 || weir_grant_add(search->grant, name, fd) < 0)
-        search->result = weir_fail_errno(search->error, "cannot open %s", path);
-}
-
 struct weir_glob_match weir_globs_parse(const char *name)
 {
     struct weir_glob_match match;
@@ -87,32 +66,74 @@ struct weir_glob_match weir_globs_parse(const char *name)
     return match;
 }
 
-/* Watches the folders that the pattern's files would be in, so that a new one is seen at once. */
-static void watch_folders(const struct weir_globs *globs, const char *pattern)
+static void end_search(struct weir_glob *glob)
 {
-    char folders[PATH_MAX];
-    GLOB found = {0};
-
-    snprintf(folders, sizeof(folders), "%.*s/", (int)(strrchr(pattern, '/') - pattern), pattern);
-    glob(folders, GLOB_NOSORT, NULL, &found);
-    for (size_t i = 0; i < WEIR_MIN(found.gl_pathc, WEIR_MAX_LOG_FILES); i++)
-        inotify_add_watch(globs->inotify_fd, found.gl_pathv[i],
-                          IN_CREATE | IN_MOVED_TO | IN_ONLYDIR);
+    if (glob->search >= 0)
+        close(weir_take_fd(&glob->search));
 }
 
-static void search_glob(struct search *search, size_t index, bool rotated)
+static void grant_file(struct round *round, size_t glob, const char *found, int fd)
 {
-    char pattern[PATH_MAX];
-    GLOB found = {0};
+    char name[WEIR_MAX_GRANT_NAME + 32];
 
-    snprintf(pattern, sizeof(pattern), "%s%s", search->globs->items[index].pattern,
-             rotated ? ROTATED : "");
-    if (!rotated)
-        watch_folders(search->globs, pattern);
-    glob(pattern, 0, NULL, &found);
-    for (size_t i = 0; i < found.gl_pathc; i++) {
-        if (fnmatch(COMPRESSED, found.gl_pathv[i], FNM_EXTMATCH) != 0)
-            grant_file(search, index, found.gl_pathv[i], !rotated);
+    snprintf(name, sizeof(name), "%zu %s", glob, found);
+    if (round->granted++ < WEIR_MAX_LOG_FILES) {
+        weir_grant_add(round->grant, name, fd);
+        return;
+    }
+    close(fd);
+    round->result = weir_fail(round->error, EMFILE, "more than %d files match; %s is not read",
+                              WEIR_MAX_LOG_FILES, weir_globs_parse(name).path);
+}
+
+/* Passes on what the glob's search finds. False if that has come to a halt before its end. */
+static bool collect(struct round *round, size_t index, int patience)
+{
+    struct pollfd search = {.fd = round->globs->items[index].search, .events = POLLIN};
+    struct weir_grant_message message;
+    int fd;
+
+    while (poll(&search, 1, patience)) {
+        int result = weir_wire_receive(search.fd, &message, &fd);
+
+        if (result == -EPIPE)
+            return true;
+        if (fd >= 0)
+            grant_file(round, index, message.text, fd);
+        else
+            round->result = weir_fail(round->error, result ? -result : -message.result, "%s",
+                                      result ? strerror(-result) : message.text);
+        patience = WEIR_MAX(patience, HURRIED_MS);
+    }
+    return false;
+}
+
+/* A search that hangs is left to run, and looked at again in each round without waiting. */
+static void search_glob(struct round *round, size_t index, bool rotated)
+{
+    struct weir_globs *globs = round->globs;
+    struct weir_glob *glob = &globs->items[index];
+    int patience = globs->hurried ? HURRIED_MS : PATIENCE_MS;
+    char pattern[PATH_MAX];
+
+    snprintf(pattern, sizeof(pattern), "%s%s", glob->pattern, rotated ? ROTATED : "");
+    if (glob->search >= 0 && rotated)
+        return;
+    if (glob->search >= 0)
+        patience = 0;
+    else if ((glob->search = weir_search_start(pattern, rotated ? -1 : globs->inotify_fd)) < 0) {
+        round->result = weir_fail_errno(round->error, "cannot look for %s", pattern);
+        return;
+    }
+
+    bool whole = collect(round, index, patience);
+
+    if (whole || rotated)
+        end_search(glob);
+    if (!whole) {
+        globs->hurried = round->halted = true;
+        round->result = weir_fail(round->error, ETIMEDOUT, "the file system of %s does not answer",
+                                  glob->pattern);
     }
 }
 
@@ -132,17 +153,20 @@ static int grant_inotify(struct weir_globs *globs, struct weir_grant *grant,
 int weir_globs_grant(struct weir_globs *globs, uint64_t request, struct weir_grant *grant,
                      struct weir_error *error)
 {
-    struct search search = {.globs = globs, .grant = grant, .error = error};
+    struct round round = {.globs = globs, .grant = grant, .error = error};
 
     if (request == WEIR_GLOBS_INOTIFY)
         return grant_inotify(globs, grant, error);
     for (size_t i = 0; i < globs->count; i++)
-        search_glob(&search, i, request == WEIR_GLOBS_ROTATED);
-    return search.result;
+        search_glob(&round, i, request == WEIR_GLOBS_ROTATED);
+    globs->hurried = round.halted;
+    return round.result;
 }
 
 void weir_globs_free(struct weir_globs *globs)
 {
     weir_cleanup_close(&globs->inotify_fd);
+    for (size_t i = 0; i < globs->count; i++)
+        end_search(&globs->items[i]);
     free(globs->items);
 }

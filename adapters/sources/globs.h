@@ -3,18 +3,19 @@
 #pragma once
 
 #include "jail/source.h"
-
-#define WEIR_MAX_LOG_FILES 4096
+#include "sources/search.h"
 
 struct weir_glob {
     const char *pattern;
     struct weir_jail_set jails;
+    int search; /* one that has not ended, or -1 */
 };
 
 struct weir_globs {
     struct weir_glob *items;
     size_t count, room;
     int inotify_fd;
+    bool hurried;
 };
 
 enum weir_globs_request {

@@ -24,6 +24,7 @@ struct reader {
     sd_journal *journal;
     struct weir_batch *batch;
     enum weir_arrival past; /* of entries from before the start */
+    bool caught_up;         /* so what follows is live, even if the clock was set back */
     sd_event_source *input, *timer;
 };
 
@@ -134,7 +135,7 @@ static void add_entry(struct reader *reader)
     uint64_t time = 0;
 
     sd_journal_get_realtime_usec(journal, &time);
-    arrival = time < reader->journals->started ? reader->past : WEIR_LIVE;
+    arrival = time < reader->journals->started && !reader->caught_up ? reader->past : WEIR_LIVE;
     if (arrival != reader->batch->arrival)
         weir_batch_deliver(reader->batch);
     reader->batch->arrival = arrival;
@@ -191,6 +192,7 @@ static int read_entries(struct reader *reader)
     weir_batch_deliver(reader->batch);
     if (count > 0)
         save_cursor(reader);
+    reader->caught_up |= result == 0;
     return result;
 }
 
@@ -210,15 +212,39 @@ static int on_change(sd_event_source *input, int fd, uint32_t events, void *cont
     return 0;
 }
 
+/* A cursor whose journal is gone is sought by its time. If that lies ahead, because the clock was
+ * set back, every entry until then would be passed over. */
+static bool leads_nowhere(sd_journal *journal, const char *cursor)
+{
+    const char *time = strstr(cursor, ";t=");
+
+    return time && strtoull(time + strlen(";t="), NULL, 16) / 1000 > (uint64_t)weir_unix_ms() &&
+           sd_journal_next(journal) == 0;
+}
+
+static int seek_end(sd_journal *journal)
+{
+    int result = sd_journal_seek_tail(journal);
+
+    if (result >= 0)
+        result = sd_journal_previous(journal);
+    return result ? result : sd_journal_seek_head(journal);
+}
+
 static int seek(const struct reader *reader)
 {
-    const char *cursor = saved_cursor(reader);
+    struct weir_source *source = reader->journals->source;
+    const char *cursor = saved_cursor(reader), *name = reader->jail.name;
     uint64_t started = reader->journals->started;
 
-    if (cursor && sd_journal_seek_cursor(reader->journal, cursor) >= 0)
-        return 0;
-    return sd_journal_seek_realtime_usec(reader->journal,
-                                         started - WEIR_MIN(started, FIRST_LOOK_BACK));
+    if (!json_object_get(weir_source_positions(source), name))
+        return sd_journal_seek_realtime_usec(reader->journal,
+                                             started - WEIR_MIN(started, FIRST_LOOK_BACK));
+    if (!cursor || sd_journal_seek_cursor(reader->journal, cursor) < 0)
+        weir_source_damaged(source, name, name);
+    else if (!leads_nowhere(reader->journal, cursor))
+        return sd_journal_seek_cursor(reader->journal, cursor);
+    return seek_end(reader->journal);
 }
 
 static int open_journal(struct reader *reader)

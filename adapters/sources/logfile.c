@@ -8,6 +8,7 @@
 
 #define LINES_AT_ONCE 4096
 #define POSITION_VERSION 1
+#define FRESH_SECONDS 5
 
 struct head {
     char bytes[WEIR_LOGFILE_HEAD];
@@ -39,6 +40,16 @@ bool weir_logfile_fits(const struct weir_logfile *file, const struct weir_file_m
     return mark->head_size > 0 && read_head(file, &head, mark->head_size) && head_fits(&head, mark);
 }
 
+bool weir_logfile_head(const struct weir_logfile *file, struct weir_file_mark *mark)
+{
+    struct head head;
+
+    if (!read_head(file, &head, WEIR_LOGFILE_HEAD) || !head.size)
+        return false;
+    *mark = (struct weir_file_mark){0, head.size, weir_hash(head.bytes, head.size), false};
+    return true;
+}
+
 void weir_logfile_seek(struct weir_logfile *file, off_t offset)
 {
     file->mark = (struct weir_file_mark){.offset = WEIR_MAX(offset - 1, 0), .skipping = offset > 0};
@@ -51,14 +62,42 @@ static void start_over(struct weir_logfile *file)
 
     file->former = file->mark;
     file->mark = (struct weir_file_mark){.offset = WEIR_MAX(data, 0)};
-    if (file->examined)
-        file->backlog_end = 0;
     file->truncated = true;
+    if (!file->examined)
+        return;
+    file->backlog_end = 0;
+    file->fresh = true;
+    file->fresh_until = 0;
+    file->known = file->former;
+    weir_stream_may_repeat(file->stream, file->stream);
+}
+
+static void pass_over_known(struct weir_logfile *file, const struct head *head)
+{
+    off_t end = WEIR_MIN(file->known.offset, file->size);
+
+    /* From one byte earlier, to find the start of a line. */
+    if (file->known.head_size && file->mark.offset < end && head_fits(head, &file->known)) {
+        file->mark.offset = end - 1;
+        file->mark.skipping = true;
+    }
+}
+
+/* A copy is written at once, so a file is a live log when the reader has kept up with it. */
+static void grow_used_to(struct weir_logfile *file)
+{
+    double now = weir_monotonic_seconds();
+
+    if (!file->fresh_until && file->size)
+        file->fresh_until = now + FRESH_SECONDS;
+    else if (file->size && file->size - file->mark.offset <= WEIR_FILTER_MAX_LINE)
+        file->fresh = now < file->fresh_until;
 }
 
 static void deliver(struct weir_logfile *file, struct weir_cutter *cutter, bool backlog)
 {
     enum weir_arrival past = file->resumed ? WEIR_RESUMED : WEIR_BACKLOG;
+    enum weir_arrival present = file->fresh ? WEIR_FOUND : WEIR_LIVE;
     struct weir_line lines[LINES_AT_ONCE];
     size_t count;
 
@@ -66,7 +105,7 @@ static void deliver(struct weir_logfile *file, struct weir_cutter *cutter, bool 
         for (count = 0; count < LINES_AT_ONCE && weir_cut_line(cutter, &lines[count]);)
             count++;
         if (count > 0)
-            weir_stream_deliver(file->stream, lines, count, backlog ? past : WEIR_LIVE);
+            weir_stream_deliver(file->stream, lines, count, backlog ? past : present);
     } while (count == LINES_AT_ONCE);
 }
 
@@ -89,6 +128,20 @@ static ssize_t read_lines(struct weir_logfile *file, bool last)
     return cutter.at - buffer;
 }
 
+static ssize_t read_on(struct weir_logfile *file, bool last)
+{
+    if (file->mark.offset == file->size)
+        return 0;
+
+    ssize_t consumed = read_lines(file, last);
+
+    if (consumed != 0 || file->mark.offset >= file->backlog_end)
+        return consumed;
+    /* The backlog ended within a line. */
+    file->backlog_end = 0;
+    return read_lines(file, last);
+}
+
 ssize_t weir_logfile_read(struct weir_logfile *file, bool last)
 {
     struct stat status;
@@ -108,14 +161,12 @@ ssize_t weir_logfile_read(struct weir_logfile *file, bool last)
         set_head(file, &head);
     file->utf16 = head.size >= 2 &&
                   (!memcmp(head.bytes, "\xff\xfe", 2) || !memcmp(head.bytes, "\xfe\xff", 2));
-    if (file->mark.offset == file->size)
-        return 0;
-    consumed = read_lines(file, last);
-    if (consumed != 0 || file->mark.offset >= file->backlog_end)
-        return consumed;
-    /* The backlog ended within a line. */
-    file->backlog_end = 0;
-    return read_lines(file, last);
+    if (file->fresh)
+        pass_over_known(file, &head);
+    consumed = read_on(file, last);
+    if (file->fresh)
+        grow_used_to(file);
+    return consumed;
 }
 
 const char *weir_logfile_key(const struct weir_logfile *file, char key[WEIR_LOGFILE_KEY_SIZE])
@@ -140,25 +191,34 @@ static bool parse_position(const json_t *position, struct weir_file_mark *mark)
     char *at = (char *)json_string_value(position);
     uint64_t numbers[5];
 
-    for (size_t i = 0; at && i < WEIR_COUNT(numbers); i++)
+    for (size_t i = 0; i < WEIR_COUNT(numbers); i++) {
+        if (!at || !*at)
+            return false;
         numbers[i] = strtoull(at, &at, 10);
-    if (!at || numbers[0] != POSITION_VERSION || numbers[1] > INT64_MAX ||
+    }
+    if (*at || numbers[0] != POSITION_VERSION || numbers[1] > INT64_MAX ||
         numbers[2] > WEIR_LOGFILE_HEAD)
         return false;
     *mark = (struct weir_file_mark){(off_t)numbers[1], numbers[2], numbers[3], numbers[4]};
     return true;
 }
 
-bool weir_logfile_recall(const struct weir_logfile *file, struct weir_source *source,
-                         struct weir_file_mark *mark)
+bool weir_logfile_recall(struct weir_logfile *file, struct weir_source *source, off_t size)
 {
     json_t *positions = (json_t *)weir_source_positions(source), *position;
     char key[WEIR_LOGFILE_KEY_SIZE];
     size_t inode_size = strcspn(weir_logfile_key(file, key), ":") + 1;
+    struct weir_file_mark *mark = &file->mark;
     const char *name;
 
     if (parse_position(json_object_get(positions, key), mark))
         return true;
+    if (json_object_get(positions, key)) {
+        weir_source_damaged(source, key, file->path);
+        weir_logfile_seek(file, size);
+        weir_logfile_save(file, source);
+        return true;
+    }
     json_object_foreach (positions, name, position) {
         if (!strncmp(name, key, inode_size) && parse_position(position, mark) &&
             weir_logfile_fits(file, mark))

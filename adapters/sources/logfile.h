@@ -27,10 +27,17 @@ struct weir_logfile {
     off_t size;    /* at the last read */
     bool examined; /* by this worker: a truncation seen before that lies in the past */
     bool truncated, utf16;
+    /* It is new or was truncated, so what comes at first may be a copy of old lines. */
+    bool fresh;
+    double fresh_until;          /* 0 while it is empty */
+    struct weir_file_mark known; /* of lines that were read before, here or in another file */
 };
 
 /* Whether the file begins as the mark says. Never so for the mark of an empty file. */
 bool weir_logfile_fits(const struct weir_logfile *file, const struct weir_file_mark *mark);
+
+/* The mark that it would have at offset 0. False if it is empty. */
+bool weir_logfile_head(const struct weir_logfile *file, struct weir_file_mark *mark);
 
 /* Starts at the first line that begins at or after the offset. */
 void weir_logfile_seek(struct weir_logfile *file, off_t offset);
@@ -39,9 +46,9 @@ void weir_logfile_seek(struct weir_logfile *file, off_t offset);
  * starts over and sets the flag. With last, a line without its newline counts too. */
 ssize_t weir_logfile_read(struct weir_logfile *file, bool last);
 
-/* False unless a position is stored for this inode, on any device: their numbers can change. */
-bool weir_logfile_recall(const struct weir_logfile *file, struct weir_source *source,
-                         struct weir_file_mark *mark);
+/* Takes the position that is stored for this inode, on any device: their numbers can change. False
+ * if there is none. In place of a damaged one it takes the file's end. */
+bool weir_logfile_recall(struct weir_logfile *file, struct weir_source *source, off_t size);
 void weir_logfile_save(const struct weir_logfile *file, struct weir_source *source);
 
 #define WEIR_LOGFILE_KEY_SIZE 48

@@ -2,9 +2,11 @@
 #include "jail/child.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <spawn.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/pidfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -100,12 +102,38 @@ int weir_child_spawn(struct weir_child *child, const json_t *setup, struct weir_
     return 0;
 }
 
+unsigned weir_child_idle_checks(struct weir_child *child)
+{
+    struct timespec before = child->used;
+    siginfo_t stopped = {0};
+    clockid_t clock;
+
+    waitid(P_PID, child->pid, &stopped, WSTOPPED | WNOHANG | WNOWAIT);
+
+    bool idle = !stopped.si_pid && !clock_getcpuclockid(child->pid, &clock) &&
+                !clock_gettime(clock, &child->used) && before.tv_sec == child->used.tv_sec &&
+                before.tv_nsec == child->used.tv_nsec;
+
+    return child->idle_checks = idle ? child->idle_checks + 1 : 0;
+}
+
+/* Some file systems hold on even to a process that is killed. That one is left behind. */
+static int kill_and_wait(pid_t pid)
+{
+    WEIR_CLOSE int handle = pidfd_open(pid, 0);
+    struct pollfd ended = {.fd = handle, .events = POLLIN};
+    int status = SIGKILL;
+
+    kill(pid, SIGKILL);
+    if (handle < 0 || poll(&ended, 1, PATIENCE_SECONDS * 1000))
+        TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
+    return status;
+}
+
 void weir_child_reap(struct weir_child *child, struct weir_error *how)
 {
-    int status = 0;
+    int status = kill_and_wait(child->pid);
 
-    kill(child->pid, SIGKILL);
-    TEMP_FAILURE_RETRY(waitpid(child->pid, &status, 0));
     close(child->requests);
     close(child->reports);
     child->pid = 0;

@@ -5,17 +5,13 @@
 #include "jail/prefixes.h"
 
 #include <string.h>
-#include <time.h>
 
 #define OWN_ADDRESSES_MS 1000
 #define SINGLE 128
 
 void weir_judge_begin(struct weir_judge *judge)
 {
-    struct timespec now;
-
-    clock_gettime(CLOCK_REALTIME, &now);
-    judge->now = now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    judge->now = weir_state_now(&judge->state);
 }
 
 static bool is_spared(struct weir_judge *judge, const struct weir_jail *jail,

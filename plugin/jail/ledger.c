@@ -1,13 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "jail/ledger.h"
 
-#include "core/log.h"
+#include "core/aside.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <zlib.h>
 
 #define MAGIC "weirjail"
@@ -94,11 +93,9 @@ static int replay(struct weir_ledger *ledger, FILE *stream, const struct weir_le
 
     if (fstat(fileno(stream), &info) < 0)
         return weir_fail_errno(error, "%s", ledger->path);
-    if (fread(&header, sizeof(header), 1, stream) != 1 ||
-        memcmp(header.magic, MAGIC, sizeof(header.magic)) != 0)
-        return weir_fail(error, EBADMSG,
-                         "%s is not a file of jail counts; move it away to start without them",
-                         ledger->path);
+    if (fread(&header, sizeof(header), 1, stream) != 1 || !header.version ||
+        header.version > UINT8_MAX || memcmp(header.magic, MAGIC, sizeof(header.magic)) != 0)
+        return weir_set_aside(ledger->path, "it is not a file of jail counts", NULL, error);
     if (header.version != VERSION)
         return weir_fail(error, EBADMSG, "%s has version %u, but this weir knows only %d",
                          ledger->path, header.version, VERSION);
@@ -106,13 +103,11 @@ static int replay(struct weir_ledger *ledger, FILE *stream, const struct weir_le
     ledger->touched_at = info.st_mtime;
 
     size_t unused = replay_frames(&ledger->frame, stream, info.st_size - sizeof(header), reader);
+    char why[128];
 
-    if (unused)
-        weir_log(WEIR_LOG_WARNING,
-                 "%s: the last %zu bytes are cut short or damaged; going on "
-                 "from the counts and positions before them",
-                 ledger->path, unused);
-    return 0;
+    snprintf(why, sizeof(why), "the last %zu bytes are cut short or damaged, and are not used",
+             unused);
+    return unused ? weir_set_aside(ledger->path, why, NULL, error) : 0;
 }
 
 int weir_ledger_open(struct weir_ledger *ledger, const char *state_dir,
@@ -152,7 +147,8 @@ static void write_out(struct weir_ledger *ledger, const void *data, size_t size)
 {
     if (!ledger->failure)
         ledger->failure = weir_write_all(ledger->fd, data, size);
-    ledger->size += size;
+    if (!ledger->failure)
+        ledger->size += size;
 }
 
 static void write_frame(struct weir_ledger *ledger)
@@ -212,15 +208,17 @@ int weir_ledger_commit(struct weir_ledger *ledger, struct weir_error *error)
     write_frame(ledger);
     if (!ledger->failure)
         return 0;
-    /* No frame after a torn one would be read. */
+    /* Half a frame would be taken for damage. If this fails too, so be it. */
+    if (ledger->fd >= 0)
+        (void)!ftruncate(ledger->fd, (off_t)ledger->size);
     close_file(ledger);
     return weir_fail(error, -ledger->failure, "cannot save counts and positions in %s: %s",
                      ledger->path, strerror(-ledger->failure));
 }
 
-void weir_ledger_touch(struct weir_ledger *ledger)
+void weir_ledger_touch(struct weir_ledger *ledger, int64_t now)
 {
-    ledger->touched_at = time(NULL);
+    ledger->touched_at = now;
     if (ledger->fd >= 0)
         futimens(ledger->fd, NULL);
 }

@@ -29,7 +29,8 @@ struct weir_ledger_reader {
     void *data;
 };
 
-/* Replays the file, if there is one. Nothing is stored until it has been rewritten. */
+/* Replays the file, if there is one, and sets it aside if it is damaged. Nothing is stored until it
+ * has been rewritten. */
 int weir_ledger_open(struct weir_ledger *ledger, const char *state_dir,
                      const struct weir_ledger_reader *reader, struct weir_error *error);
 void weir_ledger_close(struct weir_ledger *ledger);
@@ -43,7 +44,7 @@ void weir_ledger_position(struct weir_ledger *ledger, const char *kind, const ch
 int weir_ledger_commit(struct weir_ledger *ledger, struct weir_error *error);
 
 /* Notes, as the time of the file, that the logs are being read. */
-void weir_ledger_touch(struct weir_ledger *ledger);
+void weir_ledger_touch(struct weir_ledger *ledger, int64_t now);
 
 /* Whether the file is more than slack bytes past three times its rewritten size. */
 bool weir_ledger_is_bloated(const struct weir_ledger *ledger, size_t slack);

@@ -13,10 +13,13 @@
 
 #define ROUND_LINES 16384
 #define SLICE_LINES 512 /* fewer do not pay for waking a thread */
+#define LIVE_SECONDS 60 /* by which the dates of lines that arrive together may differ */
 
 struct member {
     unsigned jail;
     struct weir_filter_state *state;
+    int64_t latest;       /* the date of the last failure */
+    int64_t counted_till; /* see weir_stream_may_repeat */
 };
 
 struct weir_stream {
@@ -26,15 +29,18 @@ struct weir_stream {
 };
 
 struct task {
-    const struct member *member;
+    struct member *member;
     size_t from, to;
     bool sieved;
+    int64_t latest;
     uint64_t counters[WEIR_MATCH_COUNTERS];
     struct weir_bytes records;
 };
 
 struct jail {
     struct weir_filter *filter;
+    int64_t paused_at;
+    int64_t lag; /* of its live lines' dates, as from a wrong time zone */
     bool stateless;
     bool matters[ROUND_LINES];
 };
@@ -50,14 +56,14 @@ struct weir_matching {
     struct thread threads[WEIR_MAX_THREADS];
     struct task *tasks;
     size_t task_count;
-    int64_t paused_at;
 
     const struct weir_line *lines;
     enum weir_arrival arrival;
     int64_t now;
 };
 
-int weir_matching_start(struct weir_worker *worker, int64_t paused_at, struct weir_error *error)
+int weir_matching_start(struct weir_worker *worker, const json_t *paused_at,
+                        struct weir_error *error)
 {
     const struct weir_jails *jails = &worker->jails;
     struct weir_matching *matching = worker->matching = calloc(1, sizeof(*matching));
@@ -71,7 +77,6 @@ int weir_matching_start(struct weir_worker *worker, int64_t paused_at, struct we
     }
     if (!whole)
         return weir_fail(error, ENOMEM, "out of memory");
-    matching->paused_at = paused_at;
     for (size_t i = 0; i < jails->count; i++) {
         struct jail *jail = &matching->jails[i];
         const struct weir_node *mapping = jails->items[i].filter;
@@ -79,6 +84,7 @@ int weir_matching_start(struct weir_worker *worker, int64_t paused_at, struct we
 
         if (result < 0)
             return result;
+        jail->paused_at = json_integer_value(json_array_get(paused_at, i));
         jail->stateless = mapping && weir_filter_is_stateless(jail->filter);
     }
     return 0;
@@ -103,7 +109,8 @@ struct weir_stream *weir_stream_open(struct weir_source *source, const struct we
     for (unsigned jail = 0; jail < worker->jails.count; jail++) {
         if (!weir_jail_set_has(jails, jail) || !worker->matching->jails[jail].filter)
             continue;
-        stream->members[stream->count] = (struct member){jail, weir_filter_state_new()};
+        stream->members[stream->count] =
+            (struct member){.jail = jail, .state = weir_filter_state_new()};
         if (!stream->members[stream->count].state) {
             weir_stream_close(stream);
             return NULL;
@@ -113,6 +120,16 @@ struct weir_stream *weir_stream_open(struct weir_source *source, const struct we
     return stream;
 }
 
+void weir_stream_may_repeat(struct weir_stream *stream, const struct weir_stream *earlier)
+{
+    for (size_t i = 0; stream && earlier && i < stream->count; i++) {
+        for (size_t j = 0; j < earlier->count; j++) {
+            if (stream->members[i].jail == earlier->members[j].jail)
+                stream->members[i].counted_till = earlier->members[j].latest;
+        }
+    }
+}
+
 static struct weir_filter_line line_at(const struct weir_matching *matching, size_t index)
 {
     const struct weir_line *line = &matching->lines[index];
@@ -120,13 +137,31 @@ static struct weir_filter_line line_at(const struct weir_matching *matching, siz
     return (struct weir_filter_line){line->text, line->length, matching->now, line->time};
 }
 
-/* A line without a date counts at the earliest time at which it can have been written. */
-static uint32_t time_of(const struct weir_matching *matching, const struct weir_failure *failure)
+/* For a line that is not known to be live. 0 stands for long ago. */
+static int64_t written_at(const struct weir_matching *matching, const struct member *member,
+                          const struct weir_failure *failure)
 {
-    int64_t earliest = matching->arrival == WEIR_RESUMED ? matching->paused_at : 0;
-    int64_t time = failure->undated ? earliest : failure->time;
+    const struct jail *jail = &matching->jails[member->jail];
+    int64_t earliest = matching->arrival == WEIR_RESUMED ? jail->paused_at : 0;
 
-    return matching->arrival == WEIR_LIVE || time >= matching->now ? 0 : WEIR_MAX(time, 1);
+    /* A line without a date counts at the earliest time at which it can have been written. */
+    if (matching->arrival != WEIR_FOUND)
+        return failure->undated ? earliest : failure->time;
+    if (failure->undated)
+        return matching->now;
+    if (failure->time < member->counted_till)
+        return 0;
+    return llabs(matching->now - jail->lag - failure->time) <= LIVE_SECONDS ? matching->now
+                                                                            : failure->time;
+}
+
+static uint32_t time_of(const struct weir_matching *matching, const struct member *member,
+                        const struct weir_failure *failure)
+{
+    int64_t time =
+        matching->arrival == WEIR_LIVE ? matching->now : written_at(matching, member, failure);
+
+    return time >= matching->now ? 0 : WEIR_MAX(time, 1);
 }
 
 static void add_failure(const struct weir_matching *matching, struct task *task,
@@ -136,11 +171,13 @@ static void add_failure(const struct weir_matching *matching, struct task *task,
     struct weir_record record = {
         .type = named ? WEIR_RECORD_NAME : WEIR_RECORD_FAILURE,
         .owner = task->member->jail,
-        .time = time_of(matching, failure),
+        .time = time_of(matching, task->member, failure),
         .count = WEIR_MIN(failure->count, UINT16_MAX),
         .size = WEIR_MIN(named ? failure->id.length : line->length, WEIR_MAX_EXCERPT),
     };
 
+    if (!failure->undated)
+        task->latest = failure->time;
     if (!named) {
         record.prefix = weir_prefix_of(failure->family, failure->address);
         record.prefix.length = failure->prefix + (failure->family == AF_INET ? WEIR_IPV4_AT : 0);
@@ -190,7 +227,7 @@ static void match(void *context, size_t index, size_t number)
     matching->tasks[index] = task;
 }
 
-static void add_tasks(struct weir_matching *matching, const struct member *member, size_t lines,
+static void add_tasks(struct weir_matching *matching, struct member *member, size_t lines,
                       size_t slices, bool sieved)
 {
     for (size_t i = 0; i < slices; i++) {
@@ -215,31 +252,41 @@ static void run_tasks(struct weir_matching *matching, weir_pool_task *run, size_
         run(matching, i, 0);
 }
 
+static void note_date(struct weir_matching *matching, const struct task *task)
+{
+    if (!task->latest)
+        return;
+    task->member->latest = task->latest;
+    if (matching->arrival == WEIR_LIVE)
+        matching->jails[task->member->jail].lag = matching->now - task->latest;
+}
+
 static void collect(struct weir_worker *worker)
 {
     for (size_t i = 0; i < worker->matching->task_count; i++) {
         const struct task *task = &worker->matching->tasks[i];
 
+        note_date(worker->matching, task);
         weir_worker_report(worker, task->records.items, task->records.count);
         for (size_t counter = 0; counter < WEIR_MATCH_COUNTERS; counter++)
             worker->counters->jails[task->member->jail][counter] += task->counters[counter];
     }
 }
 
-static void run_round(const struct weir_stream *stream, size_t lines)
+static void run_round(struct weir_stream *stream, size_t lines)
 {
     struct weir_matching *matching = stream->worker->matching;
     size_t slices = WEIR_MAX(WEIR_MIN(lines / SLICE_LINES, stream->worker->jails.threads), 1);
     const struct member *end = stream->members + stream->count;
 
     matching->task_count = 0;
-    for (const struct member *member = stream->members; slices > 1 && member < end; member++) {
+    for (struct member *member = stream->members; slices > 1 && member < end; member++) {
         if (!matching->jails[member->jail].stateless)
             add_tasks(matching, member, lines, slices, false);
     }
     run_tasks(matching, sieve, lines * stream->count);
     matching->task_count = 0;
-    for (const struct member *member = stream->members; member < end; member++) {
+    for (struct member *member = stream->members; member < end; member++) {
         bool stateless = matching->jails[member->jail].stateless;
 
         add_tasks(matching, member, lines, stateless ? slices : 1, !stateless && slices > 1);

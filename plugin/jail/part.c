@@ -87,6 +87,7 @@ static int reload(void *state, struct weir_error *error)
     struct weir_error later;
     int result = take_settings(part, error);
 
+    weir_state_tidy(&part->judge.state);
     if (part->supervisor.child.pid)
         return result;
 
@@ -101,7 +102,7 @@ static int on_tidy(sd_event_source *source, uint64_t now, void *state)
 
     weir_state_tidy(&part->judge.state);
     if (part->supervisor.child.pid)
-        weir_ledger_touch(&part->judge.state.ledger);
+        weir_state_touch(&part->judge.state);
     sd_event_source_set_time_relative(source, TIDY_US);
     return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
 }

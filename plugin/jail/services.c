@@ -91,6 +91,19 @@ void weir_source_problem(struct weir_source *source, const char *subject, const 
     note(source, WEIR_RECORD_PROBLEM, source->problems, subject, problem);
 }
 
+void weir_source_damaged(struct weir_source *source, const char *name, const char *subject)
+{
+    const char *position = json_string_value(json_object_get(source->positions, name));
+    char aside[WEIR_MAX_GRANT_NAME], about[WEIR_MAX_GRANT_NAME], problem[512];
+
+    snprintf(aside, sizeof(aside), "%s" WEIR_DAMAGED, name);
+    snprintf(about, sizeof(about), "position of %s", subject);
+    snprintf(problem, sizeof(problem), "\"%.256s\" is damaged; reading goes on at the log's end",
+             position);
+    weir_source_problem(source, about, problem);
+    weir_source_save(source, aside, position);
+}
+
 uint64_t *weir_source_counters(struct weir_source *source)
 {
     return source->worker->counters->kinds[source->kind];

@@ -22,6 +22,7 @@ struct weir_node;
 #define WEIR_MAX_JAILS 256
 #define WEIR_MAX_SOURCE_COUNTERS 32
 #define WEIR_MAX_GRANT_NAME 4096
+#define WEIR_DAMAGED ".damaged"
 
 /* The jails that read one stream, by their index. */
 struct weir_jail_set {
@@ -67,7 +68,7 @@ struct weir_source_kind {
     /* Reads the settings and touches nothing else. If it fails, release is called on any *self. */
     int (*configure)(void **self, const struct weir_source_setup *setup, struct weir_error *error);
 
-    /* As root, answers weir_source_open, and must not block. The request comes from the worker:
+    /* As root, answers weir_source_open, and must not hang. The request comes from the worker:
      * trust it with no more than a choice among what the settings name. */
     int (*open)(void *self, uint64_t request, struct weir_grant *grant, struct weir_error *error);
 
@@ -128,7 +129,14 @@ enum weir_arrival {
     WEIR_LIVE,    /* failures count as now, whatever the writer's clock or time zone */
     WEIR_BACKLOG, /* written before the worker began: they count at their own time */
     WEIR_RESUMED, /* the same, but past a saved position, so that lines without a date count too */
+    WEIR_FOUND,   /* in a file that is new or was truncated, and so perhaps copied there: they are
+                     live only if their date is as far from now as that of the jail's live lines */
 };
+
+/* The stream may now bring the earlier one's lines again, and the two may be the same. Of the lines
+ * that it delivers as WEIR_FOUND, those dated before the earlier one's last failure do not count.
+ */
+void weir_stream_may_repeat(struct weir_stream *stream, const struct weir_stream *earlier);
 
 /* Matches the lines where they lie, on several threads if there are many, and then returns. Give it
  * hundreds or thousands at once, and go back to the loop after a megabyte or so. */
@@ -148,3 +156,7 @@ void weir_source_fail(struct weir_source *source, unsigned jail, int family, con
  */
 const json_t *weir_source_positions(struct weir_source *source);
 void weir_source_save(struct weir_source *source, const char *name, const char *position);
+
+/* For a position that cannot be read: keeps it under the name with WEIR_DAMAGED added, and shows it
+ * as the subject's problem. Go on at the end of the log, since any line before may have counted. */
+void weir_source_damaged(struct weir_source *source, const char *name, const char *subject);

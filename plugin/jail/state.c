@@ -9,6 +9,27 @@
 #define MAX_POSITIONS 65536 /* of one kind */
 #define TIDY_SLACK (1 << 20)
 #define BUSY_SLACK (64 << 20) /* a rewrite holds up bans */
+#define STEP_MS 2000
+
+int64_t weir_state_now(struct weir_state *state)
+{
+    struct timespec up;
+
+    clock_gettime(CLOCK_BOOTTIME, &up);
+
+    /* A stall between the two readings looks like a step, which the next call takes back. */
+    int64_t now = weir_unix_ms(), booted_at = now - up.tv_sec * 1000 - up.tv_nsec / 1000000;
+    int64_t step = state->booted_at ? booted_at - state->booted_at : 0;
+
+    state->booted_at = booted_at;
+    if (llabs(step) < STEP_MS)
+        return now;
+    for (size_t i = 0; i < state->jails.count; i++)
+        weir_tally_shift(&state->items[i].tally, step / 1000);
+    state->ledger.touched_at += step / 1000;
+    state->stepped = true;
+    return now;
+}
 
 static struct weir_jail_state *find(const struct weir_state *state, const char *name)
 {
@@ -41,6 +62,7 @@ static bool shares_bans(const struct weir_jails *jails)
 int weir_state_adopt(struct weir_state *state, struct weir_jails *jails, struct weir_error *error)
 {
     struct weir_jail_state *items = calloc(jails->count, sizeof(*items));
+    uint32_t now = weir_seconds(weir_state_now(state));
 
     if (!items)
         return weir_fail(error, ENOMEM, "out of memory");
@@ -55,7 +77,7 @@ int weir_state_adopt(struct weir_state *state, struct weir_jails *jails, struct 
         items[i].tally.limit = settings->max_tracked;
         items[i].tally.findtime = weir_seconds(settings->findtime);
         items[i].tally.remember = settings->growth.increment || shares_bans(jails);
-        weir_tally_sweep(&items[i].tally, time(NULL));
+        weir_tally_sweep(&items[i].tally, now);
     }
     free_jails(state);
     state->items = items;
@@ -107,17 +129,20 @@ static void add_all(void *data)
     struct weir_state *state = data;
     const char *kind, *name;
     json_t *names, *position;
+    uint32_t now = weir_seconds(weir_state_now(state));
 
-    for (struct weir_jail_state *jail = state->items; jail < state->items + state->jails.count;
-         jail++) {
-        weir_tally_sweep(&jail->tally, time(NULL));
-        for (size_t i = 0; i < jail->tally.count; i++)
-            weir_ledger_offender(&state->ledger, jail->settings->name, &jail->tally.items[i]);
-    }
+    /* These first: if damage left the counts without them, the same lines would count again. */
     json_object_foreach (state->positions, kind, names) {
         json_object_foreach (names, name, position)
             weir_ledger_position(&state->ledger, kind, name, json_string_value(position));
     }
+    for (struct weir_jail_state *jail = state->items; jail < state->items + state->jails.count;
+         jail++) {
+        weir_tally_sweep(&jail->tally, now);
+        for (size_t i = 0; i < jail->tally.count; i++)
+            weir_ledger_offender(&state->ledger, jail->settings->name, &jail->tally.items[i]);
+    }
+    state->stepped = false;
 }
 
 /* A full disk must not stop the jails, so this is no error even at the start. */
@@ -157,21 +182,30 @@ void weir_state_commit(struct weir_state *state)
     struct weir_error error;
 
     note_saving(state, weir_ledger_commit(&state->ledger, &error), &error);
-    if (weir_ledger_is_bloated(&state->ledger, BUSY_SLACK))
+    if (state->stepped || weir_ledger_is_bloated(&state->ledger, BUSY_SLACK))
         rewrite(state);
+}
+
+void weir_state_touch(struct weir_state *state)
+{
+    weir_ledger_touch(&state->ledger, weir_state_now(state) / 1000);
 }
 
 void weir_state_tidy(struct weir_state *state)
 {
+    uint32_t now = weir_seconds(weir_state_now(state));
+
     for (size_t i = 0; i < state->jails.count; i++)
-        weir_tally_sweep(&state->items[i].tally, time(NULL));
-    if (*state->unsaved.text || weir_ledger_is_bloated(&state->ledger, TIDY_SLACK))
+        weir_tally_sweep(&state->items[i].tally, now);
+    if (*state->unsaved.text || state->stepped ||
+        weir_ledger_is_bloated(&state->ledger, TIDY_SLACK))
         rewrite(state);
 }
 
 void weir_state_free(struct weir_state *state)
 {
-    if (*state->unsaved.text)
+    weir_state_now(state);
+    if (*state->unsaved.text || (state->stepped && state->ledger.size))
         rewrite(state);
     if (state->positions)
         weir_ledger_close(&state->ledger);

@@ -30,6 +30,8 @@ struct weir_state {
     struct weir_jail_state *items; /* one for each jail */
     json_t *positions;             /* by kind, then name */
     struct weir_ledger ledger;
+    int64_t booted_at;         /* by the wall clock, in milliseconds; a step moves it */
+    bool stepped;              /* and the ledger has the times from before */
     struct weir_error unsaved; /* empty while saving works */
 };
 
@@ -40,12 +42,18 @@ int weir_state_adopt(struct weir_state *state, struct weir_jails *jails, struct 
 int weir_state_load(struct weir_state *state, const char *state_dir, struct weir_error *error);
 void weir_state_free(struct weir_state *state);
 
+/* Unix milliseconds. If the clock has stepped, all times are first moved along with it. */
+int64_t weir_state_now(struct weir_state *state);
+
 /* A NULL position forgets the name. */
 void weir_state_position(struct weir_state *state, const char *kind, const char *name,
                          const char *position);
 
 /* Stores what was added to the ledger. A failure is logged, and the jails go on. */
 void weir_state_commit(struct weir_state *state);
+
+/* Notes that the logs are being read. */
+void weir_state_touch(struct weir_state *state);
 
 /* Now and then: forgets what has expired, and rewrites a ledger that is large or failed. */
 void weir_state_tidy(struct weir_state *state);

@@ -3,8 +3,6 @@
 
 #include "core/text.h"
 
-#include <string.h>
-
 static const char *const counter_names[WEIR_JAIL_COUNTERS] = {
     [WEIR_COUNT_LINES] = "lines",
     [WEIR_COUNT_IGNORED_LINES] = "ignored_lines",
@@ -108,11 +106,6 @@ static json_t *describe_source(const struct weir_supervisor *supervisor, size_t 
     return described;
 }
 
-static json_t *text_of(const struct weir_error *error)
-{
-    return weir_json_bytes(error->text, strlen(error->text));
-}
-
 json_t *weir_jails_status(const struct weir_supervisor *supervisor)
 {
     const struct weir_error *unsaved = &supervisor->judge->state.unsaved;
@@ -127,9 +120,9 @@ json_t *weir_jails_status(const struct weir_supervisor *supervisor)
     }
     add(totals, "worker_restarts", supervisor->restarts);
     if (*unsaved->text)
-        json_array_append_new(summary, text_of(unsaved));
+        json_array_append_new(summary, weir_json_text(unsaved->text));
     return json_pack("{s:b, s:o*, s:o*, s:b, s:o, s:o, s:o, s:o}", "active", worker != 0, "reason",
-                     worker ? NULL : text_of(&supervisor->down), "worker_pid",
+                     worker ? NULL : weir_json_text(supervisor->down.text), "worker_pid",
                      worker ? json_integer(worker) : NULL, "saved", !*unsaved->text, "summary",
                      summary, "counters", totals, "jails", jails, "sources", sources);
 }

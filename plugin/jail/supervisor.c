@@ -5,6 +5,7 @@
 #include "core/text.h"
 #include "jail/confine.h"
 #include "jail/nodes.h"
+#include "jail/pause.h"
 
 #include <poll.h>
 #include <string.h>
@@ -13,6 +14,8 @@
 #define STOP_SECONDS 20
 #define FIRST_DELAY 0.05
 #define LONGEST_DELAY 30.0
+#define WATCH_US 2500000
+#define HUNG_CHECKS 4
 
 static int serve(struct weir_supervisor *supervisor, int fd)
 {
@@ -69,7 +72,7 @@ static void bury(struct weir_supervisor *supervisor, int cause)
         (void)weir_fail(&supervisor->down, -cause, "the jails' worker was ended: %s",
                         strerror(-cause));
     if (supervisor->reports.started)
-        weir_ledger_touch(&supervisor->judge->state.ledger);
+        weir_state_touch(&supervisor->judge->state);
     weir_reports_clear(&supervisor->reports);
     take_counters(supervisor);
 }
@@ -96,6 +99,21 @@ static int on_worker(sd_event_source *source, int fd, uint32_t events, void *dat
     return 0;
 }
 
+/* A read from a file system that hangs holds up every jail. The next worker is not given that file
+ * until it can be opened again. */
+static int on_watch(sd_event_source *source, uint64_t now, void *data)
+{
+    struct weir_supervisor *supervisor = data;
+
+    if (supervisor->child.pid && weir_child_idle_checks(&supervisor->child) >= HUNG_CHECKS) {
+        bury(supervisor, -ETIME);
+        weir_log(WEIR_LOG_WARNING, "the jails' worker hangs; starting another");
+        retry_later(supervisor);
+    }
+    sd_event_source_set_time_relative(source, WATCH_US);
+    return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
+}
+
 static int spawn(struct weir_supervisor *supervisor, struct weir_error *error)
 {
     const struct weir_settings *settings = supervisor->daemon->settings;
@@ -111,10 +129,10 @@ static int spawn(struct weir_supervisor *supervisor, struct weir_error *error)
         return result;
 
     json_t *identity = weir_identity_find(jails, &supervisor->sources, error);
-    json_auto_t *setup = json_pack("{s:o, s:o, s:s, s:O, s:I}", "identity", identity, "tree",
+    json_auto_t *setup = json_pack("{s:o, s:o, s:s, s:O, s:o}", "identity", identity, "tree",
                                    weir_node_pack(jails->tree, true), "run_dir", settings->run_dir,
                                    "positions", supervisor->judge->state.positions, "paused_at",
-                                   (json_int_t)supervisor->judge->state.ledger.touched_at);
+                                   weir_pause_times(&supervisor->judge->state));
 
     if (!setup)
         return identity ? weir_fail(error, ENOMEM, "out of memory") : -EINVAL;
@@ -147,6 +165,7 @@ int weir_supervisor_start(struct weir_supervisor *supervisor, struct weir_error 
         return result;
     }
     weir_keep_prune(&supervisor->keep);
+    weir_pause_end(&supervisor->judge->state);
     return 0;
 }
 
@@ -184,7 +203,8 @@ int weir_supervisor_init(struct weir_supervisor *supervisor, const struct weir_d
     int result = sd_event_add_time(daemon->loop, &supervisor->retry, CLOCK_MONOTONIC, UINT64_MAX,
                                    1000, on_retry, supervisor);
 
-    if (result < 0)
+    if (result < 0 || (result = sd_event_add_time(daemon->loop, &supervisor->watch, CLOCK_MONOTONIC,
+                                                  0, 0, on_watch, supervisor)) < 0)
         return weir_fail(error, -result, "event loop: %s", strerror(-result));
     return weir_child_init(&supervisor->child, error);
 }
@@ -194,6 +214,7 @@ void weir_supervisor_free(struct weir_supervisor *supervisor)
     if (supervisor->retry)
         weir_supervisor_stop(supervisor);
     sd_event_source_disable_unref(supervisor->retry);
+    sd_event_source_disable_unref(supervisor->watch);
     weir_keep_reset(&supervisor->keep);
     weir_keep_prune(&supervisor->keep);
     free(supervisor->keep.items);

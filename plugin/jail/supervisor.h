@@ -15,7 +15,7 @@ struct weir_supervisor {
     struct weir_keep keep;
     struct weir_child child;
     struct weir_reports reports;
-    sd_event_source *on_request, *on_report, *retry;
+    sd_event_source *on_request, *on_report, *retry, *watch;
     double started_at, delay;
     uint64_t restarts;
     struct weir_error down; /* why no worker runs */

@@ -172,6 +172,24 @@ void weir_tally_sweep(struct weir_tally *tally, uint32_t now)
         resize(tally, enough);
 }
 
+static void shift(uint32_t *time, int64_t seconds)
+{
+    if (*time && *time != WEIR_NEVER)
+        *time = WEIR_MIN(WEIR_MAX(*time + seconds, 1), (int64_t)WEIR_NEVER - 1);
+}
+
+void weir_tally_shift(struct weir_tally *tally, int64_t seconds)
+{
+    for (uint32_t i = 0; i < tally->count; i++) {
+        struct weir_offender *offender = &tally->items[i];
+
+        shift(&offender->banned_at, seconds);
+        shift(&offender->banned_until, seconds);
+        for (size_t moment = 0; moment < WEIR_MOMENTS; moment++)
+            shift(&offender->times[moment], seconds);
+    }
+}
+
 void weir_tally_free(struct weir_tally *tally)
 {
     free(tally->items);

@@ -45,6 +45,9 @@ struct weir_offender *weir_tally_get(struct weir_tally *tally, const struct weir
 void weir_tally_sweep(struct weir_tally *tally, uint32_t now);
 void weir_tally_free(struct weir_tally *tally);
 
+/* Moves every time, after a step of the clock. */
+void weir_tally_shift(struct weir_tally *tally, int64_t seconds);
+
 /* Adds failures, and returns how many lie within findtime of now. Once they fall in more than
  * WEIR_MOMENTS seconds, the closest count as the earlier of them, so the sum is never too high. */
 uint32_t weir_offender_fail(struct weir_offender *offender, uint32_t time, uint32_t count,

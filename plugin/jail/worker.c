@@ -9,6 +9,8 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
+#define PULSE_US 2000000
+
 static int take_grant(void)
 {
     struct weir_grant_message message;
@@ -46,6 +48,13 @@ static int on_daemon_gone(sd_event_source *source, int fd, uint32_t events, void
     _exit(EXIT_FAILURE);
 }
 
+/* Uses a little time even when there is no work, by which the watchdog knows that it runs. */
+static int on_pulse(sd_event_source *source, uint64_t now, void *data)
+{
+    sd_event_source_set_time_relative(source, PULSE_US);
+    return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
+}
+
 /* The signals are blocked, as in the daemon. */
 static int make_loop(struct weir_worker *worker, sd_event **loop, struct weir_error *error)
 {
@@ -55,6 +64,7 @@ static int make_loop(struct weir_worker *worker, sd_event **loop, struct weir_er
     if (result < 0 ||
         (result = sd_event_add_signal(*loop, &terminate, SIGTERM, on_terminate, worker)) < 0 ||
         (result = sd_event_source_set_priority(terminate, SD_EVENT_PRIORITY_IMPORTANT)) < 0 ||
+        (result = sd_event_add_time(*loop, NULL, CLOCK_MONOTONIC, 0, 0, on_pulse, NULL)) < 0 ||
         (result = sd_event_add_io(*loop, NULL, worker->reports, EPOLLIN, on_daemon_gone, NULL)) < 0)
         return weir_fail(error, -result, "event loop: %s", strerror(-result));
     return 0;
@@ -82,7 +92,7 @@ static int start(struct weir_worker *worker, json_t *setup, sd_event **loop,
                  struct weir_error *error)
 {
     const char *run_dir = json_string_value(json_object_get(setup, "run_dir"));
-    int64_t paused_at = json_integer_value(json_object_get(setup, "paused_at"));
+    const json_t *paused_at = json_object_get(setup, "paused_at");
     WEIR_NODE struct weir_node *tree = weir_node_unpack(json_object_get(setup, "tree"), NULL);
     int result = weir_confine(json_object_get(setup, "identity"), error);
 

@@ -30,5 +30,6 @@ void weir_worker_report(struct weir_worker *worker, const void *records, size_t 
 void weir_worker_send(struct weir_worker *worker);
 void weir_worker_abandon(const char *why) __attribute__((noreturn));
 
-/* Compiles the filters and starts the threads. paused_at is when the last worker ended. */
-int weir_matching_start(struct weir_worker *worker, int64_t paused_at, struct weir_error *error);
+/* Compiles the filters and starts the threads. paused_at is from weir_pause_times. */
+int weir_matching_start(struct weir_worker *worker, const json_t *paused_at,
+                        struct weir_error *error);

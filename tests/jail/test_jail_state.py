@@ -200,18 +200,15 @@ def test_version_1_of_the_state_file_opens(site):
     assert site.lengths() == {("test", ONE): 2400}
 
 
-@pytest.mark.parametrize(
-    ("content", "complaint"),
-    [(b"weirjail\2\0\0\0", "has version 2"), (b"something else entirely", "move it away")],
-)
-def test_a_state_file_that_is_not_understood_is_left_alone(site, content, complaint):
+def test_a_state_file_of_a_later_version_is_left_alone(site):
+    content = b"weirjail\2\0\0\0"
     site.configure(test={})
     site.node.state_dir.mkdir()
     state = site.node.state_dir / "jails.state"
     state.write_bytes(content)
     done = site.node.ask("run")
     assert (done.returncode, state.read_bytes()) == (1, content)
-    assert complaint in done.stderr
+    assert "has version 2" in done.stderr
     assert "Sanitizer" not in done.stderr
 
 

@@ -115,6 +115,79 @@ def test_a_log_that_is_replaced_by_an_edited_copy_is_not_read_again(daemon, log)
     assert daemon.counters()["failures"] == 2
 
 
+def history(noise):
+    """Failure 1 is too old to count. Were 2 counted again, it would show as already banned."""
+    return b"noise\n" * noise + lines(1, age=7200) + lines(2, age=90) + lines(3, age=80)
+
+
+def read_anew(daemon, log, change):
+    """Change a log that was read to its end, and check that only a new line counts after that."""
+    daemon.expect(2, 3)
+    before = daemon.source("files")["bytes"]
+    change()
+    wait_for("the change to be read", lambda: daemon.source("files")["bytes"] > before)
+    append(log, lines(4))
+    wait_for("the new line", lambda: 4 in daemon.numbers())
+    assert daemon.numbers() == [2, 3, 4]
+
+
+@pytest.mark.parametrize("noise", [300, 7], ids=["same-start", "trimmed"])
+def test_a_log_that_is_rewritten_in_place_bans_nobody_again(daemon, log, noise):
+    def rewrite():
+        os.truncate(log, 0)
+        wait_for("the truncation", lambda: daemon.source("files")["truncations"])
+        log.write_bytes(text[6 * (300 - noise) :])
+
+    log.write_bytes(text := history(300))
+    daemon.set_jails(a={"files": log}).start()
+    read_anew(daemon, log, rewrite)
+    # With another start only the date tells, and a line of the last failure's second may be new.
+    assert daemon.counters()["failures"] == 3 + (noise != 300)
+
+
+def test_a_log_that_is_replaced_by_its_end_bans_nobody_again(daemon, log):
+    def replace():
+        log.with_name("end").write_bytes(text[60:])
+        log.with_name("end").rename(log)
+
+    log.write_bytes(text := history(10))
+    daemon.set_jails(a={"files": log}).start()
+    read_anew(daemon, log, replace)
+    assert daemon.counters()["failures"] == 4
+
+
+def test_copies_under_the_glob_ban_nobody(daemon, log):
+    def copy():
+        shutil.copy(log, log.with_name("backup.log"))
+        log.with_name("unpacked.log").write_bytes(lines(8, age=86400) + lines(9, age=3600))
+        wait_for("the copies", lambda: daemon.counters()["lines"] == 305)
+
+    log.write_bytes(history(300))
+    daemon.set_jails(a={"files": log.with_name("*.log")}).start()
+    read_anew(daemon, log, copy)
+    assert daemon.counters()["failures"] == 3
+
+
+def test_a_log_with_a_wrong_time_zone_bans_right_after_a_rotation(daemon, log):
+    daemon.set_jails(a={"files": log}).start()
+    append(log, lines(1, age=7200))
+    daemon.expect(1)
+    log.rename(f"{log}.1")
+    log.write_bytes(lines(2, age=7200))
+    daemon.expect(1, 2)
+
+
+def test_a_new_log_with_a_wrong_time_zone_soon_bans(daemon, log):
+    def banned():
+        append(new, lines(1, age=7200))
+        return daemon.numbers()
+
+    new = log.with_name("new.log")
+    daemon.set_jails(a={"files": new}).start()
+    assert wait_for("a ban", banned) == [1]
+    assert daemon.counters()["too_old"]
+
+
 def test_a_writer_may_keep_its_offset_when_its_log_is_truncated(daemon, log):
     daemon.set_jails(a={"files": log}).start()
     with open(log, "wb", buffering=0) as file:
@@ -200,6 +273,17 @@ def test_lines_without_a_date_count_after_a_restart_but_not_at_the_first_start(d
     log.rename(f"{log}.1")
     log.write_text(f"{failure(4)}\n")
     daemon.start().expect(2, 3, 4)
+
+
+def test_lines_without_a_date_do_not_count_from_while_the_jail_was_disabled(daemon, log):
+    other = {"files": log.with_name("other.log")}
+    daemon.set_jails(a={"files": log}, b=other).start()
+    append(log, lines(1))
+    daemon.expect(1)
+    daemon.set_jails(a={"files": log, "enabled": False}, b=other).weir("reload")
+    append(log, f"{failure(2)}\n".encode() + lines(3))
+    daemon.set_jails(a={"files": log}, b=other).weir("reload")
+    daemon.expect(1, 3)
 
 
 def test_only_the_end_of_a_large_log_is_read_at_the_first_start(daemon, log):
