@@ -153,6 +153,21 @@ static bool succeeds_one_resumed(const struct weir_following *following, const c
     return false;
 }
 
+/* False if no position is stored for it. */
+static bool resume(struct weir_logfile *file, struct weir_source *source, const struct stat *status)
+{
+    char key[WEIR_LOGFILE_KEY_SIZE];
+
+    if (weir_logfile_recall(file, source, &file->mark))
+        return true;
+    if (!json_object_get(weir_source_positions(source), weir_logfile_key(file, key)))
+        return false;
+    weir_source_damaged(source, key, file->path);
+    weir_logfile_seek(file, status->st_size);
+    weir_logfile_save(file, source);
+    return true;
+}
+
 /* Takes over the descriptor unless it returns NULL. */
 static struct weir_followed *add(const struct scan *scan, int fd, const struct stat *status,
                                  const char *path)
@@ -166,8 +181,7 @@ static struct weir_followed *add(const struct scan *scan, int fd, const struct s
         .due = true,
     };
 
-    followed.placed = followed.file.path &&
-                      weir_logfile_recall(&followed.file, following->source, status->st_size);
+    followed.placed = followed.file.path && resume(&followed.file, following->source, status);
     followed.file.resumed = followed.placed || succeeds_one_resumed(following, path);
     if (!followed.file.path || (scan->rotated && !is_unfinished(following, &followed)) ||
         !WEIR_PUSH(following->files, followed)) {

@@ -203,22 +203,16 @@ static bool parse_position(const json_t *position, struct weir_file_mark *mark)
     return true;
 }
 
-bool weir_logfile_recall(struct weir_logfile *file, struct weir_source *source, off_t size)
+bool weir_logfile_recall(const struct weir_logfile *file, struct weir_source *source,
+                         struct weir_file_mark *mark)
 {
     json_t *positions = (json_t *)weir_source_positions(source), *position;
     char key[WEIR_LOGFILE_KEY_SIZE];
     size_t inode_size = strcspn(weir_logfile_key(file, key), ":") + 1;
-    struct weir_file_mark *mark = &file->mark;
     const char *name;
 
     if (parse_position(json_object_get(positions, key), mark))
         return true;
-    if (json_object_get(positions, key)) {
-        weir_source_damaged(source, key, file->path);
-        weir_logfile_seek(file, size);
-        weir_logfile_save(file, source);
-        return true;
-    }
     json_object_foreach (positions, name, position) {
         if (!strncmp(name, key, inode_size) && parse_position(position, mark) &&
             weir_logfile_fits(file, mark))

@@ -46,9 +46,9 @@ void weir_logfile_seek(struct weir_logfile *file, off_t offset);
  * starts over and sets the flag. With last, a line without its newline counts too. */
 ssize_t weir_logfile_read(struct weir_logfile *file, bool last);
 
-/* Takes the position that is stored for this inode, on any device: their numbers can change. False
- * if there is none. In place of a damaged one it takes the file's end. */
-bool weir_logfile_recall(struct weir_logfile *file, struct weir_source *source, off_t size);
+/* False unless a position is stored for this inode, on any device: their numbers can change. */
+bool weir_logfile_recall(const struct weir_logfile *file, struct weir_source *source,
+                         struct weir_file_mark *mark);
 void weir_logfile_save(const struct weir_logfile *file, struct weir_source *source);
 
 #define WEIR_LOGFILE_KEY_SIZE 48

@@ -3,6 +3,7 @@
 #include "jail/confine.h"
 #include "jail/status.h"
 
+#include <malloc.h>
 #include <string.h>
 
 #define TIDY_US 30000000
@@ -81,13 +82,20 @@ static int take_settings(struct part *part, struct weir_error *error)
     return result < 0 ? result : weir_state_adopt(&part->judge.state, &jails, error);
 }
 
+/* What a flood or a reload has freed would else stay with the process. */
+static void tidy(struct part *part)
+{
+    weir_state_tidy(&part->judge.state);
+    malloc_trim(0);
+}
+
 static int reload(void *state, struct weir_error *error)
 {
     struct part *part = state;
     struct weir_error later;
     int result = take_settings(part, error);
 
-    weir_state_tidy(&part->judge.state);
+    tidy(part);
     if (part->supervisor.child.pid)
         return result;
 
@@ -100,7 +108,7 @@ static int on_tidy(sd_event_source *source, uint64_t now, void *state)
 {
     struct part *part = state;
 
-    weir_state_tidy(&part->judge.state);
+    tidy(part);
     if (part->supervisor.child.pid)
         weir_state_touch(&part->judge.state);
     sd_event_source_set_time_relative(source, TIDY_US);

@@ -151,15 +151,26 @@ static int check_sources(const struct weir_jail *jail, struct weir_error *error)
     return any ? 0 : weir_node_fail(jail->node, error, "has no source; give it one of %s", keys);
 }
 
-static int check_jail(const struct weir_jail *jail, struct weir_error *error)
+/* One term more each time, to name the key that is wrong. */
+static int check_terms(const struct weir_jail *jail, struct weir_error *error)
 {
+    const struct weir_node *wrong = NULL;
     struct weir_error cause;
 
+    if (weir_ban_check_terms(jail->name, NULL, NULL, &cause) < 0)
+        wrong = jail->node;
+    else if (weir_ban_check_terms(jail->name, NULL, jail->protocols, &cause) < 0)
+        wrong = weir_node_get(jail->node, "protocol");
+    else if (weir_ban_check_terms(jail->name, jail->ports, jail->protocols, &cause) < 0)
+        wrong = weir_node_get(jail->node, "ports");
+    return wrong ? weir_node_fail(wrong, error, "cannot ban: %s", cause.text) : 0;
+}
+
+static int check_jail(const struct weir_jail *jail, struct weir_error *error)
+{
     if (jail->bantime != WEIR_FOREVER && jail->bantime < 1000)
         return weir_node_fail(weir_node_get(jail->node, "bantime"), error, "must be at least 1s");
-    if (weir_ban_check_terms(jail->name, jail->ports, jail->protocols, &cause) < 0)
-        return weir_node_fail(jail->node, error, "cannot ban: %s", cause.text);
-    return check_sources(jail, error);
+    return check_terms(jail, error) < 0 ? -EINVAL : check_sources(jail, error);
 }
 
 static int read_jail(struct weir_jail *jail, struct weir_node *node, struct weir_error *error)
