@@ -73,26 +73,36 @@ static bool has_all(const struct weir_jail_set *set, const struct weir_jail_set 
     return !memcmp(&both, set, sizeof(both));
 }
 
+static bool same_head(const struct weir_file_mark *one, const struct weir_file_mark *other)
+{
+    return one->head_size == other->head_size && one->head_hash == other->head_hash;
+}
+
+/* How much of a file that begins so is read, or will be, in the original. */
+static off_t length_in(const struct weir_logfile *original, const struct weir_file_mark *head)
+{
+    struct stat status;
+
+    if (same_head(head, &original->mark) && fstat(original->fd, &status) == 0)
+        return WEIR_MAX(original->mark.offset, status.st_size);
+    return same_head(head, &original->former) ? original->former.offset : 0;
+}
+
 /* A new file that begins like another of its jails' files is a copy, under whatever name. */
 static void recognize_copy(const struct weir_following *following, struct weir_followed *copy)
 {
     struct weir_file_mark head;
-    struct stat status;
 
     if (!weir_logfile_head(&copy->file, &head))
         return;
-    for (size_t i = 0; i < following->files.count; i++) {
+    for (size_t i = 0; !head.offset && i < following->files.count; i++) {
         const struct weir_followed *other = &following->files.items[i];
-        const struct weir_file_mark *mark = &other->file.mark;
 
-        if (mark->head_size == head.head_size && mark->head_hash == head.head_hash &&
-            other != copy && other->matching && has_all(&other->jails, &copy->jails) &&
-            fstat(other->file.fd, &status) == 0) {
-            head.offset = status.st_size;
-            copy->file.known = head;
-            return;
-        }
+        if (other != copy && other->matching && has_all(&other->jails, &copy->jails))
+            head.offset = length_in(&other->file, &head);
     }
+    if (head.offset)
+        copy->file.known = head;
 }
 
 static void place_new(const struct weir_following *following, struct weir_logfile *file, off_t size)

@@ -92,11 +92,22 @@ static int take_reports(struct weir_reports *reports, struct weir_judge *judge)
     return 0;
 }
 
+/* Unlike WEIR_RESERVE it clears nothing, so a quiet daemon never touches most of these pages. */
+static bool make_room(struct weir_bytes *unread)
+{
+    size_t room = 2 * (unread->count + READ_SIZE);
+    char *items = unread->count + READ_SIZE > unread->room ? realloc(unread->items, room) : NULL;
+
+    if (items)
+        *unread = (struct weir_bytes){items, unread->count, room};
+    return unread->count + READ_SIZE <= unread->room;
+}
+
 int weir_reports_read(struct weir_reports *reports, int fd, struct weir_judge *judge)
 {
     struct weir_bytes *unread = &reports->unread;
 
-    if (!WEIR_RESERVE(*unread, unread->count + READ_SIZE))
+    if (!make_room(unread))
         return -ENOMEM;
 
     ssize_t size = recv(fd, unread->items + unread->count, READ_SIZE, MSG_DONTWAIT);

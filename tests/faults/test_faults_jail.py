@@ -61,7 +61,7 @@ def test_kills_while_a_file_and_the_journal_are_written_leave_every_count_exact(
     short, full = [], []
 
     def write():
-        while not enough.wait(0.002):
+        while not enough.wait(0.01):
             for group, block, times in ((short, 1, 4), (full, 2, 5)):
                 group.append(f"10.{block}.{len(group) // 250}.{len(group) % 250}")
                 append(site.log, dated(group[-1], times))

@@ -39,9 +39,8 @@ def test_the_daemon_and_the_other_jails_go_on(cleanup, tmp_path, when):
     def problems():
         return site.status["sources"]["files"]["problems"]
 
-    assert net.wait_for("a problem", problems) == {
-        "files": f"the file system of {far} does not answer"
-    }
+    named = {"files": f"the file system of {far} does not answer"}
+    net.wait_for("the problem to be named", lambda: problems() == named)
     append(site.log, f"{stamp()} {failure(ONE)}" * 3)
     assert net.wait_for("the near jail's ban", site.node.banned) == {ONE}
     assert ("worker hangs" in site.node.log) == (when == "reading")

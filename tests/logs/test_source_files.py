@@ -168,6 +168,17 @@ def test_copies_under_the_glob_ban_nobody(daemon, log):
     assert daemon.counters()["failures"] == 3
 
 
+def test_copytruncate_to_any_name_under_the_glob_loses_and_repeats_nothing(daemon, log):
+    log.write_bytes(history(300))
+    daemon.set_jails(a={"files": log.with_name("*.log")}).start().expect(2, 3)
+    daemon.freeze()
+    append(log, lines(4))
+    shutil.copy(log, log.with_name("auth.1.log"))
+    os.truncate(log, 0)
+    daemon.thaw()
+    daemon.expect(2, 3, 4)
+
+
 def test_a_log_with_a_wrong_time_zone_bans_right_after_a_rotation(daemon, log):
     daemon.set_jails(a={"files": log}).start()
     append(log, lines(1, age=7200))
