@@ -6,6 +6,7 @@
 #include "ban/settings.h"
 #include "ban/survey.h"
 #include "core/bpf.h"
+#include "core/db/wal.h"
 #include "core/text.h"
 #include "jail/settings.h"
 #include "offload/mirror.h"
@@ -164,6 +165,21 @@ static json_t *describe_bpf(void)
                      libbpf_probe_bpf_prog_type(BPF_PROG_TYPE_RAW_TRACEPOINT, NULL) > 0);
 }
 
+/* SQLite itself would pass over the damage, and with it over changes that were saved. */
+static json_t *find_broken_logs(const char *state_dir)
+{
+    static const char *const stores[] = {"bans.db", "fleet.db", "host.db"};
+    json_t *broken = json_array();
+    char path[PATH_MAX];
+
+    for (size_t i = 0; i < WEIR_COUNT(stores); i++) {
+        snprintf(path, sizeof(path), "%.4000s/%s-wal", state_dir, stores[i]);
+        if (weir_wal_is_damaged(path))
+            json_array_append_new(broken, json_string(stores[i]));
+    }
+    return broken;
+}
+
 int weir_command_doctor(const char *config, int argc, char **argv)
 {
     WEIR_SETTINGS(settings);
@@ -175,8 +191,9 @@ int weir_command_doctor(const char *config, int argc, char **argv)
     weir_cli_settings(&settings, config);
 
     json_auto_t *facts =
-        json_pack("{s:o, s:o, s:o}", "settings", describe_settings(&settings), "links",
-                  describe_links(&settings.offload.mirror), "bpf", describe_bpf());
+        json_pack("{s:o, s:o, s:o, s:o}", "settings", describe_settings(&settings), "links",
+                  describe_links(&settings.offload.mirror), "bpf", describe_bpf(), "broken_logs",
+                  find_broken_logs(settings.state_dir));
 
     weir_print_json(facts);
     return facts ? WEIR_EXIT_DONE : WEIR_EXIT_FAILED;

@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -10,6 +11,14 @@ from lab import ROOT, WEIR, net
 from lab.node import Node
 
 FAULTY = ("warning", "broken")
+
+
+def hide_installed():
+    """Commands that keep this machine's own Suricata, fail2ban and weir out of the findings."""
+    programs = filter(None, map(shutil.which, ("suricata", "fail2ban-client", "weir")))
+    folders = filter(os.path.isdir, ("/etc/suricata", "/etc/weir"))
+    commands = [f"mount --bind /dev/null {shlex.quote(program)}\n" for program in programs]
+    return "".join(commands + [f"mount -t tmpfs none {folder}\n" for folder in folders])
 
 
 class Patient:
@@ -37,9 +46,11 @@ class Patient:
     def shell(self, script, mounts=False):
         """With mounts, the script has a mount namespace of its own."""
         path = os.pathsep.join([*map(str, self.path), os.environ["PATH"]])
+        hiding = hide_installed()
+        start = ["unshare", "--mount"] if mounts or hiding else []
         with self.host.inside():
             return subprocess.run(
-                [*(["unshare", "--mount"] if mounts else []), "sh", "-ec", script],
+                [*start, "sh", "-ec", hiding + script],
                 env=os.environ | {"PATH": path},
                 capture_output=True,
                 text=True,

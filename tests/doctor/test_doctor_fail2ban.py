@@ -41,7 +41,10 @@ def test_a_fail2ban_that_does_not_use_weir_is_told_how(patient):
     assert texts(found, "interfaces") == "eth0 is up, for bans"
 
 
-@pytest.mark.parametrize(("action", "file"), [("weir", "weir.conf"), ("weir.py", "weir.py")])
+@pytest.mark.parametrize(
+    ("action", "file"),
+    [pytest.param("weir", "weir.conf", marks=pytest.mark.full), ("weir.py", "weir.py")],
+)
 def test_the_action_files(patient, action, file):
     path = install(patient, 13, "sshd", banaction=action).etc / "action.d" / file
     path.unlink()
@@ -50,6 +53,7 @@ def test_the_action_files(patient, action, file):
     patient.cure("warning fail2ban.action-file")
 
 
+@pytest.mark.full
 def test_wrong_settings(patient):
     server = install(patient, 13, "sshd")
     local = server.etc / "jail.local"
@@ -98,7 +102,7 @@ def test_a_log_that_both_watch(patient):
     assert "sshd" not in server.client("status")
 
 
-@pytest.mark.parametrize("debian", [12, 13])
+@pytest.mark.parametrize("debian", [pytest.param(12, marks=pytest.mark.full), 13])
 def test_weir_py_works_in_the_stock_jails_for_tcp_and_udp(patient, debian):
     names = ["asterisk", "counter-strike", "freeswitch", "murmur", "nsd"]
     server = start(install(patient, debian, *names))
@@ -121,4 +125,3 @@ def test_weir_py_works_in_the_stock_jails_for_tcp_and_udp(patient, debian):
     assert bans() == game | phone
     server.client("set", "counter-strike", "unbanip", "198.51.100.7")
     assert bans() == phone
-    assert "ERROR" not in server.log

@@ -37,7 +37,7 @@ def test_the_text_gives_each_mend_and_cannot_drive_the_terminal(patient):
     [
         ("weir.ofload.mode: exact", "weir.ofload.mode is not a setting"),
         ("weir.jails.ssh: {preset: sshd, maxretry: many}", 'maxretry is "many"'),
-        ("weir.ban: [eth0]", "weir.ban"),
+        pytest.param("weir.ban: [eth0]", "weir.ban", marks=pytest.mark.full),
         ("weir: {ban.interfaces: [span0], offload.mirror: [span0], offload.mode: off}", "so does"),
     ],
 )
@@ -50,6 +50,7 @@ def test_a_wrong_setting_is_named_with_its_line(patient, line, words):
     assert f"line 5 of {config}" in finding["mend"]
 
 
+@pytest.mark.full
 def test_settings_that_cannot_be_read(patient):
     hide = "mount -t tmpfs none /var/lib; mount -t tmpfs none /run"
     patient.node.config.write_text("weir: {ban: [\n")

@@ -45,26 +45,44 @@ def test_bans_that_are_stored_but_not_enforced(patient):
     assert patient.faults() == {}
 
 
-def test_a_damaged_store_is_left_to_weir_to_keep_aside(patient):
+JUNK = b"not a store" * 1000
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        pytest.param("bans.db", JUNK, id="junk"),
+        pytest.param("bans.db", b"", id="empty", marks=pytest.mark.full),
+        pytest.param("bans.db-wal", JUNK, id="log", marks=pytest.mark.full),
+    ],
+)
+def test_a_damaged_store_is_left_to_weir_to_keep_aside(patient, name, data):
     patient.node.configure(BANS)
     patient.node.weir("ban", "add", "198.51.100.7")
-    store = patient.node.state_dir / "bans.db"
-    store.write_bytes(b"not a store" * 1000)
-    patient.fault("broken state.damaged")
-    assert store.read_bytes() == b"not a store" * 1000
-    store.rename(f"{store}.damaged-1")
+    store = patient.node.state_dir / name
+    store.write_bytes(data)
+    finding = patient.fault("broken state.damaged")
+    assert store.read_bytes() == data
+    patient.mend(finding)
     assert "bans.db.damaged-1" in patient.cure("warning state.kept-aside")["text"]
 
 
 def test_folders(patient):
-    small, state = patient.folder / "small", patient.node.state_dir
+    state = patient.node.state_dir
     patient.node.configure(BANS)
     state.touch()
     patient.cure("broken state.folder")
     state.mkdir()
     state.chmod(0o777)
     patient.cure("warning state.folder")
+    (small := patient.folder / "small").mkdir()
+    patient.node.configure(BANS | {"state-dir": small})
+    patient.fault("broken state.space", f"mount -t tmpfs -o size=64k,mode=700 none {small}")
 
+
+@pytest.mark.full
+def test_a_file_system_without_room(patient):
+    small = patient.folder / "small"
     small.mkdir()
     patient.node.configure(BANS | {"state-dir": small / "state"})
     mount = f"mount -t tmpfs none {small} -o"
@@ -91,6 +109,10 @@ def test_the_daemon(patient):
     log.touch()
     net.wait_for("the log", lambda: not problems())
 
+    node.configure(BANS | jail(log) | {"ban.attach": "somehow"})
+    assert node.ask("reload").returncode == 1
+    node.configure(BANS | jail(log))
+    patient.mend(patient.fault("warning running.reload"))
     assert patient.faults() == {}
 
     node.stop()
@@ -103,7 +125,7 @@ def test_the_daemon(patient):
 def test_a_daemon_that_hangs(patient):
     patient.node.configure(BANS)
     patient.node.start().daemon.send_signal(signal.SIGSTOP)
-    assert "answer" in patient.faults()["broken running.part"]["text"]
+    assert "does not answer" in patient.faults()["broken running.part"]["text"]
 
 
 def test_a_part_that_is_off(patient):

@@ -83,6 +83,7 @@ class Machine:
             self.config, facts = WEIR_YAML, self.facts(WEIR_YAML)
         self.settings: Json = facts["settings"]
         self.links: dict[str, Json] = {link["name"]: link for link in facts["links"]}
+        self.broken_logs: list[str] = facts["broken_logs"]
         self.bpf: Json = facts["bpf"]
         self.file: str = self.settings["file"] or str(WEIR_YAML)
         self.is_root = os.geteuid() == 0
@@ -135,7 +136,8 @@ class Machine:
     @cached_property
     def statuses(self) -> list[Json]:
         lines = self.weir("status", "--json").stdout.splitlines() if self.is_root else []
-        found = [json.loads(line) for line in lines]
+        # "state" is no process: it names the files that were kept aside.
+        found = [status for status in map(json.loads, lines) if status["part"] != "state"]
         return [status | {"part": status.get("silent_part", status["part"])} for status in found]
 
     def running(self, part: str) -> list[Json]:

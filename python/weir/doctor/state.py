@@ -67,20 +67,23 @@ def damage(path: Path) -> str | None:
     try:
         with closing(sqlite3.connect(f"{path.as_uri()}?{way}", uri=True)) as store:
             answer: str = store.execute(query).fetchone()[0]
+            if not store.execute("PRAGMA user_version").fetchone()[0]:
+                return "it is empty, or not weir's"
     except sqlite3.DatabaseError as error:
         return None if isinstance(error, sqlite3.OperationalError) else str(error)
     return None if answer == "ok" else answer.splitlines()[-1]
 
 
 def check_store(machine: Machine, path: Path) -> Iterator[Finding]:
+    of_log = path.name in machine.broken_logs and "its write-ahead log is broken"
     # A writer that came between the reads of an immutable store makes it look damaged once.
-    if cause := damage(path) and damage(path):
+    if cause := of_log or (damage(path) and damage(path)):
         text = f"{path} is damaged: {cause}"
         if path.name == "bans.db":
-            mend = "This keeps it aside, and makes a new store."
+            mend = "This keeps it aside, and saves what it can in a new store."
             yield broken("damaged", text, mend, machine.command("ban", "restore"))
         else:
-            mend = "Restart the daemon, which keeps it aside and starts afresh."
+            mend = "Restart the daemon, which keeps it aside and makes a new one."
             yield broken("damaged", text, mend, "systemctl restart weir")
 
 
@@ -134,5 +137,5 @@ def check_state(machine: Machine) -> Iterator[Finding]:
         elif path.suffix == ".db":
             faults = list(check_store(machine, path))
             yield from faults
-            if path.name == "bans.db" and not faults and path.stat().st_size and machine.may_load:
+            if path.name == "bans.db" and not faults and machine.may_load:
                 yield from check_bans(machine)
