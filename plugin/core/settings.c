@@ -162,6 +162,10 @@ int weir_settings_set(struct weir_settings *settings, const char *name, const ch
     if (for_part || is_within(name, "log"))
         return 0;
     for (size_t i = 0; i < WEIR_COUNT(table); i++) {
+        if (strcmp(name, table[i].name) != 0 && is_within(table[i].name, name))
+            return weir_fail(error, EINVAL,
+                             "weir.%s must be a mapping of settings, such as weir.%s", name,
+                             table[i].name);
         if (!weir_key_is(name, table[i].name))
             continue;
 
@@ -176,6 +180,16 @@ int weir_settings_set(struct weir_settings *settings, const char *name, const ch
                      *name ? "." : "", name);
 }
 
+/* Else the last item of the list would win in silence. */
+static int check_list(const struct weir_node *node, const char *name, struct weir_error *error)
+{
+    for (size_t i = 0; node->children.count > 1 && i < WEIR_COUNT(table); i++) {
+        if (weir_key_is(name, table[i].name) && table[i].parse != parse_interface)
+            return weir_node_expected(node, error, "a single value");
+    }
+    return 0;
+}
+
 static int set_all(struct weir_settings *settings, const struct weir_node *node,
                    struct weir_error *error)
 {
@@ -184,11 +198,14 @@ static int set_all(struct weir_settings *settings, const struct weir_node *node,
     char name[256];
     int result = 0;
 
-    if (node->value) {
-        weir_node_name(node, name, sizeof(name));
-        if (weir_settings_set(settings, name + section + !!name[section], node->value, &cause) < 0)
-            return weir_fail(error, EINVAL, "%s:%zu: %s", node->file, node->line, cause.text);
-    }
+    weir_node_name(node, name, sizeof(name));
+
+    const char *below = name + section + !!name[section];
+
+    if (node->value && weir_settings_set(settings, below, node->value, &cause) < 0)
+        return weir_fail(error, EINVAL, "%s:%zu: %s", node->file, node->line, cause.text);
+    if (node->kind == WEIR_NODE_LIST)
+        result = check_list(node, below, error);
     for (size_t i = 0; i < node->children.count; i++) {
         int failed = set_all(settings, node->children.items[i], result ? &cause : error);
 
