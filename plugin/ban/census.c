@@ -5,11 +5,11 @@
 
 #include <string.h>
 
-#define JAILS_MAX 256
+#define JAILS_MAX 65536
 #define BUSY_MS 2000
 
-static const char by_jail[] = "SELECT jail, count(*) AS n FROM bans WHERE +expires > ?"
-                              "    GROUP BY jail ORDER BY n DESC, jail";
+/* GROUP BY would sort a name for each ban. */
+static const char jail_of_each[] = "SELECT jail FROM bans WHERE +expires > ?";
 
 static const char latest[] =
     "SELECT " WEIR_BAN_COLUMNS " FROM (SELECT max(id) AS id, prefix, jail, origin FROM"
@@ -37,7 +37,7 @@ static int open_db(const char *state_dir, sqlite3 **db, struct weir_error *error
     if (sqlite3_open_v2(path, db, SQLITE_OPEN_READONLY, NULL) != SQLITE_OK)
         return weir_db_fail(*db, error);
     sqlite3_busy_timeout(*db, BUSY_MS);
-    /* The sort of a million names needs no folder to write to. */
+    /* So that it needs no folder to sort in. */
     return weir_db_exec(*db, "PRAGMA temp_store = MEMORY; SELECT count FROM state", error);
 }
 
@@ -48,21 +48,25 @@ static int begin(sqlite3 *db, const char *sql, sqlite3_stmt **query, struct weir
     return sqlite3_bind_int64(*query, 1, weir_unix_ms());
 }
 
+static void tally(json_t *jails, const char *name)
+{
+    json_t *count = json_object_get(jails, name);
+
+    if (count)
+        json_integer_set(count, json_integer_value(count) + 1);
+    else if (json_object_size(jails) < JAILS_MAX)
+        json_object_set_new(jails, name, json_integer(1));
+}
+
 static int count_jails(sqlite3 *db, json_t *census, struct weir_error *error)
 {
-    json_t *jails = json_array();
+    json_t *jails = json_object();
     json_int_t all = 0;
     sqlite3_stmt *query;
-    int result = begin(db, by_jail, &query, error);
+    int result = begin(db, jail_of_each, &query, error);
 
-    while (result >= 0 && (result = weir_db_step(query, error)) > 0) {
-        json_int_t count = sqlite3_column_int64(query, 1);
-
-        all += count;
-        if (json_array_size(jails) < JAILS_MAX)
-            json_array_append_new(
-                jails, json_pack("[o, I]", weir_json_text(weir_db_text(query, 0)), count));
-    }
+    for (; result >= 0 && (result = weir_db_step(query, error)) > 0; all++)
+        tally(jails, weir_db_text(query, 0));
     json_object_update_new(census, json_pack("{s:I, s:o}", "count", all, "jails", jails));
     return result;
 }

@@ -9,6 +9,6 @@
 /* Fails with ENOENT if nothing was ever stored, and else if the store cannot be read. */
 int weir_census_check(const char *state_dir, struct weir_error *error);
 
-/* Adds to the object, of the bans that have not expired: "count", the largest "jails" with their
- * counts, and the "latest" bans of this node. It reads every ban. Fails like the above. */
+/* Adds to the object, of the bans that have not expired: "count", the count in each of the
+ * "jails", and the "latest" bans of this node. It reads every ban. Fails like the above. */
 int weir_census_take(const char *state_dir, json_t *census, struct weir_error *error);

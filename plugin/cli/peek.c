@@ -4,24 +4,37 @@
 #include "ban/ban.h"
 #include "ban/census.h"
 #include "cli/cli.h"
+#include "core/rundir.h"
 #include "core/status.h"
 
 #include <string.h>
 
-/* A part that hangs slows the view of the others by this much. */
-#define PATIENCE_SECONDS 2
+/* A part that hangs slows the live view of the others by this much. */
+#define PROMPT_SECONDS 2
 
-static const char help[] = "Usage: weir [-c FILE] peek parts|bans|census\n\n"
+static const char help[] = "Usage: weir [-c FILE] peek parts|prompt-parts|bans|census\n\n"
                            "For `weir top` and `weir metrics` only; it may change.\n";
 
-static int peek_parts(const struct weir_settings *settings, json_t *answer,
-                      struct weir_error *error)
+static int ask_parts(const struct weir_settings *settings, double seconds, json_t *answer,
+                     struct weir_error *error)
 {
     json_t *parts = json_array();
 
     json_object_set_new(answer, "parts", parts);
     weir_cli_add_damage(settings->state_dir, parts);
-    return weir_status_collect_within(settings->run_dir, PATIENCE_SECONDS, parts, error);
+    return weir_status_collect_within(settings->run_dir, seconds, parts, error);
+}
+
+static int peek_parts(const struct weir_settings *settings, json_t *answer,
+                      struct weir_error *error)
+{
+    return ask_parts(settings, WEIR_ANSWER_SECONDS, answer, error);
+}
+
+static int peek_prompt_parts(const struct weir_settings *settings, json_t *answer,
+                             struct weir_error *error)
+{
+    return ask_parts(settings, PROMPT_SECONDS, answer, error);
 }
 
 /* As `weir ban status`, but it makes no store and brings no edited setting into force. */
@@ -54,8 +67,9 @@ static int peek_census(const struct weir_settings *settings, json_t *answer,
 
 int weir_command_peek(const char *config, int argc, char **argv)
 {
-    static const char *const names[] = {"parts", "bans", "census"};
-    static typeof(peek_parts) *const peeks[] = {peek_parts, peek_bans, peek_census};
+    static const char *const names[] = {"parts", "prompt-parts", "bans", "census"};
+    static typeof(peek_parts) *const peeks[] = {peek_parts, peek_prompt_parts, peek_bans,
+                                                peek_census};
     int subject = argc == 2 ? weir_word_index(argv[1], names, WEIR_COUNT(names)) : -1;
     WEIR_SETTINGS(settings);
     struct weir_error error;

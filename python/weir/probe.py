@@ -3,8 +3,9 @@
 import argparse
 import json
 import os
-import subprocess
+import signal
 import time
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,8 @@ from weir.errors import WeirError
 Json = dict[str, Any]
 
 PARTS = ("offload", "ban", "jail", "host", "fleet")
-POLL_SECONDS = 0.02
+JAILS_MAX = 256
+POLL_SECONDS = 0.01
 # A dear command, such as the census of a million bans, gets at most this share of a CPU.
 CPU_SHARE = 0.05
 CHEAP_SECONDS = 0.1
@@ -36,11 +38,6 @@ def _drain(fd: int) -> list[str]:
         return [line.decode(errors="replace") for line in file.read().splitlines()]
 
 
-def _children_cpu() -> float:
-    times = os.times()
-    return times.children_user + times.children_system
-
-
 class Probe:
     """A weir command that is run time after time, and what it last said."""
 
@@ -50,11 +47,11 @@ class Probe:
         self.complaints: list[str] = []
         self.failed = False
         self.started = self.answered = self.cost = 0.0
-        self._process: subprocess.Popen[bytes] | None = None
+        self._pid = 0
 
     @property
     def running(self) -> bool:
-        return self._process is not None
+        return self._pid != 0
 
     @property
     def answer(self) -> Json:
@@ -67,29 +64,25 @@ class Probe:
     def start(self) -> None:
         self.started = time.monotonic()
         self._out, self._err = os.memfd_create("out"), os.memfd_create("err")
+        files = [(os.POSIX_SPAWN_DUP2, self._out, 1), (os.POSIX_SPAWN_DUP2, self._err, 2)]
         # In a session of its own, so that Ctrl-Z cannot stop it while it holds the bans' lock.
-        self._process = subprocess.Popen(
-            self.command,
-            stdin=subprocess.DEVNULL,
-            stdout=self._out,
-            stderr=self._err,
-            start_new_session=True,
+        self._pid = os.posix_spawn(
+            self.command[0], self.command, os.environ, file_actions=files, setsid=True
         )
 
     def reap(self) -> bool:
         """Take the answer, if it has come or is overdue."""
-        before = _children_cpu()
-        status = self._process.poll() if self._process else None
-        late = status is None and time.monotonic() > self.started + self.patience
-        if not self._process or (status is None and not late):
+        if not self._pid:
             return False
-        self.stop()
-        self.cost, self.failed = _children_cpu() - before, status != 0
-        self.answered = time.monotonic()
+        ended = os.waitid(os.P_PID, self._pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        if not ended and time.monotonic() < self.started + self.patience:
+            return False
+        status = self.stop()
+        self.answered, self.failed = time.monotonic(), status != 0
         out, err = _drain(self._out), _drain(self._err)
         self.objects = [] if self.failed else [json.loads(line) for line in out]
         self.complaints = [line.removeprefix("weir: ") for line in err]
-        if late:
+        if self.failed and not ended:
             self.complaints.append(f"{self.subject}: no answer within {self.patience:g} seconds")
         elif self.failed and not err:
             self.complaints.append(f"{self.subject}: weir ended with status {status}")
@@ -99,11 +92,14 @@ class Probe:
         while self.running and not self.reap():
             time.sleep(POLL_SECONDS)
 
-    def stop(self) -> None:
-        if self._process:
-            self._process.kill()
-            self._process.wait()
-        self._process = None
+    def stop(self) -> int:
+        pid, self._pid = self._pid, 0
+        if not pid:
+            return 0
+        os.kill(pid, signal.SIGKILL)
+        _, status, usage = os.wait4(pid, 0)
+        self.cost = usage.ru_utime + usage.ru_stime
+        return os.waitstatus_to_exitcode(status)
 
     def forget(self) -> None:
         self.objects, self.complaints, self.failed, self.started = [], [], False, 0
@@ -131,6 +127,10 @@ class Snapshot:
             return "absent"
         return "on" if all(status["active"] for status in self.of(part)) else "off"
 
+    def banned(self) -> dict[str, int]:
+        """The bans of the largest jails. Any number of those can be named in `weir ban add`."""
+        return dict(Counter(self.census.get("jails", {})).most_common(JAILS_MAX))
+
     def sensors(self) -> dict[str, Json]:
         """Each offload that is on, under a name that outlasts a restart: its interfaces."""
         named: dict[str, Json] = {}
@@ -145,9 +145,9 @@ class Snapshot:
 class Watcher:
     """Runs the probes side by side."""
 
-    def __init__(self, home: Path, config: str | None, profiles: bool = False) -> None:
+    def __init__(self, home: Path, config: str | None, profiles: bool, live: bool) -> None:
         weir = [str(home / "weir"), *(["-c", config] if config else [])]
-        self.parts = Probe("status", [*weir, "peek", "parts"], 30)
+        self.parts = Probe("status", [*weir, "peek", "prompt-parts" if live else "parts"], 30)
         self.census = Probe("stored bans", [*weir, "peek", "census"], 60)
         self.bans = Probe("bans", [*weir, "peek", "bans"], 10)
         self.profiles = Probe("profiles", [*weir, "host", "profiles", "--json"], 10)

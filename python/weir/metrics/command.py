@@ -82,7 +82,7 @@ def keep_fresh(watcher: probe.Watcher, output: Path, interval: float) -> None:
 
 def main(home: Path, arguments: list[str]) -> int:
     options = parse(arguments)
-    with probe.Watcher(home, options.config) as watcher:
+    with probe.Watcher(home, options.config, profiles=False, live=False) as watcher:
         if not options.interval:
             return int(bool(complain(write(watcher, options.output), [])))
         with suppress(KeyboardInterrupt):

@@ -73,10 +73,12 @@ def add_bans(out: Exposition, snapshot: Snapshot) -> None:
     add_interfaces(out, status)
     if "count" not in census:
         return
-    counts = dict.fromkeys(snapshot.first("jail").get("jails", ["manual"]), 0)
-    for jail, count in (counts | dict(census["jails"])).items():
+    # With zeros, since a sum over no series would be a gap in a graph.
+    counts = dict.fromkeys(["manual", *snapshot.first("jail").get("jails", [])], 0)
+    counts |= snapshot.banned()
+    for jail, count in counts.items():
         out.add(catalog.BANNED, count, jail=jail)
-    if rest := census["count"] - sum(count for _, count in census["jails"]):
+    if rest := census["count"] - sum(counts.values()):
         out.add(catalog.BANNED, rest, jail="(other)")
 
 

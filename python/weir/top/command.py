@@ -57,10 +57,12 @@ def main(home: Path, arguments: list[str]) -> int:
     options = parse(arguments)
     interval = options.interval or 1
     signal.signal(signal.SIGQUIT, signal.default_int_handler)
-    with probe.Watcher(home, options.config, profiles=True) as watcher, suppress(KeyboardInterrupt):
-        if options.once or options.json or not screen.is_possible():
-            report(watcher, interval, options.json, bool(options.interval) and not options.once)
-        else:
+    live = not options.once and not options.json and screen.is_possible()
+    watcher = probe.Watcher(home, options.config, profiles=True, live=live)
+    with watcher, suppress(KeyboardInterrupt):
+        if live:
             watcher.read_parts()
             screen.show(watcher, interval)
+        else:
+            report(watcher, interval, options.json, bool(options.interval) and not options.once)
     return 0

@@ -81,7 +81,7 @@ def rules(sensor: str, status: Json, rates: Rates) -> list[Json]:
 
 def jails(snapshot: Snapshot, rates: Rates) -> list[Json]:
     """weir's own jails, and then those of fail2ban or the fleet, which have only bans here."""
-    status, banned = snapshot.first("jail"), dict(snapshot.census.get("jails", []))
+    status, banned = snapshot.first("jail"), snapshot.banned()
     own = []
     for name, jail in status.get("jails", {}).items():
         bans = jail["dry_bans" if jail["dry_run"] else "bans"]
