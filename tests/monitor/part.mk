@@ -1,0 +1,4 @@
+TEST_PROGRAMS += .cache/prometheus/ready
+
+.cache/prometheus/ready:
+	tools/fetch-prometheus $(@D)
