@@ -1,4 +1,6 @@
 # make        build/weir, and build/weir.so for the suricata on PATH
+# make deb    the packages weir and weir-suricata, in build/deb
+# make install, make uninstall   the same without packages; see docs/install.md
 # make demo   Suricata without and with weir, side by side
 # make test   linters and tests, against Suricata 7 and 8
 # make bench  the figures of docs/performance.md
@@ -69,8 +71,9 @@ build/python:
 
 # The plugin, for the Suricata whose configured headers are in HEADERS.
 glue_version = $(shell sed -n 's/^.define PACKAGE_VERSION "\(.*\)"/\1/p' $(1)/src/autoconf.h)
-glue_flags = $(addprefix -isystem $(1)/,src rust/dist) -DHAVE_CONFIG_H -D__SCFILENAME__='"weir"' \
-	-DWEIR_SURICATA_VERSION='"$(glue_version)"' \
+glue_flags = $(addprefix -isystem $(1)/,src rust/gen rust/dist libhtp) -DHAVE_CONFIG_H \
+	-D__SCFILENAME__='"weir"' -DWEIR_SURICATA_VERSION='"$(glue_version)"' \
+	-DWEIR_SURICATA_PACKAGE='"$(file <$(1)/package-version)"' \
 	-DWEIR_SURICATA_MAJOR=$(firstword $(subst ., ,$(glue_version)))
 
 ifdef HEADERS
@@ -108,5 +111,6 @@ engines: $(SERIES:%=engine-%)
 clean:
 	rm -rf build
 
-include tools/checks.mk
+# The copy of this file that weir-rebuild uses has none of these.
+include $(wildcard tools/*.mk)
 -include $(shell find build -name '*.d' 2>/dev/null)

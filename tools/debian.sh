@@ -6,23 +6,37 @@ die() { say "$@"; exit 1; }
 
 codename() { sed -n 's/^VERSION_CODENAME=//p' /etc/os-release; }
 
-debian_mirror() {
+# mirror_of SUITE: where this machine's apt gets it, if it does.
+mirror_of() {
     # shellcheck disable=SC2016 # apt expands the field
-    apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' "Codename: $(codename)" |
-        sed -n 1p
+    apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' "Codename: $1" | sed -n 1p
 }
+
+debian_mirror() { mirror_of "$(codename)"; }
+
+# The suites with the Suricata that this release of Debian offers first. Debian 12's own is too old.
+suricata_suites() {
+    [ "$(codename)" != bookworm ] || { echo bookworm-backports; return; }
+    echo trixie
+    [ -z "$(mirror_of trixie-security)" ] || echo trixie-security
+}
+
+# Prints a suricata's version, such as 8.0.8.
+suricata_version() { "$1" -V | sed -n 's/.*version \([0-9][^ ]*\).*/\1/p'; }
 
 # apt_use DIR SUITE...: makes private_apt work on these suites, with its state in DIR.
 apt_use() {
-    local dir=$1 mirror suite keyring=/usr/share/keyrings/debian-archive-keyring.gpg
+    local dir=$1 mirror from suite keyring=/usr/share/keyrings/debian-archive-keyring.gpg
     shift
     mirror=$(debian_mirror)
     [ -n "$mirror" ] || die "apt knows no Debian mirror: run 'apt-get update' on Debian 12 or 13"
     mkdir -p "$dir"/{lists/partial,archives/partial,none}
     : >"$dir/status"
     for suite; do
-        echo "deb [signed-by=$keyring] $mirror $suite main"
-        echo "deb-src [signed-by=$keyring] $mirror $suite main"
+        from=$mirror
+        [[ $suite != *-security ]] || from=$(mirror_of "$suite")
+        echo "deb [signed-by=$keyring] $from $suite main"
+        echo "deb-src [signed-by=$keyring] $from $suite main"
     done >"$dir/sources.list"
     APT_OPTIONS=(-o "Dir::State=$dir" -o "Dir::State::status=$dir/status" -o "Dir::Cache=$dir"
         -o "Dir::Etc::sourcelist=$dir/sources.list" -o "Dir::Etc::sourceparts=$dir/none"
@@ -32,7 +46,7 @@ apt_use() {
 }
 
 private_apt() { apt-get "${APT_OPTIONS[@]}" -qq -y "$@" >/dev/null; }
-private_apt_cache() { apt-cache "${APT_OPTIONS[@]}" "$@"; }
+private_apt_cache() { LC_ALL=C apt-cache "${APT_OPTIONS[@]}" "$@"; }
 
 # Sets SCRATCH to a folder that goes away with the script.
 use_scratch() {

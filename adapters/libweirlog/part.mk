@@ -1,6 +1,4 @@
 # libweirlog as a shared library. The soname changes only if the API breaks, which is never.
-PREFIX ?= /usr
-LIBDIR ?= $(PREFIX)/lib/$(TRIPLET)
 WEIRLOG := $(wildcard adapters/libweirlog/*.c)
 WEIRLOG_SONAME := libweirlog.so.1
 PRODUCTS += build/libweirlog.so build/include/weirlog.h build/weirlog.pc
@@ -18,9 +16,7 @@ build/include/weirlog.h: adapters/libweirlog/weirlog.h
 
 build/weirlog.pc: adapters/libweirlog/weirlog.pc.in plugin/core/util.h
 	@mkdir -p $(@D)
-	sed -e 's|@PREFIX@|$(PREFIX)|; s|@LIBDIR@|$(patsubst $(PREFIX)/%,$${prefix}/%,$(LIBDIR))|' \
-		-e "s|@VERSION@|$$(sed -n 's/^.define WEIR_VERSION "\(.*\)"/\1/p' plugin/core/util.h)|" \
-		$< >$@
+	$(FILL) $< >$@
 
 BENCH_PROGRAMS += build/bench/transport
 build/bench/transport: $(call objects,bench/transport.c) build/libweirlog.so

@@ -11,6 +11,8 @@
 
 #define SURICATA_LOG_WARNING 2
 #define DESCRIPTION "the weir project"
+/* weir-rebuild finds the versions in weir.so by the messages that end in this. */
+#define REBUILD "run weir-rebuild, or in a checkout make"
 
 struct weir_plugin weir_plugin;
 
@@ -62,6 +64,36 @@ static void read_path(const char *name, char path[PATH_MAX])
         snprintf(path, PATH_MAX, "%s", value);
 }
 
+/* The version of Debian's source package, or "" if this Suricata is not known to come from it. */
+static void read_package_version(char *version, int size)
+{
+    WEIR_FREE char *self = realpath("/proc/self/exe", NULL);
+    FILE *query = NULL;
+
+    if (self && !strcmp(self, "/usr/bin/suricata"))
+        /* NOLINTNEXTLINE(cert-env33-c): the command is constant */
+        query = popen("/usr/bin/dpkg-query -Wf '${source:Version}' suricata 2>/dev/null", "re");
+    if (!query || !fgets(version, size, query))
+        *version = '\0';
+    if (query)
+        pclose(query);
+}
+
+/* Debian's security fixes keep Suricata's version, but may change its structures. */
+static int check_package(struct weir_error *error)
+{
+    char installed[128] = "";
+
+    if (*WEIR_SURICATA_PACKAGE)
+        read_package_version(installed, sizeof(installed));
+    if (*installed && strcmp(installed, WEIR_SURICATA_PACKAGE) != 0)
+        return weir_fail(error, EINVAL,
+                         "this weir.so was built for the package suricata " WEIR_SURICATA_PACKAGE
+                         ", not %s; " REBUILD,
+                         installed);
+    return 0;
+}
+
 static int check_suricata(struct weir_error *error)
 {
     const char *running = running_version();
@@ -69,9 +101,13 @@ static int check_suricata(struct weir_error *error)
 
     if (len != strlen(WEIR_SURICATA_VERSION) || strncmp(running, WEIR_SURICATA_VERSION, len) != 0)
         return weir_fail(error, EINVAL,
-                         "this weir.so was built for Suricata %s, not %.*s; rebuild it with make",
-                         WEIR_SURICATA_VERSION, (int)len, running);
-    return weir_check_layout(error);
+                         "this weir.so was built for Suricata " WEIR_SURICATA_VERSION
+                         ", not %.*s; " REBUILD,
+                         (int)len, running);
+
+    int result = check_package(error);
+
+    return result < 0 ? result : weir_check_layout(error);
 }
 
 static void init(void)

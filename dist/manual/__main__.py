@@ -1,0 +1,18 @@
+"""Usage: manual WEIR WEIR-REBUILD DOCS FOLDER"""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from manual import completion, pages
+from manual.commands import walk
+
+
+def main(weir: str, rebuild: str, docs: str, folder: str) -> None:
+    commands = list(walk(weir))
+    version = subprocess.check_output([weir, "--version"], text=True).strip()
+    pages.write(commands, next(walk(rebuild)), Path(docs), Path(folder, "man"), version)
+    completion.write(commands, Path(folder))
+
+
+main(*sys.argv[1:])

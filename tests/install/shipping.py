@@ -1,0 +1,37 @@
+"""What the tests of installing share."""
+
+import os
+import subprocess
+
+from lab import ROOT, net
+
+CLIENT = net.CLIENT
+
+
+def run(*command, **options):
+    done = subprocess.run(
+        [str(word) for word in command], capture_output=True, text=True, check=False, **options
+    )
+    assert not done.returncode, done.stdout[-2000:] + done.stderr[-4000:]
+    return done.stdout + done.stderr
+
+
+def make(*words):
+    """As from a shell, though the tests themselves run below make."""
+    plain = {name: value for name, value in os.environ.items() if not name.startswith("MAKE")}
+    return run("make", "-s", "-C", ROOT, *words, env=plain)
+
+
+def wait_until_dropped(pair, source=CLIENT):
+    """A stall can look like a drop, so the callers also check what is attached or counted."""
+    net.wait_for("the drop", lambda: not net.reaches(pair.client, net.SERVER, source=source))
+
+
+def wait_until_reached(pair, source=CLIENT):
+    net.wait_for("an answer", lambda: net.reaches(pair.client, net.SERVER, source=source))
+
+
+def attachments(host):
+    """The lines of the kernel's own lists that show XDP programs and tc's hooks."""
+    lines = (host.run("ip link") + host.run("tc qdisc")).splitlines()
+    return [line for line in lines if "xdp" in line or "clsact" in line]

@@ -1,0 +1,125 @@
+# The targets that install and package; included by the Makefile. docs/install.md describes them.
+
+.PHONY: install install-weir install-plugin install-rebuild installable uninstall deb
+
+PREFIX ?= /usr
+LIBDIR ?= $(PREFIX)/lib/$(TRIPLET)
+UNITDIR ?= $(PREFIX)/lib/systemd/system
+OWNDIR := $(PREFIX)/lib/weir
+SHARE := $(PREFIX)/share
+
+VERSION := $(shell sed -n 's/^.define WEIR_VERSION "\(.*\)"/\1/p' plugin/core/util.h)
+FILL = sed 's|@PREFIX@|$(PREFIX)|g; s|@VERSION@|$(VERSION)|; \
+	s|@LIBDIR@|$(patsubst $(PREFIX)/%,$${prefix}/%,$(LIBDIR))|'
+UNITS := $(patsubst dist/systemd/%.in,%,$(wildcard dist/systemd/*.in))
+
+# Each is SOURCE:DESTINATION.
+PROGRAMS := build/weir:$(OWNDIR)/weir \
+	$(foreach name,restore-bans stand-down,dist/scripts/$(name):$(OWNDIR)/$(name))
+DATA := build/$(WEIRLOG_SONAME):$(LIBDIR)/$(WEIRLOG_SONAME) \
+	adapters/libweirlog/weirlog.h:$(PREFIX)/include/weirlog.h \
+	adapters/libweirlog/weirlog.pc.in:$(LIBDIR)/pkgconfig/weirlog.pc \
+	$(foreach unit,$(UNITS),dist/systemd/$(unit).in:$(UNITDIR)/$(unit)) \
+	dist/sysusers.conf:$(PREFIX)/lib/sysusers.d/weir.conf \
+	build/dist/weir.bash:$(SHARE)/bash-completion/completions/weir \
+	build/dist/weir.zsh:$(SHARE)/zsh/$(if $(filter /usr,$(PREFIX)),vendor-completions,site-functions)/_weir \
+	$(foreach name,weir.conf weir.py,fail2ban-actions/$(name):/etc/fail2ban/action.d/$(name)) \
+	$(foreach file,README.md $(wildcard docs/*) suricata.yaml.example rules/weir.rules,\
+		$(file):$(SHARE)/doc/weir/$(file))
+# These are the operator's once they are there.
+SETTINGS := dist/weir.yaml:/etc/weir/weir.yaml dist/logrotate:/etc/logrotate.d/weir
+LINKS := ../lib/weir/weir:$(PREFIX)/bin/weir $(WEIRLOG_SONAME):$(LIBDIR)/libweirlog.so
+REBUILD := dist/scripts/weir-rebuild:$(PREFIX)/sbin/weir-rebuild
+# What weir-rebuild compiles. With the skeleton it needs no clang.
+PLUGIN_SOURCE := Makefile $(addprefix tools/,debian.sh find-headers fetch-headers install-packages) \
+	$(wildcard $(addsuffix /*.[ch],plugin/core plugin/offload plugin/suricata) bpf/*.h) \
+	build/bpf/offload.skel.h
+
+source_of = $(firstword $(subst :, ,$(1)))
+place_of = '$(DESTDIR)$(lastword $(subst :, ,$(1)))'
+# put MODE,SOURCE:DESTINATION. A source named *.in gets its paths filled in.
+put = $(if $(filter %.in,$(source_of)),$(FILL),cat) $(source_of) | \
+	install -D -m $(2) /dev/stdin $(place_of)
+# copy FOLDER,DESTINATION,FILES
+copy = install -d '$(DESTDIR)$(2)' && tar -C $(1) -ch --mode=u+w,go=rX $(3) | \
+	tar -C '$(DESTDIR)$(2)' -xp --no-same-owner
+# Ends a command, so that make stops if it fails.
+define end
+
+
+endef
+
+build/dist/ready: build/weir $(wildcard dist/*/* docs/*.md) $(shell find -L python -name '*.py') \
+		| build/python
+	rm -rf $(@D)
+	PYTHONPATH=dist python3 -B -m manual build/weir dist/scripts/weir-rebuild docs $(@D)
+	touch $@
+
+installable: cli build/dist/ready
+
+install:
+	@tools/install-packages build install
+	@$(MAKE) $(JOBS) install-weir install-rebuild
+	@if [ -n '$(SURICATA_SRC)' ] || [ '$(origin SURICATA)' != file ] || \
+		$(SURICATA) -V 2>/dev/null | grep -q 'version [78]\.'; then \
+		headers=$$(tools/find-headers '$(SURICATA)' '$(SURICATA_SRC)') && \
+		$(MAKE) $(JOBS) install-plugin HEADERS="$$headers" PLUGIN=build/dist/weir.so; \
+	else echo "weir: there is no Suricata 7 or 8 on PATH, so weir.so is left out;" \
+		"weir-rebuild adds it later" >&2; fi
+ifeq ($(DESTDIR),)
+	@dist/scripts/set-up
+endif
+
+install-weir: installable
+	$(foreach pair,$(PROGRAMS),$(call put,$(pair),755)$(end))
+	$(foreach pair,$(DATA),$(call put,$(pair),644)$(end))
+	$(foreach pair,$(SETTINGS),[ -e $(call place_of,$(pair)) ] || $(call put,$(pair),644)$(end))
+	$(foreach pair,$(LINKS),install -d "$$(dirname $(call place_of,$(pair)))" && \
+		ln -sfn $(call source_of,$(pair)) $(call place_of,$(pair))$(end))
+	rm -rf '$(DESTDIR)$(OWNDIR)/python'
+	umask 022; $(call copy,.,$(OWNDIR),$$(find -L python -type f ! -name '*.pyc' ! -name '*.mk'))
+	umask 022; $(call copy,build/dist,$(SHARE),$$(cd build/dist && find man -type f))
+
+install-rebuild: installable
+	$(call put,$(REBUILD),755)
+	rm -rf '$(DESTDIR)$(OWNDIR)/source'
+	umask 022; $(call copy,.,$(OWNDIR)/source,$(PLUGIN_SOURCE))
+
+install-plugin: plugin
+	install -D -m 644 $(PLUGIN) '$(DESTDIR)$(OWNDIR)/weir.so'
+
+uninstall:
+ifeq ($(DESTDIR),)
+	@rm -f $(OWNDIR)/weir.so
+	@dist/scripts/stand-down plugin $(OWNDIR)
+	@[ ! -d /run/systemd/system ] || systemctl -q disable --now $(UNITS) || true
+	@[ ! -x $(OWNDIR)/weir ] || dist/scripts/stand-down bans $(OWNDIR)
+endif
+	@rm -f $(foreach pair,$(DATA) $(LINKS) $(REBUILD),$(call place_of,$(pair)))
+	@rm -rf $(foreach folder,$(OWNDIR) $(SHARE)/doc/weir,'$(DESTDIR)$(folder)')
+	@rm -f '$(DESTDIR)$(SHARE)'/man/man?/weir[.-]* '$(DESTDIR)$(SHARE)/man/man3/libweirlog.3'
+ifeq ($(DESTDIR),)
+	@rm -f /etc/fail2ban/action.d/__pycache__/weir.*
+	@/sbin/ldconfig
+	@[ ! -d /run/systemd/system ] || systemctl daemon-reload
+endif
+
+# The packages are built in a copy, with Debian's compiler flags. REUSE=yes takes this checkout's
+# objects instead, which lack that hardening. The time of the last commit makes each an upgrade.
+DEB := build/deb
+DEB_VERSION = $(VERSION)$(shell TZ=UTC git log -1 --format=+%cd --date=format-local:%Y%m%d%H%M%S \
+	2>/dev/null)
+
+deb:
+	@tools/install-packages build install deb
+	@rm -rf $(DEB) && mkdir -p $(DEB)/source/build
+	@cp -a $(filter-out build tests bench,$(wildcard *)) $(DEB)/source
+	@$(if $(REUSE),cp -a build/bpf build/obj build/presets.c $(DEB)/source/build && \
+		ln -s $(CURDIR)/.cache $(DEB)/source)
+	@sed -i '1s/(.*)/($(DEB_VERSION))/' $(DEB)/source/debian/changelog
+	@headers=$$(tools/find-headers --or-debian '$(SURICATA)' '$(SURICATA_SRC)') && \
+		headers=$$(realpath -s "$$headers") && cd $(DEB)/source && echo "weir: building the packages" >&2 && \
+		{ MAKEFLAGS= SURICATA_SRC=$$headers dpkg-buildpackage -b -nc -uc --ignore-builtin-builddeps \
+			>../build.log 2>&1 || { tail -n 30 ../build.log >&2; exit 1; }; }
+	@rm -rf $(DEB)/source
+	@ls $(DEB)/*.deb
