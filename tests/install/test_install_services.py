@@ -8,12 +8,12 @@ from lab import ROOT, net
 
 SETTINGS = """
 weir:
-  ban: {interfaces: [eth0, late0]}
+  ban: {interfaces: [eth0, late0], attach: tc}
   log: {writers: www-data}
   host: {scope: commands}
   fleet: {redis: "127.0.0.1:6379", node: one, publish: all}
   jails:
-    files: {files: [/home/shop/log], maxretry: 1, bantime: 1d, filter: &f {failregex: 'bad <ADDR>$'}}
+    files: {files: [/home/shop/log], maxretry: 1, bantime: 1d, filter: &f {failregex: bad <ADDR>}}
     journal: {journal: SYSLOG_IDENTIFIER=shop, maxretry: 1, bantime: 1d, filter: *f}
     syslog: {syslog: yes, maxretry: 1, bantime: 1d, filter: *f}
     weirlog: {weirlog: yes, maxretry: 1, bantime: 1d, filter: *f}
