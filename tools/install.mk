@@ -38,8 +38,8 @@ PLUGIN_SOURCE := Makefile $(addprefix tools/,debian.sh find-headers fetch-header
 source_of = $(firstword $(subst :, ,$(1)))
 place_of = '$(DESTDIR)$(lastword $(subst :, ,$(1)))'
 # put MODE,SOURCE:DESTINATION. A source named *.in gets its paths filled in.
-put = $(if $(filter %.in,$(source_of)),$(FILL),cat) $(source_of) | \
-	install -D -m $(2) /dev/stdin $(place_of)
+put = { install -D -m $(2) $(source_of) $(place_of) \
+	$(if $(filter %.in,$(source_of)),&& $(FILL) -i $(place_of)); }
 # copy FOLDER,DESTINATION,FILES
 copy = install -d '$(DESTDIR)$(2)' && tar -C $(1) -ch --mode=u+w,go=rX $(3) | \
 	tar -C '$(DESTDIR)$(2)' -xp --no-same-owner
@@ -57,7 +57,11 @@ build/dist/ready: build/weir $(wildcard dist/*/* docs/*.md) $(shell find -L pyth
 
 installable: cli build/dist/ready
 
+not_packaged = @[ -n '$(DESTDIR)' ] || ! dpkg-query -S /usr/lib/weir/weir >/dev/null 2>&1 || \
+	{ echo "weir: the package weir is installed, so use apt; see docs/install.md" >&2; exit 1; }
+
 install:
+	$(not_packaged)
 	@tools/install-packages build install
 	@$(MAKE) $(JOBS) install-weir install-rebuild
 	@if [ -n '$(SURICATA_SRC)' ] || [ '$(origin SURICATA)' != file ] || \
@@ -89,6 +93,7 @@ install-plugin: plugin
 	install -D -m 644 $(PLUGIN) '$(DESTDIR)$(OWNDIR)/weir.so'
 
 uninstall:
+	$(not_packaged)
 ifeq ($(DESTDIR),)
 	@rm -f $(OWNDIR)/weir.so
 	@dist/scripts/stand-down plugin $(OWNDIR)

@@ -122,6 +122,7 @@ def upgrade_suricata(machine, traffic, wanted):
 
 
 def remove(machine, pair):
+    assert machine.unit("weir", "NRestarts") == "0"
     machine.wait_for("weir status --json | grep '\"offload\"'")
     machine.run(f"fail2ban-client set sshd banip {CLIENT}")
     wait_until_dropped(pair)

@@ -87,7 +87,7 @@ def test_every_part_works_within_the_units_limits(machine, pair):
     net.connect(pair.server, "late0", pair.client, "late0")
     net.wait_for("the late interface", lambda: len(attachments(pair.server)) == 2)
     machine.run("systemctl start weir-metrics")
-    machine.wait_for("grep -E '^weir_.*bans.* 4$' /var/lib/prometheus/node-exporter/weir.prom")
+    machine.wait_for("grep -E '^weir_ban_stored.* 4$' /var/lib/prometheus/node-exporter/weir.prom")
 
     machine.run("logrotate -f /etc/logrotate.d/weir; test -s /var/log/weir/eve.json.1")
     machine.wait_for(
