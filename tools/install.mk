@@ -112,8 +112,7 @@ endif
 # The packages are built in a copy, with Debian's compiler flags. REUSE=yes takes this checkout's
 # objects instead, which lack that hardening. The time of the last commit makes each an upgrade.
 DEB := build/deb
-DEB_VERSION = $(VERSION)$(shell TZ=UTC git log -1 --format=+%cd --date=format-local:%Y%m%d%H%M%S \
-	2>/dev/null)
+COMMITTED = @$(shell git log -1 --format=%ct 2>/dev/null || date +%s)
 
 deb:
 	@tools/install-packages build install deb
@@ -121,7 +120,8 @@ deb:
 	@cp -a $(filter-out build tests bench,$(wildcard *)) $(DEB)/source
 	@$(if $(REUSE),cp -a build/bpf build/obj build/presets.c $(DEB)/source/build && \
 		ln -s $(CURDIR)/.cache $(DEB)/source)
-	@sed -i '1s/(.*)/($(DEB_VERSION))/' $(DEB)/source/debian/changelog
+	@sed -i "1s/(.*)/($(VERSION)+$$(date -ud $(COMMITTED) +%Y%m%d%H%M%S))/; \
+		s/>  .*/>  $$(date -uRd $(COMMITTED))/" $(DEB)/source/debian/changelog
 	@headers=$$(tools/find-headers --or-debian '$(SURICATA)' '$(SURICATA_SRC)') && \
 		headers=$$(realpath -s "$$headers") && cd $(DEB)/source && echo "weir: building the packages" >&2 && \
 		{ MAKEFLAGS= SURICATA_SRC=$$headers dpkg-buildpackage -b -nc -uc --ignore-builtin-builddeps \

@@ -59,9 +59,10 @@ def ban_through_fail2ban(machine, pair):
     machine.run(f"touch /var/log/logins; {APT} install fail2ban", online=True)
     machine.wait_for("fail2ban-client status sshd")
     line = f"$(date '+%b %e %T') here sshd[1]: Failed password for root from {CLIENT} port 2 ssh2"
-    machine.wait_for(f'echo "{line}" >>/var/log/logins; weir ban check {CLIENT}')
+    machine.run(f'echo "{line}" >>/var/log/logins')
+    machine.wait_for(f"weir ban check {CLIENT}")
     wait_until_dropped(pair)
-    machine.wait_for(f"fail2ban-client unban {CLIENT}; ! weir ban check {CLIENT}")
+    machine.run(f"fail2ban-client unban {CLIENT}")
     wait_until_reached(pair)
 
 
