@@ -3,6 +3,7 @@
 import re
 import subprocess
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from manual.commands import Command
@@ -47,9 +48,9 @@ def reference(topic: str) -> str:
     return "**{}**({})".format(*name_of(topic))
 
 
-def unlink(link: re.Match[str]) -> str:
+def unlink(docs: Path, link: re.Match[str]) -> str:
     text, target = link[1], Path(link[2].partition("#")[0])
-    if target.suffix != ".md" or target.stem in LEFT_OUT or target.parent.name:
+    if target.suffix != ".md" or target.stem in LEFT_OUT or not (docs / target.name).exists():
         return text
     return (
         reference(target.stem) if text == target.name else f"{text} (see {reference(target.stem)})"
@@ -60,7 +61,9 @@ def from_document(path: Path) -> Page:
     title, _, text = path.read_text(encoding="utf-8").partition("\n")
     parts = CODE.split(text)
     for i in range(0, len(parts), 2):
-        prose = re.sub(r"^#(#+ )", r"\1", LINK.sub(unlink, parts[i]), flags=re.M)
+        prose = re.sub(
+            r"^#(#+ )", r"\1", LINK.sub(partial(unlink, path.parent), parts[i]), flags=re.M
+        )
         parts[i] = re.sub(r"^# [^`\n]*$", lambda heading: heading[0].upper(), prose, flags=re.M)
     body = f"# DESCRIPTION\n{''.join(parts)}\n# SEE ALSO\n\n**weir**(8)\n"
     return Page(*name_of(path.stem), SUMMARIES.get(path.stem, title.removeprefix("# ")), body)

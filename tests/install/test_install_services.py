@@ -89,10 +89,11 @@ def test_every_part_works_within_the_units_limits(machine, pair):
     machine.run("systemctl start weir-metrics")
     machine.wait_for("grep -E '^weir_ban_stored.* 4$' /var/lib/prometheus/node-exporter/weir.prom")
 
-    machine.run("logrotate -f /etc/logrotate.d/weir; test -s /var/log/weir/eve.json.1")
-    machine.wait_for(
-        'weir log send "bad 198.51.$((RANDOM % 99)).9"; grep -q weirlog /var/log/weir/eve.json'
+    machine.run(
+        "logrotate -fs /run/rotated /etc/logrotate.d/weir; test -s /var/log/weir/eve.json.1"
     )
+    another = "weir log send 'bad 2001:db8:'$((RANDOM % 9999 + 1))::1"
+    machine.wait_for(f"{another}; grep -q weirlog /var/log/weir/eve.json")
 
     first = machine.unit("weir", "MainPID")
     machine.run("systemctl reload weir; echo '  jials: {a: b}' >>/etc/weir/weir.yaml")
