@@ -9,6 +9,7 @@ import time
 from monitor_lab import PROMETHEUS, Exporter, checked, series
 
 from lab import ROOT, WEIR, net
+from lab.node import SANITIZED
 from weir.metrics import catalog
 
 
@@ -137,3 +138,8 @@ def test_what_cannot_be_written_is_named(node, tmp_path):
         assert done.returncode == 1
         assert done.stderr.startswith(f"weir: cannot write {path}: {cause}")
     assert node.ask("metrics", "--interval", "1").returncode == 2
+
+
+def test_the_probes_pass_the_sanitizers(busy):
+    for subject, key in {"parts": "parts", "bans": "status", "census": "latest"}.items():
+        assert json.loads(busy.host.run(f"{SANITIZED} -c {busy.node.config} peek {subject}"))[key]
