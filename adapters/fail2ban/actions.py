@@ -1,6 +1,7 @@
 """Tells from a jail's actions what its bans block."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,6 +11,15 @@ from .values import words
 
 BY_PORT = ("iptables", "nftables", "firewallcmd", "weir", "pf", "ipfw", "bsd-ipfw", "osx-ipfw")
 WHOLE_ADDRESS = ("route", "shorewall", "ufw", "hostsdeny", "apf", "csf", "ipfilter", "npf")
+WHOLE_ADDRESS += ("firewallcmd-allports", "iptables-xt_recent-echo")
+STOPS_PACKETS = re.compile(r"drop|reject|deny|tarpit|block|unreach|prohibit|reset", re.IGNORECASE)
+# These options narrow a ban in a way that weir has no setting for.
+NARROWING = {
+    "application": "blocked one application; the ban covers every port",
+    "destination": "blocked one destination; the ban covers all",
+    "chain": "blocked in one chain; the ban covers all that comes in, forwarded or not",
+}
+USUAL = ("", "any", "input", "f2b-chain", "input_direct", "<known/chain>")
 FIREWALL_COMMAND = re.compile(r"\b(ip6?tables|nft|ipset|firewall-cmd|ufw|blackhole)\b")
 EVERY_PORT = {"0:65535", "1:65535", "all", "any"}
 
@@ -48,7 +58,8 @@ def definition_of(folder: Path, call: Call) -> Definition:
 def settings_of(folder: Path, call: Call) -> dict[str, str]:
     try:
         action = definition_of(folder, call)
-        return {key: action.get(key) or "" for key in ("port", "protocol", "type", "actionban")}
+        keys = ("port", "protocol", "type", "blocktype", "actionban")
+        return {key: action.get(key) or "" for key in keys}
     except ConfigError:
         return call.options
 
@@ -59,22 +70,32 @@ def ports_of(call: Call, settings: dict[str, str]) -> list[str] | None:
     return None if unlimited or not ports or EVERY_PORT & set(ports) else ports
 
 
+def add_action(scope: Scope, call: Call, settings: dict[str, str]) -> Iterator[str]:
+    """Yields what changes on the way."""
+    known = is_of(call, WHOLE_ADDRESS + BY_PORT)
+    if not (known or FIREWALL_COMMAND.search(settings.get("actionban", ""))):
+        yield f"the action {call.name} is not carried over"
+        return
+    if (target := settings.get("blocktype")) and not STOPS_PACKETS.search(target):
+        yield f"the action {call.name} is not carried over: its blocktype is {target}"
+        return
+    protocols = words(settings.get("protocol", "").lower())
+    if is_of(call, WHOLE_ADDRESS):
+        scope.widen(None, None)
+    else:
+        unlimited = not protocols or "all" in protocols
+        scope.widen(ports_of(call, settings), None if unlimited else protocols)
+    if not known:
+        yield f"the action {call.name} is taken as a plain ban, and is not run"
+    for option, change in NARROWING.items():
+        if call.options.get(option, "").lower() not in USUAL:
+            yield f"{call.name} {change}"
+
+
 def read_scope(folder: Path, actions: list[Call], notes: list[str]) -> Scope:
     scope = Scope()
     for call in actions:
-        settings = settings_of(folder, call)
-        if is_of(call, WHOLE_ADDRESS):
-            scope.widen(None, None)
-            if call.options.get("application"):
-                notes.append(f"{call.name} blocked one application; the ban covers every port")
-        elif is_of(call, BY_PORT) or FIREWALL_COMMAND.search(settings.get("actionban", "")):
-            protocols = words(settings.get("protocol", "").lower())
-            unlimited = not protocols or "all" in protocols
-            scope.widen(ports_of(call, settings), None if unlimited else protocols)
-            if not is_of(call, BY_PORT):
-                notes.append(f"the action {call.name} is taken as a plain ban, and is not run")
-        else:
-            notes.append(f"the action {call.name} is not carried over")
+        notes += add_action(scope, call, settings_of(folder, call))
     if scope.merged and (scope.ports or scope.protocols):
         notes.append("its actions become one ban, of all their ports in each of their protocols")
     return scope

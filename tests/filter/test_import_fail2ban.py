@@ -114,6 +114,10 @@ def test_durations(text, seconds):
         ),
         ("banaction = nftables[type=allports]\nprotocol = tcp,udp", {}, "other protocols too"),
         ("action = %(action_mw)s", {"dry-run": None}, "sendmail-whois is not carried over"),
+        ("banaction = firewallcmd-allports", {"ports": None, "protocol": "all"}, None),
+        ("banaction = iptables[blocktype=LOG]", {"dry-run": True}, "its blocktype is LOG"),
+        ("banaction = ufw[destination=192.0.2.9]", {"dry-run": None}, "one destination"),
+        ("chain = DOCKER-USER", {"dry-run": None}, "one chain"),
         ("action = cloudflare", {"dry-run": True}, "no action blocks"),
         ("ignorecommand = /bin/true", {"dry-run": True}, "ignorecommand"),
         (
