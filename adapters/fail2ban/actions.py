@@ -10,9 +10,11 @@ from .ini import ConfigError
 from .values import words
 
 BY_PORT = ("iptables", "nftables", "firewallcmd", "weir", "pf", "ipfw", "bsd-ipfw", "osx-ipfw")
-WHOLE_ADDRESS = ("route", "shorewall", "ufw", "hostsdeny", "apf", "csf", "ipfilter", "npf")
-WHOLE_ADDRESS += ("firewallcmd-allports", "iptables-xt_recent-echo")
-STOPS_PACKETS = re.compile(r"drop|reject|deny|tarpit|block|unreach|prohibit|reset", re.IGNORECASE)
+WHOLE_ADDRESS = (
+    *("route", "shorewall", "ufw", "hostsdeny", "apf", "csf", "ipfilter", "npf"),
+    *("firewallcmd-allports", "iptables-xt_recent-echo"),
+)
+STOPS_PACKETS = re.compile(r"drop|reject|deny|tarpit|block|unreach|prohibit|return-", re.I)
 # These options narrow a ban in a way that weir has no setting for.
 NARROWING = {
     "application": "blocked one application; the ban covers every port",

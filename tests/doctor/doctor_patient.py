@@ -10,6 +10,7 @@ from pathlib import Path
 from lab import ROOT, WEIR, net
 from lab.node import Node
 
+SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 FAULTY = ("warning", "broken")
 
 
@@ -45,7 +46,7 @@ class Patient:
 
     def shell(self, script, mounts=False):
         """With mounts, the script has a mount namespace of its own."""
-        path = os.pathsep.join([*map(str, self.path), os.environ["PATH"]])
+        path = os.pathsep.join([*map(str, self.path), SYSTEM_PATH])
         hiding = hide_installed()
         start = ["unshare", "--mount"] if mounts or hiding else []
         with self.host.inside():

@@ -78,7 +78,7 @@ def test_a_user_is_told_what_was_not_checked(patient, cleanup):
     patient.node.configure(BANS | {"jails.ssh.preset": "sshd", "pin-dir": "/sys/fs/bpf/weir"})
     patient.node.config = Path(shutil.copy(patient.node.config, home))
     patient.shell(f"chmod -R a+rX {home}")
-    nobody = "env PATH=/usr/bin:/bin setpriv --reuid 65534 --regid 65534 --clear-groups"
+    nobody = "setpriv --reuid 65534 --regid 65534 --clear-groups"
     found = patient.examine("mount -t bpf bpf /sys/fs/bpf", nobody, home / "weir")
     assert faults(found) == {}
     assert (found[0]["level"], found[0]["command"][:5]) == ("unchecked", "sudo ")

@@ -14,6 +14,10 @@ def jail(log):
     return {"jails.ssh": {"preset": "sshd", "files": [log], "journal": "no"}}
 
 
+def missing_logs(node):
+    return node.status("jail").get("sources", {}).get("files", {}).get("problems") or {}
+
+
 def contents(folder):
     return {path: path.is_file() and path.read_bytes() for path in folder.glob("**/*")}
 
@@ -101,13 +105,10 @@ def test_the_daemon(patient):
     node.configure(BANS | jail(log))
     patient.mend(patient.fault("broken running.reload"))
 
-    def problems():
-        return node.status("jail").get("sources", {}).get("files", {}).get("problems")
-
-    net.wait_for("the missing log", problems)
+    net.wait_for("the missing log", lambda: missing_logs(node))
     assert str(log) in patient.fault("warning running.source")["text"]
     log.touch()
-    net.wait_for("the log", lambda: not problems())
+    net.wait_for("the log", lambda: not missing_logs(node))
 
     node.configure(BANS | jail(log) | {"ban.attach": "somehow"})
     assert node.ask("reload").returncode == 1
@@ -119,6 +120,21 @@ def test_the_daemon(patient):
     patient.host.start(patient.fault("broken running.daemon")["command"])
     net.wait_for("the daemon", lambda: node.status("jail").get("active"))
     assert patient.faults() == {}
+
+
+def test_a_missing_log_is_no_fault_while_its_jail_has_another(patient):
+    node, folder = patient.node, patient.folder
+    (folder / "journal").mkdir()
+    (folder / "there.log").touch()
+    fallback = {"match": "_COMM=sshd", "fallback": "yes"}
+    jails = {
+        "by-journal": {"preset": "sshd", "files": [folder / "a.log"], "journal": fallback},
+        "by-file": {"preset": "nginx-probe", "files": [folder / "b.log", folder / "there.log"]},
+    }
+    node.configure(BANS | {"jails": jails, "log.journal-directory": folder / "journal"})
+    node.start()
+    net.wait_for("both to be missed", lambda: len(missing_logs(node)) == 2)
+    assert [text for text in texts(patient.examine(), "running").split() if ".log" in text] == []
 
 
 @pytest.mark.full

@@ -1,6 +1,5 @@
 """fail2ban: the jails that ban through weir, and those that do the work of weir's own."""
 
-import glob
 import os
 import re
 import shutil
@@ -12,7 +11,17 @@ from weir.fail2ban.ini import Config, Section
 from weir.fail2ban.jail import Jail
 
 from .finding import Finding, Level, broken, ok, unchecked, warning
-from .machine import SERVICE_PATH, Json, Machine, as_list, ask, find_program, is_weir_action, shell
+from .machine import (
+    SERVICE_PATH,
+    Json,
+    Machine,
+    as_list,
+    ask,
+    files_of,
+    find_program,
+    is_weir_action,
+    shell,
+)
 
 OLDEST = (1, 0)
 RELOAD = "fail2ban-client reload"
@@ -127,12 +136,10 @@ def action_options(folder: Path, call: Call) -> dict[str, str]:
 
 def logs_of(settings: Json) -> set[str]:
     """Its files, and the programs and units whose entries it takes from the journal."""
-    patterns = map(str, as_list(settings.get("files")))
-    files = {os.path.realpath(path) for pattern in patterns for path in glob.glob(pattern)}
     journal = settings.get("journal")
     matches = as_list(journal.get("match") if isinstance(journal, dict) else journal)
     names = re.findall(r"(?:_COMM|_UNIT|IDENTIFIER)=(\S+)", " ".join(map(str, matches)))
-    return files | {f"{name.removesuffix('.service')}'s journal" for name in names}
+    return files_of(settings) | {f"{name.removesuffix('.service')}'s journal" for name in names}
 
 
 def is_running(folder: Path) -> bool:

@@ -1,6 +1,7 @@
 """What the checks share: weir's settings, the programs around it, and which parts are in use."""
 
 import argparse
+import glob
 import json
 import os
 import re
@@ -32,6 +33,12 @@ def shell(*words: object) -> str:
 
 def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value] if value else []
+
+
+def files_of(jail: Json) -> set[str]:
+    """The logs that a jail's settings name, and that exist."""
+    patterns = map(str, as_list(jail.get("files")))
+    return {os.path.realpath(path) for pattern in patterns for path in glob.glob(pattern)}
 
 
 def ask(*words: object) -> "subprocess.CompletedProcess[str]":

@@ -1,10 +1,11 @@
 """The daemon and the Suricatas that run now, as `weir status` tells of them."""
 
+import glob
 from collections.abc import Iterator
 from pathlib import Path
 
 from .finding import Finding, broken, ok, warning
-from .machine import Json, Machine
+from .machine import Json, Machine, as_list, files_of
 
 RESTART_SURICATA = "systemctl restart suricata"
 
@@ -18,12 +19,22 @@ def daemon_absent(machine: Machine) -> Finding:
     return broken("daemon", text, "Start it. It stays in the foreground.", machine.command("run"))
 
 
+def is_spare(machine: Machine, pattern: str) -> bool:
+    """Presets name several places for a log, and the journal for when none of them exists."""
+    jails = [jail["settings"] for jail in machine.settings["jails"]]
+    users = [jail for jail in jails if pattern in as_list(jail.get("files"))]
+    served = (isinstance(jail.get("journal"), dict) or files_of(jail) for jail in users)
+    return bool(users) and not glob.glob(pattern) and all(served)
+
+
 def check_jails(machine: Machine, status: Json) -> Iterator[Finding]:
     if status.get("saved") is False:
         text = "the jails cannot save their counts and positions"
         yield broken("jails-unsaved", text, f"Make room in {machine.folder('state-dir')}.")
     for kind, source in status.get("sources", {}).items():
         for subject, problem in (source.get("problems") or {}).items():
+            if kind == "files" and is_spare(machine, subject):
+                continue
             mend = f"Have the log written there, or correct the jail's `{kind}` and reload."
             yield warning("source", f"{subject}: {problem}", mend, machine.command("reload"))
 
