@@ -20,6 +20,7 @@ enum weir_host_verdict {
 enum weir_host_pass {
     WEIR_HOST_WIPE,    /* the training table */
     WEIR_HOST_COPY,    /* it to the testing table */
+    WEIR_HOST_ADD,     /* it to what the testing table has */
     WEIR_HOST_RESTORE, /* to it what the testing table has */
 };
 
@@ -41,6 +42,8 @@ static __attribute__((unused)) long weir_host_sweep_word(__u64 index, void *cont
         wanted = word & ~training;
     else if (sweep->pass == WEIR_HOST_COPY)
         wanted = (word & ~(training << 8)) | (word & training) << 8;
+    else if (sweep->pass == WEIR_HOST_ADD)
+        wanted = word | (word & training) << 8;
     else
         wanted = word | (word >> 8 & training);
     if (word & ~wanted)
@@ -70,6 +73,7 @@ WEIR_INLINE bool weir_host_shift(struct weir_host_profile *profile, __u32 from, 
 WEIR_INLINE void weir_host_sensitize(struct weir_host_profile *profile)
 {
     profile->learned = 0;
+    profile->start_wiped = 1;
     profile->train_count = profile->modified_at = 0;
     weir_host_shift(profile, WEIR_HOST_FROZEN, WEIR_HOST_TRAINING);
     weir_host_sweep(profile, WEIR_HOST_WIPE);
@@ -95,9 +99,15 @@ WEIR_INLINE bool weir_host_succeed(struct weir_host_profile *profile)
     return true;
 }
 
+/* Until the program starts again, only the testing table knows the calls of its start. */
+WEIR_INLINE void weir_host_accept(struct weir_host_profile *profile)
+{
+    weir_host_sweep(profile, profile->start_wiped ? WEIR_HOST_ADD : WEIR_HOST_COPY);
+}
+
 WEIR_INLINE void weir_host_normalize(struct weir_host_profile *profile)
 {
-    weir_host_sweep(profile, WEIR_HOST_COPY);
+    weir_host_accept(profile);
     profile->strays = 0;
     WEIR_WRITE(profile->state, WEIR_HOST_NORMAL);
 }
@@ -114,7 +124,7 @@ WEIR_INLINE void weir_host_ripen(const struct weir_host_model *model,
         weir_host_shift(profile, WEIR_HOST_TRAINING, WEIR_HOST_FROZEN);
     }
     if (profile->state == WEIR_HOST_FROZEN && now >= profile->frozen_at + model->normal_wait_ns) {
-        weir_host_sweep(profile, WEIR_HOST_COPY);
+        weir_host_accept(profile);
         weir_host_shift(profile, WEIR_HOST_FROZEN, WEIR_HOST_NORMAL);
     }
 }

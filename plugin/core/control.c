@@ -89,6 +89,16 @@ int weir_control_listen(const char *run_dir, struct weir_error *error)
     return weir_rundir_bind(&address, SOCK_STREAM, error);
 }
 
+/* As this process sees it, which a client in another PID namespace could not tell. */
+static json_t *peer_of(int fd)
+{
+    struct ucred peer = {0};
+    socklen_t size = sizeof(peer);
+
+    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+    return json_integer(peer.pid);
+}
+
 void weir_control_answer(int listener, weir_control_handler *handle, void *data)
 {
     WEIR_CLOSE int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
@@ -100,7 +110,11 @@ void weir_control_answer(int listener, weir_control_handler *handle, void *data)
 
     json_auto_t *message = receive_json(fd);
     const char *part = json_string_value(json_object_get(message, "part"));
-    json_t *answer = part ? handle(part, json_object_get(message, "request"), data, &error) : NULL;
+    json_t *request = json_object_get(message, "request");
+
+    json_object_set_new(request, "peer", peer_of(fd));
+
+    json_t *answer = part ? handle(part, request, data, &error) : NULL;
     json_auto_t *reply = json_pack("{s:o}", answer ? "answer" : "error",
                                    answer ? answer : weir_json_text(error.text));
 

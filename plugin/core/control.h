@@ -14,6 +14,7 @@ json_t *weir_control_call(const char *run_dir, const char *part, json_t *request
 /* The daemon's side. It must hold the lock on run-dir. */
 int weir_control_listen(const char *run_dir, struct weir_error *error);
 
+/* A request that is an object gets the client's process id as "peer". */
 typedef json_t *weir_control_handler(const char *part, const json_t *request, void *data,
                                      struct weir_error *error);
 void weir_control_answer(int listener, weir_control_handler *handle, void *data);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "host/archive.h"
 
+#include "core/aside.h"
 #include "core/log.h"
 #include "core/text.h"
 #include "host/record.h"
@@ -12,6 +13,7 @@
 
 #define FILE_NAME "host.db"
 #define COLUMNS "executable, interpreter, image, state, calls, record"
+#define KEY "(executable, interpreter, image) = (?, ?, ?)"
 #define LOCK_TRIES 30
 
 static const char *const steps[] = {
@@ -197,6 +199,7 @@ int weir_host_archive_load(struct weir_host_archive *archive, struct weir_host_p
         weir_host_record_link(profiles, profile, loading->started[slot]);
         json_decref(loading->started[slot]);
         archive->saved[slot] = digest(profile);
+        archive->owned[slot] = true;
     }
     return result;
 }
@@ -206,6 +209,29 @@ static void bind_key(sqlite3_stmt *statement, const struct weir_host_key *key)
     sqlite3_bind_blob(statement, 1, key->path, (int)strlen(key->path), SQLITE_STATIC);
     sqlite3_bind_blob(statement, 2, key->interpreter, (int)strlen(key->interpreter), SQLITE_STATIC);
     sqlite3_bind_int64(statement, 3, (sqlite3_int64)key->image);
+}
+
+/* A row that was not loaded is all that is left of its profile. `weir host import` reads the copy. */
+static int keep_unloaded(struct weir_host_archive *archive, const struct weir_host_key *key,
+                         struct weir_error *error)
+{
+    WEIR_STATEMENT(row);
+    char path[PATH_MAX + NAME_MAX];
+    int result = prepare(archive->db, "SELECT record FROM profiles WHERE " KEY, &row, error);
+
+    if (result < 0)
+        return result;
+    bind_key(row, key);
+    if ((result = weir_db_step(row, error)) <= 0)
+        return result;
+    snprintf(path, sizeof(path), "%s/host-profile", archive->state_dir);
+
+    WEIR_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+
+    if (fd < 0 || dprintf(fd, "%s\n", weir_db_text(row, 0)) < 0 || fsync(fd) < 0)
+        return weir_fail_errno(error, "%s", path);
+    archive->left_out--;
+    return weir_set_aside(path, "a saved profile that could not be loaded", NULL, error);
 }
 
 static int save_one(sqlite3_stmt *insert, const struct weir_host_profiles *profiles,
@@ -234,11 +260,17 @@ int weir_host_archive_save(struct weir_host_archive *archive,
                           error)) < 0)
         return result;
     WEIR_HOST_EACH (profile, profiles) {
-        uint64_t *saved = &archive->saved[weir_host_slot(profiles, profile)], now = digest(profile);
+        uint32_t slot = weir_host_slot(profiles, profile);
+        uint64_t now = digest(profile);
 
-        if (now != *saved && (result = save_one(insert, profiles, profile, error)) < 0)
+        if (archive->left_out && !archive->owned[slot])
+            result = keep_unloaded(archive, &profile->key, error);
+        if (!result && now != archive->saved[slot])
+            result = save_one(insert, profiles, profile, error);
+        if (result < 0)
             break;
-        *saved = now;
+        archive->saved[slot] = now;
+        archive->owned[slot] = true;
     }
     if ((result = weir_db_finish(archive->db, result, error)) < 0)
         memset(archive->saved, 0, sizeof(archive->saved));
@@ -253,7 +285,7 @@ int weir_host_archive_delete(struct weir_host_archive *archive, const struct wei
 
     if (!result)
         result = prepare(archive->db,
-                         "DELETE FROM profiles WHERE (executable, interpreter, image) = (?, ?, ?)",
+                         "DELETE FROM profiles WHERE " KEY,
                          &statement, error);
     if (result < 0)
         return result;

@@ -11,6 +11,7 @@ struct weir_host_archive {
     int lock;    /* held by a writer, of which there is one at a time; else -1 */
     uint32_t left_out;
     uint64_t saved[WEIR_HOST_PROFILES]; /* a digest of each profile as the file has it */
+    bool owned[WEIR_HOST_PROFILES];     /* its row, if it has one, was loaded or written here */
 };
 
 /* Close it even after a failure. A writer fails with EBUSY if there is another, and replaces
@@ -19,7 +20,8 @@ int weir_host_archive_open(struct weir_host_archive *archive, const char *state_
                            struct weir_error *error);
 void weir_host_archive_close(struct weir_host_archive *archive);
 
-/* Profiles that are damaged or find no room are counted in left_out, and stay in the file. */
+/* Profiles that are damaged or find no room are counted in left_out, and stay in the file.
+ * One is set aside before a new profile of its program replaces it. */
 int weir_host_archive_load(struct weir_host_archive *archive, struct weir_host_profiles *profiles,
                            struct weir_error *error);
 

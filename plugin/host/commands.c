@@ -147,6 +147,7 @@ static int forget(struct call *call, struct weir_host_profile *profile)
     weir_host_profiles_remove(&host->profiles, profile);
     memset(&host->notes[slot], 0, sizeof(host->notes[slot]));
     host->archive.saved[slot] = 0;
+    host->archive.owned[slot] = false;
     host->told_full = false;
     return result;
 }
@@ -240,7 +241,7 @@ static int set(struct call *call)
 
 static int watch(struct call *call)
 {
-    pid_t pid = (pid_t)json_integer_value(json_object_get(call->request, "process"));
+    pid_t pid = (pid_t)json_integer_value(json_object_get(call->request, "peer"));
 
     if (call->host->mode != WEIR_HOST_DAEMON)
         return weir_fail(call->error, EBUSY,

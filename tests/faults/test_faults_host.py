@@ -1,6 +1,10 @@
 """The host detector with a damaged file, a full disk, a kill and a clock step."""
 
+import json
 import shutil
+import sqlite3
+import subprocess
+from contextlib import closing
 
 import pytest
 from fault_lab import DAY, Clock, Disk, halve, kept, kill, overwrite, spoil_page_with
@@ -120,3 +124,53 @@ def test_frozen_profile_keeps_its_wait_when_the_clock_is_set(bed):
     clock.set(12 * DAY)
     bed.start()
     net.wait_for("the end of the wait", lambda: bed.profile()["state"] == "normal")
+
+
+def test_start_is_still_accepted_after_a_wipe_and_retraining(bed):
+    start, work = STRANGE[:20], [*USUAL, "w", "r"]
+    bed.watch(responses=[{"executable": bed.player, "kill-above": 3}])
+    process = bed.spawn(bed.player, *start, *work * 5)
+
+    def go_on():
+        process.stdin.write(b"x")
+        process.stdout.readline()
+
+    process.stdout.readline()
+    go_on()
+    for command in ("normalize", "sensitize", "tolerize"):
+        bed.weir("host", command, bed.player)
+    go_on()
+    go_on()
+    kill(process)
+    bed.stop()
+    bed.start().weir("host", "normalize", bed.player)
+    again = bed.spawn(bed.player, *start, *work)
+    assert again.stdout.readline() == b"\n"
+    assert bed.play(*STRANGE[50:]).returncode == -9
+
+
+def test_profile_that_was_not_loaded_is_kept_before_it_is_replaced(bed):
+    bed.train()
+    with closing(sqlite3.connect(bed.state_dir / "host.db")) as db, db:
+        db.execute("UPDATE profiles SET record = json_set(record, '$.window', 99)")
+        ((record,),) = db.execute("SELECT record FROM profiles")
+    bed.watch().weir("host", "save")
+    assert (bed.counters()["unloaded_profiles"], kept(bed)) == (1, [])
+    for _ in range(2):
+        bed.play(*USUAL)
+        bed.weir("host", "save")
+    assert [(bed.state_dir / name).read_text() for name in kept(bed)] == [record + "\n"]
+
+
+def test_run_in_another_pid_namespace_is_the_one_that_is_watched(bed):
+    """Its own id there is 1. The daemon has a namespace too, so a mistake could reach no other."""
+    weir = f"{WEIR} -c {bed.settle().config}"
+    script = f"""
+        {weir} run &
+        until {weir} host ps; do sleep 0.05; done >/dev/null 2>&1
+        unshare --pid --fork {weir} host run {bed.player} 600 && exec {weir} host profiles --json
+    """
+    command = ["unshare", "--pid", "--kill-child", "--mount-proc", "sh", "-c", script]
+    with bed.host.inside():
+        shown = subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=120).stdout
+    assert [json.loads(line)["executable"] for line in shown.splitlines()] == [str(bed.player)]
