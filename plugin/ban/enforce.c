@@ -12,6 +12,7 @@
 #define WEAR_MAX 1000000
 /* Most hosts never have more bans, and a table of this size stays in the cache. */
 #define SMALL_CAPACITY 8192
+#define CHECKED_MAX 10000
 
 bool weir_bans_in_step(const struct weir_bans *bans)
 {
@@ -279,6 +280,9 @@ static int restore(struct weir_bans *bans, struct weir_error *error)
 
     if (!result)
         result = weir_bans_reclaim_all(bans, error);
+    /* Last, so that the bans are in force meanwhile. A large store would hold up new ones. */
+    if (!result && weir_store_state(bans->store)->count <= CHECKED_MAX)
+        result = weir_store_check(bans->store, error);
     return result < 0 ? result : weir_bans_need_interface(bans, error);
 }
 

@@ -109,6 +109,11 @@ bool weir_store_moved(struct weir_store *store)
     return weir_db_moved(store->db);
 }
 
+int weir_store_check(struct weir_store *store, struct weir_error *error)
+{
+    return weir_db_check(store->db, error);
+}
+
 int weir_store_damage(struct weir_store *store, const char *why, struct weir_error *error)
 {
     return weir_db_damage(store->db, why, error);

@@ -23,6 +23,8 @@ void weir_store_close(struct weir_store *store);
 /* For weir_db_replace(), whose data is the struct weir_bans. */
 extern const struct weir_db_format weir_store_format;
 
+int weir_store_check(struct weir_store *store, struct weir_error *error);
+
 /* Fails with EUCLEAN, for a row that makes no sense. */
 int weir_store_damage(struct weir_store *store, const char *why, struct weir_error *error);
 

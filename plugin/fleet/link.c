@@ -17,7 +17,7 @@ struct link {
     struct weir_hub hub;
     double beat_at, sweep_at, look_at;
     bool stopped;
-    bool damaged; /* the registry may be, and is not to be used until it has been reopened */
+    bool suspect; /* the registry is not to be used until it has been reopened, which checks it */
 };
 
 /* True if local bans may have changed. */
@@ -60,7 +60,7 @@ static int mend(struct link *link, struct weir_error *error)
 {
     int result = weir_registry_reopen(link->hub.fleet->registry, error);
 
-    link->damaged = result < 0;
+    link->suspect = result < 0;
     link->hub.fleet->reconciled = false;
     *link->hub.cursor = '\0';
     return result;
@@ -69,7 +69,7 @@ static int mend(struct link *link, struct weir_error *error)
 static int keep_house(struct link *link, struct weir_error *error)
 {
     struct weir_fleet *fleet = link->hub.fleet;
-    int result = link->damaged ? mend(link, error) : 0;
+    int result = link->suspect ? mend(link, error) : 0;
 
     if (!result)
         result = weir_fleet_note_changes(fleet, error);
@@ -79,7 +79,7 @@ static int keep_house(struct link *link, struct weir_error *error)
         result = sweep(&link->hub, error);
     if (!result && weir_fleet_publishes(&fleet->settings))
         fleet->report.pending = result = weir_registry_count(fleet->registry, WEIR_PENDING, error);
-    link->damaged |= result == -EUCLEAN;
+    link->suspect |= result == -EUCLEAN;
     return WEIR_MIN(result, 0);
 }
 
@@ -130,7 +130,7 @@ static void rest(struct link *link, double seconds)
 
 void *weir_fleet_run(void *fleet)
 {
-    struct link link = {0};
+    struct link link = {.suspect = true};
     double pause = PAUSE_LEAST;
 
     weir_hub_init(&link.hub, fleet);
@@ -148,7 +148,7 @@ void *weir_fleet_run(void *fleet)
         weir_hub_leave(&link.hub);
         if (result >= 0 || result == -ECANCELED)
             break;
-        link.damaged |= result == -EUCLEAN;
+        link.suspect |= result == -EUCLEAN;
         report(fleet, &error);
         rest(&link, pause);
         pause = WEIR_MIN(2 * pause, PAUSE_MOST);
