@@ -27,6 +27,9 @@ static bool next_word(const char **text, char word[WORD_SIZE])
     size_t size = strcspn(*text, SEPARATORS);
 
     snprintf(word, WORD_SIZE, "%.*s", (int)WEIR_MIN(size, WORD_SIZE), *text);
+    /* What is left of a longer word must not pass for another number. */
+    if (size >= WORD_SIZE)
+        memcpy(word + WORD_SIZE - sizeof("..."), "...", sizeof("..."));
     *text += size;
     return true;
 }
