@@ -99,7 +99,7 @@ int weir_host_archive_open(struct weir_host_archive *archive, const char *state_
     char path[PATH_MAX + NAME_MAX];
     int result;
 
-    archive->db = NULL;
+    memset(archive, 0, sizeof(*archive));
     archive->lock = -1;
     snprintf(path, sizeof(path), "%s/" FILE_NAME, state_dir);
     if (!write && access(path, F_OK) < 0)
@@ -113,6 +113,8 @@ int weir_host_archive_open(struct weir_host_archive *archive, const char *state_
 
 void weir_host_archive_close(struct weir_host_archive *archive)
 {
+    for (size_t slot = 0; slot < WEIR_HOST_PROFILES; slot++)
+        json_decref(archive->libraries[slot]);
     sqlite3_close(archive->db);
     weir_cleanup_close(&archive->lock);
 }
@@ -174,11 +176,17 @@ static int load_one(const struct weir_host_profile *lone, json_t *record, void *
 
     if (!lone)
         weir_log(WEIR_LOG_WARNING, "%s", error->text);
-    if (profile)
-        loading->started[weir_host_slot(loading->profiles, profile)] =
-            json_incref(json_object_get(record, "started"));
-    else
+    if (!profile) {
         loading->archive->left_out++;
+        return 0;
+    }
+
+    uint32_t slot = weir_host_slot(loading->profiles, profile);
+    json_t *libraries = json_object_get(record, "libraries");
+
+    loading->started[slot] = json_incref(json_object_get(record, "started"));
+    if (json_is_object(libraries) && !loading->archive->libraries[slot])
+        loading->archive->libraries[slot] = json_incref(libraries);
     return 0;
 }
 
@@ -211,7 +219,8 @@ static void bind_key(sqlite3_stmt *statement, const struct weir_host_key *key)
     sqlite3_bind_int64(statement, 3, (sqlite3_int64)key->image);
 }
 
-/* A row that was not loaded is all that is left of its profile. `weir host import` reads the copy. */
+/* A row that was not loaded is all that is left of its profile. `weir host import` reads the copy.
+ */
 static int keep_unloaded(struct weir_host_archive *archive, const struct weir_host_key *key,
                          struct weir_error *error)
 {
@@ -235,9 +244,13 @@ static int keep_unloaded(struct weir_host_archive *archive, const struct weir_ho
 }
 
 static int save_one(sqlite3_stmt *insert, const struct weir_host_profiles *profiles,
-                    const struct weir_host_profile *profile, struct weir_error *error)
+                    const struct weir_host_profile *profile, json_t *libraries,
+                    struct weir_error *error)
 {
     json_auto_t *record = weir_host_record_write(profiles, profile);
+
+    json_object_set(record, "libraries", libraries);
+
     char *text = json_dumps(record, JSON_COMPACT);
 
     if (!text)
@@ -266,7 +279,7 @@ int weir_host_archive_save(struct weir_host_archive *archive,
         if (archive->left_out && !archive->owned[slot])
             result = keep_unloaded(archive, &profile->key, error);
         if (!result && now != archive->saved[slot])
-            result = save_one(insert, profiles, profile, error);
+            result = save_one(insert, profiles, profile, archive->libraries[slot], error);
         if (result < 0)
             break;
         archive->saved[slot] = now;
@@ -277,18 +290,21 @@ int weir_host_archive_save(struct weir_host_archive *archive,
     return result;
 }
 
-int weir_host_archive_delete(struct weir_host_archive *archive, const struct weir_host_key *key,
-                             struct weir_error *error)
+int weir_host_archive_delete(struct weir_host_archive *archive, uint32_t slot,
+                             const struct weir_host_key *key, struct weir_error *error)
 {
     WEIR_STATEMENT(statement);
     int result = archive->db ? 0 : reopen(archive, error);
 
     if (!result)
-        result = prepare(archive->db,
-                         "DELETE FROM profiles WHERE " KEY,
-                         &statement, error);
+        result = prepare(archive->db, "DELETE FROM profiles WHERE " KEY, &statement, error);
     if (result < 0)
         return result;
     bind_key(statement, key);
-    return weir_db_step(statement, error);
+    if ((result = weir_db_step(statement, error)) < 0)
+        return result;
+    json_decref(archive->libraries[slot]);
+    archive->libraries[slot] = NULL;
+    archive->saved[slot] = archive->owned[slot] = 0;
+    return 0;
 }

@@ -10,8 +10,9 @@ struct weir_host_archive {
     sqlite3 *db; /* NULL if a reader found no file */
     int lock;    /* held by a writer, of which there is one at a time; else -1 */
     uint32_t left_out;
-    uint64_t saved[WEIR_HOST_PROFILES]; /* a digest of each profile as the file has it */
-    bool owned[WEIR_HOST_PROFILES];     /* its row, if it has one, was loaded or written here */
+    uint64_t saved[WEIR_HOST_PROFILES];    /* a digest of each profile as the file has it */
+    bool owned[WEIR_HOST_PROFILES];        /* its row, if it has one, was loaded or written here */
+    json_t *libraries[WEIR_HOST_PROFILES]; /* see libraries.h; saved with it, but not exported */
 };
 
 /* Close it even after a failure. A writer fails with EBUSY if there is another, and replaces
@@ -28,8 +29,8 @@ int weir_host_archive_load(struct weir_host_archive *archive, struct weir_host_p
 /* Writes all that have changed, in one transaction. */
 int weir_host_archive_save(struct weir_host_archive *archive,
                            const struct weir_host_profiles *profiles, struct weir_error *error);
-int weir_host_archive_delete(struct weir_host_archive *archive, const struct weir_host_key *key,
-                             struct weir_error *error);
+int weir_host_archive_delete(struct weir_host_archive *archive, uint32_t slot,
+                             const struct weir_host_key *key, struct weir_error *error);
 
 /* Visits the saved profiles with this path, or with NULL all, those that can alert first. A damaged
  * one comes as a NULL profile, with the reason in the error. */

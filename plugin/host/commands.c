@@ -141,13 +141,11 @@ static int forget(struct call *call, struct weir_host_profile *profile)
             return weir_fail(call->error, EBUSY, "%s runs as process %u; reset its profile instead",
                              profile->key.path, call->threads.items[i].pid);
     }
-    if ((result = weir_host_archive_delete(&host->archive, &profile->key, call->error)) < 0)
+    if ((result = weir_host_archive_delete(&host->archive, slot, &profile->key, call->error)) < 0)
         return result;
     result = tolerize(call, profile);
     weir_host_profiles_remove(&host->profiles, profile);
     memset(&host->notes[slot], 0, sizeof(host->notes[slot]));
-    host->archive.saved[slot] = 0;
-    host->archive.owned[slot] = false;
     host->told_full = false;
     return result;
 }

@@ -4,12 +4,14 @@
 #include "core/control.h"
 #include "core/log.h"
 #include "core/rundir.h"
+#include "host/libraries.h"
 #include "host_model.h"
 
 #include <bpf/libbpf.h>
 #include <string.h>
 
 #define TICK_US 1000000
+#define LIBRARIES_SECONDS 30
 #define STEP_LEAST_NS 1000000000
 
 static bool is_protected(const struct weir_host *host, const struct weir_host_key *key)
@@ -44,6 +46,49 @@ static void check_script(struct weir_host *host, struct weir_host_profile *profi
     profile->script_version = version;
     if (old && old != version && weir_host_succeed(profile))
         weir_host_alerts_retraining(&host->alerts, profile, "replaced", NULL);
+}
+
+static void check_libraries(struct weir_host *host, struct weir_host_profile *profile,
+                            json_t *versions)
+{
+    uint32_t slot = weir_host_slot(&host->profiles, profile);
+
+    if (!weir_host_libraries_changed(host->archive.libraries[slot], versions))
+        return;
+    host->archive.saved[slot] = 0;
+    if (weir_host_succeed(profile))
+        weir_host_alerts_retraining(&host->alerts, profile, "library", NULL);
+}
+
+/* Only for the programs that a false alarm would harm. In a container, paths mean other files. */
+static bool needs_libraries(const struct weir_host_profile *profile)
+{
+    return profile->responds && !profile->key.image;
+}
+
+static void find_libraries(struct weir_host *host)
+{
+    weir_host_threads threads = {0};
+    struct weir_error ignored;
+    bool needed = false;
+
+    WEIR_HOST_EACH (profile, &host->profiles)
+        needed |= needs_libraries(profile);
+    if (needed)
+        weir_host_kernel_scan(&host->kernel, &threads, &ignored);
+    for (size_t i = 0; i < threads.count; i++) {
+        const struct weir_host_thread *thread = &threads.items[i];
+        uint32_t slot = thread->profile - 1;
+
+        if (!thread->profile || thread->tid != thread->pid ||
+            !needs_libraries(&host->profiles.items[slot]))
+            continue;
+        if (!host->archive.libraries[slot])
+            host->archive.libraries[slot] = json_object();
+        if (weir_host_libraries_find(host->archive.libraries[slot], (pid_t)thread->pid))
+            host->archive.saved[slot] = 0;
+    }
+    free(threads.items);
 }
 
 static void on_anomaly(struct weir_host *host, struct weir_host_profile *profile,
@@ -117,6 +162,7 @@ void weir_host_catch_up(struct weir_host *host)
 {
     int64_t booted = weir_booted_ns();
     uint64_t now = booted + weir_uptime_ns();
+    json_auto_t *versions = json_object();
 
     if (host->ring) {
         follow_clock(host, booted);
@@ -130,6 +176,8 @@ void weir_host_catch_up(struct weir_host *host)
             apply_rules(host, profile);
         if (host->ring && (profile->responds || host->notes[slot].starts != profile->starts))
             check_script(host, profile);
+        if (host->ring && needs_libraries(profile))
+            check_libraries(host, profile, versions);
         if (host->ring && !host->kernel.control->paused)
             weir_host_ripen(&host->settings.model, profile, now);
     }
@@ -137,6 +185,9 @@ void weir_host_catch_up(struct weir_host *host)
 
 int weir_host_save(struct weir_host *host, struct weir_error *error)
 {
+    if (host->ring && !host->closing)
+        find_libraries(host);
+
     int result = weir_host_archive_save(&host->archive, &host->profiles, error);
 
     host->saved_at = weir_monotonic_seconds();
@@ -161,6 +212,8 @@ static int on_tick(sd_event_source *tick, uint64_t now, void *data)
     struct weir_error error;
 
     weir_host_catch_up(host);
+    if (weir_is_due(&host->find_libraries_at, LIBRARIES_SECONDS))
+        find_libraries(host);
     if (host->settings.delays && weir_host_delays_guard(&host->delays, &error) < 0)
         weir_log(WEIR_LOG_WARNING, "%s", error.text);
     if (host->kernel.moves != host->kernel.control->moves && scan(host, &error) < 0)
@@ -296,6 +349,7 @@ int weir_host_close(struct weir_host *host, struct weir_error *error)
 {
     int result = 0;
 
+    host->closing = true;
     weir_host_kernel_detach(&host->kernel);
     if (host->ring) {
         weir_host_catch_up(host);

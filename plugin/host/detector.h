@@ -29,9 +29,9 @@ struct weir_host {
     struct ring_buffer *ring;
     int listener;
     sd_event_source *events, *commands, *tick;
-    double saved_at;
+    double saved_at, find_libraries_at;
     uint64_t failed_saves;
-    bool told_full, save_soon;
+    bool told_full, save_soon, closing;
     char own_path[PATH_MAX];
     struct {
         bool ruled;      /* the settings have been applied to it */

@@ -158,10 +158,11 @@ json_t *weir_host_record_write(const struct weir_host_profiles *profiles,
                                                              : json_integer((json_int_t)value));
     }
     failed |= json_object_update_new(
-        record, json_pack("{ss si si sb sb so}", "state", weir_host_state_name(profile->state),
-                          "window", __builtin_popcount(profile->span) + 1, "strays",
-                          profile->strays, "started_unknown", profile->started_unknown, "start_wiped", profile->start_wiped, "started",
-                          write_started(profiles, profile)));
+        record,
+        json_pack("{ss si si sb sb so}", "state", weir_host_state_name(profile->state), "window",
+                  __builtin_popcount(profile->span) + 1, "strays", profile->strays,
+                  "started_unknown", profile->started_unknown, "start_wiped", profile->start_wiped,
+                  "started", write_started(profiles, profile)));
     failed |= json_object_set_new(record, "cells", write_cells(profile));
     if (failed)
         json_decref(record);

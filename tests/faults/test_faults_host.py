@@ -1,6 +1,7 @@
 """The host detector with a damaged file, a full disk, a kill and a clock step."""
 
 import json
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -10,7 +11,7 @@ import pytest
 from fault_lab import DAY, Clock, Disk, halve, kept, kill, overwrite, spoil_page_with
 
 from host.host_bed import ANOMALY, STRANGE, USUAL, Bed
-from lab import WEIR, net
+from lab import ROOT, WEIR, net
 
 
 @pytest.fixture
@@ -115,7 +116,7 @@ def test_frozen_profile_keeps_its_wait_when_the_clock_is_set(bed):
         clock.set(ahead)
         bed.play(*USUAL * 200)
         assert bed.profile()["state"] == "frozen"
-        assert "can alert in 1d" in wait() or "can alert in 2d" in wait()
+        assert re.search("can alert in (2d$|1d23h)", wait())
     bed.stop()
     assert bed.start().profile()["state"] == "frozen"
 
@@ -174,3 +175,30 @@ def test_run_in_another_pid_namespace_is_the_one_that_is_watched(bed):
     with bed.host.inside():
         shown = subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=120).stdout
     assert [json.loads(line)["executable"] for line in shown.splitlines()] == [str(bed.player)]
+
+
+@pytest.mark.parametrize("running", [True, False], ids=["running", "stopped"])
+def test_new_library_returns_a_profile_with_a_response_to_training(cleanup, tmp_path, running):
+    bed, library = Bed(cleanup, tmp_path), tmp_path / "lib/libextra.so.1"
+    library.parent.mkdir(0o755)
+    shutil.copy(ROOT / "build/tests/step.so", library)
+    library.chmod(0o755)
+    cat = shutil.copy("/bin/cat", tmp_path)
+    bed.watch(responses=[{"executable": cat, "kill-above": 3}])
+    process = bed.spawn("env", f"LD_PRELOAD={library}", cat)
+    process.stdin.write(b"x\n")
+    process.stdout.readline()
+    bed.weir("host", "save")
+    process.communicate()
+    bed.weir("host", "normalize", cat)
+    if not running:
+        bed.stop()
+    library.rename(library.with_suffix(".2"))
+    if not running:
+        bed.start()
+
+    assert bed.profile(cat)["state"] == "training"
+    assert [alert["reason"] for alert in bed.alerts()] == ["library"]
+    bed.weir("host", "normalize", cat)
+    assert bed.profile(cat)["state"] == "normal"
+    bed.stop()
