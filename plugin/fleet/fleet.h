@@ -36,6 +36,11 @@ struct weir_fleet {
 /* Brings what changed in the bans' store into the registry. */
 int weir_fleet_note_changes(struct weir_fleet *fleet, struct weir_error *error);
 
+/* For a record from Redis that the registry lacks. If it is a ban of this node's that was lifted,
+ * and whose record was lost with a damaged file, notes the lifting and returns 1. */
+int weir_fleet_disown(struct weir_fleet *fleet, const struct weir_record *record,
+                      struct weir_error *error);
+
 /* remote.c */
 
 /* Brings records from Redis into the registry and the bans' store. */

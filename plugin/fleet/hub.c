@@ -156,6 +156,9 @@ static int catch_up(struct weir_hub *hub, struct weir_error *error)
             fleet->registry, weir_registry_resend(fleet->registry, WEIR_DELIVERED, error), error);
     while (!result && !(result = scan_some(hub, place, error)) && strcmp(place, "0") != 0)
         continue;
+    if (!result)
+        result = weir_registry_finish(fleet->registry,
+                                      weir_registry_set_whole(fleet->registry, error), error);
     if (result < 0)
         return result;
 

@@ -69,6 +69,24 @@ static int note(const struct weir_ban *ban, void *data)
     return old.count && old.items->mine == local ? note_lifting(noting, old.items) : 0;
 }
 
+/* Each ban that is still here has been noted again since the loss. */
+int weir_fleet_disown(struct weir_fleet *fleet, const struct weir_record *record,
+                      struct weir_error *error)
+{
+    struct weir_record own = *record;
+
+    if (strcmp(record->ban.origin, fleet->settings.node) != 0 ||
+        !weir_fleet_jails_have(&fleet->settings.publish, record->ban.jail))
+        return 0;
+
+    int result = weir_registry_is_salvaged(fleet->registry, error);
+
+    own.mine = true;
+    if (result > 0 && (result = note_lifting(&(struct noting){fleet, error}, &own)) == 0)
+        return 1;
+    return result;
+}
+
 static int ignore(const struct weir_ban *ban, void *data)
 {
     return 0;

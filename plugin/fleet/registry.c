@@ -14,12 +14,17 @@ static const char *const steps[] = {
     "    delivery INTEGER, PRIMARY KEY (prefix, jail, origin)) WITHOUT ROWID;"
     "CREATE INDEX records_by_keep ON records (keep);"
     "CREATE INDEX records_pending ON records (delivery, mine) WHERE delivery > 0;"
-    "CREATE TABLE state (cursor INTEGER, stepped INTEGER);"
-    "INSERT INTO state VALUES (-1, NULL)",
+    "CREATE TABLE state (cursor INTEGER, stepped INTEGER, salvaged INTEGER);"
+    "INSERT INTO state VALUES (-1, NULL, 0)",
 };
 
+static int note_salvage(sqlite3 *db, const struct weir_salvage *salvage, struct weir_error *error)
+{
+    return weir_db_exec(db, "UPDATE state SET salvaged = 1", error);
+}
+
 static const struct weir_db_format format = {
-    "fleet.db", steps, WEIR_COUNT(steps), {"records"}, NULL};
+    "fleet.db", steps, WEIR_COUNT(steps), {"records"}, note_salvage};
 
 enum statement {
     COUNT_ALL, /* the first three are in the order of enum weir_registry_count */
@@ -38,6 +43,8 @@ enum statement {
     STEP,
     SET_STEPPED,
     SHIFT,
+    SALVAGED,
+    SET_WHOLE,
     STATEMENTS,
 };
 
@@ -60,6 +67,8 @@ static const char *const sql[STATEMENTS] = {
     [STEP] = "SELECT ifnull(? - stepped, 0) FROM state",
     [SET_STEPPED] = "UPDATE state SET stepped = ?1 WHERE stepped IS NOT ?1",
     [SHIFT] = "UPDATE records SET " WEIR_BAN_SHIFT("keep", "-1") ", " WEIR_BAN_SHIFTED,
+    [SALVAGED] = "SELECT salvaged FROM state",
+    [SET_WHOLE] = "UPDATE state SET salvaged = 0 WHERE salvaged",
 };
 
 struct weir_registry {
@@ -255,4 +264,17 @@ int weir_registry_follow_clock(struct weir_registry *registry, int64_t stepped_m
     if (!result)
         result = weir_db_change(with_number(registry, SET_STEPPED, stepped_ms), error);
     return result < 0 ? result : step != 0;
+}
+
+int weir_registry_is_salvaged(struct weir_registry *registry, struct weir_error *error)
+{
+    int64_t salvaged;
+    int result = read_number(registry->statements[SALVAGED], &salvaged, error);
+
+    return result < 0 ? result : salvaged > 0;
+}
+
+int weir_registry_set_whole(struct weir_registry *registry, struct weir_error *error)
+{
+    return weir_db_change(registry->statements[SET_WHOLE], error);
 }

@@ -66,3 +66,7 @@ int weir_registry_set_cursor(struct weir_registry *registry, int64_t cursor,
  */
 int weir_registry_follow_clock(struct weir_registry *registry, int64_t stepped_ms,
                                struct weir_error *error);
+
+/* Returns 1 from the replacing of a damaged file until it is said to be whole again. */
+int weir_registry_is_salvaged(struct weir_registry *registry, struct weir_error *error);
+int weir_registry_set_whole(struct weir_registry *registry, struct weir_error *error);

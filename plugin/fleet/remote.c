@@ -162,8 +162,10 @@ static int merge_one(struct weir_fleet *fleet, const struct weir_record *record,
     int result = weir_registry_get(fleet->registry, &record->ban, &found, error);
     const struct weir_record *old = found.items;
 
-    if (result < 0 || (old && old->rank > record->rank))
-        return result;
+    if (!result && !old)
+        result = weir_fleet_disown(fleet, record, error);
+    if (result || (old && old->rank > record->rank))
+        return WEIR_MIN(result, 0);
     if (old && ((old->rank == record->rank && !was_mistimed(old, record)) || !followed))
         return weir_registry_mark(fleet->registry, &record->ban, WEIR_DELIVERED, error);
     if (!followed || !admit(fleet, record, old))

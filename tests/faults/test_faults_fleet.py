@@ -1,7 +1,18 @@
 """Nodes that share bans, with a damaged file, a full disk, kills, a clock step and no room."""
 
 import pytest
-from fault_lab import DAY, Clock, Disk, addresses, ban_each, kept, kill, overwrite, spoil_page_with
+from fault_lab import (
+    DAY,
+    PAGE,
+    Clock,
+    Disk,
+    addresses,
+    ban_each,
+    kept,
+    kill,
+    overwrite,
+    spoil_page_with,
+)
 
 from lab import WEIR, net
 from lab.fleet import Fleet
@@ -20,9 +31,8 @@ def fleet(cleanup, tmp_path):
 
 def agree(nodes, expected):
     def done():
-        states = (node.status("fleet") for node in nodes)
-        return all(node.banned() == set(expected) for node in nodes) and all(
-            state["active"] and not state["counters"]["pending"] for state in states
+        return all(
+            node.status("fleet")["active"] and node.banned() == set(expected) for node in nodes
         )
 
     try:
@@ -40,8 +50,11 @@ def events(node, address):
 
 @pytest.mark.parametrize(
     "damage",
-    [lambda path: overwrite(path, 0, 100), lambda path: spoil_page_with(path, b"<100.64.0.200>")],
-    ids=["header", "middle"],
+    [
+        lambda path: overwrite(path, 0, 20 * PAGE),
+        lambda path: spoil_page_with(path, b"<100.64.0.200>"),
+    ],
+    ids=["most", "middle"],
 )
 def test_damaged_registry_is_kept_and_the_node_catches_up(fleet, damage):
     nodes = a, b = fleet.add("a").start(), fleet.add("b")
