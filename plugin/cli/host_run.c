@@ -149,8 +149,7 @@ int weir_host_command_run(const char *config, int argc, char **argv)
         return weir_cli_usage(help, option == 'h');
     if (weir_cli_settings(&settings, config) < 0)
         return WEIR_EXIT_FAILED;
-    answer = weir_host_ask(&settings, json_pack("{ss}", "command", "watch"),
-                           &error);
+    answer = weir_host_ask(&settings, json_pack("{ss}", "command", "watch"), &error);
     if (answer)
         return become(argv + optind);
     return errno == ECONNREFUSED ? run_alone(&settings, argv + optind) : weir_cli_fail(&error);

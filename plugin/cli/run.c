@@ -3,6 +3,7 @@
 #include "core/control.h"
 #include "core/text.h"
 #include "daemon/daemon.h"
+#include "daemon/keeper.h"
 
 #include <fcntl.h>
 #include <getopt.h>
@@ -13,7 +14,8 @@ static const char run_help[] =
     "foreground. SIGHUP reloads the settings and reopens the EVE file.\n\n"
     "  -c FILE        weir.yaml, or a suricata.yaml\n"
     "  --check        only check the settings\n"
-    "  --lifeline FD  reload at each byte from this pipe, and end with it\n";
+    "  --lifeline FD  reload at each byte from this pipe, end with it, and start again\n"
+    "                 after a crash\n";
 
 static const char reload_help[] =
     "Usage: weir reload [-c FILE]\n\n"
@@ -45,6 +47,11 @@ int weir_command_run(const char *config, int argc, char **argv)
     }
     if (optind < argc)
         return weir_cli_usage(run_help, false);
+
+    int status = lifeline >= 0 && !check ? weir_keeper_fork((int)lifeline) : -1;
+
+    if (status >= 0)
+        return status;
     if (weir_cli_settings(&settings, config) < 0)
         return WEIR_EXIT_FAILED;
 

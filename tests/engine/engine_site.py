@@ -143,6 +143,21 @@ class Site:
         return [record for record in records if record["event_type"] == event_type]
 
     def daemon(self):
-        """The daemon that the plugin has started, once it serves."""
+        """The daemon's keeper, which the plugin has started, once the daemon serves."""
         self.sensor.wait_for_log("daemon: running")
         return Process(self.cleanup, int(re.search(r"as process (\d+)", self.sensor.log)[1]))
+
+
+def source(site):
+    return site.node.status("jail").get("sources", {}).get("suricata", {})
+
+
+def wait_until_joined(site):
+    """The daemon has asked for alerts, and Suricata has heard it."""
+    net.wait_for("the subscription", lambda: source(site).get("connected"))
+    net.wait_for("Suricata to read it", lambda: not unread(site))
+
+
+def unread(site):
+    lines = site.host.run("ss -Hxna").splitlines()
+    return any(".alerts.sock" in line and line.split()[2] != "0" for line in lines)

@@ -51,7 +51,7 @@ def test_daemon_that_is_just_ending_is_replaced(cleanup):
     site.daemon()
 
 
-def test_daemon_that_is_killed_is_logged(cleanup, suricata):
+def test_keeper_that_is_killed_is_logged(cleanup, suricata):
     site = Site(cleanup, suricata)
     sensor = site.start(JAIL | AS_NOBODY, command="{suricata} --af-packet -D")
     site.daemon().signal(signal.SIGKILL)

@@ -5,7 +5,7 @@ import socket
 import struct
 
 import pytest
-from engine_site import AS_NOBODY, Site, eve_log
+from engine_site import AS_NOBODY, Site, eve_log, source, wait_until_joined
 
 from lab import ROOT, net, schema
 from lab.packets import ACK, CLIENT, FIN, RST, SERVER, SYN, Flow, Tcp
@@ -18,21 +18,6 @@ LAST = "198.51.100.255"
 
 def rule(sid, options):
     return f'alert ip any any -> any any (msg:"t"; {options} sid:{sid};)'
-
-
-def source(site):
-    return site.node.status("jail").get("sources", {}).get("suricata", {})
-
-
-def wait_until_joined(site):
-    """The daemon has asked for alerts, and Suricata has heard it."""
-    net.wait_for("the subscription", lambda: source(site).get("connected"))
-    net.wait_for("Suricata to read it", lambda: not unread(site))
-
-
-def unread(site):
-    lines = site.host.run("ss -Hxna").splitlines()
-    return any(".alerts.sock" in line and line.split()[2] != "0" for line in lines)
 
 
 def bans(site):

@@ -85,7 +85,8 @@ def test_lost_allow_list_drops_nobody_wrongly(wire):
     assert dropped(wire, [*MANY, FRIEND]) == set()
     copies = [node.state_dir / f"bans.db.damaged-{number}" for number in (1, 2)]
     assert copies[0].read_bytes() == first
-    assert copies[1].exists()
+    (state,) = node.json("status")
+    assert (state["active"], state["damaged"]) == (False, list(map(str, copies)))
 
 
 @pytest.mark.parametrize("at", [0, 32 + 24 + 100], ids=["header", "frame"])
@@ -211,6 +212,20 @@ def test_daemon_goes_on_with_a_full_disk_and_recovers(wire):
     assert node.status("ban")["active"]
     node.stop()
     assert [record["src_ip"] for record in node.records()[-2:]] == [OTHER, V4]
+
+
+def test_records_that_fill_the_disk_leave_whole_lines(wire, tmp_path):
+    node, disk = wire.node, Disk(wire.node)
+    node.state_dir = tmp_path / "state"
+    node.configure({})
+    node.weir("ban", "add", V4)
+    disk.fill()
+    done = node.ask("ban", "add", *MANY[:30])
+    assert (done.returncode, "cannot write EVE records" in done.stderr) == (0, True)
+    disk.free()
+    node.weir("ban", "add", OTHER)
+    sources = [record["src_ip"] for record in node.records()]
+    assert sources == [V4, *MANY[: len(sources) - 2], OTHER]
 
 
 def kill_at(node, call, number, *words):
