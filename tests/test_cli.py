@@ -29,7 +29,8 @@ def status(path, content):
     return done.stderr
 
 
-COMMANDS = "status run reload ban jail log host seccomp import offload verify explain"
+COMMANDS = "status top metrics doctor run reload ban jail log host seccomp import offload"
+COMMANDS += " verify explain"
 
 
 @pytest.mark.parametrize("words", [[], *([name] for name in COMMANDS.split())], ids=str)

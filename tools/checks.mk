@@ -7,7 +7,7 @@ KERNEL := .cache/vmlinuz-6.1
 C_TESTS := $(patsubst tests/c/%.c,%,$(wildcard tests/c/test_*.c))
 HARNESS := tests/c/harness.c $(CORE) $(OFFLOAD)
 PYTEST := $(VENV)/bin/pytest
-OFFLINE_TESTS := $(addprefix tests/,filter seccomp snort \
+OFFLINE_TESTS := $(addprefix tests/,filter fuzz seccomp snort \
 	$(patsubst %,test_%.py,cli corpus eve generated_rules kernel sessions))
 LAB := PYTHONPATH=tools:python python3 -B
 
@@ -102,7 +102,8 @@ build/%/broken.so: $(GLUE_OBJECTS) build/obj/tests/c/sabotage.o
 endif
 
 C_FILES = $(wildcard $(addsuffix /*.[ch],bpf bench plugin/* plugin/*/* adapters/* tests/*))
-SCRIPTS = .ci/run $(filter-out %.mk %.txt tools/lab,$(wildcard tools/*))
+SCRIPTS = .ci/run $(filter-out %.mk %.txt tools/lab,$(wildcard tools/*)) \
+	$(wildcard dist/scripts/* debian/*.postinst debian/*.p*rm) dist/manual/weir.bash tests/install/boot
 TIDY := clang-tidy-19 --quiet
 tidy_targets = $(addprefix tidy/,$(filter %.c,$(C_FILES)))
 
