@@ -116,7 +116,7 @@ COMMITTED = @$(shell git log -1 --format=%ct 2>/dev/null || date +%s)
 
 deb:
 	@tools/install-packages build install deb
-	@rm -rf $(DEB) && mkdir -p $(DEB)/source/build
+	@rm -rf $(addprefix $(DEB)/,source weir_* weir-suricata_*) && mkdir -p $(DEB)/source/build
 	@cp -a $(filter-out build tests bench,$(wildcard *)) $(DEB)/source
 	@$(if $(REUSE),cp -a build/bpf build/obj build/presets.c $(DEB)/source/build && \
 		ln -s $(CURDIR)/.cache $(DEB)/source)

@@ -5,8 +5,6 @@ import subprocess
 
 from lab import ROOT, net
 
-CLIENT = net.CLIENT
-
 
 def run(*command, **options):
     done = subprocess.run(
@@ -22,13 +20,13 @@ def make(*words):
     return run("make", "-s", "-C", ROOT, *words, env=plain)
 
 
-def wait_until_dropped(pair, source=CLIENT):
+def wait_until_dropped(pair):
     """A stall can look like a drop, so the callers also check what is attached or counted."""
-    net.wait_for("the drop", lambda: not net.reaches(pair.client, net.SERVER, source=source))
+    net.wait_for("the drop", lambda: not net.reaches(pair.client, net.SERVER))
 
 
-def wait_until_reached(pair, source=CLIENT):
-    net.wait_for("an answer", lambda: net.reaches(pair.client, net.SERVER, source=source))
+def wait_until_reached(pair):
+    net.wait_for("an answer", lambda: net.reaches(pair.client, net.SERVER))
 
 
 def attachments(host):

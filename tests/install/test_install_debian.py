@@ -6,9 +6,10 @@ from collections import Counter
 
 import pytest
 from machine import Machine
-from shipping import CLIENT, attachments, run, wait_until_dropped, wait_until_reached
+from shipping import attachments, run, wait_until_dropped, wait_until_reached
 
 from lab import ROOT, net
+from lab.net import CLIENT
 from lab.traffic import MB, Traffic
 
 pytestmark = pytest.mark.full

@@ -2,9 +2,10 @@
 
 import pytest
 from machine import BORROWED, Machine, bare_root
-from shipping import CLIENT, attachments, wait_until_dropped, wait_until_reached
+from shipping import attachments, wait_until_dropped, wait_until_reached
 
 from lab import ROOT, net
+from lab.net import CLIENT
 
 SETTINGS = """
 weir:
@@ -21,6 +22,7 @@ weir:
 # Not waiting for triggers spares the indexing of this machine's man pages.
 INSTALL = "cd /root; dpkg --no-triggers -i weir_*.deb weir-suricata_*.deb; ldconfig"
 SERVERS = "/opt/servers"
+AS_SERVER = "setpriv --reuid www-data --regid www-data --clear-groups"
 
 
 @pytest.fixture
@@ -46,17 +48,17 @@ def bans(machine):
 
 
 def check_jails(machine):
-    machine.run("""
+    machine.run(f"""
         echo "$(date '+%F %T') bad 198.51.100.1" >>/home/shop/log
         logger -t shop bad 198.51.100.2
-        as_server='setpriv --reuid www-data --regid www-data --clear-groups'
-        $as_server logger -u /run/weir/syslog.sock bad 198.51.100.3
-        $as_server weir log send --timeout 60s 'bad 198.51.100.4'
+        {AS_SERVER} logger -u /run/weir/syslog.sock bad 198.51.100.3
     """)
+    machine.wait_for(f"{AS_SERVER} weir log send 'bad 198.51.100.4'")
     jails = ("files", "journal", "syslog", "weirlog")
     wanted = {jail: f"198.51.100.{number}" for number, jail in enumerate(jails, 1)}
     net.wait_for("a ban by each jail", lambda: bans(machine) == wanted)
-    assert machine.run("ps -o user= -C weir-jails").split() == ["weir"]
+    worker = "grep -hs -A12 '^Name:.weir-jails' /proc/[0-9]*/status"
+    assert f"Uid:\t{machine.run('id -u weir').strip()}\t" in machine.ask(worker).stdout
 
 
 def check_host_detector(machine):
@@ -88,10 +90,9 @@ def test_every_part_works_within_the_units_limits(machine, pair):
     net.wait_for("the late interface", lambda: len(attachments(pair.server)) == 2)
     machine.run("systemctl start weir-metrics")
     machine.wait_for("grep -E '^weir_ban_stored.* 4$' /var/lib/prometheus/node-exporter/weir.prom")
+    machine.run("systemctl stop weir-metrics")
 
-    machine.run(
-        "logrotate -fs /run/rotated /etc/logrotate.d/weir; test -s /var/log/weir/eve.json.1"
-    )
+    machine.run("logrotate -fs /run/turns /etc/logrotate.d/weir; test -s /var/log/weir/eve.json.1")
     another = "weir log send 'bad 2001:db8:'$((RANDOM % 9999 + 1))::1"
     machine.wait_for(f"{another}; grep -q weirlog /var/log/weir/eve.json")
 
