@@ -1,6 +1,7 @@
 """docs/install.md, followed by a new user in a clean Debian 13."""
 
 import json
+import random
 import re
 from collections import Counter
 
@@ -8,9 +9,9 @@ import pytest
 from machine import Machine
 from shipping import attachments, run, wait_until_dropped, wait_until_reached
 
-from lab import ROOT, net
+from lab import ROOT, net, pcap
 from lab.net import CLIENT
-from lab.traffic import MB, Traffic
+from lab.packets import SERVER, Tcp
 
 pytestmark = pytest.mark.full
 
@@ -67,11 +68,22 @@ def ban_through_fail2ban(machine, pair):
     wait_until_reached(pair)
 
 
+def replayer(pair, folder):
+    """Sends the same packets each time. Where a real download is split differs from run to run."""
+    flow = Tcp((20000, 9999)).open()
+    for _ in range(3):
+        flow.stream(SERVER, random.Random(1).randbytes(2_000_000))
+        flow.send(SERVER, b"WEIR-TEST-MARKER")
+    flow.close()
+    capture = pcap.write(folder / "flow.pcap", flow.packets)
+    return lambda: pair.client.run(f"tcpreplay -q -i eth0 --pps 1000 {capture}")
+
+
 def watch(machine, traffic):
-    """The alerts for one download in a fresh Suricata, and weir's status after it."""
+    """The alerts for that traffic in a fresh Suricata, and weir's status after it."""
     machine.run("systemctl stop suricata; rm -f /var/log/suricata/*; systemctl start suricata")
     machine.wait_for("grep 'Engine started' /var/log/suricata/suricata.log", 300)
-    traffic.http()
+    traffic()
     status = machine.status("offload")
     machine.run("sleep 2; systemctl stop suricata")
     lines = machine.run("cat /var/log/suricata/eve.json").splitlines()
@@ -98,7 +110,7 @@ def add_suricata(machine, traffic):
     rules = "/usr/share/doc/weir/rules/weir.rules /var/lib/suricata/rules/suricata.rules"
     machine.run(f"install -D -m 644 {rules}")
     wanted, _ = watch(machine, traffic)
-    assert wanted["WEIR test marker"]
+    assert wanted["WEIR test marker"] == 3
     machine.run(f"{APT} install /root/packages/*.deb; {PLUGIN}")
     assert_offload_works(machine, traffic, wanted)
     return wanted
@@ -151,8 +163,7 @@ def install_without_packages(machine, traffic, pair, wanted):
 
 def test_from_a_clone_to_removal(cleanup, tmp_path):
     pair = net.Pair(cleanup)
-    pair.limit("50mbit")
-    traffic = Traffic(pair, tmp_path / "traffic", 10 * MB)
+    traffic = replayer(pair, tmp_path)
     machine = Machine(pair.server, clean_root(tmp_path / "root")).boot()
     build_packages(machine)
     install_weir_alone(machine)
