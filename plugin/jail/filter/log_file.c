@@ -6,8 +6,8 @@
 #include "jail/filter/bytes.h"
 
 #define BUFFER_SIZE (4 * WEIR_FILTER_MAX_LINE)
-/* Too long even without a carriage return. */
-#define KEPT_OF_LONG_LINE (WEIR_FILTER_MAX_LINE + 2)
+/* Too long even without a byte order mark and a carriage return. */
+#define KEPT_OF_LONG_LINE (WEIR_FILTER_MAX_LINE + 5)
 
 struct reader {
     weir_line_visitor *visit;
