@@ -140,7 +140,8 @@ def test_clock_steps_lift_nothing_and_revive_nothing(fleet):
     assert [events(node, address) for node in nodes for address in (V4, OTHER)] == [["ban"]] * 4
     assert events(b, THIRD).count("ban") <= 1
 
-    b.weir("ban", "del", V4, OTHER)
+    a.weir("ban", "del", V4)
+    b.weir("ban", "del", OTHER)
     agree(nodes, [])
 
 
