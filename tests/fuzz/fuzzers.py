@@ -12,6 +12,8 @@ ROOT = HERE.parents[1]
 PYTHON_TARGETS = ["fail2ban_config", "fail2ban_regex", "snort_config", "snort_lua", "snort_rules"]
 # No timer, and no hint from comparisons, some of which are of addresses.
 REPEATABLE = ["-seed=1", "-timeout=0", "-reload=0", "-use_cmp=0", "-use_memmem=0"]
+# No thread to watch memory: its start looks like a leak in whichever input is running.
+REPEATABLE += ["-rss_limit_mb=0", "-malloc_limit_mb=2048"]
 AWKWARD = ["-1", "65536", "4294967296", "9223372036854775807", "1e999", "²", "\u0663", "\u2028"]
 
 
