@@ -31,6 +31,9 @@ REVISION = """
     cd /root; apt-get -q download suricata; dpkg-deb -R suricata_*.deb revised
     sed -i 's/^Version: .*/&.1/' revised/DEBIAN/control; dpkg-deb -Znone -b revised revised.deb
 """
+# Debian's unit for Suricata 8 has Type=notify and -D. With or without weir, that now and then
+# fails to start at the first try.
+FOREGROUND = "[Service]\nExecStart=\nExecStart=suricata --af-packet\n"
 
 
 def clean_root(folder):
@@ -127,6 +130,8 @@ def upgrade_suricata(machine, traffic, wanted):
         f"apt-get -q update; {APT} -t trixie-backports install suricata", online=True
     )
     assert re.search(r"built for Suricata 7.*not 8.*run weir-rebuild", said)
+    machine.write("/etc/systemd/system/suricata.service.d/foreground.conf", FOREGROUND)
+    machine.run("systemctl daemon-reload")
     assert_stands_aside(machine, traffic, wanted)
 
     machine.run(f"{APT} purge --autoremove clang-19 llvm-19 gcc libbpf-dev libpcap-dev debhelper")
