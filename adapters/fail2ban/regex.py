@@ -135,7 +135,8 @@ class Translation:
                     f"{token[0][:30]!r} is not closed, so it is no regular expression"
                 )
             case "comment":
-                return ""
+                # Without it, its neighbours could join into another token.
+                return "(?#)"
             case "flags":
                 return self._flags(token)
             case "named":
