@@ -4,10 +4,11 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
+# An atomic group, since Python 3.11.2 (Debian 12) runs too far with *+ around a lookahead.
 TOKEN = re.compile(
     r"""\s+|--\[(?P<c>=*)\[.*?(?:\](?P=c)\]|\Z)|--[^\n]*
     |\[(?P<l>=*)\[(?P<long>.*?)(?:\](?P=l)\]|\Z)
-    |(?P<q>['"])(?P<short>(?:\\.|(?!(?P=q))[^\\\n])*+)(?P=q)?
+    |(?P<q>['"])(?P<short>(?>(?:\\.|(?!(?P=q))[^\\\n])*))(?P=q)?
     |(?P<word>\w+|\.\.|[=~<>]=|.)""",
     re.DOTALL | re.VERBOSE,
 )
