@@ -287,6 +287,7 @@ def test_copy_modes(site, cleanup, mode, reason):
             "copy-iface": other,
             "cluster-id": number,
             "threads": 1,
+            "ring-size": 2 * PACKETS,
         }
         for number, (one, other) in enumerate((links, links[::-1]), 1)
     ]
