@@ -102,13 +102,13 @@ class Traffic:
             sender.connect((SERVER, port))
             for start in range(0, self.size, 32 * DATAGRAM):
                 offsets = range(start, min(start + 32 * DATAGRAM, self.size), DATAGRAM)
-                for at in offsets:
-                    sender.send(self.binary[at : at + DATAGRAM])
-                for at in offsets:
-                    data, peer = receiver.recvfrom(DATAGRAM)
-                    if data != self.binary[at : at + DATAGRAM]:
-                        raise RuntimeError("a datagram did not arrive intact")
-                receiver.sendto(b"\xf0 next", peer)
+                batch = [self.binary[at : at + DATAGRAM] for at in offsets]
+                for datagram in batch:
+                    sender.send(datagram)
+                # A link changes their order when a second CPU serves its queue.
+                if sorted(receiver.recv(DATAGRAM) for _ in batch) != sorted(batch):
+                    raise RuntimeError("a datagram did not arrive intact")
+                receiver.sendto(b"\xf0 next", sender.getsockname())
                 sender.recv(100)
 
     def tunnel(self, port: int) -> None:
