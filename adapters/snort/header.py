@@ -64,7 +64,7 @@ def group(text: str, ports: bool) -> str:
     if "," in shape and "[" not in shape:
         text, shape = f"[{text}]", f"[{shape}]"
     for _ in range(DEEPEST_LIST):
-        shape = re.sub(r"\[!?x(?:,!?x)*+\]", "x", shape)
+        shape = re.sub(r"\[!?x(?>(?:,!?x)*)\]", "x", shape)
     if shape not in ("x", "!x") or "!any" in text.lower():
         raise LeftOut(f"the {kind} list {text[:60]!r} is malformed")
     for item in ITEM.findall(text):

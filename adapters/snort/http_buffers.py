@@ -7,9 +7,9 @@ from weir.snort.differences import Difference
 from weir.snort.expressions import literal
 from weir.snort.model import TO_CLIENT, Buffer, Chain, Content, DataAt, Draft, Pcre, Step
 
-ESCAPE = re.compile(r"\\x([0-9a-fA-F]{2})|\\(.)|\[\^(?:[^\]\\]|\\.)*+\]|[+*?]\+|\+")
+ESCAPE = re.compile(r"\\x([0-9a-fA-F]{2})|\\(.)|\[\^(?>(?:[^\]\\]|\\.)*)\]|[+*?]\+|\+")
 CONTROLS = {"r": "\r", "n": "\n", "t": "\t", "s": " "}
-CLASS = re.compile(r"\\.|\[(?!\^)(?:[^\]\\]|\\.)*+\]")
+CLASS = re.compile(r"\\.|\[(?!\^)(?>(?:[^\]\\]|\\.)*)\]")
 # What Suricata's normalized header buffer never holds.
 NOT_IN_HEADER = re.compile(r"\n\r?\n|\r\n\r|(?i:cookie)(?::|$)|(?i:set-cookie)")
 ODD_SPACING = re.compile(r"(?:\n[A-Za-z]|^[A-Z])[\w-]*:(?:[^ /]|  | \t)")

@@ -5,11 +5,12 @@ from functools import lru_cache
 
 from weir.snort.model import LeftOut, Rule
 
-STRING = r'"(?:[^"\\]++|\\.)*+"'
-OPTION = re.compile(rf'\s*([\w.-]+)\s*(?::((?:[^;"\\]++|{STRING}|\\.)*+))?(?:;[\s;]*|\Z)', re.S)
+# Atomic groups, since Python 3.11.2 (Debian 12) runs too far with *+ after a group.
+STRING = r'"(?>(?:[^"\\]++|\\.)*)"'
+OPTION = re.compile(rf'\s*([\w.-]+)\s*(?::(?>((?:[^;"\\]++|{STRING}|\\.)*)))?(?:;[\s;]*|\Z)', re.S)
 # Snort 2 ends an option at the first bare semicolon, whatever the quotes.
-LOOSE_OPTION = re.compile(r"\s*([\w.-]+)\s*(?::((?:[^;\\]++|\\.)*+))?(?:;[\s;]*|\Z)", re.S)
-HEAD = re.compile(r"(?:[^($]++|\$\([^)]*\)|\$)*+")
+LOOSE_OPTION = re.compile(r"\s*([\w.-]+)\s*(?::(?>((?:[^;\\]++|\\.)*)))?(?:;[\s;]*|\Z)", re.S)
+HEAD = re.compile(r"(?>(?:[^($]++|\$\([^)]*\)|\$)*)")
 LIST_SPACE = re.compile(r"(?<=[\[,!]) | (?=[\],])")
 ARROW = re.compile(r"->|<>")
 SID = re.compile(r"[;(\s]sid\s*:\s*([0-9]{1,10})\b")

@@ -7,7 +7,7 @@ from weir.snort.model import Amount, LeftOut, Range
 NUMBER = re.compile(r"([+-]?)(?:0[xX]([0-9a-fA-F]{1,16})|([0-9]{1,20}))")
 NAME = re.compile(r"[A-Za-z_][\w.-]*", re.ASCII)
 RANGE = re.compile(r"(\w*)(<=>|<>|<=|>=|!=|[<>=!-]|)(\w*)")
-QUOTED = re.compile(r'(!?)\s*"((?:[^"\\]++|\\.)*+)"\s*(.*)', re.DOTALL)
+QUOTED = re.compile(r'(!?)\s*"(?>((?:[^"\\]++|\\.)*))"\s*(.*)', re.DOTALL)
 UNDECODED = re.compile("[\udc80-\udcff]")
 U8, U16, U32 = 2**8 - 1, 2**16 - 1, 2**32 - 1
 

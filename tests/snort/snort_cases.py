@@ -113,9 +113,9 @@ SNORT_2 = {
         "fragoffset:!0;", [ping(fragment=1)], [ping(fragment=0x2000)], "ip any any -> any any"
     ),
     "a range of icmp_id is for echoes": Case(
-        "icmp_id:>5;",
-        [ping(6), ping(6, icmp_type=0)],
-        [ping(5), ping(6, icmp_type=15)],
+        "icmp_id:>5; icode:<=1;",
+        [ping(6), ping(6, icmp_type=0), ping(6, code=1)],
+        [ping(5), ping(6, icmp_type=15), ping(6, code=2)],
         "icmp any any -> any any",
         "ipv4",
     ),
@@ -333,13 +333,6 @@ SNORT_3 = {
         "window:100<=>200;",
         [segment(window=100), segment(window=200)],
         [segment(window=99), segment(window=201)],
-    ),
-    "a range of ICMP ids": Case(
-        "icmp_id:>5; icode:<=1;",
-        [ping(6), ping(6, code=1)],
-        [ping(5), ping(6, code=2)],
-        "icmp",
-        "ipv4",
     ),
     "stream_size": Case('content:"a"; stream_size:>4,to_server;', [raw(b"abcdef")], [raw(b"a")]),
 }
