@@ -35,15 +35,20 @@ ifneq ($(PYTEST_FLAGS)$(filter test-full,$(MAKECMDGOALS)),)
 	@$(MAKE) $(JOBS) lint
 	$(PYTEST) $(PYTEST_FLAGS)
 else
-	@$(MAKE) -s -k -j3 --output-sync=recurse live-tests offline-tests spare-lint
+	@rm -f build/*-tests.log
+	@$(MAKE) -s -k -j3 --output-sync=recurse live-tests offline-tests spare-lint || \
+		{ grep -hE '^(FAILED|ERROR) ' build/*-tests.log; exit 1; }
 endif
+
+# Keeps the output, so that failures can be named again below the other jobs'.
+logged = $(1) >build/$@.log; status=$$?; cat build/$@.log; exit $$status
 
 # These mostly wait, but must not be kept waiting. The others get only the CPU that they leave.
 live-tests:
-	$(PYTEST) $(addprefix --ignore=,$(OFFLINE_TESTS))
+	$(call logged,$(PYTEST) $(addprefix --ignore=,$(OFFLINE_TESTS)))
 
 offline-tests:
-	chrt --idle 0 $(PYTEST) -p no:cacheprovider $(OFFLINE_TESTS)
+	$(call logged,chrt --idle 0 $(PYTEST) -p no:cacheprovider $(OFFLINE_TESTS))
 
 spare-lint:
 	chrt --idle 0 $(MAKE) -k lint
