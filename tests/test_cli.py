@@ -23,7 +23,8 @@ def weir(*words, program=WEIR, **options):
 
 def status(path, content):
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    done = weir("-c", path, "status", program=SANITIZED, timeout=20)
+    # A limit on CPU time, since these tests get only what the live ones leave.
+    done = weir("--cpu=20", SANITIZED, "-c", path, "status", program="prlimit", timeout=600)
     assert done.returncode == 1
     assert "Sanitizer" not in done.stderr
     return done.stderr

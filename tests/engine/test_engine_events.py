@@ -72,9 +72,11 @@ def test_records_and_counters_reach_each_output(site):
     assert counters["offload"]["hits"] == 0
     assert counters["suricata"]["records_written"] == len(written)
     assert counters["suricata"]["events_refused"] == 5
-    second = read_records(site.folder / "second.json")[-1]["stats"]
-    assert second["weir"]["jail"]["lines_delta"] == 7
-    assert second["threads"][f"W#01-{site.link}"]["decoder"]["pkts"] == 0
+    second = [
+        found["stats"] for found in read_records(site.folder / "second.json") if "stats" in found
+    ]
+    assert sum(stats["weir"].get("jail", {}).get("lines_delta", 0) for stats in second) == 7
+    assert second[-1]["threads"][f"W#01-{site.link}"]["decoder"]["pkts"] == 0
     assert "weir.jail.lines" in (site.folder / "stats.log").read_text()
     # Suricata 7 has counters that the schema of 8 no longer knows.
     last = site.records("stats")[-1]
@@ -105,9 +107,9 @@ def test_each_record_that_was_sent_survives_shutdown(site):
             send(waiting, b"R", record(number))
     sender = threading.Thread(target=flood, args=[site.connect("events")])
     sender.start()
+    net.wait_for("the flood", lambda: sent)
     net.stop(sensor.process)
     sender.join()
 
-    assert sent
     assert sorted(numbers(sensor.eve)) == [*range(-100, 0), *sent]
     assert list(site.node.run_dir.glob("*.sock")) == []

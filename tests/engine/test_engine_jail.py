@@ -79,7 +79,7 @@ def test_real_alert_ends_in_a_dropped_client(cleanup, suricata):
 
     assert daemon.ended()
     assert "Warning: weir" not in sensor.log
-    *alerts, ban = site.records()
+    *alerts, ban = sorted(site.records(), key=lambda found: found["alert"]["signature_id"])
     assert [alert["alert"]["signature_id"] for alert in alerts] == [1, 1, 1]
     assert "Suricata's sid 1" in str(ban["alert"]["metadata"])
     assert (ban["src_ip"], ban["alert"]["metadata"]["jail"]) == (net.CLIENT, ["attacks"])

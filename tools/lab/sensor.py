@@ -1,5 +1,6 @@
 """A Suricata that captures live."""
 
+import itertools
 import json
 import re
 import signal
@@ -16,6 +17,7 @@ from lab.suricata import Settings, Suricata
 
 # Holds a whole 40 MB transfer, so that a busy machine makes Suricata late but drops nothing.
 RING = 65536
+_clusters = itertools.count(1)
 
 
 class Sensor:
@@ -37,7 +39,7 @@ class Sensor:
             "af-packet": [
                 {
                     **port,
-                    "cluster-id": hash(self.folder) % 60000 + 1,
+                    "cluster-id": next(_clusters),
                     "ring-size": RING,
                     **(capture or {}),
                 }
@@ -94,9 +96,16 @@ class Sensor:
         self.process.send_signal(signal.SIGUSR2)
         self.wait_for_log("rule reload complete", done + 1)
 
+    def _threads(self, name: str) -> list[list[str]]:
+        """The fields in this file of each thread that lives long enough to be read."""
+        found = []
+        for task in Path(f"/proc/{self.process.pid}/task").glob("*"):
+            with suppress(FileNotFoundError, ProcessLookupError):
+                found.append((task / name).read_text().split())
+        return found
+
     def cpu_ns(self) -> int:
-        tasks = Path(f"/proc/{self.process.pid}/task").glob("*/schedstat")
-        return sum(int(task.read_text().split()[0]) for task in tasks)
+        return sum(int(fields[0]) for fields in self._threads("schedstat"))
 
     def _descriptor_fields(self, name: str) -> list[int]:
         values = []
@@ -115,11 +124,10 @@ class Sensor:
         return sum(self._descriptor_fields("run_time_ns"))
 
     def _workers_busy(self) -> bool:
-        for stat in Path(f"/proc/{self.process.pid}/task").glob("*/stat"):
-            _, name, state = stat.read_text().split()[:3]
-            if name.startswith(("(W#", "(RX#")) and state == "R":
-                return True
-        return False
+        return any(
+            name.startswith(("(W#", "(RX#")) and state in ("R", "D")
+            for _, name, state, *_ in self._threads("stat")
+        )
 
     def drain(self) -> None:
         """Wait until the workers have slept for longer than a ring block can stay open."""
