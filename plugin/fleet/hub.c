@@ -13,6 +13,7 @@
 void weir_hub_init(struct weir_hub *hub, struct weir_fleet *fleet)
 {
     *hub = (struct weir_hub){.fleet = fleet};
+    hub->clock_offset = (double)weir_unix_ms() / 1e3 - weir_monotonic_seconds();
     snprintf(hub->records, WEIR_HUB_KEY_SIZE, "%s:records", fleet->settings.prefix);
     snprintf(hub->ends, WEIR_HUB_KEY_SIZE, "%s:ends", fleet->settings.prefix);
     snprintf(hub->stream, WEIR_HUB_KEY_SIZE, "%s:changes", fleet->settings.prefix);
@@ -53,20 +54,26 @@ static int check_epoch(struct weir_hub *hub, const char *epoch, struct weir_erro
     return 0;
 }
 
+/* Redis looked at its clock at some time between question and answer. The offset moves only as far
+ * as that demands, so a late answer shifts no ban. */
 static int read_clock(struct weir_hub *hub, struct weir_error *error)
 {
+    double asked_at = weir_monotonic_seconds();
     WEIR_REPLY *time = NULL;
     int result = weir_redis_call(&hub->commands, WEIR_WORDS("TIME"), &time, error);
 
     if (result < 0)
         return result;
-    hub->fleet->report.heard_at = weir_monotonic_seconds();
-    hub->clock_offset = strtod(weir_reply_text(weir_reply_item(time, 0)), NULL) +
-                        strtod(weir_reply_text(weir_reply_item(time, 1)), NULL) / 1e6 -
-                        hub->fleet->report.heard_at;
-    return hub->clock_offset > -1e10 && hub->clock_offset < 1e11
-               ? 0
-               : weir_fail(error, EPROTO, "its clock is wrong");
+
+    double heard_at = hub->fleet->report.heard_at = weir_monotonic_seconds();
+    double seconds = strtod(weir_reply_text(weir_reply_item(time, 0)), NULL) +
+                     strtod(weir_reply_text(weir_reply_item(time, 1)), NULL) / 1e6;
+
+    if (!(seconds > -1e10 && seconds < 1e11))
+        return weir_fail(error, EPROTO, "its clock is wrong");
+    hub->clock_offset = WEIR_MAX(hub->clock_offset, seconds - heard_at);
+    hub->clock_offset = WEIR_MIN(hub->clock_offset, seconds - asked_at);
+    return 0;
 }
 
 static uint64_t hash_allowed(const struct weir_hub *hub)

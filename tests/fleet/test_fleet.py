@@ -3,12 +3,14 @@
 import json
 import random
 import shutil
+import signal
 import subprocess
 import time
 
 import pytest
 
-from lab import ROOT, WEIR, net
+from faults.fault_lab import DAY, Clock
+from lab import WEIR, net
 from lab.fail2ban import Fail2ban, Server
 from lab.fleet import CLIENT, REDIS, Fleet
 from lab.node import SANITIZED
@@ -71,7 +73,7 @@ def test_three_nodes_through_a_restart_a_partition_and_a_reboot(fleet, tmp_path)
     assert c.json("ban", "list")[0]["expires"] == pytest.approx(
         a.json("ban", "list")[0]["expires"], abs=1
     )
-    assert c.records()[0]["alert"]["metadata"]["origin"] == ["a"]
+    assert net.wait_for("the record", c.records)[0]["alert"]["metadata"]["origin"] == ["a"]
 
     # Redis goes away with all its data, and local bans go on.
     fleet.kill_redis()
@@ -268,26 +270,25 @@ def test_repeats_reordering_and_malformed_entries(fleet):
     node.stop()
 
 
-def test_skewed_clocks_keep_the_remaining_time_and_redis_forgets(fleet, tmp_path):
+def test_skewed_clocks_keep_the_remaining_time_and_redis_forgets(fleet):
     fleet.start_redis()
-    nodes = []
-    for name, skew in (("slow", -3 * 86400), ("fast", 5 * 3600)):
-        nodes.append(node := fleet.add(name))
-        node.program = tmp_path / f"{name}.sh"
-        library = ROOT / "build/tests/skew.so"
-        node.program.write_text(f'#!/bin/sh\nLD_PRELOAD={library} SKEW={skew} exec {WEIR} "$@"\n')
-        node.program.chmod(0o755)
-    slow, fast = linked(*nodes)
+    nodes = slow, fast = fleet.add("slow"), fleet.add("fast")
+    Clock(slow).set(-3 * DAY)
+    Clock(fast).set(5 * 3600)
+    linked(*nodes)
     slow.weir("ban", "add", CLIENT, "--time", "10m")
     fast.weir("ban", "add", "192.0.2.2", "--time", "10m")
-    fast.weir("ban", "add", "192.0.2.3", "--time", "3s")
-    net.wait_for("the short ban", lambda: "192.0.2.3" in fleet.ask_redis("HKEYS", "weir:records"))
+
+    def published():
+        """A ban that a stall has outlasted is not."""
+        fast.weir("ban", "add", "192.0.2.3", "--time", "1s")
+        return "192.0.2.3" in fleet.ask_redis("HKEYS", "weir:records")
+
+    net.wait_for("the short ban", published)
     for node in nodes:
         agree_on_addresses(node, CLIENT, "192.0.2.2")
         assert all(500 < ban["remaining"] <= 601 for ban in node.json("ban", "list"))
-    assert (
-        fast.json("ban", "list")[0]["expires"] - slow.json("ban", "list")[0]["expires"] > 3 * 86400
-    )
+    assert fast.json("ban", "list")[0]["expires"] - slow.json("ban", "list")[0]["expires"] > 3 * DAY
     assert not net.reaches(fleet.client, fleet.addresses["fast"])
 
     def forgotten():
@@ -301,6 +302,27 @@ def test_skewed_clocks_keep_the_remaining_time_and_redis_forgets(fleet, tmp_path
     fast.program = WEIR
     fast.start()
     net.wait_for("the right time", lambda: fast.json("ban", "check", CLIENT)[0]["remaining"] <= 601)
+
+
+def test_an_answer_that_is_read_late_shifts_no_ban(fleet):
+    fleet.start_redis()
+    a, b = linked(fleet.add("a"), fleet.add("b"))
+
+    def asked_the_time():
+        """Redis's end of a's connection holds the 14 bytes of TIME."""
+        sockets = fleet.hub.run(f"ss -Htn state established dst {fleet.addresses['a']}")
+        return "14" in [line.split()[0] for line in sockets.splitlines()]
+
+    fleet.redis.send_signal(signal.SIGSTOP)
+    net.wait_for("the question", asked_the_time)
+    a.weir("ban", "add", "192.0.2.1", "--time", "1h")
+    a.daemon.send_signal(signal.SIGSTOP)
+    fleet.redis.send_signal(signal.SIGCONT)
+    time.sleep(1.5)
+    a.daemon.send_signal(signal.SIGCONT)
+    agree_on_addresses(b, "192.0.2.1")
+    here, there = (node.json("ban", "list")[0]["expires"] for node in (a, b))
+    assert there == pytest.approx(here, abs=1)
 
 
 def certify(folder, name, address):
