@@ -46,6 +46,17 @@ def frame(ip, vlans=()):
     return tagged(b"\x02\0\0\0\0\x01\x02\0\0\0\0\x02" + kind + ip, *vlans)
 
 
+def ban_briefly(node, address, duration):
+    """Returns the record's details. weir ignores a ban that a stall has outlasted."""
+    before = len(node.records())
+
+    def stored():
+        node.weir("ban", "add", address, "--time", duration)
+        return node.records()[before:]
+
+    return net.wait_for("a brief ban", stored)[0]["alert"]["metadata"]
+
+
 class Wire:
     """What passes the server's eth0 is redirected by a later tc filter to where a test sees it."""
 
@@ -65,7 +76,8 @@ class Wire:
             "action mirred egress mirror dev seen0"
         )
         self.sender = self._socket(self.client, "eth0", 0)
-        self.listener = self._socket(self.server, "seen1", ETH_P_ALL)
+        # At the sending end, since frames can overtake each other on their way to the other.
+        self.listener = self._socket(self.server, "seen0", ETH_P_ALL)
         self.listener.setsockopt(socket.SOL_SOCKET, 33, 1 << 24)  # SO_RCVBUFFORCE
         self.listener.settimeout(30)
 

@@ -3,7 +3,9 @@
 import os
 import shutil
 import signal
+import sqlite3
 import time
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
@@ -27,13 +29,12 @@ enabled = true
 logpath = {log}
 backend = polling
 
-[brief]
+[names]
 enabled = true
 filter =
-failregex = ^ *brief <HOST>$
+failregex = ^ *names <HOST>$
 port = 1000:2000,domain
 protocol = udp
-bantime = 6
 
 [forever]
 enabled = true
@@ -47,9 +48,9 @@ bantime = -1
 enabled = true
 filter =
 failregex = ^ *growing <HOST>$
-bantime = 2
 bantime.increment = true
-bantime.multipliers = 1 3
+# fail2ban waits before it hands on an increase of more than 5 s.
+bantime.formula = ban.Time + 4 * ban.Count
 """
 
 
@@ -75,6 +76,23 @@ class Site:
     def reaches(self, source):
         return net.reaches(self.wire.client, net.SERVER, 22, source)
 
+    def remember_offence(self, jail, address):
+        """An hour's ban yesterday. A real one would have to be too short to outlast a stall."""
+        with closing(sqlite3.connect(self.server.database, timeout=60)) as database, database:
+            database.execute(
+                "INSERT INTO bips VALUES (?, ?, ?, 3600, 1, '{}')",
+                (address, jail, int(time.time()) - 86400),
+            )
+
+    def helpers(self):
+        """The processes that fail2ban has started, even if it is dead."""
+        ours, found = os.fstat(self.wire.server.fd), set()
+        for link in Path("/proc").glob("[0-9]*"):
+            with suppress(OSError):
+                if os.path.samestat((link / "ns/net").stat(), ours):
+                    found.add(int(link.name))
+        return found - {self.server.process.pid}
+
 
 @pytest.fixture(params=[(12, "weir"), (12, "weir.py"), (13, "weir"), (13, "weir.py")], ids=str)
 def site(request, cleanup, tmp_path):
@@ -88,19 +106,19 @@ def test_the_whole_contract(site, tmp_path):
     )
     net.wait_for("the client", lambda: site.reaches(net.CLIENT))
     site.fail(failure)
-    server.client("set", "growing", "banip", "192.0.2.9")
-    site.fail("brief 2001:db8:bad::7")
+    site.fail("names 2001:db8:bad::7")
     site.fail(f"forever {HOSTILE}")
 
-    # Failures in a log stop that client, on the jail's ports alone, until the ban expires.
-    brief = site.wait_for_ban("brief")
+    # Failures in a log stop that client, on the jail's ports alone.
+    names = site.wait_for_ban("names")
     assert not wire.passes("2001:db8:bad::7", UDP, ports(53))
-    assert (brief["ports"], brief["protocols"]) == ("53,1000:2000", "udp")
-    assert brief["expires"] - brief["since"] == pytest.approx(6)
+    assert (names["ports"], names["protocols"]) == ("53,1000:2000", "udp")
+    assert names["expires"] - names["since"] == pytest.approx(3600)
     first = site.wait_for_ban("sshd")
     assert not site.reaches(net.CLIENT)
     net.wait_for("the other client", lambda: site.reaches(OTHER))
     assert wire.passes(net.CLIENT, TCP, ports(80))
+    net.wait_for("the refusal", lambda: "Failed to execute ban jail 'forever'" in server.log)
 
     # A subnet, for ever and on all ports; and one jail's unban leaves another's ban.
     server.client("set", "forever", "banip", "198.51.100.0/24", net.CLIENT)
@@ -110,7 +128,7 @@ def test_the_whole_contract(site, tmp_path):
     assert (wire.passes(net.CLIENT, TCP, ports(80)), wire.passes(net.CLIENT)) == (True, False)
 
     # A second offence is prolonged.
-    net.wait_for("the unban", lambda: "Unban 192.0.2.9" in server.log)
+    site.remember_offence("growing", "192.0.2.9")
     server.client("set", "growing", "banip", "192.0.2.9")
 
     def durations():
@@ -121,8 +139,14 @@ def test_the_whole_contract(site, tmp_path):
             if one["jail"] == ["growing"]
         ]
 
-    net.wait_for("the prolonged ban", lambda: 6 in durations())
-    net.wait_for("the expiry", lambda: wire.passes("2001:db8:bad::7", UDP, ports(53)))
+    net.wait_for("the prolonged ban", lambda: 3604 in durations())
+
+    # A ban lasts for its time, and no longer. fail2ban may round its start down.
+    server.client("set", "names", "bantime", "3")
+    began = int(time.time())
+    server.client("set", "names", "banip", "2001:db8:bad::8")
+    net.wait_for("the expiry", lambda: wire.passes("2001:db8:bad::8", UDP, ports(53)))
+    assert time.time() > began + 2.99
 
     # fail2ban notices that a banned client still fails, and has the action repaired.
     node.weir("ban", "detach")
@@ -139,6 +163,7 @@ def test_the_whole_contract(site, tmp_path):
     site.wait_for_ban("forever")
     server.process.kill()
     server.process.wait()
+    net.wait_for("its last commands to end", lambda: not site.helpers())
     node.reboot()
     assert wire.passes(net.CLIENT)
     node.weir("ban", "restore")
@@ -153,14 +178,9 @@ def test_the_whole_contract(site, tmp_path):
 def test_the_python_action_outlives_its_child_and_its_store(cleanup, tmp_path):
     site = Site(cleanup, tmp_path, 13, "weir.py")
     server = site.server
-
-    def children():
-        tasks = Path(f"/proc/{server.process.pid}/task").glob("*/children")
-        return [int(pid) for task in tasks for pid in task.read_text().split()]
-
-    net.wait_for("a child for each jail", lambda: len(children()) == 4)
+    net.wait_for("a child for each jail", lambda: len(site.helpers()) == 4)
     server.client("set", "sshd", "banip", "192.0.2.7")
-    for pid in children():
+    for pid in site.helpers():
         os.kill(pid, signal.SIGKILL)
     server.client("set", "sshd", "banip", "192.0.2.8")
     assert site.node.banned() == {"192.0.2.7", "192.0.2.8"}

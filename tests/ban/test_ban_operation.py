@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from banlab import TCP, Wire, frame, packet, ports
+from banlab import TCP, Wire, ban_briefly, frame, packet, ports
 
 from lab import WEIR, net, schema
 from lab.node import Node
@@ -216,7 +216,7 @@ def test_the_daemon_follows_interfaces_and_reloads(cleanup, tmp_path):
     node.weir("reload")
     assert not wire.passes(V4)
 
-    node.weir("ban", "add", "192.0.2.8", "--time", "1s")
+    ban_briefly(node, "192.0.2.8", "1s")
     node.eve.rename(tmp_path / "rotated")
     node.configure({"ban.interfaces": ["eth0"], "ban.allow": V4})
     node.daemon.send_signal(signal.SIGHUP)
@@ -242,7 +242,7 @@ def test_a_full_map_evicts_nothing(cleanup, tmp_path):
     node = wire.node
     node.weir("ban", "add", V4, "192.0.2.8")
     assert "the map is full, with 2 bans" in refusal(node, "add", "192.0.2.9")
-    node.weir("ban", "add", "192.0.2.8", "--time", "200ms")
+    ban_briefly(node, "192.0.2.8", "200ms")
     net.wait_for("room", lambda: not node.ask("ban", "add", "192.0.2.9").returncode)
     assert (wire.passes(V4), wire.passes("192.0.2.9")) == (False, False)
 

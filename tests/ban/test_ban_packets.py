@@ -10,7 +10,20 @@ import struct
 import time
 
 import pytest
-from banlab import FIRST, GRE, ICMP, ICMPV6, LATER, TCP, UDP, Wire, frame, packet, ports
+from banlab import (
+    FIRST,
+    GRE,
+    ICMP,
+    ICMPV6,
+    LATER,
+    TCP,
+    UDP,
+    Wire,
+    ban_briefly,
+    frame,
+    packet,
+    ports,
+)
 
 from lab import WEIR, net, vm
 
@@ -184,8 +197,7 @@ def test_against_a_plain_model(wire, seed):
 def test_the_kernel_ends_a_ban_with_no_process_running(wire):
     wire.node.weir("ban", "add", "192.0.2.0/24", "--ports", "80", "--jail", "web")
     assert wire.passes(V4)
-    wire.node.weir("ban", "add", V4, "--time", "1.5s")
-    ends = float(wire.node.records()[-1]["alert"]["metadata"]["expires"][0])
+    ends = float(ban_briefly(wire.node, V4, "1.5s")["expires"][0])
     net.wait_for("the end", lambda: wire.passes(V4))
     assert time.time() >= ends - 0.01
     assert not wire.passes(V4, TCP, ports(80))
