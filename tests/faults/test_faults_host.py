@@ -10,7 +10,7 @@ from contextlib import closing
 import pytest
 from fault_lab import DAY, Clock, Disk, halve, kept, kill, overwrite, spoil_page_with
 
-from host.host_bed import ANOMALY, STRANGE, USUAL, Bed
+from host.host_bed import ANOMALY, STRANGE, USUAL, Bed, await_read
 from lab import ROOT, WEIR, net
 
 
@@ -94,7 +94,7 @@ def test_watched_program_outlives_a_daemon_that_is_killed(bed):
     process = bed.spawn(bed.player, "w", "r", *USUAL, "w", "r", *STRANGE)
     process.stdout.readline()
     process.stdin.write(b"x")
-    process.stdout.readline()
+    await_read(process)
     bed.weir("host", "normalize", bed.player)
     kill(bed.daemon)
     assert bed.start().profile()["state"] == "normal"
@@ -134,9 +134,9 @@ def test_start_is_still_accepted_after_a_wipe_and_retraining(bed):
 
     def go_on():
         process.stdin.write(b"x")
-        process.stdout.readline()
+        await_read(process)
 
-    process.stdout.readline()
+    await_read(process)
     go_on()
     for command in ("normalize", "sensitize", "tolerize"):
         bed.weir("host", command, bed.player)

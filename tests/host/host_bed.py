@@ -25,6 +25,12 @@ def state_of(pid):
     return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
 
 
+def await_read(player):
+    """Wait for a player's "w r". When its line arrives, it may not have begun to read."""
+    assert player.stdout.readline() == b"\n"
+    net.wait_for("the read", lambda: state_of(player.pid) == "S")
+
+
 def end(process):
     process.kill()
     process.communicate()

@@ -129,7 +129,7 @@ def request(path, text):
 def start_server(bed):
     path = bed.run_dir / "server"
     bed.spawn(bed.subject, "serve", path)
-    net.wait_for("the server", lambda: str(path) in bed.host.run("ss -Hxl"))
+    net.wait_for("the server", lambda: str(path) in bed.host.run("ss -Hx state listening"))
     for _ in range(5):
         assert request(path, "page") == "page\n"
     bed.weir("host", "normalize", bed.subject)
@@ -220,7 +220,8 @@ def test_alert_appears_in_suricatas_eve(bed, suricata):
     site.daemon()
     bed.config = sensor.config
     bed.train()
-    bed.play(*map(str, range(700, 705)))
+    # Just enough for one event, since the fold could end between two.
+    bed.play(*map(str, range(700, 704)))
     (record,) = net.wait_for("the alert", site.records)
     assert details(record)["executable"] == str(bed.player)
     assert schema.faults([record]) == []

@@ -130,6 +130,7 @@ def test_pause_lets_a_delayed_process_go(bed):
     rule = {"executable": bed.player, "delay": "1h", "max-delay": "1h"}
     bed.watch(responses=[rule]).train()
     process = bed.spawn(bed.player, *STRANGE)
-    net.wait_for("the stop", lambda: bed.counters()["delays"])
+    net.wait_for("the stop", lambda: state_of(process.pid) == "T")
+    assert bed.counters()["delays"] == 1
     bed.weir("host", "pause")
     assert process.wait(60) == 0

@@ -11,7 +11,7 @@ import subprocess
 from contextlib import closing
 
 import pytest
-from host_bed import ANOMALY, RETRAINING, STRANGE, USUAL, Cgroup
+from host_bed import ANOMALY, RETRAINING, STRANGE, USUAL, Cgroup, await_read
 from host_reference import tables
 
 from lab import net
@@ -161,9 +161,9 @@ def test_commands_on_a_running_process(bed):
 
     def step():
         process.stdin.write(b"x")
-        process.stdout.readline()
+        await_read(process)
 
-    process.stdout.readline()
+    await_read(process)
     step()
     assert bed.host_json("ps")[0]["lfc"] >= 5
     bed.weir("host", "sensitize", "--pid", process.pid)
