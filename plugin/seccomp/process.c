@@ -10,7 +10,8 @@
 #include <sys/wait.h>
 
 #define STOP_SECONDS 10
-#define POLL_MICROSECONDS 50
+#define PAUSE_LEAST_US 50
+#define PAUSE_MOST_US 10000
 
 /* A number in /proc/PID/status, or -1. */
 static long status_field(pid_t pid, const char *name)
@@ -78,17 +79,20 @@ static int check(pid_t pid, struct weir_error *error)
 /* Returns the signal that the stop held back, or 0. If it fails, weir's exit detaches. */
 static int stop(pid_t pid, struct weir_error *error)
 {
-    double deadline = weir_monotonic_seconds() + STOP_SECONDS;
-    int status = 0;
+    int status = 0, waited_us = 0;
     pid_t got;
 
     if (ptrace(PTRACE_SEIZE, pid, 0, 0) < 0 || ptrace(PTRACE_INTERRUPT, pid, 0, 0) < 0)
         return weir_fail_errno(error, "cannot attach to process %d, which takes root", pid);
+    /* Only the pauses count: while weir gets no CPU, the process may get none either. */
     while (!(got = waitpid(pid, &status, __WALL | WNOHANG))) {
-        if (weir_monotonic_seconds() > deadline)
+        int pause_us = WEIR_MIN(PAUSE_LEAST_US + waited_us / 8, PAUSE_MOST_US);
+
+        if (waited_us > STOP_SECONDS * 1000000)
             return weir_fail(error, ETIMEDOUT, "process %d did not stop within %d seconds", pid,
                              STOP_SECONDS);
-        usleep(POLL_MICROSECONDS);
+        usleep(pause_us);
+        waited_us += pause_us;
     }
     if (got < 0 || !WIFSTOPPED(status))
         return weir_fail(error, ESRCH, "process %d has ended", pid);

@@ -12,6 +12,8 @@ from lab.cbpf import Op
 WEIR = ROOT / "build/tests/weir.sanitized"
 PROBE = ROOT / "build/tests/seccomp-probe"
 KILLED = f"signal {signal.SIGSYS:d}"
+# These tests may get only the CPU that others leave, and libseccomp can need 3 s of it.
+PATIENCE = 900
 BITS = {"x86_64": 64, "x86": 32}
 GETUID, GETPPID = 102, 110
 # These change nothing and never fail, whatever their arguments.
@@ -21,7 +23,7 @@ ONLY_IO = [Op(cbpf.LD_ABS), Op(cbpf.JGT, 1, 1), Op(cbpf.RET, cbpf.ALLOW), Op(cbp
 
 def weir(*arguments, status=0, config=None, program=WEIR, **options):
     command = [program, *(["-c", config] if config else []), "seccomp", *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, **options)
     assert done.returncode == status, done.stderr
     assert "Sanitizer" not in done.stderr
     assert "runtime error" not in done.stderr
@@ -58,7 +60,7 @@ def make_calls(trials, files=(), under=()):
     """The result of each (bits, number, argument...)."""
     command = [*under, PROBE, "calls", *files]
     results = subprocess.check_output(
-        command, input=lines(trials), text=True, timeout=120
+        command, input=lines(trials), text=True, timeout=PATIENCE
     ).splitlines()
     assert len(results) == len(trials)
     return results

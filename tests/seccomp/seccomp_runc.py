@@ -6,6 +6,8 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
+from seccomp_lab import PATIENCE
+
 from lab import ROOT
 from lab.net import wait_for
 
@@ -50,7 +52,7 @@ def container(folder):
     command = [*runc, "run", "--no-new-keyring", "--bundle", folder, "--pid-file", pid_file, name]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         try:
-            wait_for("runc", lambda: pid_file.exists() or process.poll() is not None)
+            wait_for("runc", lambda: pid_file.exists() or process.poll() is not None, PATIENCE)
             yield process, int(pid_file.read_text())
         finally:
             subprocess.run([*runc, "delete", "--force", name], capture_output=True, check=False)

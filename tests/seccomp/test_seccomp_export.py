@@ -13,6 +13,7 @@ from seccomp_lab import (
     GETPPID,
     GETUID,
     KILLED,
+    PATIENCE,
     PROBE,
     WEIR,
     by_name,
@@ -28,7 +29,7 @@ from seccomp_runc import bundle, container
 
 from lab import cbpf as c
 from lab.cbpf import Op
-from lab.net import Host
+from lab.net import Host, wait_for
 from lab.node import Node
 
 EPERM = str(-errno.EPERM)
@@ -231,7 +232,7 @@ def test_a_container_starts_under_the_export(node, tmp_path):
         with container(folder) as (runc, pid):
             rows = by_name("--pid", pid, "--kernel", "6.1")
             assert named(rows, "cached") == set(profile["syscalls"][0]["names"])
-            answer, _ = runc.communicate(f"64 {GETUID}\n64 {GETGID}\n".encode(), timeout=60)
+            answer, _ = runc.communicate(f"64 {GETUID}\n64 {GETGID}\n".encode(), PATIENCE)
         assert answer.decode().split() == ["65534", EPERM]
 
 
@@ -243,11 +244,11 @@ class Nginx:
         (folder / "nginx.conf").write_text(NGINX.format(folder))
         words = [*launch, "nginx", "-e", folder / "error.log", "-c", folder / "nginx.conf"]
         self.process = self.host.start(shlex.join(map(str, words)))
-        self.host.wait_for_port(80)
+        wait_for("nginx", lambda: self.host.run("ss -Hlnt sport = :80"), PATIENCE)
 
     def ask(self, method, path, **headers):
         with self.host.inside():
-            connection = http.client.HTTPConnection("127.0.0.1", timeout=60)
+            connection = http.client.HTTPConnection("127.0.0.1", timeout=PATIENCE)
             connection.request(method, path, headers=headers)
             reply = connection.getresponse()
             return reply.status, reply.read()
@@ -264,7 +265,7 @@ class Nginx:
 
     def quit(self):
         os.kill(self.master, signal.SIGQUIT)
-        assert self.process.wait(60) == 0
+        assert self.process.wait(PATIENCE) == 0
 
 
 def test_nginx_serves_under_its_exported_filter(node, bitmaps, tmp_path):
