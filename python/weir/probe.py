@@ -46,7 +46,8 @@ class Probe:
         self.objects: list[Json] = []
         self.complaints: list[str] = []
         self.failed = False
-        self.started = self.answered = self.cost = 0.0
+        self.started = self.answered = 0.0
+        self.costs = (0.0, 0.0)
         self._pid = 0
 
     @property
@@ -58,7 +59,9 @@ class Probe:
         return self.objects[0] if self.objects else {}
 
     def is_due(self, interval: float) -> bool:
-        pause = max(interval, self.cost / CPU_SHARE if self.cost > CHEAP_SECONDS else 0)
+        # A virtual machine's stall counts as CPU time, and must not freeze the view 20 times over.
+        cost = min(self.costs)
+        pause = max(interval, cost / CPU_SHARE if cost > CHEAP_SECONDS else 0)
         return not self.started or time.monotonic() >= self.started + pause
 
     def start(self) -> None:
@@ -98,7 +101,7 @@ class Probe:
             return 0
         os.kill(pid, signal.SIGKILL)
         _, status, usage = os.wait4(pid, 0)
-        self.cost = usage.ru_utime + usage.ru_stime
+        self.costs = (self.costs[1], usage.ru_utime + usage.ru_stime)
         return os.waitstatus_to_exitcode(status)
 
     def forget(self) -> None:

@@ -8,12 +8,14 @@ import re
 import signal
 import socket
 import subprocess
+import sys
 
 import pytest
 from monitor_lab import FILTER, Terminal, unsafe
 
 from engine.engine_site import Process
 from lab import WEIR, net
+from weir import probe
 from weir.top import layout, page, view
 
 QUICK = ("--interval", "0.2")
@@ -131,6 +133,8 @@ def test_without_a_terminal_it_reports(busy):
             shown = net.wait_for("a rate", skipping)
         finally:
             top.terminate()
+            # With its pipe closed at once, it could die of SIGPIPE first.
+            top.communicate()
     assert top.returncode == 0
     assert [jail["jail"] for jail in shown["jails"]] == ["web", "rest", "f2b-sshd"]
     assert 0 < shown["offload"][0]["share"] <= 1
@@ -167,6 +171,17 @@ def test_rates_skip_a_restart_and_a_gap():
         rates.turn()
         found.append(sample and rates.of("key", *sample))
     assert found == [None, 10, 10, None, 0.5, None, None]
+
+
+def test_a_probe_is_slowed_only_if_it_is_dear_twice(monkeypatch):
+    monkeypatch.setattr(probe, "CPU_SHARE", 1e-6)
+    burn = "import time\nwhile time.process_time() < 0.12: pass"
+    dear, due = probe.Probe("dear", [sys.executable, "-c", burn], 600), []
+    for _ in range(2):
+        dear.start()
+        dear.wait()
+        due.append(dear.is_due(0))
+    assert due == [True, False]
 
 
 def test_every_size_of_screen_fits(busy):
