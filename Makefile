@@ -18,7 +18,8 @@ JOBS := -j$(shell nproc) -s
 WARNINGS := -Wall -Wextra -Wshadow -Wno-unused-parameter -Werror
 C_FLAGS = -std=gnu11 -D_GNU_SOURCE -Iplugin -Ibpf -Iadapters -isystem build/bpf $(WARNINGS)
 COMPILE = $(CC) $(C_FLAGS) $(CPPFLAGS) $(CFLAGS) -fPIC -fvisibility=hidden -MD -MP
-TRIPLET := $(shell $(CC) -dumpmachine)
+# A bare machine has no compiler until a target has installed it.
+TRIPLET := $(shell $(CC) -dumpmachine 2>/dev/null || echo $$(uname -m)-linux-gnu)
 BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -Wall -Werror -fno-strict-aliasing \
 	-I/usr/include/$(TRIPLET) $(if $(filter x86_64-%,$(TRIPLET)),-DWEIR_STORES_ARE_ORDERED)
 LIBS := -lbpf -ljansson -lmnl -lyaml

@@ -162,6 +162,11 @@ def test_completion(prefix, shell):
     assert complete("weir -c ") == complete("weir host run -- ls -") == []
 
 
+def test_make_is_quiet_and_right_without_a_compiler(tmp_path):
+    plan = make("-n", "uninstall", f"DESTDIR={tmp_path}")
+    assert make("-n", "uninstall", f"DESTDIR={tmp_path}", "CC=no-such-cc") == plan
+
+
 def test_settings_outlast_a_second_install_and_uninstall(root, tmp_path):
     run("cp", "-a", f"{root}/.", tmp_path)
     (tmp_path / "etc/weir/weir.yaml").write_text("# mine\n")
