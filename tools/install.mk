@@ -35,6 +35,7 @@ PLUGIN_SOURCE := Makefile $(addprefix tools/,debian.sh find-headers fetch-header
 	$(wildcard $(addsuffix /*.[ch],plugin/core plugin/offload plugin/suricata) bpf/*.h) \
 	build/bpf/offload.skel.h
 
+NO_CACHES := -name __pycache__ -prune -o
 source_of = $(firstword $(subst :, ,$(1)))
 place_of = '$(DESTDIR)$(lastword $(subst :, ,$(1)))'
 # put MODE,SOURCE:DESTINATION. A source named *.in gets its paths filled in.
@@ -49,8 +50,8 @@ define end
 
 endef
 
-build/dist/ready: build/weir $(wildcard dist/*/* docs/*.md) $(shell find -L python -name '*.py') \
-		| build/python
+build/dist/ready: build/weir $(wildcard dist/*/* docs/*.md) \
+		$(shell find -L python $(NO_CACHES) -name '*.py' -print) | build/python
 	rm -rf $(@D)
 	PYTHONPATH=dist python3 -B -m manual build/weir dist/scripts/weir-rebuild docs $(@D)
 	touch $@
@@ -81,7 +82,7 @@ install-weir: installable
 	$(foreach pair,$(LINKS),install -d "$$(dirname $(call place_of,$(pair)))" && \
 		ln -sfn $(call source_of,$(pair)) $(call place_of,$(pair))$(end))
 	rm -rf '$(DESTDIR)$(OWNDIR)/python'
-	umask 022; $(call copy,.,$(OWNDIR),$$(find -L python -type f ! -name '*.pyc' ! -name '*.mk'))
+	umask 022; $(call copy,.,$(OWNDIR),$$(find -L python $(NO_CACHES) -type f ! -name '*.mk' -print))
 	umask 022; $(call copy,build/dist,$(SHARE),$$(cd build/dist && find man -type f))
 
 install-rebuild: installable
@@ -117,7 +118,8 @@ COMMITTED = @$(shell git log -1 --format=%ct 2>/dev/null || date +%s)
 deb:
 	@tools/install-packages build install deb
 	@rm -rf $(addprefix $(DEB)/,source weir_* weir-suricata_*) && mkdir -p $(DEB)/source/build
-	@cp -a $(filter-out build tests bench,$(wildcard *)) $(DEB)/source
+	@find $(filter-out build tests bench,$(wildcard *)) $(NO_CACHES) ! -type d \
+		-exec cp -a --parents -t $(DEB)/source {} +
 	@$(if $(REUSE),cp -a build/bpf build/obj build/presets.c $(DEB)/source/build && \
 		ln -s $(CURDIR)/.cache $(DEB)/source)
 	@sed -i "1s/(.*)/($(VERSION)+$$(date -ud $(COMMITTED) +%Y%m%d%H%M%S))/; \

@@ -1,9 +1,13 @@
 """With Debian's fail2ban."""
 
+import os
+from contextlib import suppress
+from pathlib import Path
+
 import pytest
 from doctor_patient import faults, texts
 
-from lab import WEIR
+from lab import WEIR, net
 from lab.fail2ban import Fail2ban, Server
 
 JAIL = "[{}]\nenabled = true\nbackend = polling\nlogpath = {}\n"
@@ -19,9 +23,22 @@ def install(patient, debian, *jails, banaction="weir.py", options=True):
     return server
 
 
-def start(server):
-    """An orderly end would take seconds."""
+def helpers(server):
+    """How many of its children have read weir's settings, and opened the store."""
+    found = 0
+    with suppress(FileNotFoundError, ProcessLookupError):
+        for children in Path(f"/proc/{server.process.pid}/task").glob("*/children"):
+            for pid in children.read_text().split():
+                files = map(os.readlink, Path(f"/proc/{pid}/fd").iterdir())
+                found += any(file.endswith("/bans.db") for file in files)
+    return found
+
+
+def start(server, uses):
+    """fail2ban is ready before its jails have started their uses of weir.py."""
+    # An orderly end would take seconds.
     server.host.cleanup.callback(server.start().process.kill)
+    net.wait_for("the actions", lambda: helpers(server) >= uses)
     return server
 
 
@@ -72,7 +89,7 @@ def test_a_jail_that_uses_an_older_weir_py_twice(patient):
     assert finding["text"].endswith(": asterisk")
     patient.mend(finding)
     patient.fault("warning fail2ban.action-file")
-    start(server).client("set", "asterisk", "banip", "198.51.100.7")
+    start(server, 1).client("set", "asterisk", "banip", "198.51.100.7")
     assert len(patient.node.json("ban", "list")) == 2
 
 
@@ -85,7 +102,7 @@ def test_a_log_that_both_watch(patient):
     patient.node.configure({"jails.ssh": own})
     patient.fault("broken running.daemon")
 
-    start(server)
+    start(server, 2)
     finding = patient.faults()["warning fail2ban.both"]
     assert f"jail sshd and weir's jail ssh both watch {link.resolve()}" in finding["text"]
     patient.node.configure({"jails.ssh": own | {"dry-run": "yes"}})
@@ -105,7 +122,7 @@ def test_a_log_that_both_watch(patient):
 @pytest.mark.parametrize("debian", [pytest.param(12, marks=pytest.mark.full), 13])
 def test_weir_py_works_in_the_stock_jails_for_tcp_and_udp(patient, debian):
     names = ["asterisk", "counter-strike", "freeswitch", "murmur", "nsd"]
-    server = start(install(patient, debian, *names))
+    server = start(install(patient, debian, *names), 2 * len(names))
 
     def bans():
         found = patient.node.json("ban", "list")

@@ -6,6 +6,13 @@ from monitor_lab import Busy, lone_node
 from lab.suricata import Suricata
 
 
+@pytest.fixture(autouse=True)
+def no_fixed_size(monkeypatch):
+    """These would overrule the size of any terminal."""
+    for name in ("COLUMNS", "LINES"):
+        monkeypatch.delenv(name, raising=False)
+
+
 @pytest.fixture(scope="module")
 def busy():
     """Shared, so a test must leave it as it was."""

@@ -61,7 +61,8 @@ class Terminal:
         script = (
             f"trap : INT QUIT; echo before; modes=$(stty -g); "
             f"""sh -c 'echo $$ >{self.folder}/pid; exec env "$@"' sh {weir}; ended=$?; """
-            f"touch {self.folder}/ended; "
+            # By the shell itself, since the Ctrl-C of close() would end a program.
+            f": >{self.folder}/ended; "
             '[ "$modes" = "$(stty -g)" ] && echo "restored, status $ended"; cat; cat'
         )
         with node.host.inside():
@@ -74,7 +75,7 @@ class Terminal:
         return subprocess.run(command, capture_output=True, encoding="utf-8", check=check).stdout
 
     def hang_up(self):
-        self.tmux("kill-server")
+        self.tmux("kill-server", check=False)
         self.hung_up = True
 
     def close(self):

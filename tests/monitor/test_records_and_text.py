@@ -2,8 +2,10 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
+from contextlib import suppress
 from itertools import count
 
 import pytest
@@ -71,26 +73,35 @@ def cause_every_record(node, folder):
     return programs[0]
 
 
-def check_every_record(node, read):
-    # After a stall, such a ban is over before it is stored.
-    brief = (("ban", "add", f"198.51.{n >> 8}.{n & 255}", "--time", "100ms") for n in count())
-    net.wait_for("a ban to expire", lambda: node.ask(*next(brief)) and 3 in by_sid(read()))
-    net.wait_for("every kind", lambda: set(by_sid(read())) == {*BANS, *JAILS, *HOST})
-    records = read()
-    assert schema.faults(records) == []
+def lacking(records):
+    """The kinds of record, and the hostile texts, that have not come."""
     texts = {
-        (name, value)
+        f"{name}={value}"
         for record in records
         for name, values in record["alert"]["metadata"].items()
         for value in values
     }
-    assert ("jail", JAIL) in texts
-    assert ("reason", f"{AS_JSON}\nforged") in texts
-    assert ("reason", f"failure from 192.0.2.1 {AS_JSON}") in texts
-    assert any(
-        name == "executable" and text.endswith(f"/{AS_JSON}\nforged") for name, text in texts
-    )
-    assert any(name == "comm" and text.startswith(AS_JSON[:8]) for name, text in texts)
+    wanted = [
+        f"jail={re.escape(JAIL)}",
+        "jail=web",
+        f"reason={re.escape(AS_JSON)}\nforged",
+        f"reason=failure from 192.0.2.1 {re.escape(AS_JSON)}",
+        f"executable=.*/{re.escape(AS_JSON)}\nforged",
+        f"comm={re.escape(AS_JSON[:8])}.*",
+    ]
+    missed = [text for text in wanted if not any(map(re.compile(text, re.S).fullmatch, texts))]
+    return [*{*BANS, *JAILS, *HOST} ^ set(by_sid(records)), *missed]
+
+
+def check_every_record(node, read):
+    # After a stall, such a ban is over before it is stored.
+    brief = (("ban", "add", f"198.51.{n >> 8}.{n & 255}", "--time", "100ms") for n in count())
+    net.wait_for("a ban to expire", lambda: node.ask(*next(brief)) and 3 in by_sid(read()))
+    # They come from several processes, and by two ways, so in any order.
+    with suppress(TimeoutError):
+        net.wait_for("every record", lambda: not lacking(read()))
+    assert lacking(read()) == []
+    assert schema.faults(read()) == []
 
 
 def printed(node, *words, **options):
