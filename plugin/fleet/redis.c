@@ -9,6 +9,8 @@
 #include <string.h>
 
 #define REPLY_MAX (64 << 20)
+/* hiredis makes room for all of an array's items as soon as it has read their number. */
+#define ITEMS_MAX (1 << 20)
 #define PASSWORD_SIZE 1024
 
 static int fail_openssl(struct weir_error *error, const char *what)
@@ -136,10 +138,43 @@ static int log_in(struct weir_redis *redis, const struct weir_fleet_settings *se
     return result;
 }
 
+#if HIREDIS_MAJOR >= 1
+static void limit_items(redisReader *reader)
+{
+    reader->maxelements = ITEMS_MAX;
+}
+#else
+static void *create_array(const redisReadTask *task, int count)
+{
+    const redisReplyObjectFunctions *usual = task->privdata;
+
+    return count > ITEMS_MAX ? NULL : usual->createArray(task, count);
+}
+
+static void limit_items(redisReader *reader)
+{
+    static redisReplyObjectFunctions limited;
+
+    limited = *reader->fn;
+    limited.createArray = create_array;
+    reader->privdata = reader->fn;
+    reader->fn = &limited;
+}
+#endif
+
+redisReader *weir_redis_reader(void)
+{
+    redisReader *reader = redisReaderCreate();
+
+    if (reader)
+        limit_items(reader);
+    return reader;
+}
+
 int weir_redis_open(struct weir_redis *redis, const struct weir_fleet_settings *settings,
                     int stop_fd, struct weir_error *error)
 {
-    *redis = (struct weir_redis){BIO_new(BIO_s_connect()), redisReaderCreate(), stop_fd, 0};
+    *redis = (struct weir_redis){BIO_new(BIO_s_connect()), weir_redis_reader(), stop_fd, 0};
     if (!redis->bio || !redis->reader)
         return weir_fail(error, ENOMEM, "out of memory");
     BIO_set_conn_port(redis->bio, "6379");
@@ -201,7 +236,9 @@ int weir_redis_take(struct weir_redis *redis, redisReply **reply, struct weir_er
             return weir_fail(error, EMSGSIZE, "a reply is longer than 64 MB");
         if (redisReaderFeed(redis->reader, buffer, size) != REDIS_OK ||
             redisReaderGetReply(redis->reader, (void **)reply) != REDIS_OK)
-            return weir_fail(error, EPROTO, "%s", redis->reader->errstr);
+            return weir_fail(error, EPROTO, "%s",
+                             redis->reader->err == REDIS_ERR_OOM ? "a reply is too large"
+                                                                 : redis->reader->errstr);
     }
     redis->taken = 0;
     return (*reply)->type == REDIS_REPLY_ERROR ? weir_fail(error, EREMOTEIO, "%s", (*reply)->str)

@@ -25,6 +25,9 @@ static inline void weir_cleanup_reply(redisReply *const *reply)
 
 #define WEIR_REPLY __attribute__((cleanup(weir_cleanup_reply))) redisReply
 
+/* Refuses arrays that are longer than any real reply. NULL if memory ran out. */
+redisReader *weir_redis_reader(void);
+
 /* Connects and logs in. Close it after a failure too. */
 int weir_redis_open(struct weir_redis *redis, const struct weir_fleet_settings *settings,
                     int stop_fd, struct weir_error *error);
