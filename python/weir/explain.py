@@ -30,7 +30,7 @@ DEEP = 16 << 20
 
 
 def size(text: str) -> float:
-    match = re.fullmatch(r"\s*([\d.]+)\s*([kmg]?)i?b?\s*", text.lower())
+    match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([kmg]?)i?b?\s*", text.lower())
     return float(match[1]) * UNITS[match[2]] if match else 0
 
 
