@@ -6,9 +6,9 @@
 
 #include <fcntl.h>
 #include <ftw.h>
-#include <jansson.h>
 #include <limits.h>
 #include <time.h>
+#include <zlib.h>
 
 #define OPTION "--target="
 
@@ -19,6 +19,7 @@ static struct {
 static size_t target_count;
 static fuzz_target *chosen;
 static char scratch[PATH_MAX];
+static FILE *digests;
 
 void add_target(const char *name, fuzz_target *target)
 {
@@ -100,6 +101,13 @@ struct weir_node *tree_of(const char *text)
     return tree;
 }
 
+const char *text_in(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+
+    return text ? text : "";
+}
+
 bool is_utf8(const char *text, size_t size)
 {
     json_auto_t *string = json_stringn(text, size);
@@ -136,7 +144,7 @@ static void make_scratch(void)
 
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
-    const char *first = *argc > 1 ? (*argv)[1] : "";
+    const char *first = *argc > 1 ? (*argv)[1] : "", *digests_path = getenv("FUZZ_DIGESTS");
 
     for (size_t i = 0; i < target_count; i++) {
         if (*argc == 1)
@@ -151,6 +159,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
     if (!chosen)
         exit(*argc > 1 ? 2 : 0);
     make_scratch();
+    CHECK(!digests_path || (digests = fopen(digests_path, "w")));
     setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3", 1);
     tzset();
     json_object_seed(1);
@@ -160,6 +169,8 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+    if (digests)
+        fprintf(digests, "%08lx\n", crc32(0, data, size));
     chosen((struct input){(const char *)data, size});
     return 0;
 }

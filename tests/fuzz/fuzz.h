@@ -4,6 +4,7 @@
 
 #include "core/tree.h"
 
+#include <jansson.h>
 #include <string.h>
 
 /* All of a target's files are in this folder. The name is the same on every machine. */
@@ -45,5 +46,8 @@ void write_file(const char *path, struct input content);
 
 /* Of YAML that must be right. */
 struct weir_node *tree_of(const char *text);
+
+/* Empty unless the object has such a string. */
+const char *text_in(const json_t *object, const char *key);
 
 bool is_utf8(const char *text, size_t size);

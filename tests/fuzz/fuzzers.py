@@ -9,11 +9,18 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
-PYTHON_TARGETS = ["fail2ban_config", "fail2ban_regex", "snort_config", "snort_lua", "snort_rules"]
-# No timer, and no hint from comparisons, some of which are of addresses.
-REPEATABLE = ["-seed=1", "-timeout=0", "-reload=0", "-use_cmp=0", "-use_memmem=0"]
-# No thread to watch memory: its start looks like a leak in whichever input is running.
-REPEATABLE += ["-rss_limit_mb=0", "-malloc_limit_mb=2048"]
+SCRIPTS = {
+    "importers.py": "fail2ban_config fail2ban_regex snort_config snort_lua snort_rules",
+    "monitors.py": "doctor top",
+}
+PYTHON_TARGETS = {name: HERE / file for file, names in SCRIPTS.items() for name in names.split()}
+# Nothing goes by the clock or by the memory in use.
+REPEATABLE = ["-seed=1", "-timeout=0", "-reload=0", "-purge_allocator_interval=-1"]
+REPEATABLE += ["-report_slow_units=1000000", "-rss_limit_mb=0", "-malloc_limit_mb=0"]
+# No hint from comparisons, some of which are of addresses.
+REPEATABLE += ["-use_cmp=0", "-use_memmem=0"]
+# Leaks are sought at the end only. Else an input runs again whenever a library's cache grows.
+REPEATABLE += ["-detect_leaks=0"]
 AWKWARD = ["-1", "65536", "4294967296", "9223372036854775807", "1e999", "²", "\u0663", "\u2028"]
 
 
@@ -40,18 +47,20 @@ def c_targets(program):
     return subprocess.run([program], capture_output=True, text=True, check=True).stdout.split()
 
 
-def run(program, target, scratch, *options, **how):
+def run(program, target, scratch, *options, digests=None, **how):
+    """digests names a file that gets a checksum of each input."""
     paths = [scratch / f"seed-{number}" for number in range(len(seeds(target)))]
     for path, seed in zip(paths, seeds(target), strict=True):
         path.write_bytes(seed)
-    command = (
-        [sys.executable, "-B", HERE / "importers.py"] if target in PYTHON_TARGETS else [program]
-    )
+    script = PYTHON_TARGETS.get(target)
+    command = [sys.executable, "-B", script] if script else [program]
     command += [f"--target={target}", f"-seed_inputs={','.join(map(str, paths))}", "-max_len=4096"]
     (scratch / "words").write_text(dictionary(target))
+    # The caller's locale, time zone and sanitizer options stay outside.
+    env = {"PATH": os.defpath, "TMPDIR": str(scratch), "PYTHONHASHSEED": "0", "LC_ALL": "C.UTF-8"}
     return subprocess.run(
         [*command, f"-dict={scratch}/words", f"-artifact_prefix={scratch}/", *options],
-        env=os.environ | {"TMPDIR": str(scratch), "PYTHONHASHSEED": "0"},
+        env=env | ({"FUZZ_DIGESTS": str(digests)} if digests else {}),
         stdin=subprocess.DEVNULL,
         **how,
     )
@@ -75,7 +84,7 @@ def run_at_length(folder, target, seconds):
 
 
 def main(folder, seconds, *chosen):
-    known = c_targets(Path(folder) / "fuzz") + PYTHON_TARGETS
+    known = c_targets(Path(folder) / "fuzz") + list(PYTHON_TARGETS)
     if unknown := set(chosen) - set(known):
         sys.exit(f"there is no target {unknown.pop()}, only: {' '.join(sorted(known))}")
     passed = [run_at_length(Path(folder).resolve(), name, int(seconds)) for name in chosen or known]

@@ -1,19 +1,11 @@
 """The importers' fuzz targets. Usage: importers.py --target=NAME [libFuzzer's options]"""
 
 import ctypes
-import os
 import re
-import sys
-import tempfile
-import warnings
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from unittest import mock
+from contextlib import contextmanager
 
 import atheris
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "python"))
-TARGET = sys.argv.pop(1).removeprefix("--target=")
+from python_target import SCRATCH, TARGET, confined, fuzz
 
 # Instrumenting takes longer than a short run, so only one importer is loaded.
 with atheris.instrument_imports(include=["weir"]):
@@ -24,8 +16,6 @@ with atheris.instrument_imports(include=["weir"]):
     else:
         from weir.fail2ban import ini, jail, output, regex
 
-# The same name on every machine.
-SCRATCH = Path("/proc/self/fd/200")
 PCRE2 = ctypes.CDLL("libpcre2-8.so.0")
 PCRE2.pcre2_compile_8.restype = PCRE2.pcre2_match_data_create_8.restype = ctypes.c_void_p
 PCRE2_OPTIONS = 0x80000 | 0x20000 | 0x40  # UTF, UCP, DUPNAMES
@@ -34,19 +24,12 @@ PCRE2_OPTIONS = 0x80000 | 0x20000 | 0x40  # UTF, UCP, DUPNAMES
 @contextmanager
 def files(data, *names):
     """Writes the parts between "===" lines. Whatever they include, no other file exists."""
-    real_stat = os.stat
-
-    def stat(path, **how):
-        if not Path(os.path.abspath(path)).is_relative_to(SCRATCH):
-            raise FileNotFoundError(2, "outside the scratch folder", path)
-        return real_stat(path, **how)
-
     parts = data.split(b"===\n", len(names) - 1) + [b""] * len(names)
     for name, part in zip(names, parts, strict=False):
+        (SCRATCH / name).parent.mkdir(exist_ok=True)
         (SCRATCH / name).unlink(missing_ok=True)
         (SCRATCH / name).write_bytes(part)
-    # The command shows these two as one line. Any other exception is a fault.
-    with mock.patch("os.stat", stat), suppress(WeirError, OSError):
+    with confined(WeirError):
         yield SCRATCH / names[0]
 
 
@@ -125,15 +108,5 @@ def fail2ban_regex(data):
     assert found in (None, [bool(compiled.search(line)) for line in lines]), translated
 
 
-def main():
-    warnings.simplefilter("ignore")
-    scratch = tempfile.mkdtemp(prefix="weir-fuzz-")
-    os.dup2(os.open(scratch, os.O_RDONLY), int(SCRATCH.name))
-    for folder in ("filter.d", "action.d"):
-        (SCRATCH / folder).mkdir()
-    atheris.Setup(sys.argv, globals()[TARGET])
-    atheris.Fuzz()
-
-
 if __name__ == "__main__":
-    main()
+    fuzz(globals()[TARGET])

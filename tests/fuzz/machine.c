@@ -8,6 +8,7 @@
 #include <limits.h>
 #include <netdb.h>
 #include <pwd.h>
+#include <sys/utsname.h>
 #include <time.h>
 
 FILE *__real_fopen(const char *path, const char *mode);
@@ -65,6 +66,28 @@ struct passwd *__wrap_getpwnam(const char *name)
     static struct passwd user = {.pw_name = "weir", .pw_uid = 900, .pw_gid = 900};
 
     return strcmp(name, user.pw_name) ? NULL : &user;
+}
+
+struct passwd *__wrap_getpwuid(uid_t uid)
+{
+    return uid == 900 ? __wrap_getpwnam("weir") : NULL;
+}
+
+/* So that root and other users take the same path. */
+int __wrap_chown(const char *path, uid_t user, gid_t group)
+{
+    return 0;
+}
+
+int __wrap_fchownat(int folder, const char *path, uid_t user, gid_t group, int flags)
+{
+    return 0;
+}
+
+int __wrap_uname(struct utsname *system)
+{
+    *system = (struct utsname){.sysname = "Linux", .release = "6.1.0", .machine = "x86_64"};
+    return 0;
 }
 
 struct group *__wrap_getgrnam(const char *name)

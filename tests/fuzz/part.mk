@@ -7,14 +7,16 @@ FUZZ_COMPILE = $(CLANG) $(C_FLAGS) -Wno-missing-field-initializers $(FUZZ_FLAGS)
 
 # Only the parsers are built again, with the sanitizers. The rest is linked as weir has it.
 FUZZED := $(wildcard $(addsuffix .c,tests/fuzz/* plugin/jail/filter/* plugin/*/settings plugin/*/record \
-	$(addprefix plugin/core/,address eve_text log text tree*) \
-	$(addprefix plugin/ban/,list terms) $(addprefix plugin/host/,replay script) \
-	$(addprefix plugin/jail/,judge ledger nodes prefixes presets reports state tally) \
+	$(addprefix plugin/core/,address control db/wal eve_text log text tree*) \
+	$(addprefix plugin/ban/,list terms) plugin/cli/ban_serve \
+	$(addprefix plugin/fleet/,hub redis remote) $(addprefix plugin/host/,commands replay script) \
+	$(addprefix plugin/jail/,grant judge ledger nodes prefixes presets reports state tally wire) \
 	$(addprefix plugin/seccomp/,compile filter json oci outcome target text verdict) \
-	$(addprefix adapters/libweirlog/,peer reader) \
-	$(addprefix adapters/sources/,journal lines logfile shared suricata* syslog_*)))
+	$(addprefix adapters/libweirlog/,link peer reader ring) \
+	$(addprefix adapters/sources/,batch globs journal lines logfile shared suricata* syslog_*)))
 FUZZ_OBJECTS := $(FUZZED:%.c=$(FUZZ_DIR)/%.o) \
-	$(call objects,$(filter-out $(FUZZED) plugin/cli/% plugin/daemon/%,$(CLI) $(CORE)))
+	$(call objects,$(filter-out $(FUZZED) plugin/cli/% plugin/daemon/%,$(CLI) $(CORE)) \
+	plugin/cli/cli.c)
 FUZZ_WRAPPED := $(shell sed -n 's/^[a-zA-Z].*__wrap_\([a-z_]*\).*/\1/p' tests/fuzz/*.c)
 FUZZ_LINK = $(CLANG) $(FUZZ_FLAGS) -fsanitize=fuzzer $(FUZZ_WRAPPED:%=-Wl,--wrap=%) $^ \
 	$(CLI_LIBS) -lpcap -o $@

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Sources that read positions and alerts. These functions play the worker around them. */
+/* Sources that read positions and alerts. */
 #include "fuzz.h"
+#include "stand_ins.h"
 
 #include "sources/kinds.h"
 #include "sources/logfile.h"
@@ -10,36 +11,8 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 
-static json_t *positions;
 static int plugin_fd;
 static const json_t *alert;
-
-const json_t *__wrap_weir_source_positions(struct weir_source *source)
-{
-    return positions;
-}
-
-void __wrap_weir_source_save(struct weir_source *source, const char *name, const char *position)
-{
-    CHECK(!json_object_set_new(positions, name, json_string(position)));
-}
-
-void __wrap_weir_stream_deliver(struct weir_stream *stream, const struct weir_line *lines,
-                                size_t count, enum weir_arrival arrival)
-{
-}
-
-uint64_t *__wrap_weir_source_counters(struct weir_source *source)
-{
-    static uint64_t counters[WEIR_MAX_SOURCE_COUNTERS];
-
-    return counters;
-}
-
-void __wrap_weir_source_problem(struct weir_source *source, const char *subject,
-                                const char *problem)
-{
-}
 
 int __wrap_weir_source_open(struct weir_source *source, uint64_t request,
                             weir_source_receiver *receive, void *context, struct weir_error *error)
@@ -109,8 +82,8 @@ TARGET(position)
 
     write_file(SCRATCH "/log", input);
     CHECK((file.fd = open(SCRATCH "/log", O_RDONLY | O_CLOEXEC)) >= 0);
-    positions = json_object();
-    json_object_set_new(positions, name, json_string(text));
+    worker.positions = json_object();
+    json_object_set_new(worker.positions, name, json_string(text));
     if (!weir_logfile_recall(&file, NULL, &file.mark))
         weir_logfile_seek(&file, (off_t)strlen(text));
     for (int turn = 0; turn < 3; turn++)
@@ -120,6 +93,6 @@ TARGET(position)
     CHECK(weir_logfile_recall(&file, NULL, &again));
     CHECK(again.offset == file.mark.offset && again.skipping == file.mark.skipping &&
           again.head_size == file.mark.head_size && again.head_hash == file.mark.head_hash);
-    json_decref(positions);
+    json_decref(worker.positions);
     close(file.fd);
 }

@@ -8,20 +8,22 @@ import pytest
 PROGRAM = fuzzers.ROOT / "build/fuzz/fuzz"
 TARGETS = sorted(path.stem for path in (fuzzers.HERE / "seeds").glob("*.txt"))
 RUNS = 4000
-SLOW = dict.fromkeys(["jail_state", "worker_reports", "syslog", *fuzzers.PYTHON_TARGETS], 300)
+SLOW = dict.fromkeys(
+    ["control", "jail_state", "worker_reports", "syslog", *fuzzers.PYTHON_TARGETS], 300
+)
 SLOW |= dict.fromkeys(
-    ["dates", "filter", "log_file", "presets", "seccomp_profile", "settings"], 1000
+    ["dates", "filter", "log_file", "presets", "redis", "seccomp_profile", "settings"], 1000
 )
 
 
-def fuzz(program, target, scratch, runs):
-    options = [*fuzzers.REPEATABLE, f"-runs={runs}"]
-    done = fuzzers.run(program, target, scratch, *options, capture_output=True)
+def fuzz(program, target, scratch, runs, digests=None):
+    options = [*fuzzers.REPEATABLE, "-print_funcs=0", f"-runs={runs}"]
+    done = fuzzers.run(program, target, scratch, *options, digests=digests, capture_output=True)
     return done.returncode, (done.stdout + done.stderr).decode(errors="replace")
 
 
 def test_each_target_has_seeds():
-    assert sorted(fuzzers.c_targets(PROGRAM) + fuzzers.PYTHON_TARGETS) == TARGETS
+    assert sorted([*fuzzers.c_targets(PROGRAM), *fuzzers.PYTHON_TARGETS]) == TARGETS
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -29,6 +31,19 @@ def test_a_short_run_finds_no_fault(target, tmp_path):
     status, log = fuzz(PROGRAM, target, tmp_path, SLOW.get(target, RUNS))
     assert status == 0, log[-6000:]
     assert re.search(r"DONE\s+cov: [1-9]", log)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_short_run_meets_the_same_inputs_each_time(target, tmp_path):
+    runs, met = SLOW.get(target, RUNS), []
+    for scratch in (tmp_path / "a", tmp_path / "a folder with a longer name" / "é"):
+        scratch.mkdir(parents=True)
+        status, log = fuzz(PROGRAM, target, scratch, runs, scratch / "digests")
+        assert status == 0, log[-6000:]
+        met.append((scratch / "digests").read_text().split())
+    assert len(met[0]) >= runs
+    assert met[0] == met[1]
 
 
 @pytest.mark.parametrize(
