@@ -14,8 +14,8 @@ SCRIPTS = {
     "monitors.py": "doctor top",
 }
 PYTHON_TARGETS = {name: HERE / file for file, names in SCRIPTS.items() for name in names.split()}
-# Nothing goes by the clock or by the memory in use.
-REPEATABLE = ["-seed=1", "-timeout=0", "-reload=0", "-purge_allocator_interval=-1"]
+# Nothing goes by the clock or by the memory in use. To atheris a timeout of 0 means 0 seconds.
+REPEATABLE = ["-seed=1", "-timeout=1000000000", "-reload=0", "-purge_allocator_interval=-1"]
 REPEATABLE += ["-report_slow_units=1000000", "-rss_limit_mb=0", "-malloc_limit_mb=0"]
 # No hint from comparisons, some of which are of addresses.
 REPEATABLE += ["-use_cmp=0", "-use_memmem=0"]

@@ -1,6 +1,12 @@
 """A short run of each fuzz target, which tries the same inputs every time."""
 
+import fcntl
+import os
 import re
+import sys
+import termios
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import fuzzers
 import pytest
@@ -22,6 +28,10 @@ def fuzz(program, target, scratch, runs, digests=None):
     return done.returncode, (done.stdout + done.stderr).decode(errors="replace")
 
 
+def unread(pipe):
+    return int.from_bytes(fcntl.ioctl(pipe, termios.FIONREAD, bytes(4)), sys.byteorder)
+
+
 def test_each_target_has_seeds():
     assert sorted([*fuzzers.c_targets(PROGRAM), *fuzzers.PYTHON_TARGETS]) == TARGETS
 
@@ -31,6 +41,21 @@ def test_a_short_run_finds_no_fault(target, tmp_path):
     status, log = fuzz(PROGRAM, target, tmp_path, SLOW.get(target, RUNS))
     assert status == 0, log[-6000:]
     assert re.search(r"DONE\s+cov: [1-9]", log)
+
+
+def test_a_stall_within_an_input_is_no_fault(tmp_path):
+    """The checksums go to a pipe with room for one, so the second input waits."""
+    os.mkfifo(tmp_path / "pipe")
+    with ThreadPoolExecutor() as pool, open(tmp_path / "pipe", "r+b", buffering=0) as pipe:
+        size = fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 1)
+        pipe.write(bytes(size - len("00000000\n")))
+        run = pool.submit(fuzz, PROGRAM, "fail2ban_regex", tmp_path, 0, pipe.name)
+        while not run.done() and unread(pipe) < size:
+            time.sleep(0.1)
+        time.sleep(3)
+        pipe.read(size)
+        status, log = run.result()
+    assert status == 0, log[-6000:]
 
 
 @pytest.mark.full
