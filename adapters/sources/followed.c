@@ -35,6 +35,15 @@ static struct weir_followed *find(const struct weir_following *following, const 
     return NULL;
 }
 
+/* A short log's mark outgrows a copy that was made earlier, so the log itself is compared too. */
+static bool is_copy(const struct weir_logfile *copy, const struct weir_logfile *file)
+{
+    struct weir_file_mark head;
+
+    return weir_logfile_fits(copy, &file->former) || weir_logfile_fits(copy, &file->mark) ||
+           (weir_logfile_head(copy, &head) && weir_logfile_fits(file, &head));
+}
+
 /* The file that this one is logrotate's copy of, by its name and its first bytes, if any. */
 static const struct weir_logfile *original_of(const struct weir_following *following,
                                               const struct weir_logfile *copy, bool empty)
@@ -42,9 +51,7 @@ static const struct weir_logfile *original_of(const struct weir_following *follo
     for (size_t i = 0; i < following->files.count; i++) {
         const struct weir_logfile *file = &following->files.items[i].file;
 
-        if (weir_is_rotated_name(copy->path, file->path) &&
-            (empty || weir_logfile_fits(copy, &file->former) ||
-             weir_logfile_fits(copy, &file->mark)))
+        if (weir_is_rotated_name(copy->path, file->path) && (empty || is_copy(copy, file)))
             return file;
     }
     return NULL;
@@ -129,8 +136,12 @@ static bool place(const struct weir_following *following, struct weir_logfile *f
         place_new(following, file, status.st_size);
         return true;
     }
-    if (!weir_logfile_fits(file, &original->former))
+    if (!weir_logfile_fits(file, &original->former)) {
+        /* In case nothing shows any more that it is a copy, once the original is truncated. */
+        if (weir_logfile_head(file, &file->known))
+            file->known.offset = WEIR_MIN(original->mark.offset, status.st_size);
         return false;
+    }
     file->mark = original->former;
     file->mark.offset = WEIR_MIN(file->mark.offset, status.st_size);
     file->resumed = true;
@@ -281,6 +292,18 @@ void weir_following_scan_rotated(struct weir_following *following)
     request(&(struct scan){following, true, NULL});
 }
 
+/* An empty one is left unread, or a copy that arrives just then would not be recognized. */
+static ssize_t read_from_start(const struct weir_following *following,
+                               struct weir_followed *followed, bool last)
+{
+    struct stat status;
+
+    if (fstat(followed->file.fd, &status) == 0 && status.st_size == 0)
+        return 0;
+    recognize_copy(following, followed);
+    return weir_logfile_read(&followed->file, last);
+}
+
 static ssize_t read_and_save(struct weir_following *following, struct weir_followed *followed,
                              bool last)
 {
@@ -291,9 +314,8 @@ static ssize_t read_and_save(struct weir_following *following, struct weir_follo
     followed->placed = was_placed || place(following, file);
     if (!followed->placed || !file->stream)
         return 0;
-    if (file->fresh && !file->mark.offset)
-        recognize_copy(following, followed);
-    result = weir_logfile_read(file, last);
+    result = file->fresh && !file->mark.offset ? read_from_start(following, followed, last)
+                                               : weir_logfile_read(file, last);
     if (result > 0 || file->truncated || !was_placed) {
         followed->active_at = weir_monotonic_seconds();
         weir_logfile_save(file, following->source);

@@ -71,6 +71,15 @@ def test_no_way_of_rotating_loses_or_repeats_a_line(daemon, log, glob):
     assert daemon.counters()["already_banned"] == 0
 
 
+def look_at_all_files(daemon, log, number):
+    """A write to each file makes it due, and the newest is read last."""
+    daemon.freeze()
+    for path in log.parent.iterdir():
+        os.truncate(path, path.stat().st_size)
+    log.with_name(f"{log.name}.new{number}").write_bytes(lines(number))
+    daemon.thaw()
+
+
 def test_a_copy_is_not_read_again_and_nor_is_an_archive(daemon, log):
     daemon.set_jails(a={"files": f"{log}*"}).start()
     append(log, lines(1))
@@ -80,6 +89,21 @@ def test_a_copy_is_not_read_again_and_nor_is_an_archive(daemon, log):
     wait_for("the copy", lambda: daemon.source("files")["followed"] == 2)
     append(log, lines(2))
     daemon.expect(1, 2)
+    look_at_all_files(daemon, log, 3)
+    daemon.expect(1, 2, 3)
+    os.truncate(log, 0)
+    look_at_all_files(daemon, log, 4)
+    daemon.expect(1, 2, 3, 4)
+
+
+def test_a_copy_of_a_short_log_is_not_read_though_the_log_has_grown(daemon, log):
+    daemon.set_jails(a={"files": f"{log}*"}).start()
+    append(log, copied := lines(1))
+    append(log, lines(2))
+    daemon.expect(1, 2)
+    log.with_name("auth.log.1").write_bytes(copied)
+    look_at_all_files(daemon, log, 3)
+    daemon.expect(1, 2, 3)
 
 
 def test_a_copy_that_had_nothing_left_to_read_keeps_its_position(daemon, log):
@@ -107,9 +131,10 @@ def test_a_log_that_is_replaced_by_an_edited_copy_is_not_read_again(daemon, log)
     history = b"noise\n" * 200 + lines(1, age=7200) + lines(2)
     log.write_bytes(history + b"secret\n")
     daemon.set_jails(a={"files": log}).start().expect(2)
+    before = daemon.source("files")["bytes"]
     log.with_name("edited").write_bytes(history)
     log.with_name("edited").rename(log)
-    wait_for("the copy", lambda: daemon.source("files")["followed"] == 2)
+    wait_for("the copy to be read", lambda: daemon.source("files")["bytes"] > before)
     append(log, lines(3))
     daemon.expect(2, 3)
     assert daemon.counters()["failures"] == 2
