@@ -32,7 +32,7 @@ static void before_fork(void)
     pthread_mutex_lock(&list_lock);
     for (struct weirlog *log = writers; log; log = log->next) {
         pthread_mutex_lock(&log->lock);
-        if (!log->courier.asleep)
+        if (!weirlog_audience_is_settled(&log->audience))
             weirlog_audience_serve(&log->audience);
     }
     pthread_setcancelstate(cancel_state, NULL);
