@@ -13,12 +13,8 @@
 
 int64_t weir_state_now(struct weir_state *state)
 {
-    struct timespec up;
-
-    clock_gettime(CLOCK_BOOTTIME, &up);
-
-    /* A stall between the two readings looks like a step, which the next call takes back. */
-    int64_t now = weir_unix_ms(), booted_at = now - up.tv_sec * 1000 - up.tv_nsec / 1000000;
+    int64_t booted_ns = weir_booted_ns(), booted_at = booted_ns / WEIR_NS_PER_MS;
+    int64_t now = (booted_ns + weir_uptime_ns()) / WEIR_NS_PER_MS;
     int64_t step = state->booted_at ? booted_at - state->booted_at : 0;
 
     state->booted_at = booted_at;
