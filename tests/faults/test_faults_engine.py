@@ -92,6 +92,7 @@ def test_daemon_and_suricata_are_killed_under_load(cleanup):
     assert_bans(site, 1, 2)
 
     site.engine.signal(signal.SIGKILL)
+    assert site.engine.ended(60)
     assert second.ended(60)
     assert site.node.ask("ban", "status").returncode == 0
     site.start(JAIL | AS_NOBODY)

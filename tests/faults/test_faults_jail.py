@@ -12,7 +12,7 @@ from contextlib import suppress
 import pytest
 
 from jail.jail_site import Site, append, failure, stamp
-from lab import ROOT, WEIR, net
+from lab import WEIR, net
 from lab.journald import Journald
 
 ONE, OTHER, LAST = "192.0.2.7", "192.0.2.8", "192.0.2.9"
@@ -183,17 +183,9 @@ def test_a_damaged_position_is_kept_and_no_line_counts_again(site, source):
     assert f"{name}.damaged\0{'1 0 garbage'}\0".encode() in state_of(site).read_bytes()
 
 
-def movable_clock(site, monkeypatch):
-    """The file whose seconds are added to the clock of each process that starts from now on."""
-    step = site.folder / "step"
-    monkeypatch.setenv("LD_PRELOAD", str(ROOT / "build/tests/step.so"))
-    monkeypatch.setenv("STEP_FILE", str(step))
-    return step
-
-
 @pytest.mark.parametrize("seconds", [86400, -86400])
 def test_failures_keep_their_age_over_a_clock_step(site, monkeypatch, seconds):
-    step = movable_clock(site, monkeypatch)
+    step = site.movable_clock(monkeypatch)
     site.node.program = WEIR
     append(site.log, f"{stamp(1800)} {failure(OTHER)}" * 2)
     site.start(test={"findtime": "1h"})
@@ -215,7 +207,7 @@ def test_failures_keep_their_age_over_a_clock_step(site, monkeypatch, seconds):
 def test_the_journal_is_read_after_the_clock_was_set_back(site, monkeypatch):
     """To the worker, entries then date from before its start, and its cursor from the future."""
     with monkeypatch.context() as patch:
-        movable_clock(site, patch).write_text("-3600")
+        site.movable_clock(patch).write_text("-3600")
         fail = from_journal(site, Journald(site.server).start(), prefix=False)
     site.node.start().stop()
     gone = "0123456789abcdef" * 2

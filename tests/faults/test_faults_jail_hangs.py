@@ -37,7 +37,7 @@ def test_the_daemon_and_the_other_jails_go_on(cleanup, tmp_path, when):
         log.write(f"{stamp()} {failure(OTHER)}".encode() * 3)
 
     def problems():
-        return site.status["sources"]["files"]["problems"]
+        return site.node.status("jail")["sources"]["files"]["problems"]
 
     named = {"files": f"the file system of {far} does not answer"}
     net.wait_for("the problem to be named", lambda: problems() == named)

@@ -114,6 +114,8 @@ def test_nginx(config, tmp_path, cleanup):
         request(6, "/.env", '[x] "GET / ')
         request(7, "/" + "x/" * 3500 + "WP-login.php?a=b")
         request(8, "/a/../../etc/passwd")
+    # A bad request is logged only when nginx has seen its connection close.
+    net.wait_for("the last entry", lambda: "127.0.0.8 " in (tmp_path / "access.log").read_text())
     net.stop(nginx)
 
     def clients(jail, log):

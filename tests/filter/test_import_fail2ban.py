@@ -239,6 +239,11 @@ def test_many_ignored_networks_are_searched_as_a_few_are():
     assert set(expected) == {True, False}
 
 
+def stored_bans(server):
+    with closing(sqlite3.connect(server.database, timeout=600)) as link:
+        return link.execute("SELECT count(*) FROM bips").fetchone()[0]
+
+
 def test_live_bans(tmp_path, cleanup):
     host = net.Host(cleanup)
     (tmp_path / "log").touch()
@@ -251,6 +256,8 @@ def test_live_bans(tmp_path, cleanup):
     before = time.time()
     server.client("set", "sshd", "banip", A, "2001:db8::1", "192.0.2.8", "192.0.2.9", "192.0.2.10")
     server.client("set", "recidive", "banip", "198.51.100.0/24")
+    # A thread of fail2ban's stores them later, even one that has been lifted meanwhile.
+    net.wait_for("the stored bans", lambda: stored_bans(server) == 6, 600)
     server.client("set", "sshd", "unbanip", "192.0.2.8")
     server.stop()
     with closing(sqlite3.connect(server.database)) as link, link:

@@ -30,6 +30,12 @@ def append(path, text):
         log.write(os.fsencode(text))
 
 
+def is_connected(connection):
+    with suppress(OSError):
+        return bool(connection.getpeername())
+    return False
+
+
 class Site:
     """Its jails read `log` with FILTER and ban at the third failure, unless they say otherwise."""
 
@@ -59,6 +65,13 @@ class Site:
         self.configure(settings, **jails)
         self.node.weir("reload")
 
+    def movable_clock(self, monkeypatch):
+        """The file whose seconds are added to the clock of each process that starts from now on."""
+        step = self.folder / "step"
+        monkeypatch.setenv("LD_PRELOAD", str(ROOT / "build/tests/step.so"))
+        monkeypatch.setenv("STEP_FILE", str(step))
+        return step
+
     def close(self):
         """The sanitizers have their say at the end."""
         if hasattr(self.node, "daemon") and self.node.daemon.poll() is None:
@@ -66,16 +79,20 @@ class Site:
             assert "Sanitizer" not in self.node.log
             assert "runtime error" not in self.node.log
 
+    def answer(self, part):
+        """`weir status` gives up after 5 s, and a save on a busy disk can take longer."""
+        return net.wait_for("the daemon's status", lambda: self.node.status(part))
+
     @property
     def status(self):
-        return self.node.status("jail")
+        return self.answer("jail")
 
     def reach(self, counter, value):
         """Wait until a counter of all jails has that value, and return them all."""
 
         def reached():
-            counters = self.status.get("counters", {})
-            return counters if counters.get(counter, 0) >= value else None
+            counters = self.status["counters"]
+            return counters if counters[counter] >= value else None
 
         counters = net.wait_for(f"{value} {counter}", reached)
         assert counters[counter] == value
@@ -119,16 +136,20 @@ class Site:
         return connection
 
     def drops(self):
-        return self.node.status("ban")["counters"]["dropped_packets"]
+        return self.answer("ban")["counters"]["dropped_packets"]
+
+    def connect(self, address, port):
+        """For where `served` would be misled, because other connections' packets are dropped."""
+        with self.dial(address, port) as connection:
+            net.wait_for(f"a connection from {address}", lambda: is_connected(connection))
 
     def served(self, address, port=80):
         """Whether a connection comes about, or else XDP drops it."""
 
         def outcome():
-            with suppress(OSError):
-                return connection.getpeername() and "served"
-            return self.drops() > before and "dropped"
+            return is_connected(connection) or self.drops() > before
 
         before = self.drops()
         with self.dial(address, port) as connection:
-            return net.wait_for(f"an answer to {address}", outcome) == "served"
+            net.wait_for(f"an answer to {address}", outcome)
+            return is_connected(connection)

@@ -145,7 +145,7 @@ def test_sshd_through_rsyslog(site, folder, way):
     site.reach("bans", 1)
     last.kill()
     assert not site.served(ONE, 22)
-    assert site.served(ONE, 80)
+    site.connect(ONE, 80)
     assert site.node.banned() == {ONE}
 
 
@@ -185,7 +185,7 @@ def test_nginx_bans_from_the_web_but_not_from_ssh(site, nginx):
     assert set(site.bans()) == {("auth", ONE), ("probe", OTHER)}
     assert not site.served(ONE, 80)
     assert not site.served(OTHER, 80)
-    assert site.served(ONE, 22)
+    site.connect(ONE, 22)
 
 
 def test_a_line_forged_in_nginxs_error_log_bans_nobody(site, nginx, folder):

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 from jail_site import SERVER, append, failure, stamp
 
-from lab import ROOT, net, schema
+from lab import ROOT, WEIR, net, schema
 
 ONE, OTHER = "192.0.2.7", "192.0.2.8"
 
@@ -76,12 +76,20 @@ def test_a_ban_ends_and_the_count_starts_anew(site):
     assert site.write(failure(ONE), 1)["bans"] == 2
 
 
-def test_failures_during_a_ban_do_not_count_towards_the_next(site):
-    site.start(test={"bantime": "4s"})
+def test_failures_during_a_ban_do_not_count_towards_the_next(site, monkeypatch):
+    site.node.program = WEIR
+    site.start(test={"findtime": "1d"})
     site.write(failure(ONE, 3), 3)
     site.write(failure(ONE, 2), 2)
-    net.wait_for("the ban's end", lambda: not site.node.banned())
-    assert site.write(failure(ONE, 2), 2)["bans"] == 1
+    site.node.weir("ban", "del", ONE)
+    site.node.stop()
+
+    # To a daemon that starts by this clock, the ban has run out.
+    site.movable_clock(monkeypatch).write_text("3600")
+    site.node.start()
+    assert site.status["counters"]["tracked"] == 1
+    assert site.write(failure(ONE, 2), 2)["bans"] == 0
+    assert site.write(failure(ONE), 1)["bans"] == 1
 
 
 def test_a_standing_ban_is_neither_shortened_nor_renewed(site):

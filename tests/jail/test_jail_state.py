@@ -6,6 +6,7 @@ import socket
 import struct
 import time
 import zlib
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -23,6 +24,15 @@ def dated(address, times=1):
 def process_field(pid, name):
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
     return next(line.split()[1:] for line in lines if line.startswith(f"{name}:"))
+
+
+def open_files(pid):
+    """Each search for logs hands the worker a descriptor that it closes at once."""
+    names = set()
+    for fd in Path(f"/proc/{pid}/fd").iterdir():
+        with suppress(FileNotFoundError):
+            names.add(os.readlink(fd))
+    return names
 
 
 def kill_daemon(site):
@@ -155,7 +165,7 @@ def test_the_worker_has_no_privileges_and_ends_with_the_daemon(site):
     assert process_field(worker, "CapPrm") == ["0" * 16]
     assert process_field(worker, "NoNewPrivs") == ["1"]
     assert process_field(worker, "Seccomp") == ["2"]
-    held = {os.readlink(fd) for fd in Path(f"/proc/{worker}/fd").iterdir()}
+    held = open_files(worker)
     assert {name for name in held if name.startswith("/")} == {
         str(site.log),
         str(site.folder / "daemon.log"),

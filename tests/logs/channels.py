@@ -142,5 +142,6 @@ class Channel:
         return Tail(self, words, user)
 
     def run(self, verb, *words, stdin=b"", user=None):
-        command = self.command(verb, *words, user=user)
+        patience = ["--timeout", "1m"] * (verb == "send")
+        command = self.command(verb, *patience, *words, user=user)
         return subprocess.run(command, input=stdin, capture_output=True, timeout=120)

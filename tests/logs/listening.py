@@ -36,6 +36,11 @@ class Daemon(Node):
         self.configure({"jails": {name: JAIL | jails[name] for name in jails}, "log": log or {}})
         return self
 
+    def status(self, part):
+        """`weir status` gives up after 5 s, and a save on a busy disk can take longer."""
+        ask = super().status
+        return wait_for("the daemon's status", lambda: ask(part))
+
     def counters(self, jail="a"):
         return self.status("jail")["jails"][jail]
 
@@ -52,7 +57,7 @@ class Daemon(Node):
 
     def expect(self, *numbers, jail="a"):
         """Wait for the last of these, and then find that each, and no other, was counted once."""
-        wait_for(failure(numbers[-1]), lambda: numbers[-1] in self.numbers(jail), 30)
+        wait_for(failure(numbers[-1]), lambda: numbers[-1] in self.numbers(jail))
         assert self.numbers(jail) == list(numbers)
         assert self.counters(jail)["already_banned"] == 0
 

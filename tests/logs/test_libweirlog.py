@@ -1,6 +1,7 @@
 """libweirlog as applications and readers use it, over the socket and over shared memory."""
 
 import errno
+import glob
 import os
 import random
 import re
@@ -218,16 +219,17 @@ def test_shared_memory_outlives_a_writer_that_is_killed(channel):
 def test_closing_leaves_no_thread_descriptor_or_mapping(channel, mode):
     def held():
         with open("/proc/self/maps") as maps:
-            rings = maps.read().count("memfd:weirlog")
-        return len(os.listdir("/proc/self/fd")), len(os.listdir("/proc/self/task")), rings
+            rings = [line for line in maps if "memfd:weirlog" in line]
+        return {*rings, *glob.glob("/proc/self/fd/*"), *glob.glob("/proc/self/task/*")}
 
+    # What earlier tests have left may go at any time.
     before = held()
     reader, writer = channel.reader(), channel.writer(mode)
     writer.write(b"x")
     assert reader.read() == b"x"
     writer.close()
     reader.close()
-    wait_for("the thread to end", lambda: held() == before)
+    wait_for("the thread to end", lambda: held() <= before)
     assert list(channel.path.iterdir()) == []
 
 

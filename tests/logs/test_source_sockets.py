@@ -111,7 +111,7 @@ def test_a_newline_in_a_message_starts_no_new_line(daemon):
     daemon.set_jails(a={"syslog": True, "weirlog": True}).start()
     connect(daemon, socket.SOCK_DGRAM).send(message(f"{failure(1)}\n{failure(2)}"))
     daemon.expect(2)
-    daemon.weir("log", "send", f"{failure(3)}\n{failure(4)}\r\n")
+    daemon.weir("log", "send", "--timeout", "1m", f"{failure(3)}\n{failure(4)}\r\n")
     daemon.expect(2, 4)
     assert [each["reason"][0] for each in daemon.reported()] == [
         f"localhost app[7]: {failure(1)}#012{failure(2)}",

@@ -171,7 +171,7 @@ def test_memory_that_changes_at_random_harms_no_reader(channel, rounds):
             ring.send(end)
             for _ in range(rng.randrange(8)):
                 os.pwrite(ring.fd, struct.pack("=Q", rng.choice(edges)), rng.choice(fields))
-    assert channel.run("send", "--timeout", "1m", "still there").returncode == 0
+    assert channel.run("send", "still there").returncode == 0
     wait_for("the rings to be given up", lambda: "memfd:test" not in maps_of(tail.process.pid))
     assert "still there" in tail.end()
 

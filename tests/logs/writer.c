@@ -22,6 +22,7 @@
 static struct weirlog *writer;
 static long thread_count, count;
 static atomic_int next_thread;
+static pthread_barrier_t all_done;
 
 static void require(int condition)
 {
@@ -44,13 +45,22 @@ static void *write_all(void *unused)
     return NULL;
 }
 
+/* A thread that starts late would else take over the ring of one that has ended. */
+static void *write_and_stay(void *unused)
+{
+    write_all(NULL);
+    pthread_barrier_wait(&all_done);
+    return NULL;
+}
+
 static void write_together(void)
 {
     pthread_t threads[MAX_THREADS];
     const long started = thread_count;
 
+    require(pthread_barrier_init(&all_done, NULL, started) == 0);
     for (long i = 0; i < started; i++)
-        require(pthread_create(&threads[i], NULL, write_all, NULL) == 0);
+        require(pthread_create(&threads[i], NULL, write_and_stay, NULL) == 0);
     for (long i = 0; i < started; i++)
         pthread_join(threads[i], NULL);
 }

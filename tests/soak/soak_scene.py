@@ -64,7 +64,7 @@ class Scene:
             "host": {"scope": "commands", "max-profiles": 16, "wipe-lfc": 128, "fold": "1h"},
             "jails.planted": planted | {"findtime": 600 + self.rounds},
             "jails.alerts": {"suricata": {"sids": [ATTACK_SID]}, "maxretry": 1, "bantime": "1h"},
-            "jails.brief": jail("brief", files=self.log, bantime="3s"),
+            "jails.brief": jail("brief", files=self.log, bantime="5s"),
             "jails.mild": jail("slip", files=self.log, maxretry=2, findtime="1s"),
         }
         either = f"(?:failure|round {self.rounds})"

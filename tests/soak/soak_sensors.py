@@ -36,7 +36,7 @@ class Sensors:
 
     def __init__(self, cleanup, suricata, node, folder):
         self.node, self.rules = node, folder / "soak.rules"
-        self.source, self.wires, self.links = net.Host(cleanup), [], {}
+        self.source, self.wires, self.links = net.Host(cleanup, net.CPUS[0]), [], {}
         self.weir = self._place(cleanup, suricata, node.host, folder / "with")
         self.twin = self._place(cleanup, suricata, net.Host(cleanup), folder / "without")
         self.both = (self.weir, self.twin)
@@ -79,9 +79,11 @@ class Sensors:
             sensor.process.send_signal(signal.SIGUSR2)
 
     def _send(self, flow, tap):
-        for _, frame in flow.packets:
-            for wire in self.wires[tap::2]:
-                wire.send(frame)
+        """From one CPU, since each has a queue of its own and a frame could overtake another."""
+        with self.source.inside():
+            for _, frame in flow.packets:
+                for wire in self.wires[tap::2]:
+                    wire.send(frame)
         flow.packets.clear()
 
     def _flow_on(self, data=PLAIN, times=10):
