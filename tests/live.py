@@ -8,6 +8,18 @@ from offline import OWN_RULES, QUICK_START
 from weir import eve
 
 
+def pair_on_one_cpu(cleanup, mtu=1500):
+    """Hosts whose packets reach all sensors in one order.
+
+    Where two CPUs move them, even two Suricatas without weir count retransmissions differently.
+    """
+    pair = net.Pair(cleanup, net.CPUS[0], mtu)
+    pair.limit("300mbit")
+    # An idle CPU lets another run its timers, and the shaper stays where it was last used.
+    pair.client.start("chrt --idle 0 sh -c 'while :; do :; done'")
+    return pair
+
+
 class Twins:
     """With "socket" both listen on the host's own link; with "xdp", each on a mirror of it."""
 

@@ -17,14 +17,13 @@ from lab.net import CLIENT, SERVER, SERVER6
 from lab.packets import RST, Tcp
 from lab.sensor import timeless
 from lab.traffic import MARKER, MB, Traffic
-from live import Twins
+from live import Twins, pair_on_one_cpu
 from offline import MARKER_SID, write_rules
 
 SIZE = 20 * MB
 TIMEOUT = 4
 LATE_RULE = 'alert tcp any any -> any any (msg:"new"; content:"only after the reload"; sid:77;)'
 TCP_REPAIR, TCP_REPAIR_QUEUE, TCP_QUEUE_SEQ, SEND_QUEUE = 19, 20, 21, 2
-# On one CPU, both sensors get the two directions in the same order.
 CPU = net.CPUS[0]
 # Nothing is skipped while TCP recovers, which with megabytes in flight can take the whole transfer.
 SHORT_WINDOW = 64_000
@@ -234,8 +233,7 @@ def play(stage, scene):
 def played(request, suricata, tmp_path_factory):
     folder = tmp_path_factory.mktemp("live")
     with ExitStack() as cleanup:
-        pair = net.Pair(cleanup, CPU)
-        pair.limit("300mbit")
+        pair = pair_on_one_cpu(cleanup)
         # So that the firewall counts segments.
         pair.client.run("ip link set eth0 gso_max_segs 1")
         rules = write_rules(folder, "# replaced by a reload")
@@ -301,8 +299,7 @@ def test_replayed_storm(suricata, cleanup, tmp_path, attach, workers):
     ("attach", "frames"), [("socket", "jumbo"), ("xdp", "jumbo"), ("socket", "merged")]
 )
 def test_large_frames(suricata, cleanup, tmp_path, attach, frames):
-    pair = net.Pair(cleanup, CPU, 9000 if frames == "jumbo" else 1500)
-    pair.limit("300mbit")
+    pair = pair_on_one_cpu(cleanup, 9000 if frames == "jumbo" else 1500)
     if frames == "merged":
         for host in (pair.client, pair.server):
             host.run("ethtool -K eth0 tx on tso on gso on gro on")
@@ -335,8 +332,10 @@ def test_directions_on_different_cpus(suricata, cleanup, tmp_path, runmode):
     def whatever_the_order(record):
         """Two sockets may get packets of the two directions in different orders.
 
-        That moves an alert's counts, and how much was acknowledged when the depth was reached.
+        That moves an alert's counts, how much was acknowledged when the depth was reached, and
+        which segments count as retransmitted.
         """
+        record.get("metadata", {}).get("flowints", {}).pop("tcp.retransmission.count", None)
         record.get("http", {}).pop("length", None)
         record.get("fileinfo", {}).pop("size", None)
         return timeless(record | {"flow": {}} if record["event_type"] == "alert" else record)
@@ -347,8 +346,7 @@ def test_directions_on_different_cpus(suricata, cleanup, tmp_path, runmode):
 
 
 def test_ring_that_drops_loses_no_later_alert(suricata, cleanup, tmp_path):
-    pair = net.Pair(cleanup, CPU)
-    pair.limit("300mbit")
+    pair = pair_on_one_cpu(cleanup)
     twins = Twins(cleanup, suricata, tmp_path, "socket", pair.client)
     stage = Stage(Traffic(pair, tmp_path / "www", SIZE), twins, None)
     sensor = twins.weir

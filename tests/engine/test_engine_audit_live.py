@@ -2,17 +2,15 @@
 
 import pytest
 
-from lab import net
 from lab.traffic import MB, Traffic
-from live import Twins
+from live import Twins, pair_on_one_cpu
 from offline import MARKER_SID
 
 
 @pytest.mark.full
 @pytest.mark.parametrize("attach", ["socket", "xdp"])
 def test_audit_changes_nothing_and_finds_no_loss(cleanup, suricata, tmp_path, attach):
-    pair = net.Pair(cleanup, net.CPUS[0])
-    pair.limit("300mbit")
+    pair = pair_on_one_cpu(cleanup)
     traffic = Traffic(pair, tmp_path / "www", 20 * MB)
     twins = Twins(cleanup, suricata, tmp_path, attach, pair.client)
     twins.start(settings={"weir.offload.mode": "audit"})

@@ -123,8 +123,13 @@ def connect(
     one.run(f"ip link add {name} mtu {mtu} type veth peer name {peer} mtu {mtu} netns {other.path}")
     for host, link in ((one, name), (other, peer)):
         host.set(f"ipv6/conf/{link}/{'disable_ipv6' if quiet else 'accept_dad'}", int(quiet))
+        # They would come for minutes, and from any CPU.
+        host.set(f"ipv6/conf/{link}/router_solicitations", 0)
         host.run(f"ethtool -K {link} {NO_OFFLOADS}")
         host.run(f"ip link set {link} up")
+    # An end drops what it is to send until a worker in the kernel has noticed the other.
+    wait_for(f"{name} to come up", lambda: "state UP" in one.run(f"ip link show {name}"))
+    wait_for(f"{peer} to come up", lambda: "state UP" in other.run(f"ip link show {peer}"))
 
 
 def reaches(client: Host, server: str, port: int = 22, source: str = "") -> bool:

@@ -43,7 +43,8 @@ def run(folder: Path, script: str, programs: Iterable[Path]) -> str:
 
     files = ["-kernel", f"{ROOT}/.cache/vmlinuz-6.1", "-initrd", f"{folder}/initrd"]
     console = subprocess.check_output(
-        [*QEMU.split(), *files, "-append", "console=ttyS0 quiet panic=-1"],
+        # The timer check panics in a guest that is kept waiting.
+        [*QEMU.split(), *files, "-append", "console=ttyS0 quiet panic=-1 no_timer_check"],
         stdin=subprocess.DEVNULL,
         errors="replace",
         timeout=600,
