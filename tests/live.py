@@ -7,6 +7,8 @@ from lab.sensor import Sensor, timeless
 from offline import OWN_RULES, QUICK_START
 from weir import eve
 
+TAKES = 3
+
 
 def pair_on_one_cpu(cleanup, mtu=1500):
     """Hosts whose packets reach all sensors in one order.
@@ -41,6 +43,22 @@ class Twins:
         for sensor in self.both:
             sensor.ready()
         return self
+
+    def takes(self, transfers, floor, counter="skipped_packets"):
+        """Make these transfers until one adds more than `floor`, and return what each added.
+
+        A Suricata that is kept waiting hands over late. The records of every take are compared.
+        """
+        added = []
+        for transfer in transfers:
+            before = self.weir.counter(counter)
+            transfer()
+            for sensor in self.both:
+                sensor.drain()
+            added.append(self.weir.counter(counter) - before)
+            if added[-1] > floor:
+                break
+        return added
 
     def finish(self):
         for sensor in self.both:

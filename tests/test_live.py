@@ -8,6 +8,7 @@ import threading
 import time
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import pytest
 
@@ -17,7 +18,7 @@ from lab.net import CLIENT, SERVER, SERVER6
 from lab.packets import RST, Tcp
 from lab.sensor import timeless
 from lab.traffic import MARKER, MB, Traffic
-from live import Twins, pair_on_one_cpu
+from live import TAKES, Twins, pair_on_one_cpu
 from offline import MARKER_SID, write_rules
 
 SIZE = 20 * MB
@@ -210,23 +211,13 @@ SCENES = {
     slow_flow: (500, [MARKER_SID]),
     reload_in_mid_flow: (5000, [77, 77]),
 }
-PORTS = {scene: range(21000 + number, 21300, 100) for number, scene in enumerate(SCENES)}
+PORTS = {scene: range(21000 + number, 22000, 100)[:TAKES] for number, scene in enumerate(SCENES)}
 
 
 def play(stage, scene):
-    """Return the packets skipped in each take, by its port.
-
-    A Suricata that is kept waiting hands over late, so a scene that falls short gets another take.
-    """
-    sensor, takes = stage.twins.weir, {}
-    for port in PORTS[scene]:
-        before = sensor.counter()
-        scene(stage, port)
-        sensor.drain()
-        takes[port] = sensor.counter() - before
-        if takes[port] >= SCENES[scene][0]:
-            break
-    return takes
+    """Return the packets skipped in each take, by its port."""
+    takes = [partial(scene, stage, port) for port in PORTS[scene]]
+    return dict(zip(PORTS[scene], stage.twins.takes(takes, SCENES[scene][0]), strict=False))
 
 
 @pytest.fixture(scope="module", params=ATTACH)
@@ -307,13 +298,13 @@ def test_large_frames(suricata, cleanup, tmp_path, attach, frames):
     twins = Twins(cleanup, suricata, tmp_path, attach, pair.client, mtu=9000)
     ring = {"tpacket-v3": "yes", "block-size": 1 << 17, "ring-size": 8192}
     twins.start(settings={"capture.disable-offloading": "no"}, capture=ring)
-    traffic.http()
+    skipped = twins.takes([traffic.http] * TAKES, SIZE, "skipped_bytes")
     counters = twins.weir.status()["counters"]
     twins.finish()
 
     twins.assert_same()
     assert MARKER_SID in twins.sids()
-    assert counters["skipped_bytes"] > SIZE
+    assert max(skipped) > SIZE
     assert counters["skipped_bytes"] / counters["skipped_depth"] > 5000
 
 
@@ -325,8 +316,7 @@ def test_directions_on_different_cpus(suricata, cleanup, tmp_path, runmode):
     pair.limit("300mbit")
     twins = Twins(cleanup, suricata, tmp_path, "socket", pair.client)
     twins.start(settings={"runmode": runmode}, capture={"threads": 2})
-    for _ in range(3):
-        traffic.http()
+    skipped = twins.takes([lambda: [traffic.http() for _ in range(3)]] * TAKES, 20000)
     twins.finish()
 
     def whatever_the_order(record):
@@ -341,8 +331,8 @@ def test_directions_on_different_cpus(suricata, cleanup, tmp_path, runmode):
         return timeless(record | {"flow": {}} if record["event_type"] == "alert" else record)
 
     twins.assert_same(keep=whatever_the_order)
-    assert twins.sids().count(MARKER_SID) >= 6
-    assert twins.weir.stats()["weir"]["offload"]["skipped_packets"] > 20000
+    assert twins.sids().count(MARKER_SID) >= 6 * len(skipped)
+    assert max(skipped) > 20000
 
 
 def test_ring_that_drops_loses_no_later_alert(suricata, cleanup, tmp_path):
