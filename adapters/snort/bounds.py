@@ -12,6 +12,7 @@ from weir.snort.model import (
     Size,
     Step,
 )
+from weir.snort.values import comparison
 from weir.snort.variables import as_byte_math
 
 LONGEST_OFFSET = 65534
@@ -110,13 +111,23 @@ def needs_a_match(step: Step) -> bool:
     return isinstance(step, Pcre) or (isinstance(step, Bytes) and step.keyword == "byte_math")
 
 
-def mend(chain: Chain) -> Chain:
+def too_short(size: Range, needed: int) -> bool:
+    """Suricata refuses such a dsize or bsize beside contents that it takes to need that much."""
+    return size.high is not None and not size.negated and size.high < needed
+
+
+def mend(chain: Chain, needed: int) -> Chain:
     """From here on, a relative DataAt has Suricata's meaning."""
     buffer = chain[0].buffer
     plain: Chain = []
     for step in chain:
-        if isinstance(step, Size) and (step.relative or buffer == PAYLOAD):
+        if isinstance(step, Size) and (
+            step.relative or buffer == PAYLOAD or too_short(step.range, needed)
+        ):
             plain += as_data_tests(step)
+        elif isinstance(step, Size) and not comparison(step.range):
+            # Any length will do, which bsize cannot say.
+            plain.append(Pcre("^"))
         else:
             plain.append(step)
     mended: Chain = []
@@ -132,8 +143,11 @@ def mend(chain: Chain) -> Chain:
             jumped |= step.keyword == "byte_jump" and len(mended) > 1
             if step.keyword == "byte_math" and step.relative and step is not plain[-1]:
                 mended.append(step_back(step))
-    if mended and isinstance(mended[0], Bytes) and any(map(needs_a_match, mended[1:])):
-        mended.insert(0, Pcre("^"))
+    if mended and isinstance(mended[0], Bytes):
+        # A transform needs a test of its own before base64_decode.
+        bare = buffer.transforms and mended[0].keyword == "base64_decode"
+        if bare or any(map(needs_a_match, mended[1:])):
+            mended.insert(0, Pcre("^"))
     for step in mended:
         step.buffer = buffer
     return mended

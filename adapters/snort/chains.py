@@ -135,9 +135,11 @@ def cautious_size(chains: list[Chain]) -> int:
     """At least the length that Suricata takes the contents to need; it counts negated ones too."""
     sizes = [0]
     for chain in chains:
-        contents = [step for step in chain if isinstance(step, Content) and not step.variables]
-        spans = (step.span if step.negated and step.span else len(step.data) for step in contents)
-        sizes.append(sum(map(int, spans)) + sum(max(int(step.start), 0) for step in contents))
+        size = 0
+        for step in (step for step in chain if isinstance(step, Content)):
+            start, span = (n if isinstance(n, int) else 0 for n in (step.start, step.span))
+            size += max(start, 0) + (span if step.negated and span else len(step.data))
+        sizes.append(size)
     return max(sizes)
 
 

@@ -30,7 +30,6 @@ from weir.snort.model import (
     Rule,
     Size,
 )
-from weir.snort.values import U16
 
 READERS: dict[str, Callable[[Draft, str], None]] = {
     **buffers.READERS,
@@ -154,8 +153,7 @@ def stay_on_packets(draft: Draft, linked: list[Chain]) -> None:
         # Suricata does not look into an empty payload.
         draft.dsize = size
         linked.remove(payload.pop())
-    if draft.dsize and (draft.dsize.high or U16) < chains.cautious_size(payload):
-        # Suricata would refuse it beside dsize.
+    if draft.dsize and bounds.too_short(draft.dsize, chains.cautious_size(payload)):
         linked.append([Size(draft.dsize)])
         draft.dsize = None
         draft.flow += ["no_stream"] * (draft.protocol != "udp" and "no_stream" not in draft.flow)
@@ -172,6 +170,9 @@ def check_transport(draft: Draft, used: set[Buffer]) -> None:
     for transport, own in TRANSPORTS.items():
         if names & own and draft.protocol not in (transport, "ip", *carried[transport]):
             raise LeftOut(f"the rule can never match: {draft.protocol} has no {min(names & own)}")
+        headers = names & own & {"tcp.hdr", "icmpv4.hdr"}
+        if headers and not packets.admits(draft, transport):
+            raise LeftOut(f"the rule can never match: its ip_proto rules out {transport}")
 
 
 def settle_threshold(draft: Draft) -> None:
@@ -199,7 +200,12 @@ def finish(draft: Draft) -> str:
         stay_on_packets(draft, linked)
     header.settle(draft, linked)
     settle_threshold(draft)
-    grouped = chains.by_buffer([mended for chain in linked if (mended := bounds.mend(chain))])
+    needed = {
+        buffer: chains.cautious_size([chain for chain in linked if chain[0].buffer == buffer])
+        for buffer in {chain[0].buffer for chain in linked}
+    }
+    mended = [bounds.mend(chain, needed[chain[0].buffer]) for chain in linked]
+    grouped = chains.by_buffer([chain for chain in mended if chain])
     for steps in grouped.values():
         variables.settle(steps)
     text = render.rule(draft, grouped)

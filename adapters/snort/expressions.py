@@ -16,8 +16,10 @@ BUFFER_FLAGS = {
 }
 COMMON_FLAGS = "ismxAEGO"
 REGEX_FLAGS = {"nocase": "i", "dotall": "s", "multiline": "m", "relative": "R", "fast_pattern": ""}
-TOKEN = re.compile(rb"\\Q.*?(?:\\E|\Z)|\\.|\[:\^?\w+:\]|\[\^?\]?|.", re.DOTALL)
-NEEDS_CARE = re.compile(r'[^ -~]|[;"]|\\[QiIjJmMqTyYF]|\\[dswDSW]-|-\\[dswDSW]|(flow|pkt|alert):')
+TOKEN = re.compile(rb"\\Q.*?(?:\\E|\Z)|\\x[\da-fA-F{]|\\.|\[:\^?\w+:\]|\[\^?\]?|.", re.DOTALL)
+NEEDS_CARE = re.compile(
+    r'[^ -~]|[;"]|\\[QiIjJmMqTyYF]|\\x(?![\da-fA-F{])|\\[dswDSW]-|-\\[dswDSW]|(flow|pkt|alert):'
+)
 CLASS_ESCAPE = re.compile(rb"\\[dswDSW]")
 # The first PCRE took these for the letter itself.
 IDLE_ESCAPE = re.compile(rb"\\[iIjJmMqTyYF]")
@@ -35,6 +37,9 @@ def portable_token(token: bytes, extended: bool) -> str:
         return literal(token[2:].removesuffix(b"\\E"))
     if IDLE_ESCAPE.fullmatch(token):
         return chr(token[1])
+    if token == rb"\x":
+        # Without digits it is a zero byte, which newer versions of PCRE2 refuse.
+        return r"\x00"
     if extended and token.isspace():
         return " "
     if token[-1] in b';"' or not 32 <= token[-1] < 127:

@@ -42,7 +42,11 @@ def plain(text: str) -> str:
 
 
 def metadata(draft: Draft, value: str) -> None:
-    if text := plain(", ".join(words(value))):
+    text = plain(", ".join(words(value)))
+    # Suricata refuses a quote at the start.
+    if text.lstrip().startswith('"'):
+        text = plain(text.replace('"', ""))
+    if text:
         draft.labels.append(("metadata", text))
 
 

@@ -58,7 +58,9 @@ def dsize(draft: Draft, value: str) -> None:
 
 def octet(name: str, draft: Draft, value: str) -> None:
     text = comparison(limits(value, U8, inclusive=name == "ttl" and draft.dialect == 2))
-    draft.conditions.append((name, text or ">=0"))
+    if not text:
+        raise LeftOut("Suricata takes no test that every value passes")
+    draft.conditions.append((name, text))
 
 
 def field(name: str, draft: Draft, value: str) -> None:
@@ -150,6 +152,16 @@ def ip_proto(draft: Draft, value: str) -> None:
         draft.conditions.append(("ip_proto", f"{operator}{wanted}"))
     elif operator or PROTOCOLS.get(draft.protocol) != wanted:
         raise LeftOut("Suricata takes it in ip rules only")
+
+
+def admits(draft: Draft, transport: str) -> bool:
+    """Whether each ip_proto of the rule lets this protocol pass."""
+    own = PROTOCOLS[transport]
+    for text in (text for name, text in draft.conditions if name == "ip_proto"):
+        given = int(text.lstrip("!<>"))
+        if not {"!": own != given, "<": own < given, ">": own > given}.get(text[0], own == given):
+            return False
+    return True
 
 
 def sameip(draft: Draft, value: str) -> None:

@@ -165,6 +165,8 @@ def asn1(draft: Draft, value: str) -> None:
     tests = [match[0] for match in ASN1.finditer(text)]
     if not tests or ASN1.sub("", text).replace("print", "").strip():
         raise LeftOut(f"{text[:40]!r} is unknown")
+    for name, _, size in (test.partition(" ") for test in tests):
+        number(size.lstrip("-") or "0", 0, U32 if name == "oversize_length" else U16)
     draft.conditions.append(("asn1", ", ".join(tests)))
 
 

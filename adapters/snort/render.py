@@ -43,7 +43,7 @@ def test(step: Step) -> Iterator[str]:
     elif isinstance(step, DataAt):
         yield ",".join([f"isdataat:{bang}{step.offset}", *relative])
     elif isinstance(step, Size):
-        yield f"bsize:{comparison(step.range) or '>=0'}"
+        yield f"bsize:{comparison(step.range)}"
     elif isinstance(step, Bytes):
         yield option(step.keyword, ",".join(step.arguments + relative + step.modifiers))
 

@@ -58,6 +58,9 @@ SNORT_2 = {
     "pcre with other delimiters": Case(
         r'pcre:"m!a/b\;\Q.*\E[\w-.]flow:!";', [raw(b"a/b;.*-flow:")], [raw(b"a/b;xx-flow:")]
     ),
+    "pcre with a hex escape of no digits": Case(
+        r'pcre:"/a\x-\x62/";', [raw(b"a\0-b")], [raw(b"ax-b"), raw(b"a-b")]
+    ),
     "a header after file_data": Case(
         TO_CLIENT + 'file_data; content:"MZ"; depth:2; content:"A: b"; http_header; content:"PE";',
         [reply(b"A: b", body=b"MZ PE")],
@@ -291,6 +294,19 @@ SNORT_3 = {
     "bufferlen with its ends": Case(
         "http_uri; bufferlen:5<=>8;", [uri_of(5), uri_of(8)], [uri_of(4), uri_of(9)]
     ),
+    "bufferlen below a negated content": Case(
+        'http_uri; content:!"longer-than-that"; bufferlen:5;', [uri_of(5)], [uri_of(4), uri_of(6)]
+    ),
+    "dsize of 0 beside a negated content": Case(
+        'dsize:0; content:!"abc";', [], [udp(b"k"), udp(b"keys")], UDP
+    ),
+    "bufferlen that all pass": Case("http_uri; bufferlen:>=0;", [uri_of(5)], [raw(b"key")]),
+    "base64 in a decoded buffer": Case(
+        'http_header; base64_decode:bytes 8,offset 3; base64_data; content:"secret";',
+        [head(b"X: " + base64.b64encode(b"secret"))],
+        [head(b"X: secret")],
+    ),
+    "metadata in quotes": Case('content:"k"; metadata:"a b";', [raw(b"k")], [raw(b"x")]),
     "relative bufferlen": Case(
         'content:"key"; bufferlen:2,relative;', [raw(b"key12")], [raw(b"key1"), raw(b"key123")]
     ),

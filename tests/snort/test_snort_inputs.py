@@ -162,6 +162,8 @@ BAD = {
     'byte_extract:1,0,n; content:"a"; depth:n; http_uri;': "in the same buffer",
     'flow:to_client; content:"a"; http_uri;': "a request and a response",
     'content:"abcd"; dsize:3;': "can never match",
+    "ttl:<=255;": "ttl: Suricata takes no test that every value passes",
+    "asn1:absolute_offset 65536;": "asn1: 65536",
     'flags:S; content:"a"; http_uri;': "cannot test flags",
     "flowbits:setx,a,b;": "flowbits: Suricata has no 'setx'",
     "gid:3;": "shared object",
@@ -178,6 +180,7 @@ BAD_LINES = {
     rule(905, head="redalert tcp any any -> any any"): "no action like 'redalert'",
     rule(906, head="alert gopher"): "does not know the protocol",
     rule(907, "ip_proto:2; byte_test:1,>,1,0;", "alert ip any any -> any any"): "IP protocol 2",
+    rule(908, "ip_proto:!1; icmp_id:>5;", "alert ip any any -> any any"): "rules out icmp",
 }
 
 
