@@ -143,11 +143,10 @@ def mend(chain: Chain, needed: int) -> Chain:
             jumped |= step.keyword == "byte_jump" and len(mended) > 1
             if step.keyword == "byte_math" and step.relative and step is not plain[-1]:
                 mended.append(step_back(step))
-    if mended and isinstance(mended[0], Bytes):
-        # A transform needs a test of its own before base64_decode.
-        bare = buffer.transforms and mended[0].keyword == "base64_decode"
-        if bare or any(map(needs_a_match, mended[1:])):
-            mended.insert(0, Pcre("^"))
+    # Not every byte option puts the transforms before it into effect; a pcre does.
+    needs_opening = buffer.transforms or any(map(needs_a_match, mended[1:]))
+    if mended and isinstance(mended[0], Bytes) and needs_opening:
+        mended.insert(0, Pcre("^"))
     for step in mended:
         step.buffer = buffer
     return mended

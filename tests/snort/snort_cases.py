@@ -306,6 +306,30 @@ SNORT_3 = {
         [head(b"X: " + base64.b64encode(b"secret"))],
         [head(b"X: secret")],
     ),
+    "a number from a decoded buffer": Case(
+        "http_client_body; byte_extract:1,0,n; byte_test:1,=,n,1;",
+        [get(b"/", body=b"%61a")],
+        [get(b"/", body=b"%61%62"), get(b"/", body=b"%25a")],
+    ),
+    "a sum from a decoded buffer": Case(
+        "http_client_body; byte_math:bytes 1,offset 0,oper +,rvalue 1,result n; byte_test:1,=,n,1;",
+        [get(b"/", body=b"%61b")],
+        [get(b"/", body=b"%61%61"), get(b"/", body=b"%26a")],
+    ),
+    "a jump in a decoded buffer": Case(
+        'http_client_body; byte_jump:1,0; content:"k",distance 0,within 1;',
+        [get(b"/", body=b"%02aak")],
+        [get(b"/", body=b"%01aak")],
+    ),
+    "a byte of a decoded buffer": Case(
+        "http_client_body; byte_test:1,=,97,0;", [get(b"/", body=b"%61")], [get(b"/", body=b"%62")]
+    ),
+    "the length of a decoded buffer": Case(
+        "http_client_body; bufferlen:2;", [get(b"/", body=b"%61b")], [get(b"/", body=b"%61")]
+    ),
+    "data in a decoded buffer": Case(
+        "http_client_body; isdataat:!2;", [get(b"/", body=b"%61b")], [get(b"/", body=b"%61bc")]
+    ),
     "metadata in quotes": Case('content:"k"; metadata:"a b";', [raw(b"k")], [raw(b"x")]),
     "relative bufferlen": Case(
         'content:"key"; bufferlen:2,relative;', [raw(b"key12")], [raw(b"key1"), raw(b"key123")]
