@@ -8,6 +8,8 @@ from offline import OWN_RULES, QUICK_START
 from weir import eve
 
 TAKES = 3
+# On the CPU that moves the packets, a sensor falls behind by as much as a whole transfer.
+ON_ANY_CPU = f"taskset -c {','.join(map(str, net.CPUS))} {{suricata}} --af-packet"
 
 
 def pair_on_one_cpu(cleanup, mtu=1500):
@@ -17,6 +19,9 @@ def pair_on_one_cpu(cleanup, mtu=1500):
     """
     pair = net.Pair(cleanup, net.CPUS[0], mtu)
     pair.limit("300mbit")
+    for host in (pair.client, pair.server):
+        # Loss probes come whenever a receiver waits for the CPU, and each one pauses skipping.
+        host.set("ipv4/tcp_early_retrans", 0)
     # An idle CPU lets another run its timers, and the shaper stays where it was last used.
     pair.client.start("chrt --idle 0 sh -c 'while :; do :; done'")
     return pair
@@ -36,10 +41,10 @@ class Twins:
         self.weir = Sensor(suricata, sensor_host, folder / "weir", links[1])
         self.both = (self.stock, self.weir)
 
-    def start(self, rules=(), settings=None, **options):
+    def start(self, rules=(), settings=None, capture=None):
         rules = [OWN_RULES, *rules, *self.stock.suricata.event_rules]
         for sensor, attach in zip(self.both, (None, self.attach), strict=True):
-            sensor.start(rules, attach, QUICK_START | (settings or {}), **options)
+            sensor.start(rules, attach, QUICK_START | (settings or {}), capture, ON_ANY_CPU)
         for sensor in self.both:
             sensor.ready()
         return self
