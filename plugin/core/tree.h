@@ -24,6 +24,10 @@ struct weir_node {
 /* Reads the weir: section of a file, following includes. It is NULL if there is none. */
 int weir_tree_read(const char *path, struct weir_node **section, struct weir_error *error);
 
+/* The same for one of Suricata's own sections. */
+int weir_tree_read_section(const char *path, const char *name, struct weir_node **section,
+                           struct weir_error *error);
+
 /* Reads a whole YAML text. Messages call it origin. */
 int weir_tree_parse(const char *text, const char *origin, struct weir_node **root,
                     struct weir_error *error);

@@ -15,7 +15,8 @@
 
 struct reader {
     struct weir_error *error;
-    const struct weir_node *top; /* of a file, from which only weir: is taken */
+    const struct weir_node *top; /* of a file, from which only one section is taken */
+    const char *section;         /* its name */
     size_t nodes, text;          /* aliases and includes can visit one node many times */
 };
 
@@ -112,7 +113,7 @@ static int read_pair(struct reader *reader, struct file *file, const yaml_node_p
     if (target == reader->top && !strcmp(names, "include"))
         return read_includes(reader, file, pair->value, target, depth);
     for (const char *name; (name = strsep(&rest, ".")); depth++) {
-        if (target == reader->top && strcmp(name, "weir") != 0)
+        if (target == reader->top && !weir_key_is(name, reader->section))
             return 0;
         become(target, WEIR_NODE_MAP);
         if (target->children.count == KEYS_MAX)
@@ -214,10 +215,11 @@ static int read_file(struct reader *reader, const char *path, struct weir_node *
     return read_stream(reader, stream, path, target, depth);
 }
 
-int weir_tree_read(const char *path, struct weir_node **section, struct weir_error *error)
+int weir_tree_read_section(const char *path, const char *name, struct weir_node **section,
+                           struct weir_error *error)
 {
     struct weir_node *top = calloc(1, sizeof(*top));
-    struct reader reader = {.error = error, .top = top};
+    struct reader reader = {.error = error, .top = top, .section = name};
     int result = top ? read_file(&reader, path, top, 0) : no_memory(&reader);
 
     *section = NULL;
@@ -227,6 +229,11 @@ int weir_tree_read(const char *path, struct weir_node **section, struct weir_err
     }
     weir_node_free(top);
     return result;
+}
+
+int weir_tree_read(const char *path, struct weir_node **section, struct weir_error *error)
+{
+    return weir_tree_read_section(path, "weir", section, error);
 }
 
 int weir_tree_parse(const char *text, const char *origin, struct weir_node **root,
