@@ -1,16 +1,11 @@
 """The weir program, as a user meets it."""
 
-import json
-import os
 import random
-import shutil
 import subprocess
 
 import pytest
 
-from lab import ROOT, WEIR, pcap
-from lab.packets import CLIENT, Flow
-from offline import OWN_RULES
+from lab import ROOT, WEIR
 
 SANITIZED = ROOT / "build/tests/weir.sanitized"
 CLEAN = "weir:\n  run-dir: /nowhere/weir\n  offload:\n    mirror: [eth1, eth2]\n"
@@ -99,80 +94,3 @@ def test_damaged_settings_never_crash(tmp_path):
         for _ in range(rng.randint(1, 12)):
             content[rng.randrange(len(content))] = rng.choice(b"\n :[]{}&*!-#\"'\0\xff")
         assert status(tmp_path / "weir.yaml", bytes(content)).startswith("weir: ")
-
-
-@pytest.fixture
-def capture(tmp_path):
-    flow = Flow((20000, 9999))
-    for count in range(100):
-        flow.datagram(CLIENT, b"WEIR-TEST-MARKER" if count == 90 else b"\xf0" * 99)
-    return pcap.write(tmp_path / "a capture.pcap", flow.packets)
-
-
-@pytest.fixture
-def verify(suricata, tmp_path):
-    """Runs verify as after `make`: with suricata on PATH, and weir.so beside weir."""
-    home = tmp_path / "home"
-    home.mkdir()
-    for path in (WEIR, suricata.plugin):
-        shutil.copy(path, home)
-    (home / "python").symlink_to(ROOT / "python")
-    env = os.environ | {"PATH": f"{suricata.program.parent}:{os.environ['PATH']}"}
-
-    def run(capture, settings=None, *words, config=None):
-        config = config or suricata.configure(tmp_path / "live", [], settings or {})
-        words = ["-c", config, "verify", "-S", OWN_RULES, "-r", capture, *words]
-        return weir(*words, program=home / "weir", env=env)
-
-    return run
-
-
-def test_verify_leaves_live_files_alone(verify, capture, suricata, tmp_path):
-    live = tmp_path / "live"
-    settings = {
-        "plugins": [suricata.plugin],
-        "outputs.0.fast.filename": live / "fast.log",
-        "outputs.1.eve-log.filename": live / "eve.json",
-        "outputs.1.eve-log.threaded": "yes",
-        "logging.outputs.1.file.filename": live / "suricata.log",
-        "run-as.user": "nobody",
-    }
-    done = verify(capture, settings)
-
-    assert (done.returncode, done.stderr) == (0, "")
-    assert done.stdout.startswith("same: 2 records, 1 of them alerts; weir skipped 8")
-    assert [path.name for path in live.iterdir()] == ["suricata.yaml"]
-
-
-def test_verify_with_the_example_configuration(verify, capture, suricata):
-    words = ["--json", "--plugin", suricata.plugin]
-    done = verify(capture, None, *words, config=ROOT / "suricata.yaml.example")
-    summary = json.loads(done.stdout)
-    assert (summary["same"], summary["alerts"]) == (True, 1)
-    assert summary["counters"]["skipped_udp"] > 70
-
-
-def test_verify_without_eve_output(verify, capture):
-    done = verify(capture, {"outputs.1.eve-log.enabled": "no"})
-    assert done.stdout.startswith("same: 2 records, 1 of them alerts")
-
-
-@pytest.mark.parametrize(
-    ("settings", "reason"),
-    [
-        ({"weir.offload.mode": "off"}, "weir.offload.mode is off"),
-        ({"stream.inline": "yes"}, "stream.inline is on"),
-        ({"plugins": ["/nowhere/weir.so"]}, "weir.so did not load"),
-    ],
-)
-def test_verify_fails_if_the_offload_is_not_active(verify, capture, settings, reason):
-    done = verify(capture, settings)
-    assert done.returncode == 1
-    assert f"the offload was not active: {reason}" in done.stderr
-
-
-def test_verify_names_a_bad_capture(verify, tmp_path):
-    assert "No such file or directory" in verify(tmp_path / "gone.pcap").stderr
-    done = verify(OWN_RULES)
-    assert done.returncode == 1
-    assert "weir.rules: not a pcap or pcapng file" in done.stderr

@@ -13,6 +13,12 @@ from weir.errors import WeirError
 
 OUTPUT_SETTING = re.compile(r"outputs\.(\d+)\.([^.]+)\.enabled")
 TRUE = ("yes", "true", "on", "1")
+EVE_TYPE = re.compile(r"(outputs\.\d+\.eve-log)\.types\.\d+")
+CAPTURE_ERROR = re.compile(r"^(?:E|Error): pcap.*", re.M)
+# libpcap's words for a file that ends within a packet.
+CUT = re.compile(r"truncated (pcapng )?dump file")
+# Suricata says this of a capture that it cannot start on, and then waits for a minute.
+GIVEN_UP = b"pcap file reader thread failed to initialize"
 # For a configuration without EVE output.
 EVE_TYPES = ("alert", "anomaly", "http", "dns", "tls", "files", "smtp", "ssh", "smb", "flow")
 
@@ -46,11 +52,23 @@ class Run:
         return sorted(self.folder.glob("eve-*.json"))
 
     @property
+    def console(self) -> str:
+        return (self.folder / "console").read_text(errors="replace")
+
+    @property
     def complaints(self) -> str:
-        text = (self.folder / "console").read_text(errors="replace")
-        lines = text.splitlines()
+        lines = self.console.splitlines()
         telling = [line for line in lines if re.search(r"^E:|Error|Failed to open", line)]
         return " / ".join(telling[:3] or lines[-3:])
+
+    @property
+    def capture_errors(self) -> list[str]:
+        return CAPTURE_ERROR.findall(self.console)
+
+    @property
+    def cut(self) -> bool:
+        """Whether the capture ends within a packet. Suricata has read those before it."""
+        return any(map(CUT.search, self.capture_errors))
 
     @property
     def report(self) -> dict[str, Any]:
@@ -60,6 +78,23 @@ class Run:
         except FileNotFoundError:
             return {"active": False, "reason": f"weir.so did not load: {self.complaints}"}
         return status
+
+
+def quote(text: str) -> str:
+    """YAML has no surrogate pairs, as which JSON would escape some characters."""
+    return json.dumps(text, ensure_ascii=False)
+
+
+def execute(command: list[str], log: Path) -> int:
+    with (
+        log.open("wb") as console,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process,
+    ):
+        for line in process.stdout or ():
+            console.write(line)
+            if GIVEN_UP in line:
+                process.kill()
+    return process.returncode
 
 
 class Engine:
@@ -72,6 +107,7 @@ class Engine:
                 Path(path).open("rb").close()
         self.command = [program, "-c", options.config, *self._overrides(options.settings)]
         self.settings = self._dump()
+        self.overridden = {setting.partition("=")[0].strip() for setting in options.settings}
         if options.rules:
             self.command += ["-S", options.rules]
 
@@ -97,22 +133,37 @@ class Engine:
         pairs = (line.partition(" = ") for line in done.stdout.splitlines())
         return {name: value for name, _, value in pairs if value and value != "(null)"}
 
+    def _eve_types(self) -> set[str]:
+        """The types of record that some EVE output writes."""
+        return {
+            value
+            for name, value in self.settings.items()
+            if (match := EVE_TYPE.fullmatch(name))
+            and self.settings.get(f"{match[1]}.enabled", "no").lower() in TRUE
+            and self.settings.get(f"{name}.{value}.enabled", "yes").lower() in TRUE
+        }
+
+    def _own_eve(self) -> list[str]:
+        """Add an EVE output if alerts would otherwise go uncompared."""
+        types = self._eve_types() - {"stats"}
+        if "alert" in types:
+            return []
+        entries = (re.match(r"outputs\.(\d+)", name) for name in self.settings)
+        number = max((int(entry[1]) for entry in entries if entry), default=-1) + 1
+        eve = f"outputs.{number}.eve-log"
+        changes = [f"outputs.{number}=eve-log", f"{eve}.enabled=yes"]
+        changes += [f"{eve}.filename=eve-{number}.json"]
+        return [*changes, f"{eve}.types={json.dumps(['alert'] if types else EVE_TYPES)}"]
+
     def _outputs(self, folder: Path) -> list[str]:
         """Point each output at the folder, and turn off those that lead elsewhere."""
         changes = []
-        numbers = [-1]
-        has_eve = False
-        addition = ""
         for name, value in self.settings.items():
-            if not (match := OUTPUT_SETTING.fullmatch(name)):
+            if not (match := OUTPUT_SETTING.fullmatch(name)) or value.lower() not in TRUE:
                 continue
             number, kind = match.groups()
             prefix = name.removesuffix(".enabled")
-            numbers.append(int(number))
-            if value.lower() not in TRUE:
-                continue
             if kind == "eve-log":
-                has_eve = True
                 changes += [f"{prefix}.filetype=regular", f"{prefix}.threaded=no"]
                 changes += [f"{prefix}.filename=eve-{number}.json"]
                 if f"{prefix}.prefix" in self.settings:
@@ -122,14 +173,7 @@ class Engine:
                 changes += [f"{prefix}.dir={folder}", f"{prefix}.filename={kind}"]
             else:
                 changes += [f"{name}=no"]
-        if not has_eve:
-            entry = f"outputs.{max(numbers) + 1}"
-            eve = {"enabled": "yes", "filename": "eve-0.json", "types": EVE_TYPES}
-            changes += [f"{entry}=eve-log"]
-            addition = f"{entry}.eve-log: {json.dumps(eve)}\n"
-        # --set cannot make a list.
-        (folder / "more.yaml").write_text(f"%YAML 1.1\n---\n{addition}")
-        return changes
+        return changes + self._own_eve()
 
     def _isolation(self, folder: Path) -> list[str]:
         changes = ["unix-command.enabled=no", "security.landlock.enabled=no"]
@@ -140,6 +184,24 @@ class Engine:
             elif name in ("run-as.user", "run-as.group"):
                 changes += [f"{name}=root"]
         return changes + self._outputs(folder)
+
+    def _apply(self, changes: list[str], path: Path) -> list[str]:
+        """Arguments that make these changes, and no other, to the resolved configuration.
+
+        --set would make each parent of its name final, and an include that redefines one would
+        then be merged with what it should replace. So the changes go in a file that is read last.
+        """
+        lines = ["%YAML 1.1", "---"]
+        forced = []
+        for change in changes:
+            name, _, value = change.partition("=")
+            # No file overrides the user's --set, and YAML cannot hold every path.
+            if name in self.overridden or not change.isprintable():
+                forced.append(change)
+            else:
+                lines.append(f"{quote(name)}: {value if name.endswith('.types') else quote(value)}")
+        path.write_text("\n".join([*lines, ""]), encoding="utf-8")
+        return ["--include", str(path), *self._overrides(forced)]
 
     def run(self, folder: Path, capture: Path, weir: list[str] | None) -> Run:
         """Run without the plugin or, given its settings, with it."""
@@ -153,18 +215,11 @@ class Engine:
             changes += ["weir.offload.offline=yes", f"weir.offload.report={folder}/report.json"]
             changes += weir
         command = [*self.command, "-r", str(capture), "-l", str(folder), "--no-random"]
-        command += [
-            "--runmode",
-            "single",
-            "--include",
-            f"{folder}/more.yaml",
-            *self._overrides(changes),
-        ]
-        with (folder / "console").open("w") as console:
-            status = subprocess.run(command, stdout=console, stderr=console, check=False).returncode
+        command += ["--runmode", "single", *self._apply(changes, folder / "changes.yaml")]
         run = Run(folder)
-        if status or re.search(
-            r"^(E|Error): pcap", (folder / "console").read_text("latin-1"), re.M
-        ):
+        status = execute(command, folder / "console")
+        if errors := [line for line in run.capture_errors if status or not CUT.search(line)]:
+            raise WeirError(f"Suricata cannot read {capture}: {errors[0]}")
+        if status:
             raise WeirError(f"Suricata failed: {run.complaints}")
         return run

@@ -117,6 +117,11 @@ def unstable(runs: list[Output]) -> set[Subject]:
     }
 
 
+def repeats(runs: list[Output]) -> bool:
+    """Whether all runs share a record. Only such a record can be found missing elsewhere."""
+    return any(reduce(and_, (run.get(about, Counter()) for run in runs)) for about in runs[0])
+
+
 def compare(stock_runs: list[Output], weir_runs: list[Output]) -> list[Difference]:
     """List the records that all runs of one side wrote, and no run of the other did."""
     differences = []

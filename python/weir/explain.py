@@ -40,11 +40,11 @@ def setting(name: str, value: str, cause: str) -> Finding:
 
 def depth_findings(settings: dict[str, str]) -> Iterator[Finding]:
     depths = {"stream.reassembly.depth": "0"}
-    if settings.get("app-layer.protocols.smb.enabled", "yes") in engine.TRUE:
+    if settings.get("app-layer.protocols.smb.enabled", "yes").lower() in engine.TRUE:
         depths["app-layer.protocols.smb.stream-depth"] = "0"
     for name, value in settings.items():
         part = name.removesuffix(".stream-depth")
-        enabled = settings.get(f"{part}.enabled", "yes") in engine.TRUE
+        enabled = settings.get(f"{part}.enabled", "yes").lower() in engine.TRUE
         if name in depths or (part != name and enabled):
             depths[name] = value
     for name, value in depths.items():

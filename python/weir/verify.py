@@ -21,8 +21,8 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="weir verify",
         description="Run Suricata on a capture with and without weir, and compare every field "
-        "of the EVE output. Exits with 1 if they differ, or if the offload was not active. "
-        "Needs the right to load BPF programs, but attaches none.",
+        "of the EVE output. Exits with 1 if they differ, if there was nothing to compare, or if "
+        "the offload was not active. Needs the right to load BPF programs, but attaches none.",
     )
     parser.add_argument("-r", dest="capture", metavar="PCAP", required=True, type=Path)
     engine.add_arguments(parser)
@@ -33,7 +33,6 @@ def parse(arguments: list[str]) -> argparse.Namespace:
 
 
 def check_capture(path: Path) -> None:
-    """Suricata takes a minute to give up on a file that is no capture."""
     with path.open("rb") as file:
         magic = file.read(4)
     if magic not in CAPTURE_MAGIC and magic[::-1] not in CAPTURE_MAGIC:
@@ -56,6 +55,11 @@ def print_text(summary: dict[str, Any], differences: list[eve.Difference]) -> No
     if any("checksum" in str(difference.stock) for difference in differences):
         print("Checksum rules do not see skipped packets. To leave them out, add")
         print("--set pcap-file.checksum-checks=no")
+    if summary["cut"]:
+        print("The capture ends within a packet, and was compared up to there.")
+    if not summary["same"] and not differences:
+        print("nothing compared: Suricata alone wrote no record that each of its runs repeats")
+        return
     verdict = "same" if summary["same"] else f"{len(differences)} differences"
     skipped = summary["counters"]["skipped_packets"]
     print(
@@ -91,7 +95,7 @@ def verify(suricata: engine.Engine, folder: Path, options: argparse.Namespace) -
         progress(name)
         run = suricata.run(folder / name, options.capture, [] if runs is ours else None)
         if not ours:
-            report.update(run.report)
+            report.update(run.report, cut=run.cut)
         if not report["active"]:
             raise WeirError(f"the offload was not active: {report['reason']}")
         records = eve.read(run.eve_files)
@@ -104,8 +108,10 @@ def verify(suricata: engine.Engine, folder: Path, options: argparse.Namespace) -
         run_again(ours)
         run_again(stock)
 
+    same = not differences and eve.repeats(stock)
     summary = {
-        "same": not differences,
+        "same": same,
+        "cut": report["cut"],
         "records": eve.count(stock[0]),
         "alerts": eve.count(stock[0], "alert"),
         "differences": len(differences),
@@ -113,7 +119,7 @@ def verify(suricata: engine.Engine, folder: Path, options: argparse.Namespace) -
         "counters": report["counters"],
     }
     (print_json if options.json else print_text)(summary, differences)
-    return not differences
+    return same
 
 
 def main(home: Path, arguments: list[str]) -> int:
