@@ -2,7 +2,9 @@
 
 import calendar
 import gzip
+import ipaddress
 import json
+import random
 import time
 
 import pytest
@@ -55,6 +57,55 @@ def utc(text):
 )
 def test_tags(find, tag, text, ip, host):
     assert find({"failregex": f"^from {tag}$"}, [f"from {text}"], "ip", "host") == [(ip, host)]
+
+
+@pytest.mark.parametrize(
+    ("expression", "line", "ip"),
+    [
+        ("refused .*<ADDR>:", "refused bob at 198.51.100.44:5123", "198.51.100.44"),
+        ("refused .*<HOST>:", "refused bob at 198.51.100.44:5123", "198.51.100.44"),
+        (".*<IP4>", "from 198.51.100.44.22", "198.51.100.44"),
+        (".*<F-ID>[0-9]+(?:[.][0-9]+){3}</F-ID>", "from 198.51.100.44", "198.51.100.44"),
+        (".*<F-IP4>[0-9.]{7,}</F-IP4>", "from 198.51.100.44", "198.51.100.44"),
+        (".*<F-IP6>[0-9a-f:]{4,}</F-IP6>", "from 2001:db8::7", "2001:db8::7"),
+        ("<IP4> .*<CIDR>", "198.51.100.44 bits 24", "198.51.100.0/24"),
+        ("from <SUBNET>.+", "from 198.51.100.44/24", "198.51.100.44"),
+        ("from <ADDR>.+", "from 198.51.100.44", None),
+        ("from <ADDR>", "from 198.51.100.1000", None),
+        ("<ADDR>", "build 1198.51.100.44", None),
+        ("<ADDR>", "from 64:ff9b::198.51.100.44", None),
+        ("<ADDR>", "from IPv6:2001:db8::7", "2001:db8::7"),
+        ("source:<ADDR>", "source:2001:db8::7", "2001:db8::7"),
+        ("source:<ADDR>", "source:::1", "::1"),
+        ("::ffff:<ADDR>", "::ffff:198.51.100.44", "198.51.100.44"),
+        (r"^\d+:<ADDR>:\d+", "12:198.51.100.44:22", "198.51.100.44"),
+        (r"from <ADDR>:\d+$", "from 2001:db8::7:22", "2001:db8::7"),
+    ],
+)
+def test_a_part_of_an_address_is_never_taken(find, expression, line, ip):
+    assert (find({"failregex": expression}, [line], "ip") or [(None,)]) == [(ip,)]
+
+
+@pytest.mark.parametrize("tag", ["<ADDR>", "<HOST>", "<SUBNET>"])
+def test_an_address_is_whole_after_any_wildcard(find, tag):
+    draw = random.Random(tag)
+
+    def hextet():
+        return draw.choice([0, 0, draw.randrange(16), draw.randrange(1 << 16)])
+
+    addresses = [str(ipaddress.IPv4Address(draw.getrandbits(32))) for _ in range(200)]
+    addresses += [
+        str(
+            ipaddress.IPv6Address(
+                ":".join(f"{n:x}" for n in (0x2001, *(hextet() for _ in "1234567")))
+            )
+        )
+        for _ in range(400)
+    ]
+    lines = [f"refused {draw.choice(['at ', 'ip=', 'src:', '['])}{one} !" for one in addresses]
+    for wildcard in (".*", ".+", r"[^!]*"):
+        found = find({"failregex": f"^refused {wildcard}{tag} !"}, lines, "ip")
+        assert found == [(one,) for one in addresses]
 
 
 def test_host_names_can_be_turned_off(find):

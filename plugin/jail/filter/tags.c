@@ -7,13 +7,26 @@
 
 #define MAX_GROUP_NAME 32
 
-/* They capture as many groups as fail2ban's do, so that \1 and the like keep their meaning. */
+#define HEX "[0-9a-fA-F]"
 #define OCTET "[0-9]{1,3}"
-#define HEXTET "[0-9a-fA-F]{1,4}"
-#define IP4 "(?:::f{4,6}:)?(?<ip4>" OCTET "\\." OCTET "\\." OCTET "\\." OCTET ")"
-#define IP6 "(?<ip6>(?:" HEXTET "::?|:){1,7}(?:" HEXTET "|(?<=:):))"
-#define DNS "(?<dns>[-.^\\w]*\\w)"
-#define CIDR "(?<cidr>[0-9]+)"
+#define HEXTET HEX "{1,4}"
+
+/* Part of an address is often another host's address, and after `.*` the shortest tail would match.
+ * So no tag begins or ends inside one. A word before a colon is a hextet only if all of it is. */
+#define IP4_START "(?<![0-9]|[0-9]\\.|" HEX "::)"
+#define IP4_END "(?![0-9])"
+#define IP6_START                                                                                  \
+    "(?<![0-9a-zA-Z]|::|\\b" HEX ":|\\b" HEX "{2}:|\\b" HEX "{3}:|\\b" HEX "{4}:|_" HEX "{4}:)"    \
+    "(?!:[^:])"
+#define IP6_END "(?!" HEX "|\\.[0-9]+\\.[0-9])"
+#define ID_START "(?!(?<=[0-9]|[0-9]\\.)[0-9]+\\.[0-9])"
+
+/* They capture as many groups as fail2ban's do, so that \1 and the like keep their meaning. */
+#define IP4                                                                                        \
+    "(?:::f{4,6}:)?" IP4_START "(?<ip4>" OCTET "\\." OCTET "\\." OCTET "\\." OCTET IP4_END ")"
+#define IP6 "(?<ip6>" IP6_START "(?:" HEXTET "::?|:){1,7}(?:" HEXTET "|(?<=:):)" IP6_END ")"
+#define DNS "(?<dns>" IP4_START IP6_START "[-.^\\w]*\\w)"
+#define CIDR "(?<cidr>(?<![0-9])[0-9]++)"
 #define ADDR "\\[?(?:" IP4 "|" IP6 ")\\]?"
 #define SUBNET "\\[?(?:" IP4 "|" IP6 ")(?:/" CIDR ")?\\]?"
 
@@ -33,7 +46,7 @@ static const struct {
     {"<F-CIDR/>", CIDR},
     {"<SUBNET>", SUBNET},
     {"<F-SUBNET/>", SUBNET},
-    {"<F-ID/>", "(?<fid>\\S+)"},
+    {"<F-ID/>", "(?<fid>" ID_START "\\S+)"},
     {"<F-PORT/>", "(?<fport>\\w+)"},
     {"<SKIPLINES>", "\\n(?<skiplines>(?:.*\\n)*?)"},
 };
@@ -72,6 +85,12 @@ static void open_group(FILE *out, const char *name, size_t length)
         fputc('(', out);
         return;
     }
+    if (weir_after(name, "ID>"))
+        fputs(ID_START, out);
+    else if (weir_after(name, "IP4>"))
+        fputs(IP4_START, out);
+    else if (weir_after(name, "IP6>"))
+        fputs(IP6_START, out);
     fputs(weir_after(name, "ID>") || weir_after(name, "PORT>") ? "(?<f" : "(?<", out);
     for (size_t i = 0; i < length; i++)
         fputc(name[i] == '-' ? '_' : tolower(name[i]), out);
