@@ -22,6 +22,8 @@ NARROWING = {
     "chain": "blocked in one chain; the ban covers all that comes in, forwarded or not",
 }
 USUAL = ("", "any", "input", "f2b-chain", "input_direct", "<known/chain>")
+# Chains and hooks that see forwarded packets, whose ports NAT may have changed.
+FORWARDING = re.compile(r"docker|forward", re.I)
 FIREWALL_COMMAND = re.compile(r"\b(ip6?tables|nft|ipset|firewall-cmd|ufw|blackhole)\b")
 EVERY_PORT = {"0:65535", "1:65535", "all", "any"}
 
@@ -60,7 +62,7 @@ def definition_of(folder: Path, call: Call) -> Definition:
 def settings_of(folder: Path, call: Call) -> dict[str, str]:
     try:
         action = definition_of(folder, call)
-        keys = ("port", "protocol", "type", "blocktype", "actionban")
+        keys = ("port", "protocol", "type", "blocktype", "actionban", "chain", "chain_hook")
         return {key: action.get(key) or "" for key in keys}
     except ConfigError:
         return call.options
@@ -70,6 +72,11 @@ def ports_of(call: Call, settings: dict[str, str]) -> list[str] | None:
     ports = [re.sub(r"^(\d+)-(\d+)$", r"\1:\2", port) for port in words(settings.get("port"))]
     unlimited = "allports" in call.name or settings.get("type") == "allports"
     return None if unlimited or not ports or EVERY_PORT & set(ports) else ports
+
+
+def forwarding_chain(settings: dict[str, str]) -> str | None:
+    names = (settings.get(key, "") for key in ("chain", "chain_hook"))
+    return next(filter(FORWARDING.search, names), None)
 
 
 def add_action(scope: Scope, call: Call, settings: dict[str, str]) -> Iterator[str]:
@@ -85,8 +92,14 @@ def add_action(scope: Scope, call: Call, settings: dict[str, str]) -> Iterator[s
     if is_of(call, WHOLE_ADDRESS):
         scope.widen(None, None)
     else:
-        unlimited = not protocols or "all" in protocols
-        scope.widen(ports_of(call, settings), None if unlimited else protocols)
+        ports, unlimited = ports_of(call, settings), not protocols or "all" in protocols
+        if ports and (chain := forwarding_chain(settings)):
+            yield (
+                f"in {chain}, port {','.join(ports)} is a container's or another host's, while "
+                "weir sees the published one: the ban covers all ports"
+            )
+            ports = None
+        scope.widen(ports, None if unlimited else protocols)
     if not known:
         yield f"the action {call.name} is taken as a plain ban, and is not run"
     for option, change in NARROWING.items():

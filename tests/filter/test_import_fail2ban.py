@@ -117,7 +117,10 @@ def test_durations(text, seconds):
         ("banaction = firewallcmd-allports", {"ports": None, "protocol": "all"}, None),
         ("banaction = iptables[blocktype=LOG]", {"dry-run": True}, "its blocktype is LOG"),
         ("banaction = ufw[destination=192.0.2.9]", {"dry-run": None}, "one destination"),
-        ("chain = DOCKER-USER", {"dry-run": None}, "one chain"),
+        ("chain = DOCKER-USER", {"ports": None, "protocol": "tcp"}, "covers all ports"),
+        ("chain = FORWARD", {"ports": None, "dry-run": None}, "covers all ports"),
+        ("banaction = nftables[chain_hook=forward]", {"ports": None}, "covers all ports"),
+        ("chain = OWN", {"ports": ["ssh"]}, "one chain"),
         ("action = cloudflare", {"dry-run": True}, "no action blocks"),
         ("ignorecommand = /bin/true", {"dry-run": True}, "ignorecommand"),
         (
@@ -152,6 +155,16 @@ def test_options(tmp_path, options, expected, note):
     assert {key: jail.settings.get(key) for key in expected} == expected
     assert note in " ".join(jail.notes) if note else not jail.notes
     import_jails(folder, "--no-bans", "--strict")
+
+
+def test_a_chain_counts_where_the_action_sets_it(tmp_path):
+    files = {
+        "jail.local": "[sshd]\nenabled = true\n",
+        "action.d/iptables.local": "[Init]\nchain = DOCKER-USER\n",
+    }
+    (jail,) = read_jails(settings_folder(tmp_path, files))
+    assert "ports" not in jail.settings
+    assert "covers all ports" in " ".join(jail.notes)
 
 
 def test_jails_that_cannot_be_carried_over_are_named(tmp_path):
