@@ -12,6 +12,7 @@
 void weir_judge_begin(struct weir_judge *judge)
 {
     judge->now = weir_state_now(&judge->state);
+    judge->lifts_read = judge->has_banned = false;
 }
 
 static bool is_spared(struct weir_judge *judge, const struct weir_jail *jail,
@@ -94,6 +95,8 @@ static void count(struct weir_judge *judge, const struct weir_record *record,
 
     if (!offender)
         return;
+    if (offender->bans && !judge->lifts_read)
+        weir_judge_forgive(judge);
     /* Lines that were under way when the ban began would else count towards the next. */
     if (offender->marks & WEIR_MARK_JUDGED || (record->time && when < offender->banned_at)) {
         jail->counters[WEIR_COUNT_ALREADY_BANNED] += record->count;
@@ -114,6 +117,7 @@ static void count(struct weir_judge *judge, const struct weir_record *record,
         memcpy(reason, text, record->size);
         reason[record->size] = '\0';
         weir_sentence_pass(judge, jail, offender, failures, reason);
+        judge->has_banned = true;
     }
 }
 
@@ -141,6 +145,8 @@ bool weir_judge_count(struct weir_judge *judge, const struct weir_record *record
 void weir_judge_end(struct weir_judge *judge)
 {
     weir_sentences_carry_out(judge);
+    if (judge->has_banned)
+        weir_judge_forgive(judge);
     for (size_t i = 0; i < judge->changes.count; i++) {
         const struct weir_change *changed = &judge->changes.items[i];
         const struct weir_jail_state *jail = &judge->state.items[changed->jail];

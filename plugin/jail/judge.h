@@ -9,6 +9,7 @@
 enum weir_mark {
     WEIR_MARK_CHANGED = 1,
     WEIR_MARK_JUDGED = 2,
+    WEIR_MARK_LISTED = 4,
 };
 
 /* An address that has reached maxretry. */
@@ -34,6 +35,8 @@ struct weir_judge {
     struct weir_prefixes own;
     int64_t now, own_found_at; /* in milliseconds */
     uint32_t asked, asked_in;  /* queries of the ban store, and in which second */
+    bool lifts_read;           /* in this round */
+    bool has_banned;           /* the same */
     WEIR_VECTOR(struct weir_sentence) sentences;
     WEIR_VECTOR(struct weir_change) changes;
 };
@@ -46,6 +49,9 @@ bool weir_judge_count(struct weir_judge *judge, const struct weir_record *record
 /* Bans, and then saves. A kill between the two has the lines read again, and the bans found. */
 void weir_judge_end(struct weir_judge *judge);
 void weir_judge_free(struct weir_judge *judge);
+
+/* Clears the records of addresses whose bans were lifted. The caller commits the state. */
+void weir_judge_forgive(struct weir_judge *judge);
 
 /* These two are in sentence.c. */
 

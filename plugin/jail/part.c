@@ -82,9 +82,18 @@ static int take_settings(struct part *part, struct weir_error *error)
     return result < 0 ? result : weir_state_adopt(&part->judge.state, &jails, error);
 }
 
+/* Keeps up with the ban store's log while no failure comes. */
+static void forgive(struct part *part)
+{
+    weir_judge_begin(&part->judge);
+    weir_judge_forgive(&part->judge);
+    weir_judge_end(&part->judge);
+}
+
 /* What a flood or a reload has freed would else stay with the process. */
 static void tidy(struct part *part)
 {
+    forgive(part);
     weir_state_tidy(&part->judge.state);
     malloc_trim(0);
 }
@@ -137,6 +146,7 @@ static int set_up(struct part *part, const struct weir_daemon *daemon, struct we
         (result = take_settings(part, error)) < 0 ||
         (result = weir_state_load(&part->judge.state, daemon->settings->state_dir, error)) < 0)
         return result;
+    forgive(part);
     return weir_supervisor_start(&part->supervisor, error);
 }
 

@@ -1,6 +1,8 @@
 import random
+import sqlite3
 import subprocess
 from collections import Counter
+from contextlib import closing
 
 import pytest
 from jail_site import SERVER, append, failure, stamp
@@ -76,17 +78,27 @@ def test_a_ban_ends_and_the_count_starts_anew(site):
     assert site.write(failure(ONE), 1)["bans"] == 2
 
 
-def test_failures_during_a_ban_do_not_count_towards_the_next(site, monkeypatch):
+@pytest.fixture
+def wait(site, monkeypatch):
+    """Lets seconds pass while the machine is off, so that bans run out and are not lifted."""
     site.node.program = WEIR
+    clock, passed = site.movable_clock(monkeypatch), []
+
+    def switch_off(seconds):
+        site.node.stop()
+        site.node.weir("ban", "detach")
+        passed.append(seconds)
+        clock.write_text(str(sum(passed)))
+        site.node.start()
+
+    return switch_off
+
+
+def test_failures_during_a_ban_do_not_count_towards_the_next(site, wait):
     site.start(test={"findtime": "1d"})
     site.write(failure(ONE, 3), 3)
     site.write(failure(ONE, 2), 2)
-    site.node.weir("ban", "del", ONE)
-    site.node.stop()
-
-    # To a daemon that starts by this clock, the ban has run out.
-    site.movable_clock(monkeypatch).write_text("3600")
-    site.node.start()
+    wait(3600)
     assert site.status["counters"]["tracked"] == 1
     assert site.write(failure(ONE, 2), 2)["bans"] == 0
     assert site.write(failure(ONE), 1)["bans"] == 1
@@ -103,13 +115,13 @@ def test_a_standing_ban_is_neither_shortened_nor_renewed(site):
     assert site.bans()["test", OTHER]["expires"] == before["test", OTHER]["expires"]
 
 
-def test_bans_grow_as_in_fail2ban(site):
+def test_bans_grow_as_in_fail2ban(site, wait):
     growth = {
         "flat": {"bantime-increment": False, "bantime-factor": 2},
         "doubling": {},
         "factor": {"bantime-factor": 1.5, "bantime-maxtime": "10m"},
         "multipliers": {"bantime-multipliers": "1 5 30"},
-        "random": {"bantime-rndtime": "1w", "bantime-maxtime": "1m"},
+        "random": {"bantime-rndtime": "1h", "bantime-maxtime": "1m"},
         "forever": {"bantime": -1},
     }
     usual = {"maxretry": 1, "bantime": "1m", "bantime-increment": True}
@@ -119,11 +131,11 @@ def test_bans_grow_as_in_fail2ban(site):
         site.write(failure(ONE), len(growth))
         for (name, _), length in site.lengths().items():
             seen[name].append(length)
-        site.node.weir("ban", "del", ONE)
+        wait(3700)
     first, *later = seen.pop("random")
     assert first == 60
     assert len(set(later)) > 1
-    assert all(60 <= length <= 60 + 7 * 86400 for length in later)
+    assert all(60 <= length <= 60 + 3600 for length in later)
     assert seen == {
         "flat": [60, 60, 60, 60],
         "doubling": [60, 120, 240, 480],
@@ -133,16 +145,61 @@ def test_bans_grow_as_in_fail2ban(site):
     }
 
 
-def test_an_address_that_comes_back_has_fewer_tries_even_after_a_restart(site):
+def test_an_address_that_comes_back_has_fewer_tries_even_after_a_restart(site, wait):
     site.start(test={"maxretry": 6, "bantime-increment": True})
     for tries, length in ((6, 600), (3, 1200), (2, 2400)):
         site.write(failure(ONE, tries - 1), tries - 1)
         assert not site.node.banned()
         site.write(failure(ONE), 1)
         assert site.lengths() == {("test", ONE): length}
-        site.node.weir("ban", "del", ONE)
-        site.node.stop()
+        wait(length + 10)
+
+
+@pytest.mark.parametrize("lift", [["del", ONE], ["flush"]], ids=" ".join)
+@pytest.mark.parametrize("daemon", ["runs", "is killed", "is down"])
+def test_lifting_a_ban_forgives(site, wait, daemon, lift):
+    site.start(test={"bantime-increment": True, "findtime": "1d"})
+    site.write(failure(ONE, 3), 3)
+    site.write(failure(ONE), 1)
+    if daemon != "runs":
+        site.node.daemon.kill()
+        site.node.daemon.wait()
+    if daemon == "is killed":
         site.node.start()
+    site.node.weir("ban", *lift)
+    if daemon == "is down":
+        site.node.start()
+    if daemon != "runs":
+        wait(700)
+    site.write(failure(ONE, 2), 2)
+    assert not site.node.banned()
+    site.write(failure(ONE), 1)
+    assert site.lengths() == {("test", ONE): 600}
+
+
+def test_only_the_jail_whose_ban_is_lifted_forgives(site, wait):
+    growing = {"bantime-increment": True, "maxretry": 1}
+    site.start(test=growing, other=growing)
+    site.write(failure(ONE) + failure(OTHER), 4)
+    site.node.weir("ban", "del", ONE, "--jail", "test")
+    wait(700)
+    site.write(failure(ONE) + failure(OTHER), 4)
+    assert [key for key, length in site.lengths().items() if length != 1200] == [("test", ONE)]
+    assert len(site.bans()) == 4
+
+
+def test_a_lifted_ban_is_forgiven_after_more_changes_than_the_store_logs(site, wait):
+    site.start(test={"bantime-increment": True})
+    site.write(failure(ONE, 3) + failure(OTHER, 3), 6)
+    site.node.stop()
+    site.node.weir("ban", "del", ONE)
+    with closing(sqlite3.connect(site.node.state_dir / "bans.db")) as store, store:
+        store.execute("DELETE FROM changes")
+        store.execute("INSERT INTO changes (id) VALUES (70000)")
+    site.node.start()
+    wait(700)
+    site.write(failure(ONE, 3) + failure(OTHER, 3), 6)
+    assert site.lengths() == {("test", ONE): 600, ("test", OTHER): 1200}
 
 
 def test_overalljails_counts_the_bans_of_other_jails(site):
