@@ -25,8 +25,8 @@ BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -Wall -Werror -fno-strict-aliasing \
 LIBS := -lbpf -ljansson -lmnl -lyaml
 CLI_LIBS = $(LIBS) -lsqlite3 -lpcre2-8 -lsystemd -lseccomp -lhiredis -lssl -lcrypto -lz -lm
 
-CORE := $(filter-out %/db.c,$(wildcard plugin/core/*.c))
-OFFLOAD := $(wildcard plugin/offload/*.c)
+CORE := $(filter-out %/db.c,$(wildcard plugin/core/*.c plugin/schema/*.c)) plugin/offload/settings.c
+OFFLOAD := $(filter-out $(CORE),$(wildcard plugin/offload/*.c))
 CLI := plugin/core/db.c $(wildcard $(addsuffix /*.c,adapters/sources adapters/libweirlog \
 	$(addprefix plugin/,cli daemon ban fleet jail jail/filter host seccomp)))
 GLUE := $(wildcard plugin/suricata/*.c)

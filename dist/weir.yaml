@@ -1,5 +1,5 @@
-# weir's settings; see weir.yaml(5). If /etc/suricata/suricata.yaml has a weir: section, that is
-# used instead of this file. Bans by command or through fail2ban, and the offload, need none.
+# weir's settings; see weir.yaml(5). A section that /etc/suricata/suricata.yaml sets under weir: is
+# taken from there instead. Bans by command or through fail2ban, and the offload, need none.
 #
 # To start the daemon, turn on ban, jails, host or fleet below. Then:
 #     weir run --check && systemctl enable --now weir

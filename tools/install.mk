@@ -32,7 +32,7 @@ LINKS := ../lib/weir/weir:$(PREFIX)/bin/weir $(WEIRLOG_SONAME):$(LIBDIR)/libweir
 REBUILD := dist/scripts/weir-rebuild:$(PREFIX)/sbin/weir-rebuild
 # What weir-rebuild compiles. With the skeleton it needs no clang.
 PLUGIN_SOURCE := Makefile $(addprefix tools/,debian.sh find-headers fetch-headers install-packages) \
-	$(wildcard $(addsuffix /*.[ch],plugin/core plugin/offload plugin/suricata) bpf/*.h) \
+	$(wildcard $(addsuffix /*.[ch],$(addprefix plugin/,core schema offload suricata)) bpf/*.h) \
 	build/bpf/offload.skel.h
 
 NO_CACHES := -name __pycache__ -prune -o

@@ -255,8 +255,10 @@ static int add(struct weir_bans *bans, const struct weir_ban *list, size_t count
 int weir_bans_add(struct weir_bans *bans, const struct weir_ban *list, size_t count,
                   weir_ban_refusal *refused, void *data, struct weir_error *error)
 {
-    int result, tries = 0;
+    int result = weir_bans_check_settings(bans, error), tries = 0;
 
+    if (result < 0)
+        return result;
     do
         result = add(bans, list, count, refused, data, error);
     while (weir_bans_again(bans, result, false, &tries, error));

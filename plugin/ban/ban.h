@@ -51,10 +51,14 @@ int weir_ban_from_json(const json_t *object, struct weir_ban *ban, struct weir_e
 
 struct weir_bans;
 
-/* Takes what it needs from the settings. To take new ones, open another handle. */
+/* Takes what it needs from the settings. To take new ones, open another handle. If weir.ban is
+ * wrong, the handle works with the stored settings, but adds no ban. */
 int weir_bans_open(const struct weir_settings *settings, struct weir_bans **bans,
                    struct weir_error *error);
 void weir_bans_close(struct weir_bans *bans);
+
+/* Fails with what is wrong in weir.ban. */
+int weir_bans_check_settings(const struct weir_bans *bans, struct weir_error *error);
 
 /* code is -EPERM for what is protected or allowed, -ENOSPC for a full map, else -EINVAL. */
 typedef void weir_ban_refusal(size_t index, int code, const char *why, void *data);
@@ -91,9 +95,11 @@ int weir_bans_covering(struct weir_bans *bans, const struct weir_prefix *prefix,
 int weir_bans_remove(struct weir_bans *bans, const struct weir_ban_filter *filters, size_t count,
                      bool *found, struct weir_error *error);
 
-/* The allow list has the entries of the settings, and those that are added here. */
-int weir_bans_allow(struct weir_bans *bans, const struct weir_prefix *prefix, bool allowed,
-                    struct weir_error *error);
+/* The allow list has the entries of the settings, and those that are added here. Changes it in one
+ * transaction. */
+struct weir_set;
+int weir_bans_allow(struct weir_bans *bans, const struct weir_set *prefixes, bool allowed,
+                    weir_ban_refusal *refused, void *data, struct weir_error *error);
 const struct weir_prefixes *weir_bans_allowed(const struct weir_bans *bans);
 
 uint32_t weir_bans_capacity(const struct weir_bans *bans);
@@ -109,7 +115,7 @@ int weir_bans_restore(struct weir_bans *bans, struct weir_error *error);
 int weir_bans_tend(struct weir_bans *bans, struct weir_error *error);
 
 /* Removes everything from the kernel. It is the way out when all else fails, so it needs neither
- * the store nor the ban settings. */
+ * the store nor the ban settings. Returns 1, or 0 if there was nothing. */
 int weir_bans_detach(const struct weir_settings *settings, struct weir_error *error);
 
 /* As for `weir status`. */

@@ -4,6 +4,7 @@
 
 #include "core/bpf.h"
 #include "core/db/reserve.h"
+#include "offload/settings.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -98,9 +99,11 @@ static int put_settings(struct weir_bans *bans, struct weir_error *error)
 
 static int adopt_settings(struct weir_bans *bans, struct weir_error *error)
 {
-    /* A command that was given another file, or none, must not empty the allow list. */
+    const uint64_t *emptied = bans->settings.emptied, stored = bans->setup.source;
+
+    /* A command that was given another file, a broken one or none must not empty the allow list. */
     if (!bans->settings.given && bans->setup.capacity &&
-        bans->settings.setup.source != bans->setup.source)
+        (!stored || (stored != emptied[0] && stored != emptied[1])))
         return 0;
     /* A salvaged store may have newer settings from the same file. */
     if (bans->adopted && bans->setup.capacity && bans->settings.setup.source == bans->setup.source)
@@ -158,14 +161,14 @@ int weir_bans_open(const struct weir_settings *settings, struct weir_bans **open
         return weir_fail(error, ENOMEM, "out of memory");
     weir_bpf_quiet();
     bans->survey.watch = -1;
-    bans->mirrors = settings->offload.mirror;
+    bans->mirrors = weir_offload_settings_of(settings).mirror;
     memcpy(bans->state_dir, settings->state_dir, PATH_MAX);
     name_folder(settings, bans->folder);
     bans->eve = weir_eve_open(settings);
+    weir_ban_settings_read(settings, &bans->settings, &bans->fault);
 
-    int result = bans->eve ? weir_ban_settings_read(settings, &bans->settings, error)
-                           : weir_fail(error, ENOMEM, "out of memory");
-    WEIR_CLOSE int lock = result < 0 ? result : first_lock(bans, error);
+    WEIR_CLOSE int lock =
+        bans->eve ? first_lock(bans, error) : weir_fail(error, ENOMEM, "out of memory");
 
     if (lock < 0) {
         weir_bans_close(bans);
@@ -192,6 +195,11 @@ void weir_bans_close(struct weir_bans *bans)
     free(bans);
 }
 
+int weir_bans_check_settings(const struct weir_bans *bans, struct weir_error *error)
+{
+    return *bans->fault.text ? weir_fail(error, EINVAL, "%s", bans->fault.text) : 0;
+}
+
 int weir_bans_detach(const struct weir_settings *settings, struct weir_error *error)
 {
     WEIR_CLOSE int lock = take_lock(settings->state_dir, error);
@@ -200,6 +208,7 @@ int weir_bans_detach(const struct weir_settings *settings, struct weir_error *er
     weir_bpf_quiet();
     name_folder(settings, folder);
 
+    bool found = access(folder, F_OK) == 0;
     int result = lock == -EACCES ? lock : weir_ban_detach_all(folder, error);
 
     if (result < 0)
@@ -208,47 +217,63 @@ int weir_bans_detach(const struct weir_settings *settings, struct weir_error *er
     if (rmdir(folder) < 0 && errno != ENOENT)
         return weir_fail_errno(error, "cannot remove %s", folder);
     rmdir(settings->pin_dir);
-    return 0;
+    return found;
 }
 
 static int check_allow(struct weir_bans *bans, const struct weir_prefix *prefix, bool allowed,
-                       struct weir_error *error)
+                       size_t added, struct weir_error *error)
 {
+    bool listed = weir_set_has(&bans->allowed, prefix);
     char text[WEIR_PREFIX_SIZE];
 
     weir_prefix_text(prefix, text);
-    if (allowed && bans->allowed.list.count >= WEIR_ALLOW_MAX)
-        return weir_fail(error, E2BIG, "the allow list is full, with %d entries", WEIR_ALLOW_MAX);
+    if (allowed && !listed && bans->allowed.list.count + added >= WEIR_ALLOW_MAX)
+        return weir_fail(error, E2BIG, "%s: the allow list is full, with %d entries", text,
+                         WEIR_ALLOW_MAX);
     if (!allowed && weir_set_has(&bans->settings.allow, prefix))
         return weir_fail(error, EPERM, "%s is in weir.ban.allow; take it out of the settings",
                          text);
-    if (!allowed && !weir_set_has(&bans->allowed, prefix))
+    if (!allowed && !listed)
         return weir_fail(error, ENOENT, "%s is not on the allow list", text);
-    return 0;
+    return allowed && !listed;
 }
 
-static int allow(struct weir_bans *bans, const struct weir_prefix *prefix, bool allowed,
-                 struct weir_error *error)
+/* Prefixes before *reported were judged by an earlier try. */
+static int allow(struct weir_bans *bans, const struct weir_set *prefixes, bool allowed,
+                 weir_ban_refusal *refused, void *data, size_t *reported, struct weir_error *error)
 {
     WEIR_CLOSE int lock = weir_bans_lock(bans, error);
-    int result = lock < 0 ? lock : check_allow(bans, prefix, allowed, error);
+    size_t added = 0;
+    int result = 0;
 
-    if (result < 0)
-        return result;
+    if (lock < 0)
+        return lock;
 
     bool in_step = weir_bans_in_step(bans);
 
-    result = weir_store_allow(bans->store, prefix, WEIR_ALLOW_COMMAND, allowed, error);
+    for (size_t i = 0; !result && i < prefixes->list.count; i++) {
+        const struct weir_prefix *prefix = &prefixes->list.items[i];
+        struct weir_error why;
+        int verdict = check_allow(bans, prefix, allowed, added, &why);
+
+        added += verdict > 0;
+        if (verdict >= 0)
+            result = weir_store_allow(bans->store, prefix, WEIR_ALLOW_COMMAND, allowed, error);
+        else if (i >= *reported)
+            refused(i, verdict, why.text, data);
+        *reported = WEIR_MAX(*reported, i + 1);
+    }
     return finish_settings(bans, result, in_step, error);
 }
 
-int weir_bans_allow(struct weir_bans *bans, const struct weir_prefix *prefix, bool allowed,
-                    struct weir_error *error)
+int weir_bans_allow(struct weir_bans *bans, const struct weir_set *prefixes, bool allowed,
+                    weir_ban_refusal *refused, void *data, struct weir_error *error)
 {
+    size_t reported = 0;
     int result, tries = 0;
 
     do
-        result = allow(bans, prefix, allowed, error);
+        result = allow(bans, prefixes, allowed, refused, data, &reported, error);
     while (weir_bans_again(bans, result, true, &tries, error));
     return result;
 }

@@ -14,6 +14,7 @@ struct weir_bans {
     struct weir_eve *eve;
     struct weir_names mirrors;
     struct weir_ban_settings settings; /* as they were when the handle was opened */
+    struct weir_error fault;           /* in those; no ban is added then */
     /* From the store, so that a process that was started with older settings cannot undo newer. */
     struct weir_ban_setup setup;
     struct weir_set allowed;

@@ -20,14 +20,15 @@ struct keeper {
 
 static int check(const struct weir_settings *settings, struct weir_error *error)
 {
-    static const char *const users[] = {"ban", "jails", "fleet"};
     struct weir_ban_settings own;
     int result = weir_ban_settings_read(settings, &own, error);
 
     free(own.allow.list.items);
-    for (size_t i = 0; !result && i < WEIR_COUNT(users); i++)
-        result = weir_node_count(weir_node_get(settings->tree, users[i])) > 0;
-    return result;
+    if (result < 0 || own.given)
+        return result < 0 ? result : 1;
+    return weir_node_get(settings->tree, "jails") || weir_node_get(settings->tree, "fleet")
+               ? WEIR_PART_SERVES
+               : 0;
 }
 
 static void note(struct keeper *keeper, int result, const struct weir_error *error)

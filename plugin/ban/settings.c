@@ -3,6 +3,7 @@
 
 #include "ban/ban.h"
 #include "core/text.h"
+#include "offload/settings.h"
 
 #include <string.h>
 
@@ -29,18 +30,18 @@ static const struct weir_field fields[] = {
     {"allow", weir_field_prefixes, AT(allow.list), 0, 0},
 };
 
-int weir_ban_settings_read(const struct weir_settings *all, struct weir_ban_settings *settings,
-                           struct weir_error *error)
+static uint64_t source_of(const char *path)
 {
-    const struct weir_node *section = weir_node_get(all->tree, "ban");
+    WEIR_FREE char *file = realpath(path, NULL);
+
+    return file ? weir_hash(file, strlen(file)) : 0;
+}
+
+static int read_section(const struct weir_settings *all, const struct weir_node *section,
+                        struct weir_ban_settings *settings, struct weir_error *error)
+{
     const struct weir_names *interfaces = &settings->setup.interfaces;
-    WEIR_FREE char *file = realpath(all->file, NULL);
-
-    *settings = (struct weir_ban_settings){
-        .given = weir_node_count(section),
-        .setup = {.capacity = CAPACITY_DEFAULT, .source = file ? weir_hash(file, strlen(file)) : 0},
-    };
-
+    const struct weir_names mirrors = weir_offload_settings_of(all).mirror;
     int result = weir_node_read(section, fields, WEIR_COUNT(fields), settings, error);
 
     weir_set_sort(&settings->allow);
@@ -48,11 +49,34 @@ int weir_ban_settings_read(const struct weir_settings *all, struct weir_ban_sett
         return weir_node_fail(weir_node_get(section, "allow"), error, "has more than %d entries",
                               WEIR_ALLOW_MAX);
     for (size_t i = 0; !result && i < interfaces->count; i++) {
-        if (weir_names_has(&all->offload.mirror, interfaces->items[i]))
+        if (weir_names_has(&mirrors, interfaces->items[i]))
             return weir_node_fail(weir_node_get(section, "interfaces"), error,
                                   "lists %s, and so does weir.offload.mirror; a mirror port "
                                   "carries only copies, so nothing can be banned on it",
                                   interfaces->items[i]);
+    }
+    return result;
+}
+
+int weir_ban_settings_read(const struct weir_settings *all, struct weir_ban_settings *settings,
+                           struct weir_error *error)
+{
+    const struct weir_node *section = weir_node_get(all->tree, "ban");
+    const struct weir_ban_settings none = {.setup.capacity = CAPACITY_DEFAULT};
+
+    *settings = none;
+    settings->given = section;
+    settings->setup.source = source_of(weir_settings_file(all, "ban"));
+    if (!all->incomplete) {
+        settings->emptied[0] = source_of(all->suricata_file);
+        settings->emptied[1] = source_of(all->weir_file);
+    }
+
+    int result = read_section(all, section, settings, error);
+
+    if (result < 0) {
+        free(settings->allow.list.items);
+        *settings = none;
     }
     return result;
 }

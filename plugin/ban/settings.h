@@ -21,9 +21,13 @@ struct weir_ban_setup {
 
 struct weir_ban_settings {
     bool given; /* there is such a section */
+    /* The sources whose lack of such a section empties the stored settings: the files that were
+     * read, if they were read whole. */
+    uint64_t emptied[2];
     struct weir_ban_setup setup;
     struct weir_set allow; /* the caller frees its items, also after a failure */
 };
 
+/* A wrong section counts as none, and empties nothing. */
 int weir_ban_settings_read(const struct weir_settings *all, struct weir_ban_settings *settings,
                            struct weir_error *error);

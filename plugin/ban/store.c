@@ -319,7 +319,7 @@ int weir_store_read_setup(struct weir_store *store, struct weir_ban_setup *setup
     *setup = (struct weir_ban_setup){.attach = sqlite3_column_int(query, 1),
                                      .capacity = sqlite3_column_int(query, 2),
                                      .source = sqlite3_column_int64(query, 3)};
-    for (const char *at = weir_db_text(query, 0); *at && names->count < WEIR_MIRRORS_MAX;) {
+    for (const char *at = weir_db_text(query, 0); *at && names->count < WEIR_NAMES_MAX;) {
         size_t size = strcspn(at, " ");
 
         memcpy(names->items[names->count++], at, WEIR_MIN(size, IF_NAMESIZE - 1));

@@ -20,7 +20,9 @@ static int restore(struct weir_ban_options *options)
 {
     struct weir_error error;
 
-    return weir_bans_restore(options->bans, &error) < 0 ? weir_cli_fail(&error) : WEIR_EXIT_DONE;
+    if (weir_bans_restore(options->bans, &error) < 0)
+        return weir_cli_fail(&error);
+    return weir_bans_check_settings(options->bans, &error) < 0 ? WEIR_EXIT_FAILED : WEIR_EXIT_DONE;
 }
 
 static int detach(struct weir_ban_options *options)
@@ -38,7 +40,13 @@ static int detach(struct weir_ban_options *options)
             return weir_cli_fail(
                 &(struct weir_error){"stop the daemon first; it would attach again"});
     }
-    return weir_bans_detach(options->settings, &error) < 0 ? weir_cli_fail(&error) : WEIR_EXIT_DONE;
+
+    int found = weir_bans_detach(options->settings, &error);
+
+    if (!found && options->folders_in_doubt)
+        found = weir_fail(&error, ENOENT, "nothing is pinned in %s; is that your pin-dir?",
+                          options->settings->pin_dir);
+    return found < 0 ? weir_cli_fail(&error) : WEIR_EXIT_DONE;
 }
 
 enum operands {
@@ -178,6 +186,39 @@ static int parse(const struct command *command, const char **config, int argc, c
     return WEIR_EXIT_USAGE;
 }
 
+static bool holds(const char *folder, const char *entry)
+{
+    char path[PATH_MAX];
+
+    return (size_t)snprintf(path, sizeof(path), "%s/%s", folder, entry) < sizeof(path) &&
+           access(path, F_OK) == 0;
+}
+
+/* A folder whose name is misspelt or wrongly indented is still known by what it holds. */
+static void find_folder(char folder[PATH_MAX], const char *entry, const struct weir_node *node)
+{
+    if (node->kind == WEIR_NODE_TEXT && *node->value == '/' && holds(node->value, entry))
+        snprintf(folder, PATH_MAX, "%s", node->value);
+    for (size_t i = 0; i < node->children.count; i++)
+        find_folder(folder, entry, node->children.items[i]);
+}
+
+/* No fault in the settings stops a command that lifts bans. */
+static int read_settings(const struct command *command, const char *config,
+                         struct weir_settings *settings, struct weir_ban_options *options)
+{
+    int result = weir_cli_settings(settings, config);
+
+    if (command->run != weir_ban_del && command->run != weir_ban_flush && command->run != detach)
+        return WEIR_MIN(result, 0);
+    options->folders_in_doubt = result == -EINVAL;
+    if (settings->tree && !weir_node_get(settings->tree, "state-dir"))
+        find_folder(settings->state_dir, "bans.db", settings->tree);
+    if (settings->tree && !weir_node_get(settings->tree, "pin-dir"))
+        find_folder(settings->pin_dir, "ban/state", settings->tree);
+    return options->folders_in_doubt ? 0 : WEIR_MIN(result, 0);
+}
+
 static int run(const char *config, int argc, char **argv)
 {
     const struct command *command = commands;
@@ -192,10 +233,13 @@ static int run(const char *config, int argc, char **argv)
 
     if (status >= 0)
         return status;
-    if (weir_cli_settings(&settings, config) < 0)
+    if (read_settings(command, config, &settings, &options) < 0)
         return WEIR_EXIT_FAILED;
     if (command->run != detach && weir_bans_open(&settings, &options.bans, &error) < 0)
         return weir_cli_fail(&error);
+    if (options.bans && weir_bans_check_settings(options.bans, &error) < 0 &&
+        command->run != weir_ban_add)
+        weir_log(WEIR_LOG_WARNING, "%s; using the stored settings", error.text);
     options.settings = &settings;
     status = command->run(&options);
     weir_bans_close(options.bans);

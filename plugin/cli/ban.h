@@ -10,6 +10,7 @@ struct weir_ban_options {
     struct weir_bans *bans;
     struct weir_ban ban; /* the terms that the options give; jail and origin are NULL if not */
     const char *file;
+    bool folders_in_doubt; /* a fault in the settings may hide state-dir or pin-dir */
     bool json, if_exists, remove;
     char **words; /* the arguments that are not options */
     int word_count;

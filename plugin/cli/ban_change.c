@@ -3,6 +3,7 @@
 #include "cli/ban.h"
 
 #include "ban/list.h"
+#include "ban/set.h"
 #include "core/log.h"
 
 #include <string.h>
@@ -198,19 +199,32 @@ static void list_allowed(const struct weir_ban_options *options)
                         weir_prefix_text(&allowed->items[i], text));
 }
 
+static void on_allow_refusal(size_t index, int code, const char *why, void *status)
+{
+    weir_log(WEIR_LOG_WARNING, "%s", why);
+    *(int *)status = WEIR_EXIT_FAILED;
+}
+
 int weir_ban_allow(struct weir_ban_options *options)
 {
+    struct weir_set prefixes = {0};
+    struct weir_error error;
     int status = WEIR_EXIT_DONE;
 
     if (!options->word_count)
         list_allowed(options);
     for (int i = 0; i < options->word_count; i++) {
         struct weir_prefix prefix;
-        struct weir_error error;
 
-        if (weir_prefix_read(options->words[i], &prefix, &error) < 0 ||
-            weir_bans_allow(options->bans, &prefix, !options->remove, &error) < 0)
+        if (weir_prefix_read(options->words[i], &prefix, &error) < 0)
             status = weir_cli_fail(&error);
+        else if (!WEIR_PUSH(prefixes.list, prefix))
+            status = weir_cli_fail(&(struct weir_error){"out of memory"});
     }
+    weir_set_sort(&prefixes);
+    if (prefixes.list.count && weir_bans_allow(options->bans, &prefixes, !options->remove,
+                                               on_allow_refusal, &status, &error) < 0)
+        status = weir_cli_fail(&error);
+    free(prefixes.list.items);
     return status;
 }

@@ -10,21 +10,13 @@ static const struct option only_help[] = {{"help", no_argument, NULL, 'h'}, {0}}
 
 int weir_cli_settings(struct weir_settings *settings, const char *config)
 {
-    static const char *const defaults[] = {"/etc/suricata/suricata.yaml", WEIR_SETTINGS_FILE};
     struct weir_error error;
-    int result = 0;
+    int result = weir_settings_read(settings, config, &error);
+    int faults = weir_settings_warn(settings, NULL);
 
-    weir_settings_init(settings);
-    config = config && *config ? config : NULL;
-    if (config)
-        result = weir_settings_read(settings, config, &error);
-    for (size_t i = 0; !config && !result && !settings->given && i < WEIR_COUNT(defaults); i++) {
-        if (access(defaults[i], R_OK) == 0)
-            result = weir_settings_read(settings, defaults[i], &error);
-    }
     if (result < 0)
         weir_cli_fail(&error);
-    return result;
+    return result < 0 ? result : faults;
 }
 
 static int list_table(const struct weir_subcommand *table, size_t count, const char *name,

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #pragma once
 
-#include "core/settings.h"
+#include "schema/schema.h"
 
 #include <jansson.h>
 
@@ -35,8 +35,8 @@ struct weir_subcommand {
 int weir_cli_dispatch(const struct weir_subcommand *table, size_t count, const char *config,
                       int argc, char **argv);
 
-/* Reads that file or, given NULL or "", whichever file the plugin would take its settings from.
- * Reports a failure. Declare the settings as WEIR_SETTINGS. */
+/* weir_settings_read(), which reports what is wrong. If that does not fail, returns how many faults
+ * lie in sections that a command can do without. Declare the settings as WEIR_SETTINGS. */
 int weir_cli_settings(struct weir_settings *settings, const char *config);
 
 /* Appends a status of the part "state", if damaged files were set aside. */

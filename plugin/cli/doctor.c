@@ -10,6 +10,7 @@
 #include "core/text.h"
 #include "jail/settings.h"
 #include "offload/mirror.h"
+#include "offload/settings.h"
 
 #include <bpf/bpf.h>
 #include <linux/if_link.h>
@@ -73,24 +74,25 @@ static json_t *describe_jails(const struct weir_node *section)
 static json_t *describe_settings(const struct weir_settings *settings)
 {
     const struct weir_node *tree = settings->tree;
+    const struct weir_offload_settings offload = weir_offload_settings_of(settings);
     struct weir_ban_settings ban;
     struct weir_error ignored;
 
     weir_ban_settings_read(settings, &ban, &ignored);
     free(ban.allow.list.items);
-    return json_pack("{s:o, s:b, s:o, s:o, s:o, s:o, s:s, s:o, s:o, s:o, s:o}", "file",
-                     weir_json_text(settings->file), "given", settings->given, "run-dir",
-                     weir_json_text(settings->run_dir), "state-dir",
-                     weir_json_text(settings->state_dir), "pin-dir",
-                     weir_json_text(settings->pin_dir), "eve.filename",
-                     weir_json_text(settings->eve.filename), "mode",
-                     weir_mode_name(settings->offload.mode), "offload.mirror",
-                     describe_list(&settings->offload.mirror,
-                                   weir_node_get(weir_node_get(tree, "offload"), "mirror")),
-                     "ban.interfaces",
-                     describe_list(&ban.setup.interfaces,
-                                   weir_node_get(weir_node_get(tree, "ban"), "interfaces")),
-                     "jails", describe_jails(tree), "section", values_of(tree));
+    return json_pack(
+        "{s:o, s:o, s:o, s:b, s:o, s:o, s:o, s:o, s:s, s:o, s:o, s:o, s:o}", "file",
+        weir_json_text(weir_settings_file(settings, "")), "suricata_file",
+        weir_json_text(settings->suricata_file), "overridden", weir_json_text(settings->overridden),
+        "given", tree != NULL, "run-dir", weir_json_text(settings->run_dir), "state-dir",
+        weir_json_text(settings->state_dir), "pin-dir", weir_json_text(settings->pin_dir),
+        "eve.filename", weir_json_text(settings->eve.filename), "mode",
+        weir_mode_name(offload.mode), "offload.mirror",
+        describe_list(&offload.mirror, weir_node_get(weir_node_get(tree, "offload"), "mirror")),
+        "ban.interfaces",
+        describe_list(&ban.setup.interfaces,
+                      weir_node_get(weir_node_get(tree, "ban"), "interfaces")),
+        "jails", describe_jails(tree), "section", values_of(tree));
 }
 
 /* The name of its XDP program, which is "" if that has none or we may not see it, or NULL. */
@@ -190,10 +192,10 @@ int weir_command_doctor(const char *config, int argc, char **argv)
     /* The doctor goes on with whatever of wrong settings could be read. */
     weir_cli_settings(&settings, config);
 
-    json_auto_t *facts =
-        json_pack("{s:o, s:o, s:o, s:o}", "settings", describe_settings(&settings), "links",
-                  describe_links(&settings.offload.mirror), "bpf", describe_bpf(), "broken_logs",
-                  find_broken_logs(settings.state_dir));
+    const struct weir_names mirrors = weir_offload_settings_of(&settings).mirror;
+    json_auto_t *facts = json_pack("{s:o, s:o, s:o, s:o}", "settings", describe_settings(&settings),
+                                   "links", describe_links(&mirrors), "bpf", describe_bpf(),
+                                   "broken_logs", find_broken_logs(settings.state_dir));
 
     weir_print_json(facts);
     return facts ? WEIR_EXIT_DONE : WEIR_EXIT_FAILED;

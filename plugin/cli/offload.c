@@ -70,7 +70,7 @@ static int command(const char *config, int argc, char **argv)
     int result = weir_cli_settings(&settings, config);
 
     /* A setting that was spoilt since Suricata's start must not keep anyone from pausing. */
-    if (result < 0 && (result != -EINVAL || !settings.tree))
+    if (result < 0 && result != -EINVAL)
         return WEIR_EXIT_FAILED;
     if (set_pause(settings.run_dir, paused, &error) < 0 ||
         confirm(settings.run_dir, paused, &error) < 0)

@@ -44,7 +44,7 @@ static int peek_bans(const struct weir_settings *settings, json_t *answer, struc
     struct weir_bans *bans;
 
     folders.tree = NULL;
-    folders.file[0] = '\0';
+    folders.incomplete = true;
 
     int result = weir_census_check(settings->state_dir, error);
 
@@ -76,8 +76,11 @@ int weir_command_peek(const char *config, int argc, char **argv)
 
     if (subject < 0)
         return weir_cli_usage(help, false);
+
+    int result = weir_cli_settings(&settings, config);
+
     /* As for `weir status`, a wrong setting is reported and the others count. */
-    if (weir_cli_settings(&settings, config) < 0 && !settings.tree)
+    if (result < 0 && result != -EINVAL)
         return WEIR_EXIT_FAILED;
 
     json_auto_t *answer =

@@ -52,13 +52,15 @@ int weir_command_run(const char *config, int argc, char **argv)
 
     if (status >= 0)
         return status;
-    if (weir_cli_settings(&settings, config) < 0)
+
+    int faults = weir_cli_settings(&settings, config);
+
+    if (faults < 0)
         return WEIR_EXIT_FAILED;
-
-    int result = check ? weir_daemon_check(&settings, &error)
-                       : weir_daemon_run(&settings, (int)lifeline, &error);
-
-    return result < 0 ? weir_cli_fail(&error) : WEIR_EXIT_DONE;
+    if (check)
+        return faults + weir_daemon_check(&settings) ? WEIR_EXIT_FAILED : WEIR_EXIT_DONE;
+    return weir_daemon_run(&settings, (int)lifeline, &error) < 0 ? weir_cli_fail(&error)
+                                                                 : WEIR_EXIT_DONE;
 }
 
 int weir_command_reload(const char *config, int argc, char **argv)

@@ -16,11 +16,14 @@ struct weir_daemon {
     struct weir_eve *eve;
 };
 
+/* The part is needed only if another is on. */
+#define WEIR_PART_SERVES 2
+
 struct weir_part {
     const char *name;
 
-    /* Changes nothing. Returns 1 if the settings turn the part on, 0 if not, or what is wrong with
-     * them. A reload goes ahead only if no part finds a fault. */
+    /* Changes nothing. Returns 1 if the settings turn the part on, WEIR_PART_SERVES, 0 if it is
+     * off, or what is wrong with its sections. */
     int (*check)(const struct weir_settings *settings, struct weir_error *error);
 
     int (*start)(const struct weir_daemon *daemon, void **state, struct weir_error *error);

@@ -1,128 +1,39 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/settings.h"
 
-#include "core/text.h"
-
 #include <stdio.h>
 #include <string.h>
-#include <strings.h>
 
-#define MAX_FLOWS_LIMIT (1 << 21)
 #define SID_BASE_LIMIT 4000000000
 
-static const char *const mode_names[] = {
-    [WEIR_MODE_EXACT] = "exact",
-    [WEIR_MODE_AUDIT] = "audit",
-    [WEIR_MODE_PACKET] = "packet",
-    [WEIR_MODE_OFF] = "off",
+#define AT(member) offsetof(struct weir_settings, member)
+
+static const struct weir_field folders[] = {
+    {"state-dir", weir_field_path, AT(state_dir), 0, 0},
+    {"run-dir", weir_field_path, AT(run_dir), 0, 0},
+    {"pin-dir", weir_field_path, AT(pin_dir), 0, 0},
 };
 
-const char *weir_mode_name(enum weir_mode mode)
+static const struct weir_field eve_fields[] = {
+    {"filename", weir_field_path, AT(eve.filename), 0, 0},
+    {"sid-base", weir_field_number, AT(eve.sid_base), 1, SID_BASE_LIMIT},
+};
+
+bool weir_settings_is_folder(const char *name)
 {
-    return mode_names[mode];
-}
-
-/* Each parser returns NULL, or what the value should have been. */
-
-static const char *parse_mode(void *field, const char *value)
-{
-    int mode = weir_word_index(value, mode_names, WEIR_COUNT(mode_names));
-
-    /* Tools that rewrite YAML turn a bare off into false. */
-    if (!strcasecmp(value, "false"))
-        mode = WEIR_MODE_OFF;
-    if (mode < 0)
-        return "exact, audit, packet or off";
-    *(enum weir_mode *)field = (enum weir_mode)mode;
-    return NULL;
-}
-
-static const char *parse_bool(void *field, const char *value)
-{
-    return weir_parse_bool(value, field) ? NULL : "yes or no";
-}
-
-static const char *parse_path(void *field, const char *value)
-{
-    if (strlen(value) >= PATH_MAX)
-        return "a path of less than 4096 bytes";
-    snprintf(field, PATH_MAX, "%s", value);
-    return NULL;
-}
-
-static const char *parse_max_flows(void *field, const char *value)
-{
-    int64_t number;
-
-    if (!weir_parse_number(value, 1, MAX_FLOWS_LIMIT, &number))
-        return "a number from 1 to 2097152";
-    *(uint32_t *)field = number;
-    return NULL;
-}
-
-static const char *parse_sid_base(void *field, const char *value)
-{
-    int64_t number;
-
-    if (!weir_parse_number(value, 1, SID_BASE_LIMIT, &number))
-        return "a number from 1 to 4000000000";
-    *(uint32_t *)field = number;
-    return NULL;
-}
-
-bool weir_names_has(const struct weir_names *names, const char *name)
-{
-    for (size_t i = 0; i < names->count; i++) {
-        if (!strcmp(names->items[i], name))
+    for (size_t i = 0; i < WEIR_COUNT(folders); i++) {
+        if (weir_key_is(name, folders[i].name))
             return true;
     }
     return false;
 }
 
-static const char *parse_interface(void *field, const char *value)
+int weir_settings_check_eve(const struct weir_node *section, struct weir_error *error)
 {
-    struct weir_names *names = field;
+    struct weir_settings unused;
 
-    if (weir_names_has(names, value))
-        return NULL;
-    if (strlen(value) >= IF_NAMESIZE || strpbrk(value, " ,/") || names->count == WEIR_MIRRORS_MAX)
-        return "a list of at most 32 interface names, such as [eth1, eth2]";
-    snprintf(names->items[names->count++], IF_NAMESIZE, "%s", value);
-    return NULL;
+    return weir_node_read(section, eve_fields, WEIR_COUNT(eve_fields), &unused, error);
 }
-
-int weir_field_interfaces(const struct weir_node *node, const struct weir_field *field, void *value,
-                          struct weir_error *error)
-{
-    const struct weir_node *list;
-    int result = weir_field_texts(node, field, (void *)&list, error);
-
-    for (size_t i = 0; !result && i < weir_node_count(node); i++) {
-        const char *expected = parse_interface(value, weir_node_item(node, i)->value);
-
-        if (expected)
-            result = weir_node_expected(weir_node_item(node, i), error, expected);
-    }
-    return result;
-}
-
-static const struct {
-    const char *name;
-    const char *(*parse)(void *field, const char *value);
-    size_t offset;
-} table[] = {
-    {"state-dir", parse_path, offsetof(struct weir_settings, state_dir)},
-    {"run-dir", parse_path, offsetof(struct weir_settings, run_dir)},
-    {"pin-dir", parse_path, offsetof(struct weir_settings, pin_dir)},
-    {"eve.filename", parse_path, offsetof(struct weir_settings, eve.filename)},
-    {"eve.sid-base", parse_sid_base, offsetof(struct weir_settings, eve.sid_base)},
-    {"offload.mode", parse_mode, offsetof(struct weir_settings, offload.mode)},
-    {"offload.mirror", parse_interface, offsetof(struct weir_settings, offload.mirror)},
-    {"offload.offline", parse_bool, offsetof(struct weir_settings, offload.offline)},
-    {"offload.max-flows", parse_max_flows, offsetof(struct weir_settings, offload.max_flows)},
-    {"offload.report", parse_path, offsetof(struct weir_settings, offload.report)},
-    {"offload.explain", parse_bool, offsetof(struct weir_settings, offload.explain)},
-};
 
 void weir_settings_init(struct weir_settings *settings)
 {
@@ -130,7 +41,7 @@ void weir_settings_init(struct weir_settings *settings)
         .state_dir = "/var/lib/weir",
         .run_dir = "/run/weir",
         .pin_dir = "/sys/fs/bpf/weir",
-        .offload = {.mode = WEIR_MODE_EXACT, .max_flows = 65536},
+        .offload = {.max_flows = 65536},
         .eve = {.filename = "/var/log/weir/eve.json", .sid_base = 1900000},
     };
 }
@@ -141,91 +52,150 @@ void weir_settings_free(struct weir_settings *settings)
     settings->tree = NULL;
 }
 
-static bool is_within(const char *name, const char *section)
+const char *weir_settings_file(const struct weir_settings *settings, const char *section)
 {
-    size_t size = strlen(section);
+    const struct weir_node *node = weir_node_get(settings->tree, section);
+    bool in_suricata = settings->suricata_sections && !node;
 
-    return !strncmp(name, section, size) && (!name[size] || name[size] == '.');
+    for (size_t i = 0; node && i < settings->suricata_sections; i++)
+        in_suricata |= settings->tree->children.items[i] == node;
+    if (in_suricata)
+        return settings->suricata_file;
+    return *settings->weir_file ? settings->weir_file : WEIR_SETTINGS_FILE;
 }
 
-int weir_settings_set(struct weir_settings *settings, const char *name, const char *value,
-                      struct weir_error *error)
+/* The daemon reads its files again, perhaps from another working folder. */
+static void make_absolute(char absolute[PATH_MAX], const char *path)
 {
-    /* The daemon's parts judge these, so a fault in them does not turn the offload off. */
-    bool for_part = is_within(name, "ban") || is_within(name, "jails") || is_within(name, "host") ||
-                    is_within(name, "fleet");
+    if (path[0] == '/' || !getcwd(absolute, PATH_MAX))
+        absolute[0] = '\0';
 
-    if (!*value)
-        return 0;
-    settings->given = true;
-    settings->want_daemon |= for_part;
-    if (for_part || is_within(name, "log"))
-        return 0;
-    for (size_t i = 0; i < WEIR_COUNT(table); i++) {
-        if (strcmp(name, table[i].name) != 0 && is_within(table[i].name, name))
-            return weir_fail(error, EINVAL,
-                             "weir.%s must be a mapping of settings, such as weir.%s", name,
-                             table[i].name);
-        if (!weir_key_is(name, table[i].name))
-            continue;
+    size_t used = strlen(absolute);
 
-        const char *expected = table[i].parse((char *)settings + table[i].offset, value);
+    snprintf(absolute + used, PATH_MAX - used, "%s%s", used ? "/" : "", path);
+}
 
-        if (expected)
-            return weir_fail(error, EINVAL, "weir.%s is \"%.80s\", but must be %s", name, value,
-                             expected);
-        return 0;
+static bool sets_something(const struct weir_node *node)
+{
+    for (size_t i = 0; i < node->children.count; i++) {
+        if (sets_something(node->children.items[i]))
+            return true;
     }
-    return weir_fail(error, EINVAL, "weir%s%.80s is not a setting; docs/settings.md lists them",
-                     *name ? "." : "", name);
+    return node->value;
 }
 
-/* Else the last item of the list would win in silence. */
-static int check_list(const struct weir_node *node, const char *name, struct weir_error *error)
+static void note_overridden(struct weir_settings *settings, const char *name)
 {
-    for (size_t i = 0; node->children.count > 1 && i < WEIR_COUNT(table); i++) {
-        if (weir_key_is(name, table[i].name) && table[i].parse != parse_interface)
-            return weir_node_expected(node, error, "a single value");
-    }
-    return 0;
+    size_t used = strlen(settings->overridden);
+
+    snprintf(settings->overridden + used, sizeof(settings->overridden) - used, "%sweir.%s",
+             used ? ", " : "", name);
 }
 
-static int set_all(struct weir_settings *settings, const struct weir_node *node,
-                   struct weir_error *error)
+/* Takes over a file's weir: section, and of that the sections which no earlier file has set. */
+static int merge(struct weir_settings *settings, struct weir_node *from, struct weir_error *error)
 {
-    const size_t section = strlen("weir");
-    struct weir_error cause;
-    char name[256];
     int result = 0;
 
-    weir_node_name(node, name, sizeof(name));
+    if (from && from->kind != WEIR_NODE_MAP && sets_something(from))
+        result = weir_node_expected(from, error, "a mapping of settings");
+    for (size_t i = 0; from && from->kind == WEIR_NODE_MAP && i < from->children.count; i++) {
+        struct weir_node *section = from->children.items[i];
 
-    const char *below = name + section + !!name[section];
-
-    if (node->value && weir_settings_set(settings, below, node->value, &cause) < 0)
-        return weir_fail(error, EINVAL, "%s:%zu: %s", node->file, node->line, cause.text);
-    if (node->kind == WEIR_NODE_LIST)
-        result = check_list(node, below, error);
-    for (size_t i = 0; i < node->children.count; i++) {
-        int failed = set_all(settings, node->children.items[i], result ? &cause : error);
-
-        result = result ? result : failed;
+        if (!sets_something(section))
+            continue;
+        if (weir_node_get(settings->tree, section->key)) {
+            note_overridden(settings, section->key);
+            continue;
+        }
+        if (!settings->tree && (settings->tree = weir_node_add(NULL, "weir", from->file)))
+            settings->tree->kind = WEIR_NODE_MAP;
+        if (!settings->tree || !WEIR_PUSH(settings->tree->children, section)) {
+            result = weir_fail(error, ENOMEM, "out of memory");
+            break;
+        }
+        section->parent = settings->tree;
+        from->children.items[i] = NULL;
     }
+    weir_node_free(from);
     return result;
 }
 
-int weir_settings_read(struct weir_settings *settings, const char *path, struct weir_error *error)
+static int merge_file(struct weir_settings *settings, const char *path, bool *is_suricatas,
+                      struct weir_error *error)
 {
-    weir_settings_free(settings);
-    /* The daemon reads it again, perhaps from another working folder. */
-    if (path[0] == '/' || !getcwd(settings->file, PATH_MAX))
-        settings->file[0] = '\0';
+    struct weir_tree_file file;
+    struct weir_error later;
+    int result = weir_tree_read(path, &file, error);
+    int merged = merge(settings, file.section, result ? &later : error);
 
-    size_t used = strlen(settings->file);
+    if (!*settings->unread.text)
+        settings->unread = file.unread;
+    *is_suricatas = file.is_suricatas;
+    return result ? result : merged;
+}
 
-    snprintf(settings->file + used, PATH_MAX - used, "%s%s", used ? "/" : "", path);
+static int read_own(struct weir_settings *settings, int result, struct weir_error *error)
+{
+    struct weir_error later;
 
-    int result = weir_tree_read(path, &settings->tree, error);
+    for (const struct weir_field *field = folders; field < folders + WEIR_COUNT(folders); field++) {
+        const struct weir_node *node = weir_node_get(settings->tree, field->name);
+        char *value = (char *)settings + field->offset;
 
-    return settings->tree ? set_all(settings, settings->tree, error) : result;
+        if (node && field->read(node, field, value, result ? &later : error) < 0)
+            result = -EINVAL;
+    }
+    weir_node_read(weir_node_get(settings->tree, "eve"), eve_fields, WEIR_COUNT(eve_fields),
+                   settings, &later);
+    settings->incomplete = result < 0 || *settings->unread.text;
+    return result < 0 ? -EINVAL : 0;
+}
+
+/* What follows suricata.yaml, whose result is given. */
+static int add_weir_file(struct weir_settings *settings, int result, struct weir_error *error)
+{
+    struct weir_error later;
+    bool ignored;
+
+    settings->suricata_sections = weir_node_count(settings->tree);
+    if (access(WEIR_SETTINGS_FILE, R_OK) == 0) {
+        strcpy(settings->weir_file, WEIR_SETTINGS_FILE);
+        if (merge_file(settings, WEIR_SETTINGS_FILE, &ignored, result ? &later : error) < 0)
+            result = -EINVAL;
+    }
+    return read_own(settings, result, error);
+}
+
+int weir_settings_load(struct weir_settings *settings, const char *config, struct weir_error *error)
+{
+    const char *first = config && *config ? config : WEIR_SURICATA_YAML;
+    bool named = first == config, is_suricatas;
+    struct stat info;
+
+    weir_settings_init(settings);
+    if (named)
+        make_absolute(settings->config, config);
+    if (access(first, R_OK) < 0)
+        return named ? weir_fail_errno(error, "%s", config) : add_weir_file(settings, 0, error);
+    if (named && stat(config, &info) == 0 && S_ISDIR(info.st_mode))
+        return weir_fail(error, EISDIR, "%s: a folder, not a YAML file", config);
+
+    int result = merge_file(settings, first, &is_suricatas, error);
+
+    if (named && (!is_suricatas || !strcmp(settings->config, WEIR_SETTINGS_FILE))) {
+        make_absolute(settings->weir_file, first);
+        return read_own(settings, result, error);
+    }
+    make_absolute(settings->suricata_file, first);
+    return add_weir_file(settings, result, error);
+}
+
+int weir_settings_load_with(struct weir_settings *settings, const char *suricata_file,
+                            struct weir_node *section, struct weir_error *error)
+{
+    weir_settings_init(settings);
+    make_absolute(settings->config, suricata_file);
+    make_absolute(settings->suricata_file, suricata_file);
+    return add_weir_file(settings, merge(settings, section, error), error);
 }

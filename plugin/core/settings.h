@@ -1,50 +1,36 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The weir: section. docs/settings.md describes each setting. */
+/* The weir: settings of suricata.yaml and weir.yaml, as one tree. Only the folders and the EVE file
+ * are read here: each part reads its own section from the tree, and schema/schema.h lists them. */
 #pragma once
 
 #include "core/tree.h"
+#include "offload/settings.h"
 
 #include <limits.h>
-#include <net/if.h>
 
+#define WEIR_SURICATA_YAML "/etc/suricata/suricata.yaml"
 #define WEIR_SETTINGS_FILE "/etc/weir/weir.yaml"
 #define WEIR_DAEMON_LOCK "daemon.lock" /* in run-dir, held with flock() */
-#define WEIR_MIRRORS_MAX 32
-
-enum weir_mode {
-    WEIR_MODE_EXACT,
-    WEIR_MODE_AUDIT,
-    WEIR_MODE_PACKET,
-    WEIR_MODE_OFF,
-};
-
-struct weir_names {
-    char items[WEIR_MIRRORS_MAX][IF_NAMESIZE];
-    size_t count;
-};
-
-struct weir_offload_settings {
-    enum weir_mode mode;
-    struct weir_names mirror;
-    bool offline;
-    uint32_t max_flows;
-    char report[PATH_MAX];
-    bool explain;
-};
 
 struct weir_settings {
-    bool given;       /* some setting was set */
-    bool want_daemon; /* one of them in ban, jails, host or fleet */
-    char file[PATH_MAX];
-    struct weir_node *tree; /* of that file. The parts of the daemon read their sections from it. */
+    /* Absolute paths, or empty: the file that was asked for, and those that were read. */
+    char config[PATH_MAX], suricata_file[PATH_MAX], weir_file[PATH_MAX];
+    struct weir_node *tree;   /* has only sections that set something; NULL if there are none */
+    size_t suricata_sections; /* so many of them, the first, are from suricata_file */
+    char overridden[256];     /* the names of weir_file's sections that those hide */
+    struct weir_error unread; /* why a file or an include, which may have had more, is left out */
+    bool incomplete;          /* that, or a section has an unknown name */
     char state_dir[PATH_MAX];
     char run_dir[PATH_MAX];
     char pin_dir[PATH_MAX];
-    struct weir_offload_settings offload;
     struct {
         char filename[PATH_MAX];
         uint32_t sid_base;
     } eve;
+    /* For the plugin, until it reads its own section. */
+    bool given, want_daemon;
+    char file[PATH_MAX];
+    struct weir_offload_settings offload;
 };
 
 void weir_settings_init(struct weir_settings *settings);
@@ -54,16 +40,22 @@ void weir_settings_free(struct weir_settings *settings);
 #define WEIR_SETTINGS(name)                                                                        \
     __attribute__((cleanup(weir_settings_free))) struct weir_settings name = {0}
 
-/* Sets the setting with this dotted name below weir:, or adds to it if it is a list. */
+/* For schema/schema.c, which others call. These two fail with EINVAL if the weir: section of a file
+ * is unreadable or a folder is wrong, but still take all that they can. */
+int weir_settings_load(struct weir_settings *settings, const char *config,
+                       struct weir_error *error);
+int weir_settings_load_with(struct weir_settings *settings, const char *suricata_file,
+                            struct weir_node *section, struct weir_error *error);
+
+/* Whether the name below weir: is that of a folder. */
+bool weir_settings_is_folder(const char *name);
+int weir_settings_check_eve(const struct weir_node *section, struct weir_error *error);
+
+/* The file that sets this section. For any other name, the file to which one would add it. */
+const char *weir_settings_file(const struct weir_settings *settings, const char *section);
+
+/* For the plugin, until it hands its section over as a tree. */
+int weir_settings_read(struct weir_settings *settings, const char *config,
+                       struct weir_error *error);
 int weir_settings_set(struct weir_settings *settings, const char *name, const char *value,
                       struct weir_error *error);
-
-/* Reads the weir: section of weir.yaml or suricata.yaml, following include. Fails with EINVAL
- * at the first wrong setting, but still takes the others. */
-int weir_settings_read(struct weir_settings *settings, const char *path, struct weir_error *error);
-
-const char *weir_mode_name(enum weir_mode mode);
-bool weir_names_has(const struct weir_names *names, const char *name);
-
-/* Reads a struct weir_names. */
-weir_field_reader weir_field_interfaces;

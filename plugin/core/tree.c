@@ -4,9 +4,23 @@
 #include "core/address.h"
 #include "core/text.h"
 
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+
+struct weir_node *weir_node_add(struct weir_node *parent, const char *key, const char *file)
+{
+    struct weir_node *node = calloc(1, sizeof(*node));
+
+    if (node && (!key || (node->key = strdup(key))) && (node->file = strdup(file)) &&
+        (!parent || WEIR_PUSH(parent->children, node))) {
+        node->parent = parent;
+        return node;
+    }
+    weir_node_free(node);
+    return NULL;
+}
 
 void weir_node_free(struct weir_node *node)
 {
@@ -43,12 +57,12 @@ size_t weir_node_count(const struct weir_node *node)
 {
     if (!node)
         return 0;
-    return node->kind == WEIR_NODE_TEXT ? 1 : node->children.count;
+    return node->value ? 1 : node->children.count;
 }
 
 const struct weir_node *weir_node_item(const struct weir_node *node, size_t index)
 {
-    return node->kind == WEIR_NODE_TEXT ? node : node->children.items[index];
+    return node->value ? node : node->children.items[index];
 }
 
 void weir_node_name(const struct weir_node *node, char *name, size_t size)
@@ -73,7 +87,11 @@ int(weir_node_fail)(const struct weir_node *node, struct weir_error *error, cons
     va_end(args);
     if (!node)
         return weir_fail(error, EINVAL, "%s", text);
+    if (node->kind == WEIR_NODE_FAULT)
+        return weir_fail(error, EINVAL, "%s", node->value);
     weir_node_name(node, name, sizeof(name));
+    if (!node->line)
+        return weir_fail(error, EINVAL, "%s: %s %s", node->file, name, text);
     return weir_fail(error, EINVAL, "%s:%zu: %s %s", node->file, node->line, name, text);
 }
 
@@ -85,27 +103,36 @@ int(weir_node_expected)(const struct weir_node *node, struct weir_error *error,
     return weir_node_fail(node, error, "must be %s", expected);
 }
 
+int weir_node_unknown(const struct weir_node *node, struct weir_error *error)
+{
+    return weir_node_fail(node, error, "is not a setting; docs/settings.md lists them");
+}
+
 int weir_node_read(const struct weir_node *map, const struct weir_field *fields, size_t count,
                    void *target, struct weir_error *error)
 {
-    int result = 0;
+    struct weir_error later;
+    int first = 0;
 
     if (!weir_node_count(map))
         return 0;
     if (map->kind != WEIR_NODE_MAP)
-        return weir_node_expected(map, error, "a mapping of settings");
-    for (size_t i = 0; result >= 0 && i < map->children.count; i++) {
+        return weir_node_fail(map, error, "must be a mapping of settings");
+    for (size_t i = 0; i < map->children.count; i++) {
         const struct weir_node *node = map->children.items[i];
         const struct weir_field *field = fields;
+        struct weir_error *cause = first ? &later : error;
+        int result = 0;
 
         while (field < fields + count && !weir_key_is(node->key, field->name))
             field++;
         if (field == fields + count)
-            return weir_node_fail(node, error, "is not a setting; docs/settings.md lists them");
-        if (field->read && node->kind != WEIR_NODE_EMPTY)
-            result = field->read(node, field, (char *)target + field->offset, error);
+            result = weir_node_unknown(node, cause);
+        else if (field->read && node->kind != WEIR_NODE_EMPTY)
+            result = field->read(node, field, (char *)target + field->offset, cause);
+        first = first ? first : WEIR_MIN(result, 0);
     }
-    return WEIR_MIN(result, 0);
+    return first;
 }
 
 int weir_field_bool(const struct weir_node *node, const struct weir_field *field, void *value,
@@ -204,4 +231,44 @@ int weir_field_prefixes(const struct weir_node *node, const struct weir_field *f
     for (size_t i = 0; !result && i < weir_node_count(node); i++)
         result = add_prefixes(weir_node_item(node, i), value, error);
     return result;
+}
+
+bool weir_names_has(const struct weir_names *names, const char *name)
+{
+    for (size_t i = 0; i < names->count; i++) {
+        if (!strcmp(names->items[i], name))
+            return true;
+    }
+    return false;
+}
+
+int weir_field_interfaces(const struct weir_node *node, const struct weir_field *field, void *value,
+                          struct weir_error *error)
+{
+    struct weir_names *names = value;
+    const struct weir_node *list;
+    int result = weir_field_texts(node, field, (void *)&list, error);
+
+    for (size_t i = 0; !result && i < weir_node_count(node); i++) {
+        const char *name = weir_node_item(node, i)->value;
+
+        if (weir_names_has(names, name))
+            continue;
+        if (strlen(name) >= IF_NAMESIZE || strpbrk(name, " ,/") || names->count == WEIR_NAMES_MAX)
+            return weir_node_expected(weir_node_item(node, i), error,
+                                      "a list of at most 32 interface names, such as [eth1, eth2]");
+        snprintf(names->items[names->count++], IF_NAMESIZE, "%s", name);
+    }
+    return result;
+}
+
+int weir_field_path(const struct weir_node *node, const struct weir_field *field, void *value,
+                    struct weir_error *error)
+{
+    if (node->kind != WEIR_NODE_TEXT)
+        return weir_node_expected(node, error, "a single value");
+    if (strlen(node->value) >= PATH_MAX)
+        return weir_node_expected(node, error, "a path of less than 4096 bytes");
+    snprintf(value, PATH_MAX, "%s", node->value);
+    return 0;
 }

@@ -8,6 +8,7 @@
 #include "core/status.h"
 #include "core/text.h"
 #include "daemon/notify.h"
+#include "schema/schema.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -21,9 +22,17 @@ extern const struct weir_part weir_ban_part, weir_jail_part, weir_host_part, wei
 static const struct weir_part *const parts[] = {&weir_ban_part, &weir_jail_part, &weir_host_part,
                                                 &weir_fleet_part};
 
+/* What the settings ask of a part. */
+struct plan {
+    bool wanted;
+    struct weir_error fault; /* in its sections, which keeps it off */
+};
+
 struct running {
     const struct weir_part *part; /* NULL while it is off */
     void *state;
+    struct weir_error fault;
+    const char *name; /* while it answers `weir status`, as it also does with a fault */
     int listener;
     sd_event_source *source;
     const struct weir_error *reload_error;
@@ -36,33 +45,51 @@ struct daemon {
     struct weir_error reload_error; /* of the last reload */
 };
 
-static int check_parts(const struct weir_settings *settings, bool wanted[],
-                       struct weir_error *error)
+/* Returns how many parts are on for their own sake. */
+static int check_parts(const struct weir_settings *settings, struct plan plans[])
 {
-    for (size_t i = 0; i < WEIR_COUNT(parts); i++) {
-        int result = parts[i]->check(settings, error);
+    int count = 0;
 
-        if (result < 0)
-            return result;
-        wanted[i] = result;
+    for (size_t i = 0; i < WEIR_COUNT(parts); i++) {
+        struct weir_error error;
+        int result = parts[i]->check(settings, &error);
+
+        plans[i] = result < 0 ? (struct plan){.fault = error} : (struct plan){.wanted = result};
+        count += result == 1;
     }
-    return 0;
+    return count;
 }
 
-int weir_daemon_check(const struct weir_settings *settings, struct weir_error *error)
+static int log_faults(const struct plan plans[])
 {
-    bool wanted[WEIR_COUNT(parts)];
+    int count = 0;
 
-    return check_parts(settings, wanted, error);
+    for (size_t i = 0; i < WEIR_COUNT(parts); i++) {
+        if (*plans[i].fault.text)
+            weir_log(WEIR_LOG_WARNING, "%s", plans[i].fault.text);
+        count += *plans[i].fault.text != '\0';
+    }
+    return count;
+}
+
+int weir_daemon_check(const struct weir_settings *settings)
+{
+    struct plan plans[WEIR_COUNT(parts)];
+
+    check_parts(settings, plans);
+    return log_faults(plans);
 }
 
 static int on_status(sd_event_source *source, int fd, uint32_t events, void *data)
 {
     const struct running *running = data;
-    json_auto_t *status = json_pack("{s:s, s:i, s:s, s:b}", "part", running->part->name, "pid",
-                                    getpid(), "version", WEIR_VERSION, "active", true);
+    json_auto_t *status = json_pack("{s:s, s:i, s:s, s:b}", "part", running->name, "pid", getpid(),
+                                    "version", WEIR_VERSION, "active", running->part != NULL);
 
-    json_object_update_new(status, running->part->status(running->state));
+    if (running->part)
+        json_object_update_new(status, running->part->status(running->state));
+    else
+        json_object_set_new(status, "reason", weir_json_text(running->fault.text));
     if (*running->reload_error->text)
         json_object_set_new(status, "reload_error", weir_json_text(running->reload_error->text));
     weir_status_answer(fd, status);
@@ -72,65 +99,86 @@ static int on_status(sd_event_source *source, int fd, uint32_t events, void *dat
 static void stop_part(struct running *running)
 {
     sd_event_source_disable_unref(running->source);
-    if (running->part) {
+    if (running->part)
         running->part->stop(running->state);
-        if (running->listener >= 0)
-            weir_rundir_close(running->listener);
-    }
+    if (running->name)
+        weir_rundir_close(running->listener);
     *running = (struct running){0};
 }
 
-static int start_part(struct daemon *daemon, struct running *running, const struct weir_part *part,
-                      struct weir_error *error)
+static int answer_status(struct daemon *daemon, struct running *running, const char *name,
+                         struct weir_error *error)
 {
+    running->listener = weir_status_listen(daemon->settings->run_dir, name, error);
+    if (running->listener < 0)
+        return running->listener;
+    running->name = name;
+    running->reload_error = &daemon->reload_error;
+
+    int result = sd_event_add_io(daemon->shared.loop, &running->source, running->listener, EPOLLIN,
+                                 on_status, running);
+
+    return result < 0 ? weir_fail(error, -result, "event loop: %s", strerror(-result)) : 0;
+}
+
+static int follow_plan(struct daemon *daemon, struct running *running, const struct weir_part *part,
+                       const struct plan *plan, struct weir_error *error)
+{
+    if (plan->wanted && running->part)
+        return part->reload(running->state, error);
+    stop_part(running);
+    running->fault = plan->fault;
+    if (!plan->wanted)
+        return *plan->fault.text ? answer_status(daemon, running, part->name, error) : 0;
+
     int result = part->start(&daemon->shared, &running->state, error);
 
     if (result < 0)
         return result;
     running->part = part;
-    running->reload_error = &daemon->reload_error;
-    running->listener = weir_status_listen(daemon->settings->run_dir, part->name, error);
-    if (running->listener < 0)
-        return running->listener;
-    result = sd_event_add_io(daemon->shared.loop, &running->source, running->listener, EPOLLIN,
-                             on_status, running);
-    return result < 0 ? weir_fail(error, -result, "event loop: %s", strerror(-result)) : 0;
+    return answer_status(daemon, running, part->name, error);
 }
 
 /* Goes on after a failure, since no part may keep the old settings. */
-static int apply(struct daemon *daemon, const bool wanted[], struct weir_error *error)
+static int apply(struct daemon *daemon, const struct plan plans[], struct weir_error *error)
 {
     int first = 0;
 
     for (size_t i = 0; i < WEIR_COUNT(parts); i++) {
-        struct running *running = &daemon->running[i];
-        struct weir_error later, *cause = first ? &later : error;
-        int result = 0;
+        struct weir_error later;
+        int result =
+            follow_plan(daemon, &daemon->running[i], parts[i], &plans[i], first ? &later : error);
 
-        if (!wanted[i])
-            stop_part(running);
-        else if (running->part)
-            result = running->part->reload(running->state, cause);
-        else
-            result = start_part(daemon, running, parts[i], cause);
         first = first ? first : WEIR_MIN(result, 0);
     }
     return first;
 }
 
-static int read_again(const struct weir_settings *old, struct weir_settings *fresh, bool wanted[],
+/* A new fault refuses the reload, so that nothing stops that works. One that the daemon was started
+ * with must not hold up the other sections. */
+static int read_again(const struct daemon *daemon, struct weir_settings *fresh, struct plan plans[],
                       struct weir_error *error)
 {
-    weir_settings_init(fresh);
+    const struct weir_settings *old = daemon->settings;
+    int result = weir_settings_read(fresh, old->config, error);
 
-    int result = weir_settings_read(fresh, old->file, error);
-
-    if (result < 0)
+    if (result < 0 ||
+        (!weir_settings_check(old, error) && (result = weir_settings_check(fresh, error)) < 0))
         return result;
     if (strcmp(old->run_dir, fresh->run_dir) != 0 || strcmp(old->pin_dir, fresh->pin_dir) != 0 ||
         strcmp(old->state_dir, fresh->state_dir) != 0)
         return weir_fail(error, EINVAL, "a new run-dir, state-dir or pin-dir needs a restart");
-    return check_parts(fresh, wanted, error);
+    check_parts(fresh, plans);
+    for (size_t i = 0; i < WEIR_COUNT(parts); i++) {
+        if (*plans[i].fault.text && !*daemon->running[i].fault.text)
+            return weir_fail(error, EINVAL, "%s", plans[i].fault.text);
+        /* Its section may be the one that is misspelt, or in the file that is missing. */
+        if (daemon->running[i].part && !plans[i].wanted && fresh->incomplete)
+            return weir_settings_check(fresh, error);
+    }
+    weir_settings_warn(fresh, NULL);
+    log_faults(plans);
+    return 0;
 }
 
 static void free_settings(struct weir_settings *settings)
@@ -143,9 +191,9 @@ static void free_settings(struct weir_settings *settings)
 static int take_new_settings(struct daemon *daemon, struct weir_error *error)
 {
     struct weir_settings *old = daemon->settings, *fresh = malloc(sizeof(*fresh));
-    bool wanted[WEIR_COUNT(parts)];
+    struct plan plans[WEIR_COUNT(parts)];
     int result =
-        fresh ? read_again(old, fresh, wanted, error) : weir_fail(error, ENOMEM, "out of memory");
+        fresh ? read_again(daemon, fresh, plans, error) : weir_fail(error, ENOMEM, "out of memory");
 
     weir_eve_reopen(daemon->shared.eve, result < 0 ? old : fresh);
     if (result < 0) {
@@ -154,7 +202,7 @@ static int take_new_settings(struct daemon *daemon, struct weir_error *error)
         return result;
     }
     daemon->shared.settings = daemon->settings = fresh;
-    result = apply(daemon, wanted, error);
+    result = apply(daemon, plans, error);
     free_settings(old);
     if (result < 0)
         weir_log(WEIR_LOG_WARNING, "reloaded in part: %s", error->text);
@@ -201,6 +249,10 @@ static json_t *dispatch(const char *name, const json_t *request, void *data,
     for (size_t i = 0; i < WEIR_COUNT(parts); i++) {
         const struct running *running = &daemon->running[i];
 
+        if (*running->fault.text && !strcmp(parts[i]->name, name)) {
+            *error = running->fault;
+            return NULL;
+        }
         if (running->part && running->part->command && !strcmp(running->part->name, name))
             return running->part->command(running->state, request, error);
     }
@@ -280,7 +332,8 @@ static int lock_run_dir(const char *run_dir, struct weir_error *error)
     return weir_take_fd(&fd);
 }
 
-static int serve(struct daemon *daemon, const bool wanted[], int lifeline, struct weir_error *error)
+static int serve(struct daemon *daemon, const struct plan plans[], int lifeline,
+                 struct weir_error *error)
 {
     WEIR_CLOSE int lock = lock_run_dir(daemon->settings->run_dir, error);
     int control = lock < 0 ? lock : weir_control_listen(daemon->settings->run_dir, error);
@@ -291,7 +344,7 @@ static int serve(struct daemon *daemon, const bool wanted[], int lifeline, struc
     int result = make_loop(daemon, control, lifeline, error);
 
     if (!result)
-        result = apply(daemon, wanted, error);
+        result = apply(daemon, plans, error);
     if (!result) {
         weir_log(WEIR_LOG_NOTICE, "running");
         weir_notify_ready("");
@@ -307,12 +360,32 @@ static int serve(struct daemon *daemon, const bool wanted[], int lifeline, struc
     return result;
 }
 
+/* Fails if no part is left to run. */
+static int plan_start(const struct weir_settings *settings, struct plan plans[],
+                      struct weir_error *error)
+{
+    bool on = check_parts(settings, plans) > 0, serves = false;
+
+    for (size_t i = 0; !on && i < WEIR_COUNT(parts); i++) {
+        if (*plans[i].fault.text)
+            return weir_fail(error, EINVAL, "%s", plans[i].fault.text);
+        serves |= plans[i].wanted;
+    }
+    log_faults(plans);
+    if (on || serves)
+        return 0;
+    return weir_fail(
+        error, EINVAL,
+        "nothing to run: %s turns on none of weir.ban, weir.jails, weir.host and weir.fleet",
+        weir_settings_file(settings, ""));
+}
+
 int weir_daemon_run(struct weir_settings *settings, int lifeline, struct weir_error *error)
 {
     struct daemon daemon = {.settings = malloc(sizeof(*settings)),
                             .shared.eve = weir_eve_open(settings)};
-    bool wanted[WEIR_COUNT(parts)];
-    int result = check_parts(settings, wanted, error);
+    struct plan plans[WEIR_COUNT(parts)];
+    int result = plan_start(settings, plans, error);
 
     if (daemon.settings) {
         *daemon.settings = *settings;
@@ -321,13 +394,8 @@ int weir_daemon_run(struct weir_settings *settings, int lifeline, struct weir_er
     daemon.shared.settings = daemon.settings;
     if (!result && (!daemon.settings || !daemon.shared.eve))
         result = weir_fail(error, ENOMEM, "out of memory");
-    if (!result && !memchr(wanted, true, sizeof(wanted)))
-        result = weir_fail(
-            error, EINVAL,
-            "nothing to run: %s turns on none of weir.ban, weir.jails, weir.host and weir.fleet",
-            *settings->file ? settings->file : WEIR_SETTINGS_FILE);
     if (!result)
-        result = serve(&daemon, wanted, lifeline, error);
+        result = serve(&daemon, plans, lifeline, error);
     weir_eve_close(daemon.shared.eve);
     free_settings(daemon.settings);
     return result;

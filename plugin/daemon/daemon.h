@@ -9,5 +9,5 @@
  * Fails with EBUSY if another daemon uses the same run-dir. */
 int weir_daemon_run(struct weir_settings *settings, int lifeline, struct weir_error *error);
 
-/* Fails if any part finds a fault in the settings. */
-int weir_daemon_check(const struct weir_settings *settings, struct weir_error *error);
+/* Logs the first fault that each part finds in the settings, and returns how many there are. */
+int weir_daemon_check(const struct weir_settings *settings);

@@ -8,6 +8,7 @@
 #include "core/text.h"
 #include "jail/nodes.h"
 #include "jail/prefixes.h"
+#include "schema/schema.h"
 
 extern const struct weir_part weir_ban_part, weir_jail_part, weir_host_part, weir_fleet_part;
 
@@ -31,8 +32,8 @@ TARGET(settings)
 
     write_file(SCRATCH "/weir.yaml", take_until(&input, "===\n"));
     write_file(SCRATCH "/more.yaml", input);
-    weir_settings_init(&settings);
     CHECK(weir_settings_read(&settings, SCRATCH "/weir.yaml", &error) == 0 || *error.text);
+    CHECK(weir_settings_check(&settings, &error) == 0 || *error.text);
     check_copy(settings.tree);
     for (size_t i = 0; i < WEIR_COUNT(parts); i++) {
         *error.text = '\0';

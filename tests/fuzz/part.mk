@@ -6,7 +6,7 @@ FUZZ_FLAGS ?= -O1 -gline-tables-only -fsanitize=fuzzer-no-link $(SANITIZE) \
 FUZZ_COMPILE = $(CLANG) $(C_FLAGS) -Wno-missing-field-initializers $(FUZZ_FLAGS) -MD -MP
 
 # Only the parsers are built again, with the sanitizers. The rest is linked as weir has it.
-FUZZED := $(wildcard $(addsuffix .c,tests/fuzz/* plugin/jail/filter/* plugin/*/settings plugin/*/record \
+FUZZED := $(wildcard $(addsuffix .c,tests/fuzz/* plugin/jail/filter/* plugin/*/settings plugin/schema/* plugin/*/record \
 	$(addprefix plugin/core/,address control db/wal eve_text log text tree*) \
 	$(addprefix plugin/ban/,list terms) plugin/cli/ban_serve \
 	$(addprefix plugin/fleet/,hub redis remote) $(addprefix plugin/host/,commands replay script) \

@@ -3,6 +3,7 @@
 #include "jail/reports.h"
 #include "core/log.h"
 #include "jail/grant.h"
+#include "schema/schema.h"
 
 #include <string.h>
 #include <sys/socket.h>
@@ -93,7 +94,6 @@ int main(int argc, char **argv)
     struct weir_error error;
     unsigned refused = 0;
 
-    weir_settings_init(&settings);
     CHECK(argc == 3 && !weir_settings_read(&settings, argv[1], &error));
     seed = strtoull(argv[2], NULL, 10);
     weir_log_to(keep_quiet);

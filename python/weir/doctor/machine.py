@@ -4,7 +4,6 @@ import argparse
 import glob
 import json
 import os
-import re
 import shlex
 import shutil
 import subprocess
@@ -21,7 +20,6 @@ Json = dict[str, Any]
 
 WEIR_YAML = Path("/etc/weir/weir.yaml")
 SURICATA_YAML = Path("/etc/suricata/suricata.yaml")
-SURICATA_KEY = re.compile(rb"^(vars|outputs|plugins|af-packet|default-log-dir|rule-files):", re.M)
 SERVICE_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 CAPABILITIES = {"CAP_BPF": 39, "CAP_PERFMON": 38, "CAP_NET_ADMIN": 12}
 PATIENCE = 60
@@ -64,14 +62,6 @@ def find_program(name: str) -> str | None:
     return shutil.which(name) or shutil.which(name, path=SERVICE_PATH)
 
 
-def is_suricatas(path: Path) -> bool:
-    try:
-        with path.open("rb") as file:
-            return SURICATA_KEY.search(file.read(16 << 20)) is not None
-    except OSError:
-        return False
-
-
 def is_weir_action(call: Call) -> bool:
     return call.name in ("weir", "weir.py")
 
@@ -80,23 +70,20 @@ class Machine:
     def __init__(self, home: Path, options: argparse.Namespace) -> None:
         self.home, self.options, self.program = home, options, home / "weir"
         self.config: Path | None = options.config
-        self.names_suricata = bool(self.config and is_suricatas(self.config))
+        facts = self.facts()
+        self.settings: Json = facts["settings"]
+        self.names_suricata = bool(self.config and self.settings["suricata_file"])
         self.suricata_yaml: Path = (
             options.suricata_yaml or (self.names_suricata and self.config) or SURICATA_YAML
         ).absolute()
-        facts = self.facts(self.config)
-        # As the plugin does, where its suricata.yaml has no weir: section.
-        if self.names_suricata and not facts["settings"]["given"] and WEIR_YAML.exists():
-            self.config, facts = WEIR_YAML, self.facts(WEIR_YAML)
-        self.settings: Json = facts["settings"]
         self.links: dict[str, Json] = {link["name"]: link for link in facts["links"]}
         self.broken_logs: list[str] = facts["broken_logs"]
         self.bpf: Json = facts["bpf"]
-        self.file: str = self.settings["file"] or str(WEIR_YAML)
+        self.file: str = self.settings["file"]
         self.is_root = os.geteuid() == 0
 
-    def facts(self, config: Path | None) -> Json:
-        done = ask(self.program, "-c", config or "", "doctor", "--facts")
+    def facts(self) -> Json:
+        done = self.weir("doctor", "--facts")
         if done.returncode:
             raise WeirError(f"cannot look at this machine: {complaint(done)}")
         facts: Json = json.loads(done.stdout)
@@ -109,7 +96,7 @@ class Machine:
         """A weir command for the user to paste."""
         found = shutil.which("weir")
         program = "weir" if found and self.program.samefile(found) else self.program
-        return shell(program, *(["-c", self.file] if self.config else []), *words)
+        return shell(program, *(["-c", self.config.absolute()] if self.config else []), *words)
 
     @property
     def checkout(self) -> Path | None:

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
 from .finding import Finding, broken, ok, unchecked, warning
 from .machine import WEIR_YAML, Machine, complaint
@@ -32,10 +31,9 @@ def check_settings(machine: Machine) -> Iterator[Finding]:
             f"run-dir is longer than the {LONGEST_RUN_DIR} bytes that leave room for its sockets",
             f"Give weir.run-dir in {machine.file} a shorter path, such as /run/weir.",
         )
-    hides = Path(machine.file) == machine.suricata_yaml and machine.settings["given"]
-    if hides and machine.facts(WEIR_YAML)["settings"]["given"]:
+    if names := machine.settings["overridden"]:
         yield warning(
             "two-files",
-            f"{WEIR_YAML} has no effect, since {machine.file} has a weir: section too",
-            "Move the settings into one of the two files.",
+            f"{names} in {WEIR_YAML} has no effect, since {machine.file} sets that too",
+            "Keep each section in one of the two files.",
         )
