@@ -208,14 +208,25 @@ static int ask_for_changes(struct weir_hub *hub, struct weir_error *error)
         error);
 }
 
+int weir_hub_connect(struct weir_hub *hub, struct weir_error *error)
+{
+    struct weir_fleet *fleet = hub->fleet;
+
+    weir_redis_close(&hub->commands);
+
+    int result = weir_redis_open(&hub->commands, &fleet->settings, fleet->stop_fd, error);
+
+    if (!result)
+        fleet->redis_address = weir_redis_address(&hub->commands);
+    return result;
+}
+
 int weir_hub_join(struct weir_hub *hub, struct weir_error *error)
 {
     struct weir_fleet *fleet = hub->fleet;
-    int result = weir_redis_open(&hub->commands, &fleet->settings, fleet->stop_fd, error);
+    int result = weir_hub_connect(hub, error);
 
     *hub->awaited = '\0';
-    if (!result)
-        fleet->redis_address = weir_redis_address(&hub->commands);
     if (result < 0 || (result = read_clock(hub, error)) < 0 ||
         (result = weir_registry_finish(fleet->registry,
                                        weir_registry_resend(fleet->registry, WEIR_SENT, error),
@@ -223,6 +234,7 @@ int weir_hub_join(struct weir_hub *hub, struct weir_error *error)
         (result = resume(hub, error)) < 0 ||
         (result = weir_redis_open(&hub->reader, &fleet->settings, fleet->stop_fd, error)) < 0)
         return result;
+    weir_hub_defer_retry(hub);
     return ask_for_changes(hub, error);
 }
 

@@ -29,12 +29,16 @@ struct weir_hub {
     int64_t first_skew;
     uint64_t first_allowed;
     double asked_at, relay_at;
+    double write_at; /* no write is tried before this */
 };
 
 void weir_hub_init(struct weir_hub *hub, struct weir_fleet *fleet);
 
 /* Fails with ESTALE, and makes the next join catch up. */
 int weir_hub_lose_track(struct weir_hub *hub, const char *why, struct weir_error *error);
+
+/* Opens the connection for commands, in place of any that there is. */
+int weir_hub_connect(struct weir_hub *hub, struct weir_error *error);
 
 /* Connects, catches up if it must, and begins to wait for changes. */
 int weir_hub_join(struct weir_hub *hub, struct weir_error *error);
@@ -49,5 +53,11 @@ int weir_hub_receive(struct weir_hub *hub, struct weir_error *error);
 /* How far Redis's clock is ahead of this host's, in milliseconds. */
 int64_t weir_hub_skew(const struct weir_hub *hub);
 
-/* publish.c. Sends a batch of what Redis lacks, and returns how many it dealt with. */
+/* publish.c */
+
+/* Sends a batch of what Redis lacks, and returns how many it dealt with. A write that Redis refuses
+ * is no failure: it is noted in the report, and tried again later. */
 int weir_hub_publish(struct weir_hub *hub, struct weir_error *error);
+
+/* If the last write failed, holds the next back, so that this node gets to read in between. */
+void weir_hub_defer_retry(struct weir_hub *hub);

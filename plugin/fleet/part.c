@@ -37,6 +37,7 @@ static void leave(struct member *member)
 
     report.linked = false;
     report.trouble = (struct weir_error){"connecting"};
+    report.write_error = (struct weir_error){""};
     *fleet = (struct weir_fleet){.stop_fd = -1,
                                  .watch_fd = -1,
                                  .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -118,10 +119,11 @@ static json_t *status(void *state)
     json_int_t lag = report.linked
                          ? report.lag_ms
                          : (json_int_t)((weir_monotonic_seconds() - report.heard_at) * 1000);
+    const char *reason = report.linked ? report.write_error.text : report.trouble.text;
 
     return json_pack(
         "{s:b, s:o, s:s?, s:s?, s:{s:i, s:I, s:I, s:I, s:I, s:I, s:I, s:I}, s:[o, o, o]}", "active",
-        report.linked, "reason", weir_json_text(report.trouble.text), "node", settings->node,
+        report.linked && !*reason, "reason", weir_json_text(reason), "node", settings->node,
         "redis", settings->redis, "counters", "linked", report.linked, "lag_ms", lag, "pending",
         report.pending, "published", report.published, "received", report.received, "refused",
         report.refused, "malformed", report.malformed, "catch_ups", report.catch_ups, "summary",

@@ -2,9 +2,16 @@
 /* Writing to Redis. */
 #include "fleet/hub.h"
 
-#define RECORDS_MAX "4000000"
+#include "core/log.h"
 
-/* Takes a new epoch and the stream's length, then a field, a score and a text for each record. */
+#include <string.h>
+
+#define RECORDS_MAX "4000000"
+#define RETRY_SECONDS 1
+
+/* Takes a new epoch and the stream's length, then a field, a score and a text for each record.
+ * Redis undoes nothing when it refuses a command, and a record in the stream counts as delivered.
+ * So every other kind of write is tried before XADD. */
 static const char script[] =
     "local records, ends, stream = KEYS[1], KEYS[2], KEYS[3]\n"
     "local now = redis.call('TIME')[1] * 1000\n"
@@ -16,6 +23,7 @@ static const char script[] =
     "redis.call('HSETNX', records, 'epoch', ARGV[1])\n"
     "local epoch = redis.call('HGET', records, 'epoch')\n"
     "local last = redis.call('HGET', records, 'last') or '0-0'\n"
+    "redis.call('HSET', records, 'last', last)\n"
     "local function rank(text) return tonumber(string.match(text or '', '^%d+')) or 0 end\n"
     "local refused = 0\n"
     "for i = 3, #ARGV, 3 do\n"
@@ -24,10 +32,10 @@ static const char script[] =
     "  if not old and redis.call('HLEN', records) >= " RECORDS_MAX " then\n"
     "    refused = refused + 1\n"
     "  elseif rank(text) > rank(old) then\n"
+    "    redis.call('ZADD', ends, score, field)\n"
     "    last = redis.call('XADD', stream, 'MAXLEN', '~', ARGV[2], '*',\n"
     "                      'epoch', epoch, 'previous', last, 'record', text)\n"
     "    redis.call('HSET', records, field, text, 'last', last)\n"
-    "    redis.call('ZADD', ends, score, field)\n"
     "  end\n"
     "end\n"
     "return refused\n";
@@ -114,24 +122,67 @@ static int send_records(struct weir_hub *hub, const struct weir_records *records
                : 0;
 }
 
+void weir_hub_defer_retry(struct weir_hub *hub)
+{
+    if (*hub->fleet->report.write_error.text)
+        hub->write_at = weir_monotonic_seconds() + RETRY_SECONDS * (1 + weir_chance());
+}
+
+/* Takes NULL once nothing is held up. */
+static void report_write(struct weir_hub *hub, const struct weir_error *cause)
+{
+    struct weir_error *shown = &hub->fleet->report.write_error, now = {""};
+    const char *redis = hub->fleet->settings.redis;
+
+    if (cause)
+        weir_fail(&now, EIO, "cannot publish to Redis at %s: %s", redis, cause->text);
+    if (cause && strcmp(now.text, shown->text) != 0)
+        weir_log(WEIR_LOG_WARNING, "%s", now.text);
+    else if (!cause && *shown->text)
+        weir_log(WEIR_LOG_NOTICE, "publishing to Redis at %s again", redis);
+    *shown = now;
+    weir_hub_defer_retry(hub);
+}
+
+/* Returns 1 if Redis has taken them, and 0 if it has refused. */
+static int try_write(struct weir_hub *hub, const struct weir_records *records,
+                     struct weir_error *error)
+{
+    /* After a failover, only a new connection leads to the server that takes writes. */
+    int result = *hub->fleet->report.write_error.text ? weir_hub_connect(hub, error) : 0;
+
+    if (result < 0 || (result = send_records(hub, records, error)) == -ECANCELED)
+        return result;
+    report_write(hub, result < 0 ? error : NULL);
+    if (result == -EREMOTEIO || result == -ENOSPC)
+        return 0;
+    return result < 0 ? result : 1;
+}
+
 /* A record counts as delivered only once it has been read back. */
 int weir_hub_publish(struct weir_hub *hub, struct weir_error *error)
 {
     struct weir_fleet *fleet = hub->fleet;
     WEIR_RECORDS(records);
 
-    if (!weir_fleet_publishes(&fleet->settings))
+    if (!weir_fleet_publishes(&fleet->settings) || weir_monotonic_seconds() < hub->write_at)
         return 0;
 
     int result = weir_registry_unsent(fleet->registry, weir_monotonic_seconds() < hub->relay_at,
                                       &records, error);
 
-    if (!result && records.count)
-        result = send_records(hub, &records, error);
-    for (size_t i = 0; !result && i < records.count; i++)
+    if (!result && !records.count)
+        report_write(hub, NULL);
+    else if (!result)
+        result = try_write(hub, &records, error);
+
+    size_t taken = result > 0 ? records.count : 0;
+
+    result = WEIR_MIN(result, 0);
+    for (size_t i = 0; !result && i < taken; i++)
         result = weir_registry_mark(
             fleet->registry, &records.items[i].ban,
             is_shared(fleet, &records.items[i]) ? WEIR_SENT : WEIR_DELIVERED, error);
     result = weir_registry_finish(fleet->registry, result, error);
-    return result < 0 ? result : (int)records.count;
+    return result < 0 ? result : (int)taken;
 }

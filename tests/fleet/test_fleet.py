@@ -165,6 +165,68 @@ def test_catching_up_after_trims_and_losses(fleet):
     assert {ban["origin"] for ban in c.json("ban", "list")} == {"a"}
 
 
+def test_a_node_whose_writes_are_refused_goes_on_following(fleet, tmp_path):
+    (tmp_path / "secret").write_text("secret")
+    fleet.start_redis()
+    fleet.ask_redis("ACL", "SETUSER", "a", "on", ">secret", "~*", "+@all")
+    a, b = linked(
+        fleet.add("a", user="a", **{"password-file": tmp_path / "secret"}), fleet.add("b")
+    )
+    a.weir("ban", "add", "192.0.2.0")
+    agree_on_addresses(b, "192.0.2.0")
+    # Without the later rights, the script fails halfway.
+    for number, command in enumerate(("eval", "zadd", "hset", "xadd")):
+        old, new = f"192.0.2.{number}", f"192.0.2.{number + 1}"
+        fleet.ask_redis("ACL", "SETUSER", "a", f"-{command}")
+        a.weir("ban", "add", new)
+        a.weir("ban", "del", old)
+        net.wait_for("the refusal", lambda: not a.status("fleet")["active"])
+        b.weir("ban", "add", CLIENT)
+        agree_on_addresses(a, new, CLIENT)
+        b.weir("ban", "del", CLIENT)
+        agree_on_addresses(a, new)
+        net.wait_for("the queue", lambda: counters(a)["pending"] == 2)
+        shown = a.ask("status")
+        assert shown.returncode == 1
+        assert "cannot publish" in shown.stdout
+        assert "link      up" in shown.stdout
+        assert a.log.count("cannot publish") == number + 1
+        assert b.banned() == {old}
+
+        fleet.ask_redis("ACL", "SETUSER", "a", f"+{command}")
+        agree_on_addresses(b, new)
+        net.wait_for("the status", lambda: a.status("fleet")["active"])
+        assert new in fleet.ask_redis("ZRANGE", "weir:ends", 0, -1)
+    a.stop()
+
+
+@pytest.mark.parametrize(
+    ("word", "refuse", "allow"),
+    [
+        ("READONLY", "REPLICAOF 127.0.0.1 1", "REPLICAOF NO ONE"),
+        ("OOM", "CONFIG SET maxmemory 1", "CONFIG SET maxmemory 0"),
+    ],
+    ids=["replica", "full"],
+)
+def test_a_redis_that_takes_no_writes_is_still_read(fleet, word, refuse, allow):
+    fleet.start_redis()
+    a, b = linked(fleet.add("a"), fleet.add("b"))
+    b.weir("ban", "add", "192.0.2.1")
+    agree_on_addresses(a, "192.0.2.1")
+    a.daemon.send_signal(signal.SIGSTOP)
+    b.weir("ban", "del", "192.0.2.1")
+    net.wait_for("the unban", lambda: fleet.ask_redis("XLEN", "weir:changes") == "2")
+    fleet.ask_redis("CLIENT", "KILL", "TYPE", "normal")
+    fleet.ask_redis(*refuse.split())
+    a.daemon.send_signal(signal.SIGCONT)
+    a.weir("ban", "add", "192.0.2.2")
+    agree_on_addresses(a, "192.0.2.2")
+    net.wait_for("the refusal", lambda: word in (a.status("fleet")["reason"] or ""))
+    assert counters(a)["linked"]
+    fleet.ask_redis(*allow.split())
+    agree_on_addresses(b, "192.0.2.2")
+
+
 def test_a_node_takes_only_what_it_wants(fleet):
     fleet.start_redis()
     limits = {"follow": ["sshd"], "max-bans": 3, "publish": "none"}

@@ -125,7 +125,8 @@ def fleet(snapshot: Snapshot, rates: Rates) -> Json | None:
     if "counters" not in status:
         return None
     sent = rates.add("fleet", status, **pick(status["counters"], "published", "received"))
-    return {"linked": status["active"]} | pick(status["counters"], "lag_ms", "pending") | sent
+    linked = bool(status["counters"]["linked"])
+    return {"linked": linked} | pick(status["counters"], "lag_ms", "pending") | sent
 
 
 def problems(snapshot: Snapshot) -> list[str]:
