@@ -215,8 +215,6 @@ int BPF_PROG(weir_exec, struct task_struct *task, int old_pid, struct linux_binp
     if (!(profile = profile_at(slot)))
         return 0;
     __sync_fetch_and_add(&profile->starts, !weir_control.paused);
-    if (profile->start_wiped && !weir_control.paused)
-        profile->start_wiped = 0;
     if (take_version(profile, task))
         weir_report(FOR_EXEC, WEIR_HOST_REPLACED, slot, WEIR_HOST_NO_ACTION);
     weir_settle(FOR_EXEC);

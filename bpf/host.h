@@ -73,8 +73,7 @@ struct weir_host_profile {
     __u64 frozen_at, starts, anomalies;
     __u32 strays; /* anomalies since the last alert */
     __u32 ids, learned;
-    __u16 started_unknown; /* it started a program that has no profile */
-    __u16 start_wiped;     /* it has not started since the training table was wiped */
+    __u32 started_unknown; /* it started a program that has no profile */
 
     union {
         struct {

@@ -19,7 +19,6 @@ enum weir_host_verdict {
 
 enum weir_host_pass {
     WEIR_HOST_WIPE,    /* the training table */
-    WEIR_HOST_COPY,    /* it to the testing table */
     WEIR_HOST_ADD,     /* it to what the testing table has */
     WEIR_HOST_RESTORE, /* to it what the testing table has */
 };
@@ -40,8 +39,6 @@ static __attribute__((unused)) long weir_host_sweep_word(__u64 index, void *cont
     word = WEIR_READ(sweep->profile->words[index]);
     if (sweep->pass == WEIR_HOST_WIPE)
         wanted = word & ~training;
-    else if (sweep->pass == WEIR_HOST_COPY)
-        wanted = (word & ~(training << 8)) | (word & training) << 8;
     else if (sweep->pass == WEIR_HOST_ADD)
         wanted = word | (word & training) << 8;
     else
@@ -73,7 +70,6 @@ WEIR_INLINE bool weir_host_shift(struct weir_host_profile *profile, __u32 from, 
 WEIR_INLINE void weir_host_sensitize(struct weir_host_profile *profile)
 {
     profile->learned = 0;
-    profile->start_wiped = 1;
     profile->train_count = profile->modified_at = 0;
     weir_host_shift(profile, WEIR_HOST_FROZEN, WEIR_HOST_TRAINING);
     weir_host_sweep(profile, WEIR_HOST_WIPE);
@@ -99,10 +95,11 @@ WEIR_INLINE bool weir_host_succeed(struct weir_host_profile *profile)
     return true;
 }
 
-/* Until the program starts again, only the testing table knows the calls of its start. */
+/* Training is added to testing, never copied over it: after a wipe, only testing knows the work
+ * that the program has not repeated since. */
 WEIR_INLINE void weir_host_accept(struct weir_host_profile *profile)
 {
-    weir_host_sweep(profile, profile->start_wiped ? WEIR_HOST_ADD : WEIR_HOST_COPY);
+    weir_host_sweep(profile, WEIR_HOST_ADD);
 }
 
 WEIR_INLINE void weir_host_normalize(struct weir_host_profile *profile)

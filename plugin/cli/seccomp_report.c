@@ -103,7 +103,7 @@ static void print_group(const struct weir_seccomp_report *report, struct heading
         if (strcmp(headings[i].text, heading.text) != 0)
             continue;
 
-        struct weir_seccomp_name name = weir_seccomp_name(report->rows[i].call);
+        struct weir_syscall_name name = weir_seccomp_name(report->rows[i].call);
 
         if (column + 1 + strlen(name.text) > WIDTH)
             column = printf("\n" INDENT "%s", name.text) - 1;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "host/calls.h"
 
-#include "core/util.h"
+#include "host/syscall_names.h"
 
 #include <seccomp.h>
 #include <stdio.h>
@@ -18,15 +18,16 @@ static uint32_t architecture(bool compat)
 struct weir_host_name weir_host_call_name(__u32 call)
 {
     bool compat = call >= WEIR_HOST_COMPAT;
-    int number = (int)(call % WEIR_HOST_NUMBERS);
-    WEIR_FREE char *known = seccomp_syscall_resolve_num_arch(architecture(compat), number);
+    __u32 number = call % WEIR_HOST_NUMBERS;
+    struct weir_syscall_name known = weir_syscall_name(architecture(compat), number);
     const char *suffix = compat ? "/32" : "";
     struct weir_host_name name;
 
-    if (known || number == WEIR_HOST_NUMBERS - 1)
-        snprintf(name.text, sizeof(name.text), "%s%s", known ? known : "out_of_range", suffix);
+    if (known.named || number == WEIR_HOST_NUMBERS - 1)
+        snprintf(name.text, sizeof(name.text), "%s%s", known.named ? known.text : "out_of_range",
+                 suffix);
     else
-        snprintf(name.text, sizeof(name.text), "syscall_%d%s", number, suffix);
+        snprintf(name.text, sizeof(name.text), "syscall_%u%s", number, suffix);
     return name;
 }
 

@@ -8,7 +8,7 @@ struct weir_host_name {
     char text[64];
 };
 
-/* "read"; "read/32" through the 32-bit entry; "syscall_470" if libseccomp does not know it. */
+/* "read"; "read/32" through the 32-bit entry; "syscall_600" if it has no name. */
 struct weir_host_name weir_host_call_name(__u32 call);
 
 /* The call that has this id in the profile; "other" for the id that several share. */

@@ -128,7 +128,7 @@ void weir_host_profile_reset(struct weir_host_profile *profile, uint32_t window)
     WEIR_WRITE(profile->span, 0);
     __sync_fetch_and_add(&profile->epoch, 1);
     profile->calls = profile->train_count = profile->modified_at = profile->frozen_at = 0;
-    profile->starts = profile->anomalies = profile->start_wiped = 0;
+    profile->starts = profile->anomalies = 0;
     profile->strays = profile->ids = profile->learned = profile->started_unknown = 0;
     __sync_synchronize();
     memset(profile->words, 0, sizeof(profile->words));

@@ -158,11 +158,10 @@ json_t *weir_host_record_write(const struct weir_host_profiles *profiles,
                                                              : json_integer((json_int_t)value));
     }
     failed |= json_object_update_new(
-        record,
-        json_pack("{ss si si sb sb so}", "state", weir_host_state_name(profile->state), "window",
-                  __builtin_popcount(profile->span) + 1, "strays", profile->strays,
-                  "started_unknown", profile->started_unknown, "start_wiped", profile->start_wiped,
-                  "started", write_started(profiles, profile)));
+        record, json_pack("{ss si si sb so}", "state", weir_host_state_name(profile->state),
+                          "window", __builtin_popcount(profile->span) + 1, "strays",
+                          profile->strays, "started_unknown", profile->started_unknown, "started",
+                          write_started(profiles, profile)));
     failed |= json_object_set_new(record, "cells", write_cells(profile));
     if (failed)
         json_decref(record);
@@ -208,7 +207,6 @@ static const char *read_fields(struct weir_host_profile *profile, const json_t *
     profile->span = (1U << (window - 1)) - 1;
     profile->strays = strays;
     profile->started_unknown = json_is_true(json_object_get(record, "started_unknown"));
-    profile->start_wiped = json_is_true(json_object_get(record, "start_wiped"));
     if (!weir_host_record_key(&profile->key, record))
         return "executable";
     return read_cells(profile, json_object_get(record, "cells")) ? NULL : "cells";
@@ -253,7 +251,6 @@ struct weir_host_profile *weir_host_record_install(struct weir_host_profiles *pr
     profile->strays = lone->strays;
     profile->learned = lone->learned;
     profile->started_unknown = lone->started_unknown;
-    profile->start_wiped = lone->start_wiped;
     __sync_fetch_and_add(&profile->epoch, 1);
     WEIR_WRITE(profile->span, lone->span);
     WEIR_WRITE(profile->state, lone->state);

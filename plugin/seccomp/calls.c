@@ -3,7 +3,6 @@
 
 #include <linux/audit.h>
 #include <seccomp.h>
-#include <stdio.h>
 #include <string.h>
 
 #define NUMBERS 1024
@@ -17,31 +16,6 @@ const struct weir_seccomp_arch weir_seccomp_arches[] = {
     {"aarch64", "arm64", SCMP_ARCH_AARCH64, AUDIT_ARCH_AARCH64, 0},
     {"arm", "arm64", SCMP_ARCH_ARM, AUDIT_ARCH_ARM, 0},
     {0},
-};
-
-/* Calls that Debian's libseccomp may be too old for. From 424 on, all architectures agree. */
-static const struct {
-    const char *name;
-    uint32_t nr;
-    uint32_t only;
-} recent[] = {
-    {"uretprobe", 335, SCMP_ARCH_X86_64},
-    {"uprobe", 336, SCMP_ARCH_X86_64},
-    {"statmount", 457, 0},
-    {"listmount", 458, 0},
-    {"lsm_get_self_attr", 459, 0},
-    {"lsm_set_self_attr", 460, 0},
-    {"lsm_list_modules", 461, 0},
-    {"mseal", 462, 0},
-    {"setxattrat", 463, 0},
-    {"getxattrat", 464, 0},
-    {"listxattrat", 465, 0},
-    {"removexattrat", 466, 0},
-    {"open_tree_attr", 467, 0},
-    {"file_getattr", 468, 0},
-    {"file_setattr", 469, 0},
-    {"listns", 470, 0},
-    {"rseq_slice_yield", 471, 0},
 };
 
 const struct weir_seccomp_arch *weir_seccomp_arch_named(const char *name)
@@ -141,7 +115,7 @@ int weir_seccomp_number(const struct weir_seccomp_arch *arch, const char *name)
     /* libseccomp also lacks the numbers of x86's socket and IPC calls in this direction. */
     for (uint32_t i = 0; nr < 0 && i < NUMBERS; i++) {
         struct weir_seccomp_call call = {arch, arch->base + i};
-        struct weir_seccomp_name found = weir_seccomp_name(call);
+        struct weir_syscall_name found = weir_seccomp_name(call);
 
         if (found.named && !strcmp(found.text, name))
             nr = (int)call.nr;
@@ -149,21 +123,7 @@ int weir_seccomp_number(const struct weir_seccomp_arch *arch, const char *name)
     return nr < 0 ? -1 : nr;
 }
 
-struct weir_seccomp_name weir_seccomp_name(struct weir_seccomp_call call)
+struct weir_syscall_name weir_seccomp_name(struct weir_seccomp_call call)
 {
-    WEIR_FREE char *known = seccomp_syscall_resolve_num_arch(call.arch->token, (int)call.nr);
-    struct weir_seccomp_name name = {.portable = known != NULL};
-    const char *text = known;
-
-    for (size_t i = 0; !text && i < WEIR_COUNT(recent); i++) {
-        if (call.nr == call.arch->base + recent[i].nr &&
-            (!recent[i].only || recent[i].only == call.arch->token))
-            text = recent[i].name;
-    }
-    name.named = text != NULL;
-    if (text)
-        snprintf(name.text, sizeof(name.text), "%s", text);
-    else
-        snprintf(name.text, sizeof(name.text), "%u", call.nr);
-    return name;
+    return weir_syscall_name(call.arch->token, call.nr);
 }

@@ -2,9 +2,7 @@
 /* Architectures, and the numbers and names of their system calls. */
 #pragma once
 
-#include "core/util.h"
-
-#define WEIR_SECCOMP_X32_BIT 0x40000000U
+#include "host/syscall_names.h"
 
 /* The bitmap ends with the kernel's table of calls, which stays below this. */
 #define WEIR_SECCOMP_BITMAP_LIMIT 512
@@ -48,10 +46,4 @@ bool weir_seccomp_calls_add_all(weir_seccomp_calls *calls, const struct weir_sec
 /* The number of a call, or -1 if that architecture has none of the name. */
 int weir_seccomp_number(const struct weir_seccomp_arch *arch, const char *name);
 
-struct weir_seccomp_name {
-    char text[40]; /* the number, for a call without a name */
-    bool named;
-    bool portable; /* libseccomp knows it, and so do the runtimes that are linked with it */
-};
-
-struct weir_seccomp_name weir_seccomp_name(struct weir_seccomp_call call);
+struct weir_syscall_name weir_seccomp_name(struct weir_seccomp_call call);

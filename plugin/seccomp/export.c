@@ -55,7 +55,7 @@ static json_t *sorted_names(const weir_seccomp_calls *calls)
     json_t *names = json_array();
 
     for (size_t i = 0; names && i < calls->count; i++) {
-        struct weir_seccomp_name name = weir_seccomp_name(calls->items[i]);
+        struct weir_syscall_name name = weir_seccomp_name(calls->items[i]);
         size_t at = 0;
         int order = 1;
 

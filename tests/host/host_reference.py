@@ -26,7 +26,7 @@ class Profile:
     anomalies: int = 0
 
     def normalize(self):
-        self.testing = set(self.training)
+        self.testing = self.training | (self.testing or set())
 
     def observe(self, task, call):
         pairs = {(call, before, back) for back, before in enumerate(reversed(task.window), 1)}

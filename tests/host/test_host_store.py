@@ -236,3 +236,28 @@ def test_wrong_settings_are_named(bed):
     assert "no host detector runs" in bed.ask("host", "ps").stderr
     assert "/nowhere has no profile" in bed.ask("host", "show", "/nowhere").stderr
     assert not bed.state_dir.exists()
+
+
+@pytest.mark.parametrize("wipe", ["attack", "sensitize"])
+def test_accepted_pairs_outlast_a_wipe_and_a_restart(bed, wipe):
+    rare = [*USUAL, "610", "611", "612", "613"]
+    bed.watch().play(*rare)
+    bed.train()
+    _, accepted = tables(bed.profile())
+    if wipe == "attack":
+        bed.play(*STRANGE)
+    else:
+        bed.weir("host", "sensitize", bed.player)
+    alerts = len(bed.alerts())
+    for _ in range(2):
+        bed.train()
+        training, testing = tables(bed.profile())
+        assert training < testing == accepted
+    bed.play(*rare)
+    assert len(bed.alerts()) == alerts
+
+
+def test_calls_that_are_newer_than_libseccomp_have_names(bed):
+    bed.watch().play("462", "c462", "469", "600")
+    names = {call["name"] for call in bed.profile()["syscalls"]}
+    assert names >= {"mseal", "mseal/32", "file_setattr", "syscall_600"}
