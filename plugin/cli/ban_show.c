@@ -51,6 +51,49 @@ static int print_row(const struct weir_ban *ban, void *rows)
     return 0;
 }
 
+struct names {
+    json_t *jails, *origins; /* objects, as sets */
+};
+
+static int note_names(const struct weir_ban *ban, void *data)
+{
+    struct names *names = data;
+
+    json_object_set_new(names->jails, ban->jail, json_null());
+    if (*ban->origin)
+        json_object_set_new(names->origins, ban->origin, json_null());
+    return 0;
+}
+
+static void warn_if_unknown(const char *kind, const char *name, json_t *known)
+{
+    char others[WEIR_LINE_SIZE] = "";
+
+    if (!name || !*name || json_object_get(known, name))
+        return;
+    for (void *at = json_object_iter(known); at; at = json_object_iter_next(known, at))
+        snprintf(others + strlen(others), sizeof(others) - strlen(others), "%s%s",
+                 *others ? ", " : "; these do: ", json_object_iter_key(at));
+    weir_log(WEIR_LOG_WARNING, "no %s named \"%s\" has bans%s", kind, name, others);
+}
+
+/* Only a warning: a jail of fail2ban is unknown here while it has no ban, and so is a node. */
+static int explain_empty_list(const struct weir_ban_options *options, struct weir_error *error)
+{
+    const struct weir_node *configured = weir_node_get(options->settings->tree, "jails");
+    const char *jail = options->ban.jail;
+    json_auto_t *jails = json_object(), *origins = json_object();
+    int result = weir_bans_list(options->bans, &(struct weir_ban_filter){0}, note_names,
+                                &(struct names){jails, origins}, error);
+
+    if (result < 0)
+        return result;
+    if (jail && strcmp(jail, WEIR_MANUAL_JAIL) != 0 && !weir_node_get(configured, jail))
+        warn_if_unknown("jail", jail, jails);
+    warn_if_unknown("node", options->ban.origin, origins);
+    return 0;
+}
+
 int weir_ban_list(struct weir_ban_options *options)
 {
     const struct weir_ban_filter filter = {.jail = options->ban.jail,
@@ -60,6 +103,8 @@ int weir_ban_list(struct weir_ban_options *options)
     int result = weir_bans_list(options->bans, &filter, options->json ? print_json : print_row,
                                 &rows, &error);
 
+    if (!result && (filter.jail || filter.origin))
+        result = explain_empty_list(options, &error);
     return result < 0 ? weir_cli_fail(&error) : WEIR_EXIT_DONE;
 }
 
