@@ -101,7 +101,7 @@ def test_settings_that_turn_or_hold_the_offload_off(patient):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("cause", ["tcp-data", "stream.inline", "multi-detect.enabled"])
+@pytest.mark.parametrize("cause", ["tcp-data", "multi-detect.enabled"])
 def test_each_switch_is_turned_off_by_its_mend(patient, suricata, cause):
     name = f"{output(suricata, cause)}.enabled" if cause == "tcp-data" else cause
     install(patient, suricata, {name: "yes", "multi-detect.selector": "direct"})
@@ -113,6 +113,45 @@ def test_each_switch_is_turned_off_by_its_mend(patient, suricata, cause):
 def test_no_setting_is_a_fault_while_the_offload_is_not_wanted(patient, suricata):
     install(patient, suricata, {"stream.inline": "yes", "weir.offload.mode": "off"})
     patient.fault(IDLE)
+
+
+def forwarding(mode):
+    return [
+        {"interface": one, "copy-iface": other, "copy-mode": mode, "cluster-id": at, "threads": 1}
+        for at, (one, other) in enumerate((("span0", "eth0"), ("eth0", "span0")), 1)
+    ]
+
+
+def assert_keeps_the_traffic(patient):
+    """No advice but to do without the offload, and no fault once that is followed."""
+    found = [item for name, item in patient.faults().items() if name != IDLE]
+    assert {item["paste"] for item in found} == {"weir.offload.mode: off"}
+    assert not any(re.search("remove|--af-packet", item["mend"], re.I) for item in found)
+    patient.mend(found[0])
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"af-packet": forwarding("ips")}, {"af-packet": forwarding("tap")}, {"stream.inline": "yes"}],
+    ids=["ips", "tap", "stream.inline"],
+)
+def test_an_inline_suricata_is_left_inline(patient, settings):
+    suricata, node = Suricata(7), patient.node
+    install(patient, suricata, settings | {"stream.reassembly.depth": 0})
+
+    def start():
+        process = patient.host.start(f"{suricata.program} -c {node.config} --af-packet")
+        patient.host.cleanup.callback(process.kill)
+        net.wait_for("the plugin", lambda: node.status("offload").get("pid") == process.pid)
+        return process
+
+    process = start()
+    assert_keeps_the_traffic(patient)
+    process.kill()
+    process.wait()
+    start()
+    assert patient.faults() == {}
+    assert node.ask("status").returncode == 0
 
 
 def test_mirror_ports(patient):

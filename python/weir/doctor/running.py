@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .finding import Finding, broken, ok, warning
+from .inline import LEAVE_PORT, MODE_OFF, is_inline, stay_inline, without_offload
 from .machine import Json, Machine, as_list, files_of
 
 RESTART_SURICATA = "systemctl restart suricata"
@@ -35,7 +36,8 @@ def check_jails(machine: Machine, status: Json) -> Iterator[Finding]:
         for subject, problem in (source.get("problems") or {}).items():
             if kind == "files" and is_spare(machine, subject):
                 continue
-            mend = f"Have the log written there, or correct the jail's `{kind}` and reload."
+            first = "Correct" if kind == "suricata" else "Have the log written there, or correct"
+            mend = f"{first} the jail's `{kind}` and reload."
             yield warning("source", f"{subject}: {problem}", mend, machine.command("reload"))
 
 
@@ -70,27 +72,48 @@ def check_daemon(machine: Machine) -> Iterator[Finding]:
         yield from check_part(machine, status)
 
 
+def check_inactive(machine: Machine, status: Json, suricata: str) -> Iterator[Finding]:
+    reason, unwanted = status["reason"], machine.settings["mode"] == "off"
+    text = f"{suricata} runs with the offload off: {reason}"
+    if status.get("fits") is False:
+        text += "; it passes no alerts to the jails"
+        yield broken("offload", text, "Once weir.so fits, restart it.", RESTART_SURICATA)
+    elif unwanted and status.get("mode") == "off":
+        return
+    elif unwanted:
+        mend = "Restart it, since weir.offload.mode is now off."
+        yield broken("offload", text, mend, RESTART_SURICATA)
+    elif is_inline(reason):
+        yield stay_inline(machine, text)
+    elif "AF_PACKET" in reason:
+        # netmap and DPDK can forward too, which the plugin does not know so early.
+        mend = f"If it only listens, start it with --af-packet. If it is inline, {MODE_OFF}"
+        yield without_offload(machine, "offload", text, mend)
+    else:
+        yield broken("offload", text, "Remove that cause, and restart it.", RESTART_SURICATA)
+
+
+def check_port(port: Json) -> Finding:
+    text = f"on {port['name']}: {port['reason']}"
+    if is_inline(port["reason"]):
+        return warning("port", text, LEAVE_PORT)
+    return warning("port", text, "Remove that cause, and restart Suricata.", RESTART_SURICATA)
+
+
 def check_offload(machine: Machine, status: Json) -> Iterator[Finding]:
     suricata = f"Suricata (process {status.get('pid', 'unknown')})"
     if "silent_part" in status:
         yield broken("offload", "a Suricata does not answer", "Restart it.", RESTART_SURICATA)
         return
     if not status["active"]:
-        if not (status.get("mode") == machine.settings["mode"] == "off"):
-            text = f"{suricata} runs with the offload off: {status['reason']}"
-            yield broken("offload", text, "Remove that cause, and restart it.", RESTART_SURICATA)
+        yield from check_inactive(machine, status, suricata)
         return
     if status.get("paused"):
         resume = machine.command("offload", "resume")
         yield warning("paused", f"the offload is paused in {suricata}", "Resume it.", resume)
     else:
         yield ok("offload", f"{suricata} runs the offload in {status['mode']} mode")
-    for port in status["interfaces"]:
-        if port.get("reason"):
-            text = f"on {port['name']}: {port['reason']}"
-            yield warning(
-                "port", text, "Remove that cause, and restart Suricata.", RESTART_SURICATA
-            )
+    yield from (check_port(port) for port in status["interfaces"] if port.get("reason"))
     if refused := status["counters"].get("map_full"):
         text = f"{refused:,} flows stayed with Suricata, since the kernel's map was full"
         mend = f"Raise weir.offload.max-flows in {machine.file}, and restart Suricata."

@@ -10,6 +10,7 @@ from weir import explain
 from weir.engine import TRUE, Engine
 
 from .finding import Finding, Level, broken, ok, unchecked, warning
+from .inline import LEAVE_PORT, forwarding_reason, is_inline, stay_inline
 from .machine import Machine, ask, shell
 
 SERIES = ("7.0.", "8.0.")
@@ -21,7 +22,6 @@ SWITCHES = {
     "the pcap-log output": r"outputs\.\d+\.pcap-log\.enabled",
     "the tcp-data output": r"outputs\.\d+\.tcp-data\.enabled",
     "the lua output": r"outputs\.\d+\.lua\.enabled",
-    "stream.inline": r"stream\.inline",
     "multi-detect": r"multi-detect\.enabled",
 }
 DO_WITHOUT = "If you can do without that"
@@ -81,6 +81,8 @@ def stands_aside(machine: Machine, engine: Engine, reason: str) -> Finding:
     text = f"the offload would be off: {reason}"
     if "built for" in reason or "did not load" in reason:
         return rebuild(machine, engine, reason.partition(";")[0])
+    if is_inline(reason):
+        return stay_inline(machine, text)
     for words, pattern in SWITCHES.items():
         names = [name for name in engine.settings if re.fullmatch(pattern, name)]
         lines = [f"{name}: no" for name in names if engine.settings[name].lower() in TRUE]
@@ -97,6 +99,8 @@ def held_back(machine: Machine, item: explain.Finding) -> Iterator[Finding]:
     if item["where"].startswith("stream.reassembly.depth"):
         mend = "Suricata's default lets long flows be handed over, but ends their parsing there."
         yield pasted(machine, Level.WARNING, "depth", text, mend, "stream.reassembly.depth: 1mb")
+    elif is_inline(item["where"]):
+        yield warning("held-back", text, LEAVE_PORT)
     elif "stream-depth" not in item["where"]:
         yield warning("held-back", text, f"{DO_WITHOUT}, remove it from {machine.suricata_yaml}.")
 
@@ -109,6 +113,11 @@ def try_plugin(machine: Machine, engine: Engine) -> Iterator[Finding]:
     changes.append(f"weir.offload.mode={machine.settings['mode']}")
     found = explain.find(machine.open_suricata(*SMALL, *changes))
     reason = next((item["cause"] for item in found if item["kind"] == "off"), "")
+    # Inline, no other change to the settings would bring the offload on.
+    if machine.settings["mode"] != "off" and not re.search("built for|did not load", reason):
+        live = (status.get("reason") or "" for status in machine.running("offload"))
+        nfqueue = next((text for text in live if "IPS mode" in text), "")
+        reason = forwarding_reason(engine) or nfqueue or reason
     # A wrong setting, or a mode of off, has a finding of its own.
     if reason and not re.search(r"(^|: )weir\b(?!\.so)", reason):
         yield stands_aside(machine, engine, reason)

@@ -1,0 +1,45 @@
+"""Advice for a Suricata that traffic passes through, where a fix must never end its blocking."""
+
+import re
+
+from weir.engine import Engine
+
+from .finding import Finding, Level
+from .machine import Machine
+
+# In the plugin's reasons for standing aside.
+INLINE = re.compile(r"IPS mode|copy-mode|stream\.inline")
+MODE_OFF = "set weir.offload.mode to off, and restart Suricata. Bans and jails go on working."
+LEAVE_PORT = "Leave it so, since traffic passes through Suricata there."
+
+
+def is_inline(reason: str) -> bool:
+    return INLINE.search(reason) is not None
+
+
+def without_offload(machine: Machine, check: str, text: str, mend: str) -> Finding:
+    return Finding(
+        Level.BROKEN, check, text, mend, file=machine.file, paste="weir.offload.mode: off"
+    )
+
+
+def stay_inline(machine: Machine, text: str) -> Finding:
+    return without_offload(machine, "offload", text, f"Keep Suricata inline: {MODE_OFF}")
+
+
+def forwarding_reason(engine: Engine) -> str:
+    """Why no interface can have the offload, or "". A trial on a capture does not show this."""
+    settings = engine.settings
+    ports = {
+        settings[name]: name.removesuffix("interface")
+        for name in settings
+        if re.fullmatch(r"af-packet\.\d+\.interface", name)
+    }
+    default = settings.get(f"{ports.pop('default', '')}copy-mode", "none")
+    modes = {
+        settings.get(f"{port}copy-mode", default) if f"{port}copy-iface" in settings else "none"
+        for port in ports.values()
+    }
+    if "ips" not in modes and modes != {"tap"}:
+        return ""
+    return f"with copy-mode {min(modes - {'none'})} a skipped packet would not be forwarded"
