@@ -67,7 +67,7 @@ class Site:
 
     def assert_stands_aside(self, reason, lingers=False):
         shown = self.sensor.ask()
-        assert shown.returncode == 1
+        assert shown.returncode == (reason != "mode is off")
         assert re.search(f"in process {self.sensor.process.pid}: off: .*{reason}", shown.stdout)
         lines = [line for line in self.sensor.log.splitlines() if " weir: " in line]
         assert len(lines) == 1

@@ -9,6 +9,7 @@
 
 #include <arpa/inet.h>
 #include <string.h>
+#include <strings.h>
 
 #define LOOK_EVERY (WEIR_SECOND / 2)
 #define TURN 1024
@@ -26,6 +27,7 @@ struct plugin {
     struct self *self;
     char *name;
     sd_event_source *event; /* owns the socket */
+    json_t *classes;        /* NULL until it has named them */
 };
 
 struct self {
@@ -92,12 +94,68 @@ static void judge(struct self *self, const struct weir_alert_choice *choice,
         weir_source_fail(self->source, choice->jail, family, &address, reason);
 }
 
-static void take(struct self *self, const char *text, size_t size)
+/* Also true while some Suricata has not named its classes, or none runs. */
+static bool may_exist(const struct self *self, const char *class)
 {
+    for (size_t i = 0; i < self->plugins.count; i++) {
+        const json_t *classes = self->plugins.items[i]->classes, *name;
+        size_t at;
+
+        if (!classes)
+            return true;
+        json_array_foreach (classes, at, name) {
+            if (json_is_string(name) && !strcasecmp(json_string_value(name), class))
+                return true;
+        }
+    }
+    return !self->plugins.count;
+}
+
+static void check_classes(struct self *self)
+{
+    for (size_t i = 0; i < self->choices.count; i++) {
+        const struct weir_node *classes = self->choices.items[i].classes;
+
+        for (size_t at = 0; at < weir_node_count(classes); at++) {
+            const char *class = weir_node_item(classes, at)->value;
+            char subject[128];
+
+            snprintf(subject, sizeof(subject), "class %s", class);
+            weir_source_problem(self->source, subject,
+                                may_exist(self, class)
+                                    ? NULL
+                                    : "neither Suricata's classification.config nor a rule has it; "
+                                      "correct the jail's `classes`");
+        }
+    }
+}
+
+/* Asked again and again, since a rule reload can change them. */
+static void ask_for_classes(const struct self *self)
+{
+    size_t named = 0;
+
+    for (size_t i = 0; i < self->choices.count; i++)
+        named += weir_node_count(self->choices.items[i].classes);
+    for (size_t i = 0; named && i < self->plugins.count; i++)
+        send(sd_event_source_get_io_fd(self->plugins.items[i]->event),
+             &(char){WEIR_FEED_ASK_CLASSES}, 1, MSG_NOSIGNAL);
+}
+
+static void take(struct plugin *plugin, const char *text, size_t size)
+{
+    struct self *self = plugin->self;
     json_auto_t *message = json_loadb(text, size, 0, NULL);
+    json_t *classes = json_object_get(message, "classes");
     struct alert alert;
     struct end *ends = alert.ends;
 
+    if (json_is_array(classes)) {
+        json_decref(plugin->classes);
+        plugin->classes = json_incref(classes);
+        check_classes(self);
+        return;
+    }
     if (json_unpack(message, "{s:I, s:I, s:s, s:b, s:b, s:[{s:s, s:b, s:b}, {s:s, s:b, s:b}]}",
                     "sid", &alert.sid, "severity", &alert.severity, "class", &alert.class,
                     "handshake", &alert.handshake, "tunnel", &alert.tunnel, "ends", "ip",
@@ -116,14 +174,14 @@ static void take(struct self *self, const char *text, size_t size)
 /* False once that Suricata has gone. */
 static bool receive(struct plugin *plugin)
 {
-    char text[WEIR_FEED_MESSAGE_MAX];
+    char text[WEIR_FEED_CLASSES_MAX];
 
     for (int i = 0; i < TURN; i++) {
         ssize_t size = recv(sd_event_source_get_io_fd(plugin->event), text, sizeof(text), 0);
 
         if (size <= 0)
             return size < 0 && errno == EAGAIN;
-        take(plugin->self, text, size);
+        take(plugin, text, size);
     }
     return true;
 }
@@ -131,6 +189,7 @@ static bool receive(struct plugin *plugin)
 static void free_plugin(struct plugin *plugin)
 {
     sd_event_source_disable_unref(plugin->event);
+    json_decref(plugin->classes);
     free(plugin->name);
     free(plugin);
 }
@@ -206,6 +265,7 @@ static int look(sd_event_source *timer, uint64_t now, void *state)
 
     weir_source_problem(self->source, "run-dir", result < 0 ? error.text : NULL);
     self->counters[SURICATAS] = self->plugins.count;
+    ask_for_classes(self);
     weir_timer_within(timer, LOOK_EVERY);
     return 0;
 }

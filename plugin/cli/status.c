@@ -10,7 +10,8 @@
 static const char help[] =
     "Usage: weir status [-c FILE] [--json]\n\n"
     "Shows each part of the daemon, and each Suricata that has loaded weir: what it skipped, or\n"
-    "why the offload is off. Exits with 1 if nothing runs, or if something is off.\n\n"
+    "why the offload is off. Exits with 1 if nothing runs, or if something is off that should\n"
+    "be on.\n\n"
     "  -c FILE   the weir.yaml or suricata.yaml that names run-dir\n"
     "  --json    one object a line\n";
 
@@ -95,6 +96,14 @@ void weir_cli_add_damage(const char *state_dir, json_t *statuses)
                                               false, "reason", reason, "damaged", kept));
 }
 
+/* A plugin that does not fit is a fault in any mode, since it passes no alerts to the jails. */
+static bool is_as_wanted(const json_t *status)
+{
+    return json_is_true(json_object_get(status, "active")) ||
+           (!strcmp(text(status, "mode"), weir_mode_name(WEIR_MODE_OFF)) &&
+            !json_is_false(json_object_get(status, "fits")));
+}
+
 static int show(const struct weir_settings *settings, bool as_json)
 {
     json_auto_t *statuses = json_array();
@@ -114,7 +123,7 @@ static int show(const struct weir_settings *settings, bool as_json)
                  settings->run_dir);
     weir_cli_add_damage(settings->state_dir, statuses);
     json_array_foreach (statuses, i, status) {
-        all_on &= json_is_true(json_object_get(status, "active"));
+        all_on &= is_as_wanted(status);
         reload_error = *reload_error ? reload_error : text(status, "reload_error");
         if (!as_json)
             print_status(status);

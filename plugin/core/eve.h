@@ -12,6 +12,7 @@ enum weir_sid {
     WEIR_SID_BAN = 0,
     WEIR_SID_JAIL = 100,
     WEIR_SID_HOST = 200,
+    WEIR_SIDS = 300, /* how many they take up */
 };
 
 struct weir_alert {

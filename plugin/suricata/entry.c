@@ -52,18 +52,6 @@ void weir_stand_aside(const struct weir_error *reason, bool live)
     json_decref(status);
 }
 
-/* For a Suricata whose tree of settings we cannot walk. */
-static void read_path(const char *name, char path[PATH_MAX])
-{
-    void *found = dlsym(RTLD_DEFAULT, "SCConfGet");
-    int (*get)(const char *, const char **) =
-        (__typeof__(get))(found ? found : dlsym(RTLD_DEFAULT, "ConfGet"));
-    const char *value = NULL;
-
-    if (get && get(name, &value) == 1 && value)
-        snprintf(path, PATH_MAX, "%s", value);
-}
-
 /* The version of Debian's source package, or "" if this Suricata is not known to come from it. */
 static void read_package_version(char *version, int size)
 {
@@ -113,23 +101,17 @@ static int check_suricata(struct weir_error *error)
 static void init(void)
 {
     static bool done; /* the plugin may be listed twice */
-    struct weir_settings *settings = &weir_plugin.settings;
-    struct weir_error error, ignored;
+    struct weir_error error;
 
     if (done)
         return;
     done = true;
     weir_log_to(log_to_suricata);
-    weir_settings_init(settings);
-    if (check_suricata(&error) == 0) {
+    weir_settings_init(&weir_plugin.settings);
+    if (check_suricata(&error) == 0)
         weir_register();
-        return;
-    }
-    weir_settings_read(settings, WEIR_SETTINGS_FILE, &ignored);
-    read_path("weir.run-dir", settings->run_dir);
-    read_path("weir.offload.report", settings->offload.report);
-    /* Only a run on a capture is asked for a report. */
-    weir_stand_aside(&error, !settings->offload.report[0]);
+    else
+        weir_run_as_misfit(&error);
 }
 
 __attribute__((visibility("default"))) void *SCPluginRegister(void);

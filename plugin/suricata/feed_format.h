@@ -5,9 +5,16 @@
  *   {"sid": 1, "severity": 2, "class": "bad-unknown", "handshake": true, "tunnel": false,
  *    "ends": [{"ip": "192.0.2.1", "home": false, "target": false}, {...}]}
  *
- * The packet's source comes first. Nothing else that a client sends has any effect. */
+ * The packet's source comes first. WEIR_FEED_ASK_CLASSES gets the classes that Suricata knows, once
+ * it has loaded its rules:
+ *
+ *   {"classes": ["bad-unknown", ...]}
+ *
+ * Nothing else that a client sends has any effect. */
 #pragma once
 
 #define WEIR_FEED_SUFFIX ".alerts.sock"
 #define WEIR_FEED_SUBSCRIBE 'S'
-#define WEIR_FEED_MESSAGE_MAX 1024
+#define WEIR_FEED_ASK_CLASSES 'C'
+#define WEIR_FEED_MESSAGE_MAX 1024 /* of an alert */
+#define WEIR_FEED_CLASSES_MAX 32768

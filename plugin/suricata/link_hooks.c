@@ -6,6 +6,7 @@
 #include "suricata/alerts.h"
 #include "suricata/handshake.h"
 #include "suricata/link.h"
+#include "suricata/loaded_rules.h"
 #include "suricata/output.h"
 #include "suricata/peers.h"
 #include "suricata/plugin.h"
@@ -74,14 +75,15 @@ static void on_stats(int last)
     weir_peers_count();
 }
 
-/* In a reload, the main thread calls this for each worker before that gets the new rules. */
+/* Each worker calls this as it starts. In a reload, the main thread calls it for each worker before
+ * that gets the new rules. */
 static void *on_rules(void *unused)
 {
     static int token;
+    bool reload = DetectEngineReloadIsStart();
 
-    if (!DetectEngineReloadIsStart())
-        return &token;
-    weir_link_reload(DetectEngineReloadIsStart);
+    if (reload)
+        weir_link_reload(DetectEngineReloadIsStart);
     /* Asking for the engine would then deadlock. */
     if (weir_setting_is_on("multi-detect.enabled"))
         return &token;
@@ -89,7 +91,9 @@ static void *on_rules(void *unused)
     DetectEngineCtx *engine = DetectEngineGetCurrent();
 
     if (engine) {
-        weir_alerts_read_home(engine);
+        if (reload)
+            weir_alerts_read_home(engine);
+        weir_loaded_rules_read(engine);
         DetectEngineDeReference(&engine);
     }
     return &token;
@@ -98,6 +102,8 @@ static void *on_rules(void *unused)
 static void free_nothing(void *token)
 {
 }
+
+const char weir_default_config[] = DEFAULT_CONF_FILE;
 
 static void start_daemon(void)
 {
@@ -129,7 +135,6 @@ void weir_link_register(void)
         DetectRegisterThreadCtxGlobalFuncs(OUTPUT_NAME, on_rules, NULL, free_nothing) < 0) {
         weir_log(WEIR_LOG_WARNING, "out of memory: no link to the daemon");
         weir_peers_end();
-        return;
     }
     /* Only its parent learns how a process ended, so under -D it is started after the fork. */
     if (settings->want_daemon && (!suricata.daemon || pthread_atfork(NULL, NULL, start_daemon)))

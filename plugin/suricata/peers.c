@@ -6,6 +6,7 @@
 #include "core/rundir.h"
 #include "suricata/feed.h"
 #include "suricata/feed_format.h"
+#include "suricata/loaded_rules.h"
 #include "suricata/output.h"
 #include "suricata/stats.h"
 
@@ -69,6 +70,8 @@ static void take_message(struct peer *peer, const char *message, size_t size)
         if (!peer->subscribed && *message == WEIR_FEED_SUBSCRIBE) {
             peer->subscribed = true;
             peer->place = weir_feed_join();
+        } else if (*message == WEIR_FEED_ASK_CLASSES) {
+            weir_loaded_rules_send_classes(peer->fd);
         }
     } else if (size > WEIR_EVENT_SIZE_MAX || !take_event(message, size)) {
         if (__atomic_add_fetch(&refused, 1, __ATOMIC_RELAXED) == 1)

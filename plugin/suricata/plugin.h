@@ -24,6 +24,7 @@ struct weir_plugin {
     struct weir_tally tally;
     double load_seconds, read_seconds; /* for the BPF programs, and for the latest rules */
     bool offline;
+    bool misfit; /* built for another Suricata */
     bool active;
     struct weir_error reason; /* why not */
 };
@@ -52,6 +53,11 @@ static inline bool weir_is_paused(void)
 /* Says why in the log and, for a live run, in `weir status`. */
 void weir_stand_aside(const struct weir_error *reason, bool live);
 
+/* misfit.c, which is safe too. */
+
+/* Stands aside, and starts the daemon without a link to it. */
+void weir_run_as_misfit(const struct weir_error *reason);
+
 /* hooks.c */
 
 /* Fails if this Suricata's structures differ from those that the plugin was built with. */
@@ -59,6 +65,9 @@ int weir_check_layout(struct weir_error *error);
 void weir_register(void);
 
 /* link_hooks.c */
+
+/* The file that Suricata reads without -c. */
+extern const char weir_default_config[];
 
 /* The first while plugins load, the second once Suricata's modules exist and it is still root. */
 int weir_link_prepare(void);

@@ -142,10 +142,10 @@ static json_t *summarize(void)
 json_t *weir_status(void)
 {
     json_t *status =
-        json_pack("{s:s, s:i, s:s, s:s, s:s, s:b, s:o}", "part", "offload", "pid", getpid(),
-                  "version", WEIR_VERSION, "built_for", WEIR_SURICATA_VERSION, "mode",
-                  weir_mode_name(weir_plugin.settings.offload.mode), "active", weir_plugin.active,
-                  "reason", weir_json_text(weir_plugin.reason.text));
+        json_pack("{s:s, s:i, s:s, s:s, s:b, s:s, s:b, s:o}", "part", "offload", "pid", getpid(),
+                  "version", WEIR_VERSION, "built_for", WEIR_SURICATA_VERSION, "fits",
+                  !weir_plugin.misfit, "mode", weir_mode_name(weir_plugin.settings.offload.mode),
+                  "active", weir_plugin.active, "reason", weir_json_text(weir_plugin.reason.text));
 
     if (!weir_plugin.active)
         return status;

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import threading
+import time
 
 import pytest
 from engine_site import AS_NOBODY, LIGHT, Site
@@ -97,13 +98,43 @@ def test_program_that_others_could_replace_is_not_run(cleanup, spoil, reason):
     assert not (site.node.run_dir / "daemon.lock").exists()
 
 
-def test_checks_start_nothing_and_touch_nothing(cleanup, suricata):
+def misfit(suricata):
+    return Suricata(15 - suricata.series).plugin
+
+
+@pytest.mark.parametrize("options", ["", "-vD"])
+def test_plugin_for_another_suricata_still_starts_the_log_jails(cleanup, suricata, options):
+    site = Site(cleanup, suricata)
+    log = site.folder / "auth.log"
+    log.touch()
+    settings = {
+        "plugins": [misfit(suricata)],
+        "weir.offload.mode": "off",
+        "weir.ban.interfaces": [site.link],
+        "weir.jails.sshd": {"preset": "sshd", "files": [log], "maxretry": 1},
+    }
+    sensor = site.start(settings | AS_NOBODY, command=f"{{suricata}} --af-packet {options}")
+    daemon = site.daemon()
+    assert "the jails get no alerts from this Suricata" in sensor.log
+    line = f"{time.strftime('%b %e %T')} host sshd[1]: Invalid user bob from 192.0.2.1 port 2\n"
+    log.write_text(line)
+    net.wait_for("the ban", lambda: site.node.banned() == {"192.0.2.1"})
+    assert site.node.ask("status").returncode == 1
+    assert site.node.status("offload")["fits"] is False
+    assert_still_detects(site)
+    site.engine.end()
+    assert daemon.ended(60)
+
+
+@pytest.mark.parametrize("fits", [True, False])
+def test_checks_start_nothing_and_touch_nothing(cleanup, suricata, fits):
     site = Site(cleanup, suricata)
     flow = Flow((1, 2))
     flow.datagram(CLIENT, b"MARKER")
     capture = pcap.write(site.folder / "in.pcap", flow.packets)
     (site.folder / "rules").write_text("alert ip any any -> any any (sid:1;)\n")
-    settings = site.node.places | LIGHT | JAIL | {"plugins": [suricata.plugin]}
+    plugin = suricata.plugin if fits else misfit(suricata)
+    settings = site.node.places | LIGHT | JAIL | {"plugins": [plugin]}
     config = suricata.configure(site.folder, [site.folder / "rules"], settings)
     for options in (["-T", "--af-packet"], ["-r", capture, "-l", site.folder]):
         with site.host.inside():

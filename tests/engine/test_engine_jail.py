@@ -10,6 +10,7 @@ from engine_site import AS_NOBODY, Site, eve_log, source, wait_until_joined
 from lab import ROOT, net, schema
 from lab.packets import ACK, CLIENT, FIN, RST, SERVER, SYN, Flow, Tcp
 from lab.suricata import Suricata
+from offline import write_rules
 
 INSIDE, INSIDE6 = "10.1.0.1", "fd00::1"
 HOME = {"vars.address-groups.HOME_NET": "[10.0.0.0/8,!10.9.0.0/16,fd00::/8]"}
@@ -300,3 +301,18 @@ def test_daemon_and_suricata_come_and_go(cleanup):
     assert [found["src_ip"] for found in bans_in_eve()] == ["192.0.2.2", "192.0.2.3"]
     assert [found["src_ip"] for found in site.node.records()] == ["192.0.2.1"]
     site.node.stop()
+
+
+def test_class_that_suricata_does_not_know_is_named(cleanup, suricata):
+    site = Site(cleanup, suricata)
+    classes = ["Attempted-Admin", "in-a-rule", "atempted-user"]
+    jail = {"weir.jails.attacks": {"suricata": {"classes": classes}, "dry-run": "yes"}}
+    rules = [rule(1, "dsize:6; classtype:in-a-rule;")]
+    sensor = site.start(HOME | jail, rules)
+    sensor.wait_for_log("class atempted-user: neither")
+    assert list(source(site)["problems"]) == ["class atempted-user"]
+    assert "class atempted-user" in site.node.ask("status").stdout
+
+    write_rules(site.folder, rule(1, "dsize:6; classtype:atempted-user;"))
+    sensor.reload()
+    net.wait_for("the check", lambda: list(source(site).get("problems", ())) == ["class in-a-rule"])
