@@ -71,6 +71,19 @@ static json_t *describe_jails(const struct weir_node *section)
     return all;
 }
 
+/* The file that sets each section. */
+static json_t *describe_files(const struct weir_settings *settings)
+{
+    json_t *files = json_object();
+
+    for (size_t i = 0; i < weir_node_count(settings->tree); i++) {
+        const char *name = weir_node_item(settings->tree, i)->key;
+
+        json_object_set_new(files, name, weir_json_text(weir_settings_file(settings, name)));
+    }
+    return files;
+}
+
 static json_t *describe_settings(const struct weir_settings *settings)
 {
     const struct weir_node *tree = settings->tree;
@@ -81,13 +94,14 @@ static json_t *describe_settings(const struct weir_settings *settings)
     weir_ban_settings_read(settings, &ban, &ignored);
     free(ban.allow.list.items);
     return json_pack(
-        "{s:o, s:o, s:o, s:b, s:o, s:o, s:o, s:o, s:s, s:o, s:o, s:o, s:o}", "file",
-        weir_json_text(weir_settings_file(settings, "")), "suricata_file",
-        weir_json_text(settings->suricata_file), "overridden", weir_json_text(settings->overridden),
-        "given", tree != NULL, "run-dir", weir_json_text(settings->run_dir), "state-dir",
-        weir_json_text(settings->state_dir), "pin-dir", weir_json_text(settings->pin_dir),
-        "eve.filename", weir_json_text(settings->eve.filename), "mode",
-        weir_mode_name(offload.mode), "offload.mirror",
+        "{s:o, s:o, s:o, s:o, s:b, s:o, s:o, s:o, s:o, s:s, s:o, s:o, s:o, s:o}", "files",
+        describe_files(settings), "file", weir_json_text(weir_settings_file(settings, "")),
+        "suricata_file", weir_json_text(settings->suricata_file), "overridden",
+        weir_json_text(settings->overridden), "given", tree != NULL, "run-dir",
+        weir_json_text(settings->run_dir), "state-dir", weir_json_text(settings->state_dir),
+        "pin-dir", weir_json_text(settings->pin_dir), "eve.filename",
+        weir_json_text(settings->eve.filename), "mode", weir_mode_name(offload.mode),
+        "offload.mirror",
         describe_list(&offload.mirror, weir_node_get(weir_node_get(tree, "offload"), "mirror")),
         "ban.interfaces",
         describe_list(&ban.setup.interfaces,

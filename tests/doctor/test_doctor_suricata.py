@@ -154,6 +154,13 @@ def test_an_inline_suricata_is_left_inline(patient, settings):
     assert node.ask("status").returncode == 0
 
 
+def test_advice_names_the_file_that_has_the_section(patient):
+    install(patient, Suricata(7), {"af-packet": forwarding("ips")})
+    own = "echo 'weir: {offload: {max-flows: 64}}' >/etc/weir/weir.yaml"
+    etc = f"mount -t tmpfs none /etc; mkdir /etc/weir; {own}"
+    assert patient.faults(etc)["broken suricata.offload"]["file"] == "/etc/weir/weir.yaml"
+
+
 def test_mirror_ports(patient):
     ports = [{"interface": name} for name in ("span0", "eth0", "eth7", "lo")]
     ports[1] |= {"copy-mode": "tap", "copy-iface": "span0"}

@@ -19,7 +19,12 @@ def is_inline(reason: str) -> bool:
 
 def without_offload(machine: Machine, check: str, text: str, mend: str) -> Finding:
     return Finding(
-        Level.BROKEN, check, text, mend, file=machine.file, paste="weir.offload.mode: off"
+        Level.BROKEN,
+        check,
+        text,
+        mend,
+        file=machine.file_of("offload"),
+        paste="weir.offload.mode: off",
     )
 
 

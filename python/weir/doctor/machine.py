@@ -109,6 +109,10 @@ class Machine:
         found = whole.get(name) if isinstance(whole, dict) else None
         return found if isinstance(found, dict) else {}
 
+    def file_of(self, section: str) -> str:
+        """Where to change a section: in the other file, it would hide this one or be hidden."""
+        return str(self.settings["files"].get(section, self.file))
+
     def folder(self, setting: str) -> Path:
         return Path(self.settings[setting]).absolute()
 

@@ -116,7 +116,8 @@ def check_offload(machine: Machine, status: Json) -> Iterator[Finding]:
     yield from (check_port(port) for port in status["interfaces"] if port.get("reason"))
     if refused := status["counters"].get("map_full"):
         text = f"{refused:,} flows stayed with Suricata, since the kernel's map was full"
-        mend = f"Raise weir.offload.max-flows in {machine.file}, and restart Suricata."
+        file = machine.file_of("offload")
+        mend = f"Raise weir.offload.max-flows in {file}, and restart Suricata."
         yield warning("map-full", text, mend, RESTART_SURICATA)
 
 

@@ -29,7 +29,7 @@ def check_settings(machine: Machine) -> Iterator[Finding]:
         yield broken(
             "run-dir",
             f"run-dir is longer than the {LONGEST_RUN_DIR} bytes that leave room for its sockets",
-            f"Give weir.run-dir in {machine.file} a shorter path, such as /run/weir.",
+            f"Give weir.run-dir in {machine.file_of('run-dir')} a shorter path, such as /run/weir.",
         )
     if names := machine.settings["overridden"]:
         yield warning(
