@@ -54,6 +54,7 @@ def doctor(data):
     with confined(WeirError), mock.patch("shutil.which", return_value=sys.executable):
         machine = SimpleNamespace(suricata=read_suricata(dump), running=lambda part: [])
         machine.suricata_program = machine.suricata_yaml = machine.checkout = None
+        machine.file_of = str
         for finding in judge(machine, version, reason):
             assert finding.mend or finding.level == suricata.Level.OK, finding
         assert all(name in dump for name in interfaces.captured(machine))
