@@ -4,6 +4,7 @@
 #include "core/text.h"
 #include "suricata/keywords.h"
 #include "suricata/plugin.h"
+#include "suricata/signature.h"
 
 #include "detect-flow.h"
 
@@ -89,6 +90,17 @@ static bool rejects_most(const struct weir_ruleset *ruleset, const struct weir_e
     return output->max_len - output->min_len < NARROW_DSIZE;
 }
 
+static const char *why_it_blocks(const Signature *s)
+{
+    enum weir_stage stage = weir_stage_of(s);
+
+    if (stage == WEIR_STAGE_UNKNOWN)
+        return "weir does not know when Suricata runs it, so all packets are hits";
+    if (stage != WEIR_STAGE_PASSED && !weir_keywords_listed(s))
+        return "it has a keyword that weir does not read, so most packets are hits";
+    return "it has no content for the kernel to find, so most packets are hits";
+}
+
 void weir_find_costly_rules(json_t *findings, const struct weir_ruleset *ruleset)
 {
     for (size_t i = 0; findings && i < ruleset->entries.count; i++) {
@@ -101,8 +113,7 @@ void weir_find_costly_rules(json_t *findings, const struct weir_ruleset *ruleset
             weir_add_finding(findings, entry->origin, "gated",
                              "while its flowbits or flowints allow it, most packets are hits");
         else if (!rejects_most(ruleset, entry))
-            weir_add_finding(findings, entry->origin, "blocks",
-                             "it has no content for the kernel to find, so most packets are hits");
+            weir_add_finding(findings, entry->origin, "blocks", why_it_blocks(entry->origin));
         else if (pattern->lane == WEIR_LANE_SHORT && pattern->len < 4 &&
                  pattern->output.max_len >= WEIR_LARGE_PAYLOAD)
             weir_add_finding(findings, entry->origin, "slows",

@@ -9,10 +9,29 @@
 #include "detect-flowbits.h"
 #include "detect-flowint.h"
 #include "detect-isdataat.h"
+#include "detect-threshold.h"
+
+#ifndef DETECT_CONTENT_WITHIN2DEPTH
+#define DETECT_CONTENT_WITHIN2DEPTH 0
+#define DETECT_CONTENT_DISTANCE2OFFSET 0
+#endif
 
 #define CONTENT_VARIABLES                                                                          \
     (DETECT_CONTENT_OFFSET_VAR | DETECT_CONTENT_DEPTH_VAR | DETECT_CONTENT_DISTANCE_VAR |          \
      DETECT_CONTENT_WITHIN_VAR)
+#define CONTENT_UNDERSTOOD                                                                         \
+    (CONTENT_VARIABLES | DETECT_CONTENT_NOCASE | DETECT_CONTENT_NEGATED | DETECT_CONTENT_OFFSET |  \
+     DETECT_CONTENT_DEPTH | DETECT_CONTENT_DISTANCE | DETECT_CONTENT_WITHIN |                      \
+     DETECT_CONTENT_STARTS_WITH | DETECT_CONTENT_ENDS_WITH | DETECT_CONTENT_RAWBYTES |             \
+     DETECT_CONTENT_REPLACE | DETECT_CONTENT_RELATIVE_NEXT | DETECT_CONTENT_WITHIN2DEPTH |         \
+     DETECT_CONTENT_DISTANCE2OFFSET | DETECT_CONTENT_FAST_PATTERN |                                \
+     DETECT_CONTENT_FAST_PATTERN_ONLY | DETECT_CONTENT_FAST_PATTERN_CHOP | DETECT_CONTENT_MPM |    \
+     DETECT_CONTENT_NO_DOUBLE_INSPECTION_REQUIRED)
+#define ISDATAAT_UNDERSTOOD (ISDATAAT_RELATIVE | ISDATAAT_RAWBYTES | ISDATAAT_NEGATED)
+#define FLOW_UNDERSTOOD                                                                            \
+    (DETECT_FLOW_FLAG_TOSERVER | DETECT_FLOW_FLAG_TOCLIENT | DETECT_FLOW_FLAG_ESTABLISHED |        \
+     DETECT_FLOW_FLAG_NOT_ESTABLISHED | DETECT_FLOW_FLAG_STATELESS | DETECT_FLOW_FLAG_ONLYSTREAM | \
+     DETECT_FLOW_FLAG_NOSTREAM | DETECT_FLOW_FLAG_NO_FRAG | DETECT_FLOW_FLAG_ONLY_FRAG)
 #define TEST_UNDERSTOOD                                                                            \
     (DETECT_BYTETEST_LITTLE | DETECT_BYTETEST_BIG | DETECT_BYTETEST_RELATIVE |                     \
      DETECT_BYTETEST_BITMASK)
@@ -84,6 +103,8 @@ static bool read_content(const void *content, struct weir_rule *rule)
     };
     bool placed = place_content(data, &check.op);
 
+    if (data->flags & ~CONTENT_UNDERSTOOD)
+        return read_opaque(content, rule);
     if (data->flags & DETECT_CONTENT_ENDS_WITH)
         check.op.flags |= WEIR_OP_AT_END;
     if (data->flags & DETECT_CONTENT_NEGATED) {
@@ -168,7 +189,7 @@ static bool read_isdataat(const void *isdataat, struct weir_rule *rule)
                          .flags = negated ? WEIR_OP_NEGATED : 0,
                          .number.offset = data->dataat};
 
-    if (data->flags & ISDATAAT_OFFSET_VAR)
+    if (data->flags & ~ISDATAAT_UNDERSTOOD)
         return true;
     if (data->flags & ISDATAAT_RELATIVE)
         return add_check(rule, (struct weir_check){.op = op});
@@ -225,6 +246,8 @@ static bool read_flow(const void *flow, struct weir_rule *rule)
 {
     const DetectFlowData *data = flow;
 
+    if (data->flags & ~FLOW_UNDERSTOOD)
+        return true;
     if (!(data->flags & DETECT_FLOW_FLAG_STATELESS)) {
         if (data->flags & DETECT_FLOW_FLAG_ESTABLISHED)
             rule->scope.excludes |= WEIR_IS_NOT_ESTABLISHED;
@@ -280,7 +303,15 @@ static bool read_flowint(const void *flowint, struct weir_rule *rule)
     return true;
 }
 
-/* Keywords that change nothing that the offload relies on. */
+/* A rate_filter of threshold.config gives the rule another action, such as drop or pass. */
+static bool read_threshold(const void *threshold, struct weir_rule *rule)
+{
+    rule->holds |= ((const DetectThresholdData *)threshold)->type == TYPE_RATE;
+    return true;
+}
+
+/* Every keyword that a packet rule may have if any of its keywords is to be relied on. Those with a
+ * reader change nothing else that the offload relies on. tests/test_rule_reading.py reads this. */
 static const struct {
     const char *name;
     reader *read;
@@ -299,6 +330,8 @@ static const struct {
     {"byte_math", read_opaque},
     {"base64_decode", read_opaque},
     {"asn1", read_opaque},
+    {"threshold", read_threshold},
+    {"detection_filter", read_threshold},
     /* The kernel passes each packet that could raise an event. */
     {"decode-event", read_never},
     {"stream-event", read_never},
@@ -328,6 +361,69 @@ static const struct {
     {"iprep", read_nothing},
     {"geoip", read_nothing},
     {"app-layer-protocol", read_nothing},
+    /* Only what Suricata checks before these counts, and a match may change later packets. */
+    {"lua", NULL},
+    {"entropy", NULL},
+    {"flowvar", NULL},
+    {"pktvar", NULL},
+    {"replace", NULL},
+    {"bypass", NULL},
+    {"config", NULL},
+    {"nfq_set_mark", NULL},
+    {"tag", NULL},
+    {"sameip", NULL},
+    {"ipopts", NULL},
+    {"fragoffset", NULL},
+    {"rpc", NULL},
+    {"tcp.mss", NULL},
+    {"tcp.wscale", NULL},
+    {"tcp.session", NULL},
+    {"vlan.id", NULL},
+    {"vlan.layers", NULL},
+    {"icmp_id", NULL},
+    {"icmp_seq", NULL},
+    {"icmpv6.mtu", NULL},
+    {"template2", NULL},
+    {"flow.age", NULL},
+    {"flow.elephant", NULL},
+    {"flow.bytes", NULL},
+    {"flow.bytes_toclient", NULL},
+    {"flow.bytes_toserver", NULL},
+    {"flow.pkts", NULL},
+    {"flow.pkts_toclient", NULL},
+    {"flow.pkts_toserver", NULL},
+    /* These leave only marks on the signature or on another keyword, where they are read. */
+    {"nocase", NULL},
+    {"rawbytes", NULL},
+    {"offset", NULL},
+    {"depth", NULL},
+    {"distance", NULL},
+    {"within", NULL},
+    {"startswith", NULL},
+    {"endswith", NULL},
+    {"fast_pattern", NULL},
+    {"prefilter", NULL},
+    {"pkt_data", NULL},
+    {"base64_data", NULL},
+    {"ip_proto", NULL},
+    {"l3_proto", NULL},
+    {"alert", NULL},
+    {"noalert", NULL},
+    {"sid", NULL},
+    {"gid", NULL},
+    {"rev", NULL},
+    {"msg", NULL},
+    {"classtype", NULL},
+    {"priority", NULL},
+    {"reference", NULL},
+    {"metadata", NULL},
+    {"target", NULL},
+    {"requires", NULL},
+    /* Other names for tcp.flags and its like. */
+    {"flags", NULL},
+    {"seq", NULL},
+    {"ack", NULL},
+    {"window", NULL},
 };
 
 static reader *reader_for(const SigMatchData *keyword)
@@ -337,6 +433,33 @@ static reader *reader_for(const SigMatchData *keyword)
             return keywords[i].read;
     }
     return NULL;
+}
+
+static bool is_listed(const char *name, size_t len)
+{
+    for (size_t i = 0; i < WEIR_COUNT(keywords); i++) {
+        if (!strncasecmp(name, keywords[i].name, len) && !keywords[i].name[len])
+            return true;
+    }
+    return false;
+}
+
+/* Reads the rule's text, since a modifier leaves nothing in the signature that names it. */
+bool weir_keywords_listed(const Signature *signature)
+{
+    const char *option = strchr(signature->sig_str, '(');
+
+    if (!option)
+        return false;
+    for (const char *end = option++; (end = strchr(end + 1, ';'));) {
+        if (end[-1] == '\\')
+            continue;
+        option += strspn(option, " \t");
+        if (!is_listed(option, strcspn(option, " \t:;")))
+            return false;
+        option = end + 1;
+    }
+    return true;
 }
 
 /* Packet buffers, such as tcp.hdr, are engines of their own beside these two lists. */
@@ -350,12 +473,22 @@ static bool has_other_engine(const Signature *signature)
     return false;
 }
 
+static bool has_only_readers(const Signature *signature, int list)
+{
+    WEIR_EACH_KEYWORD (keyword, signature, list) {
+        if (!reader_for(keyword))
+            return false;
+    }
+    return true;
+}
+
 bool weir_read_keywords(const Signature *signature, struct weir_rule *rule)
 {
     static const int conditions[] = {DETECT_SM_LIST_PMATCH, DETECT_SM_LIST_MATCH};
-    /* An unknown keyword may act even if the rule then fails, as lua and dataset do. So only
-     * what Suricata checks before it counts. */
-    bool unknown = has_other_engine(signature);
+    static const int effects[] = {DETECT_SM_LIST_POSTMATCH, DETECT_SM_LIST_THRESHOLD};
+    /* A keyword without a reader may act even if the rule then fails, as lua does. So only what
+     * Suricata checks before it counts. */
+    bool unknown = has_other_engine(signature) || !weir_keywords_listed(signature);
 
     for (size_t i = 0; i < WEIR_COUNT(conditions); i++) {
         WEIR_EACH_KEYWORD (keyword, signature, conditions[i]) {
@@ -364,12 +497,20 @@ bool weir_read_keywords(const Signature *signature, struct weir_rule *rule)
             unknown |= !read;
             if (!unknown && !read(keyword->ctx, rule))
                 return false;
+            /* Suricata goes on in the decoded data, and never comes back to the payload. */
+            if (weir_keyword_is(keyword, "base64_decode")) {
+                unknown |= !has_only_readers(signature, DETECT_SM_LIST_BASE64_DATA);
+                break;
+            }
         }
     }
-    WEIR_EACH_KEYWORD (keyword, signature, DETECT_SM_LIST_POSTMATCH) {
-        reader *read = reader_for(keyword);
+    for (size_t i = 0; i < WEIR_COUNT(effects); i++) {
+        WEIR_EACH_KEYWORD (keyword, signature, effects[i]) {
+            reader *read = reader_for(keyword);
 
-        rule->holds |= !read || !read(keyword->ctx, rule);
+            if (!read || !read(keyword->ctx, rule))
+                rule->holds = true;
+        }
     }
     rule->holds |= unknown || rule->writes.count > WEIR_VARS_MAX;
     rule->writes.count = WEIR_MIN(rule->writes.count, WEIR_VARS_MAX);

@@ -10,6 +10,9 @@
 /* False if the signature cannot match a packet that the kernel would skip. */
 bool weir_read_keywords(const Signature *signature, struct weir_rule *rule);
 
+/* False if it has a keyword that weir does not know. None of its keywords is then relied on. */
+bool weir_keywords_listed(const Signature *signature);
+
 /* Whether the flowbits and flowints that the signature tests let it match now. */
 bool weir_vars_allow(const Signature *signature, DetectEngineThreadCtx *detector, Packet *packet);
 

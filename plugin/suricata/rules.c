@@ -5,9 +5,12 @@
 #include "suricata/findings.h"
 #include "suricata/keywords.h"
 #include "suricata/plugin.h"
+#include "suricata/signature.h"
 #include "suricata/stance.h"
 
 #include "detect-tag.h"
+
+#define PROTOCOL_TRAITS (WEIR_IS_TCP | WEIR_IS_UDP | WEIR_IS_IPV4 | WEIR_IS_IPV6)
 
 typedef WEIR_VECTOR(struct weir_span) span_list;
 
@@ -92,11 +95,9 @@ static uint32_t excluded_traits(const Signature *s)
            (s->mask & SIG_MASK_REQUIRE_PAYLOAD ? WEIR_IS_ENCRYPTED : 0);
 }
 
-/* Transactions, frames and the first packets of a flow all come from packets that are passed. */
 static bool can_match_skipped(const Signature *s)
 {
-    return !s->app_inspect && !s->frame_inspect && s->type != SIG_TYPE_IPONLY &&
-           s->type != SIG_TYPE_PDONLY &&
+    return weir_stage_of(s) != WEIR_STAGE_PASSED &&
            !(s->mask & (SIG_MASK_REQUIRE_FLAGS_INITDEINIT | SIG_MASK_REQUIRE_FLAGS_UNUSUAL));
 }
 
@@ -120,6 +121,10 @@ static void add_signature(struct loader *loader, const Signature *s)
 
     if (!weir_read_keywords(s, &rule))
         return;
+    if (weir_stage_of(s) == WEIR_STAGE_EARLY) {
+        rule.scope = (struct weir_scope){.excludes = rule.scope.excludes & PROTOCOL_TRAITS};
+        rule.reads.count = 0;
+    }
     if (weir_in_packet_mode()) {
         rule.holds = false;
         rule.reads.count = 0;
@@ -128,12 +133,20 @@ static void add_signature(struct loader *loader, const Signature *s)
     add_rule(loader, &rule);
 }
 
+/* A rule of which nothing is relied on: every packet is a hit. */
+static void add_unknown(struct loader *loader, const Signature *s)
+{
+    const struct weir_rule rule = {
+        .sid = s->id, .origin = s, .max_len = WEIR_PAYLOAD_MAX, .holds = !weir_in_packet_mode()};
+
+    add_rule(loader, &rule);
+}
+
 /* A host tag logs all packets of a host from the moment that any flow sets it, which the kernel
  * would learn too late. So every packet to or from a host that could be tagged is a hit. */
-static void add_host_tag(struct loader *loader, const Signature *s, const DetectTagData *tag)
+static void add_host_tag(struct loader *loader, const Signature *s, enum weir_rule_field tagged)
 {
     uint32_t sets[WEIR_FIELDS] = {0};
-    int tagged = tag->direction == DETECT_TAG_DIR_SRC ? WEIR_SOURCE4 : WEIR_TARGET4;
 
     read_sets(loader, s, sets);
     for (int end = WEIR_SOURCE4; end <= WEIR_TARGET4; end++) {
@@ -241,8 +254,17 @@ static void load_exact(struct loader *loader, const Signature *s)
     WEIR_EACH_KEYWORD (keyword, s, DETECT_SM_LIST_TMATCH) {
         const DetectTagData *tag = (const DetectTagData *)keyword->ctx;
 
-        if (weir_keyword_is(keyword, "tag") && tag->type == DETECT_TAG_TYPE_HOST)
-            add_host_tag(loader, s, tag);
+        if (weir_keyword_is(keyword, "tag") && tag->type == DETECT_TAG_TYPE_SESSION)
+            continue;
+        if (!weir_keyword_is(keyword, "tag")) {
+            add_unknown(loader, s);
+            continue;
+        }
+        /* "src" is the source of the packet that matched, and not that of the rule. */
+        if (tag->direction != DETECT_TAG_DIR_DST || weir_spans_both_directions(s))
+            add_host_tag(loader, s, WEIR_SOURCE4);
+        if (tag->direction != DETECT_TAG_DIR_SRC || weir_spans_both_directions(s))
+            add_host_tag(loader, s, WEIR_TARGET4);
     }
 }
 
@@ -266,6 +288,8 @@ static int load(struct weir_rules *rules, const DetectEngineCtx *engine)
         rules->unfit += lack != NULL;
         if (lack)
             weir_add_finding(rules->findings, s, "unfit", lack);
+        else if (weir_stage_of(s) == WEIR_STAGE_UNKNOWN)
+            add_unknown(&loader, s);
         else if (packet_mode)
             add_signature(&loader, s);
         else
