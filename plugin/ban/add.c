@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Judges new bans, and stores and enforces those that pass. */
+#include "ban/fail2ban.h"
 #include "ban/handle.h"
 
 #include "core/db/reserve.h"
@@ -17,6 +18,7 @@ struct outcome {
     bool changed; /* a live ban, in place of adding one */
     bool alone;   /* the first for its prefix, so its chain is known without asking the store */
     uint64_t scope;
+    bool aside; /* it went into the side jail */
 };
 
 static const char *or_empty(const char *text)
@@ -66,6 +68,19 @@ static int check_force(const struct weir_survey *survey, const struct weir_prefi
     return 0;
 }
 
+void weir_bans_guarded(struct weir_bans *bans, struct weir_prefixes *list)
+{
+    const struct weir_prefixes *guarded[] = {&bans->survey.gateways.list,
+                                             &bans->survey.resolvers.list};
+    struct weir_error ignored;
+    bool room = weir_bans_survey(bans, &ignored) == 0;
+
+    for (size_t i = 0; i < WEIR_COUNT(guarded); i++) {
+        for (size_t at = 0; room && at < guarded[i]->count; at++)
+            room = WEIR_PUSH(*list, guarded[i]->items[at]);
+    }
+}
+
 static int check_guards(const struct weir_bans *bans, const struct weir_ban *ban,
                         struct weir_error *why)
 {
@@ -87,6 +102,7 @@ struct neighbours {
     int64_t now;
     struct weir_chain others;
     bool exists, expired, same;
+    bool contested; /* the live ban is fail2ban's and the new one is not, or the other way round */
 };
 
 static int meet(const struct weir_ban *stored, void *data)
@@ -100,10 +116,13 @@ static int meet(const struct weir_ban *stored, void *data)
     }
     found->exists = true;
     found->expired = weir_ban_end(stored) <= found->now;
-    found->same =
-        !found->expired && llabs(weir_ban_end(stored) - weir_ban_end(ban)) < SAME_END_MS &&
-        !strcmp(stored->ports, ban->ports) && !strcmp(stored->protocols, ban->protocols) &&
-        (!*ban->reason || !strncmp(stored->reason, ban->reason, WEIR_REASON_SIZE));
+    found->contested = !found->expired && !*ban->origin &&
+                       weir_ban_is_fail2bans(stored) != weir_ban_is_fail2bans(ban);
+    found->same = !found->expired && !found->contested &&
+                  llabs(weir_ban_end(stored) - weir_ban_end(ban)) < SAME_END_MS &&
+                  !strcmp(stored->ports, ban->ports) &&
+                  !strcmp(stored->protocols, ban->protocols) &&
+                  (!*ban->reason || !strncmp(stored->reason, ban->reason, WEIR_REASON_SIZE));
     return 0;
 }
 
@@ -136,10 +155,10 @@ struct batch {
     bool pruned;
 };
 
-static int store_one(struct weir_bans *bans, struct batch *batch, size_t index,
-                     struct weir_error *error)
+/* Returns 1, and stores nothing, if the ban is contested and may not take the other's place. */
+static int store_ban(struct weir_bans *bans, struct batch *batch, size_t index, struct weir_ban ban,
+                     bool displace, struct weir_error *error)
 {
-    struct weir_ban ban = batch->list[index];
     struct neighbours found = {.ban = &ban, .now = batch->now};
     struct weir_terms terms;
     struct weir_error why;
@@ -151,8 +170,11 @@ static int store_one(struct weir_bans *bans, struct batch *batch, size_t index,
                                  NULL, 0, meet, &found, error);
 
     bool alone = !found.exists && !found.others.count;
+    bool changed = found.exists && !found.expired && !found.contested;
 
-    if (ban.only_new && found.exists && !found.expired)
+    if (result >= 0 && found.contested && !displace)
+        return 1;
+    if (ban.only_new && changed)
         code = weir_fail(&why, EEXIST, "it is banned already");
     if (!code && !over && !found.same)
         code = check_room(bans, &found, &batch->pruned, &terms, &why);
@@ -161,9 +183,54 @@ static int store_one(struct weir_bans *bans, struct batch *batch, size_t index,
     batch->accepted += !code;
     if (result < 0 || code || over || found.same)
         return result;
-    batch->outcomes[index] =
-        (struct outcome){true, found.exists && !found.expired, alone, terms.key};
+    batch->outcomes[index] = (struct outcome){true, changed, alone, terms.key, false};
     return weir_store_put(bans->store, &ban, !found.exists, error);
+}
+
+static int copy_stored(const struct weir_ban *stored, void *copy)
+{
+    return weir_ban_copy(copy, stored) ? 1 : -ENOMEM;
+}
+
+/* Copies fail2ban's ban into the side jail, if there is room, before a new ban takes its place. */
+static int move_aside(struct weir_bans *bans, const struct batch *batch, const struct weir_ban *ban,
+                      const char *side, struct weir_error *error)
+{
+    const struct weir_ban_filter filter = {.prefix = &ban->prefix, .jail = ban->jail, .origin = ""};
+    struct weir_ban stored = {0};
+    struct outcome outcome;
+    struct batch own = {.outcomes = &outcome, .now = batch->now};
+    int result = weir_store_list(bans->store, &filter, NULL, 0, copy_stored, &stored, error);
+    struct weir_ban moved = stored;
+
+    if (result < 0)
+        return result == -ENOMEM ? weir_fail(error, ENOMEM, "out of memory") : result;
+    moved.jail = side;
+    moved.force = true;
+    result = store_ban(bans, &own, 0, moved, true, error);
+    weir_ban_free_copy(&stored);
+    return result;
+}
+
+static int store_one(struct weir_bans *bans, struct batch *batch, size_t index,
+                     struct weir_error *error)
+{
+    struct weir_ban ban = batch->list[index];
+    char side[WEIR_JAIL_SIZE];
+    int result = store_ban(bans, batch, index, ban, false, error);
+
+    if (result <= 0)
+        return result;
+    if (!weir_ban_side_jail(ban.jail, side))
+        return store_ban(bans, batch, index, ban, true, error);
+    if (ban.reason && weir_ban_is_fail2bans(&ban)) {
+        ban.jail = side;
+        result = store_ban(bans, batch, index, ban, true, error);
+        batch->outcomes[index].aside = true;
+        return result;
+    }
+    result = move_aside(bans, batch, &ban, side, error);
+    return result < 0 ? result : store_ban(bans, batch, index, ban, true, error);
 }
 
 static int store_all(struct weir_bans *bans, struct batch *batch, struct weir_error *error)
@@ -209,7 +276,10 @@ static void record_all(struct weir_bans *bans, const struct batch *batch)
         struct weir_ban ban = batch->list[i];
         struct weir_terms terms;
         struct weir_error ignored;
+        char side[WEIR_JAIL_SIZE];
 
+        if (batch->outcomes[i].aside && weir_ban_side_jail(ban.jail, side))
+            ban.jail = side;
         if (batch->outcomes[i].stored && !ban.unrecorded &&
             normalize(&ban, batch->now, &terms, &ignored) == 0)
             weir_ban_record(bans->eve,

@@ -78,6 +78,7 @@ struct weir_ban_filter {
     const struct weir_prefix *prefix; /* exactly this */
     const char *jail;
     const char *origin; /* "" for those made here */
+    const char *reason; /* for weir_bans_remove() only */
 };
 
 /* Visits the bans that have not expired, in the order of their addresses, until visit returns
@@ -107,6 +108,9 @@ uint32_t weir_bans_capacity(const struct weir_bans *bans);
 /* The allowed prefix or own address that keeps all bans from this prefix, or NULL. */
 const struct weir_prefix *weir_bans_exemption(struct weir_bans *bans,
                                               const struct weir_prefix *prefix);
+
+/* Adds to the list the gateways and resolvers, which no ban covers unless it is forced. */
+void weir_bans_guarded(struct weir_bans *bans, struct weir_prefixes *list);
 
 /* Checks the program, the maps and each interface, and mends what is amiss. */
 int weir_bans_restore(struct weir_bans *bans, struct weir_error *error);

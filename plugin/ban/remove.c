@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Removes bans, on request or because they have expired. */
+#include "ban/fail2ban.h"
 #include "ban/handle.h"
 
 #include <string.h>
@@ -7,6 +8,7 @@
 struct doomed {
     WEIR_VECTOR(struct weir_ban) bans;
     struct weir_error *error;
+    const char *jail, *reason; /* NULL for any */
 };
 
 static void free_doomed(struct doomed *doomed)
@@ -22,6 +24,9 @@ static int doom(const struct weir_ban *ban, void *data)
 {
     struct doomed *doomed = data;
 
+    if ((doomed->jail && !weir_ban_is_of_jail(ban, doomed->jail)) ||
+        (doomed->reason && strcmp(ban->reason, doomed->reason) != 0))
+        return 0;
     if (!WEIR_RESERVE(doomed->bans, doomed->bans.count + 1) ||
         !weir_ban_copy(&doomed->bans.items[doomed->bans.count], ban))
         return weir_fail(doomed->error, ENOMEM, "out of memory");
@@ -112,9 +117,13 @@ static int remove_some(struct weir_bans *bans, const struct weir_ban_filter *fil
     result = lock >= 0 && result == -ENOSPC ? 0 : result;
     while (result >= 0 && place->index < count && doomed.bans.count < WEIR_BAN_BATCH) {
         size_t before = doomed.bans.count;
+        struct weir_ban_filter filter = filters[place->index];
 
-        result = weir_store_list(bans->store, &filters[place->index], &place->from, now, doom,
-                                 &doomed, error);
+        /* The store would pass over the side jail. */
+        doomed.jail = filter.jail;
+        doomed.reason = filter.reason;
+        filter.jail = NULL;
+        result = weir_store_list(bans->store, &filter, &place->from, now, doom, &doomed, error);
         if (found)
             found[place->index] |= doomed.bans.count > before;
         if (doomed.bans.count < WEIR_BAN_BATCH) {

@@ -14,6 +14,7 @@
 #define PICK_JAIL "  --jail NAME      only this jail's\n"
 #define PICK_ORIGIN                                                                                \
     "  --origin NODE    only those that this node of the fleet made; '' for this one\n"
+#define PICK_REASON "  --reason TEXT    only those with exactly this reason\n"
 #define JSON "  --json           one object a line\n"
 
 static int restore(struct weir_ban_options *options)
@@ -73,12 +74,14 @@ static const struct command {
            "  --reason TEXT    for `weir ban check` and the EVE record\n"
            "  --failures N     how many led to it, for the EVE record\n"
            "  --force          even if it is very wide, or covers a gateway or resolver\n"},
-    {"del", "lift the bans of exactly these addresses or prefixes", weir_ban_del, SOME, "fJoe",
+    {"del", "lift the bans of exactly these addresses or prefixes", weir_ban_del, SOME, "fJoer",
      "ADDR[/LEN]... [OPTION...]",
-     INPUT PICK_JAIL PICK_ORIGIN "  --if-exists      it is no failure if there is none\n"},
-    {"flush", "lift this node's bans, of one jail or of all", weir_ban_flush, NONE, "Jo",
+     INPUT PICK_JAIL PICK_ORIGIN PICK_REASON
+     "  --if-exists      it is no failure if there is none\n"},
+    {"flush", "lift this node's bans, of one jail or of all", weir_ban_flush, NONE, "Jor",
      "[OPTION...]",
-     PICK_JAIL "  --origin NODE    those that this node of the fleet made (default: this one)\n"},
+     PICK_JAIL PICK_REASON
+     "  --origin NODE    those that this node of the fleet made (default: this one)\n"},
     {"list", "list the bans", weir_ban_list, NONE, "Joj", "[OPTION...]",
      PICK_JAIL PICK_ORIGIN JSON},
     {"check", "say why an address is blocked; exit with 1 if it is not", weir_ban_check, ONE, "j",

@@ -66,7 +66,7 @@ static int delete_batch(struct job *job, struct weir_error *error)
         const struct weir_ban *ban = &job->bans[i];
 
         filters[i] = (struct weir_ban_filter){&ban->prefix, *ban->jail ? ban->jail : NULL,
-                                              job->options->ban.origin};
+                                              job->options->ban.origin, job->options->ban.reason};
     }
 
     int result = weir_bans_remove(job->options->bans, filters, job->count, found, error);
@@ -178,8 +178,8 @@ int weir_ban_del(struct weir_ban_options *options)
 int weir_ban_flush(struct weir_ban_options *options)
 {
     const struct weir_ban *ban = &options->ban;
-    const struct weir_ban_filter filter = {.jail = ban->jail,
-                                           .origin = ban->origin ? ban->origin : ""};
+    const struct weir_ban_filter filter = {
+        .jail = ban->jail, .origin = ban->origin ? ban->origin : "", .reason = ban->reason};
     struct weir_error error;
     int result = weir_bans_remove(options->bans, &filter, 1, NULL, &error);
 

@@ -35,6 +35,7 @@ static int lift(struct weir_bans *bans, const json_t *request, bool whole_jail,
         .prefix = whole_jail ? NULL : &ban.prefix,
         .jail = json_string_value(json_object_get(request, "jail")),
         .origin = "",
+        .reason = json_string_value(json_object_get(request, "only_reason")),
     };
     int result = whole_jail ? 0 : weir_ban_from_json(request, &ban, error);
 

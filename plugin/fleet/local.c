@@ -94,7 +94,8 @@ static int ignore(const struct weir_ban *ban, void *data)
 
 static int lift_if_gone(const struct noting *noting, const struct weir_record *record)
 {
-    const struct weir_ban_filter filter = {&record->ban.prefix, record->ban.jail, ""};
+    const struct weir_ban_filter filter = {
+        .prefix = &record->ban.prefix, .jail = record->ban.jail, .origin = ""};
     const struct weir_fleet *fleet = noting->fleet;
     bool shared = !strcmp(record->ban.origin, fleet->settings.node) &&
                   weir_fleet_jails_have(&fleet->settings.publish, record->ban.jail);

@@ -15,15 +15,20 @@ void weir_judge_begin(struct weir_judge *judge)
     judge->lifts_read = judge->has_banned = false;
 }
 
-static bool is_spared(struct weir_judge *judge, const struct weir_jail *jail,
-                      const struct weir_prefix *prefix)
+static void find_own_addresses(struct weir_judge *judge)
 {
-    if (jail->ignoreself && llabs(judge->now - judge->own_found_at) > OWN_ADDRESSES_MS) {
-        weir_prefixes_of_host(&judge->own);
-        judge->own_found_at = judge->now;
-    }
-    return weir_prefixes_meet(&jail->ignoreip, prefix) ||
-           (jail->ignoreself && weir_prefixes_meet(&judge->own, prefix));
+    bool room = true;
+
+    if (llabs(judge->now - judge->own_found_at) <= OWN_ADDRESSES_MS)
+        return;
+    judge->own_found_at = judge->now;
+    weir_prefixes_of_host(&judge->own);
+    judge->guarded.count = 0;
+    for (size_t i = 0; room && i < judge->own.count; i++)
+        room = WEIR_PUSH(judge->guarded, judge->own.items[i]);
+    if (judge->bans)
+        weir_bans_guarded(judge->bans, &judge->guarded);
+    weir_prefixes_order(&judge->guarded);
 }
 
 /* In NAT64, Teredo and link-local addresses, one prefix holds hosts that have nothing in common. */
@@ -38,13 +43,17 @@ static bool identify(struct weir_judge *judge, const struct weir_jail *jail,
                      struct weir_prefix *prefix)
 {
     weir_prefix_cut(prefix, prefix->length);
-    if (is_spared(judge, jail, prefix))
+    find_own_addresses(judge);
+    if (weir_prefixes_meet(&jail->ignoreip, prefix) ||
+        (jail->ignoreself && weir_prefixes_meet(&judge->own, prefix)))
         return false;
     if (prefix->length == SINGLE && !stands_alone(prefix)) {
         struct weir_prefix network = *prefix;
 
         weir_prefix_cut(&network, jail->ipv6_prefix);
-        if (!is_spared(judge, jail, &network))
+        /* A ban that covers a guarded address would be refused, whatever ignoreself says. */
+        if (!weir_prefixes_meet(&jail->ignoreip, &network) &&
+            !weir_prefixes_meet(&judge->guarded, &network))
             *prefix = network;
     }
     return true;
@@ -168,6 +177,7 @@ void weir_judge_free(struct weir_judge *judge)
     if (judge->bans)
         weir_bans_close(judge->bans);
     free(judge->own.items);
+    free(judge->guarded.items);
     free(judge->sentences.items);
     free(judge->changes.items);
 }

@@ -32,11 +32,11 @@ struct weir_judge {
     struct weir_bans *bans; /* NULL if every jail is a dry run */
     struct weir_eve *eve;
     struct weir_postponed records;
-    struct weir_prefixes own;
-    int64_t now, own_found_at; /* in milliseconds */
-    uint32_t asked, asked_in;  /* queries of the ban store, and in which second */
-    bool lifts_read;           /* in this round */
-    bool has_banned;           /* the same */
+    struct weir_prefixes own, guarded; /* guarded also has the gateways and resolvers */
+    int64_t now, own_found_at;         /* in milliseconds */
+    uint32_t asked, asked_in;          /* queries of the ban store, and in which second */
+    bool lifts_read;                   /* in this round */
+    bool has_banned;                   /* the same */
     WEIR_VECTOR(struct weir_sentence) sentences;
     WEIR_VECTOR(struct weir_change) changes;
 };

@@ -80,7 +80,8 @@ static bool may_ask_store(struct weir_judge *judge)
 static bool is_banned(struct weir_judge *judge, const struct weir_jail *jail,
                       const struct weir_offender *offender)
 {
-    const struct weir_ban_filter filter = {&offender->prefix, jail->name, ""};
+    const struct weir_ban_filter filter = {
+        .prefix = &offender->prefix, .jail = jail->name, .origin = ""};
     struct weir_error ignored;
 
     if (offender->banned_until <= weir_seconds(judge->now))

@@ -44,6 +44,13 @@ banaction = {action}[weir={weir}, config={config}, type=allports]
 port = 80
 bantime = -1
 
+[docker]
+enabled = true
+filter =
+failregex = ^ *docker <HOST>$
+chain = DOCKER-USER
+port = 80
+
 [growing]
 enabled = true
 filter =
@@ -52,10 +59,13 @@ bantime.increment = true
 # fail2ban waits before it hands on an increase of more than 5 s.
 bantime.formula = ban.Time + 4 * ban.Count
 """
+# How long weir.py's bans outlast their tickets.
+GRACE = 15
 
 
 class Site:
     def __init__(self, cleanup, folder, debian, action):
+        self.timed = action == "weir.py"
         self.wire = Wire(cleanup, folder, program=WEIR)
         self.node, self.log = self.wire.node, folder / "auth.log"
         self.wire.client.run(f"ip addr add {OTHER}/24 dev eth0")
@@ -113,7 +123,8 @@ def test_the_whole_contract(site, tmp_path):
     names = site.wait_for_ban("names")
     assert not wire.passes("2001:db8:bad::7", UDP, ports(53))
     assert (names["ports"], names["protocols"]) == ("53,1000:2000", "udp")
-    assert names["expires"] - names["since"] == pytest.approx(3600)
+    end = pytest.approx(names["since"] + 3600 + GRACE, abs=0.01) if site.timed else None
+    assert names["expires"] == end
     first = site.wait_for_ban("sshd")
     assert not site.reaches(net.CLIENT)
     net.wait_for("the other client", lambda: site.reaches(OTHER))
@@ -127,6 +138,10 @@ def test_the_whole_contract(site, tmp_path):
     server.client("set", "forever", "unbanip", net.CLIENT)
     assert (wire.passes(net.CLIENT, TCP, ports(80)), wire.passes(net.CLIENT)) == (True, False)
 
+    # Behind Docker's NAT, the jail's port is not the one that clients connect to.
+    server.client("set", "docker", "banip", "192.0.2.80")
+    assert not wire.passes("192.0.2.80", TCP, ports(8080))
+
     # A second offence is prolonged.
     site.remember_offence("growing", "192.0.2.9")
     server.client("set", "growing", "banip", "192.0.2.9")
@@ -139,7 +154,10 @@ def test_the_whole_contract(site, tmp_path):
             if one["jail"] == ["growing"]
         ]
 
-    net.wait_for("the prolonged ban", lambda: 3604 in durations())
+    if site.timed:
+        net.wait_for("the prolonged ban", lambda: 3604 + GRACE in durations())
+    else:
+        assert site.wait_for_ban("growing")["expires"] is None
 
     # A ban lasts for its time, and no longer. fail2ban may round its start down.
     server.client("set", "names", "bantime", "3")
@@ -159,7 +177,8 @@ def test_the_whole_contract(site, tmp_path):
     server.stop()
     assert node.banned() == set()
     server.start()
-    assert site.wait_for_ban("sshd")["expires"] == pytest.approx(first["expires"], abs=1)
+    end = pytest.approx(first["expires"], abs=1) if site.timed else None
+    assert site.wait_for_ban("sshd")["expires"] == end
     site.wait_for_ban("forever")
     server.process.kill()
     server.process.wait()
@@ -175,10 +194,106 @@ def test_the_whole_contract(site, tmp_path):
     assert "192.0.2.1" not in node.banned()
 
 
+BOTH = pytest.mark.parametrize(
+    "site",
+    [
+        (12, "weir"),
+        (13, "weir.py"),
+        pytest.param((13, "weir"), marks=pytest.mark.full),
+        pytest.param((12, "weir.py"), marks=pytest.mark.full),
+    ],
+    ids=str,
+    indirect=True,
+)
+
+
+@BOTH
+def test_a_ban_holds_for_as_long_as_fail2ban_holds_it(site):
+    """Three ways in which fail2ban keeps a ticket past its time and tells no action."""
+    server, jails = site.server, {"names": "192.0.2.1", "docker": "192.0.2.2", "sshd": "192.0.2.3"}
+    for jail, address in jails.items():
+        server.client("set", jail, "bantime", "5")
+        server.client("set", jail, "banip", address)
+        if jail == "names":
+            site.fail(f"names {address}")
+        else:
+            server.client("set", jail, *(["bantime", "1h"] if jail == "docker" else ["idle", "on"]))
+    first_ends = {jail: site.wait_for_ban(jail)["expires"] for jail in jails}
+
+    until = time.time() + 7
+    while time.time() < until:
+        site.fail("names 192.0.2.1")
+        assert not site.wire.passes("192.0.2.1", UDP, ports(53))
+        assert not site.wire.passes("192.0.2.2")
+        assert not site.wire.passes("192.0.2.3")
+        time.sleep(0.2)
+    for jail, address in jails.items():
+        assert address in server.client("get", jail, "banip")
+
+    def lengthened(jail):
+        (ban,) = site.bans(jail)
+        return ban["expires"] > first_ends[jail] if site.timed else ban["expires"] is None
+
+    net.wait_for("the renewals", lambda: all(map(lengthened, jails)), 10)
+
+    for jail, address in jails.items():
+        server.client("set", jail, "unbanip", address)
+    assert site.node.banned() == set()
+
+
+@BOTH
+def test_a_ban_that_a_killed_fail2ban_forgets_comes_to_an_end(site):
+    site.server.client("set", "sshd", "banip", "192.0.2.7")
+    site.node.weir("ban", "add", "192.0.2.8", "--jail", "sshd")
+    site.server.process.kill()
+    site.server.process.wait()
+    site.server.database.unlink()
+    site.server.start()
+    site.server.client("set", "sshd", "banip", "192.0.2.9")
+    timed = {ban["address"] for ban in site.bans("sshd") if ban["expires"]}
+    net.wait_for("its end", lambda: "192.0.2.7" in timed or "192.0.2.7" not in site.node.banned())
+    assert {"192.0.2.8", "192.0.2.9"} <= site.node.banned()
+
+
+@BOTH
+def test_the_migration_keeps_the_bans(site, tmp_path):
+    node, server = site.node, site.server
+    imported, by_both, by_hand = "192.0.2.1", "192.0.2.2", "192.0.2.3"
+    server.client("set", "names", "banip", imported)
+
+    def stored():
+        with closing(sqlite3.connect(server.database, timeout=60)) as database:
+            return database.execute("SELECT ip FROM bips").fetchall()
+
+    net.wait_for("fail2ban's database", stored)
+    node.weir("import", "fail2ban", "--from", server.etc, "-o", tmp_path / "jails.yaml")
+    node.config.write_text(node.config.read_text() + f"include: {tmp_path}/jails.yaml\n")
+
+    # fail2ban bans each again or as well: before weir's jail does, and after a ban by hand.
+    server.stop()
+    server.start()
+    site.fail(f"names {by_both}")
+    net.wait_for("fail2ban's ban", lambda: by_both in node.banned())
+    node.start()
+    net.wait_for("weir's ban", lambda: node.status("jail")["counters"]["bans"] == 1)
+    node.weir("ban", "add", by_hand, "--jail", "names", "--ports", "99", "--time", "1d")
+    server.client("set", "names", "banip", by_hand)
+    assert not site.wire.passes(by_hand, UDP, ports(53))
+    server.client("set", "names", "unbanip", by_hand)
+    assert site.wire.passes(by_hand, UDP, ports(53))
+
+    server.stop()
+    left = {(ban["jail"], ban["address"]): ban for ban in node.json("ban", "list")}
+    assert set(left) == {("names", imported), ("names", by_both), ("names", by_hand)}
+    for address in (imported, by_both):
+        assert left["names", address]["remaining"] == pytest.approx(3500, abs=102)
+        assert not site.wire.passes(address, UDP, ports(53))
+
+
 def test_the_python_action_outlives_its_child_and_its_store(cleanup, tmp_path):
     site = Site(cleanup, tmp_path, 13, "weir.py")
     server = site.server
-    net.wait_for("a child for each jail", lambda: len(site.helpers()) == 4)
+    net.wait_for("a child for each jail", lambda: len(site.helpers()) == 5)
     server.client("set", "sshd", "banip", "192.0.2.7")
     for pid in site.helpers():
         os.kill(pid, signal.SIGKILL)

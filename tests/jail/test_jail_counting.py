@@ -226,6 +226,15 @@ def test_ipv6_is_not_grouped_where_that_would_hit_others(site):
     assert site.node.banned() == alone | {"2001:db8:2::/64", ONE}
 
 
+def test_a_neighbour_of_the_host_or_its_gateway_is_banned_alone(site):
+    site.server.run("ip route replace ::/0 via 2001:db8:6::1 dev eth0 onlink")
+    site.start(test={"ignoreself": False, "maxretry": 1})
+    neighbours = {"2001:db8:5::2", "2001:db8:6::2"}
+    assert site.write("".join(map(failure, neighbours)), 2)["failed_bans"] == 0
+    assert site.node.banned() == neighbours
+    assert not site.served("2001:db8:5::2")
+
+
 def test_a_subnet_in_a_line_is_banned_unless_it_is_too_wide(site):
     site.start(test={"filter": {"failregex": "^net <SUBNET>$"}, "maxretry": 1, "ignoreself": False})
     assert site.write("net 198.51.100.77/24\nnet 64.0.0.0/2\n", 2)["failed_bans"] == 1
