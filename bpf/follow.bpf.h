@@ -6,7 +6,10 @@
 
 #include "kernel.bpf.h"
 
-#define LOCK_TRIES (1 << 23)
+/* A few microseconds. A holder that takes longer has lost its CPU. */
+#define LOCK_TRIES 512
+/* How far the kernel's idea of the packets' clock may be off. */
+#define CLOCK_ERROR_NS 10000000
 #define PROBE_SPACING 16
 
 struct lock_context {
@@ -38,13 +41,14 @@ static __always_inline bool lock(struct weir_work *work, struct weir_flow *flow)
     return work->scan.done;
 }
 
-static __always_inline void unlock(struct weir_flow *flow)
+/* Stores the value after all earlier writes. Only the word's owner may call it. */
+static __always_inline void release(__u32 *word, __u32 value)
 {
 #ifdef WEIR_STORES_ARE_ORDERED
     forget();
-    WEIR_WRITE(flow->lock, flow->lock + 1);
+    WEIR_WRITE(*word, value);
 #else
-    __sync_val_compare_and_swap(&flow->lock, flow->lock, flow->lock + 1);
+    __sync_val_compare_and_swap(word, *word, value);
 #endif
 }
 
@@ -111,7 +115,7 @@ static __always_inline bool wants_probe(const struct weir_flow *flow, __u64 side
 }
 
 static __always_inline void take_snapshot(const struct weir_frame *frame, struct weir_flow *flow,
-                                          __u64 now)
+                                          __u32 missed, __u64 now)
 {
     struct weir_snapshot *snapshot = &flow->snapshots[bounded(flow->head, WEIR_SNAPSHOTS - 1)];
 
@@ -121,6 +125,7 @@ static __always_inline void take_snapshot(const struct weir_frame *frame, struct
     snapshot->id = frame->id;
     snapshot->len = frame->len;
     snapshot->ordinal = flow->ordinal;
+    snapshot->missed = missed;
     snapshot->epoch = flow->epoch;
     snapshot->terms_id = flow->seen_terms_id;
     flow->unnoted = 0;
@@ -133,15 +138,40 @@ static __always_inline void take_snapshot(const struct weir_frame *frame, struct
 static __always_inline bool stale(struct weir_flow *flow, const struct weir_control *control,
                                   __u32 terms_id, __u64 now)
 {
+    __u32 unparsed = WEIR_READ(control->unparsed);
     bool changed = !terms_id || terms_id != WEIR_READ(flow->terms_id) ||
-                   terms_id != flow->seen_terms_id || WEIR_READ(flow->contended) ||
+                   terms_id != flow->seen_terms_id || unparsed != flow->seen_unparsed ||
                    flow->generation != WEIR_READ(control->generation) ||
                    now - flow->seen_at >= WEIR_HEARTBEAT_NS;
 
-    flow->contended = false;
+    flow->seen_unparsed = unparsed;
     flow->seen_terms_id = terms_id;
     flow->seen_at = now;
     return changed;
+}
+
+/* Counts the packets that were passed without the lock since the last call. */
+static __always_inline __u32 count_missed(struct weir_flow *flow)
+{
+    __u32 missed = WEIR_READ(flow->missed) - flow->seen_missed;
+
+    if (missed) {
+        flow->seen_missed += missed;
+        flow->ordinal += missed;
+        flow->unnoted = ~0ULL;
+    }
+    return missed;
+}
+
+/* When the packets' clock starts its next second. A packet at the very start of one may bear the
+ * second before, so another is passed soon after. */
+static __always_inline __u64 next_heartbeat(const struct weir_control *control, __u64 iface,
+                                            __u64 now)
+{
+    __u64 offset = control->ifaces[bounded(iface, WEIR_IFACES - 1)].clock_offset;
+    __u64 into = (now + offset) % WEIR_HEARTBEAT_NS;
+
+    return now - into + (into < CLOCK_ERROR_NS ? CLOCK_ERROR_NS : WEIR_HEARTBEAT_NS);
 }
 
 /* Takes the verdict that was reached under terms_id. True to skip the packet. */
@@ -153,18 +183,20 @@ static __always_inline bool follow(struct weir_work *work, struct weir_flow *flo
     __u64 side = bounded(frame->side, 1), other = bounded(side ^ 1, 1);
     const struct weir_terms *terms = &flow->terms[side];
     struct weir_half *own = &flow->state.half[side], *peer = &flow->state.half[other];
-    bool session = terms->flags & WEIR_TERMS_SESSION;
+    bool session = (terms->flags & WEIR_TERMS_SESSION) && !frame->quoted;
     __u64 now = control->clock ? control->clock : bpf_ktime_get_ns();
+    __u32 missed = count_missed(flow);
 
-    if (stale(flow, control, terms_id, now))
+    if (stale(flow, control, terms_id, now) || missed)
         verdict = HOLD;
-    if (note_news(frame, flow, side) || (session && !in_session(frame, terms, own, peer)))
+    if (frame->quoted || note_news(frame, flow, side) ||
+        (session && !in_session(frame, terms, own, peer)))
         verdict = HOLD;
 
     __u32 queued = flow->head - WEIR_READ(flow->tail);
     bool armed = WEIR_READ(flow->armed[side]) == flow->epoch;
-    bool skip = verdict == PLAIN && armed && queued < WEIR_SNAPSHOTS &&
-                now - flow->passed_at < WEIR_HEARTBEAT_NS && flow->run_bytes < WEIR_HEARTBEAT_BYTES;
+    bool skip = verdict == PLAIN && armed && queued < WEIR_SNAPSHOTS && now < flow->skip_until &&
+                flow->run_bytes < WEIR_HEARTBEAT_BYTES;
 
     if (skip) {
         own->packets++;
@@ -174,13 +206,17 @@ static __always_inline bool follow(struct weir_work *work, struct weir_flow *flo
         work->counters.skipped[bounded(terms->reason, WEIR_REASONS - 1)]++;
         work->counters.skipped_bytes += frame->len;
     } else {
+        bool owed = flow->run_bytes || (flow->resync && queued < WEIR_SNAPSHOTS);
+
         flow->ordinal++;
-        if (flow->run_bytes || (verdict != HOLD && !armed && wants_probe(flow, side, queued)))
-            take_snapshot(frame, flow, now);
+        if (owed || (verdict != HOLD && !armed && wants_probe(flow, side, queued)))
+            take_snapshot(frame, flow, missed, now);
         else
             flow->unnoted |= weir_id_bit(frame->id);
+        /* Suricata may discard a fragment or an ICMP error, so the next packet is noted too. */
+        flow->resync = owed && frame->odd;
         flow->run_bytes = 0;
-        flow->passed_at = now;
+        flow->skip_until = next_heartbeat(control, frame->key.iface, now);
         /* Epochs are odd, so that none equals the 0 of a flow that was never armed. */
         flow->epoch += verdict == HOLD ? 2 : 0;
         work->counters.passed++;

@@ -10,6 +10,7 @@
 #define WEIR_HEAD 128
 #define WEIR_HEAD_ROOM 256
 
+#define WEIR_ICMP 1
 #define WEIR_TCP 6
 #define WEIR_UDP 17
 #define WEIR_TCP_PSH 0x08
@@ -46,7 +47,8 @@ struct weir_frame {
     __u8 l4_len; /* its size */
     __u8 side;   /* which end of the key sent it */
     __u8 flags;
-    bool odd;         /* IP options, extension headers or a first fragment */
+    bool quoted;      /* an ICMP error; the key is that of the packet in it */
+    bool odd;         /* that, or IP options, extension headers or a first fragment */
     bool odd_options; /* TCP options other than one timestamp */
 };
 
@@ -197,7 +199,28 @@ WEIR_INLINE void weir_order_ends(const struct weir_cursor *cur, const __u8 *l4,
     }
 }
 
-/* False for anything but whole TCP or UDP headers in plain Ethernet. Leaves key.iface alone. */
+/* Suricata counts an ICMPv4 "unreachable" as a packet of the flow that it quotes. */
+WEIR_INLINE bool weir_parse_quote(struct weir_cursor *cur, const __u8 *icmp, __u32 size,
+                                  struct weir_frame *frame)
+{
+    const __u8 *ip = icmp + 8;
+
+    if (frame->key.version != 4 || size < 36 || icmp[0] != 3 || ip[0] != 0x45 ||
+        (ip[9] != WEIR_TCP && ip[9] != WEIR_UDP))
+        return false;
+    cur->addr[0][0] = WEIR_LOAD(__u32, ip + 12);
+    cur->addr[1][0] = WEIR_LOAD(__u32, ip + 16);
+    weir_order_ends(cur, ip + 20, frame);
+    frame->key.proto = ip[9];
+    frame->odd = true;
+    frame->l4_len = 0;
+    frame->payload_len = 0;
+    frame->id = (__u32)weir_mix(cur->ip_id, WEIR_LOAD(__u64, icmp)) << 1 | frame->side;
+    return true;
+}
+
+/* False for anything but whole TCP or UDP headers in plain Ethernet, or an ICMP error about such a
+ * packet. Leaves key.iface alone. */
 WEIR_INLINE bool weir_frame_parse(const __u8 head[WEIR_HEAD_ROOM], struct weir_frame *frame)
 {
     struct weir_cursor cur = {.head = head};
@@ -224,6 +247,9 @@ WEIR_INLINE bool weir_frame_parse(const __u8 head[WEIR_HEAD_ROOM], struct weir_f
     __u32 size = end - at;
     __u64 id = cur.ip_id;
 
+    frame->quoted = frame->key.proto == WEIR_ICMP;
+    if (frame->quoted)
+        return at <= WEIR_HEAD - 36 && weir_parse_quote(&cur, l4, size, frame);
     if (frame->key.proto == WEIR_TCP)
         parsed = weir_parse_tcp(l4, size, frame, &id);
     else

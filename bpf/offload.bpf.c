@@ -202,13 +202,13 @@ static __always_inline bool decide(void *packet, bool xdp, struct weir_work *wor
     if (terms_id && frame->len <= control->ifaces[bounded(iface, WEIR_IFACES - 1)].max_len)
         verdict = inspect(packet, xdp, work, flow);
     if (!lock(work, flow)) {
-        WEIR_WRITE(flow->contended, true);
+        __sync_fetch_and_add(&flow->missed, 1);
         return false;
     }
 
     bool skip = flow->serial == serial && follow(work, flow, control, terms_id, verdict);
 
-    unlock(flow);
+    release(&flow->lock, flow->lock + 1);
     if (!control->audit)
         return skip;
     weir_leave_mark(weir_mark_hash(frame, serial, control->seed), skip);
@@ -232,48 +232,83 @@ static __always_inline int find_iface(const struct weir_control *control, __u32 
     return weir_iface_of(control, ifindex);
 }
 
+static __always_inline bool claim(struct weir_work *work)
+{
+    return work && !__sync_val_compare_and_swap(&work->busy, 0, 1);
+}
+
+/* Claims a spare work area and returns its number. If there is none, the packet is passed unread,
+ * and every flow is held since it may have been theirs. */
+__noinline int weir_claim_spare(struct weir_control *control)
+{
+    for (int number = 0; number < WEIR_SPARE_AREAS; number++) {
+        if (claim(LOOKUP(weir_work, number)))
+            return number;
+    }
+    if (control)
+        __sync_fetch_and_add(&control->unparsed, 1);
+    return -1;
+}
+
+/* A program can be preempted, or interrupted by another on the same CPU. */
+static __always_inline struct weir_work *claim_work(struct weir_control *control)
+{
+    __u32 number = WEIR_SPARE_AREAS + bpf_get_smp_processor_id();
+
+    if (!claim(LOOKUP(weir_work, number)))
+        number = weir_claim_spare(control);
+    return LOOKUP(weir_work, number);
+}
+
 SEC("xdp.frags")
 int weir_xdp(struct xdp_md *ctx)
 {
-    const struct weir_control *control = LOOKUP(weir_control, 0);
-    struct weir_work *work = LOOKUP(weir_work, bpf_get_smp_processor_id());
+    struct weir_control *control = LOOKUP(weir_control, 0);
+    int iface = control ? find_iface(control, ctx->ingress_ifindex) : -1;
+    struct weir_work *work = iface >= 0 ? claim_work(control) : NULL;
 
     if (!control || !work)
         return XDP_PASS;
-
-    int iface = find_iface(control, ctx->ingress_ifindex);
-
     work->frame.wire_len = bpf_xdp_get_buff_len(ctx);
     work->frame.stripped_tag = 0;
-    return iface >= 0 && decide(ctx, true, work, control, iface) ? XDP_DROP : XDP_PASS;
+
+    bool skip = decide(ctx, true, work, control, iface);
+
+    release(&work->busy, 0);
+    return skip ? XDP_DROP : XDP_PASS;
 }
 
 /* Returns how many bytes of the packet reach Suricata. */
-SEC("socket")
-int weir_socket(struct __sk_buff *skb)
+static __always_inline __u32 filter_packet(struct __sk_buff *skb, struct weir_work *work,
+                                           const struct weir_control *control, int iface)
 {
-    const struct weir_control *control = LOOKUP(weir_control, 0);
-    struct weir_work *work = LOOKUP(weir_work, bpf_get_smp_processor_id());
-    __u32 keep = -1U;
-
-    if (!control || !work)
-        return (int)keep;
-
-    int iface = find_iface(control, skb->ifindex);
-
-    if (iface < 0)
-        return (int)keep;
-
     __u32 classic_len = control->ifaces[bounded(iface, WEIR_IFACES - 1)].classic_len;
+    __u32 keep = -1U;
 
     if (classic_len) {
         const struct weir_classic *filter = LOOKUP(weir_classic, iface);
 
         keep = filter ? classic_run(skb, work, filter, classic_len) : 0;
         if (keep < skb->len)
-            return (int)keep;
+            return keep;
     }
     work->frame.wire_len = skb->len;
     work->frame.stripped_tag = skb->vlan_present ? skb->vlan_tci : 0;
-    return decide(skb, false, work, control, iface) ? 0 : (int)keep;
+    return decide(skb, false, work, control, iface) ? 0 : keep;
+}
+
+SEC("socket")
+int weir_socket(struct __sk_buff *skb)
+{
+    struct weir_control *control = LOOKUP(weir_control, 0);
+    int iface = control ? find_iface(control, skb->ifindex) : -1;
+    struct weir_work *work = iface >= 0 ? claim_work(control) : NULL;
+
+    if (!control || !work)
+        return -1;
+
+    __u32 keep = filter_packet(skb, work, control, iface);
+
+    release(&work->busy, 0);
+    return (int)keep;
 }

@@ -6,7 +6,9 @@
 #include "frame.h"
 #include "scan.h"
 
-/* At least one packet of a flow is passed in this time, and in this many bytes. */
+/* The first packet of a flow in each second of the packets' clock is passed, since Suricata times
+ * flows out, and picks those to evict, by the second of their last packet. So is one in this many
+ * bytes. */
 #define WEIR_HEARTBEAT_NS 1000000000ULL
 #define WEIR_HEARTBEAT_BYTES (256U << 20)
 
@@ -52,6 +54,7 @@ struct weir_snapshot {
     __u32 id;
     __u32 len;
     __u32 ordinal; /* among the flow's passed packets */
+    __u32 missed;  /* of those, how many right before this one found the flow locked */
     __u32 epoch;
     __u32 terms_id;
 };
@@ -89,15 +92,18 @@ struct weir_flow {
     __u32 lock; /* odd while held; readers use it as a sequence count */
     __u32 epoch;
     __u32 seen_terms_id;
-    __u32 contended;
+    __u32 missed; /* packets that were passed since the lock was held; counted atomically */
+    __u32 seen_missed;
+    __u32 seen_unparsed;
     __u32 head;
     __u32 ordinal;
     __u32 run_bytes; /* skipped since the last passed packet */
     __u32 probe_ordinal;
     __u8 probe_side;
     __u8 tcp_flags[2];
+    bool resync; /* the last passed packet may never reach the plugin */
     __u64 unnoted;
-    __u64 passed_at;
+    __u64 skip_until;
     __u64 seen_at;
     __u64 link[2][3];
     struct weir_state state;
@@ -142,6 +148,7 @@ WEIR_INLINE __u64 weir_mark_hash(const struct weir_frame *frame, __u32 serial, _
 }
 
 struct weir_iface {
+    __u64 clock_offset; /* from the kernel's time to the packets'; 0 until the plugin knows it */
     __u32 ifindex;
     __u32 max_len;     /* the longest frame known to reach Suricata whole */
     __u32 classic_len; /* instructions of the user's bpf-filter */
@@ -157,6 +164,7 @@ struct weir_control {
     __u32 audit;
     __u32 paused;
     __u32 port_plans; /* a struct weir_port_plans in the arena; 0 passes everything */
+    __u32 unparsed;   /* packets for which no work area was free; written by the kernel */
     struct weir_iface ifaces[WEIR_IFACES];
 };
 
@@ -186,9 +194,13 @@ struct weir_counters {
 /* Bytes that one step of a loop covers: a usual payload, and a multiple of every stride. */
 #define WEIR_STRETCH 1536
 
-/* Scratch space, one for each CPU. User space reads only the counters. */
+/* For a program that finds its CPU's work area in use, as under PREEMPT_RT. */
+#define WEIR_SPARE_AREAS 4
+
+/* Scratch space: the spares, then one for each CPU. User space reads only the counters. */
 struct weir_work {
     struct weir_counters counters;
+    __u32 busy;
     struct weir_frame frame;
     __u8 head[WEIR_HEAD_ROOM];
     __u64 sum;

@@ -163,6 +163,19 @@ def reroute(flow, side, rng):
 ANY_TROUBLE = [idle, idle, reroute, lambda flow, side, rng: flow.unreachable()]
 
 
+def through_span_port(packets, rng, rate):
+    """One flow's packets, of which some are copied, lost or late. The times stay in order."""
+    places = []
+    for at, (_, frame) in enumerate(packets):
+        fate = rng.choice(["copied", "copied", "lost", "late"]) if rng.random() < rate else ""
+        if fate != "lost":
+            places.append((at + (fate == "late") * rng.uniform(1, 4), frame))
+        if fate == "copied":
+            places.append((at + rng.choice([0.5, rng.uniform(1, 40)]), frame))
+    places.sort(key=lambda place: place[0])
+    return [(packets[min(int(at), len(packets) - 1)][0], frame) for at, frame in places]
+
+
 def place(rng, number):
     addresses = f"10.1.0.{number % 250 + 1}", f"203.0.113.{rng.randint(1, 250)}"
     if rng.random() < 0.3:
@@ -174,6 +187,8 @@ def place(rng, number):
         "addresses": addresses,
         "vlans": vlans,
         "now": now,
+        # A lagging ring holds many packets of a fast flow, and few of a slow one.
+        "pace": rng.choice([100, 1000, 3000]),
     }
 
 
@@ -207,13 +222,12 @@ def udp_flow(rng, where, steps, rate):
     return flow
 
 
-def storm(seed, flows=120, steps=300, rate=0.04, fragments=True):
+def storm(seed, flows=120, steps=300, rate=0.04, fragments=True, span_rate=0):
     rng = random.Random(seed)
     makers = [udp_flow if number % 5 == 0 else tcp_flow for number in range(flows)]
     made = [
         make(rng, place(rng, number) | {"fragments": fragments}, steps, rate)
         for number, make in enumerate(makers)
     ]
-    return sorted(
-        (packet for flow in made for packet in flow.packets), key=lambda packet: packet[0]
-    )
+    seen = [through_span_port(flow.packets, rng, span_rate) for flow in made]
+    return sorted((packet for flow in seen for packet in flow), key=lambda packet: packet[0])

@@ -6,7 +6,7 @@ import pytest
 
 import storms
 from lab import pcap
-from lab.packets import CLIENT, RST, SERVER, Flow, Tcp
+from lab.packets import CLIENT, RST, SERVER, START, Flow, Tcp
 from offline import MARKER_SID, OWN_RULES, verify, write_rules
 
 SHALLOW = {"stream.reassembly.depth": "8kb"}
@@ -47,6 +47,57 @@ def test_storm(suricata, tmp_path, seed):
     for reason in ("depth", "acks", "udp", "bypassed"):
         assert verdict.counters[f"skipped_{reason}"] > 300
     assert set(verdict.sids()) >= {MARKER_SID, 1900008, 1, 2, 3, 5, 6, 7, 8, 9, 10, 11, 99}
+
+
+@pytest.mark.parametrize("seed", SEEDS[1:])
+def test_span_port_copies_loses_and_reorders(suricata, tmp_path, seed):
+    packets = storms.storm(seed, flows=60, rate=0.01, span_rate=0.01)
+    rules = [OWN_RULES, write_rules(tmp_path, *storms.RULES), *suricata.event_rules]
+    capture = pcap.write(tmp_path / "in.pcap", packets)
+    verdict = verify(suricata, tmp_path, capture, rules, storms.SETTINGS)
+
+    verdict.assert_same()
+    assert verdict.summary["lagging_counters"]["skipped_packets"] > len(packets) / 10
+
+
+def test_segment_does_not_take_the_snapshot_of_its_later_copy(suricata, tmp_path):
+    flow = long_flow()
+    for _ in range(30):
+        flow.stream(SERVER, noise(300_000))
+        flow.send(SERVER, MARKER)
+        flow.send(SERVER, MARKER)
+        second = flow.packets[-1][1]
+        flow.stream(SERVER, noise(20_000))
+        flow.packets.append((flow.now, second))
+    verdict = check(suricata, tmp_path, [flow])
+
+    verdict.assert_same()
+    assert verdict.sids()[MARKER_SID] >= 60
+    assert verdict.summary["lagging_counters"]["skipped_depth"] > 3000
+
+
+def test_busy_flows_are_not_evicted_at_the_memcap(suricata, tmp_path):
+    busy = [long_flow(20000 + number) for number in range(30)]
+    for flow in busy:
+        for _ in range(14):
+            for _ in range(25):
+                flow.now += 10_000
+                flow.stream(SERVER, noise(500))
+            flow.stream(SERVER, b"still here")
+    flood = [
+        Flow((1024 + number, 7), ("10.9.0.1", "10.9.0.2"), now=START + 200_000 + 80 * number)
+        for number in range(40_000)
+    ]
+    for flow in flood:
+        flow.datagram(CLIENT, b"x")
+    rule = 'alert tcp any any -> any any (flow:established; dsize:10; content:"still"; sid:1;)'
+    settings = {"flow.memcap": "2mb", "flow.hash-size": 4096, "flow.prealloc": 1000}
+    verdict = check(suricata, tmp_path, busy + flood, [rule], settings)
+
+    for run in ("stock-1", "weir-1", "lagging-1"):
+        assert "emergency mode entered" in (verdict.folder / run / "console").read_text()
+        assert verdict.sids(run)[1] == 420
+    assert verdict.counters["skipped_depth"] > 5000
 
 
 def test_wrong_checksums_cannot_steer_the_session_to_a_reset(suricata, tmp_path):

@@ -33,8 +33,8 @@ static int load_object(struct weir_kernel *kernel, bool audit, struct weir_error
     kernel->object = cpus > 0 ? offload_bpf__open() : NULL;
     if (!kernel->object)
         return weir_fail_errno(error, "cannot open the BPF programs");
-    kernel->cpus = cpus;
-    bpf_map__set_max_entries(kernel->object->maps.weir_work, cpus);
+    kernel->work_areas = WEIR_SPARE_AREAS + cpus;
+    bpf_map__set_max_entries(kernel->object->maps.weir_work, kernel->work_areas);
     bpf_map__set_max_entries(kernel->object->maps.weir_flows, kernel->max_flows);
     bpf_map__set_max_entries(kernel->object->maps.weir_index, bucket_count(kernel));
     bpf_map__set_max_entries(kernel->object->maps.weir_marks, audit ? WEIR_MARKS : 1);
@@ -144,8 +144,8 @@ void weir_kernel_unload(struct weir_kernel *kernel)
 void weir_kernel_count(const struct weir_kernel *kernel, struct weir_counters *sum)
 {
     *sum = (struct weir_counters){0};
-    for (size_t cpu = 0; cpu < kernel->cpus; cpu++) {
-        const struct weir_counters *counters = &kernel->work[cpu].counters;
+    for (size_t area = 0; area < kernel->work_areas; area++) {
+        const struct weir_counters *counters = &kernel->work[area].counters;
 
         for (int reason = 0; reason < WEIR_REASONS; reason++)
             sum->skipped[reason] += counters->skipped[reason];
@@ -161,7 +161,7 @@ bool weir_kernel_would_skip(struct weir_kernel *kernel, const void *frame, uint3
 {
     LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = frame, .data_size_in = len);
 
-    /* One at a time: there is one clock, and a test run can be preempted in its work area. */
+    /* One at a time, since there is one clock. */
     pthread_mutex_lock(&kernel->lock);
     kernel->control->clock = WEIR_MAX(time, 1);
 

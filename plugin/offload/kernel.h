@@ -13,7 +13,7 @@ struct weir_kernel {
     struct weir_work *work;
     struct weir_flow *flows;
     struct weir_mark *marks;
-    size_t cpus, map_bytes;
+    size_t work_areas, map_bytes;
     struct weir_groups groups;
 
     pthread_mutex_t lock; /* for the index and what follows */

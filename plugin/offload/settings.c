@@ -6,6 +6,7 @@
 
 #include <strings.h>
 
+#define MAX_LAG_MS 1000
 #define MAX_FLOWS_LIMIT (1 << 21)
 
 static const char *const mode_names[] = {
@@ -43,6 +44,7 @@ static const struct weir_field fields[] = {
     {"mode", read_mode, AT(mode), 0, 0},
     {"mirror", weir_field_interfaces, AT(mirror), 0, 0},
     {"offline", weir_field_bool, AT(offline), 0, 0},
+    {"lag", weir_field_duration, AT(lag), 0, MAX_LAG_MS},
     {"max-flows", weir_field_number, AT(max_flows), 1, MAX_FLOWS_LIMIT},
     {"report", weir_field_path, AT(report), 0, 0},
     {"explain", weir_field_bool, AT(explain), 0, 0},

@@ -19,6 +19,7 @@ struct weir_offload_settings {
     enum weir_mode mode;
     struct weir_names mirror;
     bool offline;
+    int64_t lag; /* in milliseconds */
     uint32_t max_flows;
     char report[PATH_MAX];
     bool explain;

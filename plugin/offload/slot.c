@@ -108,17 +108,23 @@ void weir_slot_arm(struct weir_slot *slot, int side, const struct weir_snapshot 
         __atomic_store_n(&slot->flow->armed[side], snapshot->epoch, __ATOMIC_RELEASE);
 }
 
-/* Reads the state and the queue's head as of one moment, without ever blocking the kernel. */
-static uint32_t read_present(const struct weir_flow *flow, struct weir_state *state)
+struct present {
+    struct weir_state state;
+    uint32_t head, ordinal;
+    bool missed; /* packets found the flow locked, and no later one has accounted for them */
+};
+
+/* Reads the flow as of one moment, without ever blocking the kernel. */
+static struct present read_present(const struct weir_flow *flow)
 {
     for (int tries = 0;; tries++) {
         uint32_t before = __atomic_load_n(&flow->lock, __ATOMIC_ACQUIRE);
-        uint32_t head = WEIR_READ(flow->head);
+        struct present present = {flow->state, WEIR_READ(flow->head), WEIR_READ(flow->ordinal),
+                                  WEIR_READ(flow->missed) != WEIR_READ(flow->seen_missed)};
 
-        *state = flow->state;
         __atomic_thread_fence(__ATOMIC_ACQUIRE);
         if (!(before & 1) && before == WEIR_READ(flow->lock))
-            return head;
+            return present;
         if (tries > 1000)
             sched_yield();
     }
@@ -131,13 +137,15 @@ static const struct weir_snapshot *queued(const struct weir_flow *flow, uint32_t
 
 void weir_slot_present(const struct weir_slot *slot, struct weir_state *state)
 {
-    read_present(slot->flow, state);
+    *state = read_present(slot->flow).state;
 }
 
 void weir_slot_peek(const struct weir_slot *slot, struct weir_state *state)
 {
-    if (read_present(slot->flow, state) != slot->flow->tail)
-        *state = queued(slot->flow, slot->flow->tail)->state;
+    const struct weir_flow *flow = slot->flow;
+    struct present present = read_present(flow);
+
+    *state = present.head == flow->tail ? present.state : queued(flow, flow->tail)->state;
 }
 
 static uint32_t packets_of(const struct weir_state *state)
@@ -163,17 +171,16 @@ void weir_slot_take(struct weir_slot *slot, const struct weir_state *state,
 
 static bool in_session(const struct weir_slot *slot, const struct weir_frame *frame)
 {
-    return slot->flow->terms[frame->side].flags & WEIR_TERMS_SESSION;
+    return (slot->flow->terms[frame->side].flags & WEIR_TERMS_SESSION) && !frame->quoted;
 }
 
 /* A snapshot that comes sooner than the count says means that the ring dropped packets, unless
- * this datagram may be an identical twin that was passed without one. */
+ * it may be for a later copy of this packet, as a SPAN port makes. */
 static bool is_own(const struct weir_slot *slot, const struct weir_frame *frame,
                    const struct weir_snapshot *snapshot, uint64_t unnoted)
 {
     return snapshot->id == frame->id &&
-           (weir_leq(snapshot->ordinal, slot->ordinal) || in_session(slot, frame) ||
-            !(unnoted & weir_id_bit(frame->id)));
+           (weir_leq(snapshot->ordinal, slot->ordinal) || !(unnoted & weir_id_bit(frame->id)));
 }
 
 /* True if the segment comes after skipped ones. A forged segment cannot bring on a later state:
@@ -185,6 +192,16 @@ static bool is_beyond(const struct weir_slot *slot, const struct weir_frame *fra
         return false;
     return !weir_leq(frame->seq + frame->payload_len, state->half[frame->side].next_seq) ||
            !weir_leq(frame->ack, state->half[!frame->side].last_ack);
+}
+
+/* True if the count says that the snapshot's packet has gone by, or that this packet is one of
+ * those that found the flow locked just before it. */
+static bool is_overdue(const struct weir_slot *slot, const struct weir_snapshot *snapshot)
+{
+    uint32_t due_at =
+        snapshot->missed ? snapshot->ordinal - snapshot->missed : snapshot->ordinal + ORDER_SLACK;
+
+    return slot->synced && weir_leq(due_at, slot->ordinal);
 }
 
 /* How many queued snapshots are for this packet or for ones before it. */
@@ -203,7 +220,7 @@ static uint32_t count_due(const struct weir_slot *slot, const struct weir_frame 
         skipped = packets_of(&next->state);
         unnoted |= next->unnoted;
         *own = is_own(slot, frame, next, unnoted);
-        if (*own || (slot->synced && weir_leq(next->ordinal + ORDER_SLACK, slot->ordinal)) ||
+        if (*own || is_overdue(slot, next) ||
             (follows_skip && is_beyond(slot, frame, &next->state)))
             due = at + 1 - tail;
     }
@@ -214,8 +231,8 @@ void weir_slot_meet(struct weir_slot *slot, const struct weir_frame *frame,
                     struct weir_meeting *meeting)
 {
     struct weir_flow *flow = slot->flow;
-    struct weir_state present;
-    uint32_t head = read_present(flow, &present), tail = flow->tail;
+    struct present present = read_present(flow);
+    uint32_t head = present.head, tail = flow->tail;
 
     slot->ordinal++;
     meeting->owed = false;
@@ -235,9 +252,17 @@ void weir_slot_meet(struct weir_slot *slot, const struct weir_frame *frame,
     if (meeting->own) {
         slot->ordinal = meeting->snapshot.ordinal;
         slot->synced = true;
-    } else if (!meeting->owed && tail == head && is_beyond(slot, frame, &present)) {
-        /* The packet went round the kernel program, as on a socket that was just reopened. */
-        meeting->state = present;
+        return;
+    }
+
+    /* The packet found the flow locked, or went round the kernel program, as on a socket that was
+     * just reopened. */
+    bool uncounted = (present.missed && !weir_leq(slot->ordinal, present.ordinal) &&
+                      weir_slot_owes(slot, &present.state)) ||
+                     is_beyond(slot, frame, &present.state);
+
+    if (!meeting->owed && tail == head && uncounted) {
+        meeting->state = present.state;
         meeting->owed = true;
     }
 }

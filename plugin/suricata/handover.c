@@ -3,6 +3,7 @@
 
 #include "offload/slot.h"
 #include "suricata/audit.h"
+#include "suricata/offline.h"
 #include "suricata/plugin.h"
 #include "suricata/session.h"
 #include "suricata/stance.h"
@@ -17,6 +18,8 @@
 /* Packets that were in the ring before the kernel could act count this much less. */
 #define BACKLOG_DISCOUNT 64
 #define HASH_BUCKETS 65536
+/* How much the time that the kernel program reads may differ from the packet's. */
+#define CLOCK_JITTER_NS 200000
 
 struct followed {
     struct weir_slot slot;
@@ -34,6 +37,7 @@ struct followed {
     struct weir_snapshot probe;
     struct weir_audited audited;
 
+    uint64_t opened_at;    /* see arrival_of() */
     uint64_t clock_offset; /* from the kernel's time to the packets' */
     bool postponed;
     SCTime_t true_end;
@@ -130,14 +134,15 @@ static bool list_streams(const Flow *flow, const struct followed *followed, TcpS
     return true;
 }
 
-/* Packets may be skipped until the next heartbeat, so the flow must not time out before. */
+/* Packets may be skipped for the rest of this second, so the flow must not time out before. A
+ * later second would make Suricata take the flow for a dead one at flow.memcap. */
 static void postpone_end(Flow *flow, struct followed *followed)
 {
     if (followed->postponed || weir_in_audit())
         return;
     followed->postponed = true;
     followed->true_end = flow->lastts;
-    weir_flow_set_end(flow, weir_time(weir_nanoseconds(flow->lastts) + WEIR_HEARTBEAT_NS));
+    weir_flow_set_end(flow, (SCTime_t){.secs = SCTIME_SECS(flow->lastts), .usecs = 999999});
 }
 
 static void restore_end(Flow *flow, struct followed *followed)
@@ -173,6 +178,31 @@ static void catch_up(Flow *flow, struct followed *followed, const struct weir_st
     WEIR_TALLY(repairs);
 }
 
+static bool within(uint64_t one, uint64_t other, uint64_t distance)
+{
+    return one - other + distance <= 2 * distance;
+}
+
+/* Orders packets: by number in a capture, else by time. */
+static uint64_t arrival_of(const Packet *packet)
+{
+    return weir_plugin.offline ? packet->pcap_cnt : weir_nanoseconds(packet->ts);
+}
+
+/* An arrival that the kernel program has surely got past, or 0. */
+static uint64_t arrival_now(const Packet *packet, const struct weir_iface *iface)
+{
+    if (weir_plugin.offline)
+        return weir_offline_position();
+
+    uint64_t now = (uint64_t)(weir_monotonic_seconds() * 1e9) + iface->clock_offset;
+
+    /* The offset is not known yet, or the packets' clock was set. */
+    if (!within(now, arrival_of(packet), WEIR_HEARTBEAT_NS))
+        return 0;
+    return now - CLOCK_JITTER_NS;
+}
+
 /* True if the kernel took a snapshot for this packet. */
 static bool meet(Flow *flow, struct followed *followed, const Packet *packet,
                  const struct weir_frame *frame)
@@ -183,9 +213,17 @@ static bool meet(Flow *flow, struct followed *followed, const Packet *packet,
 
     if (frame->len > iface->max_len && !(packet->flags & PKT_REBUILT_FRAGMENT))
         iface->max_len = frame->len;
+    /* The kernel did not count a packet that was in the ring before the flow had its slot. */
+    if (!followed->slot.synced && arrival_of(packet) && arrival_of(packet) <= followed->opened_at)
+        return false;
     weir_slot_meet(&followed->slot, frame, &meeting);
-    if (meeting.own)
+    if (meeting.own && !(packet->flags & PKT_REBUILT_FRAGMENT)) {
         followed->clock_offset = weir_nanoseconds(packet->ts) - meeting.snapshot.time;
+        /* Seldom written, since every CPU reads it. */
+        if (!weir_plugin.offline &&
+            !within(iface->clock_offset, followed->clock_offset, CLOCK_JITTER_NS))
+            iface->clock_offset = followed->clock_offset;
+    }
     if (meeting.owed)
         catch_up(flow, followed, &meeting.state);
     if (!meeting.own)
@@ -199,7 +237,7 @@ static bool meet(Flow *flow, struct followed *followed, const Packet *packet,
     return true;
 }
 
-/* For a packet of the flow that the kernel did not take for one, such as an ICMP error. */
+/* For a packet of the flow that the kernel did not take for one, such as a tunnelled one. */
 static void meet_stranger(Flow *flow, struct followed *followed)
 {
     struct weir_state state;
@@ -241,10 +279,12 @@ static bool open_slot(Flow *flow, struct followed *followed, const Packet *packe
 {
     struct weir_frame frame;
 
-    if (!parse_packet(packet, &frame) || frame.key.proto != flow->proto ||
+    if (!parse_packet(packet, &frame) || frame.quoted || frame.key.proto != flow->proto ||
         (!weir_plugin.offline &&
          weir_plugin.ports.items[frame.key.iface].attach == WEIR_ATTACH_NONE))
         return false;
+
+    followed->opened_at = arrival_now(packet, &weir_plugin.kernel.control->ifaces[frame.key.iface]);
 
     int result = weir_slot_open(&weir_plugin.kernel, &followed->slot, &frame.key);
 

@@ -4,6 +4,7 @@
 
 #include "core/log.h"
 #include "suricata/handover.h"
+#include "suricata/offline.h"
 #include "suricata/plugin.h"
 #include "suricata/rules.h"
 
@@ -32,9 +33,7 @@ static TmEcode on_packet(ThreadVars *thread, Packet *packet, void *data)
 
 static TmEcode on_captured_packet(ThreadVars *thread, Packet *packet, void *data)
 {
-    if (packet->pkt_src != PKT_SRC_WIRE || packet->datalink != LINKTYPE_ETHERNET ||
-        !weir_kernel_would_skip(&weir_plugin.kernel, GET_PKT_DATA(packet), GET_PKT_LEN(packet),
-                                weir_nanoseconds(packet->ts)))
+    if (!weir_offline_skips(packet))
         return on_packet(thread, packet, data);
     TimeSetByThread(thread->id, packet->ts);
     return TM_ECODE_OK;
@@ -141,7 +140,7 @@ static int start(struct weir_error *error)
         return result;
     weir_plugin.kernel.control->vlan_mask = g_vlan_mask & 0xfff;
     weir_plugin.kernel.control->packet_mode = weir_in_packet_mode();
-    result = weir_plugin.offline ? 0 : attach(error);
+    result = weir_plugin.offline ? weir_offline_start(error) : attach(error);
     if (result < 0) {
         weir_kernel_unload(&weir_plugin.kernel);
         return result;

@@ -14,6 +14,8 @@ from weir.errors import WeirError, printable
 # Runs can agree by chance on something that varies, so a difference must survive more of them.
 EXTRA_ROUNDS = 2
 SHOWN = 20
+# The plugin's settings for each kind of run. AF_PACKET hands over a block of packets after 10 ms.
+SIDES = {"weir": ["weir.offload.lag=0"], "lagging": ["weir.offload.lag=10ms"], "stock": None}
 CAPTURE_MAGIC = [bytes.fromhex(magic) for magic in ("a1b2c3d4", "a1b23c4d", "a1b2cd34", "0a0d0d0a")]
 
 
@@ -55,6 +57,8 @@ def print_text(summary: dict[str, Any], differences: list[eve.Difference]) -> No
     if any("checksum" in str(difference.stock) for difference in differences):
         print("Checksum rules do not see skipped packets. To leave them out, add")
         print("--set pcap-file.checksum-checks=no")
+    if summary["only_when_lagging"]:
+        print("These show only when Suricata lags behind the kernel, as it does live.")
     if summary["cut"]:
         print("The capture ends within a packet, and was compared up to there.")
     if not summary["same"] and not differences:
@@ -86,37 +90,43 @@ def bare_alerts(records: Iterable[eve.Record]) -> Iterator[eve.Record]:
 
 
 def verify(suricata: engine.Engine, folder: Path, options: argparse.Namespace) -> bool:
-    stock: list[eve.Output] = []
-    ours: list[eve.Output] = []
-    report: dict[str, Any] = {}
+    runs: dict[str, list[eve.Output]] = {side: [] for side in SIDES}
+    reports: dict[str, dict[str, Any]] = {}
 
-    def run_again(runs: list[eve.Output]) -> None:
-        name = f"{'weir' if runs is ours else 'stock'}-{len(runs) + 1}"
+    def run_again(side: str) -> None:
+        name = f"{side}-{len(runs[side]) + 1}"
         progress(name)
-        run = suricata.run(folder / name, options.capture, [] if runs is ours else None)
-        if not ours:
-            report.update(run.report, cut=run.cut)
-        if not report["active"]:
-            raise WeirError(f"the offload was not active: {report['reason']}")
+        run = suricata.run(folder / name, options.capture, SIDES[side])
+        if side != "stock":
+            report = reports.setdefault(side, run.report | {"cut": run.cut})
+            if not report["active"]:
+                raise WeirError(f"the offload was not active: {report['reason']}")
         records = eve.read(run.eve_files)
-        runs.append(eve.collect(bare_alerts(records) if report["mode"] == "packet" else records))
+        bare = reports["weir"]["mode"] == "packet"
+        runs[side].append(eve.collect(bare_alerts(records) if bare else records))
 
-    run_again(ours)
-    run_again(stock)
-    run_again(stock)
-    while (differences := eve.compare(stock, ours)) and len(ours) <= EXTRA_ROUNDS:
-        run_again(ours)
-        run_again(stock)
+    def compare(side: str) -> list[eve.Difference]:
+        while (found := eve.compare(runs["stock"], runs[side])) and len(runs[side]) <= EXTRA_ROUNDS:
+            run_again(side)
+            while len(runs["stock"]) < len(runs[side]):
+                run_again("stock")
+        return found
 
-    same = not differences and eve.repeats(stock)
+    for side in SIDES:
+        run_again(side)
+    at_once = compare("weir")
+    differences = at_once or compare("lagging")
+    same = not differences and eve.repeats(runs["stock"])
     summary = {
         "same": same,
-        "cut": report["cut"],
-        "records": eve.count(stock[0]),
-        "alerts": eve.count(stock[0], "alert"),
+        "cut": reports["weir"]["cut"],
+        "records": eve.count(runs["stock"][0]),
+        "alerts": eve.count(runs["stock"][0], "alert"),
         "differences": len(differences),
-        "unstable": sorted(eve.unstable(stock) | eve.unstable(ours)),
-        "counters": report["counters"],
+        "only_when_lagging": bool(differences) and not at_once,
+        "unstable": sorted(set().union(*map(eve.unstable, runs.values()))),
+        "counters": reports["weir"]["counters"],
+        "lagging_counters": reports["lagging"]["counters"],
     }
     (print_json if options.json else print_text)(summary, differences)
     return same

@@ -6,6 +6,14 @@
 #define PACKETS 1500
 #define HIT "hit me!"
 
+enum trouble {
+    NO_TROUBLE,
+    DROPS,  /* the ring drops packets */
+    TWINS,  /* all packets of a kind are identical */
+    LOCKED, /* the holder of the flow's lock loses its CPU */
+    TROUBLES,
+};
+
 struct queued {
     struct weir_frame frame;
     uint32_t skipped_before;
@@ -14,8 +22,8 @@ struct queued {
 struct ring {
     struct queued packets[PACKETS];
     size_t read, written;
-    uint32_t skipped, taken;
-    bool drops, twins;
+    uint32_t skipped, taken, locked_for;
+    enum trouble trouble;
 };
 
 static void consume(struct harness *harness, struct ring *ring)
@@ -32,7 +40,7 @@ static void consume(struct harness *harness, struct ring *ring)
     if (meeting.own)
         weir_slot_arm(&harness->slot, packet->frame.side, &meeting.snapshot);
     /* An alert shows the flow's count at its packet. */
-    if (!ring->drops || meeting.own)
+    if (ring->trouble != DROPS || meeting.own)
         CHECK(ring->taken == packet->skipped_before, "%u taken, %u skipped", ring->taken,
               packet->skipped_before);
     CHECK(ring->taken <= packet->skipped_before, "a snapshot was applied early");
@@ -42,13 +50,23 @@ static void produce(struct harness *harness, struct ring *ring, uint32_t hit_rat
 {
     bool hit = !random_below(hit_rate);
 
-    harness->ip_id += !ring->twins;
+    if (ring->trouble == LOCKED && harness->slot.synced && !random_below(150))
+        ring->locked_for = 1 + random_below(8);
+
+    bool locked = ring->locked_for && ring->locked_for--;
+
+    harness->ip_id += ring->trouble != TWINS;
     harness->now += random_below(400) ? 1000 : WEIR_HEARTBEAT_NS * random_below(13) / 10;
     harness_build(harness, (const uint8_t *)(hit ? HIT : "none"), hit ? sizeof(HIT) : 4);
-    if (harness_run(harness)) {
-        CHECK(!hit, "a hit was skipped");
+    harness->slot.flow->lock += locked;
+
+    bool skipped = harness_run(harness);
+
+    harness->slot.flow->lock += locked;
+    if (skipped) {
+        CHECK(!hit && !locked, "a packet was skipped that must be passed");
         ring->skipped++;
-    } else if (!ring->drops || !harness->slot.synced || random_below(5)) {
+    } else if (ring->trouble != DROPS || !harness->slot.synced || random_below(5)) {
         ring->packets[ring->written++] = (struct queued){harness->frame, ring->skipped};
     }
 }
@@ -61,8 +79,7 @@ static uint32_t run_round(struct harness *harness, const struct weir_ruleset *ru
     struct weir_state state;
 
     CHECK(ring, "out of memory");
-    ring->drops = round % 3 == 1;
-    ring->twins = round % 3 == 2;
+    ring->trouble = round % TROUBLES;
     harness->port++;
     harness_hand_over(harness, ruleset);
     for (int i = 0; i < PACKETS; i++) {
@@ -104,6 +121,49 @@ static void check_later_session(void)
     CHECK(meeting.owed && meeting.state.half[0].next_seq == 9000, "its snapshot was not applied");
 }
 
+static void set_busy(struct harness *harness, size_t first_area, bool busy)
+{
+    for (size_t area = first_area; area < harness->kernel.work_areas; area++) {
+        harness->kernel.work[area].busy = busy;
+        CHECK(busy || !harness->kernel.work[area].frame.wire_len, "a busy work area was used");
+        harness->kernel.work[area].frame.wire_len = 0;
+    }
+}
+
+/* Programs that were preempted hold their work areas. */
+static void check_busy_work_areas(struct harness *harness, const struct weir_ruleset *ruleset)
+{
+    const uint8_t *plain = (const uint8_t *)"none";
+
+    harness_hand_over(harness, ruleset);
+    set_busy(harness, WEIR_SPARE_AREAS, true);
+    CHECK(harness_skips(harness, plain, 4), "no spare was used");
+    set_busy(harness, 0, true);
+    CHECK(!harness_run(harness), "skipped without a work area");
+    set_busy(harness, 0, false);
+    CHECK(!harness_run(harness), "the flow was not held after a packet that nobody read");
+    CHECK(harness_skips(harness, plain, 4), "skipping did not resume");
+    weir_slot_close(&harness->kernel, &harness->slot);
+}
+
+/* A segment and its later copy look alike, and only the copy has a snapshot. */
+static void check_copied_segment(void)
+{
+    static struct weir_flow flow = {.terms = {{.flags = WEIR_TERMS_SESSION}}, .head = 1};
+    struct weir_slot slot = {.flow = &flow, .synced = true};
+    struct weir_frame frame = {.id = 8, .seq = 5000, .payload_len = 1000};
+    struct weir_meeting meeting;
+
+    flow.snapshots[0] = (struct weir_snapshot){.state.half = {{.packets = 20, .next_seq = 26000}},
+                                               .unnoted = weir_id_bit(frame.id),
+                                               .id = frame.id,
+                                               .ordinal = 2};
+    weir_slot_meet(&slot, &frame, &meeting);
+    CHECK(!meeting.owed, "the segment took its copy's snapshot");
+    weir_slot_meet(&slot, &frame, &meeting);
+    CHECK(meeting.owed && meeting.own, "the copy did not get it");
+}
+
 int main(int argc, char **argv)
 {
     CHECK(argc == 3, "usage: test_ring SEED ROUNDS");
@@ -112,17 +172,19 @@ int main(int argc, char **argv)
     struct weir_ruleset ruleset = {0};
     struct weir_rule rule = {.max_len = WEIR_PAYLOAD_MAX, .check_count = 1};
     int rounds = (int)strtol(argv[2], NULL, 10);
-    uint32_t skipped[3] = {0};
+    uint32_t skipped[TROUBLES] = {0};
 
     rule.checks[0] = harness_content((const uint8_t *)HIT, sizeof(HIT) - 1);
     CHECK(weir_ruleset_add(&ruleset, &rule) == 0, "out of memory");
     check_later_session();
+    check_copied_segment();
+    check_busy_work_areas(harness, &ruleset);
     random_seed(strtoul(argv[1], NULL, 10));
     for (int round = 0; round < rounds; round++)
-        skipped[round % 3] += run_round(harness, &ruleset, round);
-    for (int kind = 0; kind < 3; kind++) {
+        skipped[round % TROUBLES] += run_round(harness, &ruleset, round);
+    for (int kind = 0; kind < TROUBLES; kind++) {
         printf("%u skipped\n", skipped[kind]);
-        CHECK(skipped[kind] > rounds / 3 * PACKETS / 2U, "too little was skipped");
+        CHECK(skipped[kind] > rounds / TROUBLES * PACKETS / 2U, "too little was skipped");
     }
     harness_free(harness);
     weir_ruleset_clear(&ruleset);

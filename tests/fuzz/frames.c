@@ -74,7 +74,8 @@ TARGET(frame)
     CHECK(one.odd == two.odd && one.odd_options == two.odd_options &&
           one.payload_len == two.payload_len);
     CHECK(one.l4 + one.l4_len + one.payload_len <= input.size);
-    check_answer(&one, blank, input);
+    if (!one.quoted)
+        check_answer(&one, blank, input);
 }
 
 /* Whether the kernel takes it, and gives it the meaning that libpcap does. */

@@ -25,6 +25,7 @@ class Flow:
     addresses: tuple[str, str] = ("10.1.0.1", "203.0.113.9")
     vlans: tuple[int, ...] = ()
     now: int = START
+    pace: int = 100  # microseconds between packets
     ttl: int = 64
     mac: int = 2
     ip_id: int = 0
@@ -62,7 +63,7 @@ class Flow:
                 struct.pack("!HIHBB", 0x86DD, 6 << 28, len(body), proto, self.ttl) + ends + body
             )
         macs = bytes([self.mac, 0, 0, 0, 0, 1 - side, self.mac, 0, 0, 0, 0, side])
-        self.now += 100
+        self.now += self.pace
         self.packets.append((self.now, tagged(macs + packet, *self.vlans)))
 
     def emit(self, side: int, proto: int, rest: bytes, sum_at: int, shape: str = "") -> None:
