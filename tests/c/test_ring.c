@@ -53,8 +53,9 @@ static void produce(struct harness *harness, struct ring *ring, uint32_t hit_rat
     if (ring->trouble == LOCKED && harness->slot.synced && !random_below(150))
         ring->locked_for = 1 + random_below(8);
 
-    bool locked = ring->locked_for && ring->locked_for--;
+    bool locked = ring->locked_for > 0;
 
+    ring->locked_for -= locked;
     harness->ip_id += ring->trouble != TWINS;
     harness->now += random_below(400) ? 1000 : WEIR_HEARTBEAT_NS * random_below(13) / 10;
     harness_build(harness, (const uint8_t *)(hit ? HIT : "none"), hit ? sizeof(HIT) : 4);
