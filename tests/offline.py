@@ -10,7 +10,7 @@ from lab import ROOT, WEIR
 from weir import eve
 
 OWN_RULES = ROOT / "rules/weir.rules"
-MARKER_SID = 1900001
+MARKER_SID = 1901001
 # Hyperscan takes most of a minute to compile ET Open, and finds the same.
 QUICK_START = {"mpm-algo": "ac-ks", "spm-algo": "bm"}
 

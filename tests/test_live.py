@@ -206,7 +206,7 @@ SCENES = {
     window_changes: (10000, [MARKER_SID]),
     sequence_wrap: (10000, [MARKER_SID]),
     forged_reset: (8000, [MARKER_SID]),
-    keep_alive: (20000, [MARKER_SID] + [1900008] * 20),
+    keep_alive: (20000, [MARKER_SID] + [1901008] * 20),
     reused_port: (20000, [MARKER_SID] * 4),
     slow_flow: (500, [MARKER_SID]),
     reload_in_mid_flow: (5000, [77, 77]),

@@ -46,7 +46,7 @@ def test_storm(suricata, tmp_path, seed):
     assert verdict.counters["skipped_packets"] > len(packets) / 4
     for reason in ("depth", "acks", "udp", "bypassed"):
         assert verdict.counters[f"skipped_{reason}"] > 300
-    assert set(verdict.sids()) >= {MARKER_SID, 1900008, 1, 2, 3, 5, 6, 7, 8, 9, 10, 11, 99}
+    assert set(verdict.sids()) >= {MARKER_SID, 1901008, 1, 2, 3, 5, 6, 7, 8, 9, 10, 11, 99}
 
 
 @pytest.mark.parametrize("seed", SEEDS[1:])

@@ -10,7 +10,7 @@ from engine_site import AS_NOBODY, Site, eve_log, source, wait_until_joined
 from lab import ROOT, net, schema
 from lab.packets import ACK, CLIENT, FIN, RST, SERVER, SYN, Flow, Tcp
 from lab.suricata import Suricata
-from offline import write_rules
+from offline import OWN_RULES, write_rules
 
 INSIDE, INSIDE6 = "10.1.0.1", "fd00::1"
 HOME = {"vars.address-groups.HOME_NET": "[10.0.0.0/8,!10.9.0.0/16,fd00::/8]"}
@@ -316,3 +316,13 @@ def test_class_that_suricata_does_not_know_is_named(cleanup, suricata):
     write_rules(site.folder, rule(1, "dsize:6; classtype:atempted-user;"))
     sensor.reload()
     net.wait_for("the check", lambda: list(source(site).get("problems", ())) == ["class in-a-rule"])
+
+
+def test_only_a_rule_with_the_sid_of_a_record_is_warned_of(cleanup):
+    site = Site(cleanup, Suricata(8))
+    shipped = OWN_RULES.read_text().splitlines()
+    sensor = site.start(HOME, [*shipped, rule(1899999, "dsize:6;"), rule(1900300, "dsize:6;")])
+    assert "weir's own records" not in sensor.log
+    write_rules(site.folder, rule(1900299, "dsize:6;"))
+    sensor.reload()
+    assert "a rule has sid 1900299, but weir's own records use 1900000 to 1900299" in sensor.log
