@@ -218,8 +218,11 @@ static int prepare(int mode, struct weir_error *error)
 {
     if (weir_plugin.settings.offload.mode == WEIR_MODE_OFF)
         return weir_fail(error, EINVAL, "weir.offload.mode is off");
+    /* Under NFQUEUE, advice to capture in another way would end all blocking. */
     if (mode != RUNMODE_AFP_DEV && !weir_plugin.offline)
-        return weir_fail(error, EINVAL, "it needs AF_PACKET capture (suricata --af-packet)");
+        return weir_fail(error, EINVAL, "%s",
+                         EngineModeIsIPS() ? "in IPS mode a skipped packet would not be forwarded"
+                                           : "it needs AF_PACKET capture");
     if (weir_handover_register() < 0)
         return weir_fail(error, ENOMEM, "out of memory");
     wants_offload = true;
