@@ -91,6 +91,7 @@ class Target:
     def __init__(self, cleanup: ExitStack, folder: Path) -> None:
         self.pair = net.Pair(cleanup, net.CPUS[0])
         self.host, self.node = self.pair.server, Node(self.pair.server, folder)
+        self.node.configure({"ban.attach": "native"})
         self.host.run("ip link set eth0 address 02:00:00:00:00:01")
         self.host.run("ethtool -K eth0 gro on")
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import bans
+import bystander
 import fleet
 import flood
 import flows
@@ -28,6 +29,7 @@ PARTS: dict[str, Callable[[Path], str]] = {
     "many": scale.many_flows,
     "paper": paper.run,
     "bans": bans.run,
+    "bystander": bystander.run,
     "jails": jails.run,
     "flood": flood.run,
     "transport": transport.run,

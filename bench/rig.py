@@ -1,9 +1,6 @@
 """Sensors side by side, each of which is given the same packets in turn."""
 
-import ctypes
 import os
-import platform
-import struct
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack
@@ -15,7 +12,6 @@ from lab.sensor import Sensor, timeless
 from lab.suricata import Settings, Suricata
 from weir import eve
 
-SYS_BPF = {"x86_64": 321, "aarch64": 280}
 BPF_ENABLE_STATS = 32
 HYPERSCAN_CACHE = ROOT / ".cache/hyperscan"
 
@@ -40,10 +36,7 @@ class Cost:
 
 
 def time_programs(cleanup: ExitStack) -> None:
-    attributes = ctypes.create_string_buffer(struct.pack("I", 0), 8)
-    timing = net.libc.syscall(SYS_BPF[platform.machine()], BPF_ENABLE_STATS, attributes, 4)
-    if timing < 0:
-        raise OSError(ctypes.get_errno(), "the kernel does not time BPF programs")
+    timing = net.bpf(BPF_ENABLE_STATS, "I", 0)[0]
     cleanup.callback(os.close, timing)
 
 

@@ -3,7 +3,7 @@
 .PHONY: demo test test-full test-programs servers lint bench
 .PHONY: live-tests offline-tests spare-lint
 VENV := .cache/venv
-KERNEL := .cache/vmlinuz-6.1
+KERNEL := .cache/vmlinuz-6.1 .cache/modules-6.1
 C_TESTS := $(patsubst tests/c/%.c,%,$(wildcard tests/c/test_*.c))
 HARNESS := tests/c/harness.c $(CORE) $(OFFLOAD)
 PYTEST := $(VENV)/bin/pytest
@@ -63,8 +63,8 @@ $(VENV)/ready: tools/requirements.txt
 	$(VENV)/bin/pip install -q -r $<
 	touch $@
 
-$(KERNEL):
-	tools/fetch-kernel $@
+$(KERNEL) &:
+	tools/fetch-kernel $(KERNEL)
 
 servers: $(addsuffix /ready,.cache/servers .cache/fail2ban-12 .cache/fail2ban-13)
 

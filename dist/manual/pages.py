@@ -78,7 +78,7 @@ def from_commands(commands: list[Command], topics: list[str]) -> Page:
     for command in commands[1:]:
         body += f"## weir {' '.join(command.words)}\n\n{verbatim(command)}"
     body += f"# SEE ALSO\n\n{', '.join(map(reference, topics))}, **weir-rebuild**(8)\n"
-    return Page("weir", 8, "kernel offload for Suricata, bans at XDP, and a host detector", body)
+    return Page("weir", 8, "kernel offload for Suricata, eBPF bans, and a host detector", body)
 
 
 def write(

@@ -1,31 +1,69 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "ban/attach.h"
 
-#include "core/netlink.h"
+#include "ban/tc.h"
 #include "core/text.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <dirent.h>
 #include <linux/if_link.h>
-#include <linux/pkt_sched.h>
-#include <net/if_arp.h>
 #include <string.h>
-#include <sys/ioctl.h>
 
-/* A priority holds filters of one kind, so the first may be taken. */
-#define PRIORITIES 16
+/* XDP and tcx links are pinned. The others are empty folders that serve as marks. */
+#define XDP_LINK "link"
+#define TCX_LINK "tcx"
+#define FILTER_MARK "filter"
+#define QDISC_MARK "qdisc"
+#define COPIED_MARK "copied"
 
-/* An XDP link is pinned. The others are empty folders that serve as marks. */
-#define LINK "link"
-#define FILTER "filter"
-#define QDISC "qdisc"
+#define BEHIND "on %s, another tc filter comes first and may let banned packets by"
+#define COPIED "Suricata forwards %s's packets before tc, and the program is not at XDP there"
+
+enum hook {
+    NONE,
+    NATIVE,
+    GENERIC,
+    TCX,
+    FILTER,
+};
+
+/* The hooks that a setting tries, in order. Generic XDP turns GRO off, and XDP on a virtual link
+ * its peer's TSO, so either costs all traffic more than tc does. Unlike a filter, tcx needs no
+ * qdisc, and so is not in the way of a shaper's or removed with it. */
+static const enum hook choices[][4] = {
+    [WEIR_BAN_AUTO] = {TCX, FILTER, GENERIC},
+    [WEIR_BAN_GENERIC] = {GENERIC, TCX, FILTER},
+    [WEIR_BAN_TC] = {FILTER, TCX},
+    [WEIR_BAN_NATIVE] = {NATIVE},
+};
+static const enum hook choices_of_nic[] = {NATIVE, TCX, FILTER, GENERIC, NONE};
+
+struct port {
+    const struct weir_maps *maps;
+    const char *folder;
+    const struct weir_link *link;
+};
 
 static const char *entry(const char *folder, const char *kind, unsigned int ifindex,
                          char path[PATH_MAX])
 {
     snprintf(path, PATH_MAX, "%s/%s-%u", folder, kind, ifindex);
     return path;
+}
+
+static bool has_entry(const char *folder, const char *kind, unsigned int ifindex)
+{
+    char path[PATH_MAX];
+
+    return access(entry(folder, kind, ifindex, path), F_OK) == 0;
+}
+
+static void mark(const struct port *port, const char *kind)
+{
+    char path[PATH_MAX];
+
+    mkdir(entry(port->folder, kind, port->link->index, path), 0700);
 }
 
 static uint32_t program_id(int program)
@@ -37,127 +75,216 @@ static uint32_t program_id(int program)
     return info.id;
 }
 
-static bool is_ethernet(unsigned int ifindex)
+static bool is_xdp(enum hook hook)
 {
-    WEIR_CLOSE int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    struct ifreq request = {0};
-
-    return if_indextoname(ifindex, request.ifr_name) && ioctl(fd, SIOCGIFHWADDR, &request) == 0 &&
-           (request.ifr_hwaddr.sa_family == ARPHRD_ETHER ||
-            request.ifr_hwaddr.sa_family == ARPHRD_LOOPBACK);
+    return hook == NATIVE || hook == GENERIC;
 }
 
-/* The kernel refuses a link where the interface has a program, so nobody's is replaced. */
-static bool link_xdp(int program, const char *path, unsigned int ifindex, uint32_t mode)
+/* The mark tells a process that was given other settings, and so cannot know. */
+static bool is_copied(const struct port *port)
 {
-    LIBBPF_OPTS(bpf_link_create_opts, options, .flags = mode);
-    WEIR_CLOSE int link = bpf_link_create(program, (int)ifindex, BPF_XDP, &options);
-
-    return link >= 0 && bpf_obj_pin(link, path) == 0;
+    return port->link->copied || has_entry(port->folder, COPIED_MARK, port->link->index);
 }
 
-/* The update fails if the link's interface is gone, whatever has its number now. */
-static bool update_xdp(int program, const char *path)
+/* The earliest hook that has the maps' program. */
+static enum hook find_hook(const struct port *port, bool *behind)
 {
-    WEIR_CLOSE int link = bpf_obj_get(path);
+    LIBBPF_OPTS(bpf_xdp_query_opts, xdp);
+    unsigned int ifindex = port->link->index;
 
-    if (link >= 0 && bpf_link_update(link, program, NULL) == 0)
-        return true;
-    unlink(path);
-    return false;
+    *behind = false;
+    if (!port->maps->control || bpf_xdp_query((int)ifindex, 0, &xdp) < 0)
+        return NONE;
+
+    uint32_t id = program_id(port->maps->fds[WEIR_PIN_XDP]);
+
+    if (xdp.drv_prog_id == id || xdp.skb_prog_id == id)
+        return xdp.drv_prog_id == id ? NATIVE : GENERIC;
+    id = program_id(port->maps->fds[WEIR_PIN_TC]);
+
+    struct weir_tc_place place = weir_tcx_find(ifindex, id);
+    enum hook hook = place.program ? TCX : FILTER;
+
+    if (hook == FILTER)
+        place = weir_filter_find(port->folder, ifindex);
+    *behind = place.program == id && place.behind;
+    return place.program == id ? hook : NONE;
 }
 
-struct filter {
-    struct bpf_tc_hook hook;
-    struct bpf_tc_opts options;
-};
-
-/* The handle tells our filter from those of others, and of a weir with another pin-dir. */
-static struct filter filter_at(const char *folder, unsigned int ifindex, uint32_t priority)
+int weir_ban_attached(const struct weir_maps *maps, const char *folder,
+                      const struct weir_link *link, const char **name, struct weir_error *error)
 {
-    struct filter filter;
+    static const char *const names[] = {
+        [NONE] = "none", [NATIVE] = "xdp-native", [GENERIC] = "xdp-generic",
+        [TCX] = "tc",    [FILTER] = "tc",
+    };
+    const struct port port = {maps, folder, link};
+    bool behind;
+    enum hook hook = find_hook(&port, &behind);
 
-    memset(&filter, 0, sizeof(filter));
-    filter.hook.sz = sizeof(filter.hook);
-    filter.hook.ifindex = (int)ifindex;
-    filter.hook.attach_point = BPF_TC_INGRESS;
-    filter.options.sz = sizeof(filter.options);
-    filter.options.handle = (uint32_t)weir_hash(folder, strlen(folder)) | 0x40000000;
-    filter.options.priority = priority;
-    return filter;
+    *name = names[hook];
+    if (maps->control && is_copied(&port) && !is_xdp(hook))
+        return weir_fail(error, ENODEV, COPIED "; run `weir ban restore`", link->name);
+    if (behind)
+        return weir_fail(error, ENODEV, BEHIND "; run `weir ban restore`", link->name);
+    return hook ? 0
+                : weir_fail(error, ENODEV, "the program is not on %s; run `weir ban restore`",
+                            link->name);
 }
 
-/* Returns its priority, or 0 if there is none. */
-static uint32_t find_filter(const char *folder, unsigned int ifindex, uint32_t *program)
+bool weir_ban_is_overtaken(const struct weir_maps *maps, const char *folder, unsigned int ifindex)
 {
-    for (uint32_t priority = 1; priority <= PRIORITIES; priority++) {
-        struct filter filter = filter_at(folder, ifindex, priority);
+    return (has_entry(folder, TCX_LINK, ifindex) || has_entry(folder, FILTER_MARK, ifindex)) &&
+           weir_tcx_find(ifindex, program_id(maps->fds[WEIR_PIN_TC])).behind;
+}
 
-        if (bpf_tc_query(&filter.hook, &filter.options) == 0) {
-            *program = filter.options.prog_id;
-            return priority;
-        }
-    }
+static int remove_link(const char *folder, const char *kind, unsigned int ifindex)
+{
+    char path[PATH_MAX];
+    WEIR_CLOSE int link = bpf_obj_get(entry(folder, kind, ifindex, path));
+
+    return link >= 0 && (bpf_link_detach(link) < 0 || unlink(path) < 0) ? -errno : 0;
+}
+
+static int remove_filter(const char *folder, unsigned int ifindex)
+{
+    char path[PATH_MAX];
+    int result = weir_filter_detach(folder, ifindex);
+
+    if (result < 0)
+        return result;
+    rmdir(entry(folder, FILTER_MARK, ifindex, path));
+    /* Others may have added filters to the qdisc that we made. */
+    if (rmdir(entry(folder, QDISC_MARK, ifindex, path)) == 0)
+        weir_qdisc_remove_if_empty(ifindex);
     return 0;
 }
 
-static int attach_filter(int program, const char *folder, unsigned int ifindex, uint32_t found)
+static int remove_all_but(enum hook kept, const char *folder, unsigned int ifindex)
 {
-    struct filter filter = filter_at(folder, ifindex, 0);
+    int result = is_xdp(kept) ? 0 : remove_link(folder, XDP_LINK, ifindex);
+
+    if (!result && kept != TCX)
+        result = remove_link(folder, TCX_LINK, ifindex);
+    return result || kept == FILTER ? result : remove_filter(folder, ifindex);
+}
+
+/* The kernel refuses an XDP link where the interface has a program, so nobody's is replaced. */
+static int add_link(const struct port *port, enum hook hook)
+{
+    static const uint32_t flags[] = {
+        [NATIVE] = XDP_FLAGS_DRV_MODE, [GENERIC] = XDP_FLAGS_SKB_MODE, [TCX] = WEIR_TCX_FIRST};
+    LIBBPF_OPTS(bpf_link_create_opts, options, .flags = flags[hook]);
+    unsigned int ifindex = port->link->index;
+    bool xdp = is_xdp(hook);
     char path[PATH_MAX];
-    int result = -EINVAL;
+    WEIR_CLOSE int link = bpf_link_create(port->maps->fds[xdp ? WEIR_PIN_XDP : WEIR_PIN_TC],
+                                          (int)ifindex, xdp ? BPF_XDP : WEIR_TCX_INGRESS, &options);
 
-    mkdir(entry(folder, FILTER, ifindex, path), 0700);
-    if (bpf_tc_hook_create(&filter.hook) == 0)
-        mkdir(entry(folder, QDISC, ifindex, path), 0700);
-    for (uint32_t priority = WEIR_MAX(found, 1); result == -EINVAL && priority <= PRIORITIES;
-         priority++) {
-        filter = filter_at(folder, ifindex, priority);
-        filter.options.prog_fd = program;
-        filter.options.flags = found ? BPF_TC_F_REPLACE : 0;
-        result = bpf_tc_attach(&filter.hook, &filter.options);
-    }
-    return result;
+    return link < 0
+               ? link
+               : bpf_obj_pin(link, entry(port->folder, xdp ? XDP_LINK : TCX_LINK, ifindex, path));
 }
 
-const char *weir_ban_attached(const struct weir_maps *maps, const char *folder,
-                              unsigned int ifindex)
+static int add_filter(const struct port *port)
 {
-    LIBBPF_OPTS(bpf_xdp_query_opts, xdp);
-    uint32_t id = program_id(maps->fds[WEIR_PIN_XDP]);
-
-    if (bpf_xdp_query((int)ifindex, 0, &xdp) < 0)
-        return NULL;
-    if (xdp.drv_prog_id == id || xdp.skb_prog_id == id)
-        return xdp.drv_prog_id == id ? "xdp-native" : "xdp-generic";
-    return find_filter(folder, ifindex, &id) && id == program_id(maps->fds[WEIR_PIN_TC]) ? "tc"
-                                                                                         : NULL;
+    mark(port, FILTER_MARK);
+    if (weir_qdisc_add(port->link->index))
+        mark(port, QDISC_MARK);
+    return weir_filter_attach(port->folder, port->link->index, port->maps->fds[WEIR_PIN_TC]);
 }
 
-int weir_ban_attach(const struct weir_maps *maps, const char *folder, unsigned int ifindex,
+/* The update fails if the link's interface is gone, whatever has its number now. */
+static void update_link(const struct port *port, const char *kind, enum weir_ban_pin program)
+{
+    char path[PATH_MAX];
+    WEIR_CLOSE int link = bpf_obj_get(entry(port->folder, kind, port->link->index, path));
+
+    if (link >= 0 && bpf_link_update(link, port->maps->fds[program], NULL) < 0)
+        unlink(path);
+}
+
+/* Swaps the maps' program in for an older one of ours, with no gap. */
+static enum hook update(const struct port *port, bool *behind)
+{
+    enum hook hook = find_hook(port, behind);
+
+    if (hook)
+        return hook;
+    update_link(port, XDP_LINK, WEIR_PIN_XDP);
+    update_link(port, TCX_LINK, WEIR_PIN_TC);
+    if (weir_filter_find(port->folder, port->link->index).program)
+        add_filter(port);
+    return find_hook(port, behind);
+}
+
+/* A filter that comes too late stays, since it may be all that there is. */
+static int try_hook(const struct port *port, enum hook hook)
+{
+    unsigned int ifindex = port->link->index;
+
+    if (is_xdp(hook))
+        return port->link->ethernet ? add_link(port, hook) : -EOPNOTSUPP;
+    if (hook == TCX) {
+        /* One that was overtaken: tcx takes no program twice. */
+        remove_link(port->folder, TCX_LINK, ifindex);
+        return add_link(port, hook);
+    }
+
+    struct weir_tc_place place = weir_filter_find(port->folder, ifindex);
+    int result = place.program ? 0 : add_filter(port);
+
+    return !result && weir_filter_find(port->folder, ifindex).behind ? -ENOLINK : result;
+}
+
+static int explain(const struct port *port, enum weir_ban_attach how, int code,
+                   struct weir_error *error)
+{
+    const char *name = port->link->name;
+    const char *cause = code == EBUSY || code == EEXIST ? "another XDP program holds it"
+                        : how == WEIR_BAN_TC            ? "weir.ban.attach is tc"
+                                                        : strerror(code);
+    bool behind;
+
+    if (how == WEIR_BAN_NATIVE)
+        return weir_fail(error, code, "cannot attach to %s with the driver's XDP: %s", name, cause);
+    if (is_copied(port))
+        return weir_fail(error, code, COPIED ": %s", name, cause);
+    if (find_hook(port, &behind) && behind)
+        return weir_fail(error, code, BEHIND "; give it a later priority%s", name,
+                         how == WEIR_BAN_TC ? ", or set weir.ban.attach to auto" : "");
+    return weir_fail(error, code, "cannot attach to %s: %s", name, strerror(code));
+}
+
+int weir_ban_attach(const struct weir_maps *maps, const char *folder, const struct weir_link *link,
                     enum weir_ban_attach how, struct weir_error *error)
 {
-    char path[PATH_MAX], name[IF_NAMESIZE] = "";
-    int xdp = maps->fds[WEIR_PIN_XDP];
-    uint32_t older;
+    const struct port port = {maps, folder, link};
+    bool behind, copied = is_copied(&port);
+    enum hook held = update(&port, &behind);
+    bool blocks = is_xdp(held) || (held && !behind && !copied && how != WEIR_BAN_NATIVE);
+    int result = -EOPNOTSUPP;
 
-    if (weir_ban_attached(maps, folder, ifindex) ||
-        update_xdp(xdp, entry(folder, LINK, ifindex, path)))
+    how = how < WEIR_COUNT(choices) ? how : WEIR_BAN_AUTO;
+    if (copied)
+        mark(&port, COPIED_MARK);
+    /* Asking a driver for XDP again and again could reset its link each time. */
+    if (blocks && !is_xdp(held))
         return 0;
-
-    uint32_t found = find_filter(folder, ifindex, &older);
-
-    if (!found && how != WEIR_BAN_TC && is_ethernet(ifindex) &&
-        ((how == WEIR_BAN_AUTO && link_xdp(xdp, path, ifindex, XDP_FLAGS_DRV_MODE)) ||
-         link_xdp(xdp, path, ifindex, XDP_FLAGS_SKB_MODE)))
-        return 0;
-
-    int result = attach_filter(maps->fds[WEIR_PIN_TC], folder, ifindex, found);
-
-    if_indextoname(ifindex, name);
-    return result < 0
-               ? weir_fail(error, -result, "cannot attach to %s: %s", name, strerror(-result))
-               : 0;
+    for (const enum hook *hook = how == WEIR_BAN_AUTO && link->nic ? choices_of_nic : choices[how];
+         *hook; hook++) {
+        if (copied && !is_xdp(*hook))
+            continue;
+        result = blocks && *hook == held ? 0 : try_hook(&port, *hook);
+        if (!result) {
+            remove_all_but(*hook, folder, link->index);
+            return 0;
+        }
+    }
+    if (!blocks)
+        return explain(&port, how, -result, error);
+    remove_all_but(held, folder, link->index);
+    return 0;
 }
 
 bool weir_ban_attachments(const char *folder, struct weir_indexes *indexes)
@@ -178,44 +305,15 @@ bool weir_ban_attachments(const char *folder, struct weir_indexes *indexes)
     return fits;
 }
 
-static int on_filter(const struct nlmsghdr *message, void *any)
-{
-    *(bool *)any = true;
-    return MNL_CB_OK;
-}
-
-/* Others may have added filters to the qdisc that we made. */
-static void remove_qdisc_if_empty(const char *folder, unsigned int ifindex)
-{
-    static const uint32_t sides[] = {TC_H_MIN_INGRESS, TC_H_MIN_EGRESS};
-    struct filter filter = filter_at(folder, ifindex, 0);
-    bool any = false;
-
-    for (size_t i = 0; i < WEIR_COUNT(sides); i++) {
-        struct tcmsg request = {.tcm_ifindex = (int)ifindex,
-                                .tcm_parent = TC_H_MAKE(TC_H_CLSACT, sides[i])};
-
-        if (weir_netlink_dump(RTM_GETTFILTER, &request, sizeof(request), on_filter, &any) < 0)
-            return;
-    }
-    filter.hook.attach_point |= BPF_TC_EGRESS;
-    if (!any)
-        bpf_tc_hook_destroy(&filter.hook);
-}
-
 int weir_ban_detach(const char *folder, unsigned int ifindex, struct weir_error *error)
 {
     char path[PATH_MAX];
-    uint32_t program;
-    struct filter filter = filter_at(folder, ifindex, find_filter(folder, ifindex, &program));
-    WEIR_CLOSE int link = bpf_obj_get(entry(folder, LINK, ifindex, path));
+    int result = remove_all_but(NONE, folder, ifindex);
 
-    if ((link >= 0 && (bpf_link_detach(link) < 0 || unlink(path) < 0)) ||
-        (filter.options.priority && bpf_tc_detach(&filter.hook, &filter.options) < 0))
-        return weir_fail_errno(error, "cannot detach from interface %u", ifindex);
-    rmdir(entry(folder, FILTER, ifindex, path));
-    if (rmdir(entry(folder, QDISC, ifindex, path)) == 0)
-        remove_qdisc_if_empty(folder, ifindex);
+    if (result < 0)
+        return weir_fail(error, -result, "cannot detach from interface %u: %s", ifindex,
+                         strerror(-result));
+    rmdir(entry(folder, COPIED_MARK, ifindex, path));
     return 0;
 }
 

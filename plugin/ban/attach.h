@@ -6,13 +6,16 @@
 #include "ban/settings.h"
 #include "ban/survey.h"
 
-/* Attaches the maps' program, or puts it in the place of an older one of ours. */
-int weir_ban_attach(const struct weir_maps *maps, const char *folder, unsigned int ifindex,
+/* Puts the maps' program at a hook where it blocks, in the place of any older one of ours. */
+int weir_ban_attach(const struct weir_maps *maps, const char *folder, const struct weir_link *link,
                     enum weir_ban_attach how, struct weir_error *error);
 
-/* "xdp-native", "xdp-generic" or "tc". NULL if the maps' program is not on the interface. */
-const char *weir_ban_attached(const struct weir_maps *maps, const char *folder,
-                              unsigned int ifindex);
+/* Names the hook "xdp-native", "xdp-generic", "tc" or "none". Fails unless it blocks there. */
+int weir_ban_attached(const struct weir_maps *maps, const char *folder,
+                      const struct weir_link *link, const char **hook, struct weir_error *error);
+
+/* Whether another tcx program has gone before ours, of which the kernel sends no notice. */
+bool weir_ban_is_overtaken(const struct weir_maps *maps, const char *folder, unsigned int ifindex);
 
 /* Adds the interfaces that have an entry. False if memory ran out. */
 bool weir_ban_attachments(const char *folder, struct weir_indexes *indexes);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Keeps the kernel in step with the store. One remedy serves for a reboot, a killed writer, a new
  * program, a new capacity and a worn filter: fresh maps are filled, and then swapped in. */
-#include "ban/handle.h"
+#include "ban/interfaces.h"
 
 #include "core/db/reserve.h"
 #include "core/log.h"
@@ -122,74 +122,6 @@ static bool is_fit(const struct weir_bans *bans, uint32_t capacity)
            control->inserted <= (uint64_t)weir_store_state(bans->store)->count + WEAR_MAX;
 }
 
-static void drop_mirrors(const struct weir_bans *bans, struct weir_indexes *wanted,
-                         struct weir_error *why)
-{
-    char name[IF_NAMESIZE];
-    size_t kept = 0;
-
-    for (size_t i = 0; i < wanted->count; i++) {
-        if (!if_indextoname(wanted->items[i], name) || !weir_names_has(&bans->mirrors, name))
-            wanted->items[kept++] = wanted->items[i];
-        else if (weir_indexes_have(&bans->survey.uplinks, wanted->items[i]))
-            (void)weir_fail(why, EINVAL, "%s holds a default route, but is in weir.offload.mirror",
-                            name);
-    }
-    wanted->count = kept;
-}
-
-/* An interface that has lost its default route keeps the program, since the route may return. */
-static bool list_uplinks(const struct weir_bans *bans, struct weir_indexes *wanted,
-                         struct weir_error *why)
-{
-    bool fits = true;
-
-    for (size_t i = 0; i < bans->survey.uplinks.count; i++)
-        fits &= WEIR_PUSH(*wanted, bans->survey.uplinks.items[i]);
-    fits &= weir_ban_attachments(bans->folder, wanted);
-    if (!wanted->count)
-        (void)weir_fail(why, ENODEV, "no interface holds a default route; set weir.ban.interfaces");
-    drop_mirrors(bans, wanted, why);
-    return fits;
-}
-
-int weir_bans_wanted(const struct weir_bans *bans, struct weir_indexes *wanted,
-                     struct weir_error *why)
-{
-    const struct weir_names *names = &bans->setup.interfaces;
-    bool fits = names->count || list_uplinks(bans, wanted, why);
-
-    for (size_t i = 0; i < names->count; i++) {
-        unsigned int ifindex = if_nametoindex(names->items[i]);
-
-        if (ifindex)
-            fits &= WEIR_PUSH(*wanted, ifindex);
-        else
-            (void)weir_fail(why, ENODEV, "there is no interface %s", names->items[i]);
-    }
-    return fits ? 0 : weir_fail(why, ENOMEM, "out of memory");
-}
-
-/* Returns how many interfaces have the program. why says what went wrong with any other. */
-static int attach_all(struct weir_bans *bans, struct weir_error *why)
-{
-    struct weir_indexes all = {0};
-    char name[IF_NAMESIZE];
-    int attached = weir_bans_wanted(bans, &all, why);
-    size_t wanted = all.count;
-
-    weir_ban_attachments(bans->folder, &all);
-    for (size_t i = 0; attached >= 0 && i < all.count; i++) {
-        if (i < wanted && if_indextoname(all.items[i], name))
-            attached +=
-                !weir_ban_attach(&bans->maps, bans->folder, all.items[i], bans->setup.attach, why);
-        else
-            weir_ban_detach(bans->folder, all.items[i], why);
-    }
-    free(all.items);
-    return attached;
-}
-
 static int settle(struct weir_bans *bans, struct weir_error *error)
 {
     struct weir_error why = {""};
@@ -197,7 +129,7 @@ static int settle(struct weir_bans *bans, struct weir_error *error)
 
     if (result < 0)
         return result;
-    bans->attached = attach_all(bans, &why) > 0;
+    bans->attached = weir_bans_attach_all(bans, &why) > 0;
     if (!bans->attached && !*why.text)
         (void)weir_fail(&why, ENODEV, "the interfaces have gone");
     if (bans->attached && *why.text && strcmp(why.text, bans->trouble.text) != 0)
@@ -209,6 +141,8 @@ static int settle(struct weir_bans *bans, struct weir_error *error)
 
 int weir_bans_survey(struct weir_bans *bans, struct weir_error *error)
 {
+    bans->survey.config = bans->settings.config;
+
     int result = weir_survey_refresh(&bans->survey, error);
 
     bans->settled &= result == 0;
@@ -247,7 +181,12 @@ int weir_bans_need_interface(const struct weir_bans *bans, struct weir_error *er
 static int tend(struct weir_bans *bans, struct weir_error *error)
 {
     WEIR_CLOSE int lock = weir_bans_lock(bans, error);
-    int result = lock < 0 ? lock : weir_bans_enforce(bans, 0, error);
+
+    if (lock < 0 || weir_bans_are_dormant(bans))
+        return WEIR_MIN(lock, 0);
+    bans->settled &= !weir_bans_are_overtaken(bans);
+
+    int result = weir_bans_enforce(bans, 0, error);
 
     if (!result)
         result = weir_bans_reclaim(bans, error);
@@ -270,8 +209,8 @@ static int restore(struct weir_bans *bans, struct weir_error *error)
 {
     WEIR_CLOSE int lock = weir_bans_lock(bans, error);
 
-    if (lock < 0)
-        return lock;
+    if (lock < 0 || weir_bans_are_dormant(bans))
+        return WEIR_MIN(lock, 0);
     if (bans->maps.control && !weir_maps_are_this_build(&bans->maps))
         bans->maps.control->token = 0;
     bans->settled = false;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Looking at bans. */
-#include "ban/handle.h"
+#include "ban/interfaces.h"
 
 #include "core/db/reserve.h"
 #include "core/text.h"
@@ -98,29 +98,27 @@ const struct weir_prefix *weir_bans_exemption(struct weir_bans *bans,
     return weir_set_around(&bans->survey.own, prefix);
 }
 
-static void describe_interfaces(struct weir_bans *bans, json_t *status, struct weir_error *why)
+/* Returns whether every ban blocks. why also says what is amiss in spite of that. */
+static bool judge_enforcement(const struct weir_bans *bans, json_t *status, struct weir_error *why)
 {
-    struct weir_indexes wanted = {0};
-    char name[IF_NAMESIZE], line[64];
+    struct weir_error leak = {""};
 
-    weir_bans_wanted(bans, &wanted, why);
-    for (size_t i = 0; i < wanted.count; i++) {
-        if (!if_indextoname(wanted.items[i], name))
-            continue;
-
-        const char *how = bans->maps.control
-                              ? weir_ban_attached(&bans->maps, bans->folder, wanted.items[i])
-                              : NULL;
-
-        if (!how)
-            (void)weir_fail(why, ENODEV, "the program is not on %s; run `weir ban restore`", name);
-        how = how ? how : "none";
-        snprintf(line, sizeof(line), "%-9s %s", name, how);
-        json_array_append_new(json_object_get(status, "summary"), weir_json_text(line));
-        json_array_append_new(json_object_get(status, "interfaces"),
-                              json_pack("{s:o, s:s}", "name", weir_json_text(name), "attach", how));
+    if (weir_bans_are_dormant(bans)) {
+        json_array_append_new(json_object_get(status, "summary"),
+                              json_string("attached  nowhere, since every jail is a dry run"));
+        return true;
     }
-    free(wanted.items);
+
+    int blocking = weir_bans_describe_interfaces(bans, status, &leak, why);
+
+    json_object_set_new(status, "partial", json_boolean(blocking && (*leak.text || *why->text)));
+    if (*leak.text)
+        *why = leak;
+    else if (!blocking && !*why->text)
+        (void)weir_fail(why, ENODEV, "the interfaces have gone");
+    else if (blocking && !weir_bans_in_step(bans))
+        (void)weir_fail(why, EIO, "the kernel's maps lag behind the store; run `weir ban restore`");
+    return blocking && !*leak.text && weir_bans_in_step(bans);
 }
 
 json_t *weir_bans_status(struct weir_bans *bans, struct weir_error *error)
@@ -140,15 +138,13 @@ json_t *weir_bans_status(struct weir_bans *bans, struct weir_error *error)
                   json_sprintf("bans      %lld of at most %u, with %lld packets dropped", count,
                                bans->setup.capacity, drops));
 
-    if (!weir_bans_in_step(bans))
-        (void)weir_fail(&why, EIO,
-                        "the kernel's maps lag behind the store; run `weir ban restore`");
-    if (weir_reserve_fill(bans->state_dir, &full) < 0)
+    bool enforced = judge_enforcement(bans, status, &why);
+    bool has_room = weir_reserve_fill(bans->state_dir, &full) >= 0;
+
+    if (enforced && !has_room)
         (void)weir_fail(&why, ENOSPC, "new bans are refused: %s", full.text);
-    describe_interfaces(bans, status, &why);
-    if (!*why.text && !json_array_size(json_object_get(status, "interfaces")))
-        (void)weir_fail(&why, ENODEV, "the interfaces have gone");
-    json_object_set_new(status, "active", json_boolean(!*why.text));
+    json_object_set_new(status, "enforced", json_boolean(enforced));
+    json_object_set_new(status, "active", json_boolean(enforced && has_room));
     json_object_set_new(status, "reason", weir_json_text(why.text));
     return status;
 }

@@ -3,6 +3,7 @@
 
 #include "ban/ban.h"
 #include "core/text.h"
+#include "jail/settings.h"
 #include "offload/settings.h"
 
 #include <string.h>
@@ -13,12 +14,14 @@
 static int read_attach(const struct weir_node *node, const struct weir_field *field, void *value,
                        struct weir_error *error)
 {
-    static const char *const words[] = {
-        [WEIR_BAN_AUTO] = "auto", [WEIR_BAN_GENERIC] = "generic", [WEIR_BAN_TC] = "tc"};
+    static const char *const words[] = {[WEIR_BAN_AUTO] = "auto",
+                                        [WEIR_BAN_GENERIC] = "generic",
+                                        [WEIR_BAN_TC] = "tc",
+                                        [WEIR_BAN_NATIVE] = "native"};
     int index = node->value ? weir_word_index(node->value, words, WEIR_COUNT(words)) : -1;
 
     *(uint32_t *)value = index;
-    return index < 0 ? weir_node_expected(node, error, "auto, generic or tc") : 0;
+    return index < 0 ? weir_node_expected(node, error, "auto, native, generic or tc") : 0;
 }
 
 #define AT(member) offsetof(struct weir_ban_settings, member)
@@ -58,6 +61,18 @@ static int read_section(const struct weir_settings *all, const struct weir_node 
     return result;
 }
 
+static bool is_dry_run(const struct weir_node *tree)
+{
+    WEIR_JAILS(jails);
+    struct weir_error ignored;
+    bool dry = weir_node_get(tree, "jails") && !weir_node_get(tree, "fleet") &&
+               weir_jails_read(&jails, tree, &ignored) >= 0 && jails.count;
+
+    for (size_t i = 0; dry && i < jails.count; i++)
+        dry = jails.items[i].dry_run;
+    return dry;
+}
+
 int weir_ban_settings_read(const struct weir_settings *all, struct weir_ban_settings *settings,
                            struct weir_error *error)
 {
@@ -78,5 +93,7 @@ int weir_ban_settings_read(const struct weir_settings *all, struct weir_ban_sett
         free(settings->allow.list.items);
         *settings = none;
     }
+    memcpy(settings->config, all->config, PATH_MAX);
+    settings->dry_run = is_dry_run(all->tree);
     return result;
 }

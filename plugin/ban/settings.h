@@ -9,6 +9,7 @@ enum weir_ban_attach {
     WEIR_BAN_AUTO,
     WEIR_BAN_GENERIC,
     WEIR_BAN_TC,
+    WEIR_BAN_NATIVE,
 };
 
 /* Where and how the kernel enforces bans. */
@@ -24,6 +25,8 @@ struct weir_ban_settings {
     /* The sources whose lack of such a section empties the stored settings: the files that were
      * read, if they were read whole. */
     uint64_t emptied[2];
+    char config[PATH_MAX]; /* the file that was asked for, which may be Suricata's */
+    bool dry_run;          /* there are jails, but neither they nor a fleet will make a ban */
     struct weir_ban_setup setup;
     struct weir_set allow; /* the caller frees its items, also after a failure */
 };

@@ -82,6 +82,8 @@ static int ask_kernel(struct weir_survey *survey)
     if (!result)
         result = weir_netlink_dump(RTM_GETROUTE, &(struct rtmsg){0}, sizeof(struct rtmsg), on_route,
                                    survey);
+    if (!result)
+        result = weir_links_list(&survey->links);
     weir_set_sort(&survey->own);
     weir_set_sort(&survey->gateways);
     return survey->short_of_memory ? -ENOMEM : result;
@@ -124,6 +126,8 @@ int weir_survey_refresh(struct weir_survey *survey, struct weir_error *error)
     survey->taken = result == 0;
     if (result < 0)
         return weir_fail(error, -result, "cannot list addresses and routes: %s", strerror(-result));
+    /* Suricata changes the flags of its interfaces when it starts, so this is read again then. */
+    weir_forwarding_read(survey->config ? survey->config : "", &survey->links, &survey->forwarding);
     return 1;
 }
 
@@ -133,6 +137,7 @@ void weir_survey_free(struct weir_survey *survey)
     free(survey->gateways.list.items);
     free(survey->resolvers.list.items);
     free(survey->uplinks.items);
+    free(survey->links.items);
     if (survey->watch >= 0)
         close(survey->watch);
 }

@@ -2,6 +2,7 @@
 /* What bans must know of this host's network. */
 #pragma once
 
+#include "ban/forwarding.h"
 #include "ban/set.h"
 
 struct weir_indexes {
@@ -12,7 +13,10 @@ struct weir_indexes {
 struct weir_survey {
     struct weir_set own, gateways, resolvers;
     struct weir_indexes uplinks; /* interfaces that hold a default route */
-    int watch;                   /* readable when links, addresses or routes have changed */
+    struct weir_links links;
+    struct weir_forwarding forwarding;
+    const char *config; /* settings that may be Suricata's too, or NULL */
+    int watch;          /* readable when links, addresses or routes have changed */
     bool taken, short_of_memory;
     double resolvers_read_at;
 };

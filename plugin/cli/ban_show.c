@@ -128,7 +128,7 @@ static int print_cause(const struct weir_ban *ban, void *unused)
     return 0;
 }
 
-static void warn_if_not_enforced(struct weir_bans *bans)
+static bool is_enforced(struct weir_bans *bans)
 {
     struct weir_error error;
     json_auto_t *status = weir_bans_status(bans, &error);
@@ -136,6 +136,7 @@ static void warn_if_not_enforced(struct weir_bans *bans)
 
     if (reason)
         weir_log(WEIR_LOG_WARNING, "but %s", reason);
+    return json_is_true(json_object_get(status, "enforced"));
 }
 
 int weir_ban_check(struct weir_ban_options *options)
@@ -160,13 +161,13 @@ int weir_ban_check(struct weir_ban_options *options)
         return weir_cli_fail(&error);
     weir_prefix_text(&prefix, text);
     if (count)
-        warn_if_not_enforced(options->bans);
-    else if (exemption)
+        return is_enforced(options->bans) ? WEIR_EXIT_DONE : WEIR_EXIT_FAILED;
+    if (exemption)
         fprintf(verdicts, "%s is not blocked: %s is allowed\n", text,
                 weir_prefix_text(exemption, other));
     else
         fprintf(verdicts, "%s is not banned\n", text);
-    return count ? WEIR_EXIT_DONE : WEIR_EXIT_FAILED;
+    return WEIR_EXIT_FAILED;
 }
 
 int weir_ban_status(struct weir_ban_options *options)

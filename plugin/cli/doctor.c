@@ -126,8 +126,11 @@ static json_t *xdp_program(unsigned int ifindex)
     return weir_json_text(info.name);
 }
 
-static json_t *describe_link(const struct if_nameindex *link, bool mirror, bool uplink)
+static json_t *describe_link(const struct if_nameindex *link, bool mirror,
+                             const struct weir_survey *survey)
 {
+    const struct weir_link *known = weir_link_at(&survey->links, link->if_index);
+    bool uplink = weir_indexes_have(&survey->uplinks, link->if_index);
     WEIR_CLOSE int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     struct ifreq request = {0};
     struct weir_error refusal = {""};
@@ -140,24 +143,24 @@ static json_t *describe_link(const struct if_nameindex *link, bool mirror, bool 
 
     if (mirror)
         weir_mirror_check(link->if_index, &refusal);
-    return json_pack("{s:o, s:b, s:b, s:b, s:b, s:o?, s:o}", "name", weir_json_text(link->if_name),
-                     "up", flags & IFF_UP, "running", flags & IFF_RUNNING, "ethernet", ethernet,
-                     "uplink", uplink, "xdp", xdp_program(link->if_index), "refusal",
+    return json_pack("{s:o, s:b, s:b, s:b, s:b, s:b, s:o?, s:o}", "name",
+                     weir_json_text(link->if_name), "up", flags & IFF_UP, "running",
+                     flags & IFF_RUNNING, "ethernet", ethernet, "uplink", uplink, "copied",
+                     known && known->copied, "xdp", xdp_program(link->if_index), "refusal",
                      weir_json_text(refusal.text));
 }
 
-static json_t *describe_links(const struct weir_names *mirrors)
+static json_t *describe_links(const char *config, const struct weir_names *mirrors)
 {
     struct if_nameindex *links = if_nameindex();
-    struct weir_survey survey = {.watch = -1};
+    struct weir_survey survey = {.watch = -1, .config = config};
     struct weir_error ignored;
     json_t *all = json_array();
 
     weir_survey_refresh(&survey, &ignored);
     for (const struct if_nameindex *link = links; link && link->if_index; link++)
         json_array_append_new(all,
-                              describe_link(link, weir_names_has(mirrors, link->if_name),
-                                            weir_indexes_have(&survey.uplinks, link->if_index)));
+                              describe_link(link, weir_names_has(mirrors, link->if_name), &survey));
     weir_survey_free(&survey);
     if (links)
         if_freenameindex(links);
@@ -207,9 +210,10 @@ int weir_command_doctor(const char *config, int argc, char **argv)
     weir_cli_settings(&settings, config);
 
     const struct weir_names mirrors = weir_offload_settings_of(&settings).mirror;
-    json_auto_t *facts = json_pack("{s:o, s:o, s:o, s:o}", "settings", describe_settings(&settings),
-                                   "links", describe_links(&mirrors), "bpf", describe_bpf(),
-                                   "broken_logs", find_broken_logs(settings.state_dir));
+    json_auto_t *facts =
+        json_pack("{s:o, s:o, s:o, s:o}", "settings", describe_settings(&settings), "links",
+                  describe_links(settings.config, &mirrors), "bpf", describe_bpf(), "broken_logs",
+                  find_broken_logs(settings.state_dir));
 
     weir_print_json(facts);
     return facts ? WEIR_EXIT_DONE : WEIR_EXIT_FAILED;

@@ -41,9 +41,12 @@ static int peek_prompt_parts(const struct weir_settings *settings, json_t *answe
 static int peek_bans(const struct weir_settings *settings, json_t *answer, struct weir_error *error)
 {
     struct weir_settings folders = *settings;
+    /* The mirror ports are not stored with the ban settings. */
+    struct weir_node *offload = (struct weir_node *)weir_node_get(settings->tree, "offload");
+    struct weir_node tree = {.kind = WEIR_NODE_MAP, .children = {&offload, offload ? 1 : 0, 1}};
     struct weir_bans *bans;
 
-    folders.tree = NULL;
+    folders.tree = &tree;
     folders.incomplete = true;
 
     int result = weir_census_check(settings->state_dir, error);

@@ -69,6 +69,9 @@ static void print_status(const json_t *status)
 
     if (!json_object_get(status, "pid"))
         weir_print_line("%s: %s", *silent ? silent : part, text(status, "reason"));
+    else if (json_is_true(json_object_get(status, "partial")))
+        weir_print_line("%s in process %lld: on, but %s", part, number(status, "pid"),
+                        text(status, "reason"));
     else if (!json_is_true(json_object_get(status, "active")))
         weir_print_line("%s in process %lld: off: %s", part, number(status, "pid"),
                         text(status, "reason"));
@@ -123,7 +126,7 @@ static int show(const struct weir_settings *settings, bool as_json)
                  settings->run_dir);
     weir_cli_add_damage(settings->state_dir, statuses);
     json_array_foreach (statuses, i, status) {
-        all_on &= is_as_wanted(status);
+        all_on &= is_as_wanted(status) && !json_is_true(json_object_get(status, "partial"));
         reload_error = *reload_error ? reload_error : text(status, "reload_error");
         if (!as_json)
             print_status(status);

@@ -2,6 +2,8 @@
 /* Reads a tree from YAML the way Suricata does: with includes and dotted names. */
 #include "core/tree.h"
 
+#include "core/text.h"
+
 #include <limits.h>
 #include <regex.h>
 #include <stdio.h>
@@ -154,6 +156,21 @@ static int read_includes(struct reader *reader, struct file *file, int index,
     return result;
 }
 
+/* Takes the next name of a dotted key. As in Suricata, the 0 of af-packet.0.copy-mode is no name,
+ * but leads into that item of the list. */
+static const char *next_name(char **rest, struct weir_node **target)
+{
+    const char *name = strsep(rest, ".");
+    int64_t index;
+
+    while (name && (*target)->kind == WEIR_NODE_LIST &&
+           weir_parse_number(name, 0, (int64_t)(*target)->children.count - 1, &index)) {
+        *target = (*target)->children.items[index];
+        name = strsep(rest, ".");
+    }
+    return name;
+}
+
 static int read_pair(struct reader *reader, struct file *file, const yaml_node_pair_t *pair,
                      struct weir_node *target, int depth)
 {
@@ -167,8 +184,8 @@ static int read_pair(struct reader *reader, struct file *file, const yaml_node_p
     snprintf(names, sizeof(names), "%s", key->data.scalar.value);
     if (target == reader->top && !strcmp(names, "include"))
         return contain(reader, target, read_includes(reader, file, pair->value, target, depth));
-    for (const char *name; (name = strsep(&rest, ".")); depth++) {
-        if (target == reader->top && !weir_key_is(name, reader->section)) {
+    for (const char *name; (name = next_name(&rest, &target)); depth++) {
+        if (reader->top && target == reader->top && !weir_key_is(name, reader->section)) {
             if (reader->file && is_suricatas_key(name))
                 reader->file->is_suricatas = true;
             return 0;

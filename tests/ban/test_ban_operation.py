@@ -159,11 +159,12 @@ def test_a_mirror_cannot_be_a_ban_interface(wire):
     wire.node.weir("ban", "restore")
     wire.node.configure({"offload.mirror": ["eth0"]})
     assert "eth0 holds a default route, but is in" in refusal(wire.node, "add", V4)
-    assert "xdp" not in wire.server.run("ip link")
+    assert net.attachments(wire.server) == []
 
 
 def test_anothers_programs_stay_and_detach_leaves_nothing(wire, tmp_path):
-    other = Node(wire.server, tmp_path / "other")
+    other = Node(wire.server, tmp_path / "other", {"ban.attach": "native"})
+    wire.node.configure({"ban.attach": "tc"})
     other.weir("ban", "add", "192.0.2.8")
     before = wire.server.run("ip link") + wire.server.run("tc qdisc")
     wire.node.weir("ban", "add", V4)
@@ -204,7 +205,7 @@ def test_the_daemon_follows_interfaces_and_reloads(cleanup, tmp_path):
     for _ in range(2):
         net.connect(wire.server, "wan0", wire.client, "wan0")
         net.wait_for("wan0", lambda: node.status("ban")["active"])
-        assert "xdp" in wire.server.run("ip link show wan0")
+        assert attached(node) == {"wan0": "tc"}
         wire.server.run("ip link del wan0")
         assert not node.status("ban")["active"]
     assert "another daemon" in node.ask("run").stderr

@@ -27,7 +27,7 @@ from banlab import (
 
 from lab import WEIR, net, vm
 
-HOOKS = {"auto": "xdp-native", "generic": "xdp-generic", "tc": "tc"}
+HOOKS = {"auto": "tc", "native": "xdp-native", "generic": "xdp-generic", "tc": "tc"}
 V4, V6 = "192.0.2.7", "2001:db8:bad::7"
 
 

@@ -30,9 +30,11 @@ def test_it_changes_nothing(patient):
     assert not node.run_dir.exists()
 
     node.weir("ban", "add", "198.51.100.7")
-    node.configure({"ban": {"interfaces": ["span0"], "attach": "tc", "allow": ["198.51.100.7"]}})
+    node.configure(
+        {"ban": {"interfaces": ["span0"], "attach": "generic", "allow": ["198.51.100.7"]}}
+    )
     before = contents(node.state_dir), sorted(node.bpffs.glob("**/*"))
-    assert "bans enforced on eth0 (xdp-native): 1" in texts(patient.examine(), "state")
+    assert "bans enforced on eth0 (tc): 1" in texts(patient.examine(), "state")
     assert (contents(node.state_dir), sorted(node.bpffs.glob("**/*"))) == before
 
 

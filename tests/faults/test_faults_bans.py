@@ -267,7 +267,7 @@ def test_salvage_that_is_killed_loses_nothing(cleanup, tmp_path, call, number):
     assert [(store.parent / name).read_bytes() for name in kept(wire.node)] == [damaged]
 
 
-@pytest.mark.parametrize("attach", ["auto", "tc"])
+@pytest.mark.parametrize("attach", ["auto", "native", "tc"])
 def test_interface_that_returns_is_covered_again(cleanup, tmp_path, attach):
     wire = Wire(cleanup, tmp_path, {"ban.attach": attach}, program=WEIR)
     node = wire.node

@@ -80,7 +80,7 @@ class Machine:
         os.kill(self.pid, signal.SIGRTMIN + 4)
         self.process.wait(120)
         self._power_off()
-        net.wait_for("XDP to detach", lambda: "xdp" not in self.host.run("ip link"))
+        net.wait_for("the programs to detach", lambda: not net.attachments(self.host))
 
     def ask(self, script, online=False):
         """Run a shell script in it. online lends it this machine's network, for apt."""

@@ -30,6 +30,6 @@ def wait_until_reached(pair):
 
 
 def attachments(host):
-    """The lines of the kernel's own lists that show XDP programs and tc's hooks."""
-    lines = (host.run("ip link") + host.run("tc qdisc")).splitlines()
-    return [line for line in lines if "xdp" in line or "clsact" in line]
+    """What the kernel's own lists show of XDP programs and tc's hooks."""
+    lines = host.run("tc qdisc").splitlines()
+    return net.attachments(host) + [line for line in lines if "clsact" in line]

@@ -30,7 +30,7 @@ def test_it_shows_every_part_and_follows_the_keys(busy):
         rf"^ +77 +{RISING} +\d+  {busy.link}",
         r"^web +1 +0 +0 +0 +3 +1 ",
         r"^f2b-sshd +1 +- ",
-        r"^Bans  2 banned; drops 0/s, 0 in all; eth0 xdp",
+        r"^Bans  2 banned; drops 0/s, 0 in all; eth0 tc",
         r"^198.51.100.0/24 +f2b-sshd +\d+. +forever  by hand$",
         r"^192.0.2.7 +web +\d+. +23h  failure from 192.0.2.7 as admin$",
         rf"^ +5 +0 +0  normal  {busy.player}$",

@@ -3,13 +3,15 @@
 import ctypes
 import itertools
 import os
+import platform
 import shlex
 import signal
 import socket
+import struct
 import subprocess
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import IO, Any, TypeVar
 
 CLONE_NEWNET = 0x40000000
@@ -18,6 +20,9 @@ CLIENT, SERVER = "10.77.0.1", "203.0.113.1"
 CLIENT6, SERVER6 = "2001:db8::1", "2001:db8::2"
 NO_OFFLOADS = "tx off rx off tso off gso off gro off txvlan off rxvlan off"
 CPUS = sorted(os.sched_getaffinity(0))
+SYS_BPF = {"x86_64": 321, "aarch64": 280}
+BPF_PROG_QUERY, TCX_INGRESS = 16, 46
+HAS_TCX = tuple(map(int, platform.release().split(".")[:2])) >= (6, 6)
 
 T = TypeVar("T")
 libc = ctypes.CDLL(None, use_errno=True)
@@ -44,6 +49,15 @@ def stop(process: "subprocess.Popen[Any]") -> None:
         except subprocess.TimeoutExpired:
             process.kill()
             process.wait()
+
+
+def bpf(command: int, layout: str, *fields: int) -> tuple[int, tuple[int, ...]]:
+    """Call bpf(2). Returns its result, and the fields as the kernel has left them."""
+    attributes = ctypes.create_string_buffer(struct.pack(layout, *fields), 128)
+    result = libc.syscall(SYS_BPF[platform.machine()], command, attributes, len(attributes))
+    if result < 0:
+        raise OSError(ctypes.get_errno(), f"bpf command {command}")
+    return result, struct.unpack_from(layout, attributes)
 
 
 def _enter(fd: int) -> None:
@@ -112,6 +126,10 @@ class Host:
         with self.inside(), open(f"/proc/sys/net/{name}", "w") as setting:
             setting.write(str(value))
 
+    def index(self, link: str) -> int:
+        with self.inside():
+            return socket.if_nametoindex(link)
+
     def wait_for_port(self, port: int) -> None:
         wait_for(f"port {port}", lambda: self.run(f"ss -Hlntu sport = :{port}"))
 
@@ -130,6 +148,17 @@ def connect(
     # An end drops what it is to send until a worker in the kernel has noticed the other.
     wait_for(f"{name} to come up", lambda: "state UP" in one.run(f"ip link show {name}"))
     wait_for(f"{peer} to come up", lambda: "state UP" in other.run(f"ip link show {peer}"))
+
+
+def attachments(host: Host) -> list[str]:
+    """The XDP and tcx programs of its interfaces. Debian 12's tools do not list the latter."""
+    found = [line for line in host.run("ip link").splitlines() if "xdp" in line]
+    with host.inside():
+        for index, name in socket.if_nameindex():
+            with suppress(OSError):
+                count = bpf(BPF_PROG_QUERY, "II16xI", index, TCX_INGRESS, 0)[1][2]
+                found += [f"{name}: tcx"] * count
+    return found
 
 
 def reaches(client: Host, server: str, port: int = 22, source: str = "") -> bool:

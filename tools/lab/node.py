@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from lab import ROOT, WEIR
-from lab.net import Host, libc, stop, wait_for
+from lab.net import Host, attachments, libc, stop, wait_for
 from lab.suricata import Settings
 
 SANITIZED = ROOT / "build/tests/weir.sanitized"
@@ -113,7 +113,7 @@ class Node:
             raise RuntimeError(f"the daemon ended with {self.daemon.returncode}: {self.log}")
 
     def reboot(self) -> None:
-        """Lose what a reboot loses: the pins, and with them the XDP programs."""
+        """Lose what a reboot loses: the pins, and with them the XDP and tcx programs."""
         self._unmount()
         self._mount()
-        wait_for("XDP to detach", lambda: "xdp" not in self.host.run("ip link"))
+        wait_for("the programs to detach", lambda: not attachments(self.host))

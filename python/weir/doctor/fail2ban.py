@@ -114,7 +114,7 @@ def check_actions(machine: Machine, jails: list[Jail], folder: Path) -> Iterator
     others = [jail.original for jail in jails if jail.original not in users]
     calls: list[Call] = [call for jail in jails for call in jail.actions if is_weir_action(call)]
     if not users:
-        mend = "To ban at XDP, use weir's action and restart fail2ban."
+        mend = "To ban with weir, use its action and restart fail2ban."
         file = overriding(folder, "action")
         yield Finding(Level.OK, "jails", "no jail uses weir", mend, file=file, paste=USE_WEIR)
         return

@@ -32,8 +32,7 @@ def stay_inline(machine: Machine, text: str) -> Finding:
     return without_offload(machine, "offload", text, f"Keep Suricata inline: {MODE_OFF}")
 
 
-def forwarding_reason(engine: Engine) -> str:
-    """Why no interface can have the offload, or "". A trial on a capture does not show this."""
+def copy_modes(engine: Engine) -> dict[str, str]:
     settings = engine.settings
     ports = {
         settings[name]: name.removesuffix("interface")
@@ -41,10 +40,17 @@ def forwarding_reason(engine: Engine) -> str:
         if re.fullmatch(r"af-packet\.\d+\.interface", name)
     }
     default = settings.get(f"{ports.pop('default', '')}copy-mode", "none")
-    modes = {
-        settings.get(f"{port}copy-mode", default) if f"{port}copy-iface" in settings else "none"
-        for port in ports.values()
+    return {
+        name: settings.get(f"{port}copy-mode", default)
+        if f"{port}copy-iface" in settings
+        else "none"
+        for name, port in ports.items()
     }
+
+
+def forwarding_reason(engine: Engine) -> str:
+    """Why no interface can have the offload, or "". A trial on a capture does not show this."""
+    modes = set(copy_modes(engine).values())
     if "ips" not in modes and modes != {"tap"}:
         return ""
     return f"with copy-mode {min(modes - {'none'})} a skipped packet would not be forwarded"

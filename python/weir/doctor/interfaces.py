@@ -22,6 +22,9 @@ def foreign_program(machine: Machine, link: Json) -> str | None:
 def judge_ban(machine: Machine, link: Json, where: str) -> Finding:
     text = f"{link['name']} is up, for bans"
     if other := foreign_program(machine, link):
+        if link["copied"]:
+            text = f"{link['name']} has {other}, and Suricata forwards its packets before tc"
+            return broken("foreign-xdp", text, "Bans need XDP there, so remove that program.")
         text += f"; it has {other}, so weir uses tc and sees only what that passes"
     return ok("ban", text)
 
@@ -77,7 +80,7 @@ def listed(machine: Machine, setting: str) -> tuple[list[str], str]:
 def check_ban_interfaces(machine: Machine) -> Iterator[Finding]:
     names, where = listed(machine, "ban.interfaces")
     mirrors, _ = listed(machine, "offload.mirror")
-    uplinks = [name for name, link in machine.links.items() if link["uplink"]]
+    uplinks = [name for name, link in machine.links.items() if link["uplink"] or link["copied"]]
     names = names or [name for name in uplinks if name not in mirrors]
     for name in names:
         yield examine(machine, name, where, judge_ban)

@@ -5,14 +5,16 @@ import os
 import re
 import sqlite3
 import stat
-import tempfile
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
+from weir.engine import Engine
+
 from .finding import Finding, broken, ok, warning
+from .inline import copy_modes
 from .kernel import nearest
-from .machine import Machine, ask, complaint, shell
+from .machine import Json, Machine, complaint, shell
 
 MB = 1 << 20
 FULL, LOW = 1 * MB, 100 * MB
@@ -96,26 +98,48 @@ def kept_aside(path: Path) -> Finding:
     )
 
 
+def behind_suricata(machine: Machine, status: Json) -> list[str]:
+    """Unguarded interfaces that only the file of --suricata-yaml shows to be forwarded."""
+    if not isinstance(machine.suricata, Engine):
+        return []
+    hooks = {port["name"]: port["attach"] for port in status["interfaces"]}
+    named = machine.settings["ban.interfaces"]["names"]
+    return [
+        name
+        for name, mode in copy_modes(machine.suricata).items()
+        if mode in ("ips", "tap")
+        and name in machine.links
+        and not machine.links[name]["copied"]
+        and (name in hooks or not named)
+        and not hooks.get(name, "").startswith("xdp")
+    ]
+
+
 def check_bans(machine: Machine) -> Iterator[Finding]:
-    """Given the user's own file, `weir ban` would put its ban settings in force."""
-    places = {name: machine.settings[name] for name in ("state-dir", "pin-dir", "run-dir")}
-    places["offload.mirror"] = machine.settings["offload.mirror"]["names"]
-    with tempfile.NamedTemporaryFile("w", prefix="weir-", suffix=".yaml") as file:
-        json.dump({"weir": places}, file, ensure_ascii=False)
-        file.flush()
-        done = ask(machine.program, "-c", file.name, "ban", "status", "--json")
+    """`weir ban status` would put edited ban settings in force."""
+    done = machine.weir("peek", "bans")
     restore = machine.command("ban", "restore")
     if not done.stdout:
         yield broken("bans", complaint(done), "Mend that, and enforce the bans.", restore)
         return
-    status = json.loads(done.stdout)
+    status = json.loads(done.stdout)["status"]
     count, most = status["counters"]["bans"], status["counters"]["max_bans"]
-    if status["active"]:
-        ports = ", ".join(f"{port['name']} ({port['attach']})" for port in status["interfaces"])
+    if count and (late := behind_suricata(machine, status)):
+        text = f"bans are not enforced on {late[0]}: Suricata forwards its packets before tc"
+        mend = f"weir must read Suricata's file: use `-c {machine.suricata_yaml}`, or include it."
+        yield broken("bans", text, mend)
+    elif status["active"] and status["interfaces"]:
+        held = [port for port in status["interfaces"] if port["attach"] != "none"]
+        ports = ", ".join(f"{port['name']} ({port['attach']})" for port in held)
         yield ok("bans", f"bans enforced on {ports}: {count:,}")
     elif count:
-        text = f"bans stored but not enforced: {count:,}; {status['reason'].partition(';')[0]}"
-        yield broken("bans", text, "Enforce them.", restore)
+        why, _, advice = status["reason"].partition("; ")
+        where = " everywhere" if status.get("partial") else ""
+        text = f"bans stored but not enforced{where}: {count:,}; {why}"
+        if advice and not advice.startswith("run "):
+            yield broken("bans", text, f"{advice[0].upper()}{advice[1:]}.")
+        else:
+            yield broken("bans", text, "Enforce them. If that fails, it says why.", restore)
     else:
         yield ok("bans", "no bans are stored")
     if count >= most:

@@ -53,6 +53,8 @@ def add_health(out: Exposition, snapshot: Snapshot) -> None:
 def add_interfaces(out: Exposition, status: Json, **labels: object) -> None:
     for port in status.get("interfaces", []):
         on = port["attach"] != "none" and (port["attach"] != "socket" or port["sockets"] > 0)
+        # An offload's reason may only tell why it fell back. That of a ban means a leak.
+        on = on and not (status["part"] == "ban" and port.get("reason"))
         out.add(catalog.ATTACHED, on, part=status["part"], interface=port["name"], **labels)
 
 
