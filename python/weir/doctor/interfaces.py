@@ -88,8 +88,8 @@ def check_ban_interfaces(machine: Machine) -> Iterator[Finding]:
         yield broken(
             "no-uplink",
             "no interface is named for bans, and none but a mirror port has a default route",
-            f"Name those that traffic comes in on, in the weir: section of {machine.file}: "
-            "`ban: {interfaces: [eth0]}`.",
+            "Name those that traffic comes in on, in the weir: section of "
+            f"{machine.file_of('ban')}: `ban: {{interfaces: [eth0]}}`.",
         )
 
 

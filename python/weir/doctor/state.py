@@ -36,7 +36,8 @@ def check_space(setting: str, path: Path, room: os.statvfs_result) -> Finding:
 
 
 def check_folder(machine: Machine, setting: str, path: Path) -> Finding:
-    place, elsewhere = nearest(path), f"or change weir.{setting} in {machine.file}"
+    file = machine.file_of(setting.split(".")[0])
+    place, elsewhere = nearest(path), f"or change weir.{setting} in {file}"
     info, room = place.stat(), os.statvfs(place)
     if not place.is_dir():
         text = f"{setting} cannot be {path}, since {place} is not a folder"
@@ -145,7 +146,10 @@ def check_bans(machine: Machine) -> Iterator[Finding]:
     if count >= most:
         text = f"all {most:,} places for bans are taken, so new ones are refused"
         yield broken(
-            "bans-full", text, f"Raise weir.ban.max-bans in {machine.file}; then:", restore
+            "bans-full",
+            text,
+            f"Raise weir.ban.max-bans in {machine.file_of('ban')}; then:",
+            restore,
         )
 
 
