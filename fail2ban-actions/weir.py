@@ -1,4 +1,4 @@
-"""Bans at XDP through one long-lived `weir ban serve`. In jail.local:
+"""Bans in the kernel through one long-lived `weir ban serve`. In jail.local:
 
     [DEFAULT]
     banaction = weir.py

@@ -4,6 +4,7 @@ import copy
 import ctypes
 import json
 import os
+import re
 import shutil
 import sqlite3
 import struct
@@ -436,3 +437,14 @@ def test_real_nics_on_debian_12_kernel(tmp_path):
         "stack: dropped, vlan5 tc bond1 xdp-native",
     ]
     assert [line for line in expected if line not in lines] == [], "\n".join(lines[-40:])
+
+
+def test_the_units_capabilities_suffice(wire):
+    unit = (ROOT / "dist/systemd/weir-bans.service.in").read_text()
+    names = ",".join(f"+{name.lower()}" for name in re.findall(r"CAP_(\w+)", unit))
+    weir = f"setpriv --bounding-set -all,{names} {WEIR} -c {wire.node.config} ban"
+    wire.server.run(f"{weir} add {CLIENT}")
+    assert "eth0      tc" in wire.server.run(f"{weir} status")
+    assert not net.reaches(wire.client, SERVER)
+    wire.server.run(f"{weir} detach")
+    assert net.attachments(wire.server) == []
