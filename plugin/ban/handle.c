@@ -8,25 +8,11 @@
 
 #include <fcntl.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/inotify.h>
 
-#define LOCK "bans.lock"
-
-static int take_lock(const char *state_dir, struct weir_error *error)
-{
-    char path[PATH_MAX + sizeof(LOCK) + 1];
-
-    snprintf(path, sizeof(path), "%s/" LOCK, state_dir);
-
-    WEIR_CLOSE int fd = open(path, O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
-
-    if (fd < 0 && errno == ENOENT && weir_make_folders(state_dir, 0700) == 0)
-        fd = open(path, O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
-    if (fd < 0 || TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)) < 0)
-        return weir_fail_errno(error, "%s%s", errno == EACCES ? "bans need root: " : "", path);
-    return weir_take_fd(&fd);
-}
+/* Detaching is the way out, so it then goes on without the lock. */
+#define DETACH_WAIT_SECONDS 3
+#define OPEN_WAIT_SECONDS 0.5
 
 static void name_folder(const struct weir_settings *settings, char folder[PATH_MAX])
 {
@@ -119,7 +105,7 @@ static int adopt_settings(struct weir_bans *bans, struct weir_error *error)
 
 int weir_bans_lock(struct weir_bans *bans, struct weir_error *error)
 {
-    WEIR_CLOSE int lock = take_lock(bans->state_dir, error);
+    WEIR_CLOSE int lock = weir_ban_lock_take(bans->state_dir, &bans->wait, error);
     const void *control = bans->maps.control;
     ino_t pin = bans->maps.pin.st_ino;
     int result;
@@ -151,8 +137,8 @@ static int first_lock(struct weir_bans *bans, struct weir_error *error)
     return lock;
 }
 
-int weir_bans_open(const struct weir_settings *settings, struct weir_bans **opened,
-                   struct weir_error *error)
+int weir_bans_open_waiting(const struct weir_settings *settings, struct weir_lock_wait wait,
+                           struct weir_bans **opened, struct weir_error *error)
 {
     struct weir_bans *bans = calloc(1, sizeof(*bans));
 
@@ -160,6 +146,8 @@ int weir_bans_open(const struct weir_settings *settings, struct weir_bans **open
     if (!bans)
         return weir_fail(error, ENOMEM, "out of memory");
     weir_bpf_quiet();
+    /* The thread that opens a handle may be the one that would end its wait. */
+    bans->wait.seconds = wait.stop_fd > 0 ? OPEN_WAIT_SECONDS : wait.seconds;
     bans->survey.watch = -1;
     bans->mirrors = weir_offload_settings_of(settings).mirror;
     memcpy(bans->state_dir, settings->state_dir, PATH_MAX);
@@ -170,12 +158,24 @@ int weir_bans_open(const struct weir_settings *settings, struct weir_bans **open
     WEIR_CLOSE int lock =
         bans->eve ? first_lock(bans, error) : weir_fail(error, ENOMEM, "out of memory");
 
-    if (lock < 0) {
+    if (lock < 0 && lock != -ENOLCK) {
         weir_bans_close(bans);
         return lock;
     }
+    bans->wait = wait;
     *opened = bans;
     return 0;
+}
+
+int weir_bans_open(const struct weir_settings *settings, struct weir_bans **bans,
+                   struct weir_error *error)
+{
+    return weir_bans_open_waiting(settings, (struct weir_lock_wait){0}, bans, error);
+}
+
+bool weir_bans_finds_lock_taken(const struct weir_bans *bans, double seconds)
+{
+    return bans->wait.since > 0 && weir_monotonic_seconds() - bans->wait.since >= seconds;
 }
 
 void weir_bans_close(struct weir_bans *bans)
@@ -202,7 +202,8 @@ int weir_bans_check_settings(const struct weir_bans *bans, struct weir_error *er
 
 int weir_bans_detach(const struct weir_settings *settings, struct weir_error *error)
 {
-    WEIR_CLOSE int lock = take_lock(settings->state_dir, error);
+    struct weir_lock_wait wait = {.seconds = DETACH_WAIT_SECONDS};
+    WEIR_CLOSE int lock = weir_ban_lock_take(settings->state_dir, &wait, error);
     char folder[PATH_MAX];
 
     weir_bpf_quiet();
@@ -285,7 +286,7 @@ const struct weir_prefixes *weir_bans_allowed(const struct weir_bans *bans)
 
 uint32_t weir_bans_capacity(const struct weir_bans *bans)
 {
-    return bans->setup.capacity;
+    return bans->adopted ? bans->setup.capacity : bans->settings.setup.capacity;
 }
 
 /* Each writer touches the lock's file, and weir_bans_changes() waits for it to finish. */

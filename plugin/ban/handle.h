@@ -3,11 +3,13 @@
 #pragma once
 
 #include "ban/attach.h"
+#include "ban/lock.h"
 #include "ban/store.h"
 #include "core/eve.h"
 
 struct weir_bans {
     char state_dir[PATH_MAX], folder[PATH_MAX];
+    struct weir_lock_wait wait;
     struct weir_store *store;
     struct weir_maps maps;
     struct weir_survey survey;

@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What the daemon asks of each of its parts. All calls come from the thread of its loop. */
+/* What the daemon asks of each of its parts. Each part has a thread and an event loop of its
+ * own, from which all calls but check come. */
 #pragma once
 
 #include "core/eve.h"
 
 #include <systemd/sd-event.h>
 
-/* Lives as long as the daemon. SIGHUP, SIGINT, SIGTERM and SIGCHLD are blocked, so a part may use
- * sd_event_add_child(); SIGPIPE is ignored. A child must undo both before exec. */
+/* Lives as long as the part. SIGHUP, SIGINT, SIGTERM and SIGCHLD are blocked, and SIGPIPE is
+ * ignored. A child must undo both before exec. */
 struct weir_daemon {
     /* A reload changes this pointer. The old settings and their tree are freed once each part's
      * reload has returned, whatever it returned. The folders never change. */
@@ -34,7 +35,4 @@ struct weir_part {
      * active: true are added. "summary" is a list of lines for the terminal. The numbers in
      * "counters" also go to stats.weir.NAME. It is asked for every second, so keep it cheap. */
     json_t *(*status)(void *state);
-
-    /* Answers weir_control_call() with any JSON, or NULL and an error. May be absent. */
-    json_t *(*command)(void *state, const json_t *request, struct weir_error *error);
 };

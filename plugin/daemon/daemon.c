@@ -5,9 +5,8 @@
 #include "core/log.h"
 #include "core/part.h"
 #include "core/rundir.h"
-#include "core/status.h"
-#include "core/text.h"
 #include "daemon/notify.h"
+#include "daemon/runner.h"
 #include "schema/schema.h"
 
 #include <fcntl.h>
@@ -15,6 +14,7 @@
 #include <sys/file.h>
 
 #define TICK_US 1000000
+#define ANSWER_US 100000 /* of a tick, from asking the parts to sending their counters */
 
 extern const struct weir_part weir_ban_part, weir_jail_part, weir_host_part, weir_fleet_part;
 
@@ -28,21 +28,13 @@ struct plan {
     struct weir_error fault; /* in its sections, which keeps it off */
 };
 
-struct running {
-    const struct weir_part *part; /* NULL while it is off */
-    void *state;
-    struct weir_error fault;
-    const char *name; /* while it answers `weir status`, as it also does with a fault */
-    int listener;
-    sd_event_source *source;
-    const struct weir_error *reload_error;
-};
-
 struct daemon {
-    struct weir_daemon shared;
     struct weir_settings *settings;
-    struct running running[WEIR_COUNT(parts)];
-    struct weir_error reload_error; /* of the last reload */
+    sd_event *loop; /* for signals, reloads and counters; each part has its own */
+    struct weir_eve *eve;
+    struct weir_runner *runners[WEIR_COUNT(parts)]; /* NULL for a part that is not asked for */
+    struct plan plans[WEIR_COUNT(parts)];           /* that they follow */
+    bool has_asked;
 };
 
 /* Returns how many parts are on for their own sake. */
@@ -80,63 +72,25 @@ int weir_daemon_check(const struct weir_settings *settings)
     return log_faults(plans);
 }
 
-static int on_status(sd_event_source *source, int fd, uint32_t events, void *data)
+static bool runs(const struct daemon *daemon, size_t index)
 {
-    const struct running *running = data;
-    json_auto_t *status = json_pack("{s:s, s:i, s:s, s:b}", "part", running->name, "pid", getpid(),
-                                    "version", WEIR_VERSION, "active", running->part != NULL);
-
-    if (running->part)
-        json_object_update_new(status, running->part->status(running->state));
-    else
-        json_object_set_new(status, "reason", weir_json_text(running->fault.text));
-    if (*running->reload_error->text)
-        json_object_set_new(status, "reload_error", weir_json_text(running->reload_error->text));
-    weir_status_answer(fd, status);
-    return 0;
+    return daemon->runners[index] && daemon->plans[index].wanted;
 }
 
-static void stop_part(struct running *running)
+static int follow_plan(struct daemon *daemon, size_t index, const struct plan *plan,
+                       struct weir_error *error)
 {
-    sd_event_source_disable_unref(running->source);
-    if (running->part)
-        running->part->stop(running->state);
-    if (running->name)
-        weir_rundir_close(running->listener);
-    *running = (struct running){0};
-}
+    struct weir_runner **runner = &daemon->runners[index];
 
-static int answer_status(struct daemon *daemon, struct running *running, const char *name,
-                         struct weir_error *error)
-{
-    running->listener = weir_status_listen(daemon->settings->run_dir, name, error);
-    if (running->listener < 0)
-        return running->listener;
-    running->name = name;
-    running->reload_error = &daemon->reload_error;
-
-    int result = sd_event_add_io(daemon->shared.loop, &running->source, running->listener, EPOLLIN,
-                                 on_status, running);
-
-    return result < 0 ? weir_fail(error, -result, "event loop: %s", strerror(-result)) : 0;
-}
-
-static int follow_plan(struct daemon *daemon, struct running *running, const struct weir_part *part,
-                       const struct plan *plan, struct weir_error *error)
-{
-    if (plan->wanted && running->part)
-        return part->reload(running->state, error);
-    stop_part(running);
-    running->fault = plan->fault;
-    if (!plan->wanted)
-        return *plan->fault.text ? answer_status(daemon, running, part->name, error) : 0;
-
-    int result = part->start(&daemon->shared, &running->state, error);
-
-    if (result < 0)
-        return result;
-    running->part = part;
-    return answer_status(daemon, running, part->name, error);
+    if (plan->wanted && runs(daemon, index))
+        return weir_runner_reload(*runner, daemon->settings, error);
+    weir_runner_stop(*runner);
+    *runner = NULL;
+    daemon->plans[index] = *plan;
+    if (!plan->wanted && !*plan->fault.text)
+        return 0;
+    return weir_runner_start(runner, parts[index], daemon->settings, daemon->eve, plan->fault.text,
+                             error);
 }
 
 /* Goes on after a failure, since no part may keep the old settings. */
@@ -146,8 +100,7 @@ static int apply(struct daemon *daemon, const struct plan plans[], struct weir_e
 
     for (size_t i = 0; i < WEIR_COUNT(parts); i++) {
         struct weir_error later;
-        int result =
-            follow_plan(daemon, &daemon->running[i], parts[i], &plans[i], first ? &later : error);
+        int result = follow_plan(daemon, i, &plans[i], first ? &later : error);
 
         first = first ? first : WEIR_MIN(result, 0);
     }
@@ -170,10 +123,10 @@ static int read_again(const struct daemon *daemon, struct weir_settings *fresh, 
         return weir_fail(error, EINVAL, "a new run-dir, state-dir or pin-dir needs a restart");
     check_parts(fresh, plans);
     for (size_t i = 0; i < WEIR_COUNT(parts); i++) {
-        if (*plans[i].fault.text && !*daemon->running[i].fault.text)
+        if (*plans[i].fault.text && !*daemon->plans[i].fault.text)
             return weir_fail(error, EINVAL, "%s", plans[i].fault.text);
         /* Its section may be the one that is misspelt, or in the file that is missing. */
-        if (daemon->running[i].part && !plans[i].wanted && fresh->incomplete)
+        if (runs(daemon, i) && !plans[i].wanted && fresh->incomplete)
             return weir_settings_check(fresh, error);
     }
     weir_settings_warn(fresh, NULL);
@@ -195,13 +148,13 @@ static int take_new_settings(struct daemon *daemon, struct weir_error *error)
     int result =
         fresh ? read_again(daemon, fresh, plans, error) : weir_fail(error, ENOMEM, "out of memory");
 
-    weir_eve_reopen(daemon->shared.eve, result < 0 ? old : fresh);
+    weir_eve_reopen(daemon->eve, result < 0 ? old : fresh);
     if (result < 0) {
         weir_log(WEIR_LOG_WARNING, "%s; keeping the old settings", error->text);
         free_settings(fresh);
         return result;
     }
-    daemon->shared.settings = daemon->settings = fresh;
+    daemon->settings = fresh;
     result = apply(daemon, plans, error);
     free_settings(old);
     if (result < 0)
@@ -216,9 +169,13 @@ static int reload(struct daemon *daemon, struct weir_error *error)
     weir_notify_reloading();
 
     int result = take_new_settings(daemon, error);
+    const struct weir_error outcome = result < 0 ? *error : (struct weir_error){""};
 
-    daemon->reload_error = result < 0 ? *error : (struct weir_error){""};
-    weir_notify_ready(daemon->reload_error.text);
+    for (size_t i = 0; i < WEIR_COUNT(parts); i++) {
+        if (daemon->runners[i])
+            weir_runner_note_reload(daemon->runners[i], &outcome);
+    }
+    weir_notify_ready(outcome.text);
     return result;
 }
 
@@ -246,17 +203,7 @@ static json_t *dispatch(const char *name, const json_t *request, void *data,
 
     if (!strcmp(name, "reload"))
         return reload(daemon, error) < 0 ? NULL : json_true();
-    for (size_t i = 0; i < WEIR_COUNT(parts); i++) {
-        const struct running *running = &daemon->running[i];
-
-        if (*running->fault.text && !strcmp(parts[i]->name, name)) {
-            *error = running->fault;
-            return NULL;
-        }
-        if (running->part && running->part->command && !strcmp(running->part->name, name))
-            return running->part->command(running->state, request, error);
-    }
-    (void)weir_fail(error, ENOENT, "the daemon's settings do not turn on its %s part", name);
+    (void)weir_fail(error, ENOENT, "the daemon has no such command");
     return NULL;
 }
 
@@ -266,24 +213,42 @@ static int on_command(sd_event_source *source, int fd, uint32_t events, void *da
     return 0;
 }
 
-static void send_counters(const struct daemon *daemon)
+static void send_counters(const struct daemon *daemon, bool fresh)
 {
     json_auto_t *counters = json_object();
 
     for (size_t i = 0; i < WEIR_COUNT(parts); i++) {
-        const struct running *running = &daemon->running[i];
-        json_auto_t *status = running->part ? running->part->status(running->state) : NULL;
-
-        if (status)
-            json_object_set(counters, running->part->name, json_object_get(status, "counters"));
+        if (runs(daemon, i))
+            json_object_set_new(counters, parts[i]->name,
+                                weir_runner_counters(daemon->runners[i], fresh));
     }
-    weir_eve_counters(daemon->shared.eve, counters);
+    weir_eve_counters(daemon->eve, counters);
 }
 
-static int on_tick(sd_event_source *source, uint64_t now, void *daemon)
+/* While a part hangs, systemd's watchdog is not fed. */
+static void ask_parts(const struct daemon *daemon)
 {
-    send_counters(daemon);
-    sd_event_source_set_time_relative(source, TICK_US);
+    bool hangs = false;
+
+    for (size_t i = 0; i < WEIR_COUNT(parts); i++) {
+        if (runs(daemon, i)) {
+            weir_runner_ask(daemon->runners[i]);
+            hangs |= weir_runner_hangs(daemon->runners[i]);
+        }
+    }
+    sd_event_set_watchdog(daemon->loop, !hangs);
+}
+
+static int on_tick(sd_event_source *source, uint64_t now, void *data)
+{
+    struct daemon *daemon = data;
+
+    if (daemon->has_asked)
+        send_counters(daemon, false);
+    else
+        ask_parts(daemon);
+    daemon->has_asked = !daemon->has_asked;
+    sd_event_source_set_time_relative(source, daemon->has_asked ? ANSWER_US : TICK_US - ANSWER_US);
     return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
 }
 
@@ -301,15 +266,16 @@ static int make_loop(struct daemon *daemon, int control, int lifeline, struct we
     }
     signal(SIGPIPE, SIG_IGN);
 
-    int result = sd_event_default(&daemon->shared.loop);
-    sd_event *loop = daemon->shared.loop;
+    int result = sd_event_default(&daemon->loop);
+    sd_event *loop = daemon->loop;
 
     if (result < 0 || (result = sd_event_set_watchdog(loop, true)) < 0 ||
         (result = sd_event_add_signal(loop, NULL, SIGTERM, NULL, NULL)) < 0 ||
         (result = sd_event_add_signal(loop, NULL, SIGINT, NULL, NULL)) < 0 ||
         (result = sd_event_add_signal(loop, NULL, SIGHUP, on_hangup, daemon)) < 0 ||
         (result = sd_event_add_io(loop, NULL, control, EPOLLIN, on_command, daemon)) < 0 ||
-        (result = sd_event_add_time(loop, NULL, CLOCK_MONOTONIC, 0, 0, on_tick, daemon)) < 0 ||
+        (result = sd_event_add_time(loop, NULL, CLOCK_MONOTONIC, 0, ANSWER_US, on_tick, daemon)) <
+            0 ||
         (lifeline >= 0 &&
          (result = sd_event_add_io(loop, NULL, lifeline, EPOLLIN, on_lifeline, daemon)) < 0))
         return weir_fail(error, -result, "event loop: %s", strerror(-result));
@@ -348,14 +314,14 @@ static int serve(struct daemon *daemon, const struct plan plans[], int lifeline,
     if (!result) {
         weir_log(WEIR_LOG_NOTICE, "running");
         weir_notify_ready("");
-        if ((result = sd_event_loop(daemon->shared.loop)) < 0)
+        if ((result = sd_event_loop(daemon->loop)) < 0)
             result = weir_fail(error, -result, "event loop: %s", strerror(-result));
         weir_notify_stopping();
-        send_counters(daemon);
+        send_counters(daemon, true);
     }
     for (size_t i = WEIR_COUNT(parts); i--;)
-        stop_part(&daemon->running[i]);
-    sd_event_unref(daemon->shared.loop);
+        weir_runner_stop(daemon->runners[i]);
+    sd_event_unref(daemon->loop);
     weir_rundir_close(control);
     return result;
 }
@@ -382,8 +348,7 @@ static int plan_start(const struct weir_settings *settings, struct plan plans[],
 
 int weir_daemon_run(struct weir_settings *settings, int lifeline, struct weir_error *error)
 {
-    struct daemon daemon = {.settings = malloc(sizeof(*settings)),
-                            .shared.eve = weir_eve_open(settings)};
+    struct daemon daemon = {.settings = malloc(sizeof(*settings)), .eve = weir_eve_open(settings)};
     struct plan plans[WEIR_COUNT(parts)];
     int result = plan_start(settings, plans, error);
 
@@ -391,12 +356,11 @@ int weir_daemon_run(struct weir_settings *settings, int lifeline, struct weir_er
         *daemon.settings = *settings;
         settings->tree = NULL;
     }
-    daemon.shared.settings = daemon.settings;
-    if (!result && (!daemon.settings || !daemon.shared.eve))
+    if (!result && (!daemon.settings || !daemon.eve))
         result = weir_fail(error, ENOMEM, "out of memory");
     if (!result)
         result = serve(&daemon, plans, lifeline, error);
-    weir_eve_close(daemon.shared.eve);
+    weir_eve_close(daemon.eve);
     free_settings(daemon.settings);
     return result;
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* In the daemon: starts and stops the fleet's thread, and tells how it does. */
 #include "core/part.h"
+#include "ban/lock.h"
 #include "fleet/fleet.h"
 
 #include <sys/eventfd.h>
@@ -52,16 +53,21 @@ static int join(struct member *member, struct weir_error *error)
     int result =
         weir_fleet_settings_read(weir_node_get(settings->tree, "fleet"), &fleet->settings, error);
 
-    if (result < 0 || (result = weir_bans_open(settings, &fleet->bans, error)) < 0 ||
+    if (result < 0)
+        return result;
+    if ((fleet->stop_fd = eventfd(0, EFD_CLOEXEC)) < 0)
+        return weir_fail_errno(error, "cannot make an eventfd");
+
+    const struct weir_lock_wait wait = {.stop_fd = fleet->stop_fd};
+
+    if ((result = weir_bans_open_waiting(settings, wait, &fleet->bans, error)) < 0 ||
         (result = weir_registry_open(settings->state_dir, &fleet->registry, error)) < 0 ||
         (result = fleet->watch_fd = weir_bans_watch(fleet->bans, error)) < 0)
         return result;
     /* Other nodes must leave room for the bans of this one. */
     fleet->settings.max_bans =
         WEIR_MIN(fleet->settings.max_bans, weir_bans_capacity(fleet->bans) / 4 * 3);
-    fleet->stop_fd = eventfd(0, EFD_CLOEXEC);
-    if (fleet->stop_fd < 0 ||
-        (errno = pthread_create(&member->thread, NULL, weir_fleet_run, fleet)))
+    if ((errno = pthread_create(&member->thread, NULL, weir_fleet_run, fleet)))
         return weir_fail_errno(error, "cannot start a thread");
     member->running = true;
     return 0;

@@ -170,4 +170,4 @@ static void stop(void *state)
     free(state);
 }
 
-const struct weir_part weir_host_part = {"host", check, start, reload, stop, status, NULL};
+const struct weir_part weir_host_part = {"host", check, start, reload, stop, status};

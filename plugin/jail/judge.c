@@ -8,11 +8,13 @@
 
 #define OWN_ADDRESSES_MS 1000
 #define SINGLE 128
+#define RETRY_US 20000
 
 void weir_judge_begin(struct weir_judge *judge)
 {
     judge->now = weir_state_now(&judge->state);
-    judge->lifts_read = judge->has_banned = false;
+    judge->lifts_read = false;
+    judge->has_banned = judge->sentences.count;
 }
 
 static void find_own_addresses(struct weir_judge *judge)
@@ -154,6 +156,11 @@ bool weir_judge_count(struct weir_judge *judge, const struct weir_record *record
 void weir_judge_end(struct weir_judge *judge)
 {
     weir_sentences_carry_out(judge);
+    if (judge->sentences.count) {
+        sd_event_source_set_time_relative(judge->retry, RETRY_US);
+        sd_event_source_set_enabled(judge->retry, SD_EVENT_ONESHOT);
+        return;
+    }
     if (judge->has_banned)
         weir_judge_forgive(judge);
     for (size_t i = 0; i < judge->changes.count; i++) {
@@ -172,6 +179,7 @@ void weir_judge_end(struct weir_judge *judge)
 
 void weir_judge_free(struct weir_judge *judge)
 {
+    sd_event_source_disable_unref(judge->retry);
     weir_postponed_free(&judge->records);
     weir_state_free(&judge->state);
     if (judge->bans)

@@ -37,6 +37,10 @@ struct weir_judge {
     uint32_t asked, asked_in;          /* queries of the ban store, and in which second */
     bool lifts_read;                   /* in this round */
     bool has_banned;                   /* the same */
+    /* While another process has the bans' lock, the round stays open and this timer ends it. */
+    sd_event_source *retry;
+    double waiting_since; /* monotonic, or 0 */
+    struct weir_error waiting_for;
     WEIR_VECTOR(struct weir_sentence) sentences;
     WEIR_VECTOR(struct weir_change) changes;
 };
@@ -46,7 +50,8 @@ void weir_judge_begin(struct weir_judge *judge);
 /* A failure or a host name. False if the record is one that no worker of ours would send. */
 bool weir_judge_count(struct weir_judge *judge, const struct weir_record *record, const char *text);
 
-/* Bans, and then saves. A kill between the two has the lines read again, and the bans found. */
+/* Bans, and then saves. A kill between the two has the lines read again, and the bans found.
+ * While bans wait for the lock, nothing is saved. */
 void weir_judge_end(struct weir_judge *judge);
 void weir_judge_free(struct weir_judge *judge);
 
@@ -58,4 +63,6 @@ void weir_judge_forgive(struct weir_judge *judge);
 /* For an offender at maxretry, whose failures it takes. */
 void weir_sentence_pass(struct weir_judge *judge, struct weir_jail_state *jail,
                         struct weir_offender *offender, uint32_t failures, const char *reason);
+
+/* Leaves them in place if the lock is taken, unless too much is waiting. */
 void weir_sentences_carry_out(struct weir_judge *judge);

@@ -12,6 +12,7 @@
 #define MAGIC "weirjail"
 #define VERSION 1
 #define FRAME_GOAL (1 << 20)
+#define DRAFT_SIZE (PATH_MAX + 32)
 
 enum tag {
     JAIL = 'J',
@@ -135,8 +136,84 @@ static void close_file(struct weir_ledger *ledger)
         close(weir_take_fd(&ledger->fd));
 }
 
+static void name_draft(const struct weir_ledger *ledger, char draft[DRAFT_SIZE])
+{
+    snprintf(draft, DRAFT_SIZE, "%s.new", ledger->path);
+}
+
+/* Frames may be appended meanwhile. */
+static int install(const struct weir_ledger *ledger, int fd)
+{
+    char draft[DRAFT_SIZE];
+
+    name_draft(ledger, draft);
+
+    int result = fdatasync(fd) < 0 || rename(draft, ledger->path) < 0 ? -errno : 0;
+
+    if (result < 0)
+        unlink(draft);
+    return result;
+}
+
+static void *flush(void *data)
+{
+    struct weir_ledger *ledger = data;
+
+    ledger->flush.result = install(ledger, ledger->flush.fd);
+    return NULL;
+}
+
+/* False if the caller has to install the file itself. */
+static bool start_flush(struct weir_ledger *ledger, int *old_fd, size_t old_size)
+{
+    struct weir_ledger_flush *job = &ledger->flush;
+
+    if (*old_fd < 0 || (job->fd = fcntl(ledger->fd, F_DUPFD_CLOEXEC, 0)) < 0)
+        return false;
+    job->running = pthread_create(&job->thread, NULL, flush, ledger) == 0;
+    if (job->running) {
+        job->old_fd = weir_take_fd(old_fd);
+        job->old_size = old_size;
+    } else {
+        close(job->fd);
+    }
+    return job->running;
+}
+
+static void finish_flush(struct weir_ledger *ledger, bool wait)
+{
+    struct weir_ledger_flush *job = &ledger->flush;
+
+    if (!job->running ||
+        (wait ? pthread_join(job->thread, NULL) : pthread_tryjoin_np(job->thread, NULL)) != 0)
+        return;
+    job->running = false;
+    close(job->fd);
+    weir_cleanup_close(&job->old_fd);
+    ledger->failure = ledger->failure ? ledger->failure : job->result;
+}
+
+/* Frames after a missing one would be wrong, so the old file ends at its first failure. */
+static void write_to_old(struct weir_ledger_flush *job, const void *data, size_t size)
+{
+    if (!job->running || job->old_fd < 0)
+        return;
+    if (weir_write_all(job->old_fd, data, size) == 0) {
+        job->old_size += size;
+        return;
+    }
+    (void)!ftruncate(job->old_fd, (off_t)job->old_size);
+    close(weir_take_fd(&job->old_fd));
+}
+
+void weir_ledger_wait(struct weir_ledger *ledger)
+{
+    finish_flush(ledger, true);
+}
+
 void weir_ledger_close(struct weir_ledger *ledger)
 {
+    weir_ledger_wait(ledger);
     if (ledger->fd >= 0)
         fdatasync(ledger->fd);
     close_file(ledger);
@@ -160,6 +237,7 @@ static void write_frame(struct weir_ledger *ledger)
 
         header.checksum = crc32(0, (const Bytef *)frame->items + sizeof(header), header.size);
         memcpy(frame->items, &header, sizeof(header));
+        write_to_old(&ledger->flush, frame->items, frame->count);
         write_out(ledger, frame->items, frame->count);
     }
     frame->count = 0;
@@ -206,6 +284,7 @@ void weir_ledger_position(struct weir_ledger *ledger, const char *kind, const ch
 int weir_ledger_commit(struct weir_ledger *ledger, struct weir_error *error)
 {
     write_frame(ledger);
+    finish_flush(ledger, false);
     if (!ledger->failure)
         return 0;
     /* Half a frame would be taken for damage. If this fails too, so be it. */
@@ -232,11 +311,18 @@ int weir_ledger_rewrite(struct weir_ledger *ledger, void (*add_all)(void *data),
                         struct weir_error *error)
 {
     const struct header header = {MAGIC, VERSION};
-    char aside[sizeof(ledger->path) + 4];
+    char draft[DRAFT_SIZE];
 
-    snprintf(aside, sizeof(aside), "%s.new", ledger->path);
+    finish_flush(ledger, false);
+    if (ledger->flush.running)
+        return weir_ledger_commit(ledger, error);
+
+    WEIR_CLOSE int old_fd = ledger->failure ? -1 : weir_take_fd(&ledger->fd);
+    size_t old_size = ledger->size;
+
+    name_draft(ledger, draft);
     close_file(ledger);
-    ledger->fd = open(aside, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600);
+    ledger->fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600);
     ledger->failure = ledger->fd < 0 ? -errno : 0;
     ledger->size = 0;
     write_out(ledger, &header, sizeof(header));
@@ -245,9 +331,9 @@ int weir_ledger_rewrite(struct weir_ledger *ledger, void (*add_all)(void *data),
     ledger->rewriting = false;
     write_frame(ledger);
     ledger->fresh_size = ledger->size;
-    if (!ledger->failure && (fdatasync(ledger->fd) < 0 || rename(aside, ledger->path) < 0))
-        ledger->failure = -errno;
     if (ledger->failure)
-        unlink(aside);
+        unlink(draft);
+    else if (!start_flush(ledger, &old_fd, old_size))
+        ledger->failure = install(ledger, ledger->fd);
     return weir_ledger_commit(ledger, error);
 }

@@ -10,6 +10,17 @@
 #include "jail/wire.h"
 
 #include <limits.h>
+#include <pthread.h>
+
+/* A rewritten file on its way to the disk. Until it has replaced the old one, both get each frame.
+ */
+struct weir_ledger_flush {
+    pthread_t thread;
+    bool running;
+    int fd, result; /* the thread's */
+    int old_fd;     /* -1 after a failed write */
+    size_t old_size;
+};
 
 struct weir_ledger {
     char path[PATH_MAX + 16];
@@ -18,6 +29,7 @@ struct weir_ledger {
     const char *jail; /* of the frame's last offender */
     size_t size, fresh_size;
     int failure;
+    struct weir_ledger_flush flush;
     bool rewriting;
     int64_t touched_at; /* the logs were still being read then */
 };
@@ -33,6 +45,9 @@ struct weir_ledger_reader {
  * has been rewritten. */
 int weir_ledger_open(struct weir_ledger *ledger, const char *state_dir,
                      const struct weir_ledger_reader *reader, struct weir_error *error);
+
+/* Waits until a rewritten file is in place. */
+void weir_ledger_wait(struct weir_ledger *ledger);
 void weir_ledger_close(struct weir_ledger *ledger);
 
 void weir_ledger_offender(struct weir_ledger *ledger, const char *jail,
@@ -49,6 +64,7 @@ void weir_ledger_touch(struct weir_ledger *ledger, int64_t now);
 /* Whether the file is more than slack bytes past three times its rewritten size. */
 bool weir_ledger_is_bloated(const struct weir_ledger *ledger, size_t slack);
 
-/* Replaces the file with what add_all adds. */
+/* Replaces the file with what add_all adds. If the old one is sound, the wait for the disk is left
+ * to a thread, and the next commit tells of a failure. Does nothing while such a thread runs. */
 int weir_ledger_rewrite(struct weir_ledger *ledger, void (*add_all)(void *data), void *data,
                         struct weir_error *error);

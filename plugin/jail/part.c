@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The jails, as a part of the daemon. */
+#include "ban/lock.h"
+#include "core/log.h"
 #include "jail/confine.h"
 #include "jail/status.h"
 
@@ -7,6 +9,7 @@
 #include <string.h>
 
 #define TIDY_US 30000000
+#define LOCK_WAIT_SECONDS 0.02
 
 struct part {
     struct weir_judge judge;
@@ -46,10 +49,12 @@ static int check(const struct weir_settings *settings, struct weir_error *error)
 static int open_bans(struct weir_judge *judge, const struct weir_jails *jails,
                      const struct weir_settings *settings, struct weir_error *error)
 {
+    const struct weir_lock_wait wait = {.seconds = LOCK_WAIT_SECONDS};
     struct weir_bans *bans = NULL;
 
     for (size_t i = 0; !bans && i < jails->count; i++) {
-        int result = jails->items[i].dry_run ? 0 : weir_bans_open(settings, &bans, error);
+        int result =
+            jails->items[i].dry_run ? 0 : weir_bans_open_waiting(settings, wait, &bans, error);
 
         if (result < 0)
             return result;
@@ -67,6 +72,27 @@ static bool same_inputs(const struct weir_jails *one, const struct weir_jails *o
     return json_equal(first, second);
 }
 
+static int on_retry(sd_event_source *source, uint64_t now, void *judge)
+{
+    weir_judge_begin(judge);
+    weir_judge_end(judge);
+    return 0;
+}
+
+/* Before the jails are replaced or stopped, bans that wait for the lock get a last chance. */
+static int finish_round(struct weir_judge *judge, struct weir_error *error)
+{
+    while (judge->sentences.count) {
+        on_retry(NULL, 0, judge);
+        if (judge->sentences.count &&
+            weir_monotonic_seconds() - judge->waiting_since > WEIR_LOCK_LONG_SECONDS)
+            return weir_fail(error, ENOLCK, "%zu bans are not stored: %s", judge->sentences.count,
+                             judge->waiting_for.text);
+        usleep(1000);
+    }
+    return 0;
+}
+
 /* Stops the worker only if it needs other settings, so that a reload leaves its connections. */
 static int take_settings(struct part *part, struct weir_error *error)
 {
@@ -78,7 +104,9 @@ static int take_settings(struct part *part, struct weir_error *error)
         return result;
     if (!part->supervisor.child.pid || !same_inputs(&jails, &part->judge.state.jails))
         weir_supervisor_stop(&part->supervisor);
-    result = open_bans(&part->judge, &jails, settings, error);
+    result = finish_round(&part->judge, error);
+    if (!result)
+        result = open_bans(&part->judge, &jails, settings, error);
     return result < 0 ? result : weir_state_adopt(&part->judge.state, &jails, error);
 }
 
@@ -94,7 +122,9 @@ static void forgive(struct part *part)
 static void tidy(struct part *part)
 {
     forgive(part);
-    weir_state_tidy(&part->judge.state);
+    /* It would save bans as made that are still waiting. */
+    if (!part->judge.sentences.count)
+        weir_state_tidy(&part->judge.state);
     malloc_trim(0);
 }
 
@@ -105,6 +135,8 @@ static int reload(void *state, struct weir_error *error)
     int result = take_settings(part, error);
 
     tidy(part);
+    /* When a reload has ended, the state is saved as it has left it. */
+    weir_ledger_wait(&part->judge.state.ledger);
     if (part->supervisor.child.pid)
         return result;
 
@@ -127,9 +159,12 @@ static int on_tidy(sd_event_source *source, uint64_t now, void *state)
 static void stop(void *state)
 {
     struct part *part = state;
+    struct weir_error error;
 
     sd_event_source_disable_unref(part->tidy);
     weir_supervisor_free(&part->supervisor);
+    if (finish_round(&part->judge, &error) < 0)
+        weir_log(WEIR_LOG_WARNING, "%s; the next start reads their log lines again", error.text);
     weir_judge_free(&part->judge);
     free(part);
 }
@@ -139,7 +174,10 @@ static int set_up(struct part *part, const struct weir_daemon *daemon, struct we
     int result = sd_event_add_time_relative(daemon->loop, &part->tidy, CLOCK_MONOTONIC, TIDY_US, 0,
                                             on_tidy, part);
 
-    if (result < 0 || (result = weir_postponed_init(&part->judge.records, daemon)) < 0)
+    if (result < 0 ||
+        (result = sd_event_add_time(daemon->loop, &part->judge.retry, CLOCK_MONOTONIC, UINT64_MAX,
+                                    1000, on_retry, &part->judge)) < 0 ||
+        (result = weir_postponed_init(&part->judge.records, daemon)) < 0)
         return weir_fail(error, -result, "event loop: %s", strerror(-result));
     part->judge.eve = daemon->eve;
     if ((result = weir_supervisor_init(&part->supervisor, daemon, &part->judge, error)) < 0 ||

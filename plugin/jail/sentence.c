@@ -11,6 +11,8 @@
 #define QUERIES_A_SECOND 1000
 #define NAMES_SHOWN 10
 #define QUIET_SECONDS 10
+#define WAITING_MAX 65536
+#define UNSAVED_MAX (16 << 20)
 
 enum {
     SID_DRY_RUN = WEIR_SID_JAIL,
@@ -168,7 +170,7 @@ void weir_sentence_pass(struct weir_judge *judge, struct weir_jail_state *jail,
         report_dry_run(judge, &sentence);
     else if (!WEIR_PUSH(judge->sentences, sentence))
         *offender = sentence.before;
-    if (judge->sentences.count == WEIR_BAN_BATCH)
+    if (judge->sentences.count % WEIR_BAN_BATCH == 0)
         weir_sentences_carry_out(judge);
 }
 
@@ -235,6 +237,13 @@ void weir_sentences_carry_out(struct weir_judge *judge)
     int result =
         bans ? weir_bans_add(judge->bans, bans, count, on_refusal, sentences, &error) : -ENOMEM;
 
+    if (result == -ENOLCK && count < WAITING_MAX && judge->state.ledger.frame.count < UNSAVED_MAX) {
+        judge->waiting_since =
+            judge->waiting_since > 0 ? judge->waiting_since : weir_monotonic_seconds();
+        judge->waiting_for = error;
+        return;
+    }
+    judge->waiting_since = 0;
     /* With no interface yet they are stored, and the ban part says so. */
     for (size_t i = 0; i < count; i++) {
         if (result < 0 && result != -ENETDOWN && !sentences[i].refused)

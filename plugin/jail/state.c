@@ -201,7 +201,8 @@ void weir_state_tidy(struct weir_state *state)
 void weir_state_free(struct weir_state *state)
 {
     weir_state_now(state);
-    if (*state->unsaved.text || (state->stepped && state->ledger.size))
+    weir_ledger_wait(&state->ledger);
+    if (state->ledger.failure || (state->stepped && state->ledger.size))
         rewrite(state);
     if (state->positions)
         weir_ledger_close(&state->ledger);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "jail/status.h"
 
+#include "ban/lock.h"
 #include "core/text.h"
 
 static const char *const counter_names[WEIR_JAIL_COUNTERS] = {
@@ -106,11 +107,28 @@ static json_t *describe_source(const struct weir_supervisor *supervisor, size_t 
     return described;
 }
 
+/* NULL if the jails work. */
+static json_t *find_trouble(const struct weir_supervisor *supervisor)
+{
+    const struct weir_judge *judge = supervisor->judge;
+    struct weir_error why;
+
+    if (!supervisor->child.pid)
+        return weir_json_text(supervisor->down.text);
+    if (!judge->sentences.count ||
+        weir_monotonic_seconds() - judge->waiting_since < WEIR_LOCK_LONG_SECONDS)
+        return NULL;
+    (void)weir_fail(&why, ENOLCK, "%zu bans are waiting: %s", judge->sentences.count,
+                    judge->waiting_for.text);
+    return weir_json_text(why.text);
+}
+
 json_t *weir_jails_status(const struct weir_supervisor *supervisor)
 {
     const struct weir_error *unsaved = &supervisor->judge->state.unsaved;
     json_t *totals = json_object(), *summary = json_array(), *sources = json_object();
     json_t *jails = describe_jails(supervisor, totals, summary);
+    json_t *trouble = find_trouble(supervisor);
     pid_t worker = supervisor->child.pid;
 
     for (size_t i = 0; weir_source_kinds[i]; i++) {
@@ -121,8 +139,8 @@ json_t *weir_jails_status(const struct weir_supervisor *supervisor)
     add(totals, "worker_restarts", supervisor->restarts);
     if (*unsaved->text)
         json_array_append_new(summary, weir_json_text(unsaved->text));
-    return json_pack("{s:b, s:o*, s:o*, s:b, s:o, s:o, s:o, s:o}", "active", worker != 0, "reason",
-                     worker ? NULL : weir_json_text(supervisor->down.text), "worker_pid",
-                     worker ? json_integer(worker) : NULL, "saved", !*unsaved->text, "summary",
-                     summary, "counters", totals, "jails", jails, "sources", sources);
+    return json_pack("{s:b, s:o*, s:o*, s:b, s:o, s:o, s:o, s:o}", "active", !trouble, "reason",
+                     trouble, "worker_pid", worker ? json_integer(worker) : NULL, "saved",
+                     !*unsaved->text, "summary", summary, "counters", totals, "jails", jails,
+                     "sources", sources);
 }

@@ -1,5 +1,5 @@
-TEST_PROGRAMS += build/tests/step.so
+TEST_PROGRAMS += build/tests/step.so build/tests/stall.so
 
-build/tests/step.so: $(call objects,tests/faults/step.c)
+build/tests/step.so build/tests/stall.so: build/tests/%.so: build/obj/tests/faults/%.o
 	@mkdir -p $(@D)
 	$(CC) -shared $^ -o $@

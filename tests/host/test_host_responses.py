@@ -101,7 +101,8 @@ def test_a_delayed_blocking_call_is_delayed_once(bed):
 
 
 def guard_of(daemon):
-    (pid,) = Path(f"/proc/{daemon.pid}/task/{daemon.pid}/children").read_text().split()
+    lists = Path(f"/proc/{daemon.pid}/task").glob("*/children")
+    (pid,) = " ".join(path.read_text() for path in lists).split()
     assert Path(f"/proc/{pid}/comm").read_text() == "weir-guard\n"
     return int(pid)
 

@@ -50,7 +50,7 @@ def test_kill_in_mid_write_leaves_the_last_save(bed, write):
     bed.watch().play(*chance.choices(STRANGE, k=9))
     bed.run(shutil.copy(bed.player, bed.folder / "new"), *chance.choices(STRANGE, k=5000))
     inject = f"inject=pwrite64:signal=KILL:when={write}"
-    command = ["strace", "-o", "/dev/null", "-e", inject, "-p", str(bed.daemon.pid)]
+    command = ["strace", "-f", "-o", "/dev/null", "-e", inject, "-p", str(bed.daemon.pid)]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as tracer:
         assert "attached" in tracer.stderr.readline()
         assert bed.ask("host", "save").returncode == 1

@@ -79,13 +79,9 @@ class Site:
             assert "Sanitizer" not in self.node.log
             assert "runtime error" not in self.node.log
 
-    def answer(self, part):
-        """`weir status` gives up after 5 s, and a save on a busy disk can take longer."""
-        return net.wait_for("the daemon's status", lambda: self.node.status(part))
-
     @property
     def status(self):
-        return self.answer("jail")
+        return self.node.status("jail")
 
     def reach(self, counter, value):
         """Wait until a counter of all jails has that value, and return them all."""
@@ -136,7 +132,7 @@ class Site:
         return connection
 
     def drops(self):
-        return self.answer("ban")["counters"]["dropped_packets"]
+        return self.node.status("ban")["counters"]["dropped_packets"]
 
     def connect(self, address, port):
         """For where `served` would be misled, because other connections' packets are dropped."""

@@ -36,11 +36,6 @@ class Daemon(Node):
         self.configure({"jails": {name: JAIL | jails[name] for name in jails}, "log": log or {}})
         return self
 
-    def status(self, part):
-        """`weir status` gives up after 5 s, and a save on a busy disk can take longer."""
-        ask = super().status
-        return wait_for("the daemon's status", lambda: ask(part))
-
     def counters(self, jail="a"):
         return self.status("jail")["jails"][jail]
 

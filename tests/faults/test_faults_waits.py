@@ -1,0 +1,126 @@
+"""A process that is stopped while it holds bans.lock, and a disk that does not finish a sync."""
+
+import fcntl
+import os
+import subprocess
+
+import pytest
+
+from jail.jail_site import Site, failure
+from lab import ROOT, WEIR, net
+
+ONE, OTHER = "192.0.2.7", "192.0.2.8"
+
+
+@pytest.fixture
+def site(cleanup, tmp_path):
+    site = Site(cleanup, tmp_path)
+    yield site
+    site.close()
+
+
+def hold_lock(site):
+    site.node.state_dir.mkdir(exist_ok=True)
+    lock = site.cleanup.enter_context((site.node.state_dir / "bans.lock").open("a"))
+    fcntl.flock(lock, fcntl.LOCK_EX)
+    return lock
+
+
+def reason(node, part):
+    """Each part must answer each time."""
+    statuses = {status["part"]: status for status in node.json("status")}
+    assert "unknown" not in statuses
+    return statuses[part].get("reason") or ""
+
+
+def test_the_daemon_goes_on_and_names_the_holder(site):
+    node, holder = site.node, f"process {os.getpid()} holds"
+    site.start({"fleet.redis": "127.0.0.1"})
+    lock = hold_lock(site)
+    site.write(failure(ONE, 3), 3)
+    site.write(failure(OTHER, 3), 3)
+    net.wait_for("the bans' complaint", lambda: holder in reason(node, "ban"))
+    net.wait_for("the jail's", lambda: f"2 bans are waiting: {holder}" in reason(node, "jail"))
+    assert holder in node.ask("reload").stderr
+
+    lock.close()
+    site.reach("bans", 2)
+    assert node.banned() == {ONE, OTHER}
+    net.wait_for("the complaints to end", lambda: not reason(node, "ban") + reason(node, "jail"))
+
+
+def test_the_daemon_starts_and_stops_and_loses_no_ban(site):
+    site.start()
+    site.node.stop()
+    lock = hold_lock(site)
+    site.start({"fleet.redis": "127.0.0.1", "ban.allow": [OTHER]})
+    site.write(failure(ONE, 3), 3)
+    site.node.stop()
+    assert "1 bans are not stored" in site.node.log
+
+    site.node.start()
+    lock.close()
+    site.reach("bans", 1)
+    net.wait_for("the restore", lambda: site.node.status("ban")["active"])
+    assert site.node.status("ban")["counters"]["allowed"] == 1
+    assert site.node.banned() == {ONE}
+
+
+def test_a_command_says_what_it_waits_for_and_detach_does_not_wait(site):
+    site.configure()
+    site.node.weir("ban", "add", ONE)
+    lock = hold_lock(site)
+    lifting = site.server.start(f"{WEIR} -c {site.node.config} ban del {ONE}", subprocess.PIPE)
+    site.node.weir("ban", "detach")
+    assert not (site.node.bpffs / "weir").exists()
+    assert f"waiting: process {os.getpid()} holds".encode() in lifting.stderr.readline()
+    lock.close()
+    assert (lifting.wait(60), site.node.banned()) == (0, set())
+
+
+@pytest.fixture
+def stall(site, monkeypatch):
+    """While this file exists no sync ends, and it lists the files that wait."""
+    site.node.program = WEIR
+    monkeypatch.setenv("LD_PRELOAD", str(ROOT / "build/tests/stall.so"))
+    monkeypatch.setenv("STALL_FILE", str(site.folder / "stall"))
+    yield site.folder / "stall"
+    (site.folder / "stall").unlink(missing_ok=True)
+
+
+def test_the_jails_go_on_while_their_state_is_rewritten(site, stall, monkeypatch):
+    step = site.folder / "step"
+    monkeypatch.setenv("LD_PRELOAD", f"{ROOT}/build/tests/step.so {ROOT}/build/tests/stall.so")
+    monkeypatch.setenv("STEP_FILE", str(step))
+    site.start()
+    site.write(failure("192.0.2.9", 3), 3)
+    stall.touch()
+    step.write_text("5")
+    site.write(failure(ONE), 1)
+    net.wait_for("the rewrite", lambda: "jails.state.new" in stall.read_text())
+    site.write(failure(OTHER, 3), 3)
+    site.write(failure(ONE), 1)
+    assert site.reach("bans", 2)
+
+    site.node.daemon.kill()
+    site.node.daemon.wait()
+    stall.unlink()
+    site.node.start()
+    site.write(failure(ONE), 1)
+    assert site.reach("failures", 1)["bans"] == 1
+
+
+def test_a_part_that_waits_for_the_disk_holds_up_no_other(site, stall):
+    node = site.node
+    site.start({"host": {"scope": "commands", "save-interval": "1s"}})
+    site.write(failure(OTHER, 3), 3)
+    # The next save then makes the file anew, which needs a sync.
+    stall.touch()
+    for file in node.state_dir.glob("host.db*"):
+        file.unlink()
+    net.wait_for("the save", lambda: "host.db" in stall.read_text())
+    assert net.wait_for("the delay to show", lambda: node.status("host").get("busy_seconds"))
+    site.write(failure(ONE, 3), 3)
+    assert site.reach("bans", 2)
+    stall.unlink()
+    net.wait_for("the save's end", lambda: "busy_seconds" not in node.status("host"))
