@@ -71,10 +71,6 @@ int weir_bans_need_interface(const struct weir_bans *bans, struct weir_error *er
 
 int weir_bans_survey(struct weir_bans *bans, struct weir_error *error);
 
-/* Lists the interfaces that should have the program. why names any that cannot. */
-int weir_bans_wanted(const struct weir_bans *bans, struct weir_indexes *wanted,
-                     struct weir_error *why);
-
 /* Makes the kernel's entries for a prefix those of the store. Gives those that it had. */
 int weir_bans_refresh(struct weir_bans *bans, const struct weir_prefix *prefix,
                       struct weir_chain *before, struct weir_error *error);

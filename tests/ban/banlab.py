@@ -46,6 +46,10 @@ def frame(ip, vlans=()):
     return tagged(b"\x02\0\0\0\0\x01\x02\0\0\0\0\x02" + kind + ip, *vlans)
 
 
+def attached(node):
+    return {link["name"]: link["attach"] for link in node.json("ban", "status")[0]["interfaces"]}
+
+
 def ban_briefly(node, address, duration):
     """Returns the record's details. weir ignores a ban that a stall has outlasted."""
     before = len(node.records())

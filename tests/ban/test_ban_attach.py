@@ -12,7 +12,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
-from banlab import Wire
+from banlab import Wire, attached
 
 from lab import ROOT, WEIR, net, vm
 from lab.net import CLIENT, SERVER
@@ -29,10 +29,6 @@ PAIR = [
 ]
 AF_PACKET = f"af-packet: {json.dumps(PAIR)}\n"
 needs_tcx = pytest.mark.skipif(not net.HAS_TCX, reason="tcx needs Linux 6.6")
-
-
-def attached(node):
-    return {link["name"]: link["attach"] for link in node.json("ban", "status")[0]["interfaces"]}
 
 
 def doctor(node, *options):

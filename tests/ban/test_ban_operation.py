@@ -10,16 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from banlab import TCP, Wire, ban_briefly, frame, packet, ports
+from banlab import TCP, Wire, attached, ban_briefly, frame, packet, ports
 
 from lab import WEIR, net, schema
 from lab.node import Node
 
 V4 = "192.0.2.7"
-
-
-def attached(node):
-    return {link["name"]: link["attach"] for link in node.json("ban", "status")[0]["interfaces"]}
 
 
 def refusal(node, *words, status=1):
