@@ -135,6 +135,34 @@ static int merge_file(struct weir_settings *settings, const char *path, bool *is
     return result ? result : merged;
 }
 
+/* Moves each value of from into the mapping, in place of what that has under its name. */
+static bool override(struct weir_node *map, struct weir_node *from)
+{
+    for (size_t i = 0; i < from->children.count; i++) {
+        struct weir_node *node = from->children.items[i];
+        size_t at = 0;
+
+        while (at < map->children.count && !weir_key_is(map->children.items[at]->key, node->key))
+            at++;
+        if (!sets_something(node))
+            continue;
+        if (at == map->children.count && !WEIR_PUSH(map->children, NULL))
+            return false;
+
+        struct weir_node *old = map->children.items[at];
+
+        if (old && old->kind == WEIR_NODE_MAP && node->kind == WEIR_NODE_MAP) {
+            if (!override(old, node))
+                return false;
+            continue;
+        }
+        from->children.items[i] = old;
+        map->children.items[at] = node;
+        node->parent = map;
+    }
+    return true;
+}
+
 static int read_own(struct weir_settings *settings, int result, struct weir_error *error)
 {
     struct weir_error later;
@@ -164,7 +192,7 @@ static int add_weir_file(struct weir_settings *settings, int result, struct weir
         if (merge_file(settings, WEIR_SETTINGS_FILE, &ignored, result ? &later : error) < 0)
             result = -EINVAL;
     }
-    return read_own(settings, result, error);
+    return result;
 }
 
 int weir_settings_load(struct weir_settings *settings, const char *config, struct weir_error *error)
@@ -177,7 +205,8 @@ int weir_settings_load(struct weir_settings *settings, const char *config, struc
     if (named)
         make_absolute(settings->config, config);
     if (access(first, R_OK) < 0)
-        return named ? weir_fail_errno(error, "%s", config) : add_weir_file(settings, 0, error);
+        return named ? weir_fail_errno(error, "%s", config)
+                     : read_own(settings, add_weir_file(settings, 0, error), error);
     if (named && stat(config, &info) == 0 && S_ISDIR(info.st_mode))
         return weir_fail(error, EISDIR, "%s: a folder, not a YAML file", config);
 
@@ -188,14 +217,25 @@ int weir_settings_load(struct weir_settings *settings, const char *config, struc
         return read_own(settings, result, error);
     }
     make_absolute(settings->suricata_file, first);
-    return add_weir_file(settings, result, error);
+    return read_own(settings, add_weir_file(settings, result, error), error);
 }
 
 int weir_settings_load_with(struct weir_settings *settings, const char *suricata_file,
-                            struct weir_node *section, struct weir_error *error)
+                            struct weir_node *section, struct weir_node *overrides,
+                            struct weir_error *error)
 {
     weir_settings_init(settings);
     make_absolute(settings->config, suricata_file);
     make_absolute(settings->suricata_file, suricata_file);
-    return add_weir_file(settings, merge(settings, section, error), error);
+
+    int result = add_weir_file(settings, merge(settings, section, error), error);
+
+    if (overrides && overrides->kind == WEIR_NODE_MAP && settings->tree) {
+        if (!override(settings->tree, overrides))
+            result = weir_fail(error, ENOMEM, "out of memory");
+        weir_node_free(overrides);
+    } else if (merge(settings, overrides, error) < 0) {
+        result = -EINVAL;
+    }
+    return read_own(settings, result, error);
 }

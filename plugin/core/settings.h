@@ -45,7 +45,8 @@ void weir_settings_free(struct weir_settings *settings);
 int weir_settings_load(struct weir_settings *settings, const char *config,
                        struct weir_error *error);
 int weir_settings_load_with(struct weir_settings *settings, const char *suricata_file,
-                            struct weir_node *section, struct weir_error *error);
+                            struct weir_node *section, struct weir_node *overrides,
+                            struct weir_error *error);
 
 /* Whether the name below weir: is that of a folder. */
 bool weir_settings_is_folder(const char *name);

@@ -116,9 +116,11 @@ int weir_settings_set(struct weir_settings *settings, const char *name, const ch
 }
 
 int weir_settings_read_with(struct weir_settings *settings, const char *suricata_file,
-                            struct weir_node *section, struct weir_error *error)
+                            struct weir_node *section, struct weir_node *overrides,
+                            struct weir_error *error)
 {
-    return check_names(settings, weir_settings_load_with(settings, suricata_file, section, error),
+    return check_names(settings,
+                       weir_settings_load_with(settings, suricata_file, section, overrides, error),
                        error);
 }
 

@@ -12,9 +12,11 @@
 int weir_settings_read(struct weir_settings *settings, const char *config,
                        struct weir_error *error);
 
-/* The same inside Suricata, which has read the weir: section of its file. Takes that over. */
+/* The same inside Suricata, which has read the weir: section of its file. The overrides, from
+ * --set, replace single values of either file. Takes over both trees, which may be NULL. */
 int weir_settings_read_with(struct weir_settings *settings, const char *suricata_file,
-                            struct weir_node *section, struct weir_error *error);
+                            struct weir_node *section, struct weir_node *overrides,
+                            struct weir_error *error);
 
 /* Fails for the first fault that no part of the daemon would find: a file that was left out, an
  * unknown section, or a wrong one that is not theirs. */

@@ -135,7 +135,7 @@ static int start(struct weir_error *error)
     int result = weir_check_engine(error);
 
     if (!result)
-        result = load(&weir_plugin.kernel, weir_plugin.settings.offload.max_flows, error);
+        result = load(&weir_plugin.kernel, weir_plugin.offload.max_flows, error);
     if (result < 0)
         return result;
     weir_plugin.kernel.control->vlan_mask = g_vlan_mask & 0xfff;
@@ -216,7 +216,7 @@ static bool captures_live(int mode)
 
 static int prepare(int mode, struct weir_error *error)
 {
-    if (weir_plugin.settings.offload.mode == WEIR_MODE_OFF)
+    if (weir_plugin.offload.mode == WEIR_MODE_OFF)
         return weir_fail(error, EINVAL, "weir.offload.mode is off");
     /* Under NFQUEUE, advice to capture in another way would end all blocking. */
     if (mode != RUNMODE_AFP_DEV && !weir_plugin.offline)
@@ -233,12 +233,12 @@ void weir_register(void)
 {
     int mode = SCRunmodeGet();
     struct weir_error error;
-    int result = weir_read_settings(&weir_plugin.settings, &error);
+    int result = weir_take_settings(&weir_plugin, &error);
 
-    weir_plugin.offline = mode == RUNMODE_PCAP_FILE && weir_plugin.settings.offload.offline;
+    weir_plugin.offline = mode == RUNMODE_PCAP_FILE && weir_plugin.offload.offline;
     /* `weir verify` would else compare Suricata with itself. */
     if (weir_plugin.offline && weir_in_audit())
-        weir_plugin.settings.offload.mode = WEIR_MODE_EXACT;
+        weir_plugin.offload.mode = WEIR_MODE_EXACT;
     if (!result && (weir_plugin.offline || captures_live(mode)))
         result = prepare(mode, &error);
     if (result < 0)

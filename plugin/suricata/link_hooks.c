@@ -111,7 +111,7 @@ static void start_daemon(void)
     const struct weir_settings *settings = &weir_plugin.settings;
 
     if (!done)
-        weir_link_start_daemon(settings, *settings->file ? settings->file : suricata.conf_filename);
+        weir_link_start_daemon(settings, settings->config);
     done = true;
 }
 
@@ -126,7 +126,7 @@ void weir_link_register(void)
     struct weir_error error;
 
     if (weir_link_open(settings->run_dir, weir_eve_logs("alert"), &error) < 0 &&
-        settings->want_daemon)
+        weir_settings_want_daemon(settings))
         weir_log(WEIR_LOG_WARNING, "the daemon gets no alerts and writes its own EVE file: %s",
                  error.text);
     weir_output_register(weir_link_stop);
@@ -137,6 +137,7 @@ void weir_link_register(void)
         weir_peers_end();
     }
     /* Only its parent learns how a process ended, so under -D it is started after the fork. */
-    if (settings->want_daemon && (!suricata.daemon || pthread_atfork(NULL, NULL, start_daemon)))
+    if (weir_settings_want_daemon(settings) &&
+        (!suricata.daemon || pthread_atfork(NULL, NULL, start_daemon)))
         start_daemon();
 }

@@ -66,17 +66,21 @@ static const char *read_arguments(bool *forks)
     return config;
 }
 
+static void take_path(const char *name, char path[PATH_MAX])
+{
+    if (setting(name))
+        snprintf(path, PATH_MAX, "%s", setting(name));
+}
+
 static void read_settings(struct weir_settings *settings, const char *config)
 {
-    static const char *const paths[] = {"weir.run-dir", "weir.offload.report"};
     struct weir_error ignored; /* the daemon names what is wrong */
 
     weir_settings_read(settings, config, &ignored);
+    weir_plugin.offload = weir_offload_settings_of(settings);
     /* These may come from --set. */
-    for (size_t i = 0; i < WEIR_COUNT(paths); i++) {
-        if (setting(paths[i]))
-            weir_settings_set(settings, paths[i] + strlen("weir."), setting(paths[i]), &ignored);
-    }
+    take_path("weir.run-dir", settings->run_dir);
+    take_path("weir.offload.report", weir_plugin.offload.report);
 }
 
 static void *tend_daemon(void *unused)
@@ -102,7 +106,7 @@ static void start_daemon(void)
     if (done)
         return;
     done = true;
-    weir_link_start_daemon(&weir_plugin.settings, weir_plugin.settings.file);
+    weir_link_start_daemon(&weir_plugin.settings, weir_plugin.settings.config);
     /* Landlock would not bind a thread that starts this early. */
     if (!weir_child_runs() || (landlock && weir_parse_bool(landlock, &confined) && confined))
         return;
@@ -119,7 +123,7 @@ void weir_run_as_misfit(const struct weir_error *reason)
     weir_plugin.misfit = true;
     read_settings(&weir_plugin.settings, read_arguments(&forks));
     weir_stand_aside(reason, live);
-    if (!live || !weir_plugin.settings.want_daemon)
+    if (!live || !weir_settings_want_daemon(&weir_plugin.settings))
         return;
     weir_log(WEIR_LOG_WARNING,
              "until weir.so fits, the jails get no alerts from this Suricata, and "

@@ -51,7 +51,7 @@ int weir_offline_start(struct weir_error *error)
     char reason[PCAP_ERRBUF_SIZE];
     struct stat file;
 
-    if (!weir_plugin.settings.offload.lag)
+    if (!weir_plugin.offload.lag)
         return 0;
     if (!runmode)
         SCConfGet("runmode", &runmode);
@@ -74,7 +74,7 @@ int weir_offline_start(struct weir_error *error)
 static void run_ahead(uint64_t number, uint64_t now)
 {
     uint64_t chance = weir_mix(weir_mix(0, number), now);
-    uint64_t lag = weir_plugin.settings.offload.lag * 1000000ULL;
+    uint64_t lag = weir_plugin.offload.lag * 1000000ULL;
 
     if (position < number || chance % BURST == 0)
         horizon = now + chance / BURST % lag;

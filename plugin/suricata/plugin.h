@@ -2,8 +2,9 @@
 /* What the parts of the plugin share. */
 #pragma once
 
-#include "core/settings.h"
 #include "offload/attach.h"
+#include "offload/settings.h"
+#include "schema/schema.h"
 
 #include <jansson.h>
 
@@ -18,6 +19,7 @@ struct weir_tally {
 
 struct weir_plugin {
     struct weir_settings settings;
+    struct weir_offload_settings offload;
     struct weir_kernel kernel;
     struct weir_ports ports;
     const void *devices[WEIR_IFACES]; /* Suricata's, one for each port */
@@ -35,12 +37,12 @@ extern struct weir_plugin weir_plugin;
 
 static inline bool weir_in_packet_mode(void)
 {
-    return weir_plugin.settings.offload.mode == WEIR_MODE_PACKET;
+    return weir_plugin.offload.mode == WEIR_MODE_PACKET;
 }
 
 static inline bool weir_in_audit(void)
 {
-    return weir_plugin.settings.offload.mode == WEIR_MODE_AUDIT;
+    return weir_plugin.offload.mode == WEIR_MODE_AUDIT;
 }
 
 static inline bool weir_is_paused(void)
@@ -72,6 +74,11 @@ extern const char weir_default_config[];
 /* The first while plugins load, the second once Suricata's modules exist and it is still root. */
 int weir_link_prepare(void);
 void weir_link_register(void);
+
+/* settings.c */
+
+/* Fails for a fault that turns the offload off. */
+int weir_take_settings(struct weir_plugin *plugin, struct weir_error *error);
 
 /* config.c */
 

@@ -144,8 +144,8 @@ json_t *weir_status(void)
     json_t *status =
         json_pack("{s:s, s:i, s:s, s:s, s:b, s:s, s:b, s:o}", "part", "offload", "pid", getpid(),
                   "version", WEIR_VERSION, "built_for", WEIR_SURICATA_VERSION, "fits",
-                  !weir_plugin.misfit, "mode", weir_mode_name(weir_plugin.settings.offload.mode),
-                  "active", weir_plugin.active, "reason", weir_json_text(weir_plugin.reason.text));
+                  !weir_plugin.misfit, "mode", weir_mode_name(weir_plugin.offload.mode), "active",
+                  weir_plugin.active, "reason", weir_json_text(weir_plugin.reason.text));
 
     if (!weir_plugin.active)
         return status;
@@ -168,7 +168,7 @@ json_t *weir_status(void)
 void weir_write_report(json_t *findings)
 {
     json_auto_t *owned = findings;
-    const char *path = weir_plugin.settings.offload.report;
+    const char *path = weir_plugin.offload.report;
 
     if (!*path)
         return;

@@ -273,7 +273,7 @@ static int load(struct weir_rules *rules, const DetectEngineCtx *engine)
     struct loader loader = {.set = &rules->set};
     bool packet_mode = weir_in_packet_mode();
 
-    if (weir_plugin.settings.offload.explain)
+    if (weir_plugin.offload.explain)
         rules->findings = json_array();
     if (packet_mode) {
         guard_tunnel_ports(&loader);
