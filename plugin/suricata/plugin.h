@@ -75,7 +75,7 @@ extern const char weir_default_config[];
 int weir_link_prepare(void);
 void weir_link_register(void);
 
-/* settings.c */
+/* section.c */
 
 /* Fails for a fault that turns the offload off. */
 int weir_take_settings(struct weir_plugin *plugin, struct weir_error *error);
