@@ -1,17 +1,22 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* Runs the user's bpf-filter. A socket has one filter, so ours must stand in for it, and no
- * program can be loaded once Suricata has dropped root. */
+ * program can be loaded once Suricata has dropped root. weir_classic_check() lists what it runs. */
 #pragma once
 
 #include "kernel.bpf.h"
 
-#define CLASSIC_MISC_TXA 0x80
-#define CLASSIC_RET_A 0x10
+#include <linux/filter.h>
+
+/* On the stack, since the filter must also run when the CPU's work area is in use. */
+struct classic_vm {
+    __u32 pc, a, x, verdict;
+    __u32 memory[BPF_MEMWORDS];
+};
 
 struct classic_context {
     struct __sk_buff *skb;
-    struct weir_work *work;
     const struct weir_classic *filter;
+    struct classic_vm vm;
 };
 
 static __always_inline bool classic_fetch(struct __sk_buff *skb, __u32 code, __u32 at, __u32 *value)
@@ -29,28 +34,47 @@ static __always_inline bool classic_fetch(struct __sk_buff *skb, __u32 code, __u
     return !failed;
 }
 
-static __always_inline bool classic_load(struct classic_context *ctx, __u32 code, __u32 k,
-                                         __u32 *value)
+static __always_inline __u32 classic_metadata(const volatile struct __sk_buff *skb, __u32 field)
+{
+    switch (field) {
+    case SKF_AD_PROTOCOL:
+        return __builtin_bswap16(skb->protocol);
+    case SKF_AD_PKTTYPE:
+        return skb->pkt_type;
+    case SKF_AD_IFINDEX:
+        return skb->ifindex;
+    case SKF_AD_VLAN_TAG:
+        return skb->vlan_tci;
+    default:
+        return skb->vlan_present;
+    }
+}
+
+static __always_inline bool classic_load(struct __sk_buff *skb, const struct classic_vm *vm,
+                                         __u32 code, __u32 k, __u32 *value)
 {
     switch (BPF_MODE(code)) {
     case BPF_IMM:
         *value = k;
         return true;
     case BPF_MEM:
-        *value = ctx->work->classic.memory[bounded(k, 15)];
+        *value = vm->memory[bounded(k, BPF_MEMWORDS - 1)];
         return true;
     case BPF_LEN:
-        *value = ctx->skb->len;
+        *value = skb->len;
         return true;
     case BPF_IND:
-        return classic_fetch(ctx->skb, code, k + ctx->work->classic.x, value);
+        return classic_fetch(skb, code, k + vm->x, value);
     case BPF_MSH:
-        if (!classic_fetch(ctx->skb, code, k, value))
+        if (!classic_fetch(skb, code, k, value))
             return false;
         *value = (*value & 0x0f) * 4;
         return true;
     default:
-        return classic_fetch(ctx->skb, code, k, value);
+        if (k < (__u32)SKF_AD_OFF)
+            return classic_fetch(skb, code, k, value);
+        *value = classic_metadata(skb, k - (__u32)SKF_AD_OFF);
+        return true;
     }
 }
 
@@ -99,50 +123,57 @@ static __always_inline __u32 classic_branch(const struct weir_classic_insn *insn
     }
 }
 
-/* A load past the packet and a division by zero reject the packet, as in the kernel. */
-static long classic_step(__u32 round, struct classic_context *ctx)
+/* Returns whether to go on. A load past the packet and a division by zero reject the packet, as in
+ * the kernel. It is global so that the verifier checks it once, for any state. */
+__noinline int weir_classic_step(struct __sk_buff *skb, struct classic_vm *vm,
+                                 const struct weir_classic *filter)
 {
-    __typeof__(ctx->work->classic) *vm = &ctx->work->classic;
-    const struct weir_classic_insn *insn =
-        &ctx->filter->insns[bounded(vm->pc++, WEIR_CLASSIC_MAX - 1)];
+    if (!vm || !filter)
+        return false;
+
+    const struct weir_classic_insn *insn = &filter->insns[bounded(vm->pc++, WEIR_CLASSIC_MAX - 1)];
     __u32 code = insn->code, operand = BPF_SRC(code) == BPF_X ? vm->x : insn->k;
 
     switch (BPF_CLASS(code)) {
     case BPF_LD:
-        return classic_load(ctx, code, insn->k, &vm->a) ? AGAIN : STOP;
+        return classic_load(skb, vm, code, insn->k, &vm->a);
     case BPF_LDX:
-        return classic_load(ctx, code, insn->k, &vm->x) ? AGAIN : STOP;
+        return classic_load(skb, vm, code, insn->k, &vm->x);
     case BPF_ST:
     case BPF_STX:
-        vm->memory[bounded(insn->k, 15)] = BPF_CLASS(code) == BPF_ST ? vm->a : vm->x;
-        return AGAIN;
+        vm->memory[bounded(insn->k, BPF_MEMWORDS - 1)] = BPF_CLASS(code) == BPF_ST ? vm->a : vm->x;
+        return true;
     case BPF_ALU:
         if (!operand && (BPF_OP(code) == BPF_DIV || BPF_OP(code) == BPF_MOD))
-            return STOP;
+            return false;
         vm->a = classic_compute(code, vm->a, operand);
-        return AGAIN;
+        return true;
     case BPF_JMP:
         vm->pc += classic_branch(insn, vm->a, operand);
-        return AGAIN;
+        return true;
     case BPF_RET:
-        vm->verdict = code & CLASSIC_RET_A ? vm->a : insn->k;
-        return STOP;
+        vm->verdict = BPF_RVAL(code) == BPF_A ? vm->a : insn->k;
+        return false;
     default:
-        if (code & CLASSIC_MISC_TXA)
+        if (BPF_MISCOP(code) == BPF_TXA)
             vm->a = vm->x;
         else
             vm->x = vm->a;
-        return AGAIN;
+        return true;
     }
 }
 
-/* Returns how many bytes the filter keeps. Classic programs only jump forward. */
-static __always_inline __u32 classic_run(struct __sk_buff *skb, struct weir_work *work,
-                                         const struct weir_classic *filter, __u32 count)
+static long classic_round(__u32 round, struct classic_context *ctx)
 {
-    struct classic_context ctx = {.skb = skb, .work = work, .filter = filter};
+    return (long)bounded(weir_classic_step(ctx->skb, &ctx->vm, ctx->filter) ? AGAIN : STOP, 1);
+}
 
-    work->classic.pc = work->classic.a = work->classic.x = work->classic.verdict = 0;
-    bpf_loop(count, classic_step, &ctx, 0);
-    return work->classic.verdict;
+/* Returns how many bytes the filter keeps. Classic programs only jump forward. */
+static __noinline __u32 classic_run(struct __sk_buff *skb, const struct weir_classic *filter,
+                                    __u32 count)
+{
+    struct classic_context ctx = {.skb = skb, .filter = filter};
+
+    bpf_loop(count, classic_round, &ctx, 0);
+    return ctx.vm.verdict;
 }

@@ -279,36 +279,50 @@ int weir_xdp(struct xdp_md *ctx)
 }
 
 /* Returns how many bytes of the packet reach Suricata. */
-static __always_inline __u32 filter_packet(struct __sk_buff *skb, struct weir_work *work,
-                                           const struct weir_control *control, int iface)
+SEC("socket")
+int weir_filter(struct __sk_buff *skb)
 {
-    __u32 classic_len = control->ifaces[bounded(iface, WEIR_IFACES - 1)].classic_len;
+    struct weir_control *control = LOOKUP(weir_control, 0);
+    int iface = control ? find_iface(control, skb->ifindex) : -1;
     __u32 keep = -1U;
+
+    if (!control || iface < 0)
+        return (int)keep;
+
+    __u32 classic_len = control->ifaces[bounded(iface, WEIR_IFACES - 1)].classic_len;
 
     if (classic_len) {
         const struct weir_classic *filter = LOOKUP(weir_classic, iface);
 
-        keep = filter ? classic_run(skb, work, filter, classic_len) : 0;
+        keep = filter ? classic_run(skb, filter, classic_len) : 0;
         if (keep < skb->len)
-            return keep;
+            return (int)keep;
     }
+
+    struct weir_work *work = claim_work(control);
+
+    if (!work)
+        return (int)keep;
     work->frame.wire_len = skb->len;
     work->frame.stripped_tag = skb->vlan_present ? skb->vlan_tci : 0;
-    return decide(skb, false, work, control, iface) ? 0 : keep;
+    if (decide(skb, false, work, control, iface))
+        keep = 0;
+    release(&work->busy, 0);
+    return (int)keep;
 }
 
+struct {
+    __uint(type, BPF_MAP_TYPE_PROG_ARRAY);
+    __uint(key_size, sizeof(__u32));
+    __uint(max_entries, 1);
+    __array(values, int(struct __sk_buff *));
+} weir_programs SEC(".maps") = {.values = {weir_filter}};
+
+/* A socket's own program counts against net.core.optmem_max, which before Linux 6.9 is 20 KB by
+ * default: half of what weir_filter() needs. One that it calls does not count. */
 SEC("socket")
 int weir_socket(struct __sk_buff *skb)
 {
-    struct weir_control *control = LOOKUP(weir_control, 0);
-    int iface = control ? find_iface(control, skb->ifindex) : -1;
-    struct weir_work *work = iface >= 0 ? claim_work(control) : NULL;
-
-    if (!control || !work)
-        return -1;
-
-    __u32 keep = filter_packet(skb, work, control, iface);
-
-    release(&work->busy, 0);
-    return (int)keep;
+    bpf_tail_call_static(skb, &weir_programs, 0);
+    return -1;
 }

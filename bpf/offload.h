@@ -206,11 +206,6 @@ struct weir_work {
     __u64 sum;
 
     struct {
-        __u32 pc, a, x, verdict;
-        __u32 memory[16];
-    } classic;
-
-    struct {
         __u32 plan, len, at, verdict, done;
         __u32 proposal_count, proposal_next;
         __u16 proposals[WEIR_PROPOSALS_MAX]; /* the position in the stretch * 4 + the lane */

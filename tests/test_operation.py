@@ -151,6 +151,23 @@ def test_bpf_filter_keeps_its_effect(site, attach, where):
     assert ("bpf-filter" in sensor.log) == (attach == "xdp")
 
 
+@pytest.mark.parametrize("text", ["inbound", "not outbound"])
+def test_bpf_filter_on_the_direction(site, text):
+    site.start(capture={"bpf-filter": text})
+    flow = Flow((20000, 8888))
+    flow.datagram(CLIENT, b"WEIR-TEST-MARKER")
+    with site.host.inside(), socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as wire:
+        wire.sendto(flow.packets[0][1], (site.link, 0))
+    site.assert_offloads("socket")
+
+
+def test_bpf_filter_that_weir_cannot_run_stays_in_place(site):
+    cpu_number = "ether[0xfffff024:4]"
+    site.start(capture={"bpf-filter": f"{cpu_number} < 99999 and not port 8888"})
+    site.send(8888, patient=False)
+    site.assert_stands_aside("its bpf-filter stays in place")
+
+
 def test_socket_that_is_reopened_gets_both_filters_again(site):
     sensor = site.start(capture={"bpf-filter": "not port 8888", "threads": 1})
     site.host.run(f"ip link set {site.link} down")
@@ -176,14 +193,29 @@ def test_generic_xdp(one_site):
     one_site.host.run("ip link set upper up")
     one_site.sensor.link = "upper"
     one_site.start("xdp")
+    assert "xdp-generic: its driver has no XDP" in one_site.sensor.ask().stdout
     one_site.assert_offloads("xdp-generic")
+
+
+@pytest.mark.parametrize("disable", ["yes", "no"])
+def test_offloading_is_disabled_before_xdp_is_attached(site, disable):
+    """Some drivers refuse XDP under LRO. A veth has none, but GRO is turned off along with it."""
+    site.host.run(f"ethtool -K {site.link} gro on")
+    settings = {"capture.disable-offloading": disable, "logging.outputs.1.file.level": "perf"}
+    sensor = site.start("xdp", settings | {"logging.default-log-level": "perf"})
+    before, attached, _ = sensor.log.partition("offload is on")
+    sensor.finish()
+
+    assert attached
+    assert ("disabling gro" in before) == (disable == "yes")
+    assert "generic-receive-offload: on" in site.host.run(f"ethtool -k {site.link}")
 
 
 @pytest.mark.parametrize("attach", ["socket", "xdp"])
 def test_nothing_stays_after_sigkill(site, attach):
     sensor = site.start(attach)
     programs = set(sensor.bpf_programs())
-    assert len(programs) == 2
+    assert len(programs) == 3
     assert bool(site.xdp) == (attach == "xdp")
     sensor.process.kill()
     sensor.process.wait()

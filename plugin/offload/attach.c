@@ -3,6 +3,7 @@
 
 #include "core/log.h"
 #include "core/netlink.h"
+#include "offload/classic.h"
 #include "offload/mirror.h"
 
 #include <bpf/bpf.h>
@@ -64,14 +65,19 @@ static int attach_xdp(struct weir_port *port, const struct weir_kernel *kernel,
     if (result < 0)
         return result;
     port->link_fd = link_xdp(kernel, ifindex, XDP_FLAGS_DRV_MODE);
+    port->attach = WEIR_ATTACH_XDP_NATIVE;
+    if (port->link_fd >= 0)
+        return 0;
 
-    bool native = port->link_fd >= 0;
+    int refusal = errno;
 
-    if (!native)
-        port->link_fd = link_xdp(kernel, ifindex, XDP_FLAGS_SKB_MODE);
+    port->link_fd = link_xdp(kernel, ifindex, XDP_FLAGS_SKB_MODE);
     if (port->link_fd < 0)
         return weir_fail_errno(error, "cannot attach XDP");
-    port->attach = native ? WEIR_ATTACH_XDP_NATIVE : WEIR_ATTACH_XDP_GENERIC;
+    port->attach = WEIR_ATTACH_XDP_GENERIC;
+    weir_fail(&port->reason, refusal,
+              "its driver has no XDP, or none with LRO on or at this MTU (%s)", strerror(refusal));
+    weir_log(WEIR_LOG_WARNING, "%s: %s; using generic XDP", port->name, port->reason.text);
     return 0;
 }
 
@@ -133,6 +139,14 @@ static void recheck_mirror(struct weir_port *port, unsigned int ifindex)
     refuse_mirror(port, &cause);
 }
 
+/* Leaves the port's sockets alone from now on, for port->reason. */
+static bool give_up(struct weir_port *port)
+{
+    weir_log(WEIR_LOG_WARNING, "offload is off on %s: %s", port->name, port->reason.text);
+    port->attach = WEIR_ATTACH_NONE;
+    return false;
+}
+
 /* Replaces the socket's classic filter with our program, which runs a copy of it first. */
 static bool filter_socket(struct weir_port *port, struct weir_kernel *kernel, size_t number, int fd,
                           unsigned int ifindex)
@@ -152,6 +166,8 @@ static bool filter_socket(struct weir_port *port, struct weir_kernel *kernel, si
         if (!classic || count > WEIR_CLASSIC_MAX ||
             getsockopt(fd, SOL_SOCKET, SO_GET_FILTER, classic, &count) < 0)
             return false;
+        if (weir_classic_check(classic->insns, count, &port->reason) < 0)
+            return give_up(port);
         memcpy(&kernel->classic[number], classic, count * sizeof(classic->insns[0]));
     }
     iface->classic_len = count;
@@ -159,9 +175,7 @@ static bool filter_socket(struct weir_port *port, struct weir_kernel *kernel, si
     if (setsockopt(fd, SOL_SOCKET, SO_ATTACH_BPF, &kernel->socket_fd, sizeof(int)) == 0)
         return true;
     weir_fail_errno(&port->reason, "cannot attach the socket filter (is net.core.optmem_max low?)");
-    weir_log(WEIR_LOG_WARNING, "%s: %s", port->name, port->reason.text);
-    port->attach = WEIR_ATTACH_NONE;
-    return false;
+    return give_up(port);
 }
 
 static bool bound_to_ethernet(int fd, struct sockaddr_ll *address)

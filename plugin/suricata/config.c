@@ -3,7 +3,12 @@
 #include "suricata/compat.h"
 
 #include "core/log.h"
+#include "offload/classic.h"
 #include "suricata/plugin.h"
+
+#include "source-af-packet.h"
+#include "util-bpf.h"
+#include "util-ioctl.h"
 
 static int read_section(struct weir_settings *settings, const SCConfNode *section, const char *name,
                         struct weir_error *error)
@@ -141,6 +146,27 @@ static const char *port_setting(const char *port, const char *name)
     return value && *value ? value : NULL;
 }
 
+/* Compiles it as Suricata will, so that weir never says "on" of a filter that it then finds it
+ * cannot run. Suricata itself reports one that does not compile. */
+static void check_filter(struct weir_port *port, const char *text)
+{
+    struct bpf_program filter;
+    char ignored[PCAP_ERRBUF_SIZE];
+
+    if (SCBPFCompile(UINT16_MAX, LINKTYPE_ETHERNET, &filter, text, 1, 0, ignored, sizeof(ignored)))
+        return;
+    weir_classic_check((const void *)filter.bf_insns, filter.bf_len, &port->reason);
+    SCBPFFree(&filter);
+}
+
+/* Some drivers refuse XDP while LRO is on. Suricata would turn it off only after weir has
+ * attached; it does so once, and undoes that at its end. */
+static void disable_offloading(const char *name)
+{
+    if (LiveGetOffload() && AFPGetLinkType(name) == LINKTYPE_ETHERNET)
+        DisableIfaceOffloading(LiveGetDevice(name), 0, 1);
+}
+
 static void describe_port(struct weir_port *port, const struct weir_names *mirrors)
 {
     static const char *const own_programs[] = {"xdp-filter-file", "ebpf-filter-file"};
@@ -151,6 +177,8 @@ static void describe_port(struct weir_port *port, const struct weir_names *mirro
     port->has_filter = filter && *filter;
     port->mirror = weir_names_has(mirrors, port->name);
 
+    if (port->has_filter)
+        check_filter(port, filter);
     if (copy_mode && strcmp(copy_mode, "none") != 0 && port_setting(port->name, "copy-iface"))
         weir_fail(&port->reason, EINVAL,
                   "with copy-mode %s a skipped packet would not be forwarded", copy_mode);
@@ -175,6 +203,8 @@ int weir_list_ports(struct weir_plugin *plugin, struct weir_error *error)
         plugin->devices[i] = LiveGetDevice(LiveGetDeviceName(i));
         snprintf(port->name, sizeof(port->name), "%s", LiveGetDeviceName(i));
         describe_port(port, mirrors);
+        if (port->mirror)
+            disable_offloading(port->name);
     }
     for (size_t i = 0; i < mirrors->count; i++) {
         if (!LiveGetDevice(mirrors->items[i]))

@@ -3,6 +3,7 @@
 #include "fuzz.h"
 
 #include "kernel.bpf.h"
+#include "offload/classic.h"
 
 /* libpcap and the kernel both define struct bpf_insn. */
 #define bpf_insn pcap_insn
@@ -78,46 +79,37 @@ TARGET(frame)
         check_answer(&one, blank, input);
 }
 
-/* Whether the kernel takes it, and gives it the meaning that libpcap does. */
-static bool is_comparable(const struct weir_classic_insn *insn, size_t following)
+/* libpcap knows no metadata, and takes a shift by 32 or more unlike the kernel. */
+static bool is_comparable(const struct weir_classic_insn *insn)
 {
-    static const uint8_t codes[] = {0x00, 0x20, 0x28, 0x30, 0x40, 0x48, 0x50, 0x60, 0x80, 0x01,
-                                    0x61, 0x81, 0xb1, 0x02, 0x03, 0x04, 0x0c, 0x14, 0x1c, 0x24,
-                                    0x2c, 0x34, 0x3c, 0x44, 0x4c, 0x54, 0x5c, 0x64, 0x74, 0x84,
-                                    0x94, 0x9c, 0xa4, 0xac, 0x05, 0x15, 0x1d, 0x25, 0x2d, 0x35,
-                                    0x3d, 0x45, 0x4d, 0x06, 0x16, 0x07, 0x87};
-    bool shifts = insn->code == (BPF_ALU | BPF_LSH) || insn->code == (BPF_ALU | BPF_RSH);
-
-    return insn->code <= UINT8_MAX && memchr(codes, insn->code, sizeof(codes)) &&
-           (!shifts || insn->k < 32) && (insn->code != BPF_JMP || insn->k < following);
-}
-
-/* The kernel's sum of X and an offset wraps around, and libpcap's does not. */
-static bool may_wrap(const struct weir_classic_insn *insn, size_t at,
-                     const struct weir_classic_insn *all)
-{
-    return BPF_CLASS(insn->code) == BPF_LD && BPF_MODE(insn->code) == BPF_IND &&
-           (insn->k > UINT16_MAX || !at || all[at - 1].code != (BPF_LDX | BPF_B | BPF_MSH));
+    if (BPF_CLASS(insn->code) == BPF_LD && BPF_MODE(insn->code) == BPF_ABS)
+        return insn->k <= INT32_MAX;
+    if (BPF_CLASS(insn->code) == BPF_ALU &&
+        (BPF_OP(insn->code) == BPF_LSH || BPF_OP(insn->code) == BPF_RSH))
+        return BPF_SRC(insn->code) == BPF_K && insn->k < 32;
+    return true;
 }
 
 /* How many instructions, as one byte, those, and a packet. libpcap keeps as many bytes of it. */
 TARGET(classic)
 {
     static struct weir_classic filter;
-    static struct weir_work work;
+    struct weir_error error;
     size_t count = BPF_MEMWORDS + take_number(&input, 1) % 64;
     struct weir_classic_insn *insns = filter.insns;
 
     for (size_t i = 0; i < BPF_MEMWORDS; i++)
         insns[i] = (struct weir_classic_insn){.code = BPF_ST, .k = i};
     take_into(&input, insns + BPF_MEMWORDS, (count - BPF_MEMWORDS) * sizeof(*insns));
+    if (weir_classic_check(insns, count, &error) < 0)
+        return;
     for (size_t i = 0; i < count; i++) {
-        if (!is_comparable(&insns[i], count - i - 1) || may_wrap(&insns[i], i, insns))
+        if (!is_comparable(&insns[i]))
             return;
     }
     if (!bpf_validate((void *)insns, (int)count))
         return;
     packet = input;
-    CHECK(classic_run(&(struct __sk_buff){.len = input.size}, &work, &filter, count) ==
+    CHECK(classic_run(&(struct __sk_buff){.len = input.size}, &filter, count) ==
           bpf_filter((void *)insns, (const uint8_t *)input.at, input.size, input.size));
 }

@@ -8,7 +8,7 @@ FUZZ_COMPILE = $(CLANG) $(C_FLAGS) -Wno-missing-field-initializers $(FUZZ_FLAGS)
 # Only the parsers are built again, with the sanitizers. The rest is linked as weir has it.
 FUZZED := $(wildcard $(addsuffix .c,tests/fuzz/* plugin/jail/filter/* plugin/*/settings plugin/schema/* plugin/*/record \
 	$(addprefix plugin/core/,address control db/wal eve_text log text tree*) \
-	$(addprefix plugin/ban/,list terms) plugin/cli/ban_serve \
+	$(addprefix plugin/ban/,list terms) plugin/cli/ban_serve plugin/offload/classic \
 	$(addprefix plugin/fleet/,hub redis remote) $(addprefix plugin/host/,commands replay script) \
 	$(addprefix plugin/jail/,grant judge ledger nodes prefixes presets reports state tally wire) \
 	$(addprefix plugin/seccomp/,compile filter json oci outcome target text verdict) \
