@@ -76,7 +76,7 @@ def ports_of(call: Call, settings: dict[str, str]) -> list[str] | None:
 
 def forwarding_chain(settings: dict[str, str]) -> str | None:
     names = (settings.get(key, "") for key in ("chain", "chain_hook"))
-    return next(filter(FORWARDING.search, names), None)
+    return next((name for name in names if FORWARDING.search(name)), None)
 
 
 def add_action(scope: Scope, call: Call, settings: dict[str, str]) -> Iterator[str]:
