@@ -41,7 +41,6 @@ void weir_settings_init(struct weir_settings *settings)
         .state_dir = "/var/lib/weir",
         .run_dir = "/run/weir",
         .pin_dir = "/sys/fs/bpf/weir",
-        .offload = {.max_flows = 65536},
         .eve = {.filename = "/var/log/weir/eve.json", .sid_base = 1900000},
     };
 }

@@ -4,7 +4,6 @@
 #pragma once
 
 #include "core/tree.h"
-#include "offload/settings.h"
 
 #include <limits.h>
 
@@ -27,10 +26,6 @@ struct weir_settings {
         char filename[PATH_MAX];
         uint32_t sid_base;
     } eve;
-    /* For the plugin, until it reads its own section. */
-    bool given, want_daemon;
-    char file[PATH_MAX];
-    struct weir_offload_settings offload;
 };
 
 void weir_settings_init(struct weir_settings *settings);
@@ -54,9 +49,3 @@ int weir_settings_check_eve(const struct weir_node *section, struct weir_error *
 
 /* The file that sets this section. For any other name, the file to which one would add it. */
 const char *weir_settings_file(const struct weir_settings *settings, const char *section);
-
-/* For the plugin, until it hands its section over as a tree. */
-int weir_settings_read(struct weir_settings *settings, const char *config,
-                       struct weir_error *error);
-int weir_settings_set(struct weir_settings *settings, const char *name, const char *value,
-                      struct weir_error *error);

@@ -4,8 +4,6 @@
 #include "core/log.h"
 #include "offload/settings.h"
 
-#include <string.h>
-
 static int check_offload(const struct weir_node *section, struct weir_error *error)
 {
     struct weir_offload_settings unused;
@@ -71,48 +69,7 @@ static int check_names(struct weir_settings *settings, int result, struct weir_e
 
 int weir_settings_read(struct weir_settings *settings, const char *config, struct weir_error *error)
 {
-    int result = check_names(settings, weir_settings_load(settings, config, error), error);
-
-    settings->given = settings->tree;
-    settings->want_daemon = weir_settings_want_daemon(settings);
-    settings->offload = weir_offload_settings_of(settings);
-    memcpy(settings->file, settings->config, PATH_MAX);
-    return result;
-}
-
-int weir_settings_set(struct weir_settings *settings, const char *name, const char *value,
-                      struct weir_error *error)
-{
-    char names[256], *rest = names;
-
-    if (!*value || (!settings->tree && !(settings->tree = weir_node_add(NULL, "weir", "settings"))))
-        return 0;
-
-    struct weir_node *node = settings->tree;
-
-    snprintf(names, sizeof(names), "%s", name);
-    for (const char *key; node && (key = strsep(&rest, "."));) {
-        node->kind = WEIR_NODE_MAP;
-
-        struct weir_node *known = (struct weir_node *)weir_node_get(node, key);
-
-        node = known ? known : weir_node_add(node, key, "settings");
-    }
-    if (node && !strcmp(name, "offload.mirror")) {
-        node->kind = WEIR_NODE_LIST;
-        node = weir_node_add(node, NULL, "settings");
-    }
-    if (!node)
-        return weir_fail(error, ENOMEM, "out of memory");
-    free(node->value);
-    node->kind = WEIR_NODE_TEXT;
-    node->value = strdup(value);
-    settings->given = true;
-    settings->want_daemon = weir_settings_want_daemon(settings);
-    if (weir_key_is(name, "run-dir"))
-        return weir_field_path(node, NULL, settings->run_dir, error);
-    return weir_offload_settings_read(weir_node_get(settings->tree, "offload"), &settings->offload,
-                                      error);
+    return check_names(settings, weir_settings_load(settings, config, error), error);
 }
 
 int weir_settings_read_with(struct weir_settings *settings, const char *suricata_file,

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Reads Suricata's configuration: weir's section, and whatever rules the offload out. */
+/* Reads Suricata's configuration: whatever rules the offload out. */
 #include "suricata/compat.h"
 
 #include "core/log.h"
@@ -9,38 +9,6 @@
 #include "source-af-packet.h"
 #include "util-bpf.h"
 #include "util-ioctl.h"
-
-static int read_section(struct weir_settings *settings, const SCConfNode *section, const char *name,
-                        struct weir_error *error)
-{
-    const SCConfNode *node;
-    int result = section->val ? weir_settings_set(settings, name, section->val, error) : 0;
-
-    TAILQ_FOREACH (node, &section->head, next) {
-        bool item = !node->name[strspn(node->name, "0123456789")];
-        char child[256];
-        struct weir_error later;
-
-        snprintf(child, sizeof(child), "%s%s%s", name, *name && !item ? "." : "",
-                 item ? "" : node->name);
-
-        /* Goes on after an error, since run-dir says where to report it. */
-        int failed = read_section(settings, node, child, result ? &later : error);
-
-        result = result ? result : failed;
-    }
-    return result;
-}
-
-int weir_read_settings(struct weir_settings *settings, struct weir_error *error)
-{
-    const SCConfNode *section = SCConfGetNode("weir");
-    int result = section ? read_section(settings, section, "", error) : 0;
-
-    if (result < 0 || settings->given || access(WEIR_SETTINGS_FILE, F_OK) < 0)
-        return result;
-    return weir_settings_read(settings, WEIR_SETTINGS_FILE, error);
-}
 
 static bool is_enabled(const SCConfNode *node, bool by_default)
 {
@@ -191,7 +159,7 @@ static void describe_port(struct weir_port *port, const struct weir_names *mirro
 
 int weir_list_ports(struct weir_plugin *plugin, struct weir_error *error)
 {
-    const struct weir_names *mirrors = &plugin->settings.offload.mirror;
+    const struct weir_names *mirrors = &plugin->offload.mirror;
     int count = LiveGetDeviceCount();
 
     if (count > WEIR_IFACES)

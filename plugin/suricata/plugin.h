@@ -82,8 +82,6 @@ int weir_take_settings(struct weir_plugin *plugin, struct weir_error *error);
 
 /* config.c */
 
-int weir_read_settings(struct weir_settings *settings, struct weir_error *error);
-
 bool weir_setting_is_on(const char *name);
 
 /* True if some enabled EVE output has that type. */

@@ -65,7 +65,6 @@ int weir_take_settings(struct weir_plugin *plugin, struct weir_error *error)
     int own = weir_offload_settings_read(weir_node_get(plugin->settings.tree, "offload"),
                                          &plugin->offload, result ? &later : error);
 
-    plugin->settings.offload = plugin->offload;
     weir_settings_warn(&plugin->settings, "offload");
     if (!whole)
         return weir_fail(error, ENOMEM, "out of memory");
