@@ -25,9 +25,9 @@ BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -Wall -Werror -fno-strict-aliasing \
 LIBS := -lbpf -ljansson -lmnl -lyaml
 CLI_LIBS = $(LIBS) -lsqlite3 -lpcre2-8 -lsystemd -lseccomp -lhiredis -lssl -lcrypto -lz -lm
 
-CORE := $(filter-out %/db.c,$(wildcard plugin/core/*.c plugin/schema/*.c)) plugin/offload/settings.c
-OFFLOAD := $(filter-out $(CORE),$(wildcard plugin/offload/*.c))
-CLI := plugin/core/db.c $(wildcard $(addsuffix /*.c,adapters/sources adapters/libweirlog \
+CORE := $(filter-out %/db.c,$(wildcard plugin/core/*.c plugin/parts/*.c)) plugin/suricata/offload/settings.c
+OFFLOAD := $(filter-out $(CORE),$(wildcard plugin/suricata/offload/*.c))
+CLI := plugin/core/db/db.c $(wildcard $(addsuffix /*.c,adapters/sources adapters/libweirlog \
 	$(addprefix plugin/,cli daemon ban fleet jail jail/filter host seccomp)))
 GLUE := $(wildcard plugin/suricata/*.c)
 SKELETONS := $(patsubst bpf/%.bpf.c,build/bpf/%.skel.h,$(wildcard bpf/*.bpf.c))

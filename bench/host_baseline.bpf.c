@@ -2,7 +2,7 @@
 /* What the host detector is measured against: a hook that does nothing, and one of ebpH's shape.
  * That has a hash of threads and a hash of profiles, a hook on each side of a call, a stack of
  * sequences kept as arrays, and two whole tables for each profile. It watches one process tree. */
-#include "../bpf/host_kernel.bpf.h"
+#include "bpf/host/kernel.bpf.h"
 
 #define CALLS 450
 #define SEQUENCES 4

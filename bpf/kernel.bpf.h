@@ -6,7 +6,7 @@
 
 #include <bpf/bpf_helpers.h>
 
-#include "offload.h"
+#include "bpf/offload/offload.h"
 
 #define rarely(x) __builtin_expect(!!(x), 0)
 

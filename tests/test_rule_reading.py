@@ -32,7 +32,7 @@ FILLER = b"\xf0" * 1000
 
 
 def listed_by_weir():
-    source = (ROOT / "plugin/suricata/keywords.c").read_text()
+    source = (ROOT / "plugin/suricata/engine/keywords.c").read_text()
     return set(re.findall(r'^    \{"([^"]+)", \w+\},$', source, re.M))
 
 

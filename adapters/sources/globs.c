@@ -2,7 +2,7 @@
 #include "sources/globs.h"
 
 #include "core/tree.h"
-#include "jail/wire.h"
+#include "parts/jail/wire.h"
 
 #include <fcntl.h>
 #include <fnmatch.h>

@@ -2,7 +2,7 @@
 /* The daemon's half of the file source: as root it finds, opens and watches the jails' files. */
 #pragma once
 
-#include "jail/source.h"
+#include "parts/jail/source.h"
 #include "sources/search.h"
 
 struct weir_glob {

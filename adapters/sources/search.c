@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "sources/search.h"
 
-#include "jail/wire.h"
+#include "parts/jail/wire.h"
 
 #include <fcntl.h>
 #include <fnmatch.h>

@@ -2,7 +2,7 @@
 /* Sockets that the daemon binds as root, and the worker reads. */
 #pragma once
 
-#include "jail/source.h"
+#include "parts/jail/source.h"
 
 #include <sys/un.h>
 

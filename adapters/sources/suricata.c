@@ -5,7 +5,7 @@
 #include "sources/kinds.h"
 #include "sources/suricata_choice.h"
 #include "sources/timer.h"
-#include "suricata/feed_format.h"
+#include "core/feed_format.h"
 
 #include <arpa/inet.h>
 #include <string.h>

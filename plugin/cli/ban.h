@@ -2,7 +2,7 @@
 /* What the files of `weir ban` share. */
 #pragma once
 
-#include "ban/ban.h"
+#include "parts/ban/ban.h"
 #include "cli/cli.h"
 
 struct weir_ban_options {

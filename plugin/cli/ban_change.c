@@ -2,8 +2,8 @@
 /* `weir ban add`, `del`, `flush` and `allow`. */
 #include "cli/ban.h"
 
-#include "ban/list.h"
-#include "ban/set.h"
+#include "parts/ban/list.h"
+#include "parts/ban/set.h"
 #include "core/log.h"
 
 #include <string.h>

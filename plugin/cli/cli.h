@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #pragma once
 
-#include "schema/schema.h"
+#include "parts/schema.h"
 
 #include <jansson.h>
 

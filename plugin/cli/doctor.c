@@ -3,14 +3,14 @@
  * readers and libbpf can tell. That output is internal. */
 #include "cli/cli.h"
 
-#include "ban/settings.h"
-#include "ban/survey.h"
+#include "parts/ban/settings.h"
+#include "parts/ban/survey.h"
 #include "core/bpf.h"
 #include "core/db/wal.h"
 #include "core/text.h"
-#include "jail/settings.h"
-#include "offload/mirror.h"
-#include "offload/settings.h"
+#include "parts/jail/settings.h"
+#include "suricata/offload/mirror.h"
+#include "suricata/offload/settings.h"
 
 #include <bpf/bpf.h>
 #include <linux/if_link.h>

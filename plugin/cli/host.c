@@ -3,8 +3,8 @@
 
 #include "core/control.h"
 #include "core/text.h"
-#include "host/detector.h"
-#include "host/record.h"
+#include "parts/host/detector.h"
+#include "parts/host/record.h"
 
 #include <getopt.h>
 #include <string.h>

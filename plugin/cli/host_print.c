@@ -2,7 +2,7 @@
 /* The answers of `weir host`, for a terminal. */
 #include "cli/host_cli.h"
 
-#include "host.h"
+#include "bpf/host/host.h"
 
 #include <string.h>
 

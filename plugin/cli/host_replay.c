@@ -2,8 +2,8 @@
 #include "cli/host_cli.h"
 
 #include "core/log.h"
-#include "host/replay.h"
-#include "host/settings.h"
+#include "parts/host/replay.h"
+#include "parts/host/settings.h"
 
 #include <getopt.h>
 

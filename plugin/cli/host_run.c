@@ -2,7 +2,7 @@
 #include "cli/host_cli.h"
 
 #include "core/log.h"
-#include "host/detector.h"
+#include "parts/host/detector.h"
 
 #include <fcntl.h>
 #include <getopt.h>

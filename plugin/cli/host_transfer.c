@@ -4,7 +4,7 @@
 #include "cli/host_cli.h"
 
 #include "core/log.h"
-#include "host/record.h"
+#include "parts/host/record.h"
 
 #include <fcntl.h>
 #include <string.h>

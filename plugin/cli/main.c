@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "cli/cli.h"
 #include "core/log.h"
-#include "jail/worker.h"
+#include "worker/worker.h"
 
 #include <getopt.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
 #include "cli/cli.h"
 #include "core/log.h"
 #include "core/status.h"
-#include "offload/pause.h"
+#include "suricata/offload/pause.h"
 
 #include <fcntl.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* `weir peek`: one JSON object for python/weir/probe.py. Each subject has a process of its own, so
  * that one which hangs holds up no other. */
-#include "ban/ban.h"
-#include "ban/census.h"
+#include "parts/ban/ban.h"
+#include "parts/ban/census.h"
 #include "cli/cli.h"
 #include "core/rundir.h"
 #include "core/status.h"

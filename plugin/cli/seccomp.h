@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cli/cli.h"
-#include "seccomp/export.h"
+#include "parts/seccomp/export.h"
 
 #define WEIR_SECCOMP_EXPORT_HELP                                                                   \
     "  --image N        the profile of a container's EXE, as weir host profiles lists it\n"        \

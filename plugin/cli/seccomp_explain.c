@@ -2,8 +2,8 @@
 #include "cli/seccomp.h"
 #include "cli/seccomp_report.h"
 #include "core/log.h"
-#include "seccomp/process.h"
-#include "seccomp/text.h"
+#include "parts/seccomp/process.h"
+#include "parts/seccomp/text.h"
 
 static const char help[] =
     "Usage: weir seccomp explain [OPTION...] FILE...\n"

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "cli/seccomp_report.h"
 #include "cli/cli.h"
-#include "seccomp/text.h"
+#include "parts/seccomp/text.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 /* How weir seccomp explain prints the verdicts of one architecture. */
 #pragma once
 
-#include "seccomp/verdict.h"
+#include "parts/seccomp/verdict.h"
 
 struct weir_seccomp_row {
     struct weir_seccomp_call call;

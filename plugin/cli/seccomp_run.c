@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "cli/seccomp.h"
-#include "seccomp/file.h"
-#include "seccomp/text.h"
-#include "seccomp/verdict.h"
+#include "parts/seccomp/file.h"
+#include "parts/seccomp/text.h"
+#include "parts/seccomp/verdict.h"
 
 #include <sys/syscall.h>
 

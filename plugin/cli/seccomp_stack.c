@@ -2,7 +2,7 @@
 /* weir seccomp: the filters that the operands stand for. */
 #include "cli/seccomp.h"
 #include "core/log.h"
-#include "seccomp/file.h"
+#include "parts/seccomp/file.h"
 
 int weir_seccomp_cli_learned(struct weir_seccomp_learned *learned,
                              const struct weir_seccomp_options *options, const char *program)

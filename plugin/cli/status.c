@@ -3,7 +3,7 @@
 #include "cli/cli.h"
 #include "core/aside.h"
 #include "core/log.h"
-#include "offload/settings.h"
+#include "suricata/offload/settings.h"
 
 #include <getopt.h>
 #include <string.h>

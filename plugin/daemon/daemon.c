@@ -7,7 +7,7 @@
 #include "core/rundir.h"
 #include "daemon/notify.h"
 #include "daemon/runner.h"
-#include "schema/schema.h"
+#include "parts/schema.h"
 
 #include <fcntl.h>
 #include <string.h>

@@ -5,9 +5,9 @@
 
 #include "core/log.h"
 #include "core/text.h"
-#include "suricata/child.h"
-#include "suricata/link.h"
-#include "suricata/thread.h"
+#include "suricata/link/child.h"
+#include "suricata/link/link.h"
+#include "suricata/link/thread.h"
 
 #include <dlfcn.h>
 #include <getopt.h>

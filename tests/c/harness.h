@@ -2,7 +2,7 @@
 /* One UDP flow through the real kernel program, without Suricata. */
 #pragma once
 
-#include "offload/slot.h"
+#include "suricata/offload/slot.h"
 
 #include <stdio.h>
 

@@ -3,7 +3,7 @@
  * The socket program's copy of a bpf-filter against the kernel's own classic BPF, on two packet
  * sockets that get the same frames, in a network namespace of their own. */
 #include "harness.h"
-#include "offload/classic.h"
+#include "suricata/offload/classic.h"
 
 #include <arpa/inet.h>
 #include <linux/filter.h>

@@ -26,7 +26,7 @@ static long copy_out(struct input from, size_t at, void *to, size_t size)
     copy_out((struct input){xdp->data, xdp->size}, at, to, length)
 #define bpf_skb_load_bytes_relative(skb, at, to, size, start) copy_out(network, at, to, size)
 #define bpf_skb_pull_data(skb, size) ((void)(skb), 0)
-#include "ban_parse.bpf.h"
+#include "bpf/ban/parse.bpf.h"
 
 /* Puts the IP header on a word's border, as drivers do. */
 #define PADDING 2
@@ -49,7 +49,7 @@ static void check_same(struct packet one, struct packet two)
 
 /* The offload's parser was written apart from this one. */
 #undef xdp_md
-#include "frame.h"
+#include "bpf/offload/frame.h"
 
 static void check_against_offload(struct packet packet, struct input bytes)
 {

@@ -2,9 +2,9 @@
 /* Ports, block lists and the fleet's records. */
 #include "fuzz.h"
 
-#include "ban/list.h"
-#include "ban/terms.h"
-#include "fleet/record.h"
+#include "parts/ban/list.h"
+#include "parts/ban/terms.h"
+#include "parts/fleet/record.h"
 
 static bool has_port(const struct weir_ban_scope *scope, int64_t port)
 {

@@ -4,8 +4,8 @@
 
 #include "core/control.h"
 #include "core/rundir.h"
-#include "host/detector.h"
-#include "host/record.h"
+#include "parts/host/detector.h"
+#include "parts/host/record.h"
 
 #include <sys/socket.h>
 #include <zlib.h>

@@ -6,9 +6,9 @@
 #include "core/log.h"
 #include "core/part.h"
 #include "core/text.h"
-#include "jail/nodes.h"
-#include "jail/prefixes.h"
-#include "schema/schema.h"
+#include "parts/jail/nodes.h"
+#include "parts/jail/prefixes.h"
+#include "parts/schema.h"
 
 extern const struct weir_part weir_ban_part, weir_jail_part, weir_host_part, weir_fleet_part;
 

@@ -3,11 +3,11 @@
 #include "fuzz.h"
 
 #include "core/address.h"
-#include "jail/filter/bytes.h"
-#include "jail/filter/compiled.h"
-#include "jail/filter/line.h"
-#include "jail/nodes.h"
-#include "jail/settings.h"
+#include "worker/filter/bytes.h"
+#include "worker/filter/compiled.h"
+#include "worker/filter/line.h"
+#include "parts/jail/nodes.h"
+#include "parts/jail/settings.h"
 
 #include <arpa/inet.h>
 #include <time.h>

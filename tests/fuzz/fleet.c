@@ -2,7 +2,7 @@
 /* Redis's replies, from hiredis through the registry to the bans. */
 #include "stand_ins.h"
 
-#include "fleet/hub.h"
+#include "parts/fleet/hub.h"
 
 #include <sys/socket.h>
 

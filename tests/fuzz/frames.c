@@ -2,8 +2,8 @@
 /* The offload's frame parser, and the socket program's copy of a bpf-filter. */
 #include "fuzz.h"
 
-#include "kernel.bpf.h"
-#include "offload/classic.h"
+#include "bpf/kernel.bpf.h"
+#include "suricata/offload/classic.h"
 
 /* libpcap and the kernel both define struct bpf_insn. */
 #define bpf_insn pcap_insn
@@ -23,7 +23,7 @@ static long load_bytes(uint32_t at, void *to, uint32_t size)
 #define bpf_skb_load_bytes(skb, at, to, size) load_bytes(at, to, size)
 #define bpf_loop(count, step, context, flags)                                                      \
     for (uint32_t round = 0; round < (count) && step(round, context) == AGAIN; round++)
-#include "classic.bpf.h"
+#include "bpf/offload/classic.bpf.h"
 
 static bool parse(struct weir_frame *frame, struct input bytes, int filling)
 {

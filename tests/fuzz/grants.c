@@ -3,7 +3,7 @@
  */
 #include "fuzz.h"
 
-#include "jail/grant.h"
+#include "parts/jail/grant.h"
 #include "sources/globs.h"
 
 #include <fcntl.h>

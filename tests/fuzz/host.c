@@ -2,9 +2,9 @@
 /* The host detector's traces, saved profiles and command lines. */
 #include "fuzz.h"
 
-#include "host/record.h"
-#include "host/replay.h"
-#include "host/script.h"
+#include "parts/host/record.h"
+#include "parts/host/replay.h"
+#include "parts/host/script.h"
 
 #include <fcntl.h>
 #include <stdarg.h>

@@ -2,8 +2,8 @@
 /* What the jails store, and what their worker reports. */
 #include "fuzz.h"
 
-#include "jail/nodes.h"
-#include "jail/reports.h"
+#include "parts/jail/nodes.h"
+#include "parts/jail/reports.h"
 
 #include <dirent.h>
 #include <sys/socket.h>

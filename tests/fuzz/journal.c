@@ -3,7 +3,7 @@
  * cursor and the matches. These functions put one entry at the start of that journal. */
 #include "stand_ins.h"
 
-#include "jail/sources.h"
+#include "parts/jail/sources.h"
 #include "sources/kinds.h"
 
 #include <sys/eventfd.h>

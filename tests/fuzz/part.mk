@@ -6,12 +6,12 @@ FUZZ_FLAGS ?= -O1 -gline-tables-only -fsanitize=fuzzer-no-link $(SANITIZE) \
 FUZZ_COMPILE = $(CLANG) $(C_FLAGS) -Wno-missing-field-initializers $(FUZZ_FLAGS) -MD -MP
 
 # Only the parsers are built again, with the sanitizers. The rest is linked as weir has it.
-FUZZED := $(wildcard $(addsuffix .c,tests/fuzz/* plugin/jail/filter/* plugin/*/settings plugin/schema/* plugin/*/record \
+FUZZED := $(wildcard $(addsuffix .c,tests/fuzz/* plugin/worker/filter/* plugin/*/settings plugin/parts/* plugin/*/record \
 	$(addprefix plugin/core/,address control db/wal eve_text log text tree*) \
-	$(addprefix plugin/ban/,list terms) plugin/cli/ban_serve plugin/offload/classic \
-	$(addprefix plugin/fleet/,hub redis remote) $(addprefix plugin/host/,commands replay script) \
-	$(addprefix plugin/jail/,grant judge ledger nodes prefixes presets reports state tally wire) \
-	$(addprefix plugin/seccomp/,compile filter json oci outcome target text verdict) \
+	$(addprefix plugin/parts/ban/,list terms) plugin/cli/ban_serve plugin/suricata/offload/classic \
+	$(addprefix plugin/parts/fleet/,hub redis remote) $(addprefix plugin/parts/host/,commands replay script) \
+	$(addprefix plugin/parts/jail/,grant judge ledger nodes prefixes presets reports state tally wire) \
+	$(addprefix plugin/parts/seccomp/,compile filter json oci outcome target text verdict) \
 	$(addprefix adapters/libweirlog/,link peer reader ring) \
 	$(addprefix adapters/sources/,batch globs journal lines logfile shared suricata* syslog_*)))
 FUZZ_OBJECTS := $(FUZZED:%.c=$(FUZZ_DIR)/%.o) \
@@ -33,7 +33,7 @@ $(FUZZ_DIR)/fuzz: $(FUZZ_OBJECTS)
 
 # The same program with two bugs, to show that it finds them: a buffer that is a byte too small,
 # and a prefilter that takes a character before "?" for certain.
-PLANTED := plugin/core/address.o plugin/jail/filter/literals.o
+PLANTED := plugin/core/address.o plugin/worker/filter/literals.o
 $(FUZZ_DIR)/planted/%.o: %.c
 	@mkdir -p $(@D)
 	sed -e 's/size >= sizeof(copy)/size > sizeof(copy)/' \

@@ -2,9 +2,9 @@
 /* Profiles and raw filters, and what weir says of them against what they do. */
 #include "fuzz.h"
 
-#include "seccomp/oci.h"
-#include "seccomp/text.h"
-#include "seccomp/verdict.h"
+#include "parts/seccomp/oci.h"
+#include "parts/seccomp/text.h"
+#include "parts/seccomp/verdict.h"
 
 #include <linux/seccomp.h>
 

@@ -5,7 +5,7 @@
 
 #include "sources/kinds.h"
 #include "sources/logfile.h"
-#include "suricata/feed_format.h"
+#include "core/feed_format.h"
 
 #include <arpa/inet.h>
 #include <fcntl.h>

@@ -5,7 +5,7 @@
 
 #include "fuzz.h"
 
-#include "ban/ban.h"
+#include "parts/ban/ban.h"
 
 extern struct worker {
     json_t *positions;

@@ -3,7 +3,7 @@
 #include "fuzz.h"
 
 #include "core/text.h"
-#include "jail/filter/log_file.h"
+#include "worker/filter/log_file.h"
 #include "sources/syslog_format.h"
 
 #define STRETCH '~'

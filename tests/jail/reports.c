@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Plays a worker that has gone wrong, against the daemon's side. Usage: reports WEIR.YAML SEED */
-#include "jail/reports.h"
+#include "parts/jail/reports.h"
 #include "core/log.h"
-#include "jail/grant.h"
-#include "schema/schema.h"
+#include "parts/jail/grant.h"
+#include "parts/schema.h"
 
 #include <string.h>
 #include <sys/socket.h>

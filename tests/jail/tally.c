@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Compares the tally and the prefix lists with plain models, on seeded random input. */
-#include "jail/tally.h"
-#include "jail/prefixes.h"
+#include "parts/jail/tally.h"
+#include "parts/jail/prefixes.h"
 
 #include <string.h>
 #include <sys/socket.h>

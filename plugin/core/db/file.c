@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Makes, opens, migrates and replaces a database's file. */
-#include "core/db.h"
+#include "core/db/db.h"
 
 #include "core/aside.h"
 #include "core/db/reserve.h"

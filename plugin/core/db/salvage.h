@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #pragma once
 
-#include "core/db.h"
+#include "core/db/db.h"
 
 /* Copies the rows that can still be read from the damaged file at path into the same tables of a
  * fresh database. It works on a copy, and so leaves that file as it is. */

@@ -1,0 +1,283 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Runs the rules whose pattern was found. Suricata backtracks over a cursor; here the cursor is
+ * an interval [low, high] that holds every place it could be, so no match is ever denied. */
+#pragma once
+
+#include "bpf/kernel.bpf.h"
+
+enum outcome {
+    FAILED,
+    MATCHED,
+    UNFINISHED,
+};
+
+#define SEARCH_SPAN 32 /* positions that one step tries */
+#define JUMP_SPAN 16
+#define NO_OP WEIR_OPS_MAX
+
+static __always_inline bool excerpt_at(const struct weir_content *content, const __u8 *bytes)
+{
+    if ((WEIR_LOAD(__u64, bytes) & content->mask[0]) != content->value[0])
+        return false;
+
+    __u64 differ = 0;
+
+    for (int i = 1; i < WEIR_EXCERPT_WORDS; i++)
+        differ |= (WEIR_LOAD(__u64, bytes + 8L * i) & content->mask[i]) ^ content->value[i];
+    return !differ;
+}
+
+/* The first start in [first, last], no further than SEARCH_SPAN ahead, or -1. */
+static __always_inline int find(struct weir_work *work, const struct weir_content *content,
+                                __s32 first, __s32 last)
+{
+    const __u8 *bytes = payload_at(work, first + content->skip);
+
+    for (int i = 0; i < SEARCH_SPAN && first + i <= last; i++) {
+        if (excerpt_at(content, bytes + i))
+            return first + i;
+    }
+    return -1;
+}
+
+__noinline int weir_run_content(struct weir_work *work, const struct weir_op *op, int anchored)
+{
+    if (!work || !op)
+        return FAILED;
+
+    const struct weir_content *content = &op->content;
+    __s32 len = (__s32)work->scan.len, first = content->first, end = content->limit;
+    bool negated = op->flags & WEIR_OP_NEGATED;
+
+    if (op->flags & WEIR_OP_RELATIVE) {
+        if (negated && work->scan.low != work->scan.high)
+            return MATCHED;
+        if (first < work->scan.low + content->distance)
+            first = work->scan.low + content->distance;
+        end += work->scan.high;
+    }
+
+    __s32 last = (end < len ? end : len) - content->len;
+
+    if ((op->flags & WEIR_OP_AT_END) && first < len - content->len)
+        first = len - content->len;
+    if (anchored) {
+        if (work->scan.start < first || work->scan.start > last)
+            return FAILED;
+        first = last = work->scan.start;
+    }
+    if (first < work->scan.resume)
+        first = work->scan.resume;
+
+    __s32 found = find(work, content, first, last);
+
+    if (found < 0 && first + SEARCH_SPAN <= last) {
+        work->scan.resume = first + SEARCH_SPAN;
+        return UNFINISHED;
+    }
+    if (negated)
+        return found < 0 ? MATCHED : FAILED;
+    work->scan.low = found + content->len;
+    work->scan.high = last + content->len;
+    return found < 0 ? FAILED : MATCHED;
+}
+
+static __always_inline bool test_holds(const struct weir_op *op, __u64 value)
+{
+    const struct weir_number *number = &op->number;
+    __u32 truths = WEIR_TEST_EQUAL;
+
+    value = (value & number->mask) >> (number->shift & 63);
+    if (value != number->value)
+        truths = value < number->value ? WEIR_TEST_LESS : WEIR_TEST_GREATER;
+    if (value & number->value)
+        truths |= WEIR_TEST_AND;
+    return (bool)(truths & number->test) != (bool)(op->flags & WEIR_OP_NEGATED);
+}
+
+static __always_inline __u64 number_at(const struct weir_work *work, const struct weir_op *op,
+                                       __s32 at)
+{
+    __u32 spare = (64 - 8 * op->number.width) & 63;
+    __u64 word = WEIR_LOAD(__u64, payload_at(work, at));
+
+    return op->flags & WEIR_OP_LITTLE ? word << spare >> spare : __builtin_bswap64(word) >> spare;
+}
+
+static __always_inline void try_jump(struct weir_work *work, const struct weir_op *op, __s32 at)
+{
+    __s64 target = (__s64)(number_at(work, op, at) * op->number.value);
+
+    if (op->flags & WEIR_OP_ALIGN)
+        target = (target + 3) & ~3LL;
+    target += op->number.post_offset;
+    if (!(op->flags & WEIR_OP_AT_START))
+        target += op->flags & WEIR_OP_AT_END ? work->scan.len : at + op->number.width;
+    if (target > work->scan.len)
+        return;
+    if (target < 0)
+        target = 0;
+    if (target < work->scan.jump_low)
+        work->scan.jump_low = (__s32)target;
+    if (target > work->scan.jump_high)
+        work->scan.jump_high = (__s32)target;
+}
+
+/* Jumps from each place where the cursor can be. Few numbers in a payload point into it. */
+__noinline int weir_run_jump(struct weir_work *work, const struct weir_op *op)
+{
+    if (!work || !op)
+        return FAILED;
+
+    bool relative = op->flags & WEIR_OP_RELATIVE;
+    __s32 first = op->number.offset + (relative ? work->scan.low : 0);
+    __s32 last = op->number.offset + (relative ? work->scan.high : 0);
+
+    if (!work->scan.resume) {
+        work->scan.jump_low = WEIR_UNBOUNDED;
+        work->scan.jump_high = -1;
+    }
+    if (first < work->scan.resume)
+        first = work->scan.resume;
+    if (last > (__s32)(work->scan.len - op->number.width))
+        last = (__s32)(work->scan.len - op->number.width);
+    for (int i = 0; i < JUMP_SPAN && first + i <= last; i++) {
+        try_jump(work, op, first + i);
+        forget();
+    }
+    if (first + JUMP_SPAN <= last) {
+        work->scan.resume = first + JUMP_SPAN;
+        return UNFINISHED;
+    }
+    work->scan.low = work->scan.jump_low;
+    work->scan.high = work->scan.jump_high;
+    return work->scan.jump_high < 0 ? FAILED : MATCHED;
+}
+
+static __always_inline bool run_test(const struct weir_work *work, const struct weir_op *op)
+{
+    __s32 at = op->number.offset;
+
+    if (op->flags & WEIR_OP_RELATIVE) {
+        if (work->scan.low != work->scan.high)
+            return true;
+        at += work->scan.low;
+    }
+    return at >= 0 && at + op->number.width <= work->scan.len &&
+           test_holds(op, number_at(work, op, at));
+}
+
+static __always_inline int run_op(struct weir_work *work, const struct weir_op *op, bool anchored)
+{
+    __s32 len = (__s32)work->scan.len;
+
+    switch (op->kind) {
+    case WEIR_OP_CONTENT:
+        return weir_run_content(work, op, anchored);
+    case WEIR_OP_JUMP:
+        return weir_run_jump(work, op);
+    case WEIR_OP_TEST:
+        return run_test(work, op);
+    case WEIR_OP_DATA_AT:
+        return op->flags & WEIR_OP_NEGATED ? work->scan.high + op->number.offset > len
+                                           : work->scan.low + op->number.offset <= len;
+    default:
+        work->scan.low = 0;
+        work->scan.high = len;
+        return MATCHED;
+    }
+}
+
+/* Starts the current output's rule, unless the pattern is out of place for it or is not part of
+ * the content that it was cut from. */
+static __always_inline bool begin_rule(struct weir_work *work, const struct weir_output *output,
+                                       const struct weir_program *rule)
+{
+    const struct weir_content *anchor = &rule->ops[bounded(rule->anchor, WEIR_OPS_MAX - 1)].content;
+    __s32 start = work->scan.pattern_end - (__s32)output->back;
+
+    if (start < output->first || start > output->last || work->scan.len < output->min_len ||
+        work->scan.len > output->max_len || (work->scan.verdict == HIT && !output->holds))
+        return false;
+    if (rule->anchor != NO_OP && !excerpt_at(anchor, payload_at(work, start + anchor->skip)))
+        return false;
+    work->scan.start = start;
+    work->scan.op = 0;
+    work->scan.low = work->scan.high = work->scan.resume = 0;
+    return true;
+}
+
+static __always_inline long next_output(struct weir_work *work, const struct weir_output *output)
+{
+    work->scan.output = output->next;
+    work->scan.op = NO_OP;
+    return AGAIN;
+}
+
+static __always_inline bool next_pattern(struct weir_work *work)
+{
+    __u64 slot = bounded(work->scan.found_next, WEIR_FOUND_MAX - 1);
+
+    if (work->scan.found_next++ >= work->scan.found_count)
+        return false;
+    work->scan.output = work->scan.found[slot].outputs;
+    work->scan.pattern_end = (__s32)work->scan.found[slot].end;
+    return true;
+}
+
+static __always_inline long finish(struct weir_work *work)
+{
+    work->scan.done = true;
+    return STOP;
+}
+
+/* Runs one op of one rule. */
+static long confirm_step(__u32 round, struct context *ctx)
+{
+    struct weir_work *work = ctx->work;
+
+    if (!work->scan.output && !next_pattern(work))
+        return finish(work);
+
+    const struct weir_output *output = arena_at(ctx->arena, work->scan.output);
+    const struct weir_program *rule = arena_at(ctx->arena, output->rule);
+
+    if (work->scan.op == NO_OP && !begin_rule(work, output, rule))
+        return next_output(work, output);
+
+    __u32 index = work->scan.op;
+
+    if (index < rule->count) {
+        const struct weir_op *op = &rule->ops[bounded(index, WEIR_OPS_MAX - 1)];
+        int outcome = run_op(work, op, index == rule->anchor);
+
+        if (outcome == UNFINISHED)
+            return AGAIN;
+        if (outcome == FAILED)
+            return next_output(work, output);
+        work->scan.resume = 0;
+        work->scan.op = index + 1;
+        if (index + 1 < rule->count)
+            return AGAIN;
+    }
+
+    const struct weir_plan *plan = arena_at(ctx->arena, work->scan.plan);
+
+    ctx->arena->hits[bounded(rule->counter, WEIR_HIT_COUNTERS - 1)]++;
+    work->scan.verdict = output->holds ? HOLD : HIT;
+    /* After a plain hit, only a rule that holds can still change the verdict. */
+    return output->holds || !plan->holds ? finish(work) : next_output(work, output);
+}
+
+/* False if confirming would cost more than passing the packet. */
+static __always_inline bool confirm(struct weir_work *work, struct weir_arena *arena)
+{
+    struct context ctx = {.work = work, .arena = arena};
+
+    work->scan.found_next = 0;
+    work->scan.output = 0;
+    work->scan.op = NO_OP;
+    work->scan.done = false;
+    bpf_loop(384 + work->scan.len / 8, confirm_step, &ctx, 0);
+    return work->scan.done;
+}

@@ -1,0 +1,227 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Follows a flow and decides whether to skip a packet. The model here covers only packets that
+ * Suricata's stream engine accepts without remark. Any other starts a new epoch, in which
+ * nothing is skipped until the plugin has checked the model against the real session. */
+#pragma once
+
+#include "bpf/kernel.bpf.h"
+
+/* A few microseconds. A holder that takes longer has lost its CPU. */
+#define LOCK_TRIES 512
+/* How far the kernel's idea of the packets' clock may be off. */
+#define CLOCK_ERROR_NS 10000000
+#define PROBE_SPACING 16
+
+struct lock_context {
+    struct weir_flow *flow;
+    struct weir_work *work;
+};
+
+static __always_inline bool try_lock(struct weir_flow *flow)
+{
+    __u32 unlocked = WEIR_READ(flow->lock) & ~1U;
+
+    return __sync_val_compare_and_swap(&flow->lock, unlocked, unlocked + 1) == unlocked;
+}
+
+static long lock_step(__u32 round, struct lock_context *ctx)
+{
+    ctx->work->scan.done = try_lock(ctx->flow);
+    return ctx->work->scan.done ? STOP : AGAIN;
+}
+
+/* Socket filters may not use bpf_spin_lock(), and the two directions run on any two CPUs. */
+static __always_inline bool lock(struct weir_work *work, struct weir_flow *flow)
+{
+    struct lock_context ctx = {.flow = flow, .work = work};
+
+    if (try_lock(flow))
+        return true;
+    bpf_loop(LOCK_TRIES, lock_step, &ctx, 0);
+    return work->scan.done;
+}
+
+/* Stores the value after all earlier writes. Only the word's owner may call it. */
+static __always_inline void release(__u32 *word, __u32 value)
+{
+#ifdef WEIR_STORES_ARE_ORDERED
+    forget();
+    WEIR_WRITE(*word, value);
+#else
+    __sync_val_compare_and_swap(word, *word, value);
+#endif
+}
+
+static __always_inline bool in_session(const struct weir_frame *frame,
+                                       const struct weir_terms *terms, const struct weir_half *own,
+                                       const struct weir_half *peer)
+{
+    __u32 end = frame->seq + frame->payload_len;
+
+    return frame->seq == own->next_seq && weir_leq(own->last_ack, frame->seq) &&
+           weir_leq(end, own->next_win) && weir_leq(peer->last_ack, frame->ack) &&
+           weir_leq(frame->ack, peer->next_seq) && weir_leq(frame->ack, peer->next_win) &&
+           /* One byte into a closed window is a probe, which Suricata remembers. */
+           (own->window || frame->payload_len != 1) && weir_leq(own->ts_seen, frame->tsval) &&
+           !frame->tsval == !own->ts_seen &&
+           /* stream_size wraps after 4 GB, which revives rules that were left out. */
+           end - terms->isn >= frame->seq - terms->isn;
+}
+
+/* After a held packet this is a guess, which the plugin checks before it arms the flow. */
+static __always_inline void advance_session(const struct weir_frame *frame,
+                                            const struct weir_terms *terms, struct weir_half *own,
+                                            struct weir_half *peer, bool held)
+{
+    __u32 window = (__u32)frame->window << (terms->peer_wscale & 15);
+    bool kept =
+        terms->flags & WEIR_TERMS_RFC7323 ? frame->seq == own->last_ack : !frame->payload_len;
+
+    own->next_seq = frame->seq + frame->payload_len;
+    own->ts_seen = frame->tsval;
+    peer->last_ack = frame->ack;
+    peer->window = window;
+    if (held || weir_leq(peer->next_win, frame->ack + window))
+        peer->next_win = frame->ack + window;
+    if (held)
+        own->ts_kept = peer->ts_kept = 0;
+    else if (kept)
+        own->ts_kept = frame->tsval;
+}
+
+/* Flow records hold each TCP flag, TTL and MAC address that Suricata saw. */
+static __always_inline bool note_news(const struct weir_frame *frame, struct weir_flow *flow,
+                                      __u64 side)
+{
+    __u64 *link = flow->link[side];
+
+    if (link[0] == frame->link[0] && link[1] == frame->link[1] && link[2] == frame->link[2] &&
+        (frame->key.proto != WEIR_TCP || !(frame->flags & ~flow->tcp_flags[side])))
+        return false;
+    link[0] = frame->link[0];
+    link[1] = frame->link[1];
+    link[2] = frame->link[2];
+    flow->tcp_flags[side] |= frame->flags;
+    return true;
+}
+
+/* A probe is a snapshot that lets the plugin arm a direction. Probes leave one place free, so
+ * that skipping can start, and are spread over both directions while the plugin lags. */
+static __always_inline bool wants_probe(const struct weir_flow *flow, __u64 side, __u32 queued)
+{
+    return !queued ||
+           (queued < WEIR_SNAPSHOTS - 1 &&
+            (side != flow->probe_side || flow->ordinal - flow->probe_ordinal >= PROBE_SPACING));
+}
+
+static __always_inline void take_snapshot(const struct weir_frame *frame, struct weir_flow *flow,
+                                          __u32 missed, __u64 now)
+{
+    struct weir_snapshot *snapshot = &flow->snapshots[bounded(flow->head, WEIR_SNAPSHOTS - 1)];
+
+    snapshot->state = flow->state;
+    snapshot->time = now;
+    snapshot->unnoted = flow->unnoted;
+    snapshot->id = frame->id;
+    snapshot->len = frame->len;
+    snapshot->ordinal = flow->ordinal;
+    snapshot->missed = missed;
+    snapshot->epoch = flow->epoch;
+    snapshot->terms_id = flow->seen_terms_id;
+    flow->unnoted = 0;
+    flow->probe_side = frame->side;
+    flow->probe_ordinal = flow->ordinal;
+    flow->head++;
+}
+
+/* True if what the packet was judged by is out of date, or Suricata may have ended the flow. */
+static __always_inline bool stale(struct weir_flow *flow, const struct weir_control *control,
+                                  __u32 terms_id, __u64 now)
+{
+    __u32 unparsed = WEIR_READ(control->unparsed);
+    bool changed = !terms_id || terms_id != WEIR_READ(flow->terms_id) ||
+                   terms_id != flow->seen_terms_id || unparsed != flow->seen_unparsed ||
+                   flow->generation != WEIR_READ(control->generation) ||
+                   now - flow->seen_at >= WEIR_HEARTBEAT_NS;
+
+    flow->seen_unparsed = unparsed;
+    flow->seen_terms_id = terms_id;
+    flow->seen_at = now;
+    return changed;
+}
+
+/* Counts the packets that were passed without the lock since the last call. */
+static __always_inline __u32 count_missed(struct weir_flow *flow)
+{
+    __u32 missed = WEIR_READ(flow->missed) - flow->seen_missed;
+
+    if (missed) {
+        flow->seen_missed += missed;
+        flow->ordinal += missed;
+        flow->unnoted = ~0ULL;
+    }
+    return missed;
+}
+
+/* When the packets' clock starts its next second. A packet at the very start of one may bear the
+ * second before, so another is passed soon after. */
+static __always_inline __u64 next_heartbeat(const struct weir_control *control, __u64 iface,
+                                            __u64 now)
+{
+    __u64 offset = control->ifaces[bounded(iface, WEIR_IFACES - 1)].clock_offset;
+    __u64 into = (now + offset) % WEIR_HEARTBEAT_NS;
+
+    return now - into + (into < CLOCK_ERROR_NS ? CLOCK_ERROR_NS : WEIR_HEARTBEAT_NS);
+}
+
+/* Takes the verdict that was reached under terms_id. True to skip the packet. */
+static __always_inline bool follow(struct weir_work *work, struct weir_flow *flow,
+                                   const struct weir_control *control, __u32 terms_id,
+                                   enum verdict verdict)
+{
+    const struct weir_frame *frame = &work->frame;
+    __u64 side = bounded(frame->side, 1), other = bounded(side ^ 1, 1);
+    const struct weir_terms *terms = &flow->terms[side];
+    struct weir_half *own = &flow->state.half[side], *peer = &flow->state.half[other];
+    bool session = (terms->flags & WEIR_TERMS_SESSION) && !frame->quoted;
+    __u64 now = control->clock ? control->clock : bpf_ktime_get_ns();
+    __u32 missed = count_missed(flow);
+
+    if (stale(flow, control, terms_id, now) || missed)
+        verdict = HOLD;
+    if (frame->quoted || note_news(frame, flow, side) ||
+        (session && !in_session(frame, terms, own, peer)))
+        verdict = HOLD;
+
+    __u32 queued = flow->head - WEIR_READ(flow->tail);
+    bool armed = WEIR_READ(flow->armed[side]) == flow->epoch;
+    bool skip = verdict == PLAIN && armed && queued < WEIR_SNAPSHOTS && now < flow->skip_until &&
+                flow->run_bytes < WEIR_HEARTBEAT_BYTES;
+
+    if (skip) {
+        own->packets++;
+        own->bytes += frame->len;
+        flow->run_bytes += frame->len;
+        flow->state.skipped_at = now;
+        work->counters.skipped[bounded(terms->reason, WEIR_REASONS - 1)]++;
+        work->counters.skipped_bytes += frame->len;
+    } else {
+        bool owed = flow->run_bytes || (flow->resync && queued < WEIR_SNAPSHOTS);
+
+        flow->ordinal++;
+        if (owed || (verdict != HOLD && !armed && wants_probe(flow, side, queued)))
+            take_snapshot(frame, flow, missed, now);
+        else
+            flow->unnoted |= weir_id_bit(frame->id);
+        /* Suricata may discard a fragment or an ICMP error, so the next packet is noted too. */
+        flow->resync = owed && frame->odd;
+        flow->run_bytes = 0;
+        flow->skip_until = next_heartbeat(control, frame->key.iface, now);
+        /* Epochs are odd, so that none equals the 0 of a flow that was never armed. */
+        flow->epoch += verdict == HOLD ? 2 : 0;
+        work->counters.passed++;
+    }
+    if (session)
+        advance_session(frame, terms, own, peer, verdict == HOLD);
+    return skip;
+}

@@ -1,0 +1,328 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The offload: one decision, reached from XDP and from a socket filter. */
+#include "bpf/offload/checksum.bpf.h"
+#include "bpf/offload/classic.bpf.h"
+#include "bpf/offload/confirm.bpf.h"
+#include "bpf/offload/follow.bpf.h"
+#include "bpf/offload/search.bpf.h"
+
+char LICENSE[] SEC("license") = "GPL";
+
+#define SHARED_ARRAY(name, value_type, count)                                                      \
+    struct {                                                                                       \
+        __uint(type, BPF_MAP_TYPE_ARRAY);                                                          \
+        __uint(map_flags, BPF_F_MMAPABLE);                                                         \
+        __uint(key_size, sizeof(__u32));                                                           \
+        __uint(value_size, sizeof(value_type));                                                    \
+        __uint(max_entries, count);                                                                \
+    } name SEC(".maps")
+
+SHARED_ARRAY(weir_control, struct weir_control, 1);
+SHARED_ARRAY(weir_arena, struct weir_arena, 1);
+SHARED_ARRAY(weir_classic, struct weir_classic, WEIR_IFACES);
+/* The loader sizes these four. A work area is too large for a per-CPU map. */
+SHARED_ARRAY(weir_work, struct weir_work, 1);
+SHARED_ARRAY(weir_flows, struct weir_flow, 1);
+SHARED_ARRAY(weir_index, struct weir_bucket, 1);
+SHARED_ARRAY(weir_marks, struct weir_mark, 1);
+
+#define LOOKUP(map, index) bpf_map_lookup_elem(&(map), &(__u32){index})
+
+/* Copies up to room bytes, where room is a power of two. */
+static __always_inline bool load(void *packet, bool xdp, __u32 offset, void *to, __u32 len,
+                                 __u32 room)
+{
+    if (!len)
+        return true;
+    len = bounded((len < room ? len : room) - 1, room - 1) + 1;
+    return !(xdp ? bpf_xdp_load_bytes(packet, offset, to, len)
+                 : bpf_skb_load_bytes(packet, offset, to, len));
+}
+
+static __always_inline bool load_payload(void *packet, bool xdp, struct weir_work *work)
+{
+    return load(packet, xdp, work->frame.l4 + work->frame.l4_len, work->data + WEIR_PAYLOAD_AT,
+                work->frame.payload_len, WEIR_PAYLOAD_MAX + 1);
+}
+
+static __always_inline enum verdict scan(struct weir_work *work, struct weir_arena *arena,
+                                         __u32 offset)
+{
+    const struct weir_plan *plan = arena_at(arena, offset);
+
+    work->counters.scanned++;
+    work->scan.plan = offset;
+    work->scan.len = work->frame.payload_len;
+    work->scan.verdict = PLAIN;
+    if (!search(work, arena) || (work->scan.found_count && !confirm(work, arena)))
+        work->scan.verdict = plan->holds ? HOLD : HIT;
+    work->counters.hits += work->scan.verdict != PLAIN;
+    return work->scan.verdict;
+}
+
+static __always_inline bool unusual(const struct weir_frame *frame, const struct weir_terms *terms)
+{
+    if (frame->odd || (frame->payload_len && !(terms->flags & WEIR_TERMS_DATA)))
+        return true;
+    return frame->key.proto == WEIR_TCP &&
+           ((frame->flags & ~WEIR_TCP_PSH) != WEIR_TCP_ACK ||
+            (frame->odd_options && (terms->flags & WEIR_TERMS_SESSION)));
+}
+
+/* Judges the packet by itself, without the flow's lock. */
+static __always_inline enum verdict inspect(void *packet, bool xdp, struct weir_work *work,
+                                            const struct weir_flow *flow)
+{
+    struct weir_arena *arena = LOOKUP(weir_arena, 0);
+    const struct weir_frame *frame = &work->frame;
+    __u64 side = bounded(frame->side, 1);
+    const struct weir_terms *terms = &flow->terms[side];
+    bool summed = terms->flags & WEIR_TERMS_CHECKSUM;
+    __u32 offset = terms->plan;
+
+    if (!arena || unusual(frame, terms))
+        return HOLD;
+
+    /* A packet that will be passed anyway matters only if it can hold the flow. */
+    const struct weir_plan *plan = arena_at(arena, offset);
+    bool scanned = offset && (plan->holds || flow->armed[side] == flow->epoch);
+
+    if ((scanned || summed) && !load_payload(packet, xdp, work))
+        return HOLD;
+    if (summed && !checksum_ok(work))
+        return HOLD;
+    if (scanned)
+        return scan(work, arena, offset);
+    return offset ? HIT : PLAIN;
+}
+
+/* Packet mode's scan, apart so that the other mode's stays in line. */
+__noinline int weir_ports_hit(struct weir_work *work, struct weir_arena *arena, __u32 plans)
+{
+    if (!work || !arena)
+        return true;
+
+    const struct weir_frame *frame = &work->frame;
+
+#pragma clang loop unroll(disable)
+    for (__u32 target = 0; target < 2; target++) {
+        __u32 table = 2 * (frame->key.proto == WEIR_UDP) + target;
+        __u32 port = frame->key.port[bounded(frame->side ^ target, 1)];
+        const __u32 *plan = arena_at(arena, plans + (table << 16 | port) * sizeof(*plan));
+
+        if (*plan && scan(work, arena, *plan) != PLAIN)
+            return true;
+        forget();
+    }
+    return false;
+}
+
+/* Packet mode keeps no state: a packet is skipped unless it hits. */
+static __always_inline bool decide_alone(void *packet, bool xdp, struct weir_work *work,
+                                         const struct weir_control *control)
+{
+    struct weir_arena *arena = LOOKUP(weir_arena, 0);
+    const struct weir_frame *frame = &work->frame;
+    __u32 generation = WEIR_READ(control->generation), plans = WEIR_READ(control->port_plans);
+
+    if (!arena || !plans || frame->odd || !load_payload(packet, xdp, work) ||
+        weir_ports_hit(work, arena, plans) || generation != WEIR_READ(control->generation)) {
+        work->counters.passed++;
+        return false;
+    }
+    work->counters.skipped[WEIR_REASON_NO_HIT]++;
+    work->counters.skipped_bytes += frame->len;
+    return true;
+}
+
+static __always_inline struct weir_flow *find_flow(const struct weir_control *control,
+                                                   const struct weir_key *key, __u32 *serial)
+{
+    __u64 hash = weir_key_hash(key, control->seed), differ = 0;
+    const struct weir_bucket *bucket = LOOKUP(weir_index, hash & control->bucket_mask);
+    __u32 slot = -1U;
+
+    for (int i = 0; bucket && i < WEIR_BUCKET_SIZE; i++) {
+        if (bucket->tags[i] == hash >> 32) {
+            slot = bucket->slots[i];
+            break;
+        }
+    }
+
+    struct weir_flow *flow = LOOKUP(weir_flows, slot);
+
+    if (!flow)
+        return NULL;
+    *serial = WEIR_READ(flow->serial);
+    forget();
+    for (unsigned int at = 0; at < sizeof(*key); at += 8)
+        differ |= WEIR_LOAD(__u64, (const __u8 *)key + at) ^
+                  WEIR_LOAD(__u64, (const __u8 *)&flow->key + at);
+    return differ ? NULL : flow;
+}
+
+/* A global function, which costs the verifier nothing on the many paths that lead here. */
+__noinline int weir_leave_mark(__u64 hash, int skip)
+{
+    struct weir_mark *mark = LOOKUP(weir_marks, hash % WEIR_MARKS);
+
+    if (!mark)
+        return 0;
+    if (mark->tag != hash >> 32)
+        *mark = (struct weir_mark){.tag = hash >> 32};
+    __sync_fetch_and_add(skip ? &mark->skipped : &mark->passed, 1);
+    return 0;
+}
+
+/* True to skip the packet. The caller has set the frame's length and tag. */
+static __always_inline bool decide(void *packet, bool xdp, struct weir_work *work,
+                                   const struct weir_control *control, __u64 iface)
+{
+    struct weir_frame *frame = &work->frame;
+
+    frame->vlan_mask = control->vlan_mask;
+    frame->key.iface = iface;
+    if (!load(packet, xdp, 0, work->head, frame->wire_len, WEIR_HEAD) ||
+        !weir_frame_parse(work->head, frame))
+        return false;
+    forget();
+    if (control->packet_mode)
+        return !control->paused && decide_alone(packet, xdp, work, control);
+
+    __u32 serial = 0;
+    struct weir_flow *flow = find_flow(control, &frame->key, &serial);
+
+    if (!flow)
+        return false;
+
+    /* In a pause a flow is still followed, since Suricata must learn what was skipped before. */
+    __u32 terms_id = control->paused ? 0 : WEIR_READ(flow->terms_id);
+    enum verdict verdict = HOLD;
+
+    if (terms_id && frame->len <= control->ifaces[bounded(iface, WEIR_IFACES - 1)].max_len)
+        verdict = inspect(packet, xdp, work, flow);
+    if (!lock(work, flow)) {
+        __sync_fetch_and_add(&flow->missed, 1);
+        return false;
+    }
+
+    bool skip = flow->serial == serial && follow(work, flow, control, terms_id, verdict);
+
+    release(&flow->lock, flow->lock + 1);
+    if (!control->audit)
+        return skip;
+    weir_leave_mark(weir_mark_hash(frame, serial, control->seed), skip);
+    return false;
+}
+
+/* A global function, so that the verifier does not follow each result on its own. */
+__noinline int weir_iface_of(const struct weir_control *control, __u32 ifindex)
+{
+    for (int i = 0; control && i < WEIR_IFACES; i++) {
+        if (control->ifaces[i].ifindex == ifindex)
+            return i;
+    }
+    return -1;
+}
+
+static __always_inline int find_iface(const struct weir_control *control, __u32 ifindex)
+{
+    if (control->ifaces[0].ifindex == ifindex || control->clock)
+        return 0;
+    return weir_iface_of(control, ifindex);
+}
+
+static __always_inline bool claim(struct weir_work *work)
+{
+    return work && !__sync_val_compare_and_swap(&work->busy, 0, 1);
+}
+
+/* Claims a spare work area and returns its number. If there is none, the packet is passed unread,
+ * and every flow is held since it may have been theirs. */
+__noinline int weir_claim_spare(struct weir_control *control)
+{
+    for (int number = 0; number < WEIR_SPARE_AREAS; number++) {
+        if (claim(LOOKUP(weir_work, number)))
+            return number;
+    }
+    if (control)
+        __sync_fetch_and_add(&control->unparsed, 1);
+    return -1;
+}
+
+/* A program can be preempted, or interrupted by another on the same CPU. */
+static __always_inline struct weir_work *claim_work(struct weir_control *control)
+{
+    __u32 number = WEIR_SPARE_AREAS + bpf_get_smp_processor_id();
+
+    if (!claim(LOOKUP(weir_work, number)))
+        number = weir_claim_spare(control);
+    return LOOKUP(weir_work, number);
+}
+
+SEC("xdp.frags")
+int weir_xdp(struct xdp_md *ctx)
+{
+    struct weir_control *control = LOOKUP(weir_control, 0);
+    int iface = control ? find_iface(control, ctx->ingress_ifindex) : -1;
+    struct weir_work *work = iface >= 0 ? claim_work(control) : NULL;
+
+    if (!control || !work)
+        return XDP_PASS;
+    work->frame.wire_len = bpf_xdp_get_buff_len(ctx);
+    work->frame.stripped_tag = 0;
+
+    bool skip = decide(ctx, true, work, control, iface);
+
+    release(&work->busy, 0);
+    return skip ? XDP_DROP : XDP_PASS;
+}
+
+/* Returns how many bytes of the packet reach Suricata. */
+SEC("socket")
+int weir_filter(struct __sk_buff *skb)
+{
+    struct weir_control *control = LOOKUP(weir_control, 0);
+    int iface = control ? find_iface(control, skb->ifindex) : -1;
+    __u32 keep = -1U;
+
+    if (!control || iface < 0)
+        return (int)keep;
+
+    __u32 classic_len = control->ifaces[bounded(iface, WEIR_IFACES - 1)].classic_len;
+
+    if (classic_len) {
+        const struct weir_classic *filter = LOOKUP(weir_classic, iface);
+
+        keep = filter ? classic_run(skb, filter, classic_len) : 0;
+        if (keep < skb->len)
+            return (int)keep;
+    }
+
+    struct weir_work *work = claim_work(control);
+
+    if (!work)
+        return (int)keep;
+    work->frame.wire_len = skb->len;
+    work->frame.stripped_tag = skb->vlan_present ? skb->vlan_tci : 0;
+    if (decide(skb, false, work, control, iface))
+        keep = 0;
+    release(&work->busy, 0);
+    return (int)keep;
+}
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PROG_ARRAY);
+    __uint(key_size, sizeof(__u32));
+    __uint(max_entries, 1);
+    __array(values, int(struct __sk_buff *));
+} weir_programs SEC(".maps") = {.values = {weir_filter}};
+
+/* A socket's own program counts against net.core.optmem_max, which before Linux 6.9 is 20 KB by
+ * default: half of what weir_filter() needs. One that it calls does not count. */
+SEC("socket")
+int weir_socket(struct __sk_buff *skb)
+{
+    bpf_tail_call_static(skb, &weir_programs, 0);
+    return -1;
+}

@@ -1,0 +1,222 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The contract between the offload's kernel program and the plugin. The maps are mapped into
+ * both, and each field has one writer. docs/architecture.md explains the protocol. */
+#pragma once
+
+#include "bpf/offload/frame.h"
+#include "bpf/offload/scan.h"
+
+/* The first packet of a flow in each second of the packets' clock is passed, since Suricata times
+ * flows out, and picks those to evict, by the second of their last packet. So is one in this many
+ * bytes. */
+#define WEIR_HEARTBEAT_NS 1000000000ULL
+#define WEIR_HEARTBEAT_BYTES (256U << 20)
+
+#define WEIR_SNAPSHOTS 8
+#define WEIR_IFACES 32
+#define WEIR_CLASSIC_MAX 4096
+
+/* Why a direction's packets can be skipped. */
+enum weir_reason {
+    WEIR_REASON_DEPTH,
+    WEIR_REASON_ENCRYPTED_DEPTH,
+    WEIR_REASON_ENCRYPTED,
+    WEIR_REASON_ACKS,
+    WEIR_REASON_UDP,
+    WEIR_REASON_QUIC,
+    WEIR_REASON_BYPASSED,
+    WEIR_REASON_NO_HIT, /* packet mode */
+    WEIR_REASONS,
+};
+
+/* One direction. The TCP fields mean what they mean in Suricata's stream of that sender. */
+struct weir_half {
+    __u32 packets; /* skipped so far; these two wrap */
+    __u32 bytes;
+    __u32 next_seq;
+    __u32 last_ack;
+    __u32 window;
+    __u32 next_win; /* a lower bound */
+    __u32 ts_seen;  /* the latest timestamp option */
+    __u32 ts_kept;  /* the latest that Suricata would keep, or 0 */
+};
+
+struct weir_state {
+    struct weir_half half[2];
+    __u64 skipped_at;
+};
+
+/* The state just before a passed packet. */
+struct weir_snapshot {
+    struct weir_state state;
+    __u64 time;
+    __u64 unnoted; /* weir_id_bit() of each packet passed since the snapshot before */
+    __u32 id;
+    __u32 len;
+    __u32 ordinal; /* among the flow's passed packets */
+    __u32 missed;  /* of those, how many right before this one found the flow locked */
+    __u32 epoch;
+    __u32 terms_id;
+};
+
+WEIR_INLINE __u64 weir_id_bit(__u32 id)
+{
+    return 1ULL << (id >> 26);
+}
+
+#define WEIR_TERMS_DATA 0x01     /* payload is no longer reassembled or parsed */
+#define WEIR_TERMS_SESSION 0x02  /* follow the TCP session */
+#define WEIR_TERMS_CHECKSUM 0x04 /* Suricata ignores segments with a wrong checksum */
+#define WEIR_TERMS_RFC7323 0x08  /* which timestamps Suricata keeps */
+
+/* How to treat one direction. */
+struct weir_terms {
+    __u32 plan;
+    __u32 isn;
+    __u8 flags;
+    __u8 reason;
+    __u16 peer_wscale;
+};
+
+struct weir_flow {
+    /* Written by the plugin. */
+    struct weir_key key;
+    __u32 serial;   /* changes when the slot is given to another flow */
+    __u32 terms_id; /* 0 while the terms change, or to pass everything */
+    __u32 generation;
+    struct weir_terms terms[2];
+    __u32 armed[2]; /* a direction is skipped only while this equals epoch */
+    __u32 tail;
+
+    /* Written by the kernel. */
+    __u32 lock; /* odd while held; readers use it as a sequence count */
+    __u32 epoch;
+    __u32 seen_terms_id;
+    __u32 missed; /* packets that were passed since the lock was held; counted atomically */
+    __u32 seen_missed;
+    __u32 seen_unparsed;
+    __u32 head;
+    __u32 ordinal;
+    __u32 run_bytes; /* skipped since the last passed packet */
+    __u32 probe_ordinal;
+    __u8 probe_side;
+    __u8 tcp_flags[2];
+    bool resync; /* the last passed packet may never reach the plugin */
+    __u64 unnoted;
+    __u64 skip_until;
+    __u64 seen_at;
+    __u64 link[2][3];
+    struct weir_state state;
+    struct weir_snapshot snapshots[WEIR_SNAPSHOTS];
+};
+
+/* The index from a key to its slot is an array, since a lookup in a hash map costs as much as
+ * all else that is done for an encrypted packet. No tag occurs twice in a bucket. */
+#define WEIR_BUCKET_SIZE 8
+
+struct weir_bucket {
+    __u32 tags[WEIR_BUCKET_SIZE]; /* 0 is free */
+    __u32 slots[WEIR_BUCKET_SIZE];
+};
+
+/* The low half picks the bucket, and the high half is the tag. */
+WEIR_INLINE __u64 weir_key_hash(const struct weir_key *key, __u64 seed)
+{
+    __u64 hash = seed;
+
+    for (unsigned int at = 0; at < sizeof(*key); at += 8)
+        hash = weir_mix(hash, WEIR_LOAD(__u64, (const __u8 *)key + at));
+    return hash | 1ULL << 32;
+}
+
+/* In an audit nothing is skipped. The kernel tells the plugin what it would have done through a
+ * table of marks, in which a packet may evict an older one's. Both change the counts atomically. */
+#define WEIR_MARKS (1U << 20)
+
+/* For the packets of one flow that have the same fingerprint. */
+struct weir_mark {
+    __u32 tag;
+    __u32 skipped; /* would have been, and the plugin has not met them yet */
+    __u32 passed;  /* and no alert has been put down to them */
+    __u32 unused;
+};
+
+/* The low half picks the mark, and the high half is its tag. */
+WEIR_INLINE __u64 weir_mark_hash(const struct weir_frame *frame, __u32 serial, __u64 seed)
+{
+    return weir_mix(weir_mix(seed, serial), (__u64)frame->len << 32 | frame->id) | 1ULL << 32;
+}
+
+struct weir_iface {
+    __u64 clock_offset; /* from the kernel's time to the packets'; 0 until the plugin knows it */
+    __u32 ifindex;
+    __u32 max_len;     /* the longest frame known to reach Suricata whole */
+    __u32 classic_len; /* instructions of the user's bpf-filter */
+};
+
+struct weir_control {
+    __u64 clock; /* the packet's time when reading a capture, else 0 */
+    __u64 seed;
+    __u32 bucket_mask;
+    __u32 generation; /* of the arena; flows of another one are passed */
+    __u32 vlan_mask;
+    __u32 packet_mode;
+    __u32 audit;
+    __u32 paused;
+    __u32 port_plans; /* a struct weir_port_plans in the arena; 0 passes everything */
+    __u32 unparsed;   /* packets for which no work area was free; written by the kernel */
+    struct weir_iface ifaces[WEIR_IFACES];
+};
+
+/* The layout of struct sock_filter. */
+struct weir_classic_insn {
+    __u16 code;
+    __u8 jt;
+    __u8 jf;
+    __u32 k;
+};
+
+struct weir_classic {
+    struct weir_classic_insn insns[WEIR_CLASSIC_MAX];
+};
+
+struct weir_counters {
+    __u64 skipped[WEIR_REASONS]; /* a power of two, for the verifier */
+    __u64 skipped_bytes;
+    __u64 scanned;
+    __u64 hits;
+    __u64 passed; /* packets of followed flows */
+};
+
+#define WEIR_PROPOSALS_MAX 512 /* in one stretch */
+#define WEIR_FOUND_MAX 256
+#define WEIR_PAYLOAD_AT 64
+/* Bytes that one step of a loop covers: a usual payload, and a multiple of every stride. */
+#define WEIR_STRETCH 1536
+
+/* For a program that finds its CPU's work area in use, as under PREEMPT_RT. */
+#define WEIR_SPARE_AREAS 4
+
+/* Scratch space: the spares, then one for each CPU. User space reads only the counters. */
+struct weir_work {
+    struct weir_counters counters;
+    __u32 busy;
+    struct weir_frame frame;
+    __u8 head[WEIR_HEAD_ROOM];
+    __u64 sum;
+
+    struct {
+        __u32 plan, len, at, verdict, done;
+        __u32 proposal_count, proposal_next;
+        __u16 proposals[WEIR_PROPOSALS_MAX]; /* the position in the stretch * 4 + the lane */
+        __u32 found_count, found_next;
+        __u32 output, op; /* what is being confirmed */
+        __s32 pattern_end, start, low, high, resume, jump_low, jump_high;
+        struct {
+            __u32 outputs, end;
+        } found[WEIR_FOUND_MAX];
+    } scan;
+
+    __u8 data[WEIR_PAYLOAD_AT + WEIR_PAYLOAD_MAX + 1 + 2 * WEIR_STRETCH]
+        __attribute__((aligned(64)));
+};

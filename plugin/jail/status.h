@@ -1,7 +1,0 @@
-/* SPDX-License-Identifier: GPL-2.0-only */
-#pragma once
-
-#include "jail/supervisor.h"
-
-/* The jails' object in `weir status --json`. */
-json_t *weir_jails_status(const struct weir_supervisor *supervisor);

@@ -1,0 +1,177 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "parts/ban/interfaces.h"
+
+static bool want(struct weir_indexes *wanted, unsigned int index)
+{
+    return weir_indexes_have(wanted, index) || WEIR_PUSH(*wanted, index);
+}
+
+/* An interface that has lost its default route keeps the program, since the route may return. */
+static bool add_defaults(const struct weir_bans *bans, struct weir_indexes *wanted,
+                         struct weir_error *why)
+{
+    const struct weir_survey *survey = &bans->survey;
+    bool fits = true;
+
+    for (size_t i = 0; i < survey->uplinks.count; i++)
+        fits &= want(wanted, survey->uplinks.items[i]);
+    for (size_t i = 0; i < survey->links.count; i++) {
+        if (survey->links.items[i].copied)
+            fits &= want(wanted, survey->links.items[i].index);
+    }
+    fits &= weir_ban_attachments(bans->folder, wanted);
+    if (!wanted->count)
+        (void)weir_fail(why, ENODEV, "no interface holds a default route; set weir.ban.interfaces");
+    if (survey->forwarding.bypass)
+        (void)weir_fail(why, ENODEV,
+                        "Suricata forwards with %s, past the kernel and its bans; if they are for "
+                        "this host only, set weir.ban.interfaces",
+                        survey->forwarding.bypass);
+    return fits;
+}
+
+/* What a bridge forwards from one port to another never comes in on the bridge itself. */
+static bool add_bridge_ports(const struct weir_links *links, struct weir_indexes *wanted)
+{
+    bool fits = true;
+
+    for (size_t i = 0; i < wanted->count; i++) {
+        const struct weir_link *bridge = weir_link_bridge(links, wanted->items[i]);
+
+        for (size_t port = 0; bridge && port < links->count; port++) {
+            if (links->items[port].master == bridge->index)
+                fits &= want(wanted, links->items[port].index);
+        }
+    }
+    return fits;
+}
+
+static bool is_left_out(const struct weir_bans *bans, const struct weir_link *link,
+                        struct weir_error *why)
+{
+    /* A bridge has no driver's XDP, and its ports stand for it. */
+    if (bans->setup.attach == WEIR_BAN_NATIVE && weir_link_bridge(&bans->survey.links, link->index))
+        return true;
+    if (!weir_names_has(&bans->mirrors, link->name) ||
+        weir_names_has(&bans->setup.interfaces, link->name))
+        return false;
+    if (!bans->setup.interfaces.count && weir_indexes_have(&bans->survey.uplinks, link->index))
+        (void)weir_fail(why, EINVAL, "%s holds a default route, but is in weir.offload.mirror",
+                        link->name);
+    return true;
+}
+
+/* Lists only interfaces that are in the survey. */
+static int list_wanted(const struct weir_bans *bans, struct weir_indexes *wanted,
+                       struct weir_error *why, struct weir_error *missing)
+{
+    const struct weir_names *names = &bans->setup.interfaces;
+    bool fits = names->count || add_defaults(bans, wanted, why);
+    size_t kept = 0;
+
+    for (size_t i = 0; i < names->count; i++) {
+        unsigned int ifindex = if_nametoindex(names->items[i]);
+
+        if (ifindex)
+            fits &= want(wanted, ifindex);
+        else
+            (void)weir_fail(missing, ENODEV, "there is no interface %s", names->items[i]);
+    }
+    fits &= add_bridge_ports(&bans->survey.links, wanted);
+    for (size_t i = 0; i < wanted->count; i++) {
+        const struct weir_link *link = weir_link_at(&bans->survey.links, wanted->items[i]);
+
+        if (link && !is_left_out(bans, link, why))
+            wanted->items[kept++] = link->index;
+    }
+    wanted->count = kept;
+    return fits ? 0 : weir_fail(why, ENOMEM, "out of memory");
+}
+
+int weir_bans_attach_all(struct weir_bans *bans, struct weir_error *why)
+{
+    struct weir_indexes all = {0};
+    int attached = list_wanted(bans, &all, why, why);
+    size_t wanted = all.count;
+
+    weir_ban_attachments(bans->folder, &all);
+    for (size_t i = 0; attached >= 0 && i < all.count; i++) {
+        const struct weir_link *link = weir_link_at(&bans->survey.links, all.items[i]);
+
+        if (i < wanted)
+            attached += !weir_ban_attach(&bans->maps, bans->folder, link, bans->setup.attach, why);
+        else
+            weir_ban_detach(bans->folder, all.items[i], why);
+    }
+    free(all.items);
+    return attached;
+}
+
+bool weir_bans_are_dormant(const struct weir_bans *bans)
+{
+    return bans->settings.dry_run && !weir_store_state(bans->store)->count &&
+           access(bans->folder, F_OK) < 0;
+}
+
+bool weir_bans_are_overtaken(const struct weir_bans *bans)
+{
+    struct weir_indexes all = {0};
+    bool any = false;
+
+    if (bans->maps.control)
+        weir_ban_attachments(bans->folder, &all);
+    for (size_t i = 0; !any && i < all.count; i++)
+        any = weir_ban_is_overtaken(&bans->maps, bans->folder, all.items[i]);
+    free(all.items);
+    return any;
+}
+
+static void add_line(json_t *status, const char *name, const char *text)
+{
+    char line[IF_NAMESIZE + sizeof(struct weir_error) + 64];
+
+    snprintf(line, sizeof(line), "%-9s %s", name, text);
+    json_array_append_new(json_object_get(status, "summary"), weir_json_text(line));
+}
+
+static void describe(json_t *status, const char *name, const char *hook, const char *reason)
+{
+    json_t *port = json_pack("{s:o, s:s}", "name", weir_json_text(name), "attach", hook);
+
+    if (*reason)
+        json_object_set_new(port, "reason", weir_json_text(reason));
+    json_array_append_new(json_object_get(status, "interfaces"), port);
+    add_line(status, name, hook);
+}
+
+int weir_bans_describe_interfaces(const struct weir_bans *bans, json_t *status,
+                                  struct weir_error *leak, struct weir_error *missing)
+{
+    const struct weir_names *names = &bans->setup.interfaces;
+    const char *unreadable = bans->survey.forwarding.unreadable.text;
+    struct weir_indexes wanted = {0};
+    struct weir_error why;
+    int blocking = 0;
+
+    list_wanted(bans, &wanted, leak, missing);
+    for (size_t i = 0; i < wanted.count; i++) {
+        const struct weir_link *link = weir_link_at(&bans->survey.links, wanted.items[i]);
+        const char *hook;
+        bool blocks = weir_ban_attached(&bans->maps, bans->folder, link, &hook, &why) == 0;
+
+        blocking += blocks;
+        if (!blocks)
+            *leak = why;
+        describe(status, link->name, hook, blocks ? "" : why.text);
+    }
+    free(wanted.items);
+    for (size_t i = 0; i < names->count; i++) {
+        if (!if_nametoindex(names->items[i]))
+            describe(status, names->items[i], "none", "there is no such interface");
+    }
+    if (*unreadable) {
+        (void)weir_fail(&why, EINVAL, "whether Suricata forwards packets: %s", unreadable);
+        add_line(status, "unknown", why.text);
+    }
+    return blocking;
+}

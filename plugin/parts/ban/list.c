@@ -1,0 +1,176 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "parts/ban/list.h"
+
+#include <string.h>
+
+#define LINE_SIZE 8192
+#define SPACE " \t\v\f"
+#define NO_BREAK_SPACE "\xc2\xa0"
+#define BOM "\xef\xbb\xbf"
+
+struct place {
+    const struct weir_list_reader *reader;
+    size_t line;
+    struct weir_error *error;
+};
+
+static int take(const struct place *place, const struct weir_prefix *prefix)
+{
+    struct weir_ban ban = *place->reader->terms;
+
+    ban.prefix = *prefix;
+    return place->reader->take(place->line, &ban, place->reader->data, place->error);
+}
+
+static int complain(const struct place *place, const struct weir_error *why)
+{
+    place->reader->complain(place->line, why->text, place->reader->data);
+    return 0;
+}
+
+/* Takes the fewest prefixes that make up what block has of the range. */
+static int take_range(const struct place *place, struct weir_prefix block,
+                      const struct weir_prefix *first, const struct weir_prefix *last)
+{
+    uint8_t end[sizeof(block.bytes)];
+
+    memcpy(end, block.bytes, sizeof(end));
+    for (unsigned int bit = block.length; bit < 128; bit++)
+        end[bit / 8] |= 0x80 >> bit % 8;
+    if (memcmp(end, first->bytes, sizeof(end)) < 0 ||
+        memcmp(block.bytes, last->bytes, sizeof(end)) > 0)
+        return 0;
+    if (memcmp(block.bytes, first->bytes, sizeof(end)) >= 0 &&
+        memcmp(end, last->bytes, sizeof(end)) <= 0)
+        return take(place, &block);
+
+    unsigned int bit = block.length++;
+    int result = take_range(place, block, first, last);
+
+    block.bytes[bit / 8] |= 0x80 >> bit % 8;
+    return result < 0 ? result : take_range(place, block, first, last);
+}
+
+static bool is_range(const struct weir_prefix *first, const struct weir_prefix *last)
+{
+    return first->length == 128 && last->length == 128 && memcmp(first, last, sizeof(*last)) <= 0 &&
+           weir_prefix_is_ipv4(first) == weir_prefix_is_ipv4(last);
+}
+
+static int take_word(const struct place *place, const char *word, size_t size)
+{
+    const char *dash = memchr(word, '-', size);
+    struct weir_prefix first, last;
+    struct weir_error why;
+
+    if (weir_prefix_parse(word, size, &first))
+        return take(place, &first);
+    if (dash && weir_prefix_parse(word, dash - word, &first) &&
+        weir_prefix_parse(dash + 1, word + size - dash - 1, &last) && is_range(&first, &last))
+        return take_range(place, (struct weir_prefix){0}, &first, &last);
+    (void)weir_fail(&why, EINVAL, "\"%.*s\" is not an address, prefix or range",
+                    (int)WEIR_MIN(size, 80), word);
+    return complain(place, &why);
+}
+
+int weir_list_take_word(const struct weir_list_reader *reader, const char *word,
+                        struct weir_error *error)
+{
+    return take_word(&(struct place){reader, 0, error}, word, strlen(word));
+}
+
+static int take_json(const struct place *place, const char *text)
+{
+    struct weir_ban ban = *place->reader->terms;
+    struct weir_error why;
+    json_error_t fault;
+    json_auto_t *object = json_loads(text, 0, &fault);
+
+    if (!object)
+        (void)weir_fail(&why, EINVAL, "not JSON: %s", fault.text);
+    if (!object || weir_ban_from_json(object, &ban, &why) < 0)
+        return complain(place, &why);
+    return place->reader->take(place->line, &ban, place->reader->data, place->error);
+}
+
+/* Makes one word of "FIRST - LAST". */
+static void join_range(char *text)
+{
+    char *end = text + strcspn(text, SPACE "-"), *dash = end + strspn(end, SPACE);
+    char *rest = *dash == '-' ? dash + 1 + strspn(dash + 1, SPACE) : NULL;
+    struct weir_prefix last;
+
+    if (rest && weir_prefix_parse(rest, strcspn(rest, SPACE ",;#\""), &last)) {
+        *end = '-';
+        memmove(end + 1, rest, strlen(rest) + 1);
+    }
+}
+
+/* The first field counts, and later ones are remarks. A second address leaves it unclear which was
+ * meant: it may be a range's end, a netmask, a further entry or the victim. */
+static int take_line(const struct place *place, char *text)
+{
+    static const char ends[] = SPACE ",;#|\"";
+    struct weir_prefix second;
+    struct weir_error why;
+
+    for (char *at; (at = strstr(text, NO_BREAK_SPACE));)
+        memset(at, ' ', strlen(NO_BREAK_SPACE));
+    text += strncmp(text, BOM, strlen(BOM)) ? 0 : strlen(BOM);
+    text += strspn(text, SPACE);
+    if (*text == '{')
+        return take_json(place, text);
+    if (strchr("#;\x1a", *text) || !strncmp(text, "//", 2) || !text[strspn(text, SPACE ",\"")])
+        return 0;
+    text += *text == '"';
+    join_range(text);
+
+    size_t size = strcspn(text, ends);
+    const char *next = text + size + strspn(text + size, SPACE ",|\"");
+
+    if (!weir_prefix_parse(next, strcspn(next, ends), &second))
+        return take_word(place, text, size);
+    (void)weir_fail(&why, EINVAL,
+                    "it has two addresses; give one a line, or a range as FIRST-LAST");
+    return complain(place, &why);
+}
+
+/* Returns the line's length, even where that is more than fits, or -1 at the end. */
+static ssize_t read_line(FILE *file, char text[LINE_SIZE])
+{
+    ssize_t size = 0;
+    int byte;
+
+    while ((byte = getc_unlocked(file)) != EOF && byte != '\n' && byte != '\r' && byte) {
+        if (size < LINE_SIZE - 1)
+            text[size] = (char)byte;
+        size++;
+    }
+    text[WEIR_MIN(size, LINE_SIZE - 1)] = '\0';
+    if (byte == '\r' && (byte = getc_unlocked(file)) != '\n')
+        ungetc(byte, file);
+    else if (!byte)
+        return -EILSEQ;
+    return byte == EOF && !size ? -1 : size;
+}
+
+int weir_list_read(const struct weir_list_reader *reader, FILE *file, const char *name,
+                   struct weir_error *error)
+{
+    static const struct weir_error too_long = {"it is longer than 8191 bytes"};
+    struct place place = {reader, 1, error};
+    char text[LINE_SIZE];
+    ssize_t size;
+
+    for (; (size = read_line(file, text)) >= 0; place.line++) {
+        int result = size < LINE_SIZE ? take_line(&place, text) : complain(&place, &too_long);
+
+        if (result < 0)
+            return result;
+    }
+    if (size == -EILSEQ)
+        return weir_fail(error, EILSEQ,
+                         "%s: line %zu has a zero byte; unpack the file, or save it as UTF-8", name,
+                         place.line);
+    return ferror(file) ? weir_fail_errno(error, "%s", name) : 0;
+}

@@ -1,0 +1,150 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Looking at bans. */
+#include "parts/ban/interfaces.h"
+
+#include "core/db/reserve.h"
+#include "core/text.h"
+
+#include <string.h>
+
+struct listing {
+    struct weir_bans *bans;
+    weir_ban_visitor *visit;
+    void *data;
+    int count;
+};
+
+static int visit_with_drops(const struct weir_ban *stored, void *data)
+{
+    struct listing *listing = data;
+    struct weir_ban ban = *stored;
+    struct weir_chain chain;
+
+    if (listing->bans->maps.control) {
+        weir_maps_get(&listing->bans->maps, &ban.prefix, &chain);
+        ban.drops = weir_chain_drops(&chain, ban.jail, weir_ban_scope_key(&ban));
+    }
+    listing->count++;
+    return listing->visit(&ban, listing->data);
+}
+
+/* The lock is not held while visiting, so that a stalled reader of the list holds up no ban. */
+static int catch_up_once(struct weir_bans *bans, struct weir_error *error)
+{
+    WEIR_CLOSE int lock = weir_bans_lock(bans, error);
+
+    if (lock < 0 || !bans->maps.control || weir_bans_in_step(bans))
+        return WEIR_MIN(lock, 0);
+    return weir_bans_enforce(bans, 0, error);
+}
+
+static int catch_up(struct weir_bans *bans, struct weir_error *error)
+{
+    int result, tries = 0;
+
+    do
+        result = catch_up_once(bans, error);
+    while (weir_bans_again(bans, result, false, &tries, error));
+    return result;
+}
+
+/* Some bans may have been visited already, so the listing cannot start over. */
+static int finish(const struct listing *listing, int result, struct weir_error *error)
+{
+    if (result != -EUCLEAN)
+        return result < 0 ? result : listing->count;
+    weir_bans_note(listing->bans, result, error);
+    result = catch_up(listing->bans, error);
+    return result < 0 ? result
+                      : weir_fail(error, EAGAIN, "the store was replaced meanwhile; ask again");
+}
+
+int weir_bans_list(struct weir_bans *bans, const struct weir_ban_filter *filter,
+                   weir_ban_visitor *visit, void *data, struct weir_error *error)
+{
+    struct listing listing = {.bans = bans, .visit = visit, .data = data};
+    int result = catch_up(bans, error);
+
+    if (!result)
+        result = weir_store_list(bans->store, filter, NULL, weir_bans_now(bans), visit_with_drops,
+                                 &listing, error);
+    return finish(&listing, result, error);
+}
+
+int weir_bans_covering(struct weir_bans *bans, const struct weir_prefix *prefix,
+                       weir_ban_visitor *visit, void *data, struct weir_error *error)
+{
+    struct listing listing = {.bans = bans, .visit = visit, .data = data};
+    struct weir_prefix wider = *prefix;
+    int widest = weir_prefix_is_ipv4(prefix) ? WEIR_IPV4_AT : 0;
+    int result = catch_up(bans, error);
+
+    for (int length = prefix->length; !result && length >= widest; length--) {
+        weir_prefix_cut(&wider, length);
+        result = weir_store_list(bans->store, &(struct weir_ban_filter){.prefix = &wider}, NULL,
+                                 weir_bans_now(bans), visit_with_drops, &listing, error);
+    }
+    return finish(&listing, result, error);
+}
+
+const struct weir_prefix *weir_bans_exemption(struct weir_bans *bans,
+                                              const struct weir_prefix *prefix)
+{
+    const struct weir_prefix *allowed = weir_set_around(&bans->allowed, prefix);
+    struct weir_error ignored;
+
+    if (allowed || weir_bans_survey(bans, &ignored) < 0)
+        return allowed;
+    return weir_set_around(&bans->survey.own, prefix);
+}
+
+/* Returns whether every ban blocks. why also says what is amiss in spite of that. */
+static bool judge_enforcement(const struct weir_bans *bans, json_t *status, struct weir_error *why)
+{
+    struct weir_error leak = {""};
+
+    if (weir_bans_are_dormant(bans)) {
+        json_array_append_new(json_object_get(status, "summary"),
+                              json_string("attached  nowhere, since every jail is a dry run"));
+        return true;
+    }
+
+    int blocking = weir_bans_describe_interfaces(bans, status, &leak, why);
+
+    json_object_set_new(status, "partial", json_boolean(blocking && (*leak.text || *why->text)));
+    if (*leak.text)
+        *why = leak;
+    else if (!blocking && !*why->text)
+        (void)weir_fail(why, ENODEV, "the interfaces have gone");
+    else if (blocking && !weir_bans_in_step(bans))
+        (void)weir_fail(why, EIO, "the kernel's maps lag behind the store; run `weir ban restore`");
+    return blocking && !*leak.text && weir_bans_in_step(bans);
+}
+
+json_t *weir_bans_status(struct weir_bans *bans, struct weir_error *error)
+{
+    WEIR_CLOSE int lock = weir_bans_lock(bans, error);
+    struct weir_error why = {""}, full;
+
+    if (weir_bans_note(bans, lock, error) < 0 || weir_bans_survey(bans, error) < 0)
+        return NULL;
+
+    json_int_t count = weir_store_state(bans->store)->count,
+               drops = (json_int_t)weir_maps_drops(&bans->maps);
+    json_t *status =
+        json_pack("{s:[], s:{s:I, s:I, s:I, s:I}, s:[o]}", "interfaces", "counters", "bans", count,
+                  "max_bans", (json_int_t)bans->setup.capacity, "allowed",
+                  (json_int_t)bans->allowed.list.count, "dropped_packets", drops, "summary",
+                  json_sprintf("bans      %lld of at most %u, with %lld packets dropped", count,
+                               bans->setup.capacity, drops));
+
+    bool enforced = judge_enforcement(bans, status, &why);
+    bool has_room = weir_reserve_fill(bans->state_dir, &full) >= 0;
+
+    if (enforced && !has_room)
+        (void)weir_fail(&why, ENOSPC, "new bans are refused: %s", full.text);
+    json_object_set_new(status, "enforced", json_boolean(enforced));
+    json_object_set_new(status, "active", json_boolean(enforced && has_room));
+    json_object_set_new(status, "reason", weir_json_text(why.text));
+    return status;
+}

@@ -1,0 +1,73 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "parts/ban/set.h"
+
+#include <string.h>
+
+static int compare(const void *one, const void *other)
+{
+    return memcmp(one, other, sizeof(struct weir_prefix));
+}
+
+void weir_set_sort(struct weir_set *set)
+{
+    struct weir_prefix *items = set->list.items;
+    size_t kept = 0;
+
+    if (items)
+        qsort(items, set->list.count, sizeof(*items), compare);
+    set->length_count = 0;
+    for (size_t i = 0; items && i < set->list.count; i++) {
+        if (!memchr(set->lengths, items[i].length, set->length_count))
+            set->lengths[set->length_count++] = items[i].length;
+        if (!kept || compare(&items[kept - 1], &items[i]) != 0)
+            items[kept++] = items[i];
+    }
+    set->list.count = kept;
+}
+
+/* The first member that is not before the prefix, or NULL. */
+static const struct weir_prefix *seek(const struct weir_set *set, const struct weir_prefix *prefix)
+{
+    size_t low = 0, high = set->list.count;
+
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+
+        if (compare(&set->list.items[middle], prefix) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < set->list.count ? &set->list.items[low] : NULL;
+}
+
+bool weir_set_has(const struct weir_set *set, const struct weir_prefix *prefix)
+{
+    const struct weir_prefix *found = seek(set, prefix);
+
+    return found && compare(found, prefix) == 0;
+}
+
+const struct weir_prefix *weir_set_around(const struct weir_set *set,
+                                          const struct weir_prefix *prefix)
+{
+    for (size_t i = 0; i < set->length_count; i++) {
+        struct weir_prefix cut = *prefix;
+
+        weir_prefix_cut(&cut, set->lengths[i]);
+
+        const struct weir_prefix *found = seek(set, &cut);
+
+        if (found && weir_prefix_covers(found, prefix))
+            return found;
+    }
+    return NULL;
+}
+
+const struct weir_prefix *weir_set_within(const struct weir_set *set,
+                                          const struct weir_prefix *prefix)
+{
+    const struct weir_prefix *found = seek(set, prefix);
+
+    return found && weir_prefix_covers(prefix, found) ? found : NULL;
+}

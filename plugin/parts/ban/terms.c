@@ -1,0 +1,201 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "parts/ban/terms.h"
+
+#include "parts/ban/ban.h"
+#include "core/text.h"
+
+#include <netdb.h>
+#include <netinet/in.h>
+#include <string.h>
+
+#define SEPARATORS ", \t\n"
+#define WORD_SIZE 64
+
+static const char *const everything[] = {"all", "any", "anyport", "allports"};
+
+static const char *const protocol_names[256] = {
+    [IPPROTO_ICMP] = "icmp", [IPPROTO_TCP] = "tcp",         [IPPROTO_UDP] = "udp",
+    [IPPROTO_DCCP] = "dccp", [IPPROTO_GRE] = "gre",         [IPPROTO_ESP] = "esp",
+    [IPPROTO_SCTP] = "sctp", [IPPROTO_UDPLITE] = "udplite", [IPPROTO_ICMPV6] = "icmpv6",
+};
+
+static bool next_word(const char **text, char word[WORD_SIZE])
+{
+    if (!*text || !*(*text += strspn(*text, SEPARATORS)))
+        return false;
+
+    size_t size = strcspn(*text, SEPARATORS);
+
+    snprintf(word, WORD_SIZE, "%.*s", (int)WEIR_MIN(size, WORD_SIZE), *text);
+    /* What is left of a longer word must not pass for another number. */
+    if (size >= WORD_SIZE)
+        memcpy(word + WORD_SIZE - sizeof("..."), "...", sizeof("..."));
+    *text += size;
+    return true;
+}
+
+static bool parse_port(const char *word, uint16_t *port)
+{
+    struct servent service, *found = NULL;
+    char buffer[1024];
+    int64_t number;
+
+    if (weir_parse_number(word, 0, UINT16_MAX, &number)) {
+        *port = number;
+        return true;
+    }
+    getservbyname_r(word, NULL, &service, buffer, sizeof(buffer), &found);
+    *port = found ? ntohs(found->s_port) : 0;
+    return found;
+}
+
+/* A name may hold a dash itself, as ftp-data does. */
+static bool parse_range(const char *word, uint16_t *first, uint16_t *last)
+{
+    const char *mark = strchr(word, ':') ? strchr(word, ':') : strchr(word, '-');
+    char start[WORD_SIZE];
+
+    *first = 0;
+    *last = UINT16_MAX;
+    if (weir_word_index(word, everything, WEIR_COUNT(everything)) >= 0)
+        return true;
+    if (parse_port(word, first)) {
+        *last = *first;
+        return true;
+    }
+    if (!mark)
+        return false;
+    snprintf(start, sizeof(start), "%.*s", (int)(mark - word), word);
+    return parse_port(start, first) && parse_port(mark + 1, last) && *first <= *last;
+}
+
+/* Keeps the ranges in order and apart, as the kernel needs them. */
+static bool add_range(struct weir_ban_scope *scope, uint16_t first, uint16_t last)
+{
+    size_t from = 0, to;
+
+    while (from < scope->count && scope->ranges[from].last + 1 < first)
+        from++;
+    for (to = from; to < scope->count && scope->ranges[to].first <= last + 1; to++) {
+        first = WEIR_MIN(first, scope->ranges[to].first);
+        last = WEIR_MAX(last, scope->ranges[to].last);
+    }
+    if (to == from && scope->count == WEIR_BAN_RANGES)
+        return false;
+    memmove(scope->ranges + from + 1, scope->ranges + to,
+            (scope->count - to) * sizeof(*scope->ranges));
+    scope->count += 1 - (to - from);
+    scope->ranges[from].first = first;
+    scope->ranges[from].last = last;
+    return true;
+}
+
+static int parse_ports(const char *text, struct weir_terms *terms, struct weir_error *error)
+{
+    struct weir_ban_scope *scope = &terms->scope;
+    char word[WORD_SIZE], *end = terms->ports;
+    uint16_t first, last;
+
+    while (next_word(&text, word)) {
+        if (!parse_range(word, &first, &last))
+            return weir_fail(
+                error, EINVAL,
+                "\"%s\" is not a port, a name in /etc/services or a range such as 1000:2000", word);
+        if (!add_range(scope, first, last))
+            return weir_fail(error, EINVAL, "more than %d ranges of ports", WEIR_BAN_RANGES);
+    }
+    if (scope->ranges[0].first <= 1 && scope->ranges[0].last == UINT16_MAX)
+        scope->count = 0;
+    for (size_t i = 0; i < scope->count; i++) {
+        end += sprintf(end, "%s%u", i ? "," : "", scope->ranges[i].first);
+        if (scope->ranges[i].last != scope->ranges[i].first)
+            end += sprintf(end, ":%u", scope->ranges[i].last);
+    }
+    return 0;
+}
+
+static void add_protocol(struct weir_ban_scope *scope, int64_t protocol)
+{
+    scope->protocols[protocol / 64] |= 1ULL << protocol % 64;
+}
+
+static int parse_protocols(const char *text, struct weir_terms *terms, struct weir_error *error)
+{
+    char word[WORD_SIZE], *end = terms->protocols;
+    bool all = false;
+
+    while (next_word(&text, word)) {
+        int64_t protocol = weir_word_index(word, protocol_names, WEIR_COUNT(protocol_names));
+
+        if (weir_word_index(word, everything, WEIR_COUNT(everything)) >= 0)
+            all = true;
+        else if (protocol >= 0 || weir_parse_number(word, 1, UINT8_MAX, &protocol))
+            add_protocol(&terms->scope, protocol);
+        else
+            return weir_fail(error, EINVAL, "\"%s\" is not a protocol such as tcp, udp, icmp or 47",
+                             word);
+        if (protocol == IPPROTO_ICMP)
+            add_protocol(&terms->scope, IPPROTO_ICMPV6);
+    }
+    if (all)
+        memset(terms->scope.protocols, 0, sizeof(terms->scope.protocols));
+    for (size_t at = 0; at < WEIR_COUNT(terms->scope.protocols); at++) {
+        for (uint64_t bits = terms->scope.protocols[at]; bits; bits &= bits - 1) {
+            size_t number = 64 * at + __builtin_ctzll(bits);
+
+            end = stpcpy(end, end > terms->protocols ? "," : "");
+            end = protocol_names[number] ? stpcpy(end, protocol_names[number])
+                                         : end + sprintf(end, "%zu", number);
+        }
+    }
+    return 0;
+}
+
+int weir_terms_parse(const char *ports, const char *protocols, struct weir_terms *terms,
+                     struct weir_error *error)
+{
+    static const uint8_t with_ports[] = {IPPROTO_TCP, IPPROTO_UDP, IPPROTO_SCTP, IPPROTO_DCCP,
+                                         IPPROTO_UDPLITE};
+    struct weir_ban_scope *scope = &terms->scope;
+
+    memset(scope, 0, sizeof(*scope));
+    *terms->ports = *terms->protocols = '\0';
+    terms->key = 0;
+    if ((!ports || !*ports) && (!protocols || !*protocols))
+        return 0;
+
+    int result = parse_ports(ports, terms, error);
+
+    if (!result)
+        result = parse_protocols(protocols, terms, error);
+    if (result < 0 || (!*terms->ports && !*terms->protocols))
+        return result;
+    for (size_t i = 0; !*terms->protocols && i < WEIR_COUNT(with_ports); i++)
+        add_protocol(scope, with_ports[i]);
+    terms->key = weir_hash(scope, offsetof(struct weir_ban_scope, ranges) +
+                                      scope->count * sizeof(*scope->ranges)) |
+                 1;
+    return 0;
+}
+
+bool weir_ban_is_name(const char *name)
+{
+    size_t size = 0;
+
+    while (name && (unsigned char)name[size] >= ' ' && name[size] != 0x7f)
+        size++;
+
+    json_auto_t *utf8 = size && size < WEIR_JAIL_SIZE && !name[size] ? json_string(name) : NULL;
+
+    return utf8;
+}
+
+int weir_ban_check_terms(const char *jail, const char *ports, const char *protocols,
+                         struct weir_error *error)
+{
+    struct weir_terms terms;
+
+    if (!weir_ban_is_name(jail))
+        return weir_fail(error, EINVAL, WEIR_BAD_NAME);
+    return weir_terms_parse(ports, protocols, &terms, error);
+}

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The ports and protocols that a ban is limited to. */
+#pragma once
+
+#include "core/util.h"
+
+#include "bpf/ban/ban.h"
+
+#define WEIR_PORTS_SIZE (WEIR_BAN_RANGES * sizeof("65535:65535"))
+#define WEIR_PROTOCOLS_SIZE 1024
+
+struct weir_terms {
+    /* In the one spelling that is stored. Empty where there is no limit. */
+    char ports[WEIR_PORTS_SIZE], protocols[WEIR_PROTOCOLS_SIZE];
+    uint64_t key; /* 0 if there is no limit at all */
+    struct weir_ban_scope scope;
+};
+
+/* Either text may be NULL. */
+int weir_terms_parse(const char *ports, const char *protocols, struct weir_terms *terms,
+                     struct weir_error *error);

@@ -1,0 +1,182 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "parts/host/alerts.h"
+
+#include "core/text.h"
+#include "parts/host/calls.h"
+
+#include <pwd.h>
+#include <string.h>
+
+#define PROCESSES_APART 8 /* of one program, in one fold; the rest share the last one's record */
+
+/* The first four are in the order of enum weir_host_action. */
+enum sid {
+    SID_ANOMALY,
+    SID_DELAYED,
+    SID_EXEC_STOPPED,
+    SID_KILLED,
+    SID_RETRAINING,
+    SID_FULL,
+};
+
+static const struct {
+    const char *signature, *response;
+    int severity;
+} kinds[] = {
+    {"WEIR HOST Anomalous system calls", "none", 2},
+    {"WEIR HOST Anomalous system calls, process delayed", "delay", 1},
+    {"WEIR HOST Anomalous system calls, exec stopped", "stop-exec", 1},
+    {"WEIR HOST Anomalous system calls, process killed", "kill", 1},
+    {"WEIR HOST Profile returned to training", NULL, 3},
+    {"WEIR HOST No room for more profiles", NULL, 3},
+};
+
+static json_t *text_of(const char *text, size_t room)
+{
+    return weir_json_bytes(text, strnlen(text, room));
+}
+
+json_t *weir_host_describe_key(const struct weir_host_key *key)
+{
+    return json_pack("{so so? so?}", "executable", text_of(key->path, sizeof(key->path)),
+                     "interpreter",
+                     *key->interpreter ? text_of(key->interpreter, sizeof(key->interpreter)) : NULL,
+                     "image", key->image ? json_sprintf("%016llx", key->image) : NULL);
+}
+
+json_t *weir_host_user_name(uid_t uid)
+{
+    const struct passwd *user = getpwuid(uid);
+
+    return user ? text_of(user->pw_name, SIZE_MAX >> 1) : json_sprintf("%u", uid);
+}
+
+static json_t *describe_process(const struct weir_host_event *event)
+{
+    size_t length = strnlen(event->cgroup, sizeof(event->cgroup));
+
+    length -= length > 1 && event->cgroup[length - 1] == '/';
+    return json_pack("{si si sI so so so}", "pid", event->pid, "tid", event->tid, "uid",
+                     (json_int_t)event->uid, "user", weir_host_user_name(event->uid), "comm",
+                     text_of(event->comm, sizeof(event->comm)), "cgroup",
+                     weir_json_bytes(event->cgroup, length));
+}
+
+/* One string, oldest call first: some readers sort the values of a list, or drop repeats. */
+static json_t *describe_sequence(const struct weir_host_profile *profile,
+                                 const struct weir_host_event *event)
+{
+    char text[WEIR_HOST_WINDOW * (sizeof(struct weir_host_name) + 1)], *end = text;
+
+    for (int back = WEIR_HOST_WINDOW - 2; back >= 0; back--) {
+        if (event->window.filled >> back & 1)
+            end += sprintf(end, "%s ",
+                           weir_host_id_name(profile, event->window.ids >> 8 * back & 0xff).text);
+    }
+    sprintf(end, "%s", weir_host_call_name(event->call).text);
+    return json_string(text);
+}
+
+static void write_alert(struct weir_host_alerts *alerts, enum sid sid, json_t *metadata)
+{
+    weir_eve_alert(alerts->eve, &(struct weir_alert){
+                                    .sid = WEIR_SID_HOST + sid,
+                                    .signature = kinds[sid].signature,
+                                    .category = kinds[sid].response ? "Potentially Bad Traffic"
+                                                                    : "Misc activity",
+                                    .severity = kinds[sid].severity,
+                                    .blocked = sid == SID_EXEC_STOPPED || sid == SID_KILLED,
+                                    .metadata = metadata,
+                                });
+    alerts->written++;
+}
+
+static void write_burst(struct weir_host_alerts *alerts, const struct weir_host_burst *burst)
+{
+    json_t *metadata = weir_host_describe_key(&burst->profile->key);
+
+    json_object_update_new(metadata, describe_process(&burst->worst));
+    json_object_update_new(
+        metadata, json_pack("{si sI sI so so ss}", "lfc", burst->lfc, "anomalies",
+                            (json_int_t)burst->anomalies, "processes", (json_int_t)burst->processes,
+                            "sequence", describe_sequence(burst->profile, &burst->worst),
+                            "first_sequence", describe_sequence(burst->profile, &burst->first),
+                            "response", kinds[burst->action].response));
+    if (burst->worst.delay_ns)
+        json_object_set_new(metadata, "delay_ms",
+                            json_integer((json_int_t)(burst->worst.delay_ns / 1000000)));
+    write_alert(alerts, burst->action, metadata);
+}
+
+void weir_host_alerts_flush(struct weir_host_alerts *alerts)
+{
+    for (size_t i = 0; i < alerts->bursts.count; i++)
+        write_burst(alerts, &alerts->bursts.items[i]);
+    free(alerts->bursts.items);
+    memset(&alerts->bursts, 0, sizeof(alerts->bursts));
+    alerts->timer = sd_event_source_disable_unref(alerts->timer);
+}
+
+static int on_fold_end(sd_event_source *timer, uint64_t now, void *alerts)
+{
+    weir_host_alerts_flush(alerts);
+    return 0;
+}
+
+static struct weir_host_burst *burst_for(struct weir_host_alerts *alerts,
+                                         const struct weir_host_profile *profile,
+                                         const struct weir_host_event *event)
+{
+    struct weir_host_burst fresh = {profile, *event, *event, .last_pid = event->pid,
+                                    .processes = 1};
+    size_t others = 0;
+
+    for (size_t i = 0; i < alerts->bursts.count; i++) {
+        struct weir_host_burst *burst = &alerts->bursts.items[i];
+
+        if (burst->profile == profile &&
+            (burst->first.pid == event->pid || ++others == PROCESSES_APART))
+            return burst;
+    }
+    return WEIR_PUSH(alerts->bursts, fresh) ? &alerts->bursts.items[alerts->bursts.count - 1]
+                                            : NULL;
+}
+
+void weir_host_alerts_add(struct weir_host_alerts *alerts, const struct weir_host_profile *profile,
+                          const struct weir_host_event *event, int64_t fold)
+{
+    struct weir_host_burst *burst = burst_for(alerts, profile, event);
+
+    if (!burst) {
+        alerts->lost++;
+        return;
+    }
+    if (event->action > burst->action ||
+        (event->action == burst->action && event->lfc > burst->lfc))
+        burst->worst = *event;
+    burst->action = WEIR_MAX(burst->action, event->action);
+    burst->lfc = WEIR_MAX(burst->lfc, event->lfc);
+    burst->anomalies += event->count;
+    burst->processes += event->pid != burst->last_pid;
+    burst->last_pid = event->pid;
+    if (!alerts->timer && sd_event_add_time_relative(alerts->loop, &alerts->timer, CLOCK_MONOTONIC,
+                                                     fold * 1000, 1000, on_fold_end, alerts) < 0)
+        weir_host_alerts_flush(alerts);
+}
+
+void weir_host_alerts_retraining(struct weir_host_alerts *alerts,
+                                 const struct weir_host_profile *profile, const char *reason,
+                                 const struct weir_host_event *event)
+{
+    json_t *metadata = weir_host_describe_key(&profile->key);
+
+    if (event)
+        json_object_update_new(metadata, describe_process(event));
+    json_object_set_new(metadata, "reason", json_string(reason));
+    write_alert(alerts, SID_RETRAINING, metadata);
+}
+
+void weir_host_alerts_full(struct weir_host_alerts *alerts, uint32_t max_profiles)
+{
+    write_alert(alerts, SID_FULL, json_pack("{si}", "max_profiles", max_profiles));
+}

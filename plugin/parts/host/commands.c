@@ -1,0 +1,337 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Answers the requests of `weir host`, on the running detector or on the saved profiles. */
+#include "parts/host/detector.h"
+#include "parts/host/record.h"
+#include "parts/host/views.h"
+#include "bpf/host/model.h"
+
+#include <string.h>
+
+struct call {
+    struct weir_host *host;
+    const json_t *request;
+    json_t *answer;
+    struct weir_error *error;
+    weir_host_threads threads;
+    bool chosen[WEIR_HOST_PROFILES];
+};
+
+static const char *text_in(const json_t *request, const char *name)
+{
+    const char *text = json_string_value(json_object_get(request, name));
+
+    return text ? text : "";
+}
+
+static bool choose_path(struct call *call, const json_t *spelling, struct weir_host_key *key)
+{
+    bool found = false;
+
+    if (!weir_host_record_key(key, spelling))
+        return false;
+    WEIR_HOST_EACH (profile, &call->host->profiles) {
+        if (!strcmp(profile->key.path, key->path))
+            found = call->chosen[weir_host_slot(&call->host->profiles, profile)] = true;
+    }
+    return found;
+}
+
+static int choose_pid(struct call *call, json_int_t pid)
+{
+    for (size_t i = 0; i < call->threads.count; i++) {
+        const struct weir_host_thread *thread = &call->threads.items[i];
+
+        if (thread->profile && (thread->pid == pid || thread->tid == pid)) {
+            call->chosen[thread->profile - 1] = true;
+            return 0;
+        }
+    }
+    return weir_fail(call->error, ESRCH, "process %lld is not watched", pid);
+}
+
+/* Each of "programs" is a list of spellings, of which the first with a profile counts. */
+static int choose(struct call *call)
+{
+    const json_t *programs = json_object_get(call->request, "programs");
+    const json_t *pid = json_object_get(call->request, "pid");
+    struct weir_host_key key;
+
+    if (!json_array_size(programs) && !pid)
+        memset(call->chosen, true, sizeof(call->chosen));
+    for (size_t i = 0; i < json_array_size(programs); i++) {
+        const json_t *spellings = json_array_get(programs, i);
+
+        if (!choose_path(call, json_array_get(spellings, 0), &key) &&
+            !choose_path(call, json_array_get(spellings, 1), &key))
+            return weir_fail(call->error, ENOENT, "%s has no profile", key.path);
+    }
+    return pid ? choose_pid(call, json_integer_value(pid)) : 0;
+}
+
+static int reply(struct call *call, json_t *item)
+{
+    return json_array_append_new(call->answer, item)
+               ? weir_fail(call->error, ENOMEM, "out of memory")
+               : 0;
+}
+
+static int list(struct call *call, struct weir_host_profile *profile)
+{
+    return reply(call, weir_host_view_profile(call->host, profile));
+}
+
+static int show(struct call *call, struct weir_host_profile *profile)
+{
+    return reply(call, weir_host_view_tables(call->host, profile));
+}
+
+static int export(struct call *call, struct weir_host_profile *profile)
+{
+    return reply(call, weir_host_record_write(&call->host->profiles, profile));
+}
+
+/* An empty table would make every call an anomaly. */
+static int normalize(struct call *call, struct weir_host_profile *profile)
+{
+    if (profile->learned) {
+        weir_host_normalize(profile);
+        __sync_fetch_and_add(&profile->epoch, 1);
+    } else if (!json_is_true(json_object_get(call->request, "all"))) {
+        return weir_fail(call->error, EINVAL, "%s has an empty training table; let it run first",
+                         profile->key.path);
+    }
+    return list(call, profile);
+}
+
+static void retrain(struct call *call, struct weir_host_profile *profile)
+{
+    if (weir_host_tolerize(profile))
+        weir_host_alerts_retraining(&call->host->alerts, profile, text_in(call->request, "command"),
+                                    NULL);
+    __sync_fetch_and_add(&profile->epoch, 1);
+}
+
+static int tolerize(struct call *call, struct weir_host_profile *profile)
+{
+    retrain(call, profile);
+    return list(call, profile);
+}
+
+static int sensitize(struct call *call, struct weir_host_profile *profile)
+{
+    weir_host_sensitize(profile);
+    return list(call, profile);
+}
+
+static int reset(struct call *call, struct weir_host_profile *profile)
+{
+    retrain(call, profile);
+    weir_host_profile_reset(profile, call->host->settings.model.window);
+    return list(call, profile);
+}
+
+static int forget(struct call *call, struct weir_host_profile *profile)
+{
+    struct weir_host *host = call->host;
+    uint32_t slot = weir_host_slot(&host->profiles, profile);
+    int result;
+
+    for (size_t i = 0; i < call->threads.count; i++) {
+        if (call->threads.items[i].profile == slot + 1)
+            return weir_fail(call->error, EBUSY, "%s runs as process %u; reset its profile instead",
+                             profile->key.path, call->threads.items[i].pid);
+    }
+    if ((result = weir_host_archive_delete(&host->archive, slot, &profile->key, call->error)) < 0)
+        return result;
+    result = tolerize(call, profile);
+    weir_host_profiles_remove(&host->profiles, profile);
+    memset(&host->notes[slot], 0, sizeof(host->notes[slot]));
+    host->told_full = false;
+    return result;
+}
+
+/* Nothing changes unless all the records are sound and fit. */
+static int check_import(struct call *call, const json_t *records)
+{
+    const struct weir_host_profiles *profiles = &call->host->profiles;
+    struct weir_host_profile lone;
+    size_t needed = 0;
+
+    WEIR_HOST_EACH (profile, profiles)
+        needed++;
+    for (size_t i = 0; i < json_array_size(records); i++) {
+        if (weir_host_record_read(&lone, json_array_get(records, i), call->error) < 0)
+            return -EINVAL;
+        needed += !weir_host_profiles_find(profiles, &lone.key);
+    }
+    if (needed > profiles->room)
+        return weir_fail(call->error, ENOSPC, "that would make %zu profiles, with room for %u",
+                         needed, profiles->room);
+    return 0;
+}
+
+static int import(struct call *call)
+{
+    const json_t *records = json_object_get(call->request, "records");
+    struct weir_host_profiles *profiles = &call->host->profiles;
+    struct weir_host_profile lone, *profile;
+    int result = check_import(call, records);
+
+    for (size_t i = 0; !result && i < json_array_size(records); i++) {
+        weir_host_record_read(&lone, json_array_get(records, i), call->error);
+        profile = weir_host_profiles_find(profiles, &lone.key);
+        if (profile && lone.state != WEIR_HOST_NORMAL)
+            retrain(call, profile);
+        if (!weir_host_record_install(profiles, &lone))
+            result = weir_fail(call->error, ENOSPC, "there is no room for %s", lone.key.path);
+    }
+    weir_host_catch_up(call->host);
+    for (size_t i = 0; !result && i < json_array_size(records); i++) {
+        const json_t *record = json_array_get(records, i);
+
+        weir_host_record_key(&lone.key, record);
+        profile = weir_host_profiles_find(profiles, &lone.key);
+        weir_host_record_link(profiles, profile, json_object_get(record, "started"));
+        result = list(call, profile);
+    }
+    return result;
+}
+
+static int ps(struct call *call)
+{
+    bool apart = json_is_true(json_object_get(call->request, "threads"));
+    json_auto_t *tasks = weir_host_view_tasks(call->host, &call->threads, apart);
+
+    return json_array_extend(call->answer, tasks) ? weir_fail(call->error, ENOMEM, "out of memory")
+                                                  : 0;
+}
+
+static int pause_all(struct call *call)
+{
+    call->host->kernel.control->paused = 1;
+    weir_host_delays_release(&call->host->delays);
+    return 0;
+}
+
+/* The windows have a gap, so they start afresh. */
+static int resume_all(struct call *call)
+{
+    if (!call->host->kernel.control->paused)
+        return 0;
+    WEIR_HOST_EACH (profile, &call->host->profiles)
+        __sync_fetch_and_add(&profile->epoch, 1);
+    call->host->kernel.control->paused = 0;
+    return 0;
+}
+
+static int set(struct call *call)
+{
+    const char *name = text_in(call->request, "name"), *value = text_in(call->request, "value");
+    struct weir_host *host = call->host;
+    json_auto_t *all = NULL;
+
+    if (*name && weir_host_settings_set(&host->settings, name, value, call->error) < 0)
+        return -EINVAL;
+    host->kernel.control->model = host->settings.model;
+    all = weir_host_settings_list(&host->settings);
+    return *name ? 0 : json_array_extend(call->answer, all);
+}
+
+static int watch(struct call *call)
+{
+    pid_t pid = (pid_t)json_integer_value(json_object_get(call->request, "peer"));
+
+    if (call->host->mode != WEIR_HOST_DAEMON)
+        return weir_fail(call->error, EBUSY,
+                         "another `weir host run` has the profiles; to watch several commands at "
+                         "once, start `weir run` with weir.host.scope: commands");
+    return weir_host_kernel_watch(&call->host->kernel, pid, call->error);
+}
+
+enum needs {
+    WRITES = 1,
+    KERNEL = 2,
+    THREADS = 4
+};
+
+static const struct command {
+    const char *name;
+    int (*each)(struct call *call, struct weir_host_profile *profile);
+    int (*once)(struct call *call);
+    unsigned int needs;
+} commands[] = {
+    {"profiles", list, NULL, 0},          {"show", show, NULL, 0},
+    {"export", export, NULL, 0},          {"normalize", normalize, NULL, WRITES},
+    {"tolerize", tolerize, NULL, WRITES}, {"sensitize", sensitize, NULL, WRITES},
+    {"reset", reset, NULL, WRITES},       {"forget", forget, NULL, WRITES | THREADS},
+    {"import", NULL, import, WRITES},     {"save", NULL, NULL, WRITES | KERNEL},
+    {"ps", NULL, ps, KERNEL | THREADS},   {"pause", NULL, pause_all, KERNEL},
+    {"resume", NULL, resume_all, KERNEL}, {"set", NULL, set, KERNEL},
+    {"watch", NULL, watch, KERNEL},
+};
+
+static const struct command *find_command(const json_t *request)
+{
+    for (size_t i = 0; i < WEIR_COUNT(commands); i++) {
+        if (!strcmp(commands[i].name, text_in(request, "command")))
+            return &commands[i];
+    }
+    return NULL;
+}
+
+bool weir_host_only_reads(const json_t *request)
+{
+    const struct command *command = find_command(request);
+
+    return !command || (command->needs & (WRITES | KERNEL)) != WRITES;
+}
+
+static int prepare(struct call *call, const struct command *command)
+{
+    struct weir_host *host = call->host;
+    bool threads = command->needs & THREADS || json_object_get(call->request, "pid");
+
+    if (command->needs & KERNEL && !weir_host_runs(host))
+        return weir_fail(call->error, ECONNREFUSED,
+                         "no host detector runs; set weir.host.scope and start `weir run`");
+    if (threads && weir_host_runs(host) &&
+        weir_host_kernel_scan(&host->kernel, &call->threads, call->error) < 0)
+        return -EIO;
+    weir_host_catch_up(host);
+    if (command->needs & WRITES)
+        weir_host_alerts_flush(&host->alerts);
+    return choose(call);
+}
+
+/* What a command has changed is saved even if it then failed. */
+static int carry_out(struct call *call, const struct command *command)
+{
+    struct weir_host *host = call->host;
+    int result = prepare(call, command);
+    struct weir_error later;
+
+    if (result < 0)
+        return result;
+    if (command->once)
+        result = command->once(call);
+    WEIR_HOST_EACH (profile, &host->profiles) {
+        if (!result && command->each && call->chosen[weir_host_slot(&host->profiles, profile)])
+            result = command->each(call, profile);
+    }
+    if (command->needs & WRITES && weir_host_save(host, result ? &later : call->error) < 0)
+        return -EIO;
+    return result;
+}
+
+json_t *weir_host_command(struct weir_host *host, const json_t *request, struct weir_error *error)
+{
+    struct call call = {host, request, json_array(), error, {0}, {0}};
+    const struct command *command = find_command(request);
+    int result = command ? carry_out(&call, command)
+                         : weir_fail(error, EINVAL, "the host detector has no such command");
+
+    free(call.threads.items);
+    if (result < 0)
+        json_decref(call.answer);
+    return result < 0 ? NULL : call.answer;
+}

@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Since when each jail's logs have lain unread, which is the age of their lines without a date. */
+#pragma once
+
+#include "parts/jail/state.h"
+
+/* Unix seconds for each jail. 0 for one that the last worker did not run on the same sources. */
+json_t *weir_pause_times(const struct weir_state *state);
+
+/* Notes which jails the new worker runs. */
+void weir_pause_end(struct weir_state *state);

@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Reads what the worker reports, and believes only what is well formed. */
+#pragma once
+
+#include "parts/jail/judge.h"
+
+struct weir_reports {
+    struct weir_bytes unread;
+    json_t *problems[WEIR_MAX_KINDS]; /* by subject */
+    bool started;
+    struct weir_error refusal; /* why the worker did not start, if it said so */
+};
+
+/* Judges what has arrived, as one round. Fails with EPIPE at the end, else with EPROTO or ENOMEM.
+ */
+int weir_reports_read(struct weir_reports *reports, int fd, struct weir_judge *judge);
+
+/* Frees them, and makes them ready for another worker. */
+void weir_reports_clear(struct weir_reports *reports);

@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The kinds of source that the jails name, configured, as both processes hold them. */
+#pragma once
+
+#include "parts/jail/settings.h"
+#include "parts/jail/source.h"
+
+#define WEIR_MAX_KINDS 16
+
+/* By the index in weir_source_kinds. */
+struct weir_sources {
+    bool used[WEIR_MAX_KINDS];
+    void *selves[WEIR_MAX_KINDS];
+};
+
+/* The value of the kind's key in a jail's mapping, unless it is absent, empty or `no`. */
+const struct weir_node *weir_source_named(const struct weir_node *jail,
+                                          const struct weir_source_kind *kind);
+
+/* The sources must be released even if it fails, and before the jails are freed. */
+int weir_sources_configure(struct weir_sources *sources, const struct weir_jails *jails,
+                           const char *run_dir, struct weir_error *error);
+void weir_sources_release(struct weir_sources *sources);

@@ -1,0 +1,7 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#pragma once
+
+#include "parts/jail/supervisor.h"
+
+/* The jails' object in `weir status --json`. */
+json_t *weir_jails_status(const struct weir_supervisor *supervisor);

@@ -1,0 +1,184 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Reads Suricata's configuration: whatever rules the offload out. */
+#include "suricata/engine/compat.h"
+
+#include "core/log.h"
+#include "suricata/offload/classic.h"
+#include "suricata/plugin.h"
+
+#include "source-af-packet.h"
+#include "util-bpf.h"
+#include "util-ioctl.h"
+
+static bool is_enabled(const SCConfNode *node, bool by_default)
+{
+    const char *value = node ? SCConfNodeLookupChildValue(node, "enabled") : NULL;
+
+    return value ? SCConfValIsTrue(value) : by_default;
+}
+
+static bool logs_type(const SCConfNode *eve, const char *name)
+{
+    const SCConfNode *types = SCConfNodeLookupChild(eve, "types"), *type;
+
+    if (!types)
+        return false;
+    TAILQ_FOREACH (type, &types->head, next) {
+        if (type->val && !strcmp(type->val, name) &&
+            is_enabled(SCConfNodeLookupChild(type, name), true))
+            return true;
+    }
+    return false;
+}
+
+bool weir_eve_logs(const char *type)
+{
+    const SCConfNode *outputs = SCConfGetNode("outputs"), *output;
+
+    if (!outputs)
+        return false;
+    TAILQ_FOREACH (output, &outputs->head, next) {
+        const SCConfNode *eve = SCConfNodeLookupChild(output, "eve-log");
+
+        if (is_enabled(eve, false) && logs_type(eve, type))
+            return true;
+    }
+    return false;
+}
+
+static int check_outputs(struct weir_error *error)
+{
+    const SCConfNode *outputs = SCConfGetNode("outputs"), *output;
+
+    if (!outputs)
+        return weir_fail(error, EINVAL, "suricata.yaml has no outputs");
+    TAILQ_FOREACH (output, &outputs->head, next) {
+        const char *name = output->val;
+        const SCConfNode *node = name ? SCConfNodeLookupChild(output, name) : NULL;
+
+        if (!node || !is_enabled(node, false))
+            continue;
+        if (!strcmp(name, "pcap-log") || !strcmp(name, "tcp-data") || !strcmp(name, "lua"))
+            return weir_fail(error, EINVAL, "the %s output needs every packet", name);
+        if (!strcmp(name, "eve-log") && logs_type(node, "stream"))
+            return weir_fail(error, EINVAL, "the stream type of eve-log needs every packet");
+    }
+    return 0;
+}
+
+bool weir_setting_is_on(const char *name)
+{
+    const char *value = NULL;
+
+    return SCConfGet(name, &value) == 1 && value && SCConfValIsTrue(value);
+}
+
+/* Keywords that another plugin adds count as "may match", but nDPI also reads each packet. */
+static bool has_ndpi(void)
+{
+    const SCConfNode *plugins = SCConfGetNode("plugins"), *plugin;
+
+    TAILQ_FOREACH (plugin, &plugins->head, next) {
+        if (plugin->val && strstr(plugin->val, "ndpi.so"))
+            return true;
+    }
+    return false;
+}
+
+int weir_check_engine(struct weir_error *error)
+{
+    if (EngineModeIsIPS() || EngineModeIsFirewall())
+        return weir_fail(error, EINVAL, "in IPS mode a skipped packet would not be forwarded");
+    if (weir_setting_is_on("stream.inline"))
+        return weir_fail(error, EINVAL, "stream.inline is on");
+    if (weir_setting_is_on("multi-detect.enabled"))
+        return weir_fail(error, EINVAL, "multi-tenancy (multi-detect) is on");
+    if (g_detect_disabled)
+        return weir_fail(error, EINVAL, "detection is disabled");
+    if (FlowRateStorageEnabled())
+        return weir_fail(error, EINVAL, "flow.rate-tracking needs every packet");
+    if (has_ndpi())
+        return weir_fail(error, EINVAL, "the nDPI plugin needs every packet");
+    return check_outputs(error);
+}
+
+static const char *port_setting(const char *port, const char *name)
+{
+    SCConfNode *all = SCConfGetNode("af-packet");
+    SCConfNode *own = all ? ConfFindDeviceConfig(all, port) : NULL;
+    SCConfNode *defaults = all ? ConfFindDeviceConfig(all, "default") : NULL;
+    const char *value = NULL;
+
+    if (own || defaults)
+        SCConfGetChildValueWithDefault(own ? own : defaults, defaults, name, &value);
+    return value && *value ? value : NULL;
+}
+
+/* Compiles it as Suricata will, so that weir never says "on" of a filter that it then finds it
+ * cannot run. Suricata itself reports one that does not compile. */
+static void check_filter(struct weir_port *port, const char *text)
+{
+    struct bpf_program filter;
+    char ignored[PCAP_ERRBUF_SIZE];
+
+    if (SCBPFCompile(UINT16_MAX, LINKTYPE_ETHERNET, &filter, text, 1, 0, ignored, sizeof(ignored)))
+        return;
+    weir_classic_check((const void *)filter.bf_insns, filter.bf_len, &port->reason);
+    SCBPFFree(&filter);
+}
+
+/* Some drivers refuse XDP while LRO is on. Suricata would turn it off only after weir has
+ * attached; it does so once, and undoes that at its end. */
+static void disable_offloading(const char *name)
+{
+    if (LiveGetOffload() && AFPGetLinkType(name) == LINKTYPE_ETHERNET)
+        DisableIfaceOffloading(LiveGetDevice(name), 0, 1);
+}
+
+static void describe_port(struct weir_port *port, const struct weir_names *mirrors)
+{
+    static const char *const own_programs[] = {"xdp-filter-file", "ebpf-filter-file"};
+    const char *copy_mode = port_setting(port->name, "copy-mode"), *filter = NULL;
+
+    if (SCConfGet("bpf-filter", &filter) != 1 || !filter)
+        filter = port_setting(port->name, "bpf-filter");
+    port->has_filter = filter && *filter;
+    port->mirror = weir_names_has(mirrors, port->name);
+
+    if (port->has_filter)
+        check_filter(port, filter);
+    if (copy_mode && strcmp(copy_mode, "none") != 0 && port_setting(port->name, "copy-iface"))
+        weir_fail(&port->reason, EINVAL,
+                  "with copy-mode %s a skipped packet would not be forwarded", copy_mode);
+    for (size_t i = 0; i < WEIR_COUNT(own_programs); i++) {
+        if (port_setting(port->name, own_programs[i]))
+            weir_fail(&port->reason, EINVAL, "its %s takes the place of weir's program",
+                      own_programs[i]);
+    }
+}
+
+int weir_list_ports(struct weir_plugin *plugin, struct weir_error *error)
+{
+    const struct weir_names *mirrors = &plugin->offload.mirror;
+    int count = LiveGetDeviceCount();
+
+    if (count > WEIR_IFACES)
+        return weir_fail(error, E2BIG, "Suricata captures on %d interfaces, and the limit is %d",
+                         count, WEIR_IFACES);
+    for (int i = 0; i < count; i++) {
+        struct weir_port *port = &plugin->ports.items[plugin->ports.count++];
+
+        plugin->devices[i] = LiveGetDevice(LiveGetDeviceName(i));
+        snprintf(port->name, sizeof(port->name), "%s", LiveGetDeviceName(i));
+        describe_port(port, mirrors);
+        if (port->mirror)
+            disable_offloading(port->name);
+    }
+    for (size_t i = 0; i < mirrors->count; i++) {
+        if (!LiveGetDevice(mirrors->items[i]))
+            weir_log(WEIR_LOG_WARNING,
+                     "%s is listed as mirror, but Suricata does not capture on it",
+                     mirrors->items[i]);
+    }
+    return 0;
+}

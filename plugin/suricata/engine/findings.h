@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What is amiss with a rule, as `weir explain` tells it. A NULL array takes no findings. */
+#pragma once
+
+#include "suricata/engine/rules.h"
+
+/* What the rule needs that packet mode takes from it, or NULL. */
+const char *weir_packet_mode_lack(const Signature *signature);
+
+void weir_add_finding(json_t *findings, const Signature *signature, const char *kind,
+                      const char *cause);
+
+void weir_find_costly_rules(json_t *findings, const struct weir_ruleset *ruleset);

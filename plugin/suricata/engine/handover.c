@@ -1,0 +1,485 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "suricata/engine/handover.h"
+
+#include "suricata/offload/slot.h"
+#include "suricata/engine/audit.h"
+#include "suricata/engine/offline.h"
+#include "suricata/plugin.h"
+#include "suricata/engine/session.h"
+#include "suricata/engine/stance.h"
+
+/* Most flows end sooner, and would not repay their hand-over. */
+#define MIN_PACKETS 16
+#define RETRY_PACKETS 256
+/* After this many passed packets a flow must have paid, or it rests four times as long, and
+ * the next trial is twice as long. */
+#define FIRST_TRIAL 2048
+#define LONGEST_TRIAL (1 << 20)
+/* Packets that were in the ring before the kernel could act count this much less. */
+#define BACKLOG_DISCOUNT 64
+#define HASH_BUCKETS 65536
+/* How much the time that the kernel program reads may differ from the packet's. */
+#define CLOCK_JITTER_NS 200000
+
+struct followed {
+    struct weir_slot slot;
+    uint32_t hash;
+    uint8_t client_side;
+    struct weir_habits habits;
+    bool was_armed;
+
+    struct weir_stance stance; /* that the present terms were made for */
+    struct weir_choice choices[2];
+
+    /* From weir_before_packet() to weir_after_packet(). */
+    bool probed;
+    uint8_t probed_side;
+    struct weir_snapshot probe;
+    struct weir_audited audited;
+
+    uint64_t opened_at;    /* see arrival_of() */
+    uint64_t clock_offset; /* from the kernel's time to the packets' */
+    bool postponed;
+    SCTime_t true_end;
+
+    uint32_t rest, trial, passed, backlog, skipped;
+    bool on_trial;       /* armed since the slot was opened */
+    uint32_t trial_from; /* the ordinal that the kernel had reached by then */
+};
+
+static FlowStorageId storage;
+/* How many followed flows have each hash. Lets other packets go by without a second lookup. */
+static uint32_t hash_users[HASH_BUCKETS];
+
+static struct followed *followed_of(Flow *flow)
+{
+    return FlowGetStorageById(flow, storage);
+}
+
+static void close_slot(struct followed *followed)
+{
+    weir_slot_close(&weir_plugin.kernel, &followed->slot);
+    __atomic_sub_fetch(&hash_users[followed->hash % HASH_BUCKETS], 1, __ATOMIC_RELAXED);
+}
+
+static void free_followed(void *data)
+{
+    struct followed *followed = data;
+
+    if (followed->slot.flow)
+        close_slot(followed);
+    free(followed->choices[0].gates.items);
+    free(followed->choices[1].gates.items);
+    free(followed);
+}
+
+int weir_handover_register(void)
+{
+    storage = FlowStorageRegister("weir", sizeof(void *), NULL, free_followed);
+    return storage.id < 0 ? -ENOMEM : 0;
+}
+
+static bool parse_packet(const Packet *packet, struct weir_frame *frame)
+{
+    uint8_t head[WEIR_HEAD_ROOM] = {0};
+    size_t port = 0;
+
+    if (packet->datalink != LINKTYPE_ETHERNET || packet->recursion_level)
+        return false;
+    while (!weir_plugin.offline && weir_plugin.devices[port] != packet->livedev) {
+        if (++port == weir_plugin.ports.count)
+            return false;
+    }
+    *frame = (struct weir_frame){.wire_len = GET_PKT_LEN(packet),
+                                 .vlan_mask = weir_plugin.kernel.control->vlan_mask,
+                                 .key.iface = port};
+    memcpy(head, GET_PKT_DATA(packet), WEIR_MIN(frame->wire_len, WEIR_HEAD));
+    return weir_frame_parse(head, frame);
+}
+
+/* Returns, locked, the followed flow that the packet may belong to. */
+static Flow *lock_flow(const Packet *packet)
+{
+    if (!WEIR_READ(hash_users[packet->flow_hash % HASH_BUCKETS]))
+        return NULL;
+
+    FlowBucket *bucket = &flow_hash[packet->flow_hash % flow_config.hash_size];
+    Flow *flow;
+
+    FBLOCK_LOCK(bucket);
+    for (flow = bucket->head; flow; flow = flow->next) {
+        if (flow->flow_hash != packet->flow_hash)
+            continue;
+        /* An ICMP error belongs to the flow that it quotes. */
+        if (packet->proto == flow->proto && packet->sp + packet->dp != flow->sp + flow->dp)
+            continue;
+        FLOWLOCK_WRLOCK(flow);
+        if (followed_of(flow) && followed_of(flow)->slot.flow)
+            break;
+        FLOWLOCK_UNLOCK(flow);
+    }
+    FBLOCK_UNLOCK(bucket);
+    return flow;
+}
+
+/* False if the flow has no TCP session that the kernel follows. */
+static bool list_streams(const Flow *flow, const struct followed *followed, TcpStream *streams[2])
+{
+    TcpSession *session = flow->protoctx;
+
+    if (flow->proto != IPPROTO_TCP || !session || FlowIsBypassed(flow))
+        return false;
+    streams[followed->client_side] = &session->client;
+    streams[!followed->client_side] = &session->server;
+    return true;
+}
+
+/* Packets may be skipped for the rest of this second, so the flow must not time out before. A
+ * later second would make Suricata take the flow for a dead one at flow.memcap. */
+static void postpone_end(Flow *flow, struct followed *followed)
+{
+    if (followed->postponed || weir_in_audit())
+        return;
+    followed->postponed = true;
+    followed->true_end = flow->lastts;
+    weir_flow_set_end(flow, (SCTime_t){.secs = SCTIME_SECS(flow->lastts), .usecs = 999999});
+}
+
+static void restore_end(Flow *flow, struct followed *followed)
+{
+    if (followed->postponed)
+        weir_flow_set_end(flow, followed->true_end);
+    followed->postponed = false;
+}
+
+/* Brings the flow up to a state of the kernel's. */
+static void catch_up(Flow *flow, struct followed *followed, const struct weir_state *state)
+{
+    int client = followed->client_side;
+    SCTime_t end = weir_time(state->skipped_at + followed->clock_offset);
+    struct weir_skipped skipped;
+    TcpStream *streams[2];
+
+    if (!weir_slot_owes(&followed->slot, state))
+        return;
+    weir_slot_take(&followed->slot, state, &skipped);
+    followed->skipped = WEIR_MIN(followed->skipped + skipped.packets[0] + skipped.packets[1],
+                                 (uint32_t)LONGEST_TRIAL);
+    if (weir_in_audit())
+        return;
+    flow->todstpktcnt += skipped.packets[client];
+    flow->todstbytecnt += skipped.bytes[client];
+    flow->tosrcpktcnt += skipped.packets[!client];
+    flow->tosrcbytecnt += skipped.bytes[!client];
+    if (SCTIME_CMP_GT(end, flow->lastts))
+        weir_flow_set_end(flow, end);
+    if (list_streams(flow, followed, streams))
+        weir_session_repair(flow->protoctx, streams, state, end);
+    WEIR_TALLY(repairs);
+}
+
+static bool within(uint64_t one, uint64_t other, uint64_t distance)
+{
+    return one - other + distance <= 2 * distance;
+}
+
+/* Orders packets: by number in a capture, else by time. */
+static uint64_t arrival_of(const Packet *packet)
+{
+    return weir_plugin.offline ? packet->pcap_cnt : weir_nanoseconds(packet->ts);
+}
+
+/* An arrival that the kernel program has surely got past, or 0. */
+static uint64_t arrival_now(const Packet *packet, const struct weir_iface *iface)
+{
+    if (weir_plugin.offline)
+        return weir_offline_position();
+
+    uint64_t now = (uint64_t)(weir_monotonic_seconds() * 1e9) + iface->clock_offset;
+
+    /* The offset is not known yet, or the packets' clock was set. */
+    if (!within(now, arrival_of(packet), WEIR_HEARTBEAT_NS))
+        return 0;
+    return now - CLOCK_JITTER_NS;
+}
+
+/* True if the kernel took a snapshot for this packet. */
+static bool meet(Flow *flow, struct followed *followed, const Packet *packet,
+                 const struct weir_frame *frame)
+{
+    struct weir_iface *iface = &weir_plugin.kernel.control->ifaces[frame->key.iface];
+    struct weir_meeting meeting;
+    TcpStream *streams[2];
+
+    if (frame->len > iface->max_len && !(packet->flags & PKT_REBUILT_FRAGMENT))
+        iface->max_len = frame->len;
+    /* The kernel did not count a packet that was in the ring before the flow had its slot. */
+    if (!followed->slot.synced && arrival_of(packet) && arrival_of(packet) <= followed->opened_at)
+        return false;
+    weir_slot_meet(&followed->slot, frame, &meeting);
+    if (meeting.own && !(packet->flags & PKT_REBUILT_FRAGMENT)) {
+        followed->clock_offset = weir_nanoseconds(packet->ts) - meeting.snapshot.time;
+        /* Seldom written, since every CPU reads it. */
+        if (!weir_plugin.offline &&
+            !within(iface->clock_offset, followed->clock_offset, CLOCK_JITTER_NS))
+            iface->clock_offset = followed->clock_offset;
+    }
+    if (meeting.owed)
+        catch_up(flow, followed, &meeting.state);
+    if (!meeting.own)
+        return false;
+
+    followed->probe = meeting.snapshot;
+    followed->probed_side = frame->side;
+    followed->probed = meeting.snapshot.len == frame->len &&
+                       (!list_streams(flow, followed, streams) ||
+                        weir_session_agrees(flow->protoctx, streams, &meeting.snapshot.state));
+    return true;
+}
+
+/* For a packet of the flow that the kernel did not take for one, such as a tunnelled one. */
+static void meet_stranger(Flow *flow, struct followed *followed)
+{
+    struct weir_state state;
+
+    weir_slot_suspend(&followed->slot);
+    weir_slot_peek(&followed->slot, &state);
+    catch_up(flow, followed, &state);
+}
+
+bool weir_before_packet(Packet *packet)
+{
+    Flow *flow = lock_flow(packet);
+
+    if (!flow)
+        return false;
+
+    struct followed *followed = followed_of(flow);
+    struct weir_frame frame;
+    bool known = parse_packet(packet, &frame) &&
+                 !memcmp(&frame.key, &followed->slot.flow->key, sizeof(frame.key));
+    bool bypassed = FlowIsBypassed(flow);
+
+    followed->probed = false;
+    followed->audited = (struct weir_audited){0};
+    restore_end(flow, followed);
+    if (known && weir_in_audit())
+        followed->audited = weir_audit_meet(&followed->slot, &frame);
+    if (!known || (!followed->audited.unseen && !meet(flow, followed, packet, &frame) &&
+                   (packet->flags & PKT_REBUILT_FRAGMENT)))
+        meet_stranger(flow, followed);
+    /* The bucket remembers the postponed timeout, and would let the true one go unnoticed. */
+    if (SCTIME_SECS(packet->ts) >= SCTIME_SECS(flow->lastts) + flow->timeout_policy)
+        SC_ATOMIC_SET(flow->fb->next_ts, 0);
+    FLOWLOCK_UNLOCK(flow);
+    return bypassed;
+}
+
+static bool open_slot(Flow *flow, struct followed *followed, const Packet *packet)
+{
+    struct weir_frame frame;
+
+    if (!parse_packet(packet, &frame) || frame.quoted || frame.key.proto != flow->proto ||
+        (!weir_plugin.offline &&
+         weir_plugin.ports.items[frame.key.iface].attach == WEIR_ATTACH_NONE))
+        return false;
+
+    followed->opened_at = arrival_now(packet, &weir_plugin.kernel.control->ifaces[frame.key.iface]);
+
+    int result = weir_slot_open(&weir_plugin.kernel, &followed->slot, &frame.key);
+
+    if (result == -ENOSPC)
+        WEIR_TALLY(no_room);
+    if (result < 0)
+        return false;
+    followed->hash = flow->flow_hash;
+    followed->client_side = frame.side ^ !PKT_IS_TOSERVER(packet);
+    followed->passed = followed->skipped = 0;
+    followed->probed = followed->on_trial = false;
+    __atomic_add_fetch(&hash_users[followed->hash % HASH_BUCKETS], 1, __ATOMIC_RELAXED);
+    return true;
+}
+
+/* Stops skipping, and frees the slot once every skipped packet has been accounted for. */
+static void take_back(struct followed *followed)
+{
+    struct weir_state state;
+
+    weir_slot_suspend(&followed->slot);
+    weir_slot_present(&followed->slot, &state);
+    if (!weir_slot_owes(&followed->slot, &state))
+        close_slot(followed);
+}
+
+static bool pays(struct followed *followed)
+{
+    const struct weir_slot *slot = &followed->slot;
+    bool backlog =
+        !slot->synced || (followed->on_trial && weir_leq(slot->ordinal, followed->trial_from));
+
+    followed->passed += !backlog || ++followed->backlog % BACKLOG_DISCOUNT == 0;
+    if (followed->passed < followed->trial)
+        return true;
+
+    /* A scan costs up to half of what Suricata spends on a packet. */
+    bool scans = followed->choices[0].plan || followed->choices[1].plan;
+    bool paid = followed->skipped >= followed->passed / (scans ? 1 : 8);
+
+    followed->passed = followed->skipped = 0;
+    if (paid)
+        return true;
+    followed->rest = 4 * followed->trial;
+    followed->trial = WEIR_MIN(2 * followed->trial, (uint32_t)LONGEST_TRIAL);
+    WEIR_TALLY(given_up);
+    return false;
+}
+
+static int set_terms(struct followed *followed, const struct weir_stance *stance,
+                     const struct weir_rules *rules, struct weir_gate_context *context)
+{
+    struct weir_terms terms[2];
+
+    weir_slot_suspend(&followed->slot);
+    for (int sender = 0; sender < 2; sender++) {
+        struct weir_direction direction = weir_direction_of(stance, sender, context);
+        struct weir_choice *choice = &followed->choices[sender];
+        int result =
+            weir_groups_choose(&weir_plugin.kernel.groups, &rules->set, &direction, choice);
+
+        if (result < 0)
+            return result;
+        terms[followed->client_side ^ sender] = stance->terms[sender];
+        terms[followed->client_side ^ sender].plan = choice->plan;
+    }
+    /* If the arena started over between the two, this generation is stale and is never armed. */
+    weir_slot_set_terms(&weir_plugin.kernel, &followed->slot, followed->choices[0].generation,
+                        terms);
+    followed->stance = *stance;
+    return 0;
+}
+
+static bool terms_hold(const struct followed *followed, const struct weir_stance *stance,
+                       struct weir_gate_context *context)
+{
+    if (!followed->slot.terms_id || memcmp(stance, &followed->stance, sizeof(*stance)) != 0 ||
+        followed->choices[0].generation != WEIR_READ(weir_plugin.kernel.control->generation))
+        return false;
+    /* Whatever moves a gate holds the flow, so it is enough to look before arming. */
+    for (int sender = 0; followed->probed && sender < 2; sender++) {
+        struct weir_direction direction = weir_direction_of(stance, sender, context);
+
+        if (!weir_choice_holds(&followed->choices[sender], &direction))
+            return false;
+    }
+    return true;
+}
+
+static void arm(struct followed *followed)
+{
+    weir_slot_arm(&followed->slot, followed->probed_side, &followed->probe);
+    if (!followed->on_trial)
+        followed->trial_from = WEIR_READ(followed->slot.flow->ordinal);
+    if (!followed->was_armed)
+        WEIR_TALLY(handed_over);
+    followed->was_armed = followed->on_trial = true;
+}
+
+static void steer(Flow *flow, struct followed *followed, struct weir_stance *stance,
+                  struct weir_gate_context *context)
+{
+    const struct weir_rules *rules = weir_rules_of(context->detector);
+    Packet *packet = context->packet;
+
+    /* The first packet that a new engine inspects resets the flow's variables. */
+    if (!rules ||
+        (!(stance->traits[0] & WEIR_IS_UNINSPECTED) && flow->de_ctx_version != rules->version)) {
+        weir_slot_suspend(&followed->slot);
+        return;
+    }
+    weir_learn_habits(&followed->habits, packet, stance);
+    if (!terms_hold(followed, stance, context)) {
+        int result = set_terms(followed, stance, rules, context);
+
+        if (result == -ENOSPC)
+            WEIR_TALLY(no_room);
+        if (result < 0)
+            followed->rest = RETRY_PACKETS;
+    } else if (followed->probed && (FlowIsBypassed(flow) || weir_flow_at_rest(packet, rules))) {
+        arm(followed);
+    }
+}
+
+static struct followed *start_following(Flow *flow)
+{
+    struct followed *followed = calloc(1, sizeof(*followed));
+
+    if (followed) {
+        followed->trial = FIRST_TRIAL;
+        FlowSetStorageById(flow, storage, followed);
+    }
+    return followed;
+}
+
+void weir_after_packet(Packet *packet, DetectEngineThreadCtx *detector)
+{
+    Flow *flow = packet->flow;
+
+    if (flow->todstpktcnt + flow->tosrcpktcnt < MIN_PACKETS && !FlowIsBypassed(flow))
+        return;
+
+    struct weir_gate_context context = {.detector = detector, .packet = packet};
+    struct followed *followed = followed_of(flow);
+    struct weir_stance stance;
+
+    if (followed && weir_audit_judge(&followed->audited, packet))
+        return;
+
+    /* In a pause a bypassed flow keeps its slot, since nothing could give it another. */
+    bool wanted = !(followed && followed->rest) && (!weir_is_paused() || FlowIsBypassed(flow)) &&
+                  weir_stance_of(flow, &stance);
+
+    if (!followed && !(wanted && (followed = start_following(flow))))
+        return;
+    followed->rest -= followed->rest > 0;
+    if (!followed->slot.flow && wanted && !open_slot(flow, followed, packet))
+        followed->rest = RETRY_PACKETS;
+    if (!followed->slot.flow)
+        return;
+
+    /* No logger sees the next packet of a bypassed flow, so it gets no second chance. */
+    if (wanted && (FlowIsBypassed(flow) || pays(followed)))
+        steer(flow, followed, &stance, &context);
+    else
+        take_back(followed);
+    followed->probed = false;
+    if (followed->slot.flow)
+        postpone_end(flow, followed);
+}
+
+void weir_after_bypassed_packet(Packet *packet, DetectEngineThreadCtx *detector)
+{
+    Flow *flow = lock_flow(packet);
+
+    if (!flow)
+        return;
+    if (FlowIsBypassed(flow)) {
+        packet->flow = flow;
+        weir_after_packet(packet, detector);
+        packet->flow = NULL;
+    }
+    FLOWLOCK_UNLOCK(flow);
+}
+
+void weir_end_flow(Flow *flow)
+{
+    struct followed *followed = followed_of(flow);
+    struct weir_state state;
+
+    if (!followed || !followed->slot.flow)
+        return;
+    weir_slot_suspend(&followed->slot);
+    weir_slot_present(&followed->slot, &state);
+    restore_end(flow, followed);
+    catch_up(flow, followed, &state);
+    close_slot(followed);
+}

@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Hands flows to the kernel, and keeps Suricata's view of them as if it had seen every packet. */
+#pragma once
+
+#include "suricata/engine/compat.h"
+
+int weir_handover_register(void);
+
+/* Before Suricata looks up the packet's flow. True if that flow is bypassed: no logger will then
+ * see the packet, so the caller must call weir_after_bypassed_packet(). */
+bool weir_before_packet(Packet *packet);
+void weir_after_bypassed_packet(Packet *packet, DetectEngineThreadCtx *detector);
+
+/* After detection, with the packet's flow locked. */
+void weir_after_packet(Packet *packet, DetectEngineThreadCtx *detector);
+
+/* Before the last alerts and the record of a flow are written. */
+void weir_end_flow(Flow *flow);

@@ -1,0 +1,183 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* What the plugin tells of itself: counters under stats.weir, and its status. */
+#include "suricata/engine/compat.h"
+
+#include "core/log.h"
+#include "core/text.h"
+#include "suricata/engine/audit.h"
+#include "suricata/plugin.h"
+
+#define COSTLIEST_RULES 10
+#define COUNTER_PREFIX "weir.offload."
+
+static struct weir_counters kernel_counters(void)
+{
+    struct weir_counters sum;
+
+    weir_kernel_count(&weir_plugin.kernel, &sum);
+    return sum;
+}
+
+/* The kernel counts alike whether it skips or only would. */
+static struct weir_counters counters_if(bool audit)
+{
+    return audit == weir_in_audit() ? kernel_counters() : (struct weir_counters){0};
+}
+
+static uint64_t all_skipped(struct weir_counters counters)
+{
+    uint64_t sum = 0;
+
+    for (int reason = 0; reason < WEIR_REASONS; reason++)
+        sum += counters.skipped[reason];
+    return sum;
+}
+
+#define EACH_COUNTER(X)                                                                            \
+    X(skipped_packets, all_skipped(counters_if(false)))                                            \
+    X(skipped_bytes, counters_if(false).skipped_bytes)                                             \
+    X(skipped_depth, counters_if(false).skipped[WEIR_REASON_DEPTH])                                \
+    X(skipped_encrypted_depth, counters_if(false).skipped[WEIR_REASON_ENCRYPTED_DEPTH])            \
+    X(skipped_encrypted, counters_if(false).skipped[WEIR_REASON_ENCRYPTED])                        \
+    X(skipped_acks, counters_if(false).skipped[WEIR_REASON_ACKS])                                  \
+    X(skipped_udp, counters_if(false).skipped[WEIR_REASON_UDP])                                    \
+    X(skipped_quic, counters_if(false).skipped[WEIR_REASON_QUIC])                                  \
+    X(skipped_bypassed, counters_if(false).skipped[WEIR_REASON_BYPASSED])                          \
+    X(skipped_no_hit, counters_if(false).skipped[WEIR_REASON_NO_HIT])                              \
+    X(would_skip_packets, all_skipped(counters_if(true)))                                          \
+    X(would_skip_bytes, counters_if(true).skipped_bytes)                                           \
+    X(would_lose_alerts, weir_plugin.tally.would_lose)                                             \
+    X(passed_packets, kernel_counters().passed)                                                    \
+    X(scanned_packets, kernel_counters().scanned)                                                  \
+    X(hits, kernel_counters().hits)                                                                \
+    X(repairs, weir_plugin.tally.repairs)                                                          \
+    X(flows, weir_plugin.kernel.max_flows - weir_plugin.kernel.free_count)                         \
+    X(flows_handed_over, weir_plugin.tally.handed_over)                                            \
+    X(flows_given_up, weir_plugin.tally.given_up)                                                  \
+    X(map_full, weir_plugin.tally.no_room)                                                         \
+    X(groups, weir_plugin.kernel.groups.count)                                                     \
+    X(group_bytes, weir_plugin.kernel.groups.space.used)
+
+/* Suricata calls a counter's function without an argument, so each needs its own. */
+#define DEFINE_READER(name, value)                                                                 \
+    static uint64_t read_##name(void)                                                              \
+    {                                                                                              \
+        return value;                                                                              \
+    }
+EACH_COUNTER(DEFINE_READER)
+
+#define LIST_READER(name, value) {COUNTER_PREFIX #name, read_##name},
+static const struct {
+    const char *name;
+    uint64_t (*read)(void);
+} counters[] = {EACH_COUNTER(LIST_READER)};
+
+void weir_register_counters(void)
+{
+    for (size_t i = 0; i < WEIR_COUNT(counters); i++)
+        StatsRegisterGlobalCounter(counters[i].name, counters[i].read);
+}
+
+static json_t *describe_ports(void)
+{
+    json_t *ports = json_array();
+
+    for (size_t i = 0; i < weir_plugin.ports.count; i++) {
+        const struct weir_port *port = &weir_plugin.ports.items[i];
+
+        json_array_append_new(
+            ports, json_pack("{s:o, s:s, s:I, s:o}", "name", weir_json_text(port->name), "attach",
+                             weir_attach_name(port->attach), "sockets", (json_int_t)port->sockets,
+                             "reason", weir_json_text(port->reason.text)));
+    }
+    return ports;
+}
+
+static json_t *describe_counters(void)
+{
+    json_t *values = json_object();
+
+    for (size_t i = 0; i < WEIR_COUNT(counters); i++)
+        json_object_set_new(values, counters[i].name + strlen(COUNTER_PREFIX),
+                            json_integer((json_int_t)counters[i].read()));
+    return values;
+}
+
+static json_t *describe_costliest(void)
+{
+    struct weir_rule_hits top[COSTLIEST_RULES];
+    size_t count = weir_groups_costliest(&weir_plugin.kernel.groups, top, COSTLIEST_RULES);
+    json_t *rules = json_array();
+
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(rules, json_pack("{s:I, s:I}", "sid", (json_int_t)top[i].sid, "hits",
+                                               (json_int_t)top[i].hits));
+    return rules;
+}
+
+/* Lines for `weir status`. */
+static json_t *summarize(void)
+{
+    json_auto_t *losses = weir_audit_describe();
+    json_t *lines = json_array(), *loss;
+    struct weir_counters would = counters_if(true);
+    size_t i;
+
+    if (weir_is_paused())
+        json_array_append_new(lines, json_string("paused    until `weir offload resume`"));
+    if (weir_in_audit())
+        json_array_append_new(
+            lines, json_sprintf("audit     would have skipped %" PRIu64 " packets, %.1f MB, and "
+                                "lost %" PRIu64 " alerts",
+                                all_skipped(would), (double)would.skipped_bytes / 1e6,
+                                weir_plugin.tally.would_lose));
+    json_array_foreach (losses, i, loss)
+        json_array_append_new(lines,
+                              json_sprintf("          sid %lld: %lld",
+                                           json_integer_value(json_object_get(loss, "sid")),
+                                           json_integer_value(json_object_get(loss, "alerts"))));
+    return lines;
+}
+
+json_t *weir_status(void)
+{
+    json_t *status =
+        json_pack("{s:s, s:i, s:s, s:s, s:b, s:s, s:b, s:o}", "part", "offload", "pid", getpid(),
+                  "version", WEIR_VERSION, "built_for", WEIR_SURICATA_VERSION, "fits",
+                  !weir_plugin.misfit, "mode", weir_mode_name(weir_plugin.offload.mode), "active",
+                  weir_plugin.active, "reason", weir_json_text(weir_plugin.reason.text));
+
+    if (!weir_plugin.active)
+        return status;
+    json_object_set_new(status, "paused", json_boolean(weir_is_paused()));
+    json_object_set_new(status, "summary", summarize());
+    if (weir_in_audit())
+        json_object_set_new(status, "would_lose", weir_audit_describe());
+    json_object_set_new(status, "interfaces", describe_ports());
+    json_object_set_new(status, "counters", describe_counters());
+    json_object_set_new(status, "seconds",
+                        json_pack("{s:f, s:f, s:f}", "loading", weir_plugin.load_seconds, "reading",
+                                  weir_plugin.read_seconds, "compiling",
+                                  weir_plugin.kernel.groups.compile_seconds));
+    json_object_set_new(status, "costliest_rules", describe_costliest());
+    json_object_set_new(status, "map_bytes",
+                        json_integer((json_int_t)weir_plugin.kernel.map_bytes));
+    return status;
+}
+
+void weir_write_report(json_t *findings)
+{
+    json_auto_t *owned = findings;
+    const char *path = weir_plugin.offload.report;
+
+    if (!*path)
+        return;
+
+    json_t *status = weir_status();
+
+    if (owned)
+        json_object_set(status, "findings", owned);
+    if (json_dump_file(status, path, JSON_COMPACT) < 0)
+        weir_log(WEIR_LOG_WARNING, "cannot write the report %s: %s", path, strerror(errno));
+    json_decref(status);
+}

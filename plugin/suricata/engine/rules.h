@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The ruleset of each detection engine. It is built before Suricata swaps to that engine, and
+ * lives as long as any thread uses it. */
+#pragma once
+
+#include "suricata/engine/compat.h"
+
+#include "suricata/offload/ruleset.h"
+
+#include <jansson.h>
+
+/* Suricata's QUIC parser may fail on a datagram that is shorter than this. */
+#define WEIR_GQUIC_HEADER_MAX 41
+
+struct weir_rules {
+    struct weir_ruleset set;
+    uint32_t version; /* of the engine */
+    bool has_frame_rules;
+    size_t unfit;     /* rules that cannot work in packet mode */
+    json_t *findings; /* for `weir explain` */
+    size_t users;
+};
+
+int weir_rules_register(void);
+
+/* NULL if this thread's engine has no ruleset. */
+const struct weir_rules *weir_rules_of(DetectEngineThreadCtx *detector);

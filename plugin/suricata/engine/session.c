@@ -1,0 +1,119 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "suricata/engine/session.h"
+
+#include "util-host-os-info.h"
+
+#define UNSETTLED_SESSION                                                                          \
+    (STREAMTCP_FLAG_MIDSTREAM_ESTABLISHED | STREAMTCP_FLAG_ZWP_TS | STREAMTCP_FLAG_ZWP_TC |        \
+     STREAMTCP_FLAG_BYPASS)
+#define UNSETTLED_STREAM (STREAMTCP_STREAM_FLAG_KEEPALIVE | STREAMTCP_STREAM_FLAG_RST_RECV)
+
+bool weir_stream_is_inert(const TcpSession *session, const TcpStream *stream)
+{
+    return (stream->flags & STREAMTCP_STREAM_FLAG_NOREASSEMBLY) ||
+           ((session->flags & STREAMTCP_FLAG_APP_LAYER_DISABLED) &&
+            (stream->flags & STREAMTCP_STREAM_FLAG_NEW_RAW_DISABLED));
+}
+
+static bool timestamps_agree(const TcpStream *stream, const TcpStream *peer,
+                             const struct weir_half *half)
+{
+    if (!half->ts_seen)
+        return true;
+    return weir_leq(stream->last_ts, half->ts_seen) &&
+           (!half->ts_kept || half->ts_kept == stream->last_ts) &&
+           !(stream->flags & STREAMTCP_STREAM_FLAG_ZERO_TIMESTAMP) &&
+           peer->os_policy != OS_POLICY_HPUX11;
+}
+
+bool weir_session_agrees(const TcpSession *session, TcpStream *const streams[2],
+                         const struct weir_state *model)
+{
+    for (int side = 0; side < 2; side++) {
+        const TcpStream *stream = streams[side];
+        const struct weir_half *half = &model->half[side];
+
+        if (stream->next_seq != half->next_seq || stream->last_ack != half->last_ack ||
+            stream->window != half->window || !weir_leq(half->next_win, stream->next_win))
+            return false;
+        if ((session->flags & STREAMTCP_FLAG_TIMESTAMP) &&
+            !timestamps_agree(stream, streams[!side], half))
+            return false;
+    }
+    return true;
+}
+
+/* The parser has had all that was acknowledged, or has asked for more than there is. */
+static bool parser_at_rest(const TcpStream *stream)
+{
+    uint64_t acked = STREAM_BASE_OFFSET(stream) + (stream->last_ack - stream->base_seq);
+    uint64_t progress = STREAM_APP_PROGRESS(stream);
+
+    return progress >= acked || (StreamTcpIsSetStreamFlagAppProtoDetectionCompleted(stream) &&
+                                 !(stream->flags & STREAMTCP_STREAM_FLAG_HAS_GAP) &&
+                                 StreamingBufferGetConsecutiveDataRightEdge(&stream->sb) == acked &&
+                                 acked - progress < stream->data_required);
+}
+
+static bool raw_data_ready(TcpSession *session, const TcpStream *stream, Packet *packet)
+{
+    uint8_t flags = packet->flowflags;
+
+    /* Suricata picks the stream by the packet's direction. */
+    packet->flowflags = stream == &session->client ? FLOW_PKT_TOSERVER : FLOW_PKT_TOCLIENT;
+
+    bool ready = StreamReassembleRawHasDataReady(session, packet);
+
+    packet->flowflags = flags;
+    return ready;
+}
+
+static bool stream_at_rest(TcpSession *session, const TcpStream *stream, Packet *packet)
+{
+    if ((stream->flags & UNSETTLED_STREAM) || stream->sack_size)
+        return false;
+    if (stream->flags & STREAMTCP_STREAM_FLAG_NOREASSEMBLY)
+        return true;
+    if ((stream->flags & STREAMTCP_STREAM_FLAG_DEPTH_REACHED) ||
+        raw_data_ready(session, stream, packet))
+        return false;
+    return weir_stream_is_inert(session, stream) ||
+           (stream->last_ack == stream->next_seq &&
+            ((session->flags & STREAMTCP_FLAG_APP_LAYER_DISABLED) || parser_at_rest(stream)));
+}
+
+bool weir_session_at_rest(TcpSession *session, Packet *packet)
+{
+    /* If more than packet rules ran on this packet, the kernel could not foresee their effect. */
+    return !(session->flags & UNSETTLED_SESSION) && !packet->app_update_direction &&
+           !(packet->flags & PKT_DETECT_HAS_STREAMDATA) &&
+           !(packet->flow->flags & WEIR_FLOW_APP_PENDING) &&
+           stream_at_rest(session, &session->client, packet) &&
+           stream_at_rest(session, &session->server, packet);
+}
+
+static void raise_to(uint32_t *value, uint32_t floor)
+{
+    if (weir_leq(*value, floor))
+        *value = floor;
+}
+
+void weir_session_repair(const TcpSession *session, TcpStream *const streams[2],
+                         const struct weir_state *model, SCTime_t now)
+{
+    for (int side = 0; side < 2; side++) {
+        TcpStream *stream = streams[side];
+        const struct weir_half *half = &model->half[side];
+
+        raise_to(&stream->next_seq, half->next_seq);
+        raise_to(&stream->last_ack, half->last_ack);
+        raise_to(&stream->next_win, half->next_win);
+        stream->window = half->window;
+        StreamTcpSackPruneList(stream);
+        if (!(session->flags & STREAMTCP_FLAG_TIMESTAMP) || !half->ts_seen)
+            continue;
+        stream->last_pkt_ts = (uint32_t)SCTIME_SECS(now);
+        if (half->ts_kept)
+            raise_to(&stream->last_ts, half->ts_kept);
+    }
+}

@@ -1,0 +1,224 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "suricata/engine/stance.h"
+
+#include "suricata/engine/keywords.h"
+#include "suricata/engine/session.h"
+
+#include "decode-geneve.h"
+#include "decode-teredo.h"
+#include "decode-vxlan.h"
+
+/* A flow is heard of at least this often while it sends, so it must not time out sooner. */
+#define SHORTEST_TIMEOUT 2
+#define SENT_CAP 65536U
+
+/* Rounded down to a power of two, so that a flow seldom changes its rule group. */
+static uint32_t coarse_size(const TcpStream *stream)
+{
+    uint32_t size = WEIR_MIN(stream->next_seq - stream->isn, SENT_CAP);
+
+    return size ? 1U << (31 - __builtin_clz(size)) : 0;
+}
+
+static enum weir_reason tcp_reason(const Flow *flow, const TcpStream *stream)
+{
+    if (!weir_stream_is_inert(flow->protoctx, stream))
+        return WEIR_REASON_ACKS;
+    if (!(flow->flags & FLOW_NOPAYLOAD_INSPECTION))
+        return WEIR_REASON_DEPTH;
+    return stream->flags & STREAMTCP_STREAM_FLAG_DEPTH_REACHED ? WEIR_REASON_ENCRYPTED_DEPTH
+                                                               : WEIR_REASON_ENCRYPTED;
+}
+
+static bool tcp_stance(const Flow *flow, struct weir_stance *stance)
+{
+    const TcpSession *session = flow->protoctx;
+
+    if (!session || session->state != TCP_ESTABLISHED || (session->flags & STREAMTCP_FLAG_ASYNC) ||
+        !(weir_stream_is_inert(session, &session->client) ||
+          weir_stream_is_inert(session, &session->server)))
+        return false;
+
+    const TcpStream *streams[] = {&session->client, &session->server};
+    bool summed = stream_config.flags & STREAMTCP_INIT_FLAG_CHECKSUM_VALIDATION;
+
+    for (int sender = 0; sender < 2; sender++) {
+        enum weir_reason reason = tcp_reason(flow, streams[sender]);
+
+        stance->sent[sender] = coarse_size(streams[sender]);
+        stance->traits[sender] =
+            WEIR_IS_TCP | WEIR_IS_ESTABLISHED | (reason == WEIR_REASON_ACKS ? WEIR_IS_EMPTY : 0);
+        stance->terms[sender] = (struct weir_terms){
+            .isn = streams[sender]->isn,
+            .flags = WEIR_TERMS_SESSION | WEIR_TIMESTAMP_TERMS |
+                     (reason == WEIR_REASON_ACKS ? 0 : WEIR_TERMS_DATA) |
+                     (summed ? WEIR_TERMS_CHECKSUM : 0),
+            .reason = reason,
+            .peer_wscale = streams[!sender]->wscale,
+        };
+    }
+    return true;
+}
+
+static void set_both(struct weir_stance *stance, uint32_t traits, enum weir_reason reason)
+{
+    stance->traits[0] = stance->traits[1] = traits;
+    stance->terms[0] = stance->terms[1] =
+        (struct weir_terms){.flags = WEIR_TERMS_DATA, .reason = reason};
+}
+
+bool weir_is_tunnel_port(uint16_t port)
+{
+    return WEIR_VXLAN_PORT(port) || DecodeGeneveEnabledForPort(port, port);
+}
+
+bool weir_is_teredo_port(uint16_t port)
+{
+    return DecodeTeredoEnabledForPort(port, port);
+}
+
+/* The packets inside a tunnel are inspected even if its own flow is bypassed. */
+static bool may_be_tunnel(const Flow *flow)
+{
+    return flow->proto == IPPROTO_UDP &&
+           (weir_is_tunnel_port(flow->sp) || weir_is_tunnel_port(flow->dp));
+}
+
+static bool state_stance(const Flow *flow, struct weir_stance *stance)
+{
+    bool udp = flow->proto == IPPROTO_UDP;
+
+    if (!udp && flow->proto != IPPROTO_TCP)
+        return false;
+    if (flow->flow_state == FLOW_STATE_LOCAL_BYPASSED) {
+        set_both(stance, WEIR_IS_UNINSPECTED | (udp ? WEIR_IS_UDP : WEIR_IS_TCP),
+                 WEIR_REASON_BYPASSED);
+        return true;
+    }
+    if (flow->flow_state > FLOW_STATE_ESTABLISHED || (flow->flags & FLOW_WRONG_THREAD))
+        return false;
+    stance->app = flow->alproto;
+    if (!udp)
+        return tcp_stance(flow, stance);
+    if (flow->alproto != ALPROTO_FAILED && flow->alproto != ALPROTO_QUIC)
+        return false;
+    set_both(stance,
+             WEIR_IS_UDP | (flow->flow_state == FLOW_STATE_ESTABLISHED ? WEIR_IS_ESTABLISHED
+                                                                       : WEIR_IS_NOT_ESTABLISHED),
+             flow->alproto == ALPROTO_QUIC ? WEIR_REASON_QUIC : WEIR_REASON_UDP);
+    return true;
+}
+
+bool weir_stance_of(const Flow *flow, struct weir_stance *stance)
+{
+    memset(stance, 0, sizeof(*stance));
+    if (!state_stance(flow, stance) || (flow->flags & FLOW_ACTION_DROP) || may_be_tunnel(flow) ||
+        flow->timeout_policy < SHORTEST_TIMEOUT)
+        return false;
+
+    uint32_t shared = (FLOW_IS_IPV4(flow) ? WEIR_IS_IPV4 : WEIR_IS_IPV6) |
+                      (flow->flags & FLOW_NOPAYLOAD_INSPECTION ? WEIR_IS_ENCRYPTED : 0) |
+                      (flow->flags & WEIR_FLOW_UNINSPECTED ? WEIR_IS_UNINSPECTED : 0) |
+                      (DecodeTeredoEnabledForPort(flow->sp, flow->dp) ? 0 : WEIR_IS_NOT_TEREDO);
+
+    stance->traits[0] |= shared | WEIR_IS_TO_SERVER;
+    stance->traits[1] |= shared | WEIR_IS_TO_CLIENT;
+    return true;
+}
+
+/* Peers may clear QUIC's fixed bit (RFC 9287). Suricata then reads a short header as gQUIC, and
+ * with the lowest bit set as an Initial packet, which makes a transaction unless that side's
+ * hello is past. No flag shows that state, but such a packet without a transaction does. */
+static void learn_quic(struct weir_habits *habits, const Packet *packet)
+{
+    const Flow *flow = packet->flow;
+    uint64_t transactions = AppLayerParserGetTxCnt(flow, flow->alstate);
+
+    if (transactions != habits->transactions)
+        habits->quic_done[0] = habits->quic_done[1] = false;
+    else if (packet->proto == IPPROTO_UDP && packet->payload_len >= WEIR_GQUIC_HEADER_MAX &&
+             (packet->payload[0] & 0xc1) == 0x01)
+        habits->quic_done[!PKT_IS_TOSERVER(packet)] = true;
+    habits->transactions = transactions;
+}
+
+void weir_learn_habits(struct weir_habits *habits, const Packet *packet, struct weir_stance *stance)
+{
+    habits->unsummed[!PKT_IS_TOSERVER(packet)] |= (packet->flags & PKT_IGNORE_CHECKSUM) != 0;
+    if (stance->app == ALPROTO_QUIC && packet->flow->alstate)
+        learn_quic(habits, packet);
+    for (int sender = 0; sender < 2; sender++) {
+        if (habits->unsummed[sender])
+            stance->terms[sender].flags &= ~WEIR_TERMS_CHECKSUM;
+        if (habits->quic_done[sender])
+            stance->traits[sender] |= WEIR_IS_QUIC_DONE;
+    }
+}
+
+static bool has_frames(Flow *flow)
+{
+    const FramesContainer *frames = AppLayerFramesGetContainer(flow);
+
+    return frames && (frames->toserver.cnt || frames->toclient.cnt);
+}
+
+bool weir_flow_at_rest(Packet *packet, const struct weir_rules *rules)
+{
+    Flow *flow = packet->flow;
+    bool to_server = PKT_IS_TOSERVER(packet);
+
+    if (packet->flags & (PKT_HAS_TAG | PKT_FIRST_TAG))
+        return false;
+    /* Rules on the protocol run once more in each direction after it is detected. */
+    if (flow->flags & (to_server ? FLOW_PROTO_DETECT_TS_DONE : FLOW_PROTO_DETECT_TC_DONE))
+        return false;
+    if (FlowChangeProto(flow))
+        return false;
+    if (flow->proto == IPPROTO_UDP)
+        return (to_server ? flow->alproto_ts : flow->alproto_tc) != ALPROTO_UNKNOWN;
+    /* Suricata 7 inspects open frames at every packet. */
+    if (WEIR_SURICATA_MAJOR == 7 && rules->has_frame_rules && has_frames(flow))
+        return false;
+    return weir_session_at_rest(flow->protoctx, packet);
+}
+
+static bool same_app(uint16_t rule, uint16_t flow)
+{
+    return AppProtoEquals(rule, flow);
+}
+
+static bool gate_open(const void *origin, void *context)
+{
+    struct weir_gate_context *gate = context;
+
+    return weir_vars_allow(origin, gate->detector, gate->packet);
+}
+
+static unsigned __int128 address_value(const Flow *flow, const FlowAddress *address)
+{
+    unsigned __int128 value = 0;
+
+    for (int i = 0; i < (FLOW_IS_IPV4(flow) ? 1 : 4); i++)
+        value = value << 32 | ntohl(address->addr_data32[i]);
+    return value;
+}
+
+struct weir_direction weir_direction_of(const struct weir_stance *stance, int sender,
+                                        struct weir_gate_context *context)
+{
+    const Flow *flow = context->packet->flow;
+    bool from_source = sender == ((flow->flags & FLOW_DIR_REVERSED) != 0);
+
+    return (struct weir_direction){
+        .traits = stance->traits[sender],
+        .source = address_value(flow, from_source ? &flow->src : &flow->dst),
+        .target = address_value(flow, from_source ? &flow->dst : &flow->src),
+        .source_port = from_source ? flow->sp : flow->dp,
+        .target_port = from_source ? flow->dp : flow->sp,
+        .sent = {stance->sent[0], stance->sent[1]},
+        .app = stance->app,
+        .same_app = same_app,
+        .gate_open = gate_open,
+        .context = context,
+    };
+}

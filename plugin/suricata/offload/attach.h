@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Puts the program in front of the capture sockets of this process: at XDP, or on each socket. */
+#pragma once
+
+#include "suricata/offload/kernel.h"
+
+#include <net/if.h>
+
+enum weir_attach {
+    WEIR_ATTACH_NONE,
+    WEIR_ATTACH_SOCKET,
+    WEIR_ATTACH_XDP_NATIVE,
+    WEIR_ATTACH_XDP_GENERIC,
+};
+
+struct weir_port {
+    /* Set by the caller. */
+    char name[IF_NAMESIZE];
+    bool mirror;
+    bool has_filter;          /* a bpf-filter is configured */
+    struct weir_error reason; /* why it is not attached as asked; if set, it is left alone */
+
+    enum weir_attach attach;
+    int link_fd;
+    size_t sockets; /* that have the filter */
+};
+
+struct weir_ports {
+    struct weir_port items[WEIR_IFACES];
+    size_t count;
+    int watch_fd;
+};
+
+/* Attaches XDP, which needs the rights to load programs. False if no port can be used. */
+bool weir_ports_attach(struct weir_ports *ports, struct weir_kernel *kernel);
+
+/* Call every second, from one thread: filters new sockets, and takes XDP off an interface that
+ * has come to carry real traffic. False while some port waits for its sockets. */
+bool weir_ports_tend(struct weir_ports *ports, struct weir_kernel *kernel);
+
+const char *weir_attach_name(enum weir_attach attach);

@@ -1,0 +1,172 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "suricata/offload/kernel.h"
+
+#include "core/bpf.h"
+
+#include <bpf/bpf.h>
+#include <stdio.h>
+#include <sys/mman.h>
+
+#include "offload.skel.h"
+
+#define SHARED_MAPS 7
+
+static size_t map_size(const struct bpf_map *map)
+{
+    return (size_t)bpf_map__value_size(map) * bpf_map__max_entries(map);
+}
+
+/* At most a quarter full, so that a bucket hardly ever overflows. */
+static uint32_t bucket_count(const struct weir_kernel *kernel)
+{
+    uint32_t count = 1;
+
+    while (count * WEIR_BUCKET_SIZE < 4 * kernel->max_flows)
+        count *= 2;
+    return count;
+}
+
+static int load_object(struct weir_kernel *kernel, bool audit, struct weir_error *error)
+{
+    int cpus = libbpf_num_possible_cpus();
+
+    kernel->object = cpus > 0 ? offload_bpf__open() : NULL;
+    if (!kernel->object)
+        return weir_fail_errno(error, "cannot open the BPF programs");
+    kernel->work_areas = WEIR_SPARE_AREAS + cpus;
+    bpf_map__set_max_entries(kernel->object->maps.weir_work, kernel->work_areas);
+    bpf_map__set_max_entries(kernel->object->maps.weir_flows, kernel->max_flows);
+    bpf_map__set_max_entries(kernel->object->maps.weir_index, bucket_count(kernel));
+    bpf_map__set_max_entries(kernel->object->maps.weir_marks, audit ? WEIR_MARKS : 1);
+    if (offload_bpf__load(kernel->object) == 0)
+        return 0;
+    if (errno == EPERM)
+        return weir_fail(error, EPERM,
+                         "no right to load BPF programs: start Suricata as root and use run-as, "
+                         "or grant CAP_BPF, CAP_PERFMON and CAP_NET_ADMIN");
+    return weir_fail_errno(error, "the kernel refused the BPF programs, which need Linux 6.1 and "
+                                  "CAP_PERFMON (WEIR_DEBUG=1 shows its log)");
+}
+
+struct shared_map {
+    const struct bpf_map *map;
+    void **memory;
+};
+
+static void list_shared(struct weir_kernel *kernel, struct shared_map maps[SHARED_MAPS])
+{
+    const struct offload_bpf *object = kernel->object;
+
+    maps[0] = (struct shared_map){object->maps.weir_control, (void **)&kernel->control};
+    maps[1] = (struct shared_map){object->maps.weir_classic, (void **)&kernel->classic};
+    maps[2] = (struct shared_map){object->maps.weir_work, (void **)&kernel->work};
+    maps[3] = (struct shared_map){object->maps.weir_flows, (void **)&kernel->flows};
+    maps[4] = (struct shared_map){object->maps.weir_arena, (void **)&kernel->groups.space.arena};
+    maps[5] = (struct shared_map){object->maps.weir_index, (void **)&kernel->index};
+    maps[6] = (struct shared_map){object->maps.weir_marks, (void **)&kernel->marks};
+}
+
+static int share_maps(struct weir_kernel *kernel, struct weir_error *error)
+{
+    struct shared_map maps[SHARED_MAPS];
+
+    list_shared(kernel, maps);
+    for (int i = 0; i < SHARED_MAPS; i++) {
+        void *memory = mmap(NULL, map_size(maps[i].map), PROT_READ | PROT_WRITE, MAP_SHARED,
+                            bpf_map__fd(maps[i].map), 0);
+
+        if (memory == MAP_FAILED)
+            return weir_fail_errno(error, "cannot map %s", bpf_map__name(maps[i].map));
+        *maps[i].memory = memory;
+        kernel->map_bytes += map_size(maps[i].map);
+    }
+    return 0;
+}
+
+static int load(struct weir_kernel *kernel, uint32_t max_flows, bool audit,
+                struct weir_error *error)
+{
+    *kernel = (struct weir_kernel){.max_flows = max_flows, .free_count = max_flows};
+    pthread_mutex_init(&kernel->lock, NULL);
+
+    libbpf_print_fn_t previous = weir_bpf_quiet();
+    int result = load_object(kernel, audit, error);
+
+    libbpf_set_print(previous);
+    if (!result)
+        result = share_maps(kernel, error);
+    if (!result && !(kernel->free_slots = calloc(max_flows, sizeof(uint32_t))))
+        result = weir_fail_errno(error, "no memory for %u flows", max_flows);
+    if (result < 0) {
+        weir_kernel_unload(kernel);
+        return result;
+    }
+    for (uint32_t slot = 0; slot < max_flows; slot++)
+        kernel->free_slots[slot] = slot;
+    kernel->xdp_fd = bpf_program__fd(kernel->object->progs.weir_xdp);
+    kernel->socket_fd = bpf_program__fd(kernel->object->progs.weir_socket);
+    kernel->control->bucket_mask = bucket_count(kernel) - 1;
+    arc4random_buf(&kernel->control->seed, sizeof(kernel->control->seed));
+    kernel->control->vlan_mask = 0xfff;
+    kernel->control->audit = audit;
+    weir_groups_init(&kernel->groups, kernel->control, kernel->groups.space.arena);
+    return 0;
+}
+
+int weir_kernel_load(struct weir_kernel *kernel, uint32_t max_flows, struct weir_error *error)
+{
+    return load(kernel, max_flows, false, error);
+}
+
+int weir_kernel_load_audit(struct weir_kernel *kernel, uint32_t max_flows, struct weir_error *error)
+{
+    return load(kernel, max_flows, true, error);
+}
+
+void weir_kernel_unload(struct weir_kernel *kernel)
+{
+    struct shared_map maps[SHARED_MAPS];
+
+    if (!kernel->object)
+        return;
+    if (kernel->groups.control)
+        weir_groups_use(&kernel->groups, NULL);
+    list_shared(kernel, maps);
+    for (int i = 0; i < SHARED_MAPS; i++) {
+        if (*maps[i].memory)
+            munmap(*maps[i].memory, map_size(maps[i].map));
+    }
+    offload_bpf__destroy(kernel->object);
+    free(kernel->free_slots);
+    *kernel = (struct weir_kernel){0};
+}
+
+void weir_kernel_count(const struct weir_kernel *kernel, struct weir_counters *sum)
+{
+    *sum = (struct weir_counters){0};
+    for (size_t area = 0; area < kernel->work_areas; area++) {
+        const struct weir_counters *counters = &kernel->work[area].counters;
+
+        for (int reason = 0; reason < WEIR_REASONS; reason++)
+            sum->skipped[reason] += counters->skipped[reason];
+        sum->skipped_bytes += counters->skipped_bytes;
+        sum->scanned += counters->scanned;
+        sum->hits += counters->hits;
+        sum->passed += counters->passed;
+    }
+}
+
+bool weir_kernel_would_skip(struct weir_kernel *kernel, const void *frame, uint32_t len,
+                            uint64_t time)
+{
+    LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = frame, .data_size_in = len);
+
+    /* One at a time, since there is one clock. */
+    pthread_mutex_lock(&kernel->lock);
+    kernel->control->clock = WEIR_MAX(time, 1);
+
+    bool skip = bpf_prog_test_run_opts(kernel->xdp_fd, &run) == 0 && run.retval == XDP_DROP;
+
+    pthread_mutex_unlock(&kernel->lock);
+    return skip;
+}

@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The loaded programs and their maps. Nothing is pinned, so all of it ends with the process. */
+#pragma once
+
+#include "suricata/offload/groups.h"
+
+struct weir_kernel {
+    struct offload_bpf *object;
+    int xdp_fd, socket_fd;
+    struct weir_bucket *index;
+    struct weir_control *control;
+    struct weir_classic *classic;
+    struct weir_work *work;
+    struct weir_flow *flows;
+    struct weir_mark *marks;
+    size_t work_areas, map_bytes;
+    struct weir_groups groups;
+
+    pthread_mutex_t lock; /* for the index and what follows */
+    /* Oldest first, so that a slot rests long before it is used again. */
+    uint32_t *free_slots;
+    uint32_t max_flows, free_first, free_count, serial;
+};
+
+/* Needs CAP_BPF, CAP_PERFMON and CAP_NET_ADMIN. Nothing else here does. */
+int weir_kernel_load(struct weir_kernel *kernel, uint32_t max_flows, struct weir_error *error);
+/* The same, but the programs only mark what they would skip. */
+int weir_kernel_load_audit(struct weir_kernel *kernel, uint32_t max_flows,
+                           struct weir_error *error);
+void weir_kernel_unload(struct weir_kernel *kernel);
+
+void weir_kernel_count(const struct weir_kernel *kernel, struct weir_counters *sum);
+
+/* Runs the XDP program on a frame as if it had arrived at that time, in nanoseconds. For
+ * captures: the kernel must not be attached. */
+bool weir_kernel_would_skip(struct weir_kernel *kernel, const void *frame, uint32_t len,
+                            uint64_t time);

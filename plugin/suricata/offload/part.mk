@@ -1,0 +1,2 @@
+# weir doctor judges mirror ports as the plugin does.
+CLI += plugin/suricata/offload/mirror.c

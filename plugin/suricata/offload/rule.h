@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A rule as the compiler takes it: only conditions that every match must meet. Leaving one out
+ * is always safe, and costs only hits that Suricata then rejects. */
+#pragma once
+
+#include "core/util.h"
+#include "bpf/offload/scan.h"
+
+/* What is true of one direction of a flow. */
+enum weir_trait {
+    WEIR_IS_TCP = 1 << 0,
+    WEIR_IS_UDP = 1 << 1,
+    WEIR_IS_IPV4 = 1 << 2,
+    WEIR_IS_IPV6 = 1 << 3,
+    WEIR_IS_TO_SERVER = 1 << 4,
+    WEIR_IS_TO_CLIENT = 1 << 5,
+    WEIR_IS_ESTABLISHED = 1 << 6,
+    WEIR_IS_NOT_ESTABLISHED = 1 << 7,
+    WEIR_IS_ENCRYPTED = 1 << 8,   /* Suricata no longer inspects its payload */
+    WEIR_IS_UNINSPECTED = 1 << 9, /* a pass rule matched */
+    WEIR_IS_EMPTY = 1 << 10,      /* only packets without payload are judged */
+    WEIR_IS_NOT_TEREDO = 1 << 11,
+    WEIR_IS_QUIC_DONE = 1 << 12,
+};
+
+enum weir_rule_field {
+    WEIR_SOURCE4,
+    WEIR_TARGET4,
+    WEIR_SOURCE6,
+    WEIR_TARGET6,
+    WEIR_SOURCE_PORT,
+    WEIR_TARGET_PORT,
+    WEIR_FIELDS,
+};
+
+/* Addresses or ports, in host order and inclusive. */
+struct weir_span {
+    unsigned __int128 low, high;
+};
+
+/* An op whose content, if it has one, is still a byte string. */
+struct weir_check {
+    struct weir_op op;
+    const uint8_t *bytes;
+    bool nocase;
+};
+
+#define WEIR_VARS_MAX 16
+
+/* Flowbits and flowints, by number. */
+struct weir_vars {
+    uint32_t items[WEIR_VARS_MAX];
+    size_t count;
+};
+
+/* Which flows a rule applies to. */
+struct weir_scope {
+    uint32_t excludes;          /* traits */
+    uint32_t sets[WEIR_FIELDS]; /* from weir_ruleset_intern(); 0 is any */
+    uint32_t max_sent[2];       /* stream_size of the client and the server; 0 is any */
+    uint16_t app;               /* 0 is any */
+};
+
+struct weir_rule {
+    const void *origin; /* the caller's, for evaluating reads */
+    struct weir_check checks[WEIR_OPS_MAX];
+    size_t check_count;
+    struct weir_vars reads, writes;
+    struct weir_scope scope;
+    uint32_t sid;
+    int32_t min_len, max_len;
+    bool holds; /* a match may change how later packets are treated */
+};
+
+/* One direction of a flow, as rules are selected for it. */
+struct weir_direction {
+    uint32_t traits;
+    unsigned __int128 source, target;
+    uint16_t source_port, target_port;
+    uint32_t sent[2];
+    uint16_t app;
+    bool (*same_app)(uint16_t rule, uint16_t flow);
+    /* Whether the flow's variables let the rule match now. */
+    bool (*gate_open)(const void *origin, void *context);
+    void *context;
+};

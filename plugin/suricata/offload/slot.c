@@ -1,0 +1,268 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "suricata/offload/slot.h"
+
+#include <sched.h>
+
+/* Packets that two CPUs pass at once can reach the ring in either order. */
+#define ORDER_SLACK 2
+
+static uint32_t next_serial(struct weir_kernel *kernel)
+{
+    return __atomic_add_fetch(&kernel->serial, 2, __ATOMIC_RELAXED) | 1;
+}
+
+/* Returns the place of a tag in a bucket, or -1. */
+static int place_of(const struct weir_bucket *bucket, uint32_t tag)
+{
+    for (int i = 0; i < WEIR_BUCKET_SIZE; i++) {
+        if (bucket->tags[i] == tag)
+            return i;
+    }
+    return -1;
+}
+
+static struct weir_bucket *bucket_of(const struct weir_kernel *kernel, const struct weir_key *key,
+                                     uint32_t *tag)
+{
+    uint64_t hash = weir_key_hash(key, kernel->control->seed);
+
+    *tag = hash >> 32;
+    return &kernel->index[hash & kernel->control->bucket_mask];
+}
+
+static int open_locked(struct weir_kernel *kernel, struct weir_slot *slot,
+                       const struct weir_key *key)
+{
+    uint32_t tag, number = kernel->free_slots[kernel->free_first];
+    struct weir_bucket *bucket = bucket_of(kernel, key, &tag);
+    struct weir_flow *flow = &kernel->flows[number];
+    int place = place_of(bucket, 0);
+
+    if (place_of(bucket, tag) >= 0)
+        return -EEXIST;
+    if (place < 0 || !kernel->free_count)
+        return -ENOSPC;
+    kernel->free_first = (kernel->free_first + 1) % kernel->max_flows;
+    kernel->free_count--;
+
+    /* All but the lock, which a program that found the old flow may still take. */
+    memset(flow, 0, offsetof(struct weir_flow, lock));
+    memset((char *)flow + offsetof(struct weir_flow, epoch), 0,
+           offsetof(struct weir_flow, snapshots) - offsetof(struct weir_flow, epoch));
+    flow->key = *key;
+    flow->epoch = 1;
+    __atomic_store_n(&flow->serial, next_serial(kernel), __ATOMIC_RELEASE);
+    bucket->slots[place] = number;
+    __atomic_store_n(&bucket->tags[place], tag, __ATOMIC_RELEASE);
+    *slot = (struct weir_slot){.flow = flow};
+    return 0;
+}
+
+int weir_slot_open(struct weir_kernel *kernel, struct weir_slot *slot, const struct weir_key *key)
+{
+    pthread_mutex_lock(&kernel->lock);
+
+    int result = open_locked(kernel, slot, key);
+
+    pthread_mutex_unlock(&kernel->lock);
+    return result;
+}
+
+void weir_slot_close(struct weir_kernel *kernel, struct weir_slot *slot)
+{
+    uint32_t tag;
+    struct weir_bucket *bucket = bucket_of(kernel, &slot->flow->key, &tag);
+
+    weir_slot_suspend(slot);
+    pthread_mutex_lock(&kernel->lock);
+    for (int i = 0; i < WEIR_BUCKET_SIZE; i++) {
+        if (bucket->tags[i] == tag)
+            WEIR_WRITE(bucket->tags[i], 0);
+    }
+    kernel->free_slots[(kernel->free_first + kernel->free_count++) % kernel->max_flows] =
+        slot->flow - kernel->flows;
+    pthread_mutex_unlock(&kernel->lock);
+    slot->flow = NULL;
+}
+
+void weir_slot_suspend(struct weir_slot *slot)
+{
+    slot->terms_id = 0;
+    __atomic_store_n(&slot->flow->terms_id, 0, __ATOMIC_SEQ_CST);
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);
+}
+
+void weir_slot_set_terms(struct weir_kernel *kernel, struct weir_slot *slot, uint32_t generation,
+                         const struct weir_terms terms[2])
+{
+    weir_slot_suspend(slot);
+    slot->flow->generation = generation;
+    memcpy(slot->flow->terms, terms, sizeof(slot->flow->terms));
+    slot->terms_id = next_serial(kernel);
+    __atomic_store_n(&slot->flow->terms_id, slot->terms_id, __ATOMIC_RELEASE);
+}
+
+void weir_slot_arm(struct weir_slot *slot, int side, const struct weir_snapshot *snapshot)
+{
+    if (slot->terms_id && snapshot->terms_id == slot->terms_id)
+        __atomic_store_n(&slot->flow->armed[side], snapshot->epoch, __ATOMIC_RELEASE);
+}
+
+struct present {
+    struct weir_state state;
+    uint32_t head, ordinal;
+    bool missed; /* packets found the flow locked, and no later one has accounted for them */
+};
+
+/* Reads the flow as of one moment, without ever blocking the kernel. */
+static struct present read_present(const struct weir_flow *flow)
+{
+    for (int tries = 0;; tries++) {
+        uint32_t before = __atomic_load_n(&flow->lock, __ATOMIC_ACQUIRE);
+        struct present present = {flow->state, WEIR_READ(flow->head), WEIR_READ(flow->ordinal),
+                                  WEIR_READ(flow->missed) != WEIR_READ(flow->seen_missed)};
+
+        __atomic_thread_fence(__ATOMIC_ACQUIRE);
+        if (!(before & 1) && before == WEIR_READ(flow->lock))
+            return present;
+        if (tries > 1000)
+            sched_yield();
+    }
+}
+
+static const struct weir_snapshot *queued(const struct weir_flow *flow, uint32_t at)
+{
+    return &flow->snapshots[at % WEIR_SNAPSHOTS];
+}
+
+void weir_slot_present(const struct weir_slot *slot, struct weir_state *state)
+{
+    *state = read_present(slot->flow).state;
+}
+
+void weir_slot_peek(const struct weir_slot *slot, struct weir_state *state)
+{
+    const struct weir_flow *flow = slot->flow;
+    struct present present = read_present(flow);
+
+    *state = present.head == flow->tail ? present.state : queued(flow, flow->tail)->state;
+}
+
+static uint32_t packets_of(const struct weir_state *state)
+{
+    return state->half[0].packets + state->half[1].packets;
+}
+
+bool weir_slot_owes(const struct weir_slot *slot, const struct weir_state *state)
+{
+    return !weir_leq(packets_of(state), slot->packets[0] + slot->packets[1]);
+}
+
+void weir_slot_take(struct weir_slot *slot, const struct weir_state *state,
+                    struct weir_skipped *skipped)
+{
+    for (int side = 0; side < 2; side++) {
+        skipped->packets[side] = state->half[side].packets - slot->packets[side];
+        skipped->bytes[side] = state->half[side].bytes - slot->bytes[side];
+        slot->packets[side] = state->half[side].packets;
+        slot->bytes[side] = state->half[side].bytes;
+    }
+}
+
+static bool in_session(const struct weir_slot *slot, const struct weir_frame *frame)
+{
+    return (slot->flow->terms[frame->side].flags & WEIR_TERMS_SESSION) && !frame->quoted;
+}
+
+/* A snapshot that comes sooner than the count says means that the ring dropped packets, unless
+ * it may be for a later copy of this packet, as a SPAN port makes. */
+static bool is_own(const struct weir_slot *slot, const struct weir_frame *frame,
+                   const struct weir_snapshot *snapshot, uint64_t unnoted)
+{
+    return snapshot->id == frame->id &&
+           (weir_leq(snapshot->ordinal, slot->ordinal) || !(unnoted & weir_id_bit(frame->id)));
+}
+
+/* True if the segment comes after skipped ones. A forged segment cannot bring on a later state:
+ * it holds the flow, so nothing is skipped until it has been met. */
+static bool is_beyond(const struct weir_slot *slot, const struct weir_frame *frame,
+                      const struct weir_state *state)
+{
+    if (!in_session(slot, frame) || !weir_slot_owes(slot, state))
+        return false;
+    return !weir_leq(frame->seq + frame->payload_len, state->half[frame->side].next_seq) ||
+           !weir_leq(frame->ack, state->half[!frame->side].last_ack);
+}
+
+/* True if the count says that the snapshot's packet has gone by, or that this packet is one of
+ * those that found the flow locked just before it. */
+static bool is_overdue(const struct weir_slot *slot, const struct weir_snapshot *snapshot)
+{
+    uint32_t due_at =
+        snapshot->missed ? snapshot->ordinal - snapshot->missed : snapshot->ordinal + ORDER_SLACK;
+
+    return slot->synced && weir_leq(due_at, slot->ordinal);
+}
+
+/* How many queued snapshots are for this packet or for ones before it. */
+static uint32_t count_due(const struct weir_slot *slot, const struct weir_frame *frame,
+                          uint32_t head, bool *own)
+{
+    uint32_t tail = slot->flow->tail, due = 0, skipped = slot->packets[0] + slot->packets[1];
+    uint64_t unnoted = 0;
+
+    *own = false;
+    for (uint32_t at = tail; at != head && !*own; at++) {
+        const struct weir_snapshot *next = queued(slot->flow, at);
+        /* Any other state is a guess, such as the numbers of a later session on these ports. */
+        bool follows_skip = packets_of(&next->state) != skipped;
+
+        skipped = packets_of(&next->state);
+        unnoted |= next->unnoted;
+        *own = is_own(slot, frame, next, unnoted);
+        if (*own || is_overdue(slot, next) ||
+            (follows_skip && is_beyond(slot, frame, &next->state)))
+            due = at + 1 - tail;
+    }
+    return due;
+}
+
+void weir_slot_meet(struct weir_slot *slot, const struct weir_frame *frame,
+                    struct weir_meeting *meeting)
+{
+    struct weir_flow *flow = slot->flow;
+    struct present present = read_present(flow);
+    uint32_t head = present.head, tail = flow->tail;
+
+    slot->ordinal++;
+    meeting->owed = false;
+    for (uint32_t due = count_due(slot, frame, head, &meeting->own); due > 0; due--) {
+        const struct weir_state *state = &meeting->snapshot.state;
+
+        meeting->snapshot = *queued(flow, tail++);
+        /* Only right after a skipped packet is the model known to be true. */
+        if (meeting->owed ? packets_of(state) != packets_of(&meeting->state)
+                          : weir_slot_owes(slot, state)) {
+            meeting->state = *state;
+            meeting->owed = true;
+        }
+    }
+    __atomic_store_n(&flow->tail, tail, __ATOMIC_RELEASE);
+
+    if (meeting->own) {
+        slot->ordinal = meeting->snapshot.ordinal;
+        slot->synced = true;
+        return;
+    }
+
+    /* The packet found the flow locked, or went round the kernel program, as on a socket that was
+     * just reopened. */
+    bool uncounted = (present.missed && !weir_leq(slot->ordinal, present.ordinal) &&
+                      weir_slot_owes(slot, &present.state)) ||
+                     is_beyond(slot, frame, &present.state);
+
+    if (!meeting->owed && tail == head && uncounted) {
+        meeting->state = present.state;
+        meeting->owed = true;
+    }
+}

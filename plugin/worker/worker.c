@@ -1,0 +1,150 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "worker/worker.h"
+
+#include "core/log.h"
+#include "worker/confine.h"
+#include "parts/jail/nodes.h"
+
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+
+#define PULSE_US 2000000
+
+static int take_grant(void)
+{
+    struct weir_grant_message message;
+    int fd;
+
+    return weir_wire_receive(STDIN_FILENO, &message, &fd) < 0 ? -1 : fd;
+}
+
+/* Returns the setup, or NULL if no daemon is at the other end. */
+static json_t *meet_daemon(struct weir_worker *worker)
+{
+    int setup = take_grant();
+    WEIR_CLOSE int counters = take_grant();
+    FILE *stream = setup < 0 ? NULL : fdopen(setup, "r");
+    json_t *parsed = stream ? json_loadf(stream, 0, NULL) : NULL;
+
+    if (stream)
+        fclose(stream);
+    worker->reports = take_grant();
+    worker->counters =
+        mmap(NULL, sizeof(*worker->counters), PROT_READ | PROT_WRITE, MAP_SHARED, counters, 0);
+    return worker->reports < 0 || worker->counters == MAP_FAILED ? NULL : parsed;
+}
+
+static int on_terminate(sd_event_source *source, const struct signalfd_siginfo *info, void *data)
+{
+    struct weir_worker *worker = data;
+
+    worker->ending = true;
+    return 0;
+}
+
+static int on_daemon_gone(sd_event_source *source, int fd, uint32_t events, void *data)
+{
+    _exit(EXIT_FAILURE);
+}
+
+/* Uses a little time even when there is no work, by which the watchdog knows that it runs. */
+static int on_pulse(sd_event_source *source, uint64_t now, void *data)
+{
+    sd_event_source_set_time_relative(source, PULSE_US);
+    return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
+}
+
+/* The signals are blocked, as in the daemon. */
+static int make_loop(struct weir_worker *worker, sd_event **loop, struct weir_error *error)
+{
+    sd_event_source *terminate;
+    int result = sd_event_default(loop);
+
+    if (result < 0 ||
+        (result = sd_event_add_signal(*loop, &terminate, SIGTERM, on_terminate, worker)) < 0 ||
+        (result = sd_event_source_set_priority(terminate, SD_EVENT_PRIORITY_IMPORTANT)) < 0 ||
+        (result = sd_event_add_time(*loop, NULL, CLOCK_MONOTONIC, 0, 0, on_pulse, NULL)) < 0 ||
+        (result = sd_event_add_io(*loop, NULL, worker->reports, EPOLLIN, on_daemon_gone, NULL)) < 0)
+        return weir_fail(error, -result, "event loop: %s", strerror(-result));
+    return 0;
+}
+
+static int start_sources(struct weir_worker *worker, json_t *positions, sd_event *loop,
+                         struct weir_error *error)
+{
+    int result = 0;
+
+    for (size_t kind = 0; result >= 0 && weir_source_kinds[kind]; kind++) {
+        struct weir_source *source = &worker->sources[kind];
+        json_t *saved = json_object_get(positions, weir_source_kinds[kind]->key);
+
+        if (!worker->configured.used[kind])
+            continue;
+        *source = (struct weir_source){worker, kind, saved ? saved : json_object(), json_object()};
+        result =
+            weir_source_kinds[kind]->start(worker->configured.selves[kind], source, loop, error);
+    }
+    return WEIR_MIN(result, 0);
+}
+
+static int start(struct weir_worker *worker, json_t *setup, sd_event **loop,
+                 struct weir_error *error)
+{
+    const char *run_dir = json_string_value(json_object_get(setup, "run_dir"));
+    const json_t *paused_at = json_object_get(setup, "paused_at");
+    WEIR_NODE struct weir_node *tree = weir_node_unpack(json_object_get(setup, "tree"), NULL);
+    int result = weir_confine(json_object_get(setup, "identity"), error);
+
+    if (result < 0 || (result = weir_jails_read(&worker->jails, tree, error)) < 0 ||
+        (result = weir_sources_configure(&worker->configured, &worker->jails, run_dir, error)) <
+            0 ||
+        (result = weir_matching_start(worker, paused_at, error)) < 0 ||
+        (result = make_loop(worker, loop, error)) < 0)
+        return result;
+    return start_sources(worker, json_object_get(setup, "positions"), *loop, error);
+}
+
+static void announce(struct weir_worker *worker, const char *failure)
+{
+    const struct weir_record record = {.type = WEIR_RECORD_STARTED, .size = strlen(failure)};
+
+    if (!weir_record_add(&worker->report, &record, failure))
+        weir_worker_abandon("out of memory");
+    weir_worker_send(worker);
+}
+
+static void drain(struct weir_worker *worker)
+{
+    for (size_t kind = 0; weir_source_kinds[kind]; kind++) {
+        if (worker->configured.used[kind] && weir_source_kinds[kind]->drain)
+            weir_source_kinds[kind]->drain(worker->configured.selves[kind]);
+        weir_worker_send(worker);
+    }
+    weir_sources_release(&worker->configured);
+    weir_worker_send(worker);
+}
+
+int weir_jail_worker_main(void)
+{
+    static struct weir_worker worker;
+    json_t *setup = meet_daemon(&worker);
+    struct weir_error error;
+    sd_event *loop = NULL;
+
+    if (!setup)
+        weir_worker_abandon("it is started by `weir run`, not by hand");
+    prctl(PR_SET_NAME, "weir-jails");
+
+    int result = start(&worker, setup, &loop, &error);
+
+    announce(&worker, result < 0 ? error.text : "");
+    /* Each turn runs one handler, so a report holds all that a handler did. */
+    while (result >= 0 && !worker.ending) {
+        result = sd_event_run(loop, UINT64_MAX);
+        weir_worker_send(&worker);
+    }
+    if (result >= 0)
+        drain(&worker);
+    _exit(result < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
+}
