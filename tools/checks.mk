@@ -4,8 +4,8 @@
 .PHONY: live-tests offline-tests spare-lint
 VENV := .cache/venv
 KERNEL := .cache/vmlinuz-6.1 .cache/modules-6.1
-C_TESTS := $(patsubst tests/c/%.c,%,$(wildcard tests/c/test_*.c))
-HARNESS := tests/c/harness.c $(CORE) $(OFFLOAD)
+C_TESTS := $(patsubst tests/offload/c/%.c,%,$(wildcard tests/offload/c/test_*.c))
+HARNESS := tests/offload/c/harness.c $(CORE) $(OFFLOAD)
 PYTEST := $(VENV)/bin/pytest
 OFFLINE_TESTS := $(addprefix tests/,filter fuzz seccomp snort \
 	$(patsubst %,test_%.py,cli corpus eve generated_rules kernel sessions))
@@ -82,11 +82,11 @@ build/tests/weir.sanitized: $(call sanitized,$(CLI) $(CORE))
 	@mkdir -p $(@D)
 	$(CC) $(SANITIZE) $^ $(CLI_LIBS) -o $@
 
-build/tests/%.sanitized: $(call sanitized,tests/c/%.c $(HARNESS))
+build/tests/%.sanitized: $(call sanitized,tests/offload/c/%.c $(HARNESS))
 	@mkdir -p $(@D)
 	$(CC) $(SANITIZE) $^ $(LIBS) -lpcap -o $@
 
-build/tests/%: $(call objects,tests/c/%.c $(HARNESS))
+build/tests/%: $(call objects,tests/offload/c/%.c $(HARNESS))
 	@mkdir -p $(@D)
 	$(CC) $^ $(LIBS) -lpcap -o $@
 
@@ -107,7 +107,7 @@ build/%/broken.so: $(GLUE_OBJECTS) build/obj/tests/c/sabotage.o
 endif
 
 C_FILES = $(wildcard $(addsuffix /*.[ch],bpf bench plugin/* plugin/*/* adapters/* tests/*))
-SCRIPTS = .ci/run $(filter-out %.mk %.txt tools/lab,$(wildcard tools/*)) \
+SCRIPTS = .ci/run $(filter-out %.mk %.txt tests/lab,$(wildcard tools/*)) \
 	$(wildcard dist/scripts/* debian/*.postinst debian/*.p*rm) dist/manual/weir.bash tests/install/boot
 TIDY := clang-tidy-19 --quiet
 tidy_targets = $(addprefix tidy/,$(filter %.c,$(C_FILES)))

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* `weir doctor` is in python/weir/doctor. It runs `weir doctor --facts` for what only weir's own
+/* `weir doctor` is in plugin/cli/weir/doctor. It runs `weir doctor --facts` for what only weir's own
  * readers and libbpf can tell. That output is internal. */
 #include "cli/cli.h"
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* `weir peek`: one JSON object for python/weir/probe.py. Each subject has a process of its own, so
+/* `weir peek`: one JSON object for plugin/cli/weir/probe.py. Each subject has a process of its own, so
  * that one which hangs holds up no other. */
 #include "parts/ban/ban.h"
 #include "parts/ban/census.h"

@@ -75,7 +75,7 @@ def test_a_user_is_told_what_was_not_checked(patient, cleanup):
     home = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="weir-")))
     shutil.copy(WEIR, home)
     # Files come and go there while other tests run.
-    shutil.copytree(ROOT / "python", home / "python", ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(ROOT / "build/python", home / "python", ignore=shutil.ignore_patterns("__pycache__"))
     patient.node.configure(BANS | {"jails.ssh.preset": "sshd", "pin-dir": "/sys/fs/bpf/weir"})
     patient.node.config = Path(shutil.copy(patient.node.config, home))
     patient.shell(f"chmod -R a+rX {home}")
@@ -153,7 +153,7 @@ def test_the_jit_of_linux_6_1(tmp_path):
     library = Path("/usr/lib") / python.resolve().name
     unused = shutil.ignore_patterns("config-*", "test", "__pycache__")
     shutil.copytree(library, root / library.relative_to("/"), ignore=unused)
-    shutil.copytree(ROOT / "python", root / "bin/python")
+    shutil.copytree(ROOT / "build/python", root / "bin/python")
     doctor = "weir doctor --json | grep jit"
     script = f"""export PATH=/bin
         sysctl -w net.core.bpf_jit_enable=0

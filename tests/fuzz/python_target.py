@@ -11,7 +11,7 @@ from unittest import mock
 
 import atheris
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "python"))
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "build/python"))
 TARGET = sys.argv.pop(1).removeprefix("--target=")
 # The same name on every machine.
 SCRATCH = Path("/proc/self/fd/200")

@@ -33,7 +33,7 @@ def verify(suricata, tmp_path):
     home.mkdir()
     for path in (WEIR, suricata.plugin):
         shutil.copy(path, home)
-    (home / "python").symlink_to(ROOT / "python")
+    (home / "python").symlink_to(ROOT / "build/python")
     env = os.environ | {"PATH": f"{suricata.program.parent}:{os.environ['PATH']}"}
 
     def run(capture, settings=None, *words, config=None):

@@ -6,7 +6,7 @@ import pytest
 
 from lab import ROOT, vm
 
-PROGRAMS = sorted(path.stem for path in (ROOT / "tests/c").glob("test_*.c"))
+PROGRAMS = sorted(path.stem for path in (ROOT / "tests/offload/c").glob("test_*.c"))
 SEEDS = [1, 2, *(pytest.param(seed, marks=pytest.mark.full) for seed in range(3, 50))]
 
 
