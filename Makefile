@@ -16,21 +16,31 @@ CFLAGS ?= -O2 -g
 SERIES := 7 8
 JOBS := -j$(shell nproc) -s
 WARNINGS := -Wall -Wextra -Wshadow -Wno-unused-parameter -Werror
-C_FLAGS = -std=gnu11 -D_GNU_SOURCE -Iplugin -Ibpf -Iadapters -isystem build/bpf $(WARNINGS)
+C_FLAGS = -std=gnu11 -D_GNU_SOURCE -iquote . -Iplugin -Iadapters -isystem build/bpf $(WARNINGS)
 COMPILE = $(CC) $(C_FLAGS) $(CPPFLAGS) $(CFLAGS) -fPIC -fvisibility=hidden -MD -MP
 # A bare machine has no compiler until a target has installed it.
 TRIPLET := $(shell $(CC) -dumpmachine 2>/dev/null || echo $$(uname -m)-linux-gnu)
-BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -Wall -Werror -fno-strict-aliasing \
+BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -Wall -Werror -fno-strict-aliasing -iquote . \
 	-I/usr/include/$(TRIPLET) $(if $(filter x86_64-%,$(TRIPLET)),-DWEIR_STORES_ARE_ORDERED)
 LIBS := -lbpf -ljansson -lmnl -lyaml
 CLI_LIBS = $(LIBS) -lsqlite3 -lpcre2-8 -lsystemd -lseccomp -lhiredis -lssl -lcrypto -lz -lm
 
-CORE := $(filter-out %/db.c,$(wildcard plugin/core/*.c plugin/parts/*.c)) plugin/suricata/offload/settings.c
-OFFLOAD := $(filter-out $(CORE),$(wildcard plugin/suricata/offload/*.c))
-CLI := plugin/core/db/db.c $(wildcard $(addsuffix /*.c,adapters/sources adapters/libweirlog \
-	$(addprefix plugin/,cli daemon ban fleet jail jail/filter host seccomp)))
-GLUE := $(wildcard plugin/suricata/*.c)
-SKELETONS := $(patsubst bpf/%.bpf.c,build/bpf/%.skel.h,$(wildcard bpf/*.bpf.c))
+sources = $(wildcard $(addsuffix /*.c,$(1)))
+# In both weir.so and the weir program.
+CORE := $(call sources,plugin/core plugin/parts) plugin/suricata/offload/settings.c
+OFFLOAD := $(filter-out $(CORE),$(call sources,plugin/suricata/offload))
+# Compiled for each Suricata.
+GLUE := $(call sources,plugin/suricata plugin/suricata/engine plugin/suricata/link)
+WEIRLOG := $(call sources,adapters/libweirlog)
+# weir doctor judges mirror ports as the plugin does.
+CLI := $(call sources,$(addprefix plugin/,cli daemon parts/* worker worker/* core/db) \
+	adapters/sources) $(WEIRLOG) plugin/suricata/offload/mirror.c build/presets.c
+# The members of the Python package weir.
+PYTHON := $(filter-out %/__pycache__,$(wildcard plugin/cli/weir/*)) adapters/fail2ban adapters/snort
+SKELETONS := $(patsubst %.bpf.c,build/bpf/%.skel.h,$(notdir $(wildcard bpf/*/*.bpf.c)))
+VERSION := $(shell sed -n 's/^.define WEIR_VERSION "\(.*\)"/\1/p' plugin/core/util.h)
+# The soname changes only if the API breaks, which is never.
+WEIRLOG_SONAME := libweirlog.so.1
 objects = $(patsubst %.c,build/obj/%.o,$(1))
 
 .PHONY: all cli plugin engines clean
@@ -43,14 +53,9 @@ all:
 	@engine=$$(tools/find-headers '$(SURICATA)' '$(SURICATA_SRC)') && \
 		$(MAKE) $(JOBS) plugin HEADERS="$$engine" PLUGIN=build/weir.so
 
-# A part adds its own targets to PRODUCTS, TEST_PROGRAMS and BENCH_PROGRAMS.
-SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
-sanitized = $(patsubst %.c,build/sanitized/%.o,$(1))
-include $(wildcard $(addsuffix /part.mk,plugin/* plugin/*/* adapters/* tests/*))
+cli: build/weir build/python/ready build/libweirlog.so build/include/weirlog.h build/weirlog.pc
 
-cli: build/weir build/python $(PRODUCTS)
-
-vpath %.bpf.c bpf
+vpath %.bpf.c $(wildcard bpf/*/)
 build/bpf/%.o: %.bpf.c
 	@mkdir -p $(@D)
 	$(CLANG) $(BPF_FLAGS) -MMD -MP -c $< -o $@
@@ -66,9 +71,34 @@ build/obj/%.o: %.c | $(SKELETONS)
 build/weir: $(call objects,$(CLI) $(CORE))
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(CLI_LIBS) -o $@
 
-build/python:
+# Linked, so that an edit needs no build.
+build/python/ready: plugin/cli/weir
+	rm -rf $(@D) && mkdir -p $(@D)/weir
+	ln -sr $(PYTHON) $(@D)/weir
+	touch $@
+
+# The jails in rules/jails are compiled in, so that presets need nothing installed.
+PRESETS := $(sort $(wildcard rules/jails/*.yaml))
+build/presets.c: $(PRESETS) $(wildcard rules/jails)
 	@mkdir -p $(@D)
-	ln -sfn ../python $@
+	{ echo '#include "parts/jail/presets.h"'; echo 'const struct weir_preset weir_presets[] = {'; \
+	for file in $(PRESETS); do echo "{\"$$(basename $$file .yaml)\", \"\""; \
+		od -An -v -to1 $$file | sed 's/ /\\/g; s/.*/"&"/'; echo '},'; done; echo '{0}};'; } >$@
+
+# Never unloaded, since its thread and its handlers for fork() outlive dlclose().
+build/$(WEIRLOG_SONAME): $(call objects,$(WEIRLOG)) adapters/libweirlog/weirlog.map
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(@F),-z,nodelete,-z,defs \
+		-Wl,--version-script=$(filter %.map,$^) $(filter %.o,$^) -o $@
+
+build/libweirlog.so: build/$(WEIRLOG_SONAME)
+	ln -sf $(<F) $@
+
+build/include/weirlog.h: adapters/libweirlog/weirlog.h
+	install -D -m 644 $< $@
+
+build/weirlog.pc: adapters/libweirlog/weirlog.pc.in plugin/core/util.h
+	@mkdir -p $(@D)
+	$(FILL) $< >$@
 
 # The plugin, for the Suricata whose configured headers are in HEADERS.
 glue_version = $(shell sed -n 's/^.define PACKAGE_VERSION "\(.*\)"/\1/p' $(1)/src/autoconf.h)
@@ -113,5 +143,5 @@ clean:
 	rm -rf build
 
 # The copy of this file that weir-rebuild uses has none of these.
-include $(wildcard tools/*.mk)
+include $(wildcard dist/install.mk bench/bench.mk tests/tests.mk)
 -include $(shell find build -name '*.d' 2>/dev/null)

@@ -17,7 +17,7 @@ COMPILES = 4
 COMPILE = """
 for turn in $(seq {count}); do
     start=$(date +%s%N)
-    cc -O2 -D_GNU_SOURCE -Iplugin -Ibpf -c plugin/parts/host/replay.c -o {folder}/out.o || exit
+    cc -O2 -D_GNU_SOURCE -I. -Iplugin -c plugin/parts/host/replay.c -o {folder}/out.o || exit
     printf 'compile\\t%d\\n' $(($(date +%s%N) - start))
 done
 """

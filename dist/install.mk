@@ -8,7 +8,6 @@ UNITDIR ?= $(PREFIX)/lib/systemd/system
 OWNDIR := $(PREFIX)/lib/weir
 SHARE := $(PREFIX)/share
 
-VERSION := $(shell sed -n 's/^.define WEIR_VERSION "\(.*\)"/\1/p' plugin/core/util.h)
 FILL = sed 's|@PREFIX@|$(PREFIX)|g; s|@VERSION@|$(VERSION)|; \
 	s|@LIBDIR@|$(patsubst $(PREFIX)/%,$${prefix}/%,$(LIBDIR))|'
 UNITS := $(patsubst dist/systemd/%.in,%,$(wildcard dist/systemd/*.in))
@@ -32,7 +31,8 @@ LINKS := ../lib/weir/weir:$(PREFIX)/bin/weir $(WEIRLOG_SONAME):$(LIBDIR)/libweir
 REBUILD := dist/scripts/weir-rebuild:$(PREFIX)/sbin/weir-rebuild
 # What weir-rebuild compiles. With the skeleton it needs no clang.
 PLUGIN_SOURCE := Makefile $(addprefix tools/,debian.sh find-headers fetch-headers install-packages) \
-	$(wildcard $(addsuffix /*.[ch],$(addprefix plugin/,core schema offload suricata)) bpf/*.h) \
+	$(wildcard $(addsuffix /*.[ch],$(addprefix plugin/,core parts suricata suricata/*))) \
+	$(wildcard bpf/*.h bpf/offload/*.h) \
 	build/bpf/offload.skel.h
 
 NO_CACHES := -name __pycache__ -prune -o
@@ -51,7 +51,7 @@ define end
 endef
 
 build/dist/ready: build/weir $(wildcard dist/*/* docs/*.md) \
-		$(shell find -L python $(NO_CACHES) -name '*.py' -print) | build/python
+		$(shell find $(PYTHON) $(NO_CACHES) -name '*.py' -print) | build/python/ready
 	rm -rf $(@D)
 	PYTHONPATH=dist python3 -B -m manual build/weir dist/scripts/weir-rebuild docs $(@D)
 	touch $@
@@ -82,7 +82,7 @@ install-weir: installable
 	$(foreach pair,$(LINKS),install -d "$$(dirname $(call place_of,$(pair)))" && \
 		ln -sfn $(call source_of,$(pair)) $(call place_of,$(pair))$(end))
 	rm -rf '$(DESTDIR)$(OWNDIR)/python'
-	umask 022; $(call copy,.,$(OWNDIR),$$(find -L python $(NO_CACHES) -type f ! -name '*.mk' -print))
+	umask 022; $(call copy,build,$(OWNDIR),$$(cd build && find -L python/weir $(NO_CACHES) -type f -print))
 	umask 022; $(call copy,build/dist,$(SHARE),$$(cd build/dist && find man -type f))
 
 install-rebuild: installable

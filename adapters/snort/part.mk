@@ -1,2 +1,0 @@
-# bench/snort.py compares with suricata-update.
-BENCH_PROGRAMS += .cache/venv/ready

@@ -1,2 +1,0 @@
-# Like db.c, these need SQLite, which stays out of Suricata.
-CLI += $(wildcard plugin/core/db/*.c)

@@ -1,2 +1,0 @@
-# weir doctor judges mirror ports as the plugin does.
-CLI += plugin/suricata/offload/mirror.c

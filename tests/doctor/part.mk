@@ -1,1 +1,0 @@
-TEST_PROGRAMS += build/bpf/drop.o

@@ -1,4 +1,0 @@
-TEST_PROGRAMS += .cache/prometheus/ready
-
-.cache/prometheus/ready:
-	tools/fetch-prometheus $(@D)

@@ -1,0 +1,207 @@
+# The tests, the linters and the programs that they need; included by the Makefile.
+
+.PHONY: test test-full test-programs servers lint fuzz soak
+.PHONY: live-tests offline-tests spare-lint
+VENV := .cache/venv
+KERNEL := .cache/vmlinuz-6.1 .cache/modules-6.1
+C_TESTS := $(patsubst tests/offload/c/%.c,%,$(wildcard tests/offload/c/test_*.c))
+PYTEST := $(VENV)/bin/pytest
+OFFLINE_TESTS := $(addprefix tests/,filter fuzz seccomp snort $(patsubst %,offload/test_%.py,\
+	cli corpus eve generated_rules kernel rule_reading sessions verify))
+SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
+sanitized = $(patsubst %.c,build/sanitized/%.o,$(1))
+TEST_PROGRAMS := $(addprefix build/tests/,$(C_TESTS) $(C_TESTS:%=%.sanitized) weir.sanitized \
+	step.so stall.so host-player host-subject jail/tally jail/reports seccomp-probe seccomp-bitmap \
+	logs/writer logs/writer.sanitized logs/syslog_format) \
+	build/fuzz/fuzz build/fuzz/fuzz.planted .cache/prometheus/ready
+
+test-full: override PYTEST_FLAGS += --full
+test test-full:
+	$(need_root)
+	@tools/install-packages build install deb traffic test $(if $(filter test-full,$@),full)
+	@$(MAKE) $(JOBS) test-programs
+ifneq ($(PYTEST_FLAGS)$(filter test-full,$(MAKECMDGOALS)),)
+	@$(MAKE) $(JOBS) lint
+	$(PYTEST) $(PYTEST_FLAGS)
+else
+	@rm -f build/*-tests.log
+	@$(MAKE) -s -k -j3 --output-sync=recurse live-tests offline-tests spare-lint || \
+		{ grep -hE '^(FAILED|ERROR) ' build/*-tests.log; exit 1; }
+endif
+
+# Keeps the output, so that failures can be named again below the other jobs'.
+logged = $(1) >build/$@.log; status=$$?; cat build/$@.log; exit $$status
+
+# These mostly wait, but must not be kept waiting. The others get only the CPU that they leave.
+live-tests:
+	$(call logged,$(PYTEST) $(addprefix --ignore=,$(OFFLINE_TESTS)))
+
+offline-tests:
+	$(call logged,chrt --idle 0 $(PYTEST) -p no:cacheprovider $(OFFLINE_TESTS))
+
+spare-lint:
+	chrt --idle 0 $(MAKE) -k lint
+
+test-programs: engines $(VENV)/ready $(KERNEL) servers $(TEST_PROGRAMS) $(BENCH_PROGRAMS)
+	@$(MAKE) $(SERIES:%=broken-%)
+
+$(VENV)/ready: tools/requirements.txt
+	@echo "weir: installing into $(VENV): $$(xargs <$<)" >&2
+	python3 -m venv $(VENV)
+	$(VENV)/bin/pip install -q -r $<
+	touch $@
+
+$(KERNEL) &:
+	tools/fetch-kernel $(KERNEL)
+
+servers: $(addsuffix /ready,.cache/servers .cache/fail2ban-12 .cache/fail2ban-13)
+
+.cache/servers/ready:
+	tools/fetch-servers $(@D)
+
+.cache/fail2ban-%/ready:
+	tools/fetch-fail2ban $* $(@D)
+
+.cache/prometheus/ready:
+	tools/fetch-prometheus $(@D)
+
+build/sanitized/%.o: %.c | $(SKELETONS)
+	@mkdir -p $(@D)
+	$(COMPILE) $(SANITIZE) -c $< -o $@
+
+build/tests/%.sanitized: $(call sanitized,tests/offload/c/%.c $(HARNESS))
+	@mkdir -p $(@D)
+	$(CC) $(SANITIZE) $^ $(LIBS) -lpcap -o $@
+
+build/tests/%: $(call objects,tests/offload/c/%.c $(HARNESS))
+	@mkdir -p $(@D)
+	$(CC) $^ $(LIBS) -lpcap -o $@
+
+build/tests/step.so build/tests/stall.so: build/tests/%.so: build/obj/tests/faults/%.o
+	@mkdir -p $(@D)
+	$(CC) -shared $^ -o $@
+
+build/tests/host-player: tests/host/player.c
+	@mkdir -p $(@D)
+	$(CC) $(C_FLAGS) -O1 -static -nostdlib -fno-stack-protector -Wl,-e,begin $< -o $@
+
+vpath %.bpf.c tests/seccomp
+build/obj/tests/seccomp/bitmap.o tidy/tests/seccomp/bitmap.c: build/bpf/bitmap.skel.h
+
+build/tests/host-subject: build/obj/tests/host/subject.o
+build/tests/seccomp-probe: build/obj/tests/seccomp/probe.o
+build/tests/seccomp-bitmap: build/obj/tests/seccomp/bitmap.o
+$(addprefix build/tests/,host-subject seccomp-probe seccomp-bitmap):
+	@mkdir -p $(@D)
+	$(CC) $^ -Wl,--as-needed -lbpf -o $@
+
+build/tests/logs/writer: build/obj/tests/logs/writer.o build/libweirlog.so
+	@mkdir -p $(@D)
+	$(CC) $< -Lbuild -lweirlog -Wl,-rpath,$(abspath build) -o $@
+
+build/tests/weir.sanitized: $(call sanitized,$(CLI) $(CORE))
+build/tests/jail/tally: $(call sanitized,tests/jail/tally.c \
+	$(addprefix plugin/,parts/jail/tally.c parts/jail/prefixes.c core/address.c core/util.c))
+build/tests/jail/reports: \
+	$(call sanitized,tests/jail/reports.c $(filter-out plugin/cli/%,$(CLI)) $(CORE))
+build/tests/logs/writer.sanitized: $(call sanitized,tests/logs/writer.c $(WEIRLOG))
+build/tests/logs/syslog_format: \
+	$(call sanitized,tests/logs/syslog_format.c adapters/sources/syslog_format.c)
+$(addprefix build/tests/,weir.sanitized jail/tally jail/reports logs/writer.sanitized \
+		logs/syslog_format):
+	@mkdir -p $(@D)
+	$(CC) $(SANITIZE) $^ -Wl,--as-needed $(CLI_LIBS) -o $@
+
+# A plugin whose automata are wrong, to show that the comparisons notice.
+broken-%: build/obj/tests/offload/c/sabotage.o
+	@engine=$$(tools/find-headers .cache/suricata-$*/bin/suricata) && \
+		$(MAKE) build/$*/broken.so HEADERS="$$engine"
+
+ifdef HEADERS
+build/%/broken.so: $(GLUE_OBJECTS) build/obj/tests/offload/c/sabotage.o
+	$(CC) -shared -Wl,--wrap=weir_automaton_build $^ $(LIBS) -o $@
+endif
+
+# libFuzzer targets: see docs/fuzzing.md.
+FUZZ_DIR ?= build/fuzz
+FUZZ_FLAGS ?= -O1 -gline-tables-only -fsanitize=fuzzer-no-link $(SANITIZE) \
+	-fno-sanitize-coverage=stack-depth
+FUZZ_COMPILE = $(CLANG) $(C_FLAGS) -Wno-missing-field-initializers $(FUZZ_FLAGS) -MD -MP
+
+# Only the parsers are built again, with the sanitizers. The rest is linked as weir has it.
+FUZZED := $(wildcard $(addsuffix .c,tests/fuzz/* plugin/worker/filter/* \
+	plugin/*/*/settings plugin/parts/* plugin/parts/*/record \
+	$(addprefix plugin/core/,address control db/wal eve_text log text tree*) \
+	$(addprefix plugin/parts/ban/,list terms) plugin/cli/ban_serve plugin/suricata/offload/classic \
+	$(addprefix plugin/parts/fleet/,hub redis remote) $(addprefix plugin/parts/host/,commands replay script) \
+	$(addprefix plugin/parts/jail/,grant judge ledger nodes prefixes presets reports state tally wire) \
+	$(addprefix plugin/parts/seccomp/,compile filter json oci outcome target text verdict) \
+	$(addprefix adapters/libweirlog/,link peer reader ring) \
+	$(addprefix adapters/sources/,batch globs journal lines logfile shared suricata* syslog_*)))
+FUZZ_OBJECTS := $(FUZZED:%.c=$(FUZZ_DIR)/%.o) \
+	$(call objects,$(filter-out $(FUZZED) plugin/cli/% plugin/daemon/%,$(CLI) $(CORE)) \
+	plugin/cli/cli.c)
+FUZZ_WRAPPED := $(shell sed -n 's/^[a-zA-Z].*__wrap_\([a-z_]*\).*/\1/p' tests/fuzz/*.c)
+FUZZ_LINK = $(CLANG) $(FUZZ_FLAGS) -fsanitize=fuzzer $(FUZZ_WRAPPED:%=-Wl,--wrap=%) $^ \
+	$(CLI_LIBS) -lpcap -o $@
+
+$(FUZZ_DIR)/%.o: %.c | $(SKELETONS)
+	@mkdir -p $(@D)
+	$(FUZZ_COMPILE) -c $< -o $@
+
+$(FUZZ_DIR)/plugin/host/script.o: FUZZ_COMPILE += -Dopen=fuzz_open_process \
+	-Dfstatat=fuzz_stat_script -Dbpf_map_lookup_elem=fuzz_find_interpreter
+
+$(FUZZ_DIR)/fuzz: $(FUZZ_OBJECTS)
+	$(FUZZ_LINK)
+
+# The same program with two bugs, to show that it finds them: a buffer that is a byte too small,
+# and a prefilter that takes a character before "?" for certain.
+PLANTED := plugin/core/address.o plugin/worker/filter/literals.o
+$(FUZZ_DIR)/planted/%.o: %.c
+	@mkdir -p $(@D)
+	sed -e 's/size >= sizeof(copy)/size > sizeof(copy)/' \
+		-e "s/\*at == '+' ? ONCE_OR_MORE/*at != '*' ? ONCE_OR_MORE/" $< >$(@:.o=.c)
+	! cmp -s $< $(@:.o=.c)
+	$(FUZZ_COMPILE) -c $(@:.o=.c) -o $@
+
+$(FUZZ_DIR)/fuzz.planted: $(PLANTED:%=$(FUZZ_DIR)/planted/%) \
+	$(filter-out $(PLANTED:%=$(FUZZ_DIR)/%),$(FUZZ_OBJECTS))
+	$(FUZZ_LINK)
+
+fuzz:
+	@tools/install-packages build test
+	@$(MAKE) $(JOBS) $(FUZZ_DIR)/fuzz $(VENV)/ready
+	@$(VENV)/bin/python -B tests/fuzz/fuzzers.py $(FUZZ_DIR) $(or $(SECONDS),60) $(TARGET)
+
+# make soak [SOAK='--rounds 50 --suricata 7']
+soak:
+	$(need_root)
+	@tools/install-packages build traffic test
+	@$(MAKE) $(JOBS) engines servers build/tests/host-player
+	@$(LAB) tests/soak/soak.py $(SOAK)
+
+C_FILES = $(wildcard $(addsuffix /*.[ch],bpf bpf/* bench plugin/* plugin/*/* adapters/* tests/* \
+	tests/*/c))
+SCRIPTS = .ci/run $(filter-out %.txt %.py,$(wildcard tools/*)) \
+	$(wildcard dist/scripts/* debian/*.postinst debian/*.p*rm) dist/manual/weir.bash tests/install/boot
+TIDY := clang-tidy-19 --quiet
+tidy_targets = $(addprefix tidy/,$(filter %.c,$(C_FILES)))
+
+lint: $(tidy_targets) build/python/ready
+	clang-format-19 --dry-run --Werror $(C_FILES)
+	shellcheck -x -P SCRIPTDIR $(SCRIPTS)
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+	$(VENV)/bin/mypy --config-file= --strict fail2ban-actions/weir.py
+
+tidy/%.bpf.c:
+	$(TIDY) $*.bpf.c -- $(BPF_FLAGS) -fno-caret-diagnostics
+
+$(GLUE:%=tidy/%):
+	$(foreach series,$(SERIES),$(TIDY) $(@:tidy/%=%) -- $(C_FLAGS) -fno-caret-diagnostics \
+		$(call glue_flags,$(shell tools/find-headers .cache/suricata-$(series)/bin/suricata)) &&) true
+
+tidy/%.c: | $(SKELETONS)
+	$(TIDY) $*.c -- $(C_FLAGS) -fno-caret-diagnostics
