@@ -2,8 +2,8 @@
 /* Usage: scan PATTERNS PAYLOADS
  * Prints, for the paper's layout and for weir, the nanoseconds for a packet and the share passed.
  * PATTERNS holds a length byte before each pattern; PAYLOADS is cut into packets. */
-#include "tests/offload/c/harness.h"
 #include "paper.h"
+#include "tests/offload/c/harness.h"
 
 #include <bpf/bpf.h>
 

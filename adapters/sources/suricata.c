@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Suricata's alerts as a source: subscribes to each plugin in run-dir, and fails the outside end
  * of the alerts that a jail has chosen. */
+#include "core/feed_format.h"
 #include "core/rundir.h"
 #include "sources/kinds.h"
 #include "sources/suricata_choice.h"
 #include "sources/timer.h"
-#include "core/feed_format.h"
 
 #include <arpa/inet.h>
 #include <string.h>

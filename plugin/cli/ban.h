@@ -2,8 +2,8 @@
 /* What the files of `weir ban` share. */
 #pragma once
 
-#include "parts/ban/ban.h"
 #include "cli/cli.h"
+#include "parts/ban/ban.h"
 
 struct weir_ban_options {
     const struct weir_settings *settings;

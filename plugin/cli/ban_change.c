@@ -2,9 +2,9 @@
 /* `weir ban add`, `del`, `flush` and `allow`. */
 #include "cli/ban.h"
 
+#include "core/log.h"
 #include "parts/ban/list.h"
 #include "parts/ban/set.h"
-#include "core/log.h"
 
 #include <string.h>
 

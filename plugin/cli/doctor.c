@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* `weir doctor` is in plugin/cli/weir/doctor. It runs `weir doctor --facts` for what only weir's own
- * readers and libbpf can tell. That output is internal. */
+/* `weir doctor` is in plugin/cli/weir/doctor. It runs `weir doctor --facts` for what only weir's
+ * own readers and libbpf can tell. That output is internal. */
 #include "cli/cli.h"
 
-#include "parts/ban/settings.h"
-#include "parts/ban/survey.h"
 #include "core/bpf.h"
 #include "core/db/wal.h"
 #include "core/text.h"
+#include "parts/ban/settings.h"
+#include "parts/ban/survey.h"
 #include "parts/jail/settings.h"
 #include "suricata/offload/mirror.h"
 #include "suricata/offload/settings.h"

@@ -3,8 +3,8 @@
 #include "core/address.h"
 #include "core/log.h"
 #include "core/text.h"
-#include "worker/filter/log_file.h"
 #include "parts/jail/settings.h"
+#include "worker/filter/log_file.h"
 
 #include <getopt.h>
 #include <string.h>

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* `weir peek`: one JSON object for plugin/cli/weir/probe.py. Each subject has a process of its own, so
- * that one which hangs holds up no other. */
-#include "parts/ban/ban.h"
-#include "parts/ban/census.h"
+/* `weir peek`: one JSON object for plugin/cli/weir/probe.py. Each subject has a process of its own,
+ * so that one which hangs holds up no other. */
 #include "cli/cli.h"
 #include "core/rundir.h"
 #include "core/status.h"
+#include "parts/ban/ban.h"
+#include "parts/ban/census.h"
 
 #include <string.h>
 

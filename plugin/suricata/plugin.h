@@ -2,9 +2,9 @@
 /* What the parts of the plugin share. */
 #pragma once
 
+#include "parts/schema.h"
 #include "suricata/offload/attach.h"
 #include "suricata/offload/settings.h"
-#include "parts/schema.h"
 
 #include <jansson.h>
 

@@ -4,8 +4,8 @@
 #include "core/log.h"
 #include "core/rundir.h"
 #include "core/status.h"
-#include "suricata/offload/pause.h"
 #include "suricata/link/thread.h"
+#include "suricata/offload/pause.h"
 
 #include <fcntl.h>
 #include <poll.h>

@@ -2,8 +2,8 @@
 #include "worker/worker.h"
 
 #include "core/log.h"
-#include "worker/confine.h"
 #include "parts/jail/nodes.h"
+#include "worker/confine.h"
 
 #include <string.h>
 #include <sys/mman.h>

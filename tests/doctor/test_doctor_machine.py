@@ -75,7 +75,9 @@ def test_a_user_is_told_what_was_not_checked(patient, cleanup):
     home = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="weir-")))
     shutil.copy(WEIR, home)
     # Files come and go there while other tests run.
-    shutil.copytree(ROOT / "build/python", home / "python", ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(
+        ROOT / "build/python", home / "python", ignore=shutil.ignore_patterns("__pycache__")
+    )
     patient.node.configure(BANS | {"jails.ssh.preset": "sshd", "pin-dir": "/sys/fs/bpf/weir"})
     patient.node.config = Path(shutil.copy(patient.node.config, home))
     patient.shell(f"chmod -R a+rX {home}")

@@ -3,11 +3,11 @@
 #include "fuzz.h"
 
 #include "core/address.h"
+#include "parts/jail/nodes.h"
+#include "parts/jail/settings.h"
 #include "worker/filter/bytes.h"
 #include "worker/filter/compiled.h"
 #include "worker/filter/line.h"
-#include "parts/jail/nodes.h"
-#include "parts/jail/settings.h"
 
 #include <arpa/inet.h>
 #include <time.h>

@@ -3,9 +3,9 @@
 #include "fuzz.h"
 #include "stand_ins.h"
 
+#include "core/feed_format.h"
 #include "sources/kinds.h"
 #include "sources/logfile.h"
-#include "core/feed_format.h"
 
 #include <arpa/inet.h>
 #include <fcntl.h>

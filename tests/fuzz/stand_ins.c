@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "stand_ins.h"
 
-#include "worker/filter/filter.h"
 #include "parts/jail/source.h"
+#include "worker/filter/filter.h"
 
 struct worker worker;
 struct store store;

@@ -3,8 +3,8 @@
 #include "fuzz.h"
 
 #include "core/text.h"
-#include "worker/filter/log_file.h"
 #include "sources/syslog_format.h"
+#include "worker/filter/log_file.h"
 
 #define STRETCH '~'
 #define STRETCHED 33000 /* two are near the limit of a line */

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "parts/ban/attach.h"
 
-#include "parts/ban/tc.h"
 #include "core/text.h"
+#include "parts/ban/tc.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>

@@ -2,10 +2,10 @@
 /* What the files behind ban.h share. */
 #pragma once
 
+#include "core/eve.h"
 #include "parts/ban/attach.h"
 #include "parts/ban/lock.h"
 #include "parts/ban/store.h"
-#include "core/eve.h"
 
 struct weir_bans {
     char state_dir[PATH_MAX], folder[PATH_MAX];

@@ -2,11 +2,11 @@
 /* In the daemon: restores bans, reclaims expired ones, and follows interfaces as they come and go.
  */
 #include "core/part.h"
+#include "core/log.h"
+#include "core/text.h"
 #include "parts/ban/ban.h"
 #include "parts/ban/lock.h"
 #include "parts/ban/settings.h"
-#include "core/log.h"
-#include "core/text.h"
 
 #include <string.h>
 

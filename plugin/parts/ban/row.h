@@ -2,8 +2,8 @@
 /* A ban in an SQLite table that begins with these columns. Its texts must not be NULL. */
 #pragma once
 
-#include "parts/ban/ban.h"
 #include "core/db/db.h"
+#include "parts/ban/ban.h"
 
 /* A prefix is the 17 bytes of struct weir_prefix. A ban without end expires at INT64_MAX. */
 #define WEIR_BAN_COLUMNS "prefix, jail, origin, ports, protocols, reason, since, expires"

@@ -4,8 +4,8 @@
  * kernel's maps, if they are still there, are the witness of what was in force. */
 #include "parts/ban/salvage.h"
 
-#include "parts/ban/handle.h"
 #include "core/log.h"
+#include "parts/ban/handle.h"
 
 #define ALLOW_TABLE 0
 

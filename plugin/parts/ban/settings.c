@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "parts/ban/settings.h"
 
-#include "parts/ban/ban.h"
 #include "core/text.h"
+#include "parts/ban/ban.h"
 #include "parts/jail/settings.h"
 #include "suricata/offload/settings.h"
 

@@ -2,8 +2,8 @@
 /* The weir.ban section. */
 #pragma once
 
-#include "parts/ban/set.h"
 #include "core/settings.h"
+#include "parts/ban/set.h"
 
 enum weir_ban_attach {
     WEIR_BAN_AUTO,

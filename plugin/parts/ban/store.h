@@ -2,9 +2,9 @@
 /* state-dir/bans.db. Writers hold the lock of ban.c. */
 #pragma once
 
+#include "core/db/db.h"
 #include "parts/ban/ban.h"
 #include "parts/ban/settings.h"
-#include "core/db/db.h"
 
 struct weir_store_state {
     int64_t token;          /* new with each change */

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "parts/ban/terms.h"
 
-#include "parts/ban/ban.h"
 #include "core/text.h"
+#include "parts/ban/ban.h"
 
 #include <netdb.h>
 #include <netinet/in.h>

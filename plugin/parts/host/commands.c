@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Answers the requests of `weir host`, on the running detector or on the saved profiles. */
+#include "bpf/host/model.h"
 #include "parts/host/detector.h"
 #include "parts/host/record.h"
 #include "parts/host/views.h"
-#include "bpf/host/model.h"
 
 #include <string.h>
 

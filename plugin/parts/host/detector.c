@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "parts/host/detector.h"
 
+#include "bpf/host/model.h"
 #include "core/control.h"
 #include "core/log.h"
 #include "core/rundir.h"
 #include "parts/host/libraries.h"
-#include "bpf/host/model.h"
 
 #include <bpf/libbpf.h>
 #include <string.h>

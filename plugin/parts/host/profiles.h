@@ -2,8 +2,8 @@
 /* The table of profiles: the kernel's own memory while the detector runs, a private copy else. */
 #pragma once
 
-#include "core/util.h"
 #include "bpf/host/host.h"
+#include "core/util.h"
 
 #include <jansson.h>
 #include <limits.h>

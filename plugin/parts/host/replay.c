@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "parts/host/replay.h"
 
-#include "core/text.h"
 #include "bpf/host/model.h"
+#include "core/text.h"
 
 #include <search.h>
 #include <stdio.h>

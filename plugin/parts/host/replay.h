@@ -2,8 +2,8 @@
 /* Runs the model on recorded traces: lines of a process's id and a call's number. */
 #pragma once
 
-#include "core/util.h"
 #include "bpf/host/host.h"
+#include "core/util.h"
 
 struct weir_host_score {
     int64_t pid;

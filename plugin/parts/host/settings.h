@@ -2,8 +2,8 @@
 /* The weir.host section. docs/host.md describes each setting. */
 #pragma once
 
-#include "core/settings.h"
 #include "bpf/host/host.h"
+#include "core/settings.h"
 
 #include <jansson.h>
 

@@ -2,8 +2,8 @@
 /* What the saved profiles say about a program. Needs no daemon, and only reads. */
 #pragma once
 
-#include "core/util.h"
 #include "bpf/host/host.h"
+#include "core/util.h"
 
 #include <string.h>
 

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "parts/host/views.h"
 
+#include "bpf/host/model.h"
 #include "core/text.h"
 #include "parts/host/calls.h"
 #include "parts/host/store.h"
-#include "bpf/host/model.h"
 
 #include <string.h>
 #include <time.h>

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The jails, as a part of the daemon. */
-#include "parts/ban/lock.h"
 #include "core/log.h"
-#include "worker/confine.h"
+#include "parts/ban/lock.h"
 #include "parts/jail/status.h"
+#include "worker/confine.h"
 
 #include <malloc.h>
 #include <string.h>

@@ -3,8 +3,8 @@
  * a flood the next bans matter more. */
 #pragma once
 
-#include "parts/ban/ban.h"
 #include "core/part.h"
+#include "parts/ban/ban.h"
 
 struct weir_postponed {
     struct weir_eve *eve;

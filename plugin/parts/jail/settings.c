@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "parts/jail/settings.h"
 
-#include "parts/ban/ban.h"
 #include "core/text.h"
+#include "parts/ban/ban.h"
 #include "parts/jail/nodes.h"
 #include "parts/jail/prefixes.h"
 #include "parts/jail/presets.h"

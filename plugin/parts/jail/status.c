@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "parts/jail/status.h"
 
-#include "parts/ban/lock.h"
 #include "core/text.h"
+#include "parts/ban/lock.h"
 
 static const char *const counter_names[WEIR_JAIL_COUNTERS] = {
     [WEIR_COUNT_LINES] = "lines",

@@ -3,9 +3,9 @@
 
 #include "core/log.h"
 #include "core/text.h"
-#include "worker/confine.h"
 #include "parts/jail/nodes.h"
 #include "parts/jail/pause.h"
+#include "worker/confine.h"
 
 #include <poll.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "suricata/engine/alerts.h"
 
-#include "suricata/link/feed.h"
 #include "suricata/engine/handshake.h"
+#include "suricata/link/feed.h"
 
 /* Replaced by a reload. Every worker has left the old rules before the next reload begins, so
  * the one before the last is free. */

@@ -3,8 +3,8 @@
 
 #include "core/text.h"
 #include "suricata/engine/keywords.h"
-#include "suricata/plugin.h"
 #include "suricata/engine/signature.h"
+#include "suricata/plugin.h"
 
 #include "detect-flow.h"
 

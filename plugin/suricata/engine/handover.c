@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "suricata/engine/handover.h"
 
-#include "suricata/offload/slot.h"
 #include "suricata/engine/audit.h"
 #include "suricata/engine/offline.h"
-#include "suricata/plugin.h"
 #include "suricata/engine/session.h"
 #include "suricata/engine/stance.h"
+#include "suricata/offload/slot.h"
+#include "suricata/plugin.h"
 
 /* Most flows end sooner, and would not repay their hand-over. */
 #define MIN_PACKETS 16

@@ -5,8 +5,8 @@
 #include "core/log.h"
 #include "suricata/engine/handover.h"
 #include "suricata/engine/offline.h"
-#include "suricata/plugin.h"
 #include "suricata/engine/rules.h"
+#include "suricata/plugin.h"
 
 #include <dlfcn.h>
 #include <link.h>

@@ -311,7 +311,8 @@ static bool read_threshold(const void *threshold, struct weir_rule *rule)
 }
 
 /* Every keyword that a packet rule may have if any of its keywords is to be relied on. Those with a
- * reader change nothing else that the offload relies on. tests/offload/test_rule_reading.py reads this. */
+ * reader change nothing else that the offload relies on. tests/offload/test_rule_reading.py reads
+ * this. */
 static const struct {
     const char *name;
     reader *read;

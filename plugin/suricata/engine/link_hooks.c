@@ -5,12 +5,12 @@
 #include "core/log.h"
 #include "suricata/engine/alerts.h"
 #include "suricata/engine/handshake.h"
-#include "suricata/link/link.h"
 #include "suricata/engine/loaded_rules.h"
 #include "suricata/engine/output.h"
+#include "suricata/engine/stats.h"
+#include "suricata/link/link.h"
 #include "suricata/link/peers.h"
 #include "suricata/plugin.h"
-#include "suricata/engine/stats.h"
 
 #define OUTPUT_NAME "weir-link"
 

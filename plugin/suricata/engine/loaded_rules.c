@@ -2,9 +2,9 @@
 #include "suricata/engine/compat.h"
 
 #include "core/eve.h"
+#include "core/feed_format.h"
 #include "core/log.h"
 #include "core/text.h"
-#include "core/feed_format.h"
 #include "suricata/engine/loaded_rules.h"
 #include "suricata/plugin.h"
 

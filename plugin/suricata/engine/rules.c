@@ -4,9 +4,9 @@
 #include "core/log.h"
 #include "suricata/engine/findings.h"
 #include "suricata/engine/keywords.h"
-#include "suricata/plugin.h"
 #include "suricata/engine/signature.h"
 #include "suricata/engine/stance.h"
+#include "suricata/plugin.h"
 
 #include "detect-tag.h"
 

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "suricata/link/feed.h"
 
-#include "core/log.h"
 #include "core/feed_format.h"
+#include "core/log.h"
 
 #include <arpa/inet.h>
 #include <fcntl.h>

@@ -2,9 +2,9 @@
 #include "suricata/link/link.h"
 
 #include "core/log.h"
+#include "suricata/engine/output.h"
 #include "suricata/link/child.h"
 #include "suricata/link/feed.h"
-#include "suricata/engine/output.h"
 #include "suricata/link/peers.h"
 #include "suricata/link/thread.h"
 

@@ -2,13 +2,13 @@
 #include "suricata/link/peers.h"
 
 #include "core/events.h"
+#include "core/feed_format.h"
 #include "core/log.h"
 #include "core/rundir.h"
-#include "suricata/link/feed.h"
-#include "core/feed_format.h"
 #include "suricata/engine/loaded_rules.h"
 #include "suricata/engine/output.h"
 #include "suricata/engine/stats.h"
+#include "suricata/link/feed.h"
 
 #include <string.h>
 #include <sys/socket.h>

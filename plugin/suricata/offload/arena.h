@@ -2,8 +2,8 @@
 /* Hands out the arena from its start. Nothing is freed but by starting over. */
 #pragma once
 
-#include "core/util.h"
 #include "bpf/offload/scan.h"
+#include "core/util.h"
 
 #include <string.h>
 

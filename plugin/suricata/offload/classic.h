@@ -2,8 +2,8 @@
 /* Which classic BPF filters the socket program can run in the kernel's place. */
 #pragma once
 
-#include "core/util.h"
 #include "bpf/offload/offload.h"
+#include "core/util.h"
 
 /* Fails, naming the instruction, unless classic.bpf.h runs each exactly as the kernel does.
  * Whether the filter is valid is for the kernel to say, when Suricata attaches it. */

@@ -3,8 +3,8 @@
  * is always safe, and costs only hits that Suricata then rejects. */
 #pragma once
 
-#include "core/util.h"
 #include "bpf/offload/scan.h"
+#include "core/util.h"
 
 /* What is true of one direction of a flow. */
 enum weir_trait {
