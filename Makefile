@@ -1,9 +1,9 @@
 # make        build/weir, and build/weir.so for the suricata on PATH
 # make deb    the packages weir and weir-suricata, in build/deb
-# make install, make uninstall   the same without packages; see docs/install.md
+# make install, make uninstall   the same without packages; see docs/guide/install.md
 # make demo   Suricata without and with weir, side by side
 # make test   linters and tests, against Suricata 7 and 8
-# make bench  the figures of docs/performance.md
+# make bench  the figures of docs/internals/performance.md
 
 SURICATA ?= suricata
 # A configured Suricata source tree. Without it, Debian's source is downloaded.

@@ -45,7 +45,9 @@ def main() -> None:
         require_same(outputs["alone"], outputs["weir"])
         print("Every alert, protocol record and flow total is the same, field by field.")
         print("CPU with weir includes its program in the kernel. The rules are rules/weir.rules")
-        print("and Suricata's event rules; docs/performance.md has the figures for ET Open.")
+        print(
+            "and Suricata's event rules; docs/internals/performance.md has the figures for ET Open."
+        )
 
 
 if __name__ == "__main__":

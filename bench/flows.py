@@ -59,7 +59,9 @@ def report_long(results: dict[str, dict[str, Cost]]) -> str:
     rows.append(["Geometric mean", "", *(f"{means[other]:.1f}x" for other in OTHERS), "", ""])
     bars = {name: list(gain.values()) for name, gain in (gains | {"Geometric mean": means}).items()}
     title = "How many times less CPU than Suricata alone"
-    (ROOT / "docs/performance.svg").write_text(chart.bars(title, list(OTHERS.values()), bars))
+    (ROOT / "docs/internals/performance.svg").write_text(
+        chart.bars(title, list(OTHERS.values()), bars)
+    )
     header = ["40 MB flow", "Alone, ms", *OTHERS.values(), "Socket: Suricata + BPF, ms", "Skipped"]
     return table(header, rows)
 

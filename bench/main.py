@@ -1,4 +1,4 @@
-"""make bench [PARTS="flows scan ..."]: the figures of docs/performance.md."""
+"""make bench [PARTS="flows scan ..."]: the figures of docs/internals/performance.md."""
 
 import sys
 import tempfile
@@ -44,7 +44,9 @@ def main(names: list[str]) -> None:
     if unknown := set(names) - set(PARTS):
         sys.exit(f"weir: {', '.join(unknown)}: not among the parts {', '.join(PARTS)}")
     if not CORPUS.exists():
-        sys.exit(f"weir: the benchmarks need the corpus at {CORPUS}; see docs/performance.md")
+        sys.exit(
+            f"weir: the benchmarks need the corpus at {CORPUS}; see docs/internals/performance.md"
+        )
     for name in names or PARTS:
         print(f"## {name}\n", flush=True)
         with tempfile.TemporaryDirectory(prefix="weir-bench-") as folder:

@@ -1,4 +1,4 @@
-# The targets that install and package; included by the Makefile. docs/install.md describes them.
+# The targets that install and package, as docs/guide/install.md describes them.
 
 .PHONY: install install-weir install-plugin install-rebuild installable uninstall deb
 
@@ -11,6 +11,7 @@ SHARE := $(PREFIX)/share
 FILL = sed 's|@PREFIX@|$(PREFIX)|g; s|@VERSION@|$(VERSION)|; \
 	s|@LIBDIR@|$(patsubst $(PREFIX)/%,$${prefix}/%,$(LIBDIR))|'
 UNITS := $(patsubst dist/systemd/%.in,%,$(wildcard dist/systemd/*.in))
+MANUAL := $(wildcard docs/*.md docs/*/*)
 
 # Each is SOURCE:DESTINATION.
 PROGRAMS := build/weir:$(OWNDIR)/weir \
@@ -23,7 +24,7 @@ DATA := build/$(WEIRLOG_SONAME):$(LIBDIR)/$(WEIRLOG_SONAME) \
 	build/dist/weir.bash:$(SHARE)/bash-completion/completions/weir \
 	build/dist/weir.zsh:$(SHARE)/zsh/$(if $(filter /usr,$(PREFIX)),vendor-completions,site-functions)/_weir \
 	$(foreach name,weir.conf weir.py,fail2ban-actions/$(name):/etc/fail2ban/action.d/$(name)) \
-	$(foreach file,README.md $(wildcard docs/*) suricata.yaml.example rules/weir.rules,\
+	$(foreach file,README.md $(MANUAL) suricata.yaml.example rules/weir.rules,\
 		$(file):$(SHARE)/doc/weir/$(file))
 # These are the operator's once they are there.
 SETTINGS := dist/weir.yaml:/etc/weir/weir.yaml dist/logrotate:/etc/logrotate.d/weir
@@ -50,7 +51,7 @@ define end
 
 endef
 
-build/dist/ready: build/weir $(wildcard dist/*/* docs/*.md) \
+build/dist/ready: build/weir $(wildcard dist/*/*) $(MANUAL) \
 		$(shell find $(PYTHON) $(NO_CACHES) -name '*.py' -print) | build/python/ready
 	rm -rf $(@D)
 	PYTHONPATH=dist python3 -B -m manual build/weir dist/scripts/weir-rebuild docs $(@D)
@@ -59,7 +60,7 @@ build/dist/ready: build/weir $(wildcard dist/*/* docs/*.md) \
 installable: cli build/dist/ready
 
 not_packaged = @[ -n '$(DESTDIR)' ] || ! dpkg-query -S /usr/lib/weir/weir >/dev/null 2>&1 || \
-	{ echo "weir: the package weir is installed, so use apt; see docs/install.md" >&2; exit 1; }
+	{ echo "weir: the package weir is installed, so use apt; see docs/guide/install.md" >&2; exit 1; }
 
 install:
 	$(not_packaged)

@@ -122,7 +122,7 @@ build/%/broken.so: $(GLUE_OBJECTS) build/obj/tests/offload/c/sabotage.o
 	$(CC) -shared -Wl,--wrap=weir_automaton_build $^ $(LIBS) -o $@
 endif
 
-# libFuzzer targets: see docs/fuzzing.md.
+# libFuzzer targets: see docs/internals/fuzzing.md.
 FUZZ_DIR ?= build/fuzz
 FUZZ_FLAGS ?= -O1 -gline-tables-only -fsanitize=fuzzer-no-link $(SANITIZE) \
 	-fno-sanitize-coverage=stack-depth

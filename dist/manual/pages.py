@@ -10,8 +10,8 @@ from manual.commands import Command
 
 SPECIAL = {"settings": ("weir.yaml", 5), "libweirlog": ("libweirlog", 3)}
 SUMMARIES = {"settings": "weir's settings", "libweirlog": "send log messages to weir's jails"}
-# About building weir, not using it.
-LEFT_OUT = ("architecture", "fuzzing", "performance")
+# A page is named for its file, whichever of these it is in. internals/ gets no man pages.
+FOLDERS = ("guide", "reference")
 LINK = re.compile(r"!?\[([^\[\]]+)\]\(([\w./#-]+)\)")
 CODE = re.compile(r"(^```.*?^```$)", re.M | re.S)
 ABOUT = """\
@@ -48,9 +48,9 @@ def reference(topic: str) -> str:
     return "**{}**({})".format(*name_of(topic))
 
 
-def unlink(docs: Path, link: re.Match[str]) -> str:
-    text, target = link[1], Path(link[2].partition("#")[0])
-    if target.suffix != ".md" or target.stem in LEFT_OUT or not (docs / target.name).exists():
+def unlink(page: Path, link: re.Match[str]) -> str:
+    text, target = link[1], (page.parent / link[2].partition("#")[0]).resolve()
+    if target.suffix != ".md" or target.parent.name not in FOLDERS:
         return text
     return (
         reference(target.stem) if text == target.name else f"{text} (see {reference(target.stem)})"
@@ -61,9 +61,7 @@ def from_document(path: Path) -> Page:
     title, _, text = path.read_text(encoding="utf-8").partition("\n")
     parts = CODE.split(text)
     for i in range(0, len(parts), 2):
-        prose = re.sub(
-            r"^#(#+ )", r"\1", LINK.sub(partial(unlink, path.parent), parts[i]), flags=re.M
-        )
+        prose = re.sub(r"^#(#+ )", r"\1", LINK.sub(partial(unlink, path), parts[i]), flags=re.M)
         parts[i] = re.sub(r"^# [^`\n]*$", lambda heading: heading[0].upper(), prose, flags=re.M)
     body = f"# DESCRIPTION\n{''.join(parts)}\n# SEE ALSO\n\n**weir**(8)\n"
     return Page(*name_of(path.stem), SUMMARIES.get(path.stem, title.removeprefix("# ")), body)
@@ -84,7 +82,7 @@ def from_commands(commands: list[Command], topics: list[str]) -> Page:
 def write(
     commands: list[Command], rebuild: Command, docs: Path, folder: Path, version: str
 ) -> None:
-    documents = [path for path in sorted(docs.glob("*.md")) if path.stem not in LEFT_OUT]
+    documents = [path for name in FOLDERS for path in sorted(docs.glob(f"{name}/*.md"))]
     body = f"# DESCRIPTION\n\n{verbatim(rebuild)}# SEE ALSO\n\n{reference('install')}\n"
     for page in (
         from_commands(commands, [path.stem for path in documents]),

@@ -93,8 +93,8 @@ void weir_cli_add_damage(const char *state_dir, json_t *statuses)
         return;
 
     json_t *reason =
-        json_sprintf("%s%s was damaged and set aside; see docs/faults.md, then remove it", first,
-                     json_array_size(kept) > 1 ? ", among others," : "");
+        json_sprintf("%s%s was damaged and set aside; see docs/guide/faults.md, then remove it",
+                     first, json_array_size(kept) > 1 ? ", among others," : "");
 
     json_array_append_new(statuses, json_pack("{s:s, s:b, s:o, s:O}", "part", "state", "active",
                                               false, "reason", reason, "damaged", kept));

@@ -105,7 +105,7 @@ int(weir_node_expected)(const struct weir_node *node, struct weir_error *error,
 
 int weir_node_unknown(const struct weir_node *node, struct weir_error *error)
 {
-    return weir_node_fail(node, error, "is not a setting; docs/settings.md lists them");
+    return weir_node_fail(node, error, "is not a setting; docs/reference/settings.md lists them");
 }
 
 int weir_node_read(const struct weir_node *map, const struct weir_field *fields, size_t count,

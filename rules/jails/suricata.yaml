@@ -1,4 +1,4 @@
-# Bans outside hosts at which Suricata sees attacks over TCP. docs/suricata.md has the settings.
+# Bans outside hosts at which Suricata sees attacks over TCP. See docs/guide/suricata.md.
 # It chooses by class, since severity 1 also covers mere breaches of policy.
 suricata:
   classes:

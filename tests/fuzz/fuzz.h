@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What the fuzz targets share. docs/fuzzing.md lists them. */
+/* What the fuzz targets share. docs/internals/fuzzing.md lists them. */
 #pragma once
 
 #include "core/tree.h"

@@ -1,4 +1,4 @@
-"""docs/install.md, followed by a new user in a clean Debian 13."""
+"""docs/guide/install.md, followed by a new user in a clean Debian 13."""
 
 import json
 import random

@@ -93,7 +93,7 @@ def test_all_is_readable_and_nothing_leads_outside(root):
 
 
 def test_a_program_builds_against_libweirlog(root, prefix, tmp_path):
-    manual = (ROOT / "docs/libweirlog.md").read_text()
+    manual = (ROOT / "docs/reference/libweirlog.md").read_text()
     (tmp_path / "main.c").write_text(re.search(r"```c\n(.*?)```", manual, re.S)[1])
     # pkg-config cannot print a path with a blank.
     (tmp_path / "root").symlink_to(root)

@@ -207,4 +207,4 @@ def test_a_client_behind_a_proxy_is_out_of_reach_as_the_manual_says(site, nginx)
     site.reach("bans", 1)
     assert site.node.banned() == {ONE}
     assert b" 404 " in nginx(PROXY, "/", f"X-Forwarded-For: {ONE}").recv(100)
-    assert "proxy or CDN" in (ROOT / "docs/jails.md").read_text()
+    assert "proxy or CDN" in (ROOT / "docs/guide/jails.md").read_text()

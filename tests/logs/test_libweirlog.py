@@ -268,7 +268,9 @@ def test_the_library_needs_only_libc_and_exports_only_its_header():
 
 
 def test_the_manual_s_example_builds_with_pkg_config(channel, tmp_path):
-    example = re.search(r"```c\n(.*?)```", (ROOT / "docs/libweirlog.md").read_text(), re.S)[1]
+    example = re.search(
+        r"```c\n(.*?)```", (ROOT / "docs/reference/libweirlog.md").read_text(), re.S
+    )[1]
     (tmp_path / "main.c").write_text(example.replace("NULL", f'"{channel.path}"'))
     shutil.copytree(ROOT / "build/include", tmp_path / "include")
     places = [f"--define-variable=prefix={tmp_path}", f"--define-variable=libdir={ROOT}/build"]

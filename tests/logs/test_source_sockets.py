@@ -62,7 +62,7 @@ def test_jails_choose_programs_and_whether_they_see_the_prefix(daemon):
 
 
 def test_nginx_and_rsyslog_are_understood_as_the_manual_sets_them_up(daemon, tmp_path):
-    host, manual = daemon.host, (ROOT / "docs/logs.md").read_text()
+    host, manual = daemon.host, (ROOT / "docs/guide/logs.md").read_text()
     nginx, rsyslog = (
         re.search(rf"{start}\n(.*?)```", manual, re.S)[1].replace("/run/weir", str(daemon.run_dir))
         for start in ("```nginx", "# rsyslog")

@@ -54,7 +54,9 @@ def test_the_catalog_knows_every_counter(busy):
 
 
 def test_the_manuals_alerts_are_sound(busy, tmp_path):
-    (rules,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/monitoring.md").read_text(), re.S)
+    (rules,) = re.findall(
+        r"```yaml\n(.*?)```", (ROOT / "docs/guide/monitoring.md").read_text(), re.S
+    )
     (tmp_path / "rules.yml").write_text(rules)
     command = [PROMETHEUS / "promtool", "check", "rules", tmp_path / "rules.yml"]
     subprocess.run(command, check=True, capture_output=True)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The weir.offload section. docs/settings.md describes each setting. */
+/* The weir.offload section. docs/reference/settings.md describes each setting. */
 #pragma once
 
 #include "core/tree.h"

@@ -1,1 +1,1 @@
-"""weir doctor: a module for each area that it checks. docs/doctor.md lists the findings."""
+"""weir doctor: a module for each area that it checks. docs/guide/doctor.md lists the findings."""
