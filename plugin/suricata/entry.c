@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The entry point. It may run in a Suricata that the plugin was not built for, so it includes
  * none of its headers, and all of Suricata's symbols are linked weakly. */
-#include "suricata/plugin.h"
+#include "suricata/engine/plugin.h"
 
 #include "core/log.h"
 #include "core/status.h"

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* What the plugin still does in a Suricata that it was not built for: it starts the daemon. It uses
  * no structure or constant of Suricata's, only functions that it looks up by name. */
-#include "suricata/plugin.h"
+#include "suricata/engine/plugin.h"
 
 #include "core/log.h"
 #include "core/text.h"

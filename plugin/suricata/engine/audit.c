@@ -2,7 +2,7 @@
 #include "suricata/engine/audit.h"
 
 #include "core/log.h"
-#include "suricata/plugin.h"
+#include "suricata/engine/plugin.h"
 
 #define LISTED_RULES 100
 

@@ -4,7 +4,7 @@
 
 #include "core/log.h"
 #include "suricata/offload/classic.h"
-#include "suricata/plugin.h"
+#include "suricata/engine/plugin.h"
 
 #include "source-af-packet.h"
 #include "util-bpf.h"

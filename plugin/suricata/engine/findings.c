@@ -4,7 +4,7 @@
 #include "core/text.h"
 #include "suricata/engine/keywords.h"
 #include "suricata/engine/signature.h"
-#include "suricata/plugin.h"
+#include "suricata/engine/plugin.h"
 
 #include "detect-flow.h"
 

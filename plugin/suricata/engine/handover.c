@@ -6,7 +6,7 @@
 #include "suricata/engine/session.h"
 #include "suricata/engine/stance.h"
 #include "suricata/offload/slot.h"
-#include "suricata/plugin.h"
+#include "suricata/engine/plugin.h"
 
 /* Most flows end sooner, and would not repay their hand-over. */
 #define MIN_PACKETS 16

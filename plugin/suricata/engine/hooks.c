@@ -6,7 +6,7 @@
 #include "suricata/engine/handover.h"
 #include "suricata/engine/offline.h"
 #include "suricata/engine/rules.h"
-#include "suricata/plugin.h"
+#include "suricata/engine/plugin.h"
 
 #include <dlfcn.h>
 #include <link.h>

@@ -10,7 +10,7 @@
 #include "suricata/engine/stats.h"
 #include "suricata/link/link.h"
 #include "suricata/link/peers.h"
-#include "suricata/plugin.h"
+#include "suricata/engine/plugin.h"
 
 #define OUTPUT_NAME "weir-link"
 

@@ -6,7 +6,7 @@
 #include "core/log.h"
 #include "core/text.h"
 #include "suricata/engine/loaded_rules.h"
-#include "suricata/plugin.h"
+#include "suricata/engine/plugin.h"
 
 #include "util-classification-config.h"
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "suricata/engine/offline.h"
 
-#include "suricata/plugin.h"
+#include "suricata/engine/plugin.h"
 
 #define RING_PACKETS 65536
 /* Suricata reads its ring in bursts, of this many packets on average. */

@@ -5,7 +5,7 @@
 #include "core/log.h"
 #include "core/text.h"
 #include "suricata/engine/audit.h"
-#include "suricata/plugin.h"
+#include "suricata/engine/plugin.h"
 
 #define COSTLIEST_RULES 10
 #define COUNTER_PREFIX "weir.offload."

@@ -6,7 +6,7 @@
 #include "suricata/engine/keywords.h"
 #include "suricata/engine/signature.h"
 #include "suricata/engine/stance.h"
-#include "suricata/plugin.h"
+#include "suricata/engine/plugin.h"
 
 #include "detect-tag.h"
 

@@ -2,7 +2,7 @@
 /* Hands the weir: section, as Suricata has read it, to the loader. */
 #include "suricata/engine/compat.h"
 
-#include "suricata/plugin.h"
+#include "suricata/engine/plugin.h"
 
 static bool is_list(const SCConfNode *node)
 {

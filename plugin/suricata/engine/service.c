@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "suricata/plugin.h"
+#include "suricata/engine/plugin.h"
 
 #include "core/log.h"
 #include "core/rundir.h"
