@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The entry point. It may run in a Suricata that the plugin was not built for, so it includes
  * none of its headers, and all of Suricata's symbols are linked weakly. */
+#include "suricata/engine/hooks.h"
+#include "suricata/engine/layout.h"
 #include "suricata/engine/plugin.h"
+#include "suricata/misfit.h"
 
 #include "core/log.h"
-#include "core/status.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
@@ -13,8 +15,6 @@
 #define DESCRIPTION "the weir project"
 /* weir-rebuild finds the versions in weir.so by the messages that end in this. */
 #define REBUILD "run weir-rebuild, or in a checkout make"
-
-struct weir_plugin weir_plugin;
 
 static const char *running_version(void)
 {
@@ -32,24 +32,6 @@ static void log_to_suricata(enum weir_log_level level, const char *line)
         log(SURICATA_LOG_WARNING + (int)level, __FILE__, __func__, __LINE__, "weir", "%s", line);
     else
         fprintf(stderr, "weir: %s\n", line);
-}
-
-void weir_stand_aside(const struct weir_error *reason, bool live)
-{
-    struct weir_error cause;
-
-    weir_plugin.active = false;
-    weir_plugin.reason = *reason;
-    weir_log(WEIR_LOG_WARNING, "offload is off: %s", reason->text);
-    weir_write_report(NULL);
-    if (!live)
-        return;
-
-    json_t *status = weir_status();
-
-    if (weir_status_leave(weir_plugin.settings.run_dir, "suricata", status, &cause) < 0)
-        weir_log(WEIR_LOG_INFO, "no status for `weir status`: %s", cause.text);
-    json_decref(status);
 }
 
 /* The version of Debian's source package, or "" if this Suricata is not known to come from it. */

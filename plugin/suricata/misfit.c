@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* What the plugin still does in a Suricata that it was not built for: it starts the daemon. It uses
- * no structure or constant of Suricata's, only functions that it looks up by name. */
-#include "suricata/engine/plugin.h"
+#include "suricata/misfit.h"
 
 #include "core/log.h"
 #include "core/text.h"
+#include "suricata/engine/plugin.h"
+#include "suricata/engine/report.h"
+#include "suricata/engine/section.h"
 #include "suricata/link/child.h"
 #include "suricata/link/link.h"
 #include "suricata/link/thread.h"

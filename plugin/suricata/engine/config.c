@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Reads Suricata's configuration: whatever rules the offload out. */
 #include "suricata/engine/compat.h"
 
 #include "core/log.h"
+#include "suricata/engine/config.h"
 #include "suricata/offload/classic.h"
-#include "suricata/engine/plugin.h"
 
 #include "source-af-packet.h"
 #include "util-bpf.h"

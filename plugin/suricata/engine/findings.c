@@ -3,8 +3,8 @@
 
 #include "core/text.h"
 #include "suricata/engine/keywords.h"
-#include "suricata/engine/signature.h"
 #include "suricata/engine/plugin.h"
+#include "suricata/engine/signature.h"
 
 #include "detect-flow.h"
 

@@ -3,10 +3,10 @@
 
 #include "suricata/engine/audit.h"
 #include "suricata/engine/offline.h"
+#include "suricata/engine/plugin.h"
 #include "suricata/engine/session.h"
 #include "suricata/engine/stance.h"
 #include "suricata/offload/slot.h"
-#include "suricata/engine/plugin.h"
 
 /* Most flows end sooner, and would not repay their hand-over. */
 #define MIN_PACKETS 16
@@ -47,13 +47,13 @@ struct followed {
     uint32_t trial_from; /* the ordinal that the kernel had reached by then */
 };
 
-static FlowStorageId storage;
+FlowStorageId weir_handover_storage;
 /* How many followed flows have each hash. Lets other packets go by without a second lookup. */
 static uint32_t hash_users[HASH_BUCKETS];
 
 static struct followed *followed_of(Flow *flow)
 {
-    return FlowGetStorageById(flow, storage);
+    return FlowGetStorageById(flow, weir_handover_storage);
 }
 
 static void close_slot(struct followed *followed)
@@ -62,7 +62,7 @@ static void close_slot(struct followed *followed)
     __atomic_sub_fetch(&hash_users[followed->hash % HASH_BUCKETS], 1, __ATOMIC_RELAXED);
 }
 
-static void free_followed(void *data)
+void weir_handover_free(void *data)
 {
     struct followed *followed = data;
 
@@ -71,12 +71,6 @@ static void free_followed(void *data)
     free(followed->choices[0].gates.items);
     free(followed->choices[1].gates.items);
     free(followed);
-}
-
-int weir_handover_register(void)
-{
-    storage = FlowStorageRegister("weir", sizeof(void *), NULL, free_followed);
-    return storage.id < 0 ? -ENOMEM : 0;
 }
 
 static bool parse_packet(const Packet *packet, struct weir_frame *frame)
@@ -415,7 +409,7 @@ static struct followed *start_following(Flow *flow)
 
     if (followed) {
         followed->trial = FIRST_TRIAL;
-        FlowSetStorageById(flow, storage, followed);
+        FlowSetStorageById(flow, weir_handover_storage, followed);
     }
     return followed;
 }

@@ -4,7 +4,9 @@
 
 #include "suricata/engine/compat.h"
 
-int weir_handover_register(void);
+/* Where each flow keeps its part of this, and how that is freed. */
+extern FlowStorageId weir_handover_storage;
+void weir_handover_free(void *data);
 
 /* Before Suricata looks up the packet's flow. True if that flow is bypassed: no logger will then
  * see the packet, so the caller must call weir_after_bypassed_packet(). */

@@ -15,21 +15,12 @@ union handshake {
 
 _Static_assert(sizeof(union handshake) == sizeof(void *), "a handshake must fit a pointer");
 
-static FlowStorageId storage;
-
-static void free_nothing(void *stored)
-{
-}
-
-int weir_handshake_register(void)
-{
-    storage = FlowStorageRegister("weir-handshake", sizeof(void *), NULL, free_nothing);
-    return storage.id < 0 ? -ENOMEM : 0;
-}
+FlowStorageId weir_handshake_storage;
 
 static union handshake handshake_of(const Packet *packet)
 {
-    return (union handshake){packet->flow ? FlowGetStorageById(packet->flow, storage) : NULL};
+    return (union handshake){packet->flow ? FlowGetStorageById(packet->flow, weir_handshake_storage)
+                                          : NULL};
 }
 
 /* NULL unless this is a TCP packet of a session that Suricata has seen from its SYN on. */
@@ -63,7 +54,7 @@ void weir_handshake_follow(const Packet *packet)
         handshake.complete =
             session->state >= TCP_ESTABLISHED && TCP_GET_RAW_ACK(header) == handshake.echo;
     }
-    FlowSetStorageById(packet->flow, storage, handshake.stored);
+    FlowSetStorageById(packet->flow, weir_handshake_storage, handshake.stored);
 }
 
 /* Not by next_seq, which Suricata moves even for a segment that it then rejects. */

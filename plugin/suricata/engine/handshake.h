@@ -5,7 +5,8 @@
 
 #include "suricata/engine/compat.h"
 
-int weir_handshake_register(void);
+/* Where each flow keeps its part of this, which needs no freeing. */
+extern FlowStorageId weir_handshake_storage;
 
 /* Call for each packet, after Suricata's stream engine has had it. */
 void weir_handshake_follow(const Packet *packet);

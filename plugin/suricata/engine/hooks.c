@@ -1,19 +1,39 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Where the plugin starts, and where the offload enters Suricata. */
-#include "suricata/engine/compat.h"
+#include "suricata/engine/hooks.h"
 
 #include "core/log.h"
+#include "suricata/engine/alerts.h"
+#include "suricata/engine/compat.h"
+#include "suricata/engine/config.h"
+#include "suricata/engine/eve_output.h"
 #include "suricata/engine/handover.h"
+#include "suricata/engine/handshake.h"
+#include "suricata/engine/loaded_rules.h"
 #include "suricata/engine/offline.h"
-#include "suricata/engine/rules.h"
 #include "suricata/engine/plugin.h"
+#include "suricata/engine/report.h"
+#include "suricata/engine/rules.h"
+#include "suricata/engine/section.h"
+#include "suricata/engine/service.h"
+#include "suricata/engine/start.h"
+#include "suricata/engine/stats.h"
+#include "suricata/link/link.h"
+#include "suricata/link/peers.h"
 
-#include <dlfcn.h>
-#include <link.h>
+#define LINK_NAME "weir-link"
 
 static bool wants_offload, wants_link;
-static TmModule flow_worker; /* as it was before we wrapped it */
 static __thread void *worker_data;
+
+/* Suricata's own functions, which ours call. */
+static struct {
+    TmModule flow_worker;
+    OutputInitSubFunc open_eve_alerts;
+    void (*close_eve_alerts)(OutputCtx *);
+    StatsLogger log_eve_stats, log_text_stats;
+} wrapped;
+
+/* The offload's hooks. */
 
 /* Fetched at each use: a reload frees the old one as soon as this thread has used the new. */
 static DetectEngineThreadCtx *detector(void)
@@ -24,7 +44,7 @@ static DetectEngineThreadCtx *detector(void)
 static TmEcode on_packet(ThreadVars *thread, Packet *packet, void *data)
 {
     bool bypassed = (packet->flags & PKT_WANTS_FLOW) && weir_before_packet(packet);
-    TmEcode result = flow_worker.Func(thread, packet, data);
+    TmEcode result = wrapped.flow_worker.Func(thread, packet, data);
 
     if (bypassed)
         weir_after_bypassed_packet(packet, detector());
@@ -44,7 +64,8 @@ static void on_first_worker(void)
 {
     struct weir_error error;
 
-    weir_register_counters();
+    for (const struct weir_counter *counter = weir_offload_counters; counter->name; counter++)
+        StatsRegisterGlobalCounter(counter->name, counter->read);
     if (!weir_plugin.offline && weir_service_start(&error) < 0)
         weir_log(WEIR_LOG_WARNING, "no socket filter will be attached: %s", error.text);
 }
@@ -52,7 +73,7 @@ static void on_first_worker(void)
 static TmEcode on_worker_init(ThreadVars *thread, const void *settings, void **data)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    TmEcode result = flow_worker.ThreadInit(thread, settings, data);
+    TmEcode result = wrapped.flow_worker.ThreadInit(thread, settings, data);
 
     if (result == TM_ECODE_OK)
         worker_data = *data;
@@ -88,64 +109,22 @@ static TmEcode on_logger_init(ThreadVars *thread, const void *settings, void **d
     return TM_ECODE_OK;
 }
 
-static int install_hooks(struct weir_error *error)
+static int hook_offload(struct weir_error *error)
 {
     TmModule *module = &tmm_modules[TMM_FLOWWORKER];
 
-    if (SCOutputRegisterPacketLogger(LOGGER_UNDEFINED, "weir", log_nothing, on_detected, NULL,
+    weir_rules_context_id =
+        DetectRegisterThreadCtxGlobalFuncs("weir", weir_rules_acquire, NULL, weir_rules_release);
+    if (weir_rules_context_id < 0 ||
+        SCOutputRegisterPacketLogger(LOGGER_UNDEFINED, "weir", log_nothing, on_detected, NULL,
                                      WEIR_LOGGER_THREAD_HOOKS(on_logger_init)) < 0 ||
         SCOutputRegisterFlowLogger("weir", on_flow_end, NULL,
-                                   WEIR_LOGGER_THREAD_HOOKS(on_logger_init)) < 0 ||
-        weir_rules_register() < 0)
+                                   WEIR_LOGGER_THREAD_HOOKS(on_logger_init)) < 0)
         return weir_fail(error, ENOMEM, "out of memory");
-    flow_worker = *module;
+    wrapped.flow_worker = *module;
     module->Func = weir_plugin.offline ? on_captured_packet : on_packet;
     module->ThreadInit = on_worker_init;
     return 0;
-}
-
-static int attach(struct weir_error *error)
-{
-    struct weir_ports *ports = &weir_plugin.ports;
-    int result = weir_list_ports(&weir_plugin, error);
-
-    if (result < 0)
-        return result;
-    if (!weir_ports_attach(ports, &weir_plugin.kernel))
-        return weir_fail(error, ENODEV, "%s: %s", ports->items[0].name,
-                         ports->items[0].reason.text);
-    for (size_t i = 0; i < ports->count; i++) {
-        const struct weir_port *port = &ports->items[i];
-
-        if (port->attach == WEIR_ATTACH_NONE)
-            weir_log(WEIR_LOG_WARNING, "offload is off on %s: %s", port->name, port->reason.text);
-        else
-            weir_log(WEIR_LOG_NOTICE, "offload is on for %s (%s)%s", port->name,
-                     weir_attach_name(port->attach),
-                     weir_in_audit() ? ", as an audit that skips nothing" : "");
-    }
-    weir_service_listen();
-    return 0;
-}
-
-static int start(struct weir_error *error)
-{
-    __typeof__(&weir_kernel_load) load =
-        weir_in_audit() ? weir_kernel_load_audit : weir_kernel_load;
-    int result = weir_check_engine(error);
-
-    if (!result)
-        result = load(&weir_plugin.kernel, weir_plugin.offload.max_flows, error);
-    if (result < 0)
-        return result;
-    weir_plugin.kernel.control->vlan_mask = g_vlan_mask & 0xfff;
-    weir_plugin.kernel.control->packet_mode = weir_in_packet_mode();
-    result = weir_plugin.offline ? weir_offline_start(error) : attach(error);
-    if (result < 0) {
-        weir_kernel_unload(&weir_plugin.kernel);
-        return result;
-    }
-    return install_hooks(error);
 }
 
 static void start_offload(void)
@@ -153,11 +132,188 @@ static void start_offload(void)
     struct weir_error error;
     double began = weir_monotonic_seconds();
 
-    weir_plugin.active = start(&error) == 0;
+    weir_plugin.active = weir_offload_start(&error) == 0 && hook_offload(&error) == 0;
     weir_plugin.load_seconds = weir_monotonic_seconds() - began;
     if (!weir_plugin.active)
         weir_stand_aside(&error, !weir_plugin.offline);
 }
+
+/* The link's hooks. */
+
+static weir_log_condition on_inspected(ThreadVars *thread, void *data, const Packet *packet)
+{
+    weir_handshake_follow(packet);
+    return packet->alerts.cnt > 0;
+}
+
+static int on_alerts(ThreadVars *thread, void *data, const Packet *packet)
+{
+    weir_alerts_pass_on(packet);
+    return 0;
+}
+
+static TmEcode on_link_worker_init(ThreadVars *thread, const void *settings, void **data)
+{
+    *data = NULL;
+    weir_link_start();
+    return TM_ECODE_OK;
+}
+
+static void on_outputs_closing(OutputCtx *context)
+{
+    weir_link_stop();
+}
+
+static OutputInitResult on_outputs_open(SCConfNode *settings)
+{
+    static OutputCtx context = {.DeInit = on_outputs_closing};
+
+    weir_alerts_read_home(NULL);
+    /* Rules can take minutes to load. But Landlock, which comes next, binds only later threads. */
+    if (!weir_setting_is_on("security.landlock.enabled"))
+        weir_link_start();
+    return (OutputInitResult){.ctx = &context, .ok = true};
+}
+
+/* An output of our own, listed last, tells when all others are open. */
+static bool add_output(void)
+{
+    OutputModule *module = SCCalloc(1, sizeof(*module));
+
+    if (!module)
+        return false;
+    *module = (OutputModule){.name = LINK_NAME,
+                             .conf_name = LINK_NAME,
+                             .InitFunc = on_outputs_open,
+                             .ThreadInit = on_link_worker_init,
+                             .PacketConditionFunc = on_inspected,
+                             .PacketLogFunc = on_alerts};
+    TAILQ_INSERT_TAIL(&output_modules, module, entries);
+    return SCConfSet("outputs." LINK_NAME, LINK_NAME) &&
+           SCConfSet("outputs." LINK_NAME "." LINK_NAME ".enabled", "yes");
+}
+
+/* Suricata closes an EVE output's alert type just before the output itself. */
+static void on_eve_alerts_close(OutputCtx *alerts)
+{
+    weir_link_stop();
+    weir_output_close();
+    wrapped.close_eve_alerts(alerts);
+}
+
+static OutputInitResult on_eve_alerts_open(SCConfNode *settings, OutputCtx *eve)
+{
+    OutputInitResult result = wrapped.open_eve_alerts(settings, eve);
+
+    if (result.ok && result.ctx && weir_output_add(eve->data)) {
+        wrapped.close_eve_alerts = result.ctx->DeInit;
+        result.ctx->DeInit = on_eve_alerts_close;
+    }
+    return result;
+}
+
+static int on_stats(StatsLogger log, ThreadVars *thread, void *output, const StatsTable *table)
+{
+    static const void *first;
+
+    /* The outputs are called in one order, so the first of them begins each interval. */
+    first = first ? first : output;
+    if (output == first) {
+        /* The daemon ends before the last stats record, so that this holds its last counters. */
+        if (TmThreadsCheckFlag(thread, THV_KILL))
+            weir_link_stop();
+        weir_peers_count();
+        weir_stats_begin_interval();
+    }
+    return weir_stats_log(log, thread, output, table);
+}
+
+static int on_eve_stats(ThreadVars *thread, void *output, const StatsTable *table)
+{
+    return on_stats(wrapped.log_eve_stats, thread, output, table);
+}
+
+static int on_text_stats(ThreadVars *thread, void *output, const StatsTable *table)
+{
+    return on_stats(wrapped.log_text_stats, thread, output, table);
+}
+
+#define WRAP_OUTPUT(name, member, original, wrapper)                                               \
+    do {                                                                                           \
+        OutputModule *module = OutputGetModuleByConfName(name);                                    \
+        if (module && ((original) = module->member))                                               \
+            module->member = wrapper;                                                              \
+    } while (0)
+
+/* Each worker calls this as it starts. In a reload, the main thread calls it for each worker before
+ * that gets the new rules. */
+static void *on_rules(void *unused)
+{
+    static int token;
+    bool reload = DetectEngineReloadIsStart();
+
+    if (reload)
+        weir_link_reload(DetectEngineReloadIsStart);
+    /* Asking for the engine would then deadlock. */
+    if (weir_setting_is_on("multi-detect.enabled"))
+        return &token;
+
+    DetectEngineCtx *engine = DetectEngineGetCurrent();
+
+    if (engine) {
+        if (reload)
+            weir_alerts_read_home(engine);
+        weir_loaded_rules_read(engine);
+        DetectEngineDeReference(&engine);
+    }
+    return &token;
+}
+
+static void free_nothing(void *token)
+{
+}
+
+static void start_daemon(void)
+{
+    static bool done;
+    const struct weir_settings *settings = &weir_plugin.settings;
+
+    if (!done)
+        weir_link_start_daemon(settings, settings->config);
+    done = true;
+}
+
+static void hook_link(void)
+{
+    static const struct weir_link_engine engine = {
+        .has_output = weir_output_exists,
+        .write_record = weir_output_write,
+        .update_counters = weir_stats_update,
+        .send_classes = weir_loaded_rules_send_classes,
+    };
+    const struct weir_settings *settings = &weir_plugin.settings;
+    struct weir_error error;
+
+    if (weir_link_open(&engine, settings->run_dir, weir_eve_logs("alert"), &error) < 0 &&
+        weir_settings_want_daemon(settings))
+        weir_log(WEIR_LOG_WARNING, "the daemon gets no alerts and writes its own EVE file: %s",
+                 error.text);
+    weir_stats_init();
+    WRAP_OUTPUT("eve-log.alert", InitSubFunc, wrapped.open_eve_alerts, on_eve_alerts_open);
+    WRAP_OUTPUT("eve-log.stats", StatsLogFunc, wrapped.log_eve_stats, on_eve_stats);
+    WRAP_OUTPUT("stats", StatsLogFunc, wrapped.log_text_stats, on_text_stats);
+    if (!add_output() ||
+        DetectRegisterThreadCtxGlobalFuncs(LINK_NAME, on_rules, NULL, free_nothing) < 0) {
+        weir_log(WEIR_LOG_WARNING, "out of memory: no link to the daemon");
+        weir_peers_end();
+    }
+    /* Only its parent learns how a process ended, so under -D it is started after the fork. */
+    if (weir_settings_want_daemon(settings) &&
+        (!suricata.daemon || pthread_atfork(NULL, NULL, start_daemon)))
+        start_daemon();
+}
+
+/* The hooks that install the others. */
 
 /* Suricata's modules and devices exist, and it is still root and has not forked. */
 static TmEcode on_modules_ready(void)
@@ -165,7 +321,7 @@ static TmEcode on_modules_ready(void)
     if (wants_offload)
         start_offload();
     if (wants_link)
-        weir_link_register();
+        hook_link();
     return TM_ECODE_OK;
 }
 
@@ -175,38 +331,6 @@ static TmEcode on_shutdown(void)
     return TM_ECODE_OK;
 }
 
-static bool has_size(const void *symbol, size_t size)
-{
-    const ElfW(Sym) *entry = NULL;
-    Dl_info info;
-
-    return symbol && dladdr1(symbol, &info, (void **)&entry, RTLD_DL_SYMENT) && entry &&
-           entry->st_size == size;
-}
-
-int weir_check_layout(struct weir_error *error)
-{
-    /* Each of these comes with a build option that changes structures. */
-    static const char *const marks[] = {"SCProfilingInit", "SCProfilingRulesGlobalInit",
-                                        "UtRegisterTest"};
-    bool same = has_size(tmm_modules, sizeof(tmm_modules)) &&
-                has_size(&stream_config, sizeof(stream_config)) &&
-                has_size(&flow_config, sizeof(flow_config)) &&
-                has_size(&suricata, sizeof(suricata));
-
-#if !defined(PROFILING) && !defined(PROFILE_RULES) && !defined(UNITTESTS)
-    for (size_t i = 0; i < WEIR_COUNT(marks); i++)
-        same &= !dlsym(RTLD_DEFAULT, marks[i]);
-#else
-    (void)marks;
-#endif
-    if (!same)
-        return weir_fail(error, EINVAL,
-                         "this Suricata was configured unlike the one weir.so was built for; "
-                         "run weir-rebuild --source DIR, or in a checkout make SURICATA_SRC=DIR");
-    return 0;
-}
-
 static bool captures_live(int mode)
 {
     return mode == RUNMODE_AFP_DEV || mode == RUNMODE_PCAP_DEV || mode == RUNMODE_AFXDP_DEV ||
@@ -214,19 +338,20 @@ static bool captures_live(int mode)
            mode == RUNMODE_DPDK || mode == RUNMODE_PLUGIN || mode == RUNMODE_IPFW;
 }
 
-static int prepare(int mode, struct weir_error *error)
+static bool add_flow_storage(FlowStorageId *storage, const char *name, void (*release)(void *))
 {
-    if (weir_plugin.offload.mode == WEIR_MODE_OFF)
-        return weir_fail(error, EINVAL, "weir.offload.mode is off");
-    /* Under NFQUEUE, advice to capture in another way would end all blocking. */
-    if (mode != RUNMODE_AFP_DEV && !weir_plugin.offline)
-        return weir_fail(error, EINVAL, "%s",
-                         EngineModeIsIPS() ? "in IPS mode a skipped packet would not be forwarded"
-                                           : "it needs AF_PACKET capture");
-    if (weir_handover_register() < 0)
-        return weir_fail(error, ENOMEM, "out of memory");
-    wants_offload = true;
-    return 0;
+    *storage = FlowStorageRegister(name, sizeof(void *), NULL, release);
+    return storage->id >= 0;
+}
+
+static int prepare_offload(int mode, struct weir_error *error)
+{
+    int result = weir_offload_check_mode(mode, error);
+
+    if (!result && !add_flow_storage(&weir_handover_storage, "weir", weir_handover_free))
+        result = weir_fail(error, ENOMEM, "out of memory");
+    wants_offload = !result;
+    return result;
 }
 
 void weir_register(void)
@@ -240,11 +365,12 @@ void weir_register(void)
     if (weir_plugin.offline && weir_in_audit())
         weir_plugin.offload.mode = WEIR_MODE_EXACT;
     if (!result && (weir_plugin.offline || captures_live(mode)))
-        result = prepare(mode, &error);
+        result = prepare_offload(mode, &error);
     if (result < 0)
         weir_stand_aside(&error, captures_live(mode));
     /* Checking a capture or a configuration must never touch live state. */
-    wants_link = captures_live(mode) && weir_link_prepare() == 0;
+    wants_link = captures_live(mode) &&
+                 add_flow_storage(&weir_handshake_storage, "weir-handshake", free_nothing);
     /* There is no late hook for plugins, but the flow worker leaves these two unused. */
     tmm_modules[TMM_FLOWWORKER].Init = on_modules_ready;
     tmm_modules[TMM_FLOWWORKER].DeInit = on_shutdown;

@@ -2,10 +2,10 @@
 /* What the link needs to know of the rules that Suricata has loaded. */
 #pragma once
 
-struct DetectEngineCtx_;
+#include "suricata/engine/compat.h"
 
 /* Notes the engine's classes, and warns of a rule that has the sid of one of weir's records. */
-void weir_loaded_rules_read(const struct DetectEngineCtx_ *engine);
+void weir_loaded_rules_read(const DetectEngineCtx *engine);
 
 /* Answers WEIR_FEED_ASK_CLASSES, once rules are loaded. Never waits. */
 void weir_loaded_rules_send_classes(int fd);

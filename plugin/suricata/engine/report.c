@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* What the plugin tells of itself: counters under stats.weir, and its status. */
-#include "suricata/engine/compat.h"
+#include "suricata/engine/report.h"
 
 #include "core/log.h"
+#include "core/status.h"
 #include "core/text.h"
 #include "suricata/engine/audit.h"
 #include "suricata/engine/plugin.h"
@@ -67,16 +67,7 @@ static uint64_t all_skipped(struct weir_counters counters)
 EACH_COUNTER(DEFINE_READER)
 
 #define LIST_READER(name, value) {COUNTER_PREFIX #name, read_##name},
-static const struct {
-    const char *name;
-    uint64_t (*read)(void);
-} counters[] = {EACH_COUNTER(LIST_READER)};
-
-void weir_register_counters(void)
-{
-    for (size_t i = 0; i < WEIR_COUNT(counters); i++)
-        StatsRegisterGlobalCounter(counters[i].name, counters[i].read);
-}
+const struct weir_counter weir_offload_counters[] = {EACH_COUNTER(LIST_READER){0}};
 
 static json_t *describe_ports(void)
 {
@@ -97,9 +88,9 @@ static json_t *describe_counters(void)
 {
     json_t *values = json_object();
 
-    for (size_t i = 0; i < WEIR_COUNT(counters); i++)
-        json_object_set_new(values, counters[i].name + strlen(COUNTER_PREFIX),
-                            json_integer((json_int_t)counters[i].read()));
+    for (const struct weir_counter *counter = weir_offload_counters; counter->name; counter++)
+        json_object_set_new(values, counter->name + strlen(COUNTER_PREFIX),
+                            json_integer((json_int_t)counter->read()));
     return values;
 }
 
@@ -179,5 +170,23 @@ void weir_write_report(json_t *findings)
         json_object_set(status, "findings", owned);
     if (json_dump_file(status, path, JSON_COMPACT) < 0)
         weir_log(WEIR_LOG_WARNING, "cannot write the report %s: %s", path, strerror(errno));
+    json_decref(status);
+}
+
+void weir_stand_aside(const struct weir_error *reason, bool live)
+{
+    struct weir_error cause;
+
+    weir_plugin.active = false;
+    weir_plugin.reason = *reason;
+    weir_log(WEIR_LOG_WARNING, "offload is off: %s", reason->text);
+    weir_write_report(NULL);
+    if (!live)
+        return;
+
+    json_t *status = weir_status();
+
+    if (weir_status_leave(weir_plugin.settings.run_dir, "suricata", status, &cause) < 0)
+        weir_log(WEIR_LOG_INFO, "no status for `weir status`: %s", cause.text);
     json_decref(status);
 }

@@ -2,11 +2,13 @@
 #include "suricata/engine/rules.h"
 
 #include "core/log.h"
+#include "suricata/engine/config.h"
 #include "suricata/engine/findings.h"
 #include "suricata/engine/keywords.h"
+#include "suricata/engine/plugin.h"
+#include "suricata/engine/report.h"
 #include "suricata/engine/signature.h"
 #include "suricata/engine/stance.h"
-#include "suricata/engine/plugin.h"
 
 #include "detect-tag.h"
 
@@ -318,7 +320,7 @@ static void start_packet_mode(const struct weir_rules *rules, uint32_t loaded)
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct weir_rules *newest;
 static struct weir_rules none; /* Suricata takes NULL for an error of its own */
-static int context_id;
+int weir_rules_context_id;
 
 static void free_rules(struct weir_rules *rules)
 {
@@ -351,7 +353,7 @@ static struct weir_rules *build(const DetectEngineCtx *engine)
     return NULL;
 }
 
-static void *on_thread_init(void *unused)
+void *weir_rules_acquire(void *unused)
 {
     DetectEngineCtx *engine = DetectEngineGetCurrent();
 
@@ -373,7 +375,7 @@ static void *on_thread_init(void *unused)
     return rules;
 }
 
-static void on_thread_free(void *context)
+void weir_rules_release(void *context)
 {
     struct weir_rules *rules = context;
 
@@ -389,16 +391,10 @@ static void on_thread_free(void *context)
     pthread_mutex_unlock(&lock);
 }
 
-int weir_rules_register(void)
-{
-    context_id = DetectRegisterThreadCtxGlobalFuncs("weir", on_thread_init, NULL, on_thread_free);
-    return context_id < 0 ? -ENOMEM : 0;
-}
-
 const struct weir_rules *weir_rules_of(DetectEngineThreadCtx *detector)
 {
     const struct weir_rules *rules =
-        detector ? DetectThreadCtxGetGlobalKeywordThreadCtx(detector, context_id) : NULL;
+        detector ? DetectThreadCtxGetGlobalKeywordThreadCtx(detector, weir_rules_context_id) : NULL;
 
     return rules == &none ? NULL : rules;
 }

@@ -21,7 +21,10 @@ struct weir_rules {
     size_t users;
 };
 
-int weir_rules_register(void);
+/* A worker holds the ruleset of its engine as a keyword context with this id. */
+extern int weir_rules_context_id;
+void *weir_rules_acquire(void *unused);
+void weir_rules_release(void *context);
 
 /* NULL if this thread's engine has no ruleset. */
 const struct weir_rules *weir_rules_of(DetectEngineThreadCtx *detector);

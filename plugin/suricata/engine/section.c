@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Hands the weir: section, as Suricata has read it, to the loader. */
 #include "suricata/engine/compat.h"
 
-#include "suricata/engine/plugin.h"
+#include "suricata/engine/section.h"
+
+const char weir_default_config[] = DEFAULT_CONF_FILE;
 
 static bool is_list(const SCConfNode *node)
 {

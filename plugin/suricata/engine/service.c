@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "suricata/engine/plugin.h"
+#include "suricata/engine/service.h"
 
 #include "core/log.h"
 #include "core/rundir.h"
 #include "core/status.h"
+#include "suricata/engine/plugin.h"
+#include "suricata/engine/report.h"
 #include "suricata/link/thread.h"
 #include "suricata/offload/pause.h"
 

@@ -1,6 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "suricata/engine/compat.h"
-
 #include "suricata/engine/stats.h"
 
 #define NAME_ROOM 256
@@ -11,8 +9,11 @@ static json_t *latest;
 
 /* Used by Suricata's stats thread alone. */
 static json_t *present, *previous; /* by dotted name */
-static StatsLogger eve_logger, text_logger;
-static void (*on_refresh)(int last);
+
+void weir_stats_init(void)
+{
+    latest = json_object();
+}
 
 void weir_stats_update(const json_t *parts)
 {
@@ -48,16 +49,10 @@ static void flatten(json_t *object, char name[NAME_ROOM], size_t used)
     }
 }
 
-/* The outputs are called in one order, so the first of them begins each interval. */
-static void refresh(ThreadVars *thread, const void *output)
+void weir_stats_begin_interval(void)
 {
-    static const void *first;
     char name[NAME_ROOM] = "weir";
 
-    first = first ? first : output;
-    if (output != first)
-        return;
-    on_refresh(TmThreadsCheckFlag(thread, THV_KILL));
     json_decref(previous);
     previous = present;
     present = json_object();
@@ -84,11 +79,10 @@ static void copy_records(StatsTable *wider, const StatsTable *table)
                                   .pvalue = json_integer_value(json_object_get(previous, name))};
 }
 
-static int log_more(StatsLogger log, ThreadVars *thread, void *output, const StatsTable *table)
+int weir_stats_log(StatsLogger log, ThreadVars *thread, void *output, const StatsTable *table)
 {
     StatsTable wider = *table;
 
-    refresh(thread, output);
     wider.nstats += json_object_size(present);
 
     /* The totals, and then a row for each thread. */
@@ -101,32 +95,4 @@ static int log_more(StatsLogger log, ThreadVars *thread, void *output, const Sta
     wider.tstats = table->tstats ? records + wider.nstats : NULL;
     copy_records(&wider, table);
     return log(thread, output, &wider);
-}
-
-static int log_to_eve(ThreadVars *thread, void *output, const StatsTable *table)
-{
-    return log_more(eve_logger, thread, output, table);
-}
-
-static int log_as_text(ThreadVars *thread, void *output, const StatsTable *table)
-{
-    return log_more(text_logger, thread, output, table);
-}
-
-static StatsLogger wrap(const char *name, StatsLogger wrapper)
-{
-    OutputModule *module = OutputGetModuleByConfName(name);
-    StatsLogger original = module ? module->StatsLogFunc : NULL;
-
-    if (original)
-        module->StatsLogFunc = wrapper;
-    return original;
-}
-
-void weir_stats_register(void (*refresh_hook)(int last))
-{
-    on_refresh = refresh_hook;
-    latest = json_object();
-    eve_logger = wrap("eve-log.stats", log_to_eve);
-    text_logger = wrap("stats", log_as_text);
 }

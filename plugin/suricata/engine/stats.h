@@ -3,10 +3,13 @@
  * at the first interval, so these are added to the table that its stats outputs are given. */
 #pragma once
 
-#include <jansson.h>
+#include "suricata/engine/compat.h"
 
-/* Before the outputs are opened. `refresh` is called before each interval's counters are read. */
-void weir_stats_register(void (*refresh)(int last));
+void weir_stats_init(void);
 
 /* Takes {part: {name: number}}, at any depth, and replaces the counters of those parts. */
 void weir_stats_update(const json_t *parts);
+
+/* For Suricata's stats thread. The first fixes the values that the second adds to the table. */
+void weir_stats_begin_interval(void);
+int weir_stats_log(StatsLogger log, ThreadVars *thread, void *output, const StatsTable *table);

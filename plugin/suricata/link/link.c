@@ -2,7 +2,6 @@
 #include "suricata/link/link.h"
 
 #include "core/log.h"
-#include "suricata/engine/output.h"
 #include "suricata/link/child.h"
 #include "suricata/link/feed.h"
 #include "suricata/link/peers.h"
@@ -30,13 +29,14 @@ static pthread_t thread;
 static bool started, running, stopping;
 static int (*reloading)(void);
 
-int weir_link_open(const char *run_dir, bool for_events, struct weir_error *error)
+int weir_link_open(const struct weir_link_engine *engine, const char *run_dir, bool for_events,
+                   struct weir_error *error)
 {
     wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (wake_fd < 0)
         return weir_fail_errno(error, "cannot make an eventfd");
     feed_fd = weir_feed_open(error);
-    return feed_fd < 0 ? feed_fd : weir_peers_listen(run_dir, for_events, error);
+    return feed_fd < 0 ? feed_fd : weir_peers_listen(engine, run_dir, for_events, error);
 }
 
 static bool daemon_runs(const char *run_dir)
@@ -104,9 +104,7 @@ static void finish(void)
 
 static void *serve(void *unused)
 {
-    /* The settings named an output, but Suricata could not open it. */
-    if (!weir_output_exists())
-        weir_peers_end_events();
+    weir_peers_check_output();
     while (!__atomic_load_n(&stopping, __ATOMIC_ACQUIRE)) {
         int (*busy)(void) = __atomic_load_n(&reloading, __ATOMIC_ACQUIRE);
 

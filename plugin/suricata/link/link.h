@@ -4,9 +4,11 @@
 #pragma once
 
 #include "core/settings.h"
+#include "suricata/link/peers.h"
 
 /* As root. */
-int weir_link_open(const char *run_dir, bool for_events, struct weir_error *error);
+int weir_link_open(const struct weir_link_engine *engine, const char *run_dir, bool for_events,
+                   struct weir_error *error);
 
 /* As root, in Suricata's final process. Does nothing if a daemon runs. */
 void weir_link_start_daemon(const struct weir_settings *settings, const char *config);

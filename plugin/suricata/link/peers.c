@@ -5,9 +5,6 @@
 #include "core/feed_format.h"
 #include "core/log.h"
 #include "core/rundir.h"
-#include "suricata/engine/loaded_rules.h"
-#include "suricata/engine/output.h"
-#include "suricata/engine/stats.h"
 #include "suricata/link/feed.h"
 
 #include <string.h>
@@ -29,16 +26,19 @@ struct peer {
     uint64_t place;
 };
 
+static const struct weir_link_engine *suricata;
 static int listeners[ROLES] = {-1, -1};
 static struct peer peers[WEIR_PEERS_MAX];
 static size_t peer_count;
 static uint64_t written, refused;
 
-int weir_peers_listen(const char *run_dir, bool for_events, struct weir_error *error)
+int weir_peers_listen(const struct weir_link_engine *engine, const char *run_dir, bool for_events,
+                      struct weir_error *error)
 {
     static const char *const suffixes[] = {
         [SENDER] = WEIR_EVENTS_SUFFIX, [READER] = WEIR_FEED_SUFFIX};
 
+    suricata = engine;
     for (int role = for_events ? SENDER : READER; role < ROLES; role++) {
         listeners[role] =
             weir_rundir_listen(run_dir, "suricata", suffixes[role], SOCK_SEQPACKET, error);
@@ -55,10 +55,10 @@ static bool take_event(const char *message, size_t size)
     if (!json_is_object(object))
         return false;
     if (*message == WEIR_EVENT_COUNTERS) {
-        weir_stats_update(object);
+        suricata->update_counters(object);
         return true;
     }
-    if (*message != WEIR_EVENT_RECORD || !weir_output_write(object))
+    if (*message != WEIR_EVENT_RECORD || !suricata->write_record(object))
         return false;
     __atomic_add_fetch(&written, 1, __ATOMIC_RELAXED);
     return true;
@@ -71,7 +71,7 @@ static void take_message(struct peer *peer, const char *message, size_t size)
             peer->subscribed = true;
             peer->place = weir_feed_join();
         } else if (*message == WEIR_FEED_ASK_CLASSES) {
-            weir_loaded_rules_send_classes(peer->fd);
+            suricata->send_classes(peer->fd);
         }
     } else if (size > WEIR_EVENT_SIZE_MAX || !take_event(message, size)) {
         if (__atomic_add_fetch(&refused, 1, __ATOMIC_RELAXED) == 1)
@@ -163,9 +163,10 @@ static void end_role(enum role role)
     weir_rundir_close(weir_take_fd(&listeners[role]));
 }
 
-void weir_peers_end_events(void)
+void weir_peers_check_output(void)
 {
-    end_role(SENDER);
+    if (listeners[SENDER] >= 0 && !suricata->has_output())
+        end_role(SENDER);
 }
 
 void weir_peers_end(void)
@@ -188,5 +189,5 @@ void weir_peers_count(void)
                   "events_refused", (json_int_t)bad, "alerts_sent", (json_int_t)sent, "alerts_lost",
                   (json_int_t)lost);
 
-    weir_stats_update(counters);
+    suricata->update_counters(counters);
 }

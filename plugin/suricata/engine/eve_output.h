@@ -2,11 +2,13 @@
 /* Writes records into each EVE output of Suricata that logs alerts. */
 #pragma once
 
-#include <jansson.h>
-#include <stdbool.h>
+#include "suricata/engine/compat.h"
 
-/* Before the outputs are opened. `closing` is called before the first of them is closed. */
-void weir_output_register(void (*closing)(void));
+/* True if the output is new, and was added. */
+bool weir_output_add(OutputJsonCtx *eve);
+
+/* Before Suricata closes the first of them. */
+void weir_output_close(void);
 
 /* These are for one thread, once all outputs are open. */
 

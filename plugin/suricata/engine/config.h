@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Reads Suricata's own settings: its outputs, its interfaces, and whatever rules the offload out.
+ */
+#pragma once
+
+#include "suricata/engine/plugin.h"
+
+bool weir_setting_is_on(const char *name);
+
+/* True if some enabled EVE output has that type. */
+bool weir_eve_logs(const char *type);
+
+/* Fails, saying why, if a setting of Suricata needs every packet. */
+int weir_check_engine(struct weir_error *error);
+
+/* Lists the capture interfaces, each with any reason to leave it alone. */
+int weir_list_ports(struct weir_plugin *plugin, struct weir_error *error);

@@ -1,0 +1,63 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "suricata/engine/start.h"
+
+#include "core/log.h"
+#include "suricata/engine/compat.h"
+#include "suricata/engine/config.h"
+#include "suricata/engine/offline.h"
+#include "suricata/engine/plugin.h"
+#include "suricata/engine/service.h"
+
+int weir_offload_check_mode(int mode, struct weir_error *error)
+{
+    if (weir_plugin.offload.mode == WEIR_MODE_OFF)
+        return weir_fail(error, EINVAL, "weir.offload.mode is off");
+    /* Under NFQUEUE, advice to capture in another way would end all blocking. */
+    if (mode != RUNMODE_AFP_DEV && !weir_plugin.offline)
+        return weir_fail(error, EINVAL, "%s",
+                         EngineModeIsIPS() ? "in IPS mode a skipped packet would not be forwarded"
+                                           : "it needs AF_PACKET capture");
+    return 0;
+}
+
+static int attach(struct weir_error *error)
+{
+    struct weir_ports *ports = &weir_plugin.ports;
+    int result = weir_list_ports(&weir_plugin, error);
+
+    if (result < 0)
+        return result;
+    if (!weir_ports_attach(ports, &weir_plugin.kernel))
+        return weir_fail(error, ENODEV, "%s: %s", ports->items[0].name,
+                         ports->items[0].reason.text);
+    for (size_t i = 0; i < ports->count; i++) {
+        const struct weir_port *port = &ports->items[i];
+
+        if (port->attach == WEIR_ATTACH_NONE)
+            weir_log(WEIR_LOG_WARNING, "offload is off on %s: %s", port->name, port->reason.text);
+        else
+            weir_log(WEIR_LOG_NOTICE, "offload is on for %s (%s)%s", port->name,
+                     weir_attach_name(port->attach),
+                     weir_in_audit() ? ", as an audit that skips nothing" : "");
+    }
+    weir_service_listen();
+    return 0;
+}
+
+int weir_offload_start(struct weir_error *error)
+{
+    __typeof__(&weir_kernel_load) load =
+        weir_in_audit() ? weir_kernel_load_audit : weir_kernel_load;
+    int result = weir_check_engine(error);
+
+    if (!result)
+        result = load(&weir_plugin.kernel, weir_plugin.offload.max_flows, error);
+    if (result < 0)
+        return result;
+    weir_plugin.kernel.control->vlan_mask = g_vlan_mask & 0xfff;
+    weir_plugin.kernel.control->packet_mode = weir_in_packet_mode();
+    result = weir_plugin.offline ? weir_offline_start(error) : attach(error);
+    if (result < 0)
+        weir_kernel_unload(&weir_plugin.kernel);
+    return result;
+}
