@@ -11,7 +11,7 @@ OFFLINE_TESTS := $(addprefix tests/,filter fuzz seccomp snort $(patsubst %,offlo
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
 sanitized = $(patsubst %.c,build/sanitized/%.o,$(1))
 TEST_PROGRAMS := $(addprefix build/tests/,$(C_TESTS) $(C_TESTS:%=%.sanitized) weir.sanitized \
-	step.so stall.so host-player host-subject jail/tally jail/reports seccomp-probe seccomp-bitmap \
+	step.so stall.so host-player host-subject jail/offenders jail/reports seccomp-probe seccomp-bitmap \
 	logs/writer logs/writer.sanitized logs/syslog_format) \
 	build/fuzz/fuzz build/fuzz/fuzz.planted .cache/prometheus/ready
 
@@ -100,14 +100,14 @@ build/tests/logs/writer: build/obj/tests/logs/writer.o build/libweirlog.so
 	$(CC) $< -Lbuild -lweirlog -Wl,-rpath,$(abspath build) -o $@
 
 build/tests/weir.sanitized: $(call sanitized,$(CLI) $(CORE))
-build/tests/jail/tally: $(call sanitized,tests/jail/tally.c \
-	$(addprefix plugin/,parts/jail/tally.c parts/jail/prefixes.c core/address.c core/util.c))
+build/tests/jail/offenders: $(call sanitized,tests/jail/offenders.c \
+	$(addprefix plugin/,parts/jail/offenders.c parts/jail/prefixes.c core/address.c core/util.c))
 build/tests/jail/reports: \
 	$(call sanitized,tests/jail/reports.c $(filter-out plugin/cli/%,$(CLI)) $(CORE))
 build/tests/logs/writer.sanitized: $(call sanitized,tests/logs/writer.c $(WEIRLOG))
 build/tests/logs/syslog_format: \
 	$(call sanitized,tests/logs/syslog_format.c adapters/sources/syslog_format.c)
-$(addprefix build/tests/,weir.sanitized jail/tally jail/reports logs/writer.sanitized \
+$(addprefix build/tests/,weir.sanitized jail/offenders jail/reports logs/writer.sanitized \
 		logs/syslog_format):
 	@mkdir -p $(@D)
 	$(CC) $(SANITIZE) $^ -Wl,--as-needed $(CLI_LIBS) -o $@
@@ -134,7 +134,7 @@ FUZZED := $(wildcard $(addsuffix .c,tests/fuzz/* plugin/worker/filter/* \
 	$(addprefix plugin/core/,address control db/wal eve_text log text tree*) \
 	$(addprefix plugin/parts/ban/,list terms) plugin/cli/ban_serve plugin/suricata/offload/classic \
 	$(addprefix plugin/parts/fleet/,hub redis remote) $(addprefix plugin/parts/host/,commands replay script) \
-	$(addprefix plugin/parts/jail/,grant judge ledger nodes prefixes presets reports state tally wire) \
+	$(addprefix plugin/parts/jail/,fd_broker failure_counter state_log nodes prefixes presets reports state offenders wire) \
 	$(addprefix plugin/parts/seccomp/,compile filter json oci outcome target text verdict) \
 	$(addprefix adapters/libweirlog/,link peer reader ring) \
 	$(addprefix adapters/sources/,batch globs journal lines logfile shared suricata* syslog_*)))

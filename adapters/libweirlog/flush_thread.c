@@ -28,14 +28,14 @@ static void let_batches_grow(struct weirlog *log)
 
 static void sleep_until_needed(struct weirlog *log)
 {
-    struct pollfd watched[1 + WEIRLOG_MAX_READERS] = {{log->courier.alarm_fd, POLLIN, 0}};
-    unsigned count = 1 + weirlog_audience_watch(&log->audience, watched + 1);
-    int timeout = weirlog_audience_is_settled(&log->audience) ? -1 : UNSETTLED_MS;
-    eventfd_t alarms;
+    struct pollfd watched[1 + WEIRLOG_MAX_READERS] = {{log->flush_thread.wake_fd, POLLIN, 0}};
+    unsigned count = 1 + weirlog_reader_set_watch(&log->readers, watched + 1);
+    int timeout = weirlog_reader_set_is_settled(&log->readers) ? -1 : UNSETTLED_MS;
+    eventfd_t wakeups;
 
     pthread_mutex_unlock(&log->lock);
     if (poll(watched, count, timeout) > 0 && watched[0].revents)
-        eventfd_read(watched[0].fd, &alarms);
+        eventfd_read(watched[0].fd, &wakeups);
     pthread_mutex_lock(&log->lock);
 }
 
@@ -46,11 +46,11 @@ static void *run(void *argument)
 
     pthread_setname_np(pthread_self(), "weirlog");
     pthread_mutex_lock(&log->lock);
-    while (!log->courier.stopping) {
-        uint64_t written = count_written(&log->audience.rings);
+    while (!log->flush_thread.stopping) {
+        uint64_t written = count_written(&log->readers.rings);
 
-        weirlog_audience_serve(&log->audience);
-        if (written == served && log->courier.asleep) {
+        weirlog_reader_set_serve(&log->readers);
+        if (written == served && log->flush_thread.asleep) {
             sleep_until_needed(log);
             continue;
         }
@@ -58,7 +58,7 @@ static void *run(void *argument)
          * Writing has no fence, so a thread can miss the flag while its message is not yet to be
          * seen here. Hence one more round between setting the flag and going to sleep.
          */
-        log->courier.asleep = written == served;
+        log->flush_thread.asleep = written == served;
         served = written;
         let_batches_grow(log);
     }
@@ -68,61 +68,61 @@ static void *run(void *argument)
 
 static bool start(struct weirlog *log)
 {
-    struct weirlog_courier *courier = &log->courier;
+    struct weirlog_flush_thread *flush_thread = &log->flush_thread;
     sigset_t all, before;
 
-    courier->alarm_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (courier->alarm_fd < 0)
+    flush_thread->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (flush_thread->wake_fd < 0)
         return false;
     /* The application's signals stay with its own threads. */
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    courier->running = pthread_create(&courier->thread, NULL, run, log) == 0;
+    flush_thread->running = pthread_create(&flush_thread->thread, NULL, run, log) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (!courier->running)
-        close(courier->alarm_fd);
-    return courier->running;
+    if (!flush_thread->running)
+        close(flush_thread->wake_fd);
+    return flush_thread->running;
 }
 
-void weirlog_courier_wake(struct weirlog *log)
+void weirlog_flush_thread_wake(struct weirlog *log)
 {
-    struct weirlog_courier *courier = &log->courier;
+    struct weirlog_flush_thread *flush_thread = &log->flush_thread;
 
-    if (!courier->asleep)
+    if (!flush_thread->asleep)
         return;
-    /* Without a courier the flag stays set, and each message is sent by its own thread. */
-    if (courier->stopping || (!courier->running && !start(log))) {
-        weirlog_audience_serve(&log->audience);
+    /* Without a flush thread the flag stays set, and each message is sent by its own thread. */
+    if (flush_thread->stopping || (!flush_thread->running && !start(log))) {
+        weirlog_reader_set_serve(&log->readers);
         return;
     }
-    courier->asleep = false;
-    eventfd_write(courier->alarm_fd, 1);
+    flush_thread->asleep = false;
+    eventfd_write(flush_thread->wake_fd, 1);
 }
 
-void weirlog_courier_forget(struct weirlog *log)
+void weirlog_flush_thread_forget(struct weirlog *log)
 {
-    if (log->courier.running)
-        close(log->courier.alarm_fd);
-    log->courier.running = false;
-    log->courier.asleep = true;
+    if (log->flush_thread.running)
+        close(log->flush_thread.wake_fd);
+    log->flush_thread.running = false;
+    log->flush_thread.asleep = true;
 }
 
-void weirlog_courier_stop(struct weirlog *log)
+void weirlog_flush_thread_stop(struct weirlog *log)
 {
     pthread_mutex_lock(&log->lock);
-    log->courier.stopping = true;
+    log->flush_thread.stopping = true;
     pthread_mutex_unlock(&log->lock);
-    if (log->courier.running) {
-        eventfd_write(log->courier.alarm_fd, 1);
-        pthread_join(log->courier.thread, NULL);
+    if (log->flush_thread.running) {
+        eventfd_write(log->flush_thread.wake_fd, 1);
+        pthread_join(log->flush_thread.thread, NULL);
     }
-    weirlog_courier_forget(log);
+    weirlog_flush_thread_forget(log);
 }
 
 void weirlog_await_readers(struct weirlog *log)
 {
     struct pollfd watched[WEIRLOG_MAX_READERS];
-    unsigned count = weirlog_audience_watch(&log->audience, watched);
+    unsigned count = weirlog_reader_set_watch(&log->readers, watched);
 
     pthread_mutex_unlock(&log->lock);
     poll(watched, count, AWAIT_MS);
@@ -131,17 +131,17 @@ void weirlog_await_readers(struct weirlog *log)
 
 void weirlog_finish(struct weirlog *log)
 {
-    struct weirlog_audience *audience = &log->audience;
+    struct weirlog_reader_set *readers = &log->readers;
     int64_t deadline = weirlog_now() + LINGER;
 
-    log->courier.stopping = log->courier.asleep = true;
-    if (audience->rings.count == 0 && audience->lost == 0)
+    log->flush_thread.stopping = log->flush_thread.asleep = true;
+    if (readers->rings.count == 0 && readers->lost == 0)
         return;
-    for (unsigned i = 0; i < audience->link_count; i++)
-        audience->links[i]->closing = true;
-    while (!weirlog_audience_serve(audience) && weirlog_now() < deadline)
+    for (unsigned i = 0; i < readers->link_count; i++)
+        readers->links[i]->closing = true;
+    while (!weirlog_reader_set_serve(readers) && weirlog_now() < deadline)
         weirlog_await_readers(log);
-    for (unsigned i = 0; i < audience->link_count; i++)
-        if (audience->links[i]->fd >= 0)
-            weirlog_link_finish(audience->links[i], &audience->rings);
+    for (unsigned i = 0; i < readers->link_count; i++)
+        if (readers->links[i]->fd >= 0)
+            weirlog_link_finish(readers->links[i], &readers->rings);
 }

@@ -8,12 +8,12 @@
 
 #define SOCKET_BUFFER (1 << 20)
 #define WAKE_BUFFER (128 << 10)
-/* Fewer receipts than fit in the reader's socket, so that it can always send one. */
+/* Fewer acks than fit in the reader's socket, so that it can always send one. */
 #define WINDOW 64
-/* A reader of shared memory repeats a receipt that did not fit when it is woken again. */
+/* A reader of shared memory repeats an ack that did not fit when it is woken again. */
 #define WAKE_AGAIN (50 * WEIRLOG_MS)
-/* No reader can keep the application busy with receipts. */
-#define RECEIPTS_AT_ONCE 512
+/* No reader can keep the application busy with acks. */
+#define ACKS_AT_ONCE 512
 
 struct weirlog_link *weirlog_link_new(const char *file, const struct weirlog_rings *rings)
 {
@@ -43,12 +43,12 @@ static void set_buffer(int fd, int size)
 void weirlog_link_attach(struct weirlog_link *link, const struct weirlog_rings *rings, int fd)
 {
     socklen_t size = sizeof(int);
-    int granted;
+    int passed;
 
     /* The kernel doubles what it is asked for. A quarter is kept back for the last packet. */
     set_buffer(fd, rings->shared ? WAKE_BUFFER : SOCKET_BUFFER);
-    if (getsockopt(fd, SOL_SOCKET, SO_SNDBUF, &granted, &size) == 0)
-        set_buffer(fd, granted / 8 * 3);
+    if (getsockopt(fd, SOL_SOCKET, SO_SNDBUF, &passed, &size) == 0)
+        set_buffer(fd, passed / 8 * 3);
     link->fd = fd;
 }
 
@@ -71,26 +71,25 @@ void weirlog_link_detach(struct weirlog_link *link, const struct weirlog_rings *
     for (unsigned i = 0; i < rings->count; i++) {
         struct weirlog_progress *progress = &link->progress[i];
 
-        link->untold += weirlog_ring_catch_up(rings->items[i], &progress->taken);
+        link->unreported += weirlog_ring_catch_up(rings->items[i], &progress->taken);
         progress->sent = progress->taken;
     }
     weirlog_link_mark_read(link, rings);
 }
 
-static bool take_receipt(struct weirlog_link *link, const struct weirlog_rings *rings,
-                         const struct weirlog_header *receipt)
+static bool take_ack(struct weirlog_link *link, const struct weirlog_rings *rings,
+                     const struct weirlog_header *ack)
 {
-    unsigned index = receipt->ring - 1u;
+    unsigned index = ack->ring - 1u;
     struct weirlog_cursor end;
 
-    if (!weirlog_header_is_known(receipt) || receipt->type != WEIRLOG_PACKET_RECEIPT ||
-        index >= rings->count)
+    if (!weirlog_header_is_known(ack) || ack->type != WEIRLOG_PACKET_ACK || index >= rings->count)
         return false;
     end = weirlog_ring_end(rings->items[index]);
-    if (receipt->cursor.position > end.position || receipt->cursor.sequence > end.sequence ||
-        receipt->cursor.missed > receipt->cursor.sequence)
+    if (ack->cursor.position > end.position || ack->cursor.sequence > end.sequence ||
+        ack->cursor.missed > ack->cursor.sequence)
         return false;
-    link->progress[index].taken = receipt->cursor;
+    link->progress[index].taken = ack->cursor;
     link->unconfirmed -= link->unconfirmed > 0;
     return true;
 }
@@ -99,16 +98,16 @@ int weirlog_link_receive(struct weirlog_link *link, const struct weirlog_rings *
 {
     int count = 0;
 
-    while (count < RECEIPTS_AT_ONCE) {
-        struct weirlog_header receipt;
-        ssize_t size = recv(link->fd, &receipt, sizeof(receipt), 0);
+    while (count < ACKS_AT_ONCE) {
+        struct weirlog_header ack;
+        ssize_t size = recv(link->fd, &ack, sizeof(ack), 0);
 
         if (size < 0 && errno == EAGAIN)
             break;
         /* A reset is reported ahead of the packets that came before it. */
         if (size < 0 && errno == ECONNRESET)
             continue;
-        if (size != sizeof(receipt) || !take_receipt(link, rings, &receipt))
+        if (size != sizeof(ack) || !take_ack(link, rings, &ack))
             return size > 0 ? -EPROTO : -ECONNRESET;
         count++;
     }
@@ -131,10 +130,10 @@ static bool send_packet(struct weirlog_link *link, struct weirlog_header header,
         packet.msg_control = control;
         packet.msg_controllen = sizeof(control);
     }
-    header.lost += link->untold;
+    header.lost += link->unreported;
     if (sendmsg(link->fd, &packet, MSG_NOSIGNAL) < 0)
         return false;
-    link->untold = 0;
+    link->unreported = 0;
     return true;
 }
 
@@ -182,7 +181,7 @@ static bool send_batches(struct weirlog_link *link, const struct weirlog_rings *
             left--;
         }
     }
-    return link->untold == 0 || send_empty_batch(link);
+    return link->unreported == 0 || send_empty_batch(link);
 }
 
 static bool pass_rings(struct weirlog_link *link, const struct weirlog_rings *rings)
@@ -200,7 +199,7 @@ static bool pass_rings(struct weirlog_link *link, const struct weirlog_rings *ri
 
 static void wake(struct weirlog_link *link, const struct weirlog_rings *rings, int64_t now)
 {
-    bool due = link->untold > 0;
+    bool due = link->unreported > 0;
 
     for (unsigned i = 0; i < rings->count; i++) {
         struct weirlog_progress *progress = &link->progress[i];
@@ -236,10 +235,10 @@ void weirlog_link_finish(struct weirlog_link *link, const struct weirlog_rings *
         struct weirlog_cursor end = weirlog_ring_end(rings->items[i]);
 
         end.missed = from->missed + end.sequence - from->sequence;
-        link->untold += end.sequence - from->sequence;
+        link->unreported += end.sequence - from->sequence;
         *from = end;
     }
-    if (link->untold > 0)
+    if (link->unreported > 0)
         send_empty_batch(link);
 }
 

@@ -20,8 +20,8 @@ struct weirlog_link {
     char file[WEIRLOG_FILE_SIZE];
     int fd; /* -1 while the reader is away */
     int64_t left_at, woken_at;
-    uint64_t untold;       /* lost messages that the reader has yet to hear of */
-    unsigned unconfirmed;  /* batches without a receipt */
+    uint64_t unreported;   /* lost messages that the reader has yet to hear of */
+    unsigned unconfirmed;  /* batches without an ack */
     unsigned rings_passed; /* descriptors of shared memory */
     unsigned turn;         /* the ring to send from next */
     bool closing;
@@ -37,7 +37,7 @@ void weirlog_link_attach(struct weirlog_link *link, const struct weirlog_rings *
 /* Closes the socket. What the reader has not confirmed is sent again if it returns. */
 void weirlog_link_detach(struct weirlog_link *link, const struct weirlog_rings *rings);
 
-/* Returns how many receipts came, or a negative errno if the reader is gone. */
+/* Returns how many acks came, or a negative errno if the reader is gone. */
 int weirlog_link_receive(struct weirlog_link *link, const struct weirlog_rings *rings);
 
 /* Sends as much as goes without waiting. True if that was all. */

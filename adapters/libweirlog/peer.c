@@ -20,9 +20,9 @@ static size_t memory_size(unsigned block_count)
 
 static bool confirm(const struct weirlog_peer *peer, unsigned ring, struct weirlog_cursor cursor)
 {
-    struct weirlog_header receipt = weirlog_header(WEIRLOG_PACKET_RECEIPT, ring, cursor);
+    struct weirlog_header ack = weirlog_header(WEIRLOG_PACKET_ACK, ring, cursor);
 
-    return send(peer->fd, &receipt, sizeof(receipt), MSG_NOSIGNAL) > 0;
+    return send(peer->fd, &ack, sizeof(ack), MSG_NOSIGNAL) > 0;
 }
 
 /* 0 unless reading it can never raise SIGBUS, as a file that shrinks or has huge pages can. */

@@ -19,7 +19,7 @@ struct weirlog_view {
     const struct weirlog_memory *memory;
     unsigned block_count;
     struct weirlog_cursor cursor;
-    uint64_t confirmed; /* the sequence in the last receipt */
+    uint64_t confirmed; /* the sequence in the last ack */
     bool due;           /* not read to its end since the last packet */
 };
 

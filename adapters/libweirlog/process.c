@@ -12,7 +12,7 @@ static void release_ring(void *ring)
 {
     pthread_mutex_lock(&list_lock);
     for (struct weirlog *log = writers; log; log = log->next) {
-        struct weirlog_rings *rings = &log->audience.rings;
+        struct weirlog_rings *rings = &log->readers.rings;
 
         pthread_mutex_lock(&log->lock);
         for (unsigned i = 0; i < rings->count; i++)
@@ -32,8 +32,8 @@ static void before_fork(void)
     pthread_mutex_lock(&list_lock);
     for (struct weirlog *log = writers; log; log = log->next) {
         pthread_mutex_lock(&log->lock);
-        if (!weirlog_audience_is_settled(&log->audience))
-            weirlog_audience_serve(&log->audience);
+        if (!weirlog_reader_set_is_settled(&log->readers))
+            weirlog_reader_set_serve(&log->readers);
     }
     pthread_setcancelstate(cancel_state, NULL);
 }
@@ -49,8 +49,8 @@ static void after_fork(void)
 static void after_fork_in_child(void)
 {
     for (struct weirlog *log = writers; log; log = log->next) {
-        weirlog_courier_forget(log);
-        weirlog_audience_reset(&log->audience);
+        weirlog_flush_thread_forget(log);
+        weirlog_reader_set_reset(&log->readers);
         pthread_setspecific(log->ring_key, NULL);
     }
     after_fork();

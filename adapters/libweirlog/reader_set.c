@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "audience.h"
+#include "reader_set.h"
 
 #include "weirlog.h"
 
@@ -13,42 +13,42 @@
 /* Two changes within one tick of the kernel's clock give a directory the same time. */
 #define CLOCK_TICK (20 * WEIRLOG_MS)
 
-static void forget(struct weirlog_audience *audience, unsigned index)
+static void forget(struct weirlog_reader_set *readers, unsigned index)
 {
-    audience->lost += weirlog_link_missed(audience->links[index], &audience->rings);
-    weirlog_link_free(audience->links[index]);
-    audience->links[index] = audience->links[--audience->link_count];
+    readers->lost += weirlog_link_missed(readers->links[index], &readers->rings);
+    weirlog_link_free(readers->links[index]);
+    readers->links[index] = readers->links[--readers->link_count];
 }
 
-static void forget_absent(struct weirlog_audience *audience, int64_t left_before)
+static void forget_absent(struct weirlog_reader_set *readers, int64_t left_before)
 {
-    for (unsigned i = audience->link_count; i-- > 0;)
-        if (audience->links[i]->fd < 0 && audience->links[i]->left_at < left_before)
-            forget(audience, i);
+    for (unsigned i = readers->link_count; i-- > 0;)
+        if (readers->links[i]->fd < 0 && readers->links[i]->left_at < left_before)
+            forget(readers, i);
 }
 
-static struct weirlog_link *find(const struct weirlog_audience *audience, const char *file)
+static struct weirlog_link *find(const struct weirlog_reader_set *readers, const char *file)
 {
-    for (unsigned i = 0; i < audience->link_count; i++)
-        if (strcmp(audience->links[i]->file, file) == 0)
-            return audience->links[i];
+    for (unsigned i = 0; i < readers->link_count; i++)
+        if (strcmp(readers->links[i]->file, file) == 0)
+            return readers->links[i];
     return NULL;
 }
 
-static struct weirlog_link *add(struct weirlog_audience *audience, const char *file)
+static struct weirlog_link *add(struct weirlog_reader_set *readers, const char *file)
 {
     struct weirlog_link *link;
 
-    if (audience->link_count == WEIRLOG_MAX_READERS)
-        forget_absent(audience, INT64_MAX);
-    if (audience->link_count == WEIRLOG_MAX_READERS)
+    if (readers->link_count == WEIRLOG_MAX_READERS)
+        forget_absent(readers, INT64_MAX);
+    if (readers->link_count == WEIRLOG_MAX_READERS)
         return NULL;
-    link = weirlog_link_new(file, &audience->rings);
+    link = weirlog_link_new(file, &readers->rings);
     if (!link)
         return NULL;
-    link->untold = audience->untold;
-    audience->untold = 0;
-    return audience->links[audience->link_count++] = link;
+    link->unreported = readers->unreported;
+    readers->unreported = 0;
+    return readers->links[readers->link_count++] = link;
 }
 
 /* Those may read for whom the directory is meant, even if its mode lets everybody in. */
@@ -60,33 +60,33 @@ static bool may_read(const struct stat *directory, int fd)
     return weirlog_channel_admits(fd, directory->st_uid, group, &peer);
 }
 
-static int connect_to(struct weirlog_audience *audience, const char *file)
+static int connect_to(struct weirlog_reader_set *readers, const char *file)
 {
-    struct weirlog_link *link = find(audience, file);
+    struct weirlog_link *link = find(readers, file);
     int fd;
 
     if (link && link->fd >= 0)
         return 0;
-    fd = weirlog_channel_connect(audience->channel, file);
+    fd = weirlog_channel_connect(readers->channel, file);
     if (fd < 0)
         return fd;
-    if (!may_read(&audience->listed, fd)) {
+    if (!may_read(&readers->listed, fd)) {
         close(fd);
         return -EPERM;
     }
-    if (!link && !(link = add(audience, file))) {
+    if (!link && !(link = add(readers, file))) {
         close(fd);
         return -ENOBUFS;
     }
-    weirlog_link_attach(link, &audience->rings, fd);
+    weirlog_link_attach(link, &readers->rings, fd);
     return 0;
 }
 
-static void retry_later(struct weirlog_audience *audience, int trouble, int64_t now)
+static void retry_later(struct weirlog_reader_set *readers, int last_error, int64_t now)
 {
-    audience->trouble = trouble;
-    if (audience->list_at > now + RETRY)
-        audience->list_at = now + RETRY;
+    readers->last_error = last_error;
+    if (readers->list_at > now + RETRY)
+        readers->list_at = now + RETRY;
 }
 
 static int64_t nanoseconds(struct timespec time)
@@ -94,59 +94,59 @@ static int64_t nanoseconds(struct timespec time)
     return time.tv_sec * 1000 * WEIRLOG_MS + time.tv_nsec;
 }
 
-static void list(struct weirlog_audience *audience, int64_t now)
+static void list(struct weirlog_reader_set *readers, int64_t now)
 {
     struct timespec clock;
     const char *file;
     DIR *directory;
 
     clock_gettime(CLOCK_REALTIME, &clock);
-    audience->list_at =
-        llabs(nanoseconds(clock) - nanoseconds(audience->listed.st_ctim)) < CLOCK_TICK ? now
-                                                                                       : INT64_MAX;
-    directory = opendir(audience->channel);
+    readers->list_at = llabs(nanoseconds(clock) - nanoseconds(readers->listed.st_ctim)) < CLOCK_TICK
+                           ? now
+                           : INT64_MAX;
+    directory = opendir(readers->channel);
     if (!directory) {
-        retry_later(audience, -errno, now);
+        retry_later(readers, -errno, now);
         return;
     }
     while ((file = weirlog_channel_next(directory))) {
-        int result = connect_to(audience, file);
+        int result = connect_to(readers, file);
 
         if (result < 0)
-            retry_later(audience, result, now);
+            retry_later(readers, result, now);
     }
     closedir(directory);
 }
 
-static void discover(struct weirlog_audience *audience, int64_t now)
+static void discover(struct weirlog_reader_set *readers, int64_t now)
 {
     struct stat status;
 
-    if (stat(audience->channel, &status) < 0) {
-        audience->trouble = -errno;
-    } else if (now >= audience->list_at || status.st_ino != audience->listed.st_ino ||
-               nanoseconds(status.st_ctim) != nanoseconds(audience->listed.st_ctim)) {
-        audience->listed = status;
-        list(audience, now);
+    if (stat(readers->channel, &status) < 0) {
+        readers->last_error = -errno;
+    } else if (now >= readers->list_at || status.st_ino != readers->listed.st_ino ||
+               nanoseconds(status.st_ctim) != nanoseconds(readers->listed.st_ctim)) {
+        readers->listed = status;
+        list(readers, now);
     }
 }
 
-static void receive(struct weirlog_audience *audience, int64_t now)
+static void receive(struct weirlog_reader_set *readers, int64_t now)
 {
-    for (unsigned i = 0; i < audience->link_count; i++) {
-        struct weirlog_link *link = audience->links[i];
-        int result = link->fd < 0 ? 0 : weirlog_link_receive(link, &audience->rings);
+    for (unsigned i = 0; i < readers->link_count; i++) {
+        struct weirlog_link *link = readers->links[i];
+        int result = link->fd < 0 ? 0 : weirlog_link_receive(link, &readers->rings);
 
         if (result > 0)
-            audience->unread_since = audience->redial_at = 0;
+            readers->unread_since = readers->reconnect_at = 0;
         if (result < 0) {
-            weirlog_link_detach(link, &audience->rings);
-            retry_later(audience, result, now);
+            weirlog_link_detach(link, &readers->rings);
+            retry_later(readers, result, now);
             /* The socket may outlive its reader, as weir's does. One that refuses is not pressed.
              */
-            if (now >= audience->redial_at) {
-                audience->list_at = now;
-                audience->redial_at = now + RETRY;
+            if (now >= readers->reconnect_at) {
+                readers->list_at = now;
+                readers->reconnect_at = now + RETRY;
             }
         }
     }
@@ -160,82 +160,82 @@ static bool has_unread(const struct weirlog_rings *rings)
     return false;
 }
 
-static void expire_unread(struct weirlog_audience *audience, int64_t now)
+static void expire_unread(struct weirlog_reader_set *readers, int64_t now)
 {
-    if (weirlog_audience_is_present(audience) || !has_unread(&audience->rings))
+    if (weirlog_reader_set_is_present(readers) || !has_unread(&readers->rings))
         return;
-    if (!audience->unread_since)
-        audience->unread_since = now;
-    if (now - audience->unread_since < PATIENCE)
+    if (!readers->unread_since)
+        readers->unread_since = now;
+    if (now - readers->unread_since < PATIENCE)
         return;
-    for (unsigned i = 0; i < audience->rings.count; i++) {
-        struct weirlog_ring *ring = audience->rings.items[i];
+    for (unsigned i = 0; i < readers->rings.count; i++) {
+        struct weirlog_ring *ring = readers->rings.items[i];
         struct weirlog_cursor end = weirlog_ring_end(ring);
 
-        audience->lost += end.sequence - ring->unread.sequence;
-        audience->untold += end.sequence - ring->unread.sequence;
+        readers->lost += end.sequence - ring->unread.sequence;
+        readers->unreported += end.sequence - ring->unread.sequence;
         ring->unread = end;
     }
-    forget_absent(audience, INT64_MAX);
-    audience->unread_since = 0;
+    forget_absent(readers, INT64_MAX);
+    readers->unread_since = 0;
 }
 
-bool weirlog_audience_serve(struct weirlog_audience *audience)
+bool weirlog_reader_set_serve(struct weirlog_reader_set *readers)
 {
     int64_t now = weirlog_now();
     bool done = true;
 
-    receive(audience, now);
-    /* Before the receipts count: a newcomer must get what others took after it had joined. */
-    discover(audience, now);
-    for (unsigned i = 0; i < audience->link_count; i++) {
-        struct weirlog_link *link = audience->links[i];
+    receive(readers, now);
+    /* Before the acks count: a newcomer must get what others took after it had joined. */
+    discover(readers, now);
+    for (unsigned i = 0; i < readers->link_count; i++) {
+        struct weirlog_link *link = readers->links[i];
 
         if (link->fd >= 0) {
-            weirlog_link_mark_read(link, &audience->rings);
-            done &= weirlog_link_send(link, &audience->rings, now);
+            weirlog_link_mark_read(link, &readers->rings);
+            done &= weirlog_link_send(link, &readers->rings, now);
         }
     }
-    expire_unread(audience, now);
-    forget_absent(audience, now - PATIENCE);
+    expire_unread(readers, now);
+    forget_absent(readers, now - PATIENCE);
     return done;
 }
 
-unsigned weirlog_audience_watch(const struct weirlog_audience *audience, struct pollfd *watched)
+unsigned weirlog_reader_set_watch(const struct weirlog_reader_set *readers, struct pollfd *watched)
 {
     unsigned count = 0;
 
-    for (unsigned i = 0; i < audience->link_count; i++)
-        if (audience->links[i]->fd >= 0)
-            watched[count++] = (struct pollfd){.fd = audience->links[i]->fd, .events = POLLIN};
+    for (unsigned i = 0; i < readers->link_count; i++)
+        if (readers->links[i]->fd >= 0)
+            watched[count++] = (struct pollfd){.fd = readers->links[i]->fd, .events = POLLIN};
     return count;
 }
 
-bool weirlog_audience_is_present(const struct weirlog_audience *audience)
+bool weirlog_reader_set_is_present(const struct weirlog_reader_set *readers)
 {
     struct pollfd watched[WEIRLOG_MAX_READERS];
 
-    return weirlog_audience_watch(audience, watched) > 0;
+    return weirlog_reader_set_watch(readers, watched) > 0;
 }
 
-bool weirlog_audience_is_behind(const struct weirlog_audience *audience, const uint64_t *goals,
-                                unsigned count)
+bool weirlog_reader_set_is_behind(const struct weirlog_reader_set *readers, const uint64_t *goals,
+                                  unsigned count)
 {
-    for (unsigned i = 0; i < audience->link_count; i++)
-        for (unsigned ring = 0; ring < count && audience->links[i]->fd >= 0; ring++)
-            if (audience->links[i]->progress[ring].taken.sequence < goals[ring])
+    for (unsigned i = 0; i < readers->link_count; i++)
+        for (unsigned ring = 0; ring < count && readers->links[i]->fd >= 0; ring++)
+            if (readers->links[i]->progress[ring].taken.sequence < goals[ring])
                 return true;
     return false;
 }
 
-bool weirlog_audience_is_settled(const struct weirlog_audience *audience)
+bool weirlog_reader_set_is_settled(const struct weirlog_reader_set *readers)
 {
-    const struct weirlog_rings *rings = &audience->rings;
+    const struct weirlog_rings *rings = &readers->rings;
 
-    for (unsigned i = 0; i < audience->link_count; i++) {
-        const struct weirlog_link *link = audience->links[i];
+    for (unsigned i = 0; i < readers->link_count; i++) {
+        const struct weirlog_link *link = readers->links[i];
 
-        if (link->fd < 0 || link->untold > 0)
+        if (link->fd < 0 || link->unreported > 0)
             return false;
         for (unsigned ring = 0; ring < rings->count; ring++)
             if (link->progress[ring].taken.sequence < weirlog_ring_end(rings->items[ring]).sequence)
@@ -244,43 +244,43 @@ bool weirlog_audience_is_settled(const struct weirlog_audience *audience)
     return !has_unread(rings);
 }
 
-bool weirlog_audience_needs(const struct weirlog_audience *audience,
-                            const struct weirlog_ring *ring)
+bool weirlog_reader_set_needs(const struct weirlog_reader_set *readers,
+                              const struct weirlog_ring *ring)
 {
-    for (unsigned i = 0; i < audience->link_count; i++)
-        if (audience->links[i]->fd >= 0 &&
-            weirlog_ring_is_full(ring, &audience->links[i]->progress[ring->index].taken))
+    for (unsigned i = 0; i < readers->link_count; i++)
+        if (readers->links[i]->fd >= 0 &&
+            weirlog_ring_is_full(ring, &readers->links[i]->progress[ring->index].taken))
             return true;
     return false;
 }
 
-void weirlog_audience_count_refused(struct weirlog_audience *audience)
+void weirlog_reader_set_count_refused(struct weirlog_reader_set *readers)
 {
-    audience->lost++;
-    audience->untold += audience->link_count == 0;
-    for (unsigned i = 0; i < audience->link_count; i++)
-        audience->links[i]->untold++;
+    readers->lost++;
+    readers->unreported += readers->link_count == 0;
+    for (unsigned i = 0; i < readers->link_count; i++)
+        readers->links[i]->unreported++;
 }
 
-uint64_t weirlog_audience_lost(const struct weirlog_audience *audience)
+uint64_t weirlog_reader_set_lost(const struct weirlog_reader_set *readers)
 {
-    const struct weirlog_rings *rings = &audience->rings;
-    uint64_t lost = audience->lost;
+    const struct weirlog_rings *rings = &readers->rings;
+    uint64_t lost = readers->lost;
 
-    for (unsigned i = 0; i < audience->link_count; i++)
-        lost += weirlog_link_missed(audience->links[i], rings);
-    if (!weirlog_audience_is_present(audience))
+    for (unsigned i = 0; i < readers->link_count; i++)
+        lost += weirlog_link_missed(readers->links[i], rings);
+    if (!weirlog_reader_set_is_present(readers))
         for (unsigned i = 0; i < rings->count; i++)
             lost += weirlog_ring_overwritten(rings->items[i], &rings->items[i]->unread);
     return lost;
 }
 
-void weirlog_audience_reset(struct weirlog_audience *audience)
+void weirlog_reader_set_reset(struct weirlog_reader_set *readers)
 {
-    while (audience->link_count > 0)
-        weirlog_link_free(audience->links[--audience->link_count]);
-    while (audience->rings.count > 0)
-        weirlog_ring_free(audience->rings.items[--audience->rings.count]);
-    audience->list_at = audience->unread_since = 0;
-    audience->lost = audience->untold = 0;
+    while (readers->link_count > 0)
+        weirlog_link_free(readers->links[--readers->link_count]);
+    while (readers->rings.count > 0)
+        weirlog_ring_free(readers->rings.items[--readers->rings.count]);
+    readers->list_at = readers->unread_since = 0;
+    readers->lost = readers->unreported = 0;
 }

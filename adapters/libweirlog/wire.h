@@ -18,7 +18,7 @@
 enum weirlog_packet_type {
     WEIRLOG_PACKET_BATCH = 1,
     WEIRLOG_PACKET_RING = 2,
-    WEIRLOG_PACKET_RECEIPT = 3,
+    WEIRLOG_PACKET_ACK = 3,
 };
 
 /* How far one reader has come in one ring. */

@@ -7,34 +7,34 @@
 #define DEFAULT_BUFFER_SIZE (4u << 20)
 
 /* Holds the lock until the end of the scope, with the caller's errno kept and no cancellation. */
-#define LOCKED(log) __attribute__((cleanup(leave))) struct visit visit = enter(log)
+#define LOCKED(log) __attribute__((cleanup(leave))) struct lock_guard lock_guard = enter(log)
 
-struct visit {
+struct lock_guard {
     struct weirlog *log;
     int errno_before, cancel_state;
 };
 
-static struct visit enter(struct weirlog *log)
+static struct lock_guard enter(struct weirlog *log)
 {
-    struct visit visit = {.log = log, .errno_before = errno};
+    struct lock_guard lock_guard = {.log = log, .errno_before = errno};
 
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &visit.cancel_state);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &lock_guard.cancel_state);
     pthread_mutex_lock(&log->lock);
-    return visit;
+    return lock_guard;
 }
 
-static void leave(const struct visit *visit)
+static void leave(const struct lock_guard *lock_guard)
 {
-    pthread_mutex_unlock(&visit->log->lock);
-    pthread_setcancelstate(visit->cancel_state, NULL);
-    errno = visit->errno_before;
+    pthread_mutex_unlock(&lock_guard->log->lock);
+    pthread_setcancelstate(lock_guard->cancel_state, NULL);
+    errno = lock_guard->errno_before;
 }
 
 static void destroy(struct weirlog *log)
 {
-    weirlog_audience_reset(&log->audience);
+    weirlog_reader_set_reset(&log->readers);
     pthread_mutex_destroy(&log->lock);
-    free(log->audience.channel);
+    free(log->readers.channel);
     free(log);
 }
 
@@ -43,7 +43,7 @@ static void connect_to_readers(struct weirlog *log)
 {
     LOCKED(log);
 
-    weirlog_audience_serve(&log->audience);
+    weirlog_reader_set_serve(&log->readers);
 }
 
 int weirlog_open(struct weirlog **log, const char *channel, unsigned flags, size_t buffer_size)
@@ -62,10 +62,10 @@ int weirlog_open(struct weirlog **log, const char *channel, unsigned flags, size
     pthread_mutex_init(&made->lock, NULL);
     made->flags = flags;
     made->block_count = block_count;
-    made->courier.asleep = true;
-    made->audience.rings.shared = flags & WEIRLOG_SHARED_MEMORY;
-    made->audience.channel = weirlog_channel_path(channel);
-    result = made->audience.channel ? weirlog_process_add(made) : -ENOMEM;
+    made->flush_thread.asleep = true;
+    made->readers.rings.shared = flags & WEIRLOG_SHARED_MEMORY;
+    made->readers.channel = weirlog_channel_path(channel);
+    result = made->readers.channel ? weirlog_process_add(made) : -ENOMEM;
     if (result < 0) {
         destroy(made);
         return result;
@@ -78,7 +78,7 @@ int weirlog_open(struct weirlog **log, const char *channel, unsigned flags, size
 /* Gives the calling thread a ring: that of a thread that has ended, if there is one. */
 static int adopt_ring(struct weirlog *log, struct weirlog_ring **ring)
 {
-    struct weirlog_rings *rings = &log->audience.rings;
+    struct weirlog_rings *rings = &log->readers.rings;
     unsigned index = 0;
 
     while (index < rings->count && rings->items[index]->owned)
@@ -100,13 +100,13 @@ static int adopt_ring(struct weirlog *log, struct weirlog_ring **ring)
     return 0;
 }
 
-/* The thread sends a full block itself: on a busy machine the courier might come too late. */
+/* The thread sends a full block itself: on a busy machine the flush thread might come too late. */
 static void begin_block(struct weirlog *log, struct weirlog_ring *ring)
 {
-    weirlog_audience_serve(&log->audience);
-    while (log->flags & WEIRLOG_WAIT && weirlog_audience_needs(&log->audience, ring)) {
+    weirlog_reader_set_serve(&log->readers);
+    while (log->flags & WEIRLOG_WAIT && weirlog_reader_set_needs(&log->readers, ring)) {
         weirlog_await_readers(log);
-        weirlog_audience_serve(&log->audience);
+        weirlog_reader_set_serve(&log->readers);
     }
     weirlog_ring_next_block(ring);
 }
@@ -120,19 +120,19 @@ __attribute__((noinline)) static int write_with_lock(struct weirlog *log, struct
     if (result == 0 && !ring)
         result = adopt_ring(log, &ring);
     if (result < 0)
-        weirlog_audience_count_refused(&log->audience);
+        weirlog_reader_set_count_refused(&log->readers);
     else
         while (!weirlog_ring_append(ring, text, length))
             begin_block(log, ring);
-    weirlog_courier_wake(log);
+    weirlog_flush_thread_wake(log);
     return result;
 }
 
-__attribute__((noinline)) static void wake_courier(struct weirlog *log)
+__attribute__((noinline)) static void wake_flush_thread(struct weirlog *log)
 {
     LOCKED(log);
 
-    weirlog_courier_wake(log);
+    weirlog_flush_thread_wake(log);
 }
 
 int weirlog_write(struct weirlog *log, const void *text, size_t length)
@@ -142,33 +142,33 @@ int weirlog_write(struct weirlog *log, const void *text, size_t length)
     if (!ring || length > WEIRLOG_MAX_MESSAGE || !weirlog_ring_append(ring, text, length))
         return write_with_lock(log, ring, text, length);
     atomic_signal_fence(memory_order_seq_cst);
-    if (atomic_load_explicit(&log->courier.asleep, memory_order_relaxed))
-        wake_courier(log);
+    if (atomic_load_explicit(&log->flush_thread.asleep, memory_order_relaxed))
+        wake_flush_thread(log);
     return 0;
 }
 
 int weirlog_flush(struct weirlog *log, int timeout_ms)
 {
     LOCKED(log);
-    struct weirlog_audience *audience = &log->audience;
+    struct weirlog_reader_set *readers = &log->readers;
     int64_t deadline = weirlog_deadline(timeout_ms);
-    unsigned count = audience->rings.count;
+    unsigned count = readers->rings.count;
     uint64_t goals[WEIRLOG_MAX_RINGS];
 
     for (unsigned i = 0; i < count; i++)
-        goals[i] = weirlog_ring_end(audience->rings.items[i]).sequence;
+        goals[i] = weirlog_ring_end(readers->rings.items[i]).sequence;
     for (;; weirlog_await_readers(log)) {
         bool present;
 
-        weirlog_audience_serve(audience);
-        present = weirlog_audience_is_present(audience);
-        if (present && !weirlog_audience_is_behind(audience, goals, count))
+        weirlog_reader_set_serve(readers);
+        present = weirlog_reader_set_is_present(readers);
+        if (present && !weirlog_reader_set_is_behind(readers, goals, count))
             return 0;
         if (weirlog_now() < deadline)
             continue;
         if (present)
             return -ETIMEDOUT;
-        return audience->trouble ? audience->trouble : -ENOTCONN;
+        return readers->last_error ? readers->last_error : -ENOTCONN;
     }
 }
 
@@ -176,7 +176,7 @@ uint64_t weirlog_lost(struct weirlog *log)
 {
     LOCKED(log);
 
-    return weirlog_audience_lost(&log->audience);
+    return weirlog_reader_set_lost(&log->readers);
 }
 
 static void finish(struct weirlog *log)
@@ -191,7 +191,7 @@ void weirlog_close(struct weirlog *log)
     if (!log)
         return;
     weirlog_process_remove(log);
-    weirlog_courier_stop(log);
+    weirlog_flush_thread_stop(log);
     finish(log);
     destroy(log);
 }

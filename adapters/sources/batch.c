@@ -81,7 +81,7 @@ void weir_batch_add(struct weir_batch *batch, struct weir_text message)
     put_escaped(batch, begin_line(batch, 0), without_ending(message));
 }
 
-void weir_batch_add_entry(struct weir_batch *batch, const struct weir_entry *entry)
+void weir_batch_add_entry(struct weir_batch *batch, const struct weir_log_entry *entry)
 {
     struct weir_line *line = begin_line(batch, entry->time);
 

@@ -14,7 +14,7 @@ struct weir_text {
 };
 
 /* What syslog and the journal know of a message. Any part may be empty. */
-struct weir_entry {
+struct weir_log_entry {
     struct weir_text host, program, pid, message;
     int64_t time;
 };
@@ -35,7 +35,7 @@ void weir_batch_free(struct weir_batch *batch);
 void weir_batch_add(struct weir_batch *batch, struct weir_text message);
 
 /* Adds "host program[pid]: message" at the entry's time. */
-void weir_batch_add_entry(struct weir_batch *batch, const struct weir_entry *entry);
+void weir_batch_add_entry(struct weir_batch *batch, const struct weir_log_entry *entry);
 
 /* Has a message that was too long to take counted as refused. */
 void weir_batch_add_refused(struct weir_batch *batch);

@@ -49,12 +49,12 @@ static int configure(void **self, const struct weir_source_setup *setup, struct 
     return result;
 }
 
-static int open_files(void *self, uint64_t request, struct weir_grant *grant,
+static int open_files(void *self, uint64_t request, struct weir_fd_reply *reply,
                       struct weir_error *error)
 {
     struct files *files = self;
 
-    return weir_globs_grant(&files->following.globs, request, grant, error);
+    return weir_globs_open(&files->following.globs, request, reply, error);
 }
 
 static uint64_t now_of(sd_event_source *timer)

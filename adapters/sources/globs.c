@@ -13,14 +13,14 @@
 
 #define ROTATED "[-._][0-9]*"
 /* How long the daemon waits for a file, and how long once a search has hung. */
-#define PATIENCE_MS 3000
-#define HURRIED_MS 250
+#define TIMEOUT_MS 3000
+#define SHORT_TIMEOUT_MS 250
 
 struct round {
     struct weir_globs *globs;
-    struct weir_grant *grant;
+    struct weir_fd_reply *reply;
     struct weir_error *error;
-    size_t granted;
+    size_t passed;
     bool halted;
     int result; /* a failure stops nothing: the other files are still read */
 };
@@ -72,13 +72,13 @@ static void end_search(struct weir_glob *glob)
         close(weir_take_fd(&glob->search));
 }
 
-static void grant_file(struct round *round, size_t glob, const char *found, int fd)
+static void pass_file(struct round *round, size_t glob, const char *found, int fd)
 {
-    char name[WEIR_MAX_GRANT_NAME + 32];
+    char name[WEIR_MAX_SOURCE_NAME + 32];
 
     snprintf(name, sizeof(name), "%zu %s", glob, found);
-    if (round->granted++ < WEIR_MAX_LOG_FILES) {
-        weir_grant_add(round->grant, name, fd);
+    if (round->passed++ < WEIR_MAX_LOG_FILES) {
+        weir_fd_reply_add(round->reply, name, fd);
         return;
     }
     close(fd);
@@ -87,23 +87,23 @@ static void grant_file(struct round *round, size_t glob, const char *found, int 
 }
 
 /* Passes on what the glob's search finds. False if that has come to a halt before its end. */
-static bool collect(struct round *round, size_t index, int patience)
+static bool collect(struct round *round, size_t index, int timeout_ms)
 {
     struct pollfd search = {.fd = round->globs->items[index].search, .events = POLLIN};
-    struct weir_grant_message message;
+    struct weir_fd_message message;
     int fd;
 
-    while (poll(&search, 1, patience)) {
+    while (poll(&search, 1, timeout_ms)) {
         int result = weir_wire_receive(search.fd, &message, &fd);
 
         if (result == -EPIPE)
             return true;
         if (fd >= 0)
-            grant_file(round, index, message.text, fd);
+            pass_file(round, index, message.text, fd);
         else
             round->result = weir_fail(round->error, result ? -result : -message.result, "%s",
                                       result ? strerror(-result) : message.text);
-        patience = WEIR_MAX(patience, HURRIED_MS);
+        timeout_ms = WEIR_MAX(timeout_ms, SHORT_TIMEOUT_MS);
     }
     return false;
 }
@@ -113,53 +113,53 @@ static void search_glob(struct round *round, size_t index, bool rotated)
 {
     struct weir_globs *globs = round->globs;
     struct weir_glob *glob = &globs->items[index];
-    int patience = globs->hurried ? HURRIED_MS : PATIENCE_MS;
+    int timeout_ms = globs->timed_out ? SHORT_TIMEOUT_MS : TIMEOUT_MS;
     char pattern[PATH_MAX];
 
     snprintf(pattern, sizeof(pattern), "%s%s", glob->pattern, rotated ? ROTATED : "");
     if (glob->search >= 0 && rotated)
         return;
     if (glob->search >= 0)
-        patience = 0;
+        timeout_ms = 0;
     else if ((glob->search = weir_search_start(pattern, rotated ? -1 : globs->inotify_fd)) < 0) {
         round->result = weir_fail_errno(round->error, "cannot look for %s", pattern);
         return;
     }
 
-    bool whole = collect(round, index, patience);
+    bool whole = collect(round, index, timeout_ms);
 
     if (whole || rotated)
         end_search(glob);
     if (!whole) {
-        globs->hurried = round->halted = true;
+        globs->timed_out = round->halted = true;
         round->result = weir_fail(round->error, ETIMEDOUT, "the file system of %s does not answer",
                                   glob->pattern);
     }
 }
 
-static int grant_inotify(struct weir_globs *globs, struct weir_grant *grant,
-                         struct weir_error *error)
+static int pass_inotify(struct weir_globs *globs, struct weir_fd_reply *reply,
+                        struct weir_error *error)
 {
     int copy;
 
     if (globs->inotify_fd < 0)
         globs->inotify_fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     copy = globs->inotify_fd < 0 ? -1 : fcntl(globs->inotify_fd, F_DUPFD_CLOEXEC, 0);
-    if (copy < 0 || weir_grant_add(grant, "inotify", copy) < 0)
+    if (copy < 0 || weir_fd_reply_add(reply, "inotify", copy) < 0)
         return weir_fail_errno(error, "files are read only once a second, without inotify");
     return 0;
 }
 
-int weir_globs_grant(struct weir_globs *globs, uint64_t request, struct weir_grant *grant,
-                     struct weir_error *error)
+int weir_globs_open(struct weir_globs *globs, uint64_t request, struct weir_fd_reply *reply,
+                    struct weir_error *error)
 {
-    struct round round = {.globs = globs, .grant = grant, .error = error};
+    struct round round = {.globs = globs, .reply = reply, .error = error};
 
     if (request == WEIR_GLOBS_INOTIFY)
-        return grant_inotify(globs, grant, error);
+        return pass_inotify(globs, reply, error);
     for (size_t i = 0; i < globs->count; i++)
         search_glob(&round, i, request == WEIR_GLOBS_ROTATED);
-    globs->hurried = round.halted;
+    globs->timed_out = round.halted;
     return round.result;
 }
 

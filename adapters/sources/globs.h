@@ -15,7 +15,7 @@ struct weir_globs {
     struct weir_glob *items;
     size_t count, room;
     int inotify_fd;
-    bool hurried;
+    bool timed_out;
 };
 
 enum weir_globs_request {
@@ -33,8 +33,8 @@ struct weir_glob_match {
 
 int weir_globs_add(struct weir_globs *globs, const struct weir_subscriber *jail,
                    struct weir_error *error);
-int weir_globs_grant(struct weir_globs *globs, uint64_t request, struct weir_grant *grant,
-                     struct weir_error *error);
+int weir_globs_open(struct weir_globs *globs, uint64_t request, struct weir_fd_reply *reply,
+                    struct weir_error *error);
 struct weir_glob_match weir_globs_parse(const char *name);
 void weir_globs_free(struct weir_globs *globs);
 

@@ -15,7 +15,7 @@
 #define BLANKS " \t\n"
 #define NAME_SIZE 256
 
-struct reader {
+struct journal_reader {
     struct journals *journals;
     struct weir_subscriber jail;
     const struct weir_node *matches;
@@ -33,7 +33,7 @@ struct journals {
     struct weir_source *source;
     uint64_t started; /* as the journal counts time */
     size_t count;
-    struct reader readers[];
+    struct journal_reader readers[];
 };
 
 static bool is_match(const char *word)
@@ -62,12 +62,12 @@ static int add_matches(sd_journal *journal, const char *text)
     return result >= 0 && journal ? sd_journal_add_disjunction(journal) : result;
 }
 
-static int read_settings(struct reader *reader, struct weir_error *error)
+static int read_settings(struct journal_reader *reader, struct weir_error *error)
 {
     static const struct weir_field fields[] = {
-        {"match", weir_field_texts, offsetof(struct reader, matches), 0, 0},
-        {"fallback", weir_field_bool, offsetof(struct reader, fallback), 0, 0},
-        {"prefix", weir_field_bool, offsetof(struct reader, prefix), 0, 0},
+        {"match", weir_field_texts, offsetof(struct journal_reader, matches), 0, 0},
+        {"fallback", weir_field_bool, offsetof(struct journal_reader, fallback), 0, 0},
+        {"prefix", weir_field_bool, offsetof(struct journal_reader, prefix), 0, 0},
     };
     const struct weir_node *node = reader->jail.value;
     int result = 0;
@@ -88,14 +88,14 @@ static int read_settings(struct reader *reader, struct weir_error *error)
 static int configure(void **self, const struct weir_source_setup *setup, struct weir_error *error)
 {
     struct journals *journals = *self =
-        calloc(1, sizeof(*journals) + setup->count * sizeof(struct reader));
+        calloc(1, sizeof(*journals) + setup->count * sizeof(struct journal_reader));
 
     if (!journals)
         return weir_fail(error, ENOMEM, "out of memory");
     for (size_t i = 0; i < setup->count; i++) {
-        struct reader *reader = &journals->readers[journals->count++];
+        struct journal_reader *reader = &journals->readers[journals->count++];
 
-        *reader = (struct reader){journals, setup->subscribers[i], .prefix = true};
+        *reader = (struct journal_reader){journals, setup->subscribers[i], .prefix = true};
         if (read_settings(reader, error) < 0)
             return -EINVAL;
     }
@@ -126,11 +126,11 @@ static struct weir_text copy_field(sd_journal *journal, const char *name, const 
     return field;
 }
 
-static void add_entry(struct reader *reader)
+static void add_entry(struct journal_reader *reader)
 {
     char host[NAME_SIZE], program[NAME_SIZE], pid[NAME_SIZE];
     sd_journal *journal = reader->journal;
-    struct weir_entry entry;
+    struct weir_log_entry entry;
     enum weir_arrival arrival;
     uint64_t time = 0;
 
@@ -152,7 +152,7 @@ static void add_entry(struct reader *reader)
     weir_batch_add_entry(reader->batch, &entry);
 }
 
-static void save_cursor(const struct reader *reader)
+static void save_cursor(const struct journal_reader *reader)
 {
     WEIR_FREE char *cursor = NULL;
     char position[NAME_SIZE];
@@ -163,7 +163,7 @@ static void save_cursor(const struct reader *reader)
     weir_source_save(reader->journals->source, reader->jail.name, position);
 }
 
-static const char *saved_cursor(const struct reader *reader)
+static const char *saved_cursor(const struct journal_reader *reader)
 {
     const json_t *positions = weir_source_positions(reader->journals->source);
     const char *position = json_string_value(json_object_get(positions, reader->jail.name));
@@ -172,13 +172,13 @@ static const char *saved_cursor(const struct reader *reader)
     return position && !strncmp(position, POSITION_VERSION, version) ? position + version : NULL;
 }
 
-static bool is_needed(const struct reader *reader)
+static bool is_needed(const struct journal_reader *reader)
 {
     return !reader->fallback || !weir_files_serve(reader->jail.jail);
 }
 
 /* Returns 1 if there may be more. */
-static int read_entries(struct reader *reader)
+static int read_entries(struct journal_reader *reader)
 {
     const char *seen = saved_cursor(reader);
     bool needed = is_needed(reader);
@@ -196,7 +196,7 @@ static int read_entries(struct reader *reader)
     return result;
 }
 
-static void close_journal(struct reader *reader)
+static void close_journal(struct journal_reader *reader)
 {
     reader->input = sd_event_source_disable_unref(reader->input);
     sd_journal_close(reader->journal);
@@ -205,7 +205,7 @@ static void close_journal(struct reader *reader)
 
 static int on_change(sd_event_source *input, int fd, uint32_t events, void *context)
 {
-    struct reader *reader = context;
+    struct journal_reader *reader = context;
 
     sd_journal_process(reader->journal);
     weir_timer_within(reader->timer, 0);
@@ -231,7 +231,7 @@ static int seek_end(sd_journal *journal)
     return result ? result : sd_journal_seek_head(journal);
 }
 
-static int seek(const struct reader *reader)
+static int seek(const struct journal_reader *reader)
 {
     struct weir_source *source = reader->journals->source;
     const char *cursor = saved_cursor(reader), *name = reader->jail.name;
@@ -247,7 +247,7 @@ static int seek(const struct reader *reader)
     return seek_end(reader->journal);
 }
 
-static int open_journal(struct reader *reader)
+static int open_journal(struct journal_reader *reader)
 {
     const char *directory = reader->journals->directory;
     int result = directory ? sd_journal_open_directory(&reader->journal, directory, 0)
@@ -269,10 +269,10 @@ static int open_journal(struct reader *reader)
     return result < 0 ? result : seek(reader);
 }
 
-static void report(const struct reader *reader, int result)
+static void report(const struct journal_reader *reader, int result)
 {
     const char *directory = reader->journals->directory;
-    char problem[WEIR_MAX_GRANT_NAME];
+    char problem[WEIR_MAX_SOURCE_NAME];
 
     snprintf(problem, sizeof(problem), "cannot read the journal%s%s: %s", directory ? " in " : "",
              directory ? directory : "",
@@ -285,7 +285,7 @@ static void report(const struct reader *reader, int result)
 /* Also each second, for file systems that report no changes and for a journal that comes later. */
 static int on_time(sd_event_source *timer, uint64_t time, void *context)
 {
-    struct reader *reader = context;
+    struct journal_reader *reader = context;
     int result = reader->journal ? 0 : open_journal(reader);
 
     if (result >= 0)
@@ -304,7 +304,7 @@ static int start(void *self, struct weir_source *source, sd_event *loop, struct 
     journals->source = source;
     journals->started = weir_unix_ms() * 1000;
     for (size_t i = 0; i < journals->count; i++) {
-        struct reader *reader = &journals->readers[i];
+        struct journal_reader *reader = &journals->readers[i];
         struct weir_jail_set jails = {0};
 
         weir_jail_set_add(&jails, reader->jail.jail);

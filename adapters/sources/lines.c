@@ -6,31 +6,31 @@
 #define BOM "\xef\xbb\xbf"
 #define BOM_SIZE (sizeof(BOM) - 1)
 
-static void skip_to_line(struct weir_cutter *cutter)
+static void skip_to_line(struct weir_line_splitter *splitter)
 {
-    if (cutter->skipping) {
-        const char *newline = memchr(cutter->at, '\n', cutter->end - cutter->at);
+    if (splitter->skipping) {
+        const char *newline = memchr(splitter->at, '\n', splitter->end - splitter->at);
 
-        cutter->at = newline ? newline + 1 : cutter->end;
-        cutter->skipping = !newline;
+        splitter->at = newline ? newline + 1 : splitter->end;
+        splitter->skipping = !newline;
     }
-    while (cutter->at < cutter->end && *cutter->at == '\0')
-        cutter->at++;
+    while (splitter->at < splitter->end && *splitter->at == '\0')
+        splitter->at++;
 }
 
-bool weir_cut_line(struct weir_cutter *cutter, struct weir_line *line)
+bool weir_next_line(struct weir_line_splitter *splitter, struct weir_line *line)
 {
-    skip_to_line(cutter);
+    skip_to_line(splitter);
 
-    size_t left = cutter->end - cutter->at;
-    const char *newline = memchr(cutter->at, '\n', left);
+    size_t left = splitter->end - splitter->at;
+    const char *newline = memchr(splitter->at, '\n', left);
 
     if (!newline && left > WEIR_FILTER_MAX_LINE + BOM_SIZE + 1)
-        cutter->skipping = true;
-    else if (!newline && (!cutter->last || left == 0))
+        splitter->skipping = true;
+    else if (!newline && (!splitter->last || left == 0))
         return false;
-    *line = (struct weir_line){cutter->at, newline ? (size_t)(newline - cutter->at) : left, 0};
-    cutter->at += line->length + (newline != NULL);
+    *line = (struct weir_line){splitter->at, newline ? (size_t)(newline - splitter->at) : left, 0};
+    splitter->at += line->length + (newline != NULL);
     if (line->length >= BOM_SIZE && !memcmp(line->text, BOM, BOM_SIZE)) {
         line->text += BOM_SIZE;
         line->length -= BOM_SIZE;

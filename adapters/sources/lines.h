@@ -8,7 +8,7 @@
 /* Holds several of the longest lines, so that a full buffer always yields something. */
 #define WEIR_LINE_BUFFER (4 * WEIR_FILTER_MAX_LINE)
 
-struct weir_cutter {
+struct weir_line_splitter {
     const char *at, *end;
     bool skipping; /* the rest of a line that was too long */
     bool last;     /* no more will come, so a line needs no newline */
@@ -18,4 +18,4 @@ struct weir_cutter {
  * Gives the next line without its CR LF, byte order mark or leading NULs, which a truncated file
  * can have. Of an over-long one it gives enough to be refused. False if the rest is no whole line.
  */
-bool weir_cut_line(struct weir_cutter *cutter, struct weir_line *line);
+bool weir_next_line(struct weir_line_splitter *splitter, struct weir_line *line);

@@ -94,7 +94,7 @@ static void grow_used_to(struct weir_logfile *file)
         file->fresh = now < file->fresh_until;
 }
 
-static void deliver(struct weir_logfile *file, struct weir_cutter *cutter, bool backlog)
+static void deliver(struct weir_logfile *file, struct weir_line_splitter *splitter, bool backlog)
 {
     enum weir_arrival past = file->resumed ? WEIR_RESUMED : WEIR_BACKLOG;
     enum weir_arrival present = file->fresh ? WEIR_FOUND : WEIR_LIVE;
@@ -102,7 +102,7 @@ static void deliver(struct weir_logfile *file, struct weir_cutter *cutter, bool 
     size_t count;
 
     do {
-        for (count = 0; count < LINES_AT_ONCE && weir_cut_line(cutter, &lines[count]);)
+        for (count = 0; count < LINES_AT_ONCE && weir_next_line(splitter, &lines[count]);)
             count++;
         if (count > 0)
             weir_stream_deliver(file->stream, lines, count, backlog ? past : present);
@@ -117,15 +117,15 @@ static ssize_t read_lines(struct weir_logfile *file, bool last)
     off_t wanted =
         WEIR_MIN((backlog ? file->backlog_end : file->size) - mark->offset, (off_t)sizeof(buffer));
     ssize_t size = pread(file->fd, buffer, wanted, mark->offset);
-    struct weir_cutter cutter = {buffer, buffer + WEIR_MAX(size, 0), mark->skipping,
-                                 last && mark->offset + size == file->size};
+    struct weir_line_splitter splitter = {buffer, buffer + WEIR_MAX(size, 0), mark->skipping,
+                                          last && mark->offset + size == file->size};
 
     if (size < 0)
         return -errno;
-    deliver(file, &cutter, backlog);
-    mark->offset += cutter.at - buffer;
-    mark->skipping = cutter.skipping;
-    return cutter.at - buffer;
+    deliver(file, &splitter, backlog);
+    mark->offset += splitter.at - buffer;
+    mark->skipping = splitter.skipping;
+    return splitter.at - buffer;
 }
 
 static ssize_t read_on(struct weir_logfile *file, bool last)

@@ -16,17 +16,17 @@
 #define GLOB __attribute__((cleanup(globfree))) glob_t
 
 /* The thread shares nothing with the daemon, which may long have other settings when it goes on. */
-struct search {
+struct file_search {
     int results, inotify_fd;
     char pattern[PATH_MAX];
 };
 
 /* Fails once nobody waits for the results. */
-static int send_file(const struct search *search, const char *path)
+static int send_file(const struct file_search *search, const char *path)
 {
     /* Opening a pipe or a device could block or set something off, so look first. */
     WEIR_CLOSE int place = open(path, O_PATH | O_CLOEXEC), fd = -1;
-    char name[WEIR_MAX_GRANT_NAME], again[32];
+    char name[WEIR_MAX_SOURCE_NAME], again[32];
     struct weir_error error;
     struct stat status;
 
@@ -44,7 +44,7 @@ static int send_file(const struct search *search, const char *path)
 }
 
 /* Watches the folders that the pattern's files would be in, so that a new one is seen at once. */
-static void watch_folders(const struct search *search)
+static void watch_folders(const struct file_search *search)
 {
     const char *pattern = search->pattern;
     char folders[PATH_MAX];
@@ -57,7 +57,7 @@ static void watch_folders(const struct search *search)
                           IN_CREATE | IN_MOVED_TO | IN_ONLYDIR);
 }
 
-static void send_files(const struct search *search)
+static void send_files(const struct file_search *search)
 {
     GLOB found = {0};
     int result = 0;
@@ -69,7 +69,7 @@ static void send_files(const struct search *search)
     }
 }
 
-static void release(struct search *search)
+static void release(struct file_search *search)
 {
     int results = search->results;
 
@@ -80,7 +80,7 @@ static void release(struct search *search)
 
 static void *run(void *data)
 {
-    struct search *search = data;
+    struct file_search *search = data;
 
     if (search->inotify_fd >= 0)
         watch_folders(search);
@@ -91,7 +91,7 @@ static void *run(void *data)
 
 int weir_search_start(const char *pattern, int inotify_fd)
 {
-    struct search *search = malloc(sizeof(*search));
+    struct file_search *search = malloc(sizeof(*search));
     pthread_t thread;
     int ends[2], code;
 

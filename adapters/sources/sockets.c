@@ -42,18 +42,18 @@ static int open_to(const char *path, gid_t writers)
     return 0;
 }
 
-int weir_grant_listener(struct weir_grant *grant, const struct sockaddr_un *address, int type,
-                        gid_t writers, struct weir_error *error)
+int weir_fd_reply_add_listener(struct weir_fd_reply *reply, const struct sockaddr_un *address,
+                               int type, gid_t writers, struct weir_error *error)
 {
     const char *path = address->sun_path;
     char name[sizeof(address->sun_path) + 16];
     int result = 0;
 
     snprintf(name, sizeof(name), "%d %s", type, path);
-    if (!weir_grant_again(grant, name)) {
+    if (!weir_fd_reply_add_cached(reply, name)) {
         int fd = bind_closed(address, type);
 
-        result = fd < 0 ? fd : weir_grant_keep(grant, name, fd);
+        result = fd < 0 ? fd : weir_fd_reply_add_and_cache(reply, name, fd);
     }
     if (result >= 0)
         result = open_to(path, writers);

@@ -74,8 +74,8 @@ static const struct end *offender(const struct alert *alert)
     return alert->ends[0].home != alert->ends[1].home && !outside->target ? outside : NULL;
 }
 
-static void judge(struct self *self, const struct weir_alert_choice *choice,
-                  const struct alert *alert)
+static void count_alert(struct self *self, const struct weir_alert_choice *choice,
+                        const struct alert *alert)
 {
     const struct end *end = offender(alert);
     int family = end && strchr(end->ip, ':') ? AF_INET6 : AF_INET;
@@ -167,7 +167,7 @@ static void take(struct plugin *plugin, const char *text, size_t size)
     self->counters[ALERTS]++;
     for (size_t i = 0; i < self->choices.count; i++) {
         if (weir_alert_is_chosen(&self->choices.items[i], alert.sid, alert.class, alert.severity))
-            judge(self, &self->choices.items[i], &alert);
+            count_alert(self, &self->choices.items[i], &alert);
     }
 }
 
@@ -218,9 +218,9 @@ static bool is_known(const struct self *self, const char *name)
     return false;
 }
 
-static void subscribe(void *context, const char *name, int granted)
+static void subscribe(void *context, const char *name, int passed)
 {
-    WEIR_CLOSE int fd = granted;
+    WEIR_CLOSE int fd = passed;
     struct self *self = context;
     struct plugin *plugin = is_known(self, name) ? NULL : calloc(1, sizeof(*plugin));
 
@@ -239,22 +239,22 @@ static void subscribe(void *context, const char *name, int granted)
     sd_event_source_set_io_fd_own(plugin->event, true);
 }
 
-static int grant_socket(const struct sockaddr_un *address, void *grant, struct weir_error *error)
+static int pass_socket(const struct sockaddr_un *address, void *reply, struct weir_error *error)
 {
     int fd = weir_rundir_open(address, SOCK_SEQPACKET | SOCK_NONBLOCK);
 
     if (fd >= 0)
-        weir_grant_add(grant, address->sun_path, fd);
+        weir_fd_reply_add(reply, address->sun_path, fd);
     return 0;
 }
 
 /* Connects to each plugin. The worker closes the connections that it already has. */
-static int open_all(void *state, uint64_t request, struct weir_grant *grant,
+static int open_all(void *state, uint64_t request, struct weir_fd_reply *reply,
                     struct weir_error *error)
 {
     const struct self *self = state;
 
-    return weir_rundir_each(self->run_dir, "*" WEIR_FEED_SUFFIX, grant_socket, grant, error);
+    return weir_rundir_each(self->run_dir, "*" WEIR_FEED_SUFFIX, pass_socket, reply, error);
 }
 
 static int look(sd_event_source *timer, uint64_t now, void *state)
@@ -315,7 +315,7 @@ const struct weir_source_kind weir_suricata_source = {
                                       [NO_HANDSHAKE] = "no_handshake",
                                       [TUNNELLED] = "tunnelled",
                                       NULL},
-    .ready_made = true,
+    .gives_failures = true,
     .configure = configure,
     .open = open_all,
     .start = start,

@@ -31,8 +31,8 @@ enum {
     REFUSED
 };
 
-struct connection {
-    LIST_ENTRY(connection) all;
+struct syslog_connection {
+    LIST_ENTRY(syslog_connection) all;
     struct syslog *syslog;
     sd_event_source *input;
     struct weir_syslog_framer framer;
@@ -49,7 +49,7 @@ struct syslog {
 
     uint64_t *counters;
     sd_event_source *inputs[SOCKETS], *resume;
-    LIST_HEAD(, connection) connections;
+    LIST_HEAD(, syslog_connection) connections;
     char (*datagrams)[WEIR_SYSLOG_MAX];
 };
 
@@ -87,14 +87,14 @@ static int configure(void **self, const struct weir_source_setup *setup, struct 
     return weir_shared_group(weir_node_get(setup->shared, "writers"), &syslog->writers, error);
 }
 
-static int open_socket(void *self, uint64_t request, struct weir_grant *grant,
+static int open_socket(void *self, uint64_t request, struct weir_fd_reply *reply,
                        struct weir_error *error)
 {
     const struct syslog *syslog = self;
     bool stream = request == STREAM;
 
-    return weir_grant_listener(grant, &syslog->addresses[stream ? STREAM : DATAGRAMS],
-                               stream ? SOCK_STREAM : SOCK_DGRAM, syslog->writers, error);
+    return weir_fd_reply_add_listener(reply, &syslog->addresses[stream ? STREAM : DATAGRAMS],
+                                      stream ? SOCK_STREAM : SOCK_DGRAM, syslog->writers, error);
 }
 
 static void route(struct syslog *syslog, struct weir_text text, bool too_long)
@@ -124,7 +124,7 @@ static int on_datagrams(sd_event_source *input, int fd, uint32_t events, void *s
     return 0;
 }
 
-static void hang_up(struct connection *connection)
+static void hang_up(struct syslog_connection *connection)
 {
     connection->syslog->counters[CONNECTIONS]--;
     LIST_REMOVE(connection, all);
@@ -152,7 +152,7 @@ static bool choose_ending(struct weir_syslog_framer *framer, struct weir_text in
 }
 
 /* True if there may be more. The connection is freed at its end. */
-static bool read_stream(struct connection *connection)
+static bool read_stream(struct syslog_connection *connection)
 {
     ssize_t size = read(sd_event_source_get_io_fd(connection->input),
                         connection->buffer + connection->used, STREAM_BUFFER - connection->used);
@@ -184,7 +184,7 @@ static int on_stream(sd_event_source *input, int fd, uint32_t events, void *conn
 static bool admit(struct syslog *syslog, int fd)
 {
     sd_event *loop = sd_event_source_get_event(syslog->inputs[STREAM]);
-    struct connection *connection;
+    struct syslog_connection *connection;
     struct ucred peer;
 
     if (syslog->counters[CONNECTIONS] == MAX_CONNECTIONS ||
@@ -255,7 +255,7 @@ static void drain(void *self)
     struct syslog *syslog = self;
 
     on_datagrams(NULL, sd_event_source_get_io_fd(syslog->inputs[DATAGRAMS]), 0, syslog);
-    for (struct connection *at = LIST_FIRST(&syslog->connections), *next; at; at = next) {
+    for (struct syslog_connection *at = LIST_FIRST(&syslog->connections), *next; at; at = next) {
         next = LIST_NEXT(at, all);
         at->cut_off = true;
         shutdown(sd_event_source_get_io_fd(at->input), SHUT_RD);
@@ -270,7 +270,7 @@ static void release(void *self)
 
     if (!syslog)
         return;
-    for (struct connection *at = LIST_FIRST(&syslog->connections), *next; at; at = next) {
+    for (struct syslog_connection *at = LIST_FIRST(&syslog->connections), *next; at; at = next) {
         next = LIST_NEXT(at, all);
         hang_up(at);
     }

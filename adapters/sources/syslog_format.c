@@ -78,9 +78,9 @@ static void skip_structured_data(struct weir_text *text)
     }
 }
 
-static struct weir_entry parse_5424(struct weir_text text)
+static struct weir_log_entry parse_5424(struct weir_text text)
 {
-    struct weir_entry entry = {0};
+    struct weir_log_entry entry = {0};
 
     take_field(&text); /* the time */
     entry.host = take_field(&text);
@@ -98,7 +98,7 @@ static struct weir_entry parse_5424(struct weir_text text)
 }
 
 /* Takes "program: " or "program[pid]: ". The second may lack its colon. */
-static bool take_tag(struct weir_text *text, struct weir_entry *entry)
+static bool take_tag(struct weir_text *text, struct weir_log_entry *entry)
 {
     struct weir_text rest = *text, word = take_word(&rest);
     size_t bracket = length_before(word, '[');
@@ -115,9 +115,9 @@ static bool take_tag(struct weir_text *text, struct weir_entry *entry)
     return true;
 }
 
-static struct weir_entry parse_3164(struct weir_text text)
+static struct weir_log_entry parse_3164(struct weir_text text)
 {
-    struct weir_entry entry = {0};
+    struct weir_log_entry entry = {0};
     bool dated = begins(text, "9999-99-99T99:99:99");
 
     if (dated)
@@ -137,7 +137,7 @@ static struct weir_entry parse_3164(struct weir_text text)
     return entry;
 }
 
-struct weir_entry weir_syslog_parse(struct weir_text text)
+struct weir_log_entry weir_syslog_parse(struct weir_text text)
 {
     bool priority = skip(&text, "<9>") || skip(&text, "<99>") || skip(&text, "<999>");
 

@@ -8,7 +8,7 @@
 #define WEIR_SYSLOG_MAX (WEIR_FILTER_MAX_LINE + 2048)
 
 /* Never fails: what is no header belongs to the message. The parts point into the text. */
-struct weir_entry weir_syslog_parse(struct weir_text text);
+struct weir_log_entry weir_syslog_parse(struct weir_text text);
 
 /* What ends a message that is not counted. The other byte is then part of the text. */
 enum weir_syslog_ending {

@@ -79,7 +79,7 @@ static bool wants(const struct weir_syslog_route *route, struct weir_text progra
 
 void weir_syslog_route(struct weir_syslog_routes *routes, struct weir_text text, bool too_long)
 {
-    struct weir_entry entry = weir_syslog_parse(text);
+    struct weir_log_entry entry = weir_syslog_parse(text);
 
     entry.time = time(NULL);
     for (size_t i = 0; i < routes->count; i++) {

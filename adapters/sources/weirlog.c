@@ -60,7 +60,7 @@ static int clear_place(const char *path, struct weir_error *error)
     return weir_set_aside(path, "it is not the daemon's socket", NULL, error);
 }
 
-static int open_channel(void *self, uint64_t request, struct weir_grant *grant,
+static int open_channel(void *self, uint64_t request, struct weir_fd_reply *reply,
                         struct weir_error *error)
 {
     const struct channel *channel = self;
@@ -73,8 +73,8 @@ static int open_channel(void *self, uint64_t request, struct weir_grant *grant,
         return weir_fail_errno(error, "cannot prepare %s", folder);
     result = clear_place(channel->address.sun_path, error);
     if (!result)
-        result =
-            weir_grant_listener(grant, &channel->address, SOCK_SEQPACKET, channel->writers, error);
+        result = weir_fd_reply_add_listener(reply, &channel->address, SOCK_SEQPACKET,
+                                            channel->writers, error);
     /* Only now is it open to the readers. Sticky, so that none can remove another's socket. */
     if (shared && chmod(folder, 01775) < 0)
         return weir_fail_errno(error, "cannot prepare %s", folder);

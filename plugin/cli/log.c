@@ -98,19 +98,20 @@ static int locate(struct request *request, bool reading)
 static int send_input(struct weirlog *log)
 {
     static char buffer[WEIR_LINE_BUFFER];
-    struct weir_cutter cutter = {buffer, buffer, false, false};
+    struct weir_line_splitter splitter = {buffer, buffer, false, false};
 
-    while (!cutter.last) {
-        size_t kept = cutter.end - cutter.at;
+    while (!splitter.last) {
+        size_t kept = splitter.end - splitter.at;
         struct weir_line line;
         ssize_t size;
 
-        memmove(buffer, cutter.at, kept);
+        memmove(buffer, splitter.at, kept);
         size = read(STDIN_FILENO, buffer + kept, sizeof(buffer) - kept);
         if (size < 0)
             return -errno;
-        cutter = (struct weir_cutter){buffer, buffer + kept + size, cutter.skipping, size == 0};
-        while (weir_cut_line(&cutter, &line))
+        splitter =
+            (struct weir_line_splitter){buffer, buffer + kept + size, splitter.skipping, size == 0};
+        while (weir_next_line(&splitter, &line))
             weirlog_write(log, line.text, line.length);
     }
     return 0;

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * Runs the jails' filters over a stream's lines. Each jail is a task, and a large batch is cut into
- * slices as well. A filter with state is only sieved by slices, and then sees the remaining lines
- * in one pass. The results are joined in the order of the tasks, which keeps the stream's order.
+ * slices as well. A filter with state is only prefiltered by slices, and then sees the remaining
+ * lines in one pass. The results are joined in the order of the tasks, which keeps the stream's
+ * order.
  */
 #include "worker/pool.h"
 #include "worker/worker.h"
@@ -15,7 +16,7 @@
 #define SLICE_LINES 512 /* fewer do not pay for waking a thread */
 #define LIVE_SECONDS 60 /* by which the dates of lines that arrive together may differ */
 
-struct member {
+struct stream_jail {
     unsigned jail;
     struct weir_filter_state *state;
     int64_t latest;       /* the date of the last failure */
@@ -25,13 +26,13 @@ struct member {
 struct weir_stream {
     struct weir_worker *worker;
     size_t count;
-    struct member members[];
+    struct stream_jail members[];
 };
 
 struct task {
-    struct member *member;
+    struct stream_jail *member;
     size_t from, to;
-    bool sieved;
+    bool prefiltered;
     int64_t latest;
     uint64_t counters[WEIR_MATCH_COUNTERS];
     struct weir_bytes records;
@@ -101,7 +102,7 @@ struct weir_stream *weir_stream_open(struct weir_source *source, const struct we
 {
     struct weir_worker *worker = source->worker;
     struct weir_stream *stream =
-        calloc(1, sizeof(*stream) + worker->jails.count * sizeof(struct member));
+        calloc(1, sizeof(*stream) + worker->jails.count * sizeof(struct stream_jail));
 
     if (!stream)
         return NULL;
@@ -110,7 +111,7 @@ struct weir_stream *weir_stream_open(struct weir_source *source, const struct we
         if (!weir_jail_set_has(jails, jail) || !worker->matching->jails[jail].filter)
             continue;
         stream->members[stream->count] =
-            (struct member){.jail = jail, .state = weir_filter_state_new()};
+            (struct stream_jail){.jail = jail, .state = weir_filter_state_new()};
         if (!stream->members[stream->count].state) {
             weir_stream_close(stream);
             return NULL;
@@ -138,7 +139,7 @@ static struct weir_filter_line line_at(const struct weir_matching *matching, siz
 }
 
 /* For a line that is not known to be live. 0 stands for long ago. */
-static int64_t written_at(const struct weir_matching *matching, const struct member *member,
+static int64_t written_at(const struct weir_matching *matching, const struct stream_jail *member,
                           const struct weir_failure *failure)
 {
     const struct jail *jail = &matching->jails[member->jail];
@@ -155,7 +156,7 @@ static int64_t written_at(const struct weir_matching *matching, const struct mem
                                                                             : failure->time;
 }
 
-static uint32_t time_of(const struct weir_matching *matching, const struct member *member,
+static uint32_t time_of(const struct weir_matching *matching, const struct stream_jail *member,
                         const struct weir_failure *failure)
 {
     int64_t time =
@@ -168,7 +169,7 @@ static void add_failure(const struct weir_matching *matching, struct task *task,
                         const struct weir_filter_line *line, const struct weir_failure *failure)
 {
     bool named = failure->family == AF_UNSPEC;
-    struct weir_record record = {
+    struct weir_report_record record = {
         .type = named ? WEIR_RECORD_NAME : WEIR_RECORD_FAILURE,
         .owner = task->member->jail,
         .time = time_of(matching, task->member, failure),
@@ -182,11 +183,11 @@ static void add_failure(const struct weir_matching *matching, struct task *task,
         record.prefix = weir_prefix_of(failure->family, failure->address);
         record.prefix.length = failure->prefix + (failure->family == AF_INET ? WEIR_IPV4_AT : 0);
     }
-    if (!weir_record_add(&task->records, &record, named ? failure->id.start : line->text))
-        weir_worker_abandon("out of memory");
+    if (!weir_report_add(&task->records, &record, named ? failure->id.start : line->text))
+        weir_worker_die("out of memory");
 }
 
-static void sieve(void *context, size_t index, size_t thread)
+static void prefilter(void *context, size_t index, size_t thread)
 {
     const struct weir_matching *matching = context;
     const struct task *task = &matching->tasks[index];
@@ -209,7 +210,7 @@ static void match(void *context, size_t index, size_t number)
     struct weir_filter_state *state = task.from ? thread->state : task.member->state;
 
     for (size_t i = task.from; i < task.to; i++) {
-        if (task.sieved && !jail->matters[i])
+        if (task.prefiltered && !jail->matters[i])
             continue;
 
         const struct weir_filter_line line = line_at(matching, i);
@@ -227,8 +228,8 @@ static void match(void *context, size_t index, size_t number)
     matching->tasks[index] = task;
 }
 
-static void add_tasks(struct weir_matching *matching, struct member *member, size_t lines,
-                      size_t slices, bool sieved)
+static void add_tasks(struct weir_matching *matching, struct stream_jail *member, size_t lines,
+                      size_t slices, bool prefiltered)
 {
     for (size_t i = 0; i < slices; i++) {
         struct task *task = &matching->tasks[matching->task_count++];
@@ -237,7 +238,7 @@ static void add_tasks(struct weir_matching *matching, struct member *member, siz
         *task = (struct task){.member = member,
                               .from = lines * i / slices,
                               .to = lines * (i + 1) / slices,
-                              .sieved = sieved,
+                              .prefiltered = prefiltered,
                               .records = records};
     }
 }
@@ -277,16 +278,16 @@ static void run_round(struct weir_stream *stream, size_t lines)
 {
     struct weir_matching *matching = stream->worker->matching;
     size_t slices = WEIR_MAX(WEIR_MIN(lines / SLICE_LINES, stream->worker->jails.threads), 1);
-    const struct member *end = stream->members + stream->count;
+    const struct stream_jail *end = stream->members + stream->count;
 
     matching->task_count = 0;
-    for (struct member *member = stream->members; slices > 1 && member < end; member++) {
+    for (struct stream_jail *member = stream->members; slices > 1 && member < end; member++) {
         if (!matching->jails[member->jail].stateless)
             add_tasks(matching, member, lines, slices, false);
     }
-    run_tasks(matching, sieve, lines * stream->count);
+    run_tasks(matching, prefilter, lines * stream->count);
     matching->task_count = 0;
-    for (struct member *member = stream->members; member < end; member++) {
+    for (struct stream_jail *member = stream->members; member < end; member++) {
         bool stateless = matching->jails[member->jail].stateless;
 
         add_tasks(matching, member, lines, stateless ? slices : 1, !stateless && slices > 1);

@@ -7,12 +7,12 @@
 #include <string.h>
 #include <sys/socket.h>
 
-struct granted {
+struct passed {
     char *name;
     int fd;
 };
 
-void weir_worker_abandon(const char *why)
+void weir_worker_die(const char *why)
 {
     weir_log(WEIR_LOG_WARNING, "the jails' worker gives up: %s", why);
     _exit(EXIT_FAILURE);
@@ -40,10 +40,11 @@ void weir_worker_report(struct weir_worker *worker, const void *records, size_t 
     if (worker->report.count + size > WEIR_MAX_REPORT)
         weir_worker_send(worker);
     if (!weir_bytes_add(&worker->report, records, size))
-        weir_worker_abandon("out of memory");
+        weir_worker_die("out of memory");
 }
 
-static void report(struct weir_worker *worker, const struct weir_record *record, const char *text)
+static void report(struct weir_worker *worker, const struct weir_report_record *record,
+                   const char *text)
 {
     char whole[sizeof(*record) + UINT16_MAX];
 
@@ -56,14 +57,15 @@ static void report(struct weir_worker *worker, const struct weir_record *record,
 static void note(struct weir_source *source, enum weir_record_type type, json_t *known,
                  const char *name, const char *value)
 {
-    json_auto_t *key = weir_json_bytes(name, strnlen(name, WEIR_MAX_GRANT_NAME));
-    json_auto_t *fresh = value ? weir_json_bytes(value, strnlen(value, WEIR_MAX_GRANT_NAME)) : NULL;
+    json_auto_t *key = weir_json_bytes(name, strnlen(name, WEIR_MAX_SOURCE_NAME));
+    json_auto_t *fresh =
+        value ? weir_json_bytes(value, strnlen(value, WEIR_MAX_SOURCE_NAME)) : NULL;
     const json_t *old = key ? json_object_get(known, json_string_value(key)) : NULL;
-    struct weir_record record = {.type = type, .owner = source->kind};
+    struct weir_report_record record = {.type = type, .owner = source->kind};
     char text[UINT16_MAX];
 
     if (!key || (value && !fresh))
-        weir_worker_abandon("out of memory");
+        weir_worker_die("out of memory");
     if (fresh ? json_equal(old, fresh) : !old)
         return;
     record.size = snprintf(text, sizeof(text), "%s%c%s", json_string_value(key), '\0',
@@ -94,7 +96,7 @@ void weir_source_problem(struct weir_source *source, const char *subject, const 
 void weir_source_damaged(struct weir_source *source, const char *name, const char *subject)
 {
     const char *position = json_string_value(json_object_get(source->positions, name));
-    char aside[WEIR_MAX_GRANT_NAME], about[WEIR_MAX_GRANT_NAME], problem[512];
+    char aside[WEIR_MAX_SOURCE_NAME], about[WEIR_MAX_SOURCE_NAME], problem[512];
 
     snprintf(aside, sizeof(aside), "%s" WEIR_DAMAGED, name);
     snprintf(about, sizeof(about), "position of %s", subject);
@@ -112,11 +114,11 @@ uint64_t *weir_source_counters(struct weir_source *source)
 void weir_source_fail(struct weir_source *source, unsigned jail, int family, const void *address,
                       const char *reason)
 {
-    const struct weir_record record = {.type = WEIR_RECORD_FAILURE,
-                                       .owner = jail,
-                                       .count = 1,
-                                       .prefix = weir_prefix_of(family, address),
-                                       .size = strnlen(reason, WEIR_MAX_EXCERPT)};
+    const struct weir_report_record record = {.type = WEIR_RECORD_FAILURE,
+                                              .owner = jail,
+                                              .count = 1,
+                                              .prefix = weir_prefix_of(family, address),
+                                              .size = strnlen(reason, WEIR_MAX_EXCERPT)};
 
     report(source->worker, &record, reason);
 }
@@ -126,25 +128,25 @@ int weir_source_open(struct weir_source *source, uint64_t request, weir_source_r
                      void *context, struct weir_error *error)
 {
     const struct weir_request asked = {source->kind, request};
-    WEIR_VECTOR(struct granted) grants = {0};
-    struct weir_grant_message message;
+    WEIR_VECTOR(struct passed) fds = {0};
+    struct weir_fd_message message;
     int result = weir_write_all(STDIN_FILENO, &asked, sizeof(asked)), fd = 0;
     bool too_many = false;
 
     while (result != -EPIPE && (fd >= 0 || result == -EMFILE)) {
         result = weir_wire_receive(STDIN_FILENO, &message, &fd);
         too_many |= result == -EMFILE;
-        if (fd >= 0 && (!WEIR_PUSH(grants, (struct granted){strdup(message.text), fd}) ||
-                        !grants.items[grants.count - 1].name))
-            weir_worker_abandon("out of memory");
+        if (fd >= 0 && (!WEIR_PUSH(fds, (struct passed){strdup(message.text), fd}) ||
+                        !fds.items[fds.count - 1].name))
+            weir_worker_die("out of memory");
     }
     if (result == -EPIPE)
         _exit(EXIT_FAILURE);
-    for (size_t i = 0; i < grants.count; i++) {
-        receive(context, grants.items[i].name, grants.items[i].fd);
-        free(grants.items[i].name);
+    for (size_t i = 0; i < fds.count; i++) {
+        receive(context, fds.items[i].name, fds.items[i].fd);
+        free(fds.items[i].name);
     }
-    free(grants.items);
+    free(fds.items);
     if (too_many)
         return weir_fail(error, EMFILE, "too many open files");
     return message.result < 0 ? weir_fail(error, -message.result, "%s", message.text)

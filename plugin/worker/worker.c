@@ -9,27 +9,27 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
-#define PULSE_US 2000000
+#define HEARTBEAT_US 2000000
 
-static int take_grant(void)
+static int receive_fd(void)
 {
-    struct weir_grant_message message;
+    struct weir_fd_message message;
     int fd;
 
     return weir_wire_receive(STDIN_FILENO, &message, &fd) < 0 ? -1 : fd;
 }
 
 /* Returns the setup, or NULL if no daemon is at the other end. */
-static json_t *meet_daemon(struct weir_worker *worker)
+static json_t *receive_setup(struct weir_worker *worker)
 {
-    int setup = take_grant();
-    WEIR_CLOSE int counters = take_grant();
+    int setup = receive_fd();
+    WEIR_CLOSE int counters = receive_fd();
     FILE *stream = setup < 0 ? NULL : fdopen(setup, "r");
     json_t *parsed = stream ? json_loadf(stream, 0, NULL) : NULL;
 
     if (stream)
         fclose(stream);
-    worker->reports = take_grant();
+    worker->reports = receive_fd();
     worker->counters =
         mmap(NULL, sizeof(*worker->counters), PROT_READ | PROT_WRITE, MAP_SHARED, counters, 0);
     return worker->reports < 0 || worker->counters == MAP_FAILED ? NULL : parsed;
@@ -49,9 +49,9 @@ static int on_daemon_gone(sd_event_source *source, int fd, uint32_t events, void
 }
 
 /* Uses a little time even when there is no work, by which the watchdog knows that it runs. */
-static int on_pulse(sd_event_source *source, uint64_t now, void *data)
+static int on_heartbeat(sd_event_source *source, uint64_t now, void *data)
 {
-    sd_event_source_set_time_relative(source, PULSE_US);
+    sd_event_source_set_time_relative(source, HEARTBEAT_US);
     return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
 }
 
@@ -64,7 +64,7 @@ static int make_loop(struct weir_worker *worker, sd_event **loop, struct weir_er
     if (result < 0 ||
         (result = sd_event_add_signal(*loop, &terminate, SIGTERM, on_terminate, worker)) < 0 ||
         (result = sd_event_source_set_priority(terminate, SD_EVENT_PRIORITY_IMPORTANT)) < 0 ||
-        (result = sd_event_add_time(*loop, NULL, CLOCK_MONOTONIC, 0, 0, on_pulse, NULL)) < 0 ||
+        (result = sd_event_add_time(*loop, NULL, CLOCK_MONOTONIC, 0, 0, on_heartbeat, NULL)) < 0 ||
         (result = sd_event_add_io(*loop, NULL, worker->reports, EPOLLIN, on_daemon_gone, NULL)) < 0)
         return weir_fail(error, -result, "event loop: %s", strerror(-result));
     return 0;
@@ -107,10 +107,10 @@ static int start(struct weir_worker *worker, json_t *setup, sd_event **loop,
 
 static void announce(struct weir_worker *worker, const char *failure)
 {
-    const struct weir_record record = {.type = WEIR_RECORD_STARTED, .size = strlen(failure)};
+    const struct weir_report_record record = {.type = WEIR_RECORD_STARTED, .size = strlen(failure)};
 
-    if (!weir_record_add(&worker->report, &record, failure))
-        weir_worker_abandon("out of memory");
+    if (!weir_report_add(&worker->report, &record, failure))
+        weir_worker_die("out of memory");
     weir_worker_send(worker);
 }
 
@@ -128,12 +128,12 @@ static void drain(struct weir_worker *worker)
 int weir_jail_worker_main(void)
 {
     static struct weir_worker worker;
-    json_t *setup = meet_daemon(&worker);
+    json_t *setup = receive_setup(&worker);
     struct weir_error error;
     sd_event *loop = NULL;
 
     if (!setup)
-        weir_worker_abandon("it is started by `weir run`, not by hand");
+        weir_worker_die("it is started by `weir run`, not by hand");
     prctl(PR_SET_NAME, "weir-jails");
 
     int result = start(&worker, setup, &loop, &error);

@@ -28,7 +28,7 @@ int weir_jail_worker_main(void);
  * the saved positions. */
 void weir_worker_report(struct weir_worker *worker, const void *records, size_t size);
 void weir_worker_send(struct weir_worker *worker);
-void weir_worker_abandon(const char *why) __attribute__((noreturn));
+void weir_worker_die(const char *why) __attribute__((noreturn));
 
 /* Compiles the filters and starts the threads. paused_at is from weir_pause_times. */
 int weir_matching_start(struct weir_worker *worker, const json_t *paused_at,

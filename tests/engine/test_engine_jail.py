@@ -36,7 +36,7 @@ def talk(client, data=b"ATTACK", server=INSIDE, sender=CLIENT):
 
 
 def settle(site, jail, data=b"ATTACK", last=LAST):
-    """Alerts keep their order, so all before this one have been judged once it is."""
+    """Alerts keep their order, so all before this one have been counted once it is."""
     site.replay(talk(last, data))
     net.wait_for("the last ban", lambda: last in bans(site).get(jail, ()))
     return {name: found - {last} for name, found in bans(site).items()}

@@ -122,7 +122,7 @@ def test_ignoreregex(find):
     assert find(PLAIN | {"ignoreregex": "^monitor:"}, lines, "line") == [(2,)]
 
 
-def test_more_expressions_than_the_sieve_has_bits(find):
+def test_more_expressions_than_the_prefilter_has_bits(find):
     mapping = {"failregex": [f"^error number {n} from <ADDR>" for n in range(200)]}
     lines = [f"error number {n} from {A}" for n in range(201)]
     assert find(mapping, lines, "line", "expression") == [(n, n) for n in range(1, 201)]

@@ -21,7 +21,7 @@ DEFAULTS = "[DEFAULT]\nenabled = true\nlogpath = /var/log/x\naction = route\n"
 
 
 def regex_cases(draw):
-    """Few enough that each expression has a bit of the sieve to itself."""
+    """Few enough that each expression has a bit of the prefilter to itself."""
     patterns, lines, expected = [], [], []
     for number in range(60):
         body, sample = random_regex.sequence(draw, 2)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* libweirlog's writer, which runs in other people's programs, against a reader's receipts. */
+/* libweirlog's writer, which runs in other people's programs, against a reader's acks. */
 #include "fuzz.h"
 
 #include "libweirlog/link.h"
@@ -9,7 +9,7 @@
 #define MAX_STEPS 24
 
 enum step {
-    RECEIPT,    /* a length and a packet */
+    ACK,        /* a length and a packet */
     WRITE,      /* a message */
     NEXT_BLOCK, /* as if the last were full */
     RECONNECT,
@@ -47,7 +47,7 @@ static bool take_step(struct weirlog_link *link, const struct weirlog_rings *rin
 {
     enum step step = take_number(input, 1) % STEPS;
 
-    if (step == RECEIPT) {
+    if (step == ACK) {
         struct input packet = take_bytes(input, take_number(input, 1));
 
         CHECK(send(reader, packet.at, packet.size, 0) >= 0);
@@ -60,7 +60,7 @@ static bool take_step(struct weirlog_link *link, const struct weirlog_rings *rin
 }
 
 /* Whether the memory is shared, as one byte, and the steps. */
-TARGET(receipts)
+TARGET(acks)
 {
     struct weirlog_rings rings = {.count = 1, .shared = take_number(&input, 1) % 2};
 

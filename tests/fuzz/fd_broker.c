@@ -3,7 +3,7 @@
  */
 #include "fuzz.h"
 
-#include "parts/jail/grant.h"
+#include "parts/jail/fd_broker.h"
 #include "sources/globs.h"
 
 #include <fcntl.h>
@@ -15,7 +15,7 @@
 enum step {
     ASK,     /* a length and a packet for the daemon */
     RESTART, /* of the worker */
-    GRANT,   /* a length and a packet for the worker */
+    REPLY,   /* a length and a packet for the worker */
     STEPS,
 };
 
@@ -55,7 +55,7 @@ static const struct weir_sources *configure(void)
 }
 
 /* It is something that the settings name, and a file can only be read. */
-static void check_grant(const char *name, int fd)
+static void check_passed_fd(const char *name, int fd)
 {
     struct stat status;
 
@@ -70,30 +70,30 @@ static void check_grant(const char *name, int fd)
 }
 
 /* A request gets one whole answer, or is refused and gets nothing. */
-static void ask(const int channel[2], struct weir_keep *keep, struct input request)
+static void ask(const int channel[2], struct weir_fd_cache *cache, struct input request)
 {
-    struct weir_grant_message message;
+    struct weir_fd_message message;
     int fd = 0;
 
     CHECK(send(channel[1], request.at, request.size, 0) >= 0);
 
-    int result = weir_grant_serve(channel[0], configure(), keep);
+    int result = weir_fd_broker_serve(channel[0], configure(), cache);
 
     CHECK(result ? result == (request.size ? -EPROTO : -EPIPE)
                  : request.size == sizeof(struct weir_request));
     while (!result && fd >= 0) {
         CHECK(!weir_wire_receive(channel[1], &message, &fd));
         if (fd >= 0)
-            check_grant(message.text, fd);
+            check_passed_fd(message.text, fd);
         else
             CHECK(!message.result || *message.text);
     }
-    CHECK(weir_wire_receive(channel[1], &message, &fd) == -EPIPE && keep->count <= 3);
+    CHECK(weir_wire_receive(channel[1], &message, &fd) == -EPIPE && cache->count <= 3);
 }
 
-static void grant(const int channel[2], struct input packet)
+static void reply(const int channel[2], struct input packet)
 {
-    struct weir_grant_message message;
+    struct weir_fd_message message;
     int fd;
 
     CHECK(send(channel[0], packet.at, packet.size, 0) >= 0);
@@ -108,15 +108,15 @@ static void grant(const int channel[2], struct input packet)
     CHECK(fd < 0 && !strcmp(message.text, text));
 }
 
-static void restart(struct weir_keep *keep)
+static void restart(struct weir_fd_cache *cache)
 {
-    weir_keep_prune(keep);
-    weir_keep_reset(keep);
+    weir_fd_cache_prune(cache);
+    weir_fd_cache_reset(cache);
 }
 
-TARGET(grants)
+TARGET(fd_broker)
 {
-    struct weir_keep keep = {0};
+    struct weir_fd_cache cache = {0};
     int channel[2];
 
     CHECK(!socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, channel));
@@ -124,16 +124,16 @@ TARGET(grants)
         enum step step = take_number(&input, 1) % STEPS;
 
         if (step == ASK)
-            ask(channel, &keep, take_bytes(&input, take_number(&input, 1)));
-        else if (step == GRANT)
-            grant(channel, take_bytes(&input, take_number(&input, 2)));
+            ask(channel, &cache, take_bytes(&input, take_number(&input, 1)));
+        else if (step == REPLY)
+            reply(channel, take_bytes(&input, take_number(&input, 2)));
         else
-            restart(&keep);
+            restart(&cache);
     }
-    restart(&keep);
-    restart(&keep);
-    CHECK(!keep.count && access(SCRATCH "/syslog.sock", F_OK) < 0);
-    free(keep.items);
+    restart(&cache);
+    restart(&cache);
+    CHECK(!cache.count && access(SCRATCH "/syslog.sock", F_OK) < 0);
+    free(cache.items);
     close(channel[0]);
     close(channel[1]);
 }

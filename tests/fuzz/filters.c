@@ -19,12 +19,12 @@ struct prefilter {
     pcre2_code *code;
     pcre2_match_data *data;
     pcre2_match_context *context;
-    struct weir_sieve sieve;
+    struct weir_prefilter prefilter;
 };
 
 static void check_prefilter(const struct prefilter *filter, const char *text, size_t length)
 {
-    if (!weir_sieve_scan(&filter->sieve, text, length))
+    if (!weir_prefilter_scan(&filter->prefilter, text, length))
         CHECK(pcre2_match(filter->code, (PCRE2_SPTR)text, length, 0, 0, filter->data,
                           filter->context) < 0);
 }
@@ -62,10 +62,11 @@ TARGET(literals)
     filter.data = pcre2_match_data_create(1, NULL);
     filter.context = pcre2_match_context_create(NULL);
     pcre2_set_match_limit(filter.context, 200);
-    CHECK(weir_sieve_add(&filter.sieve, pattern, 1) && weir_sieve_finish(&filter.sieve));
-    if (!filter.sieve.always)
+    CHECK(weir_prefilter_add(&filter.prefilter, pattern, 1) &&
+          weir_prefilter_finish(&filter.prefilter));
+    if (!filter.prefilter.always)
         check_variants(&filter, take_bytes(&input, SHORT));
-    weir_sieve_release(&filter.sieve);
+    weir_prefilter_release(&filter.prefilter);
     pcre2_match_context_free(filter.context);
     pcre2_match_data_free(filter.data);
     pcre2_code_free(filter.code);
@@ -107,22 +108,22 @@ static void check_same(const struct reading *one, const struct reading *two)
 /* A line that begins with @ is from the journal, and has no date. */
 static void match_both_ways(struct weir_filter *filter, struct input input)
 {
-    struct reading sieved = {0}, plain = {0};
-    uint64_t always = filter->sieve.always;
+    struct reading prefiltered = {0}, plain = {0};
+    uint64_t always = filter->prefilter.always;
 
     while (input.size) {
         struct input line = take_until(&input, "\n");
         int64_t time = line.size && *line.at == '@' && take_bytes(&line, 1).size ? NOW : 0;
 
-        filter->sieve.always = always;
-        match(&sieved, filter, line, time);
-        filter->sieve.always = UINT64_MAX;
+        filter->prefilter.always = always;
+        match(&prefiltered, filter, line, time);
+        filter->prefilter.always = UINT64_MAX;
         match(&plain, filter, line, time);
         if (plain.verdict == WEIR_VERDICT_TOO_COSTLY)
             break;
-        check_same(&sieved, &plain);
+        check_same(&prefiltered, &plain);
     }
-    weir_filter_state_free(sieved.state);
+    weir_filter_state_free(prefiltered.state);
     weir_filter_state_free(plain.state);
 }
 

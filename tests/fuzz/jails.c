@@ -25,17 +25,17 @@ void __wrap_weir_eve_alert(struct weir_eve *eve, const struct weir_alert *alert)
     json_decref(alert->metadata);
 }
 
-static int open_judge(struct weir_judge *judge)
+static int open_counter(struct weir_failure_counter *counter)
 {
     static struct weir_node *section;
     struct weir_error error;
     WEIR_JAILS(jails);
 
     section = section ? section : tree_of(jails_text);
-    *judge = (struct weir_judge){0};
+    *counter = (struct weir_failure_counter){0};
     CHECK(!weir_jails_read(&jails, section, &error) &&
-          !weir_state_adopt(&judge->state, &jails, &error));
-    return weir_state_load(&judge->state, STATE_DIR, &error);
+          !weir_jails_state_adopt(&counter->state, &jails, &error));
+    return weir_jails_state_load(&counter->state, STATE_DIR, &error);
 }
 
 /* Also of the files that were set aside as damaged. */
@@ -50,26 +50,27 @@ static void clear_state(void)
     closedir(folder);
 }
 
-/* Frees the judge. A restart finds the same positions, and each offender that still matters. */
-static void check_restart(struct weir_judge *judge)
+/* Frees the failure counter. A restart finds the same positions, and each offender that still
+ * matters. */
+static void check_restart(struct weir_failure_counter *counter)
 {
-    json_auto_t *positions = json_deep_copy(judge->state.positions);
+    json_auto_t *positions = json_deep_copy(counter->state.positions);
     uint32_t counts[2];
     const char *kind;
     json_t *names;
 
     for (size_t i = 0; i < WEIR_COUNT(counts); i++) {
-        weir_tally_sweep(&judge->state.items[i].tally, NOW);
-        counts[i] = judge->state.items[i].tally.count;
+        weir_offenders_sweep(&counter->state.items[i].offenders, NOW);
+        counts[i] = counter->state.items[i].offenders.count;
     }
-    weir_judge_free(judge);
-    CHECK(!open_judge(judge));
+    weir_failure_counter_free(counter);
+    CHECK(!open_counter(counter));
     json_object_foreach (positions, kind, names)
         CHECK(!json_object_size(names) ||
-              json_equal(names, json_object_get(judge->state.positions, kind)));
+              json_equal(names, json_object_get(counter->state.positions, kind)));
     for (size_t i = 0; i < WEIR_COUNT(counts); i++)
-        CHECK(judge->state.items[i].tally.count >= counts[i]);
-    weir_judge_free(judge);
+        CHECK(counter->state.items[i].offenders.count >= counts[i]);
+    weir_failure_counter_free(counter);
 }
 
 /* A checksum of 0 is filled in, since no mutation would find it. */
@@ -88,15 +89,15 @@ static void mend_checksums(char *file, size_t size)
 TARGET(jail_state)
 {
     WEIR_FREE char *file = copy_of(input);
-    struct weir_judge judge;
+    struct weir_failure_counter counter;
 
     mend_checksums(file, input.size);
     clear_state();
     write_file(STATE_FILE, (struct input){file, input.size});
-    if (open_judge(&judge) < 0)
-        weir_judge_free(&judge);
+    if (open_counter(&counter) < 0)
+        weir_failure_counter_free(&counter);
     else
-        check_restart(&judge);
+        check_restart(&counter);
 }
 
 /* The size of a piece, as one byte, and the stream of reports. */
@@ -106,16 +107,16 @@ TARGET(worker_reports)
     static struct weir_bytes unread;
     struct weir_reports reports = {.unread = {unread.items, 0, unread.room}};
     size_t piece = 32 + take_number(&input, 1);
-    struct weir_judge judge;
+    struct weir_failure_counter counter;
     int pair[2], result = 0;
 
     clear_state();
-    CHECK(!open_judge(&judge) && !socketpair(AF_UNIX, SOCK_STREAM, 0, pair));
+    CHECK(!open_counter(&counter) && !socketpair(AF_UNIX, SOCK_STREAM, 0, pair));
     while (input.size && !result) {
         struct input bytes = take_bytes(&input, piece);
 
         CHECK(!weir_write_all(pair[1], bytes.at, bytes.size));
-        result = weir_reports_read(&reports, pair[0], &judge);
+        result = weir_reports_read(&reports, pair[0], &counter);
         CHECK(!result || result == -EPROTO);
     }
     unread = reports.unread;
@@ -123,5 +124,5 @@ TARGET(worker_reports)
     weir_reports_clear(&reports);
     close(pair[0]);
     close(pair[1]);
-    check_restart(&judge);
+    check_restart(&counter);
 }

@@ -73,10 +73,10 @@ int __wrap_sd_journal_get_data(sd_journal *journal, const char *name, const void
 
 static bool is_sound(const char *position)
 {
-    static sd_journal *judge;
+    static sd_journal *oracle;
 
-    CHECK(judge || (!mkdir(FOLDER, 0700) && !sd_journal_open_directory(&judge, FOLDER, 0)));
-    return !strncmp(position, "1 ", 2) && sd_journal_seek_cursor(judge, position + 2) >= 0;
+    CHECK(oracle || (!mkdir(FOLDER, 0700) && !sd_journal_open_directory(&oracle, FOLDER, 0)));
+    return !strncmp(position, "1 ", 2) && sd_journal_seek_cursor(oracle, position + 2) >= 0;
 }
 
 /* Starts the source and lets it read once. False if it refuses the settings. */

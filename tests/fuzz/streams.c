@@ -38,7 +38,7 @@ static size_t next_end(size_t end, size_t piece, size_t size)
 static void check_entry(struct weir_text message)
 {
     WEIR_FREE char *copy = copy_of((struct input){message.start, message.length});
-    struct weir_entry entry = weir_syslog_parse((struct weir_text){copy, message.length});
+    struct weir_log_entry entry = weir_syslog_parse((struct weir_text){copy, message.length});
     const struct weir_text parts[] = {entry.host, entry.program, entry.pid, entry.message};
     const char *at = copy;
 
@@ -88,13 +88,13 @@ static void add_line(void *digest, const char *text, size_t length)
 
 static uint64_t cut_lines(struct input file, size_t piece)
 {
-    struct weir_cutter cutter = {file.at, file.at};
+    struct weir_line_splitter splitter = {file.at, file.at};
     uint64_t digest = 0;
 
-    while (!cutter.last) {
-        cutter.end = file.at + next_end(cutter.end - file.at, piece, file.size);
-        cutter.last = cutter.end == file.at + file.size;
-        for (struct weir_line line; weir_cut_line(&cutter, &line);)
+    while (!splitter.last) {
+        splitter.end = file.at + next_end(splitter.end - file.at, piece, file.size);
+        splitter.last = splitter.end == file.at + file.size;
+        for (struct weir_line line; weir_next_line(&splitter, &line);)
             add_line(&digest, line.text, line.length);
     }
     return digest;

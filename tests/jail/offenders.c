@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Compares the tally and the prefix lists with plain models, on seeded random input. */
-#include "parts/jail/tally.h"
+/* Compares the offender table and the prefix lists with plain models, on seeded random input. */
+#include "parts/jail/offenders.h"
 #include "parts/jail/prefixes.h"
 
 #include <string.h>
@@ -39,7 +39,7 @@ static void check_window(uint32_t maxretry)
         uint32_t counted = weir_offender_fail(&offender, times[count++], 1, now, findtime);
         uint32_t exact = within(times, count, now, findtime);
 
-        CHECK(maxretry > WEIR_MOMENTS + 1 ? counted <= exact : counted == exact);
+        CHECK(maxretry > WEIR_TIME_SLOTS + 1 ? counted <= exact : counted == exact);
         if (counted >= maxretry) {
             offender = (struct weir_offender){0};
             count = 0;
@@ -62,51 +62,53 @@ static void check_steady_offender(uint32_t maxretry, uint32_t findtime)
     CHECK(most >= maxretry);
 }
 
-static uint32_t strike(struct weir_tally *tally, uint32_t number, uint32_t now)
+static uint32_t strike(struct weir_offenders *offenders, uint32_t number, uint32_t now)
 {
     const struct weir_prefix prefix = numbered(number);
 
-    return weir_offender_fail(weir_tally_get(tally, &prefix, now), now, 1, now, tally->findtime);
+    return weir_offender_fail(weir_offenders_get(offenders, &prefix, now), now, 1, now,
+                              offenders->findtime);
 }
 
 static void check_table_below_limit(void)
 {
     static uint32_t latest[5000];
-    struct weir_tally tally = {.limit = WEIR_COUNT(latest), .findtime = 20};
+    struct weir_offenders offenders = {.limit = WEIR_COUNT(latest), .findtime = 20};
 
     memset(latest, 0, sizeof(latest));
     for (uint32_t now = START; now < START + 200; now++) {
         for (uint32_t left = below(now % 100 < 50 ? 600 : 5); left; left--) {
             uint32_t number = below(WEIR_COUNT(latest));
 
-            strike(&tally, number, now);
+            strike(&offenders, number, now);
             latest[number] = now;
         }
-        weir_tally_sweep(&tally, now);
+        weir_offenders_sweep(&offenders, now);
         for (uint32_t number = 0; number < WEIR_COUNT(latest); number++) {
             const struct weir_prefix prefix = numbered(number);
 
-            CHECK(!weir_tally_find(&tally, &prefix) == (latest[number] + tally.findtime <= now));
+            CHECK(!weir_offenders_find(&offenders, &prefix) ==
+                  (latest[number] + offenders.findtime <= now));
         }
     }
-    CHECK(!tally.evicted && tally.room < 1024);
-    weir_tally_free(&tally);
+    CHECK(!offenders.evicted && offenders.room < 1024);
+    weir_offenders_free(&offenders);
 }
 
 static void check_table_at_limit(void)
 {
-    struct weir_tally tally = {.limit = 1000, .findtime = 600};
+    struct weir_offenders offenders = {.limit = 1000, .findtime = 600};
 
-    strike(&tally, 0, START);
-    strike(&tally, 0, START);
+    strike(&offenders, 0, START);
+    strike(&offenders, 0, START);
     for (uint32_t number = 1; number < 200000; number++)
-        strike(&tally, number, START + number / 1000);
-    CHECK(tally.count == 1000 && tally.room == 1000 && tally.evicted == 199000);
-    CHECK(strike(&tally, 0, START + 200) == 3);
-    tally.limit = 50;
-    weir_tally_sweep(&tally, START + 200);
-    CHECK(tally.count == 50 && tally.room == 50 && strike(&tally, 0, START + 200) == 4);
-    weir_tally_free(&tally);
+        strike(&offenders, number, START + number / 1000);
+    CHECK(offenders.count == 1000 && offenders.room == 1000 && offenders.evicted == 199000);
+    CHECK(strike(&offenders, 0, START + 200) == 3);
+    offenders.limit = 50;
+    weir_offenders_sweep(&offenders, START + 200);
+    CHECK(offenders.count == 50 && offenders.room == 50 && strike(&offenders, 0, START + 200) == 4);
+    weir_offenders_free(&offenders);
 }
 
 static struct weir_prefix random_prefix(void)
@@ -142,7 +144,7 @@ int main(int argc, char **argv)
 {
     seed = argc > 1 ? strtoull(argv[1], NULL, 10) : 1;
     for (int round = 0; round < 500; round++) {
-        check_window(1 + below(WEIR_MOMENTS + 1));
+        check_window(1 + below(WEIR_TIME_SLOTS + 1));
         check_window(10 + below(60));
         check_prefixes();
         check_steady_offender(10 + below(300), 10 + below(4000));

@@ -19,8 +19,8 @@ def dry_runs(site):
 @pytest.mark.parametrize(
     "seed", [1, *(pytest.param(seed, marks=pytest.mark.full) for seed in range(2, 30))]
 )
-def test_the_tally_agrees_with_plain_models(seed):
-    subprocess.run([ROOT / "build/tests/jail/tally", str(seed)], check=True)
+def test_the_offender_table_agrees_with_plain_models(seed):
+    subprocess.run([ROOT / "build/tests/jail/offenders", str(seed)], check=True)
 
 
 def test_the_failure_that_reaches_maxretry_bans_for_bantime(site):
@@ -157,7 +157,7 @@ def test_an_address_that_comes_back_has_fewer_tries_even_after_a_restart(site, w
 
 @pytest.mark.parametrize("lift", [["del", ONE], ["flush"]], ids=" ".join)
 @pytest.mark.parametrize("daemon", ["runs", "is killed", "is down"])
-def test_lifting_a_ban_forgives(site, wait, daemon, lift):
+def test_lifting_a_ban_clears_its_history(site, wait, daemon, lift):
     site.start(test={"bantime-increment": True, "findtime": "1d"})
     site.write(failure(ONE, 3), 3)
     site.write(failure(ONE), 1)
@@ -177,7 +177,7 @@ def test_lifting_a_ban_forgives(site, wait, daemon, lift):
     assert site.lengths() == {("test", ONE): 600}
 
 
-def test_only_the_jail_whose_ban_is_lifted_forgives(site, wait):
+def test_only_the_jail_whose_ban_is_lifted_clears_the_history(site, wait):
     growing = {"bantime-increment": True, "maxretry": 1}
     site.start(test=growing, other=growing)
     site.write(failure(ONE) + failure(OTHER), 4)
@@ -188,7 +188,7 @@ def test_only_the_jail_whose_ban_is_lifted_forgives(site, wait):
     assert len(site.bans()) == 4
 
 
-def test_a_lifted_ban_is_forgiven_after_more_changes_than_the_store_logs(site, wait):
+def test_a_lifted_ban_is_noticed_after_more_changes_than_the_store_logs(site, wait):
     site.start(test={"bantime-increment": True})
     site.write(failure(ONE, 3) + failure(OTHER, 3), 6)
     site.node.stop()

@@ -29,7 +29,7 @@ static char *exact_copy(const char *bytes, size_t size)
 static void print_message(struct weir_text message)
 {
     WEIR_FREE char *copy = exact_copy(message.start, message.length);
-    struct weir_entry entry = weir_syslog_parse((struct weir_text){copy, message.length});
+    struct weir_log_entry entry = weir_syslog_parse((struct weir_text){copy, message.length});
 
     print_part(entry.host, ',');
     print_part(entry.program, ',');

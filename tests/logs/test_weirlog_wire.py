@@ -13,7 +13,7 @@ from channels import SHARED_MEMORY, Channel
 from lab.net import wait_for
 
 HEADER = struct.Struct("=4sBBHQQQQ")
-BATCH, RING, RECEIPT = 1, 2, 3
+BATCH, RING, ACK = 1, 2, 3
 PAGE, BLOCK, ROOM = 4096, 65536, 65472
 
 
@@ -72,7 +72,7 @@ def test_a_writer_in_another_language_is_understood(channel):
     end.send(header(200) + b"a type of a later version")
     end.send(header(BATCH, 7, lost=5, cursor=(1, 2, 3)) + records(b"three"))
     assert reader.take(4) == [b"one", b"", b"two", b"three"]
-    assert end.recv(100) == header(RECEIPT, 7, cursor=(1, 2, 3))
+    assert end.recv(100) == header(ACK, 7, cursor=(1, 2, 3))
     assert reader.count("lost") == 5
 
 
@@ -81,7 +81,7 @@ def test_a_ring_from_another_language_is_understood(channel):
     end, ring = connect(channel), Ring(channel)
     ring.fill(0, 0, 1, records(b"one")).send(end)
     assert reader.read() == b"one"
-    assert end.recv(100) == header(RECEIPT, 1, cursor=(7, 1, 0))
+    assert end.recv(100) == header(ACK, 1, cursor=(7, 1, 0))
     for number in range(1, 7):
         ring.fill(number, number, 1, records(b"%d" % number))
     end.send(header(BATCH))
@@ -93,7 +93,7 @@ def test_the_library_sends_what_the_manual_says(channel):
     writer, end = accept(channel, 0)
     writer.write(b"one")
     assert end.recv(BLOCK) == header(BATCH, 1, cursor=(7, 1, 0)) + records(b"one")
-    end.send(header(RECEIPT, 1, cursor=(7, 1, 0)))
+    end.send(header(ACK, 1, cursor=(7, 1, 0)))
     writer.flush()
 
 
@@ -114,15 +114,15 @@ def test_the_library_s_memory_is_as_the_manual_says_and_no_reader_can_change_it(
 
 
 @pytest.mark.parametrize(
-    "receipt",
-    [b"x", header(BATCH, 1), header(RECEIPT, 2), header(RECEIPT, 1, cursor=(1 << 50, 1, 0))],
+    "ack",
+    [b"x", header(BATCH, 1), header(ACK, 2), header(ACK, 1, cursor=(1 << 50, 1, 0))],
     ids=["short", "type", "ring", "position"],
 )
-def test_a_writer_hangs_up_on_a_wrong_receipt_and_keeps_the_message(channel, receipt):
+def test_a_writer_hangs_up_on_a_wrong_ack_and_keeps_the_message(channel, ack):
     writer, end = accept(channel, 0)
     writer.write(b"one")
     end.recv(BLOCK)
-    end.send(receipt)
+    end.send(ack)
     assert end.recv(BLOCK) == b""
     assert channel.reader().read() == b"one"
 

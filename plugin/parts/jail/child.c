@@ -82,14 +82,14 @@ static bool make_pair(int type, int *ours, int *theirs)
 
 int weir_child_spawn(struct weir_child *child, const json_t *setup, struct weir_error *error)
 {
-    const struct timeval patience = {.tv_sec = PATIENCE_SECONDS};
+    const struct timeval timeout_ms = {.tv_sec = PATIENCE_SECONDS};
     const int buffer = REPORT_BUFFER;
     WEIR_CLOSE int file = write_setup(setup), requests = -1, reports = -1;
     WEIR_CLOSE int their_requests = -1, their_reports = -1;
 
     if (file < 0 || !make_pair(SOCK_SEQPACKET, &requests, &their_requests) ||
         !make_pair(SOCK_STREAM, &reports, &their_reports) ||
-        setsockopt(requests, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) < 0 ||
+        setsockopt(requests, SOL_SOCKET, SO_SNDTIMEO, &timeout_ms, sizeof(timeout_ms)) < 0 ||
         weir_wire_send(requests, 0, "setup", file) < 0 ||
         weir_wire_send(requests, 0, "counters", child->counters_fd) < 0 ||
         weir_wire_send(requests, 0, "reports", their_reports) < 0 ||

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "parts/jail/judge.h"
+#include "parts/jail/failure_counter.h"
 
 #include "core/text.h"
 #include "parts/jail/prefixes.h"
@@ -10,27 +10,27 @@
 #define SINGLE 128
 #define RETRY_US 20000
 
-void weir_judge_begin(struct weir_judge *judge)
+void weir_failure_counter_begin(struct weir_failure_counter *counter)
 {
-    judge->now = weir_state_now(&judge->state);
-    judge->lifts_read = false;
-    judge->has_banned = judge->sentences.count;
+    counter->now = weir_jails_state_now(&counter->state);
+    counter->lifts_read = false;
+    counter->has_banned = counter->pending_bans.count;
 }
 
-static void find_own_addresses(struct weir_judge *judge)
+static void find_own_addresses(struct weir_failure_counter *counter)
 {
     bool room = true;
 
-    if (llabs(judge->now - judge->own_found_at) <= OWN_ADDRESSES_MS)
+    if (llabs(counter->now - counter->own_found_at) <= OWN_ADDRESSES_MS)
         return;
-    judge->own_found_at = judge->now;
-    weir_prefixes_of_host(&judge->own);
-    judge->guarded.count = 0;
-    for (size_t i = 0; room && i < judge->own.count; i++)
-        room = WEIR_PUSH(judge->guarded, judge->own.items[i]);
-    if (judge->bans)
-        weir_bans_guarded(judge->bans, &judge->guarded);
-    weir_prefixes_order(&judge->guarded);
+    counter->own_found_at = counter->now;
+    weir_prefixes_of_host(&counter->own);
+    counter->guarded.count = 0;
+    for (size_t i = 0; room && i < counter->own.count; i++)
+        room = WEIR_PUSH(counter->guarded, counter->own.items[i]);
+    if (counter->bans)
+        weir_bans_guarded(counter->bans, &counter->guarded);
+    weir_prefixes_order(&counter->guarded);
 }
 
 /* In NAT64, Teredo and link-local addresses, one prefix holds hosts that have nothing in common. */
@@ -41,13 +41,13 @@ static bool stands_alone(const struct weir_prefix *address)
 }
 
 /* Widens an address to what it is counted and banned as. False if it is ignored. */
-static bool identify(struct weir_judge *judge, const struct weir_jail *jail,
+static bool identify(struct weir_failure_counter *counter, const struct weir_jail *jail,
                      struct weir_prefix *prefix)
 {
     weir_prefix_cut(prefix, prefix->length);
-    find_own_addresses(judge);
+    find_own_addresses(counter);
     if (weir_prefixes_meet(&jail->ignoreip, prefix) ||
-        (jail->ignoreself && weir_prefixes_meet(&judge->own, prefix)))
+        (jail->ignoreself && weir_prefixes_meet(&counter->own, prefix)))
         return false;
     if (prefix->length == SINGLE && !stands_alone(prefix)) {
         struct weir_prefix network = *prefix;
@@ -55,7 +55,7 @@ static bool identify(struct weir_judge *judge, const struct weir_jail *jail,
         weir_prefix_cut(&network, jail->ipv6_prefix);
         /* A ban that covers a guarded address would be refused, whatever ignoreself says. */
         if (!weir_prefixes_meet(&jail->ignoreip, &network) &&
-            !weir_prefixes_meet(&judge->guarded, &network))
+            !weir_prefixes_meet(&counter->guarded, &network))
             *prefix = network;
     }
     return true;
@@ -79,15 +79,16 @@ static uint32_t weight(const struct weir_jail *jail, const struct weir_offender 
     return bans ? WEIR_MIN((1U << (WEIR_MIN(bans, 17U) - 1)) + 1, jail->maxretry) : 1;
 }
 
-static struct weir_offender *change(struct weir_judge *judge, uint8_t index,
+static struct weir_offender *change(struct weir_failure_counter *counter, uint8_t index,
                                     const struct weir_prefix *prefix)
 {
-    struct weir_jail_state *jail = &judge->state.items[index];
-    struct weir_offender *offender = weir_tally_get(&jail->tally, prefix, weir_seconds(judge->now));
+    struct weir_jail_state *jail = &counter->state.items[index];
+    struct weir_offender *offender =
+        weir_offenders_get(&jail->offenders, prefix, weir_seconds(counter->now));
 
     if (!offender || offender->marks & WEIR_MARK_CHANGED)
         return offender;
-    if (WEIR_PUSH(judge->changes, (struct weir_change){index, *prefix}))
+    if (WEIR_PUSH(counter->changes, (struct weir_change){index, *prefix}))
         offender->marks |= WEIR_MARK_CHANGED;
     if (offender->dry != jail->settings->dry_run) {
         offender->dry = jail->settings->dry_run;
@@ -96,20 +97,20 @@ static struct weir_offender *change(struct weir_judge *judge, uint8_t index,
     return offender;
 }
 
-static void count(struct weir_judge *judge, const struct weir_record *record,
+static void count(struct weir_failure_counter *counter, const struct weir_report_record *record,
                   const struct weir_prefix *prefix, const char *text)
 {
-    struct weir_jail_state *jail = &judge->state.items[record->owner];
-    struct weir_offender *offender = change(judge, record->owner, prefix);
-    uint32_t now = weir_seconds(judge->now),
+    struct weir_jail_state *jail = &counter->state.items[record->owner];
+    struct weir_offender *offender = change(counter, record->owner, prefix);
+    uint32_t now = weir_seconds(counter->now),
              when = record->time ? WEIR_MIN(record->time, now) : now;
 
     if (!offender)
         return;
-    if (offender->bans && !judge->lifts_read)
-        weir_judge_forgive(judge);
+    if (offender->bans && !counter->lifts_read)
+        weir_clear_unbanned(counter);
     /* Lines that were under way when the ban began would else count towards the next. */
-    if (offender->marks & WEIR_MARK_JUDGED || (record->time && when < offender->banned_at)) {
+    if (offender->marks & WEIR_MARK_AT_MAXRETRY || (record->time && when < offender->banned_at)) {
         jail->counters[WEIR_COUNT_ALREADY_BANNED] += record->count;
         return;
     }
@@ -120,72 +121,74 @@ static void count(struct weir_judge *judge, const struct weir_record *record,
 
     uint32_t weighted = record->count * weight(jail->settings, offender, now);
     uint32_t failures = weir_offender_fail(offender, when, WEIR_MIN(weighted, UINT16_MAX), now,
-                                           jail->tally.findtime);
+                                           jail->offenders.findtime);
 
     if (failures >= jail->settings->maxretry) {
         char reason[WEIR_MAX_EXCERPT + 1];
 
         memcpy(reason, text, record->size);
         reason[record->size] = '\0';
-        weir_sentence_pass(judge, jail, offender, failures, reason);
-        judge->has_banned = true;
+        weir_pending_ban_add(counter, jail, offender, failures, reason);
+        counter->has_banned = true;
     }
 }
 
-bool weir_judge_count(struct weir_judge *judge, const struct weir_record *record, const char *text)
+bool weir_failure_counter_add(struct weir_failure_counter *counter,
+                              const struct weir_report_record *record, const char *text)
 {
-    if (record->owner >= judge->state.jails.count || record->size > WEIR_MAX_EXCERPT ||
+    if (record->owner >= counter->state.jails.count || record->size > WEIR_MAX_EXCERPT ||
         record->prefix.length > SINGLE)
         return false;
 
-    struct weir_jail_state *jail = &judge->state.items[record->owner];
+    struct weir_jail_state *jail = &counter->state.items[record->owner];
     bool named = record->type == WEIR_RECORD_NAME;
     struct weir_prefix prefix = named ? name_as_prefix(text, record->size) : record->prefix;
 
-    if (record->time && (uint64_t)record->time + jail->tally.findtime <= weir_seconds(judge->now)) {
+    if (record->time &&
+        (uint64_t)record->time + jail->offenders.findtime <= weir_seconds(counter->now)) {
         jail->counters[WEIR_COUNT_TOO_OLD] += record->count;
-    } else if (!named && !identify(judge, jail->settings, &prefix)) {
+    } else if (!named && !identify(counter, jail->settings, &prefix)) {
         jail->counters[WEIR_COUNT_IGNORED_ADDRESSES] += record->count;
     } else if (record->count) {
         jail->counters[named ? WEIR_COUNT_HOST_NAMES : WEIR_COUNT_FAILURES] += record->count;
-        count(judge, record, &prefix, text);
+        count(counter, record, &prefix, text);
     }
     return true;
 }
 
-void weir_judge_end(struct weir_judge *judge)
+void weir_failure_counter_end(struct weir_failure_counter *counter)
 {
-    weir_sentences_carry_out(judge);
-    if (judge->sentences.count) {
-        sd_event_source_set_time_relative(judge->retry, RETRY_US);
-        sd_event_source_set_enabled(judge->retry, SD_EVENT_ONESHOT);
+    weir_pending_bans_apply(counter);
+    if (counter->pending_bans.count) {
+        sd_event_source_set_time_relative(counter->retry, RETRY_US);
+        sd_event_source_set_enabled(counter->retry, SD_EVENT_ONESHOT);
         return;
     }
-    if (judge->has_banned)
-        weir_judge_forgive(judge);
-    for (size_t i = 0; i < judge->changes.count; i++) {
-        const struct weir_change *changed = &judge->changes.items[i];
-        const struct weir_jail_state *jail = &judge->state.items[changed->jail];
-        struct weir_offender *offender = weir_tally_find(&jail->tally, &changed->prefix);
+    if (counter->has_banned)
+        weir_clear_unbanned(counter);
+    for (size_t i = 0; i < counter->changes.count; i++) {
+        const struct weir_change *changed = &counter->changes.items[i];
+        const struct weir_jail_state *jail = &counter->state.items[changed->jail];
+        struct weir_offender *offender = weir_offenders_find(&jail->offenders, &changed->prefix);
 
         if (offender) {
             offender->marks = 0;
-            weir_ledger_offender(&judge->state.ledger, jail->settings->name, offender);
+            weir_state_log_offender(&counter->state.log, jail->settings->name, offender);
         }
     }
-    judge->changes.count = 0;
-    weir_state_commit(&judge->state);
+    counter->changes.count = 0;
+    weir_jails_state_commit(&counter->state);
 }
 
-void weir_judge_free(struct weir_judge *judge)
+void weir_failure_counter_free(struct weir_failure_counter *counter)
 {
-    sd_event_source_disable_unref(judge->retry);
-    weir_postponed_free(&judge->records);
-    weir_state_free(&judge->state);
-    if (judge->bans)
-        weir_bans_close(judge->bans);
-    free(judge->own.items);
-    free(judge->guarded.items);
-    free(judge->sentences.items);
-    free(judge->changes.items);
+    sd_event_source_disable_unref(counter->retry);
+    weir_postponed_free(&counter->records);
+    weir_jails_state_free(&counter->state);
+    if (counter->bans)
+        weir_bans_close(counter->bans);
+    free(counter->own.items);
+    free(counter->guarded.items);
+    free(counter->pending_bans.items);
+    free(counter->changes.items);
 }

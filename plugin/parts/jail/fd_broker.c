@@ -1,31 +1,31 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "parts/jail/grant.h"
+#include "parts/jail/fd_broker.h"
 
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 
-struct weir_grant {
+struct weir_fd_reply {
     int channel, broken;
     size_t kind;
-    struct weir_keep *keep;
+    struct weir_fd_cache *cache;
 };
 
-static int give(struct weir_grant *grant, const char *name, int fd)
+static int give(struct weir_fd_reply *reply, const char *name, int fd)
 {
     if (fd < 0)
         return -EBADF;
-    if (!grant->broken)
-        grant->broken = weir_wire_send(grant->channel, 0, name, fd);
-    return grant->broken;
+    if (!reply->broken)
+        reply->broken = weir_wire_send(reply->channel, 0, name, fd);
+    return reply->broken;
 }
 
-int weir_grant_add(struct weir_grant *grant, const char *name, int fd)
+int weir_fd_reply_add(struct weir_fd_reply *reply, const char *name, int fd)
 {
     WEIR_CLOSE int owned = fd;
 
-    return give(grant, name, owned);
+    return give(reply, name, owned);
 }
 
 /* False unless the descriptor is a UNIX socket whose path exists. */
@@ -38,72 +38,73 @@ static bool find_path(int fd, struct sockaddr_un *address, struct stat *info)
            !lstat(address->sun_path, info);
 }
 
-static bool holds_path(const struct weir_kept *kept, struct sockaddr_un *address)
+static bool holds_path(const struct weir_cached_fd *cached, struct sockaddr_un *address)
 {
     struct stat info;
 
-    return find_path(kept->fd, address, &info) && info.st_dev == kept->device &&
-           info.st_ino == kept->inode;
+    return find_path(cached->fd, address, &info) && info.st_dev == cached->device &&
+           info.st_ino == cached->inode;
 }
 
-static void discard(struct weir_keep *keep, struct weir_kept *kept)
+static void discard(struct weir_fd_cache *cache, struct weir_cached_fd *cached)
 {
     struct sockaddr_un address;
 
-    if (holds_path(kept, &address))
+    if (holds_path(cached, &address))
         unlink(address.sun_path);
-    close(kept->fd);
-    free(kept->name);
-    *kept = keep->items[--keep->count];
+    close(cached->fd);
+    free(cached->name);
+    *cached = cache->items[--cache->count];
 }
 
-static struct weir_kept *find(const struct weir_grant *grant, const char *name)
+static struct weir_cached_fd *find(const struct weir_fd_reply *reply, const char *name)
 {
-    for (size_t i = 0; i < grant->keep->count; i++) {
-        struct weir_kept *kept = &grant->keep->items[i];
+    for (size_t i = 0; i < reply->cache->count; i++) {
+        struct weir_cached_fd *cached = &reply->cache->items[i];
 
-        if (kept->kind == grant->kind && !strcmp(kept->name, name))
-            return kept;
+        if (cached->kind == reply->kind && !strcmp(cached->name, name))
+            return cached;
     }
     return NULL;
 }
 
-int weir_grant_keep(struct weir_grant *grant, const char *name, int fd)
+int weir_fd_reply_add_and_cache(struct weir_fd_reply *reply, const char *name, int fd)
 {
-    struct weir_kept kept = {.kind = grant->kind, .fd = fd, .given = true},
-                     *old = find(grant, name);
+    struct weir_cached_fd cached = {.kind = reply->kind, .fd = fd, .given = true},
+                          *old = find(reply, name);
     struct sockaddr_un address;
     struct stat info;
 
     if (fd < 0)
         return -EBADF;
     if (old)
-        discard(grant->keep, old);
+        discard(reply->cache, old);
     if (find_path(fd, &address, &info)) {
-        kept.device = info.st_dev;
-        kept.inode = info.st_ino;
+        cached.device = info.st_dev;
+        cached.inode = info.st_ino;
     }
-    if ((kept.name = strdup(name)) && WEIR_PUSH(*grant->keep, kept))
-        return give(grant, name, fd);
-    free(kept.name);
+    if ((cached.name = strdup(name)) && WEIR_PUSH(*reply->cache, cached))
+        return give(reply, name, fd);
+    free(cached.name);
     close(fd);
     return -ENOMEM;
 }
 
-bool weir_grant_again(struct weir_grant *grant, const char *name)
+bool weir_fd_reply_add_cached(struct weir_fd_reply *reply, const char *name)
 {
-    struct weir_kept *kept = find(grant, name);
+    struct weir_cached_fd *cached = find(reply, name);
     struct sockaddr_un address;
 
     /* No writer can reach a socket whose path was removed. */
-    if (!kept || (kept->inode && !holds_path(kept, &address)))
+    if (!cached || (cached->inode && !holds_path(cached, &address)))
         return false;
-    kept->given = true;
-    give(grant, name, kept->fd);
+    cached->given = true;
+    give(reply, name, cached->fd);
     return true;
 }
 
-int weir_grant_serve(int channel, const struct weir_sources *sources, struct weir_keep *keep)
+int weir_fd_broker_serve(int channel, const struct weir_sources *sources,
+                         struct weir_fd_cache *cache)
 {
     struct weir_request asked;
     struct weir_error error = {""};
@@ -115,23 +116,23 @@ int weir_grant_serve(int channel, const struct weir_sources *sources, struct wei
         !weir_source_kinds[asked.kind]->open)
         return -EPROTO;
 
-    struct weir_grant grant = {.channel = channel, .kind = asked.kind, .keep = keep};
+    struct weir_fd_reply reply = {.channel = channel, .kind = asked.kind, .cache = cache};
     int result = weir_source_kinds[asked.kind]->open(sources->selves[asked.kind], asked.request,
-                                                     &grant, &error);
+                                                     &reply, &error);
 
-    return grant.broken ? grant.broken : weir_wire_send(channel, result, error.text, -1);
+    return reply.broken ? reply.broken : weir_wire_send(channel, result, error.text, -1);
 }
 
-void weir_keep_reset(struct weir_keep *keep)
+void weir_fd_cache_reset(struct weir_fd_cache *cache)
 {
-    for (size_t i = 0; i < keep->count; i++)
-        keep->items[i].given = false;
+    for (size_t i = 0; i < cache->count; i++)
+        cache->items[i].given = false;
 }
 
-void weir_keep_prune(struct weir_keep *keep)
+void weir_fd_cache_prune(struct weir_fd_cache *cache)
 {
-    for (size_t i = keep->count; i--;) {
-        if (!keep->items[i].given)
-            discard(keep, &keep->items[i]);
+    for (size_t i = cache->count; i--;) {
+        if (!cache->items[i].given)
+            discard(cache, &cache->items[i]);
     }
 }

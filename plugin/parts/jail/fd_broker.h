@@ -4,7 +4,7 @@
 
 #include "parts/jail/wire.h"
 
-struct weir_kept {
+struct weir_cached_fd {
     char *name;
     size_t kind;
     int fd;
@@ -14,16 +14,17 @@ struct weir_kept {
 };
 
 /* The descriptors that outlive a worker. */
-struct weir_keep {
-    struct weir_kept *items;
+struct weir_fd_cache {
+    struct weir_cached_fd *items;
     size_t count, room;
 };
 
 /* Answers one request, if one waits. Fails if the worker is gone or broke the rules. */
-int weir_grant_serve(int channel, const struct weir_sources *sources, struct weir_keep *keep);
+int weir_fd_broker_serve(int channel, const struct weir_sources *sources,
+                         struct weir_fd_cache *cache);
 
 /* For a new worker, which has been given nothing. */
-void weir_keep_reset(struct weir_keep *keep);
+void weir_fd_cache_reset(struct weir_fd_cache *cache);
 
 /* Closes what the present worker was not given. */
-void weir_keep_prune(struct weir_keep *keep);
+void weir_fd_cache_prune(struct weir_fd_cache *cache);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "parts/jail/tally.h"
+#include "parts/jail/offenders.h"
 
 #include <string.h>
 
@@ -15,35 +15,35 @@ static uint64_t mix(uint64_t one, uint64_t other)
 }
 
 /* Keyed, since attackers choose their addresses. */
-static uint32_t *head_of(const struct weir_tally *tally, const struct weir_prefix *prefix)
+static uint32_t *head_of(const struct weir_offenders *offenders, const struct weir_prefix *prefix)
 {
     uint64_t halves[2];
 
     memcpy(halves, prefix->bytes, sizeof(halves));
 
-    uint64_t hash = mix(halves[0] ^ tally->key[0], halves[1] ^ tally->key[1]);
+    uint64_t hash = mix(halves[0] ^ offenders->key[0], halves[1] ^ offenders->key[1]);
 
-    return &tally->heads[mix(hash ^ prefix->length, tally->key[2] | 1) & tally->mask];
+    return &offenders->heads[mix(hash ^ prefix->length, offenders->key[2] | 1) & offenders->mask];
 }
 
-static void chain(struct weir_tally *tally, uint32_t index)
+static void chain(struct weir_offenders *offenders, uint32_t index)
 {
-    uint32_t *head = head_of(tally, &tally->items[index].prefix);
+    uint32_t *head = head_of(offenders, &offenders->items[index].prefix);
 
-    tally->next[index] = *head;
+    offenders->next[index] = *head;
     *head = index + 1;
 }
 
-static void unchain(struct weir_tally *tally, uint32_t index)
+static void unchain(struct weir_offenders *offenders, uint32_t index)
 {
-    uint32_t *link = head_of(tally, &tally->items[index].prefix);
+    uint32_t *link = head_of(offenders, &offenders->items[index].prefix);
 
     while (*link != index + 1)
-        link = &tally->next[*link - 1];
-    *link = tally->next[index];
+        link = &offenders->next[*link - 1];
+    *link = offenders->next[index];
 }
 
-static void resize(struct weir_tally *tally, uint32_t room)
+static void resize(struct weir_offenders *offenders, uint32_t room)
 {
     uint32_t chains = FIRST_ROOM;
 
@@ -51,22 +51,23 @@ static void resize(struct weir_tally *tally, uint32_t room)
         chains *= 2;
 
     uint32_t *links = calloc((size_t)chains + room, sizeof(*links));
-    struct weir_offender *items = links ? reallocarray(tally->items, room, sizeof(*items)) : NULL;
+    struct weir_offender *items =
+        links ? reallocarray(offenders->items, room, sizeof(*items)) : NULL;
 
     if (!items) {
         free(links);
         return;
     }
-    if (!tally->heads)
-        arc4random_buf(tally->key, sizeof(tally->key));
-    free(tally->heads);
-    tally->items = items;
-    tally->heads = links;
-    tally->next = links + chains;
-    tally->mask = chains - 1;
-    tally->room = room;
-    for (uint32_t i = 0; i < tally->count; i++)
-        chain(tally, i);
+    if (!offenders->heads)
+        arc4random_buf(offenders->key, sizeof(offenders->key));
+    free(offenders->heads);
+    offenders->items = items;
+    offenders->heads = links;
+    offenders->next = links + chains;
+    offenders->mask = chains - 1;
+    offenders->room = room;
+    for (uint32_t i = 0; i < offenders->count; i++)
+        chain(offenders, i);
 }
 
 /* As in fail2ban, a ban is forgotten a day after three times its length. */
@@ -78,16 +79,16 @@ unsigned weir_offender_bans(const struct weir_offender *offender, uint32_t now)
 }
 
 /* 0 if it no longer matters. Otherwise more for more failures and bans, then for later ones. */
-static uint64_t worth(const struct weir_tally *tally, const struct weir_offender *offender,
+static uint64_t worth(const struct weir_offenders *offenders, const struct weir_offender *offender,
                       uint32_t now)
 {
     uint64_t weight = offender->banned_until > now;
     uint32_t latest = offender->banned_at;
 
-    if (tally->remember)
+    if (offenders->remember)
         weight += 2 * weir_offender_bans(offender, now);
-    for (size_t i = 0; i < WEIR_MOMENTS && offender->counts[i]; i++) {
-        if ((uint64_t)offender->times[i] + tally->findtime > now)
+    for (size_t i = 0; i < WEIR_TIME_SLOTS && offender->counts[i]; i++) {
+        if ((uint64_t)offender->times[i] + offenders->findtime > now)
             weight += offender->counts[i];
         latest = offender->times[i];
     }
@@ -95,81 +96,83 @@ static uint64_t worth(const struct weir_tally *tally, const struct weir_offender
 }
 
 /* Unchains the least of the next few. The hand moves on, so a newcomer has time to fail again. */
-static uint32_t evict(struct weir_tally *tally, uint32_t now)
+static uint32_t evict(struct weir_offenders *offenders, uint32_t now)
 {
     uint64_t least = UINT64_MAX;
     uint32_t victim = 0;
 
     for (int i = 0; i < CANDIDATES && least; i++) {
-        tally->hand = tally->hand + 1 < tally->count ? tally->hand + 1 : 0;
+        offenders->hand = offenders->hand + 1 < offenders->count ? offenders->hand + 1 : 0;
 
-        uint64_t value = worth(tally, &tally->items[tally->hand], now);
+        uint64_t value = worth(offenders, &offenders->items[offenders->hand], now);
 
         if (value < least) {
             least = value;
-            victim = tally->hand;
+            victim = offenders->hand;
         }
     }
-    tally->evicted += least != 0;
-    unchain(tally, victim);
+    offenders->evicted += least != 0;
+    unchain(offenders, victim);
     return victim;
 }
 
 /* Fills the place of an unchained entry with the last. */
-static void close_gap(struct weir_tally *tally, uint32_t index)
+static void close_gap(struct weir_offenders *offenders, uint32_t index)
 {
-    if (index == --tally->count)
+    if (index == --offenders->count)
         return;
-    unchain(tally, tally->count);
-    tally->items[index] = tally->items[tally->count];
-    chain(tally, index);
+    unchain(offenders, offenders->count);
+    offenders->items[index] = offenders->items[offenders->count];
+    chain(offenders, index);
 }
 
-struct weir_offender *weir_tally_find(const struct weir_tally *tally,
-                                      const struct weir_prefix *prefix)
+struct weir_offender *weir_offenders_find(const struct weir_offenders *offenders,
+                                          const struct weir_prefix *prefix)
 {
-    for (uint32_t at = tally->count ? *head_of(tally, prefix) : 0; at; at = tally->next[at - 1]) {
-        if (!memcmp(&tally->items[at - 1].prefix, prefix, sizeof(*prefix)))
-            return &tally->items[at - 1];
+    for (uint32_t at = offenders->count ? *head_of(offenders, prefix) : 0; at;
+         at = offenders->next[at - 1]) {
+        if (!memcmp(&offenders->items[at - 1].prefix, prefix, sizeof(*prefix)))
+            return &offenders->items[at - 1];
     }
     return NULL;
 }
 
-struct weir_offender *weir_tally_get(struct weir_tally *tally, const struct weir_prefix *prefix,
-                                     uint32_t now)
+struct weir_offender *weir_offenders_get(struct weir_offenders *offenders,
+                                         const struct weir_prefix *prefix, uint32_t now)
 {
-    struct weir_offender *known = weir_tally_find(tally, prefix);
+    struct weir_offender *known = weir_offenders_find(offenders, prefix);
 
     if (known)
         return known;
-    if (tally->count == tally->room && tally->room < tally->limit)
-        resize(tally, WEIR_MIN(WEIR_MAX(2 * tally->room, FIRST_ROOM), tally->limit));
-    if (!tally->room)
+    if (offenders->count == offenders->room && offenders->room < offenders->limit)
+        resize(offenders, WEIR_MIN(WEIR_MAX(2 * offenders->room, FIRST_ROOM), offenders->limit));
+    if (!offenders->room)
         return NULL;
 
-    uint32_t index =
-        tally->count < WEIR_MIN(tally->room, tally->limit) ? tally->count++ : evict(tally, now);
+    uint32_t index = offenders->count < WEIR_MIN(offenders->room, offenders->limit)
+                         ? offenders->count++
+                         : evict(offenders, now);
 
-    tally->items[index] = (struct weir_offender){.prefix = *prefix};
-    chain(tally, index);
-    return &tally->items[index];
+    offenders->items[index] = (struct weir_offender){.prefix = *prefix};
+    chain(offenders, index);
+    return &offenders->items[index];
 }
 
-void weir_tally_sweep(struct weir_tally *tally, uint32_t now)
+void weir_offenders_sweep(struct weir_offenders *offenders, uint32_t now)
 {
-    for (uint32_t i = tally->count; i--;) {
-        if (!worth(tally, &tally->items[i], now)) {
-            unchain(tally, i);
-            close_gap(tally, i);
+    for (uint32_t i = offenders->count; i--;) {
+        if (!worth(offenders, &offenders->items[i], now)) {
+            unchain(offenders, i);
+            close_gap(offenders, i);
         }
     }
-    while (tally->count > tally->limit)
-        close_gap(tally, evict(tally, now));
+    while (offenders->count > offenders->limit)
+        close_gap(offenders, evict(offenders, now));
 
-    uint32_t enough = WEIR_MIN(WEIR_MAX(2 * tally->count, FIRST_ROOM), tally->limit);
+    uint32_t enough = WEIR_MIN(WEIR_MAX(2 * offenders->count, FIRST_ROOM), offenders->limit);
 
-    if (tally->room > 2 * enough || tally->room > tally->limit)
-        resize(tally, enough);
+    if (offenders->room > 2 * enough || offenders->room > offenders->limit)
+        resize(offenders, enough);
 }
 
 static void shift(uint32_t *time, int64_t seconds)
@@ -178,27 +181,27 @@ static void shift(uint32_t *time, int64_t seconds)
         *time = WEIR_MIN(WEIR_MAX(*time + seconds, 1), (int64_t)WEIR_NEVER - 1);
 }
 
-void weir_tally_shift(struct weir_tally *tally, int64_t seconds)
+void weir_offenders_shift(struct weir_offenders *offenders, int64_t seconds)
 {
-    for (uint32_t i = 0; i < tally->count; i++) {
-        struct weir_offender *offender = &tally->items[i];
+    for (uint32_t i = 0; i < offenders->count; i++) {
+        struct weir_offender *offender = &offenders->items[i];
 
         shift(&offender->banned_at, seconds);
         shift(&offender->banned_until, seconds);
-        for (size_t moment = 0; moment < WEIR_MOMENTS; moment++)
+        for (size_t moment = 0; moment < WEIR_TIME_SLOTS; moment++)
             shift(&offender->times[moment], seconds);
     }
 }
 
-void weir_tally_free(struct weir_tally *tally)
+void weir_offenders_free(struct weir_offenders *offenders)
 {
-    free(tally->items);
-    free(tally->heads);
-    *tally = (struct weir_tally){0};
+    free(offenders->items);
+    free(offenders->heads);
+    *offenders = (struct weir_offenders){0};
 }
 
 struct moments {
-    uint32_t times[WEIR_MOMENTS + 1], counts[WEIR_MOMENTS + 1];
+    uint32_t times[WEIR_TIME_SLOTS + 1], counts[WEIR_TIME_SLOTS + 1];
     size_t count;
 };
 
@@ -249,14 +252,14 @@ uint32_t weir_offender_fail(struct weir_offender *offender, uint32_t time, uint3
     uint32_t sum = 0;
 
     /* A time ahead of now means that the clock was set back. */
-    for (size_t i = 0; i < WEIR_MOMENTS && offender->counts[i]; i++) {
+    for (size_t i = 0; i < WEIR_TIME_SLOTS && offender->counts[i]; i++) {
         if ((uint64_t)offender->times[i] + findtime > now)
             insert(&moments, WEIR_MIN(offender->times[i], now), offender->counts[i]);
     }
     insert(&moments, time, count);
-    if (moments.count > WEIR_MOMENTS)
+    if (moments.count > WEIR_TIME_SLOTS)
         merge_closest(&moments);
-    for (size_t i = 0; i < WEIR_MOMENTS; i++) {
+    for (size_t i = 0; i < WEIR_TIME_SLOTS; i++) {
         offender->times[i] = i < moments.count ? moments.times[i] : 0;
         offender->counts[i] = i < moments.count ? WEIR_MIN(moments.counts[i], UINT16_MAX) : 0;
         sum += offender->counts[i];

@@ -4,7 +4,7 @@
 
 #include "core/address.h"
 
-#define WEIR_MOMENTS 8
+#define WEIR_TIME_SLOTS 8
 #define WEIR_NAME_LENGTH 255 /* marks a prefix that holds the hash of a host name */
 #define WEIR_NEVER UINT32_MAX
 
@@ -14,16 +14,16 @@ struct weir_offender {
     struct weir_prefix prefix;
     uint8_t bans;
     uint8_t dry;   /* the bans were those of a dry run */
-    uint8_t marks; /* the judge's, within a round */
+    uint8_t marks; /* the failure counter's, within a round */
     uint32_t banned_at, banned_until;
     /* Oldest first, ended by a count of 0. */
-    uint32_t times[WEIR_MOMENTS];
-    uint16_t counts[WEIR_MOMENTS];
+    uint32_t times[WEIR_TIME_SLOTS];
+    uint16_t counts[WEIR_TIME_SLOTS];
 };
 
 _Static_assert(sizeof(struct weir_offender) == 76, "the state file's layout");
 
-struct weir_tally {
+struct weir_offenders {
     uint32_t limit, findtime;
     bool remember; /* bans that have ended, since the next ones grow */
     uint64_t evicted;
@@ -36,20 +36,21 @@ struct weir_tally {
 
 /* What these two return is valid until the next get or sweep. At the limit, get evicts. It gives
  * NULL only if there is no memory for a first entry. */
-struct weir_offender *weir_tally_find(const struct weir_tally *tally,
-                                      const struct weir_prefix *prefix);
-struct weir_offender *weir_tally_get(struct weir_tally *tally, const struct weir_prefix *prefix,
-                                     uint32_t now);
+struct weir_offender *weir_offenders_find(const struct weir_offenders *offenders,
+                                          const struct weir_prefix *prefix);
+struct weir_offender *weir_offenders_get(struct weir_offenders *offenders,
+                                         const struct weir_prefix *prefix, uint32_t now);
 
 /* Drops what no longer matters, and whatever is past the limit. */
-void weir_tally_sweep(struct weir_tally *tally, uint32_t now);
-void weir_tally_free(struct weir_tally *tally);
+void weir_offenders_sweep(struct weir_offenders *offenders, uint32_t now);
+void weir_offenders_free(struct weir_offenders *offenders);
 
 /* Moves every time, after a step of the clock. */
-void weir_tally_shift(struct weir_tally *tally, int64_t seconds);
+void weir_offenders_shift(struct weir_offenders *offenders, int64_t seconds);
 
 /* Adds failures, and returns how many lie within findtime of now. Once they fall in more than
- * WEIR_MOMENTS seconds, the closest count as the earlier of them, so the sum is never too high. */
+ * WEIR_TIME_SLOTS seconds, the closest count as the earlier of them, so the sum is never too high.
+ */
 uint32_t weir_offender_fail(struct weir_offender *offender, uint32_t time, uint32_t count,
                             uint32_t now, uint32_t findtime);
 

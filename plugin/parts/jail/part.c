@@ -12,7 +12,7 @@
 #define LOCK_WAIT_SECONDS 0.02
 
 struct part {
-    struct weir_judge judge;
+    struct weir_failure_counter counter;
     struct weir_supervisor supervisor;
     sd_event_source *tidy;
 };
@@ -46,7 +46,7 @@ static int check(const struct weir_settings *settings, struct weir_error *error)
     return identity ? 1 : -EINVAL;
 }
 
-static int open_bans(struct weir_judge *judge, const struct weir_jails *jails,
+static int open_bans(struct weir_failure_counter *counter, const struct weir_jails *jails,
                      const struct weir_settings *settings, struct weir_error *error)
 {
     const struct weir_lock_wait wait = {.seconds = LOCK_WAIT_SECONDS};
@@ -59,9 +59,9 @@ static int open_bans(struct weir_judge *judge, const struct weir_jails *jails,
         if (result < 0)
             return result;
     }
-    if (judge->bans)
-        weir_bans_close(judge->bans);
-    judge->bans = bans;
+    if (counter->bans)
+        weir_bans_close(counter->bans);
+    counter->bans = bans;
     return 0;
 }
 
@@ -72,22 +72,22 @@ static bool same_inputs(const struct weir_jails *one, const struct weir_jails *o
     return json_equal(first, second);
 }
 
-static int on_retry(sd_event_source *source, uint64_t now, void *judge)
+static int on_retry(sd_event_source *source, uint64_t now, void *counter)
 {
-    weir_judge_begin(judge);
-    weir_judge_end(judge);
+    weir_failure_counter_begin(counter);
+    weir_failure_counter_end(counter);
     return 0;
 }
 
 /* Before the jails are replaced or stopped, bans that wait for the lock get a last chance. */
-static int finish_round(struct weir_judge *judge, struct weir_error *error)
+static int finish_round(struct weir_failure_counter *counter, struct weir_error *error)
 {
-    while (judge->sentences.count) {
-        on_retry(NULL, 0, judge);
-        if (judge->sentences.count &&
-            weir_monotonic_seconds() - judge->waiting_since > WEIR_LOCK_LONG_SECONDS)
-            return weir_fail(error, ENOLCK, "%zu bans are not stored: %s", judge->sentences.count,
-                             judge->waiting_for.text);
+    while (counter->pending_bans.count) {
+        on_retry(NULL, 0, counter);
+        if (counter->pending_bans.count &&
+            weir_monotonic_seconds() - counter->waiting_since > WEIR_LOCK_LONG_SECONDS)
+            return weir_fail(error, ENOLCK, "%zu bans are not stored: %s",
+                             counter->pending_bans.count, counter->waiting_for.text);
         usleep(1000);
     }
     return 0;
@@ -102,29 +102,29 @@ static int take_settings(struct part *part, struct weir_error *error)
 
     if (result < 0)
         return result;
-    if (!part->supervisor.child.pid || !same_inputs(&jails, &part->judge.state.jails))
+    if (!part->supervisor.child.pid || !same_inputs(&jails, &part->counter.state.jails))
         weir_supervisor_stop(&part->supervisor);
-    result = finish_round(&part->judge, error);
+    result = finish_round(&part->counter, error);
     if (!result)
-        result = open_bans(&part->judge, &jails, settings, error);
-    return result < 0 ? result : weir_state_adopt(&part->judge.state, &jails, error);
+        result = open_bans(&part->counter, &jails, settings, error);
+    return result < 0 ? result : weir_jails_state_adopt(&part->counter.state, &jails, error);
 }
 
 /* Keeps up with the ban store's log while no failure comes. */
-static void forgive(struct part *part)
+static void clear_history(struct part *part)
 {
-    weir_judge_begin(&part->judge);
-    weir_judge_forgive(&part->judge);
-    weir_judge_end(&part->judge);
+    weir_failure_counter_begin(&part->counter);
+    weir_clear_unbanned(&part->counter);
+    weir_failure_counter_end(&part->counter);
 }
 
 /* What a flood or a reload has freed would else stay with the process. */
 static void tidy(struct part *part)
 {
-    forgive(part);
+    clear_history(part);
     /* It would save bans as made that are still waiting. */
-    if (!part->judge.sentences.count)
-        weir_state_tidy(&part->judge.state);
+    if (!part->counter.pending_bans.count)
+        weir_jails_state_tidy(&part->counter.state);
     malloc_trim(0);
 }
 
@@ -136,7 +136,7 @@ static int reload(void *state, struct weir_error *error)
 
     tidy(part);
     /* When a reload has ended, the state is saved as it has left it. */
-    weir_ledger_wait(&part->judge.state.ledger);
+    weir_state_log_wait(&part->counter.state.log);
     if (part->supervisor.child.pid)
         return result;
 
@@ -151,7 +151,7 @@ static int on_tidy(sd_event_source *source, uint64_t now, void *state)
 
     tidy(part);
     if (part->supervisor.child.pid)
-        weir_state_touch(&part->judge.state);
+        weir_jails_state_touch(&part->counter.state);
     sd_event_source_set_time_relative(source, TIDY_US);
     return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
 }
@@ -163,9 +163,9 @@ static void stop(void *state)
 
     sd_event_source_disable_unref(part->tidy);
     weir_supervisor_free(&part->supervisor);
-    if (finish_round(&part->judge, &error) < 0)
+    if (finish_round(&part->counter, &error) < 0)
         weir_log(WEIR_LOG_WARNING, "%s; the next start reads their log lines again", error.text);
-    weir_judge_free(&part->judge);
+    weir_failure_counter_free(&part->counter);
     free(part);
 }
 
@@ -175,16 +175,17 @@ static int set_up(struct part *part, const struct weir_daemon *daemon, struct we
                                             on_tidy, part);
 
     if (result < 0 ||
-        (result = sd_event_add_time(daemon->loop, &part->judge.retry, CLOCK_MONOTONIC, UINT64_MAX,
-                                    1000, on_retry, &part->judge)) < 0 ||
-        (result = weir_postponed_init(&part->judge.records, daemon)) < 0)
+        (result = sd_event_add_time(daemon->loop, &part->counter.retry, CLOCK_MONOTONIC, UINT64_MAX,
+                                    1000, on_retry, &part->counter)) < 0 ||
+        (result = weir_postponed_init(&part->counter.records, daemon)) < 0)
         return weir_fail(error, -result, "event loop: %s", strerror(-result));
-    part->judge.eve = daemon->eve;
-    if ((result = weir_supervisor_init(&part->supervisor, daemon, &part->judge, error)) < 0 ||
+    part->counter.eve = daemon->eve;
+    if ((result = weir_supervisor_init(&part->supervisor, daemon, &part->counter, error)) < 0 ||
         (result = take_settings(part, error)) < 0 ||
-        (result = weir_state_load(&part->judge.state, daemon->settings->state_dir, error)) < 0)
+        (result = weir_jails_state_load(&part->counter.state, daemon->settings->state_dir, error)) <
+            0)
         return result;
-    forgive(part);
+    clear_history(part);
     return weir_supervisor_start(&part->supervisor, error);
 }
 

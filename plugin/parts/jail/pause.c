@@ -29,7 +29,7 @@ static const char *mark_of(const struct weir_jail *jail, char mark[MARK_SIZE])
     return mark;
 }
 
-json_t *weir_pause_times(const struct weir_state *state)
+json_t *weir_pause_times(const struct weir_jails_state *state)
 {
     const json_t *running = json_object_get(state->positions, RUNNING);
     json_t *times = json_array();
@@ -40,12 +40,12 @@ json_t *weir_pause_times(const struct weir_state *state)
         const char *stored = json_string_value(json_object_get(running, jail->name));
         bool ran = stored && !strcmp(stored, mark_of(jail, mark));
 
-        json_array_append_new(times, json_integer(ran ? state->ledger.touched_at : 0));
+        json_array_append_new(times, json_integer(ran ? state->log.touched_at : 0));
     }
     return times;
 }
 
-void weir_pause_end(struct weir_state *state)
+void weir_pause_end(struct weir_jails_state *state)
 {
     json_auto_t *earlier = json_copy(json_object_get(state->positions, RUNNING));
     char mark[MARK_SIZE];
@@ -53,11 +53,11 @@ void weir_pause_end(struct weir_state *state)
     json_t *value;
 
     json_object_foreach (earlier, name, value)
-        weir_state_position(state, RUNNING, name, NULL);
+        weir_jails_state_position(state, RUNNING, name, NULL);
     for (size_t i = 0; i < state->jails.count; i++) {
         const struct weir_jail *jail = &state->jails.items[i];
 
-        weir_state_position(state, RUNNING, jail->name, mark_of(jail, mark));
+        weir_jails_state_position(state, RUNNING, jail->name, mark_of(jail, mark));
     }
-    weir_state_commit(state);
+    weir_jails_state_commit(state);
 }

@@ -30,8 +30,8 @@ static void note_problem(json_t **problems, const char *subject, const char *pro
     }
 }
 
-static bool take_note(struct weir_reports *reports, struct weir_judge *judge,
-                      const struct weir_record *record, const char *text)
+static bool take_note(struct weir_reports *reports, struct weir_failure_counter *counter,
+                      const struct weir_report_record *record, const char *text)
 {
     const struct weir_source_kind *kind = kind_at(record->owner);
     char name[UINT16_MAX + 1];
@@ -45,7 +45,7 @@ static bool take_note(struct weir_reports *reports, struct weir_judge *judge,
         reports->started = !*name;
         (void)weir_fail(&reports->refusal, EINVAL, "%s", name);
     } else if (kind && record->type == WEIR_RECORD_POSITION) {
-        weir_state_position(&judge->state, kind->key, name, value);
+        weir_jails_state_position(&counter->state, kind->key, name, value);
     } else if (kind && record->type == WEIR_RECORD_PROBLEM) {
         note_problem(&reports->problems[record->owner], name, value);
     } else {
@@ -54,17 +54,18 @@ static bool take_note(struct weir_reports *reports, struct weir_judge *judge,
     return true;
 }
 
-static bool take_report(struct weir_reports *reports, struct weir_judge *judge, const char *at,
-                        size_t left)
+static bool take_report(struct weir_reports *reports, struct weir_failure_counter *counter,
+                        const char *at, size_t left)
 {
-    for (struct weir_record record; left >= sizeof(record);) {
+    for (struct weir_report_record record; left >= sizeof(record);) {
         memcpy(&record, at, sizeof(record));
 
         size_t size = sizeof(record) + record.size;
         bool counts = record.type == WEIR_RECORD_FAILURE || record.type == WEIR_RECORD_NAME;
 
-        if (size > left || !(counts ? weir_judge_count(judge, &record, at + sizeof(record))
-                                    : take_note(reports, judge, &record, at + sizeof(record))))
+        if (size > left ||
+            !(counts ? weir_failure_counter_add(counter, &record, at + sizeof(record))
+                     : take_note(reports, counter, &record, at + sizeof(record))))
             return false;
         at += size;
         left -= size;
@@ -73,7 +74,7 @@ static bool take_report(struct weir_reports *reports, struct weir_judge *judge, 
 }
 
 /* A report that has not arrived whole stays, and so is dropped whole if the worker dies. */
-static int take_reports(struct weir_reports *reports, struct weir_judge *judge)
+static int take_reports(struct weir_reports *reports, struct weir_failure_counter *counter)
 {
     struct weir_bytes *unread = &reports->unread;
     size_t done = 0;
@@ -84,7 +85,7 @@ static int take_reports(struct weir_reports *reports, struct weir_judge *judge)
             return -EPROTO;
         if (unread->count - done < sizeof(size) + size)
             break;
-        if (!take_report(reports, judge, unread->items + done + sizeof(size), size))
+        if (!take_report(reports, counter, unread->items + done + sizeof(size), size))
             return -EPROTO;
     }
     unread->count -= done;
@@ -103,7 +104,7 @@ static bool make_room(struct weir_bytes *unread)
     return unread->count + READ_SIZE <= unread->room;
 }
 
-int weir_reports_read(struct weir_reports *reports, int fd, struct weir_judge *judge)
+int weir_reports_read(struct weir_reports *reports, int fd, struct weir_failure_counter *counter)
 {
     struct weir_bytes *unread = &reports->unread;
 
@@ -115,11 +116,11 @@ int weir_reports_read(struct weir_reports *reports, int fd, struct weir_judge *j
     if (size <= 0)
         return size < 0 && errno == EAGAIN ? 0 : -EPIPE;
     unread->count += size;
-    weir_judge_begin(judge);
+    weir_failure_counter_begin(counter);
 
-    int result = take_reports(reports, judge);
+    int result = take_reports(reports, counter);
 
-    weir_judge_end(judge);
+    weir_failure_counter_end(counter);
     return result;
 }
 

@@ -2,7 +2,7 @@
 /* Reads what the worker reports, and believes only what is well formed. */
 #pragma once
 
-#include "parts/jail/judge.h"
+#include "parts/jail/failure_counter.h"
 
 struct weir_reports {
     struct weir_bytes unread;
@@ -13,7 +13,7 @@ struct weir_reports {
 
 /* Judges what has arrived, as one round. Fails with EPIPE at the end, else with EPROTO or ENOMEM.
  */
-int weir_reports_read(struct weir_reports *reports, int fd, struct weir_judge *judge);
+int weir_reports_read(struct weir_reports *reports, int fd, struct weir_failure_counter *counter);
 
 /* Frees them, and makes them ready for another worker. */
 void weir_reports_clear(struct weir_reports *reports);

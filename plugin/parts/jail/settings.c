@@ -141,7 +141,7 @@ static int check_sources(const struct weir_jail *jail, struct weir_error *error)
         const struct weir_source_kind *kind = weir_source_kinds[i];
         bool named = weir_source_named(jail->node, kind);
 
-        if (named && !kind->ready_made && !jail->filter)
+        if (named && !kind->gives_failures && !jail->filter)
             return weir_node_fail(jail->node, error, "reads %s, so it needs a filter or a preset",
                                   kind->key);
         any |= named;

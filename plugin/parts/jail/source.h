@@ -21,7 +21,7 @@ struct weir_node;
 
 #define WEIR_MAX_JAILS 256
 #define WEIR_MAX_SOURCE_COUNTERS 32
-#define WEIR_MAX_GRANT_NAME 4096
+#define WEIR_MAX_SOURCE_NAME 4096
 #define WEIR_DAMAGED ".damaged"
 
 /* The jails that read one stream, by their index. */
@@ -54,8 +54,8 @@ struct weir_source_setup {
     const char *run_dir;
 };
 
-struct weir_source; /* a running kind, in the worker */
-struct weir_grant;  /* the daemon's answer to a request */
+struct weir_source;   /* a running kind, in the worker */
+struct weir_fd_reply; /* the daemon's answer to a request */
 struct weir_stream;
 
 struct weir_source_kind {
@@ -63,14 +63,15 @@ struct weir_source_kind {
     const char *const *shared_keys; /* its keys in weir.log, ended by NULL; or NULL */
     const char *const *counters;    /* their names in status, ended by NULL; or NULL */
     const char *group;              /* a group that the worker joins for it, if it exists */
-    bool ready_made;                /* it gives failures, not lines, and so needs no filter */
+    bool gives_failures;            /* it gives failures, not lines, and so needs no filter */
 
     /* Reads the settings and touches nothing else. If it fails, release is called on any *self. */
     int (*configure)(void **self, const struct weir_source_setup *setup, struct weir_error *error);
 
     /* As root, answers weir_source_open, and must not hang. The request comes from the worker:
      * trust it with no more than a choice among what the settings name. */
-    int (*open)(void *self, uint64_t request, struct weir_grant *grant, struct weir_error *error);
+    int (*open)(void *self, uint64_t request, struct weir_fd_reply *reply,
+                struct weir_error *error);
 
     /* A failure stops the daemon from starting, so only warn of what may mend itself. */
     int (*start)(void *self, struct weir_source *source, sd_event *loop, struct weir_error *error);
@@ -87,17 +88,18 @@ extern const struct weir_source_kind *const weir_source_kinds[];
 /* In the daemon, from open */
 
 /* Gives the worker a descriptor under a name, and takes it over even if that fails. */
-int weir_grant_add(struct weir_grant *grant, const char *name, int fd);
+int weir_fd_reply_add(struct weir_fd_reply *reply, const char *name, int fd);
 
 /*
  * The same, but the daemon holds a copy, so that a socket keeps its queue while the worker is
  * replaced. The copy is closed, and a UNIX socket's path removed, when the daemon ends or when a
  * new worker has started without being given it. Put in the name whatever must force a new one.
  */
-int weir_grant_keep(struct weir_grant *grant, const char *name, int fd);
+int weir_fd_reply_add_and_cache(struct weir_fd_reply *reply, const char *name, int fd);
 
-/* Gives the worker what weir_grant_keep holds under the name. False if there is none. */
-bool weir_grant_again(struct weir_grant *grant, const char *name);
+/* Gives the worker what weir_fd_reply_add_and_cache holds under the name. False if there is none.
+ */
+bool weir_fd_reply_add_cached(struct weir_fd_reply *reply, const char *name);
 
 /* In the worker, on the loop's thread */
 

@@ -11,7 +11,7 @@
 #define BUSY_SLACK (64 << 20) /* a rewrite holds up bans */
 #define STEP_MS 2000
 
-int64_t weir_state_now(struct weir_state *state)
+int64_t weir_jails_state_now(struct weir_jails_state *state)
 {
     int64_t booted_ns = weir_booted_ns(), booted_at = booted_ns / WEIR_NS_PER_MS;
     int64_t now = (booted_ns + weir_uptime_ns()) / WEIR_NS_PER_MS;
@@ -21,13 +21,13 @@ int64_t weir_state_now(struct weir_state *state)
     if (llabs(step) < STEP_MS)
         return now;
     for (size_t i = 0; i < state->jails.count; i++)
-        weir_tally_shift(&state->items[i].tally, step / 1000);
-    state->ledger.touched_at += step / 1000;
+        weir_offenders_shift(&state->items[i].offenders, step / 1000);
+    state->log.touched_at += step / 1000;
     state->stepped = true;
     return now;
 }
 
-static struct weir_jail_state *find(const struct weir_state *state, const char *name)
+static struct weir_jail_state *find(const struct weir_jails_state *state, const char *name)
 {
     for (size_t i = 0; i < state->jails.count; i++) {
         if (state->items[i].settings && !strcmp(state->items[i].settings->name, name))
@@ -36,10 +36,10 @@ static struct weir_jail_state *find(const struct weir_state *state, const char *
     return NULL;
 }
 
-static void free_jails(struct weir_state *state)
+static void free_jails(struct weir_jails_state *state)
 {
     for (size_t i = 0; i < state->jails.count; i++) {
-        weir_tally_free(&state->items[i].tally);
+        weir_offenders_free(&state->items[i].offenders);
         json_decref(state->items[i].host_names);
     }
     free(state->items);
@@ -55,10 +55,11 @@ static bool shares_bans(const struct weir_jails *jails)
     return false;
 }
 
-int weir_state_adopt(struct weir_state *state, struct weir_jails *jails, struct weir_error *error)
+int weir_jails_state_adopt(struct weir_jails_state *state, struct weir_jails *jails,
+                           struct weir_error *error)
 {
     struct weir_jail_state *items = calloc(jails->count, sizeof(*items));
-    uint32_t now = weir_seconds(weir_state_now(state));
+    uint32_t now = weir_seconds(weir_jails_state_now(state));
 
     if (!items)
         return weir_fail(error, ENOMEM, "out of memory");
@@ -70,10 +71,10 @@ int weir_state_adopt(struct weir_state *state, struct weir_jails *jails, struct 
         if (old)
             *old = (struct weir_jail_state){0};
         items[i].settings = settings;
-        items[i].tally.limit = settings->max_tracked;
-        items[i].tally.findtime = weir_seconds(settings->findtime);
-        items[i].tally.remember = settings->growth.increment || shares_bans(jails);
-        weir_tally_sweep(&items[i].tally, now);
+        items[i].offenders.limit = settings->max_tracked;
+        items[i].offenders.findtime = weir_seconds(settings->findtime);
+        items[i].offenders.remember = settings->growth.increment || shares_bans(jails);
+        weir_offenders_sweep(&items[i].offenders, now);
     }
     free_jails(state);
     state->items = items;
@@ -82,7 +83,7 @@ int weir_state_adopt(struct weir_state *state, struct weir_jails *jails, struct 
     return 0;
 }
 
-static bool set_position(struct weir_state *state, const char *kind, const char *name,
+static bool set_position(struct weir_jails_state *state, const char *kind, const char *name,
                          const char *position)
 {
     if (!json_object_get(state->positions, kind))
@@ -96,11 +97,11 @@ static bool set_position(struct weir_state *state, const char *kind, const char 
            !json_object_set_new(names, name, json_string(position));
 }
 
-void weir_state_position(struct weir_state *state, const char *kind, const char *name,
-                         const char *position)
+void weir_jails_state_position(struct weir_jails_state *state, const char *kind, const char *name,
+                               const char *position)
 {
     if (set_position(state, kind, name, position))
-        weir_ledger_position(&state->ledger, kind, name, position);
+        weir_state_log_position(&state->log, kind, name, position);
 }
 
 static void load_position(void *state, const char *kind, const char *name, const char *position)
@@ -112,7 +113,7 @@ static void load_offender(void *state, const char *name, const struct weir_offen
 {
     struct weir_jail_state *jail = find(state, name);
     struct weir_offender *offender =
-        jail ? weir_tally_get(&jail->tally, &saved->prefix, time(NULL)) : NULL;
+        jail ? weir_offenders_get(&jail->offenders, &saved->prefix, time(NULL)) : NULL;
 
     if (offender) {
         *offender = *saved;
@@ -122,27 +123,27 @@ static void load_offender(void *state, const char *name, const struct weir_offen
 
 static void add_all(void *data)
 {
-    struct weir_state *state = data;
+    struct weir_jails_state *state = data;
     const char *kind, *name;
     json_t *names, *position;
-    uint32_t now = weir_seconds(weir_state_now(state));
+    uint32_t now = weir_seconds(weir_jails_state_now(state));
 
     /* These first: if damage left the counts without them, the same lines would count again. */
     json_object_foreach (state->positions, kind, names) {
         json_object_foreach (names, name, position)
-            weir_ledger_position(&state->ledger, kind, name, json_string_value(position));
+            weir_state_log_position(&state->log, kind, name, json_string_value(position));
     }
     for (struct weir_jail_state *jail = state->items; jail < state->items + state->jails.count;
          jail++) {
-        weir_tally_sweep(&jail->tally, now);
-        for (size_t i = 0; i < jail->tally.count; i++)
-            weir_ledger_offender(&state->ledger, jail->settings->name, &jail->tally.items[i]);
+        weir_offenders_sweep(&jail->offenders, now);
+        for (size_t i = 0; i < jail->offenders.count; i++)
+            weir_state_log_offender(&state->log, jail->settings->name, &jail->offenders.items[i]);
     }
     state->stepped = false;
 }
 
 /* A full disk must not stop the jails, so this is no error even at the start. */
-static void note_saving(struct weir_state *state, int result, const struct weir_error *error)
+static void note_saving(struct weir_jails_state *state, int result, const struct weir_error *error)
 {
     if (result < 0 && !*state->unsaved.text)
         weir_log(WEIR_LOG_WARNING, "%s; the jails go on, and try again later", error->text);
@@ -152,60 +153,61 @@ static void note_saving(struct weir_state *state, int result, const struct weir_
         *state->unsaved.text = '\0';
 }
 
-static void rewrite(struct weir_state *state)
+static void rewrite(struct weir_jails_state *state)
 {
     struct weir_error error;
 
-    note_saving(state, weir_ledger_rewrite(&state->ledger, add_all, state, &error), &error);
+    note_saving(state, weir_state_log_rewrite(&state->log, add_all, state, &error), &error);
 }
 
-int weir_state_load(struct weir_state *state, const char *state_dir, struct weir_error *error)
+int weir_jails_state_load(struct weir_jails_state *state, const char *state_dir,
+                          struct weir_error *error)
 {
-    const struct weir_ledger_reader reader = {load_offender, load_position, state};
+    const struct weir_state_log_reader reader = {load_offender, load_position, state};
 
     if (!(state->positions = json_object()))
         return weir_fail(error, ENOMEM, "out of memory");
 
-    int result = weir_ledger_open(&state->ledger, state_dir, &reader, error);
+    int result = weir_state_log_open(&state->log, state_dir, &reader, error);
 
     if (!result)
         rewrite(state);
     return result;
 }
 
-void weir_state_commit(struct weir_state *state)
+void weir_jails_state_commit(struct weir_jails_state *state)
 {
     struct weir_error error;
 
-    note_saving(state, weir_ledger_commit(&state->ledger, &error), &error);
-    if (state->stepped || weir_ledger_is_bloated(&state->ledger, BUSY_SLACK))
+    note_saving(state, weir_state_log_commit(&state->log, &error), &error);
+    if (state->stepped || weir_state_log_is_bloated(&state->log, BUSY_SLACK))
         rewrite(state);
 }
 
-void weir_state_touch(struct weir_state *state)
+void weir_jails_state_touch(struct weir_jails_state *state)
 {
-    weir_ledger_touch(&state->ledger, weir_state_now(state) / 1000);
+    weir_state_log_touch(&state->log, weir_jails_state_now(state) / 1000);
 }
 
-void weir_state_tidy(struct weir_state *state)
+void weir_jails_state_tidy(struct weir_jails_state *state)
 {
-    uint32_t now = weir_seconds(weir_state_now(state));
+    uint32_t now = weir_seconds(weir_jails_state_now(state));
 
     for (size_t i = 0; i < state->jails.count; i++)
-        weir_tally_sweep(&state->items[i].tally, now);
+        weir_offenders_sweep(&state->items[i].offenders, now);
     if (*state->unsaved.text || state->stepped ||
-        weir_ledger_is_bloated(&state->ledger, TIDY_SLACK))
+        weir_state_log_is_bloated(&state->log, TIDY_SLACK))
         rewrite(state);
 }
 
-void weir_state_free(struct weir_state *state)
+void weir_jails_state_free(struct weir_jails_state *state)
 {
-    weir_state_now(state);
-    weir_ledger_wait(&state->ledger);
-    if (state->ledger.failure || (state->stepped && state->ledger.size))
+    weir_jails_state_now(state);
+    weir_state_log_wait(&state->log);
+    if (state->log.failure || (state->stepped && state->log.size))
         rewrite(state);
     if (state->positions)
-        weir_ledger_close(&state->ledger);
+        weir_state_log_close(&state->log);
     json_decref(state->positions);
     free_jails(state);
 }

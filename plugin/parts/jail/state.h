@@ -2,7 +2,7 @@
 /* What the daemon knows of its jails. It outlives workers and reloads, and most of it is saved. */
 #pragma once
 
-#include "parts/jail/ledger.h"
+#include "parts/jail/state_log.h"
 
 enum weir_jail_counter {
     /* The worker's come first. */
@@ -19,44 +19,46 @@ enum weir_jail_counter {
 
 struct weir_jail_state {
     const struct weir_jail *settings;
-    struct weir_tally tally;
+    struct weir_offenders offenders;
     uint64_t counters[WEIR_JAIL_COUNTERS];
     json_t *host_names; /* the latest that reached maxretry */
     double quiet_until; /* for warnings that could come by the thousand */
 };
 
-struct weir_state {
+struct weir_jails_state {
     struct weir_jails jails;
     struct weir_jail_state *items; /* one for each jail */
     json_t *positions;             /* by kind, then name */
-    struct weir_ledger ledger;
+    struct weir_state_log log;
     int64_t booted_at;         /* by the wall clock, in milliseconds; a step moves it */
-    bool stepped;              /* and the ledger has the times from before */
+    bool stepped;              /* and the state log has the times from before */
     struct weir_error unsaved; /* empty while saving works */
 };
 
 /* Takes the jails over, and frees the old ones. A jail keeps what it had under the same name. */
-int weir_state_adopt(struct weir_state *state, struct weir_jails *jails, struct weir_error *error);
+int weir_jails_state_adopt(struct weir_jails_state *state, struct weir_jails *jails,
+                           struct weir_error *error);
 
 /* After the first adopt. */
-int weir_state_load(struct weir_state *state, const char *state_dir, struct weir_error *error);
-void weir_state_free(struct weir_state *state);
+int weir_jails_state_load(struct weir_jails_state *state, const char *state_dir,
+                          struct weir_error *error);
+void weir_jails_state_free(struct weir_jails_state *state);
 
 /* Unix milliseconds. If the clock has stepped, all times are first moved along with it. */
-int64_t weir_state_now(struct weir_state *state);
+int64_t weir_jails_state_now(struct weir_jails_state *state);
 
 /* A NULL position forgets the name. */
-void weir_state_position(struct weir_state *state, const char *kind, const char *name,
-                         const char *position);
+void weir_jails_state_position(struct weir_jails_state *state, const char *kind, const char *name,
+                               const char *position);
 
-/* Stores what was added to the ledger. A failure is logged, and the jails go on. */
-void weir_state_commit(struct weir_state *state);
+/* Stores what was added to the state log. A failure is logged, and the jails go on. */
+void weir_jails_state_commit(struct weir_jails_state *state);
 
 /* Notes that the logs are being read. */
-void weir_state_touch(struct weir_state *state);
+void weir_jails_state_touch(struct weir_jails_state *state);
 
-/* Now and then: forgets what has expired, and rewrites a ledger that is large or failed. */
-void weir_state_tidy(struct weir_state *state);
+/* Now and then: forgets what has expired, and rewrites a state log that is large or failed. */
+void weir_jails_state_tidy(struct weir_jails_state *state);
 
 static inline uint32_t weir_seconds(int64_t milliseconds)
 {

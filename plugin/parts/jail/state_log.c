@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "parts/jail/ledger.h"
+#include "parts/jail/state_log.h"
 
 #include "core/aside.h"
 
@@ -21,7 +21,7 @@ enum tag {
     FORGET = 'F'
 };
 
-struct header {
+struct log_header {
     char magic[sizeof(MAGIC) - 1];
     uint32_t version;
 };
@@ -30,12 +30,12 @@ struct frame_header {
     uint32_t size, checksum;
 };
 
-struct cursor {
+struct frame_cursor {
     const char *at, *end;
     const char *jail;
 };
 
-static const char *take_text(struct cursor *cursor)
+static const char *take_text(struct frame_cursor *cursor)
 {
     const char *text = cursor->at, *nul = memchr(text, '\0', cursor->end - text);
 
@@ -43,7 +43,7 @@ static const char *take_text(struct cursor *cursor)
     return nul ? text : NULL;
 }
 
-static bool replay_record(struct cursor *cursor, const struct weir_ledger_reader *reader)
+static bool replay_record(struct frame_cursor *cursor, const struct weir_state_log_reader *reader)
 {
     struct weir_offender offender;
     char tag = *cursor->at++;
@@ -68,7 +68,7 @@ static bool replay_record(struct cursor *cursor, const struct weir_ledger_reader
 
 /* Returns how many of the bytes that are left it could not use. */
 static size_t replay_frames(struct weir_bytes *frame, FILE *stream, size_t left,
-                            const struct weir_ledger_reader *reader)
+                            const struct weir_state_log_reader *reader)
 {
     for (struct frame_header header; fread(&header, sizeof(header), 1, stream) == 1;) {
         if (!header.size || sizeof(header) + header.size > left ||
@@ -76,7 +76,7 @@ static size_t replay_frames(struct weir_bytes *frame, FILE *stream, size_t left,
             fread(frame->items, header.size, 1, stream) != 1 ||
             crc32(0, (const Bytef *)frame->items, header.size) != header.checksum)
             break;
-        for (struct cursor cursor = {frame->items, frame->items + header.size, NULL};
+        for (struct frame_cursor cursor = {frame->items, frame->items + header.size, NULL};
              cursor.at < cursor.end;) {
             if (!replay_record(&cursor, reader))
                 return left;
@@ -86,69 +86,69 @@ static size_t replay_frames(struct weir_bytes *frame, FILE *stream, size_t left,
     return left;
 }
 
-static int replay(struct weir_ledger *ledger, FILE *stream, const struct weir_ledger_reader *reader,
-                  struct weir_error *error)
+static int replay(struct weir_state_log *log, FILE *stream,
+                  const struct weir_state_log_reader *reader, struct weir_error *error)
 {
-    struct header header;
+    struct log_header header;
     struct stat info;
 
     if (fstat(fileno(stream), &info) < 0)
-        return weir_fail_errno(error, "%s", ledger->path);
+        return weir_fail_errno(error, "%s", log->path);
     if (fread(&header, sizeof(header), 1, stream) != 1 || !header.version ||
         header.version > UINT8_MAX || memcmp(header.magic, MAGIC, sizeof(header.magic)) != 0)
-        return weir_set_aside(ledger->path, "it is not a file of jail counts", NULL, error);
+        return weir_set_aside(log->path, "it is not a file of jail counts", NULL, error);
     if (header.version != VERSION)
         return weir_fail(error, EBADMSG, "%s has version %u, but this weir knows only %d",
-                         ledger->path, header.version, VERSION);
+                         log->path, header.version, VERSION);
 
-    ledger->touched_at = info.st_mtime;
+    log->touched_at = info.st_mtime;
 
-    size_t unused = replay_frames(&ledger->frame, stream, info.st_size - sizeof(header), reader);
+    size_t unused = replay_frames(&log->frame, stream, info.st_size - sizeof(header), reader);
     char why[128];
 
     snprintf(why, sizeof(why), "the last %zu bytes are cut short or damaged, and are not used",
              unused);
-    return unused ? weir_set_aside(ledger->path, why, NULL, error) : 0;
+    return unused ? weir_set_aside(log->path, why, NULL, error) : 0;
 }
 
-int weir_ledger_open(struct weir_ledger *ledger, const char *state_dir,
-                     const struct weir_ledger_reader *reader, struct weir_error *error)
+int weir_state_log_open(struct weir_state_log *log, const char *state_dir,
+                        const struct weir_state_log_reader *reader, struct weir_error *error)
 {
-    *ledger = (struct weir_ledger){.fd = -1};
-    snprintf(ledger->path, sizeof(ledger->path), "%s/jails.state", state_dir);
+    *log = (struct weir_state_log){.fd = -1};
+    snprintf(log->path, sizeof(log->path), "%s/jails.state", state_dir);
     if (weir_make_folders(state_dir, 0700) < 0)
         return weir_fail_errno(error, "state-dir %s", state_dir);
 
-    FILE *stream = fopen(ledger->path, "re");
+    FILE *stream = fopen(log->path, "re");
 
     if (!stream)
-        return errno == ENOENT ? 0 : weir_fail_errno(error, "%s", ledger->path);
+        return errno == ENOENT ? 0 : weir_fail_errno(error, "%s", log->path);
 
-    int result = replay(ledger, stream, reader, error);
+    int result = replay(log, stream, reader, error);
 
     fclose(stream);
     return result;
 }
 
-static void close_file(struct weir_ledger *ledger)
+static void close_file(struct weir_state_log *log)
 {
-    if (ledger->fd >= 0)
-        close(weir_take_fd(&ledger->fd));
+    if (log->fd >= 0)
+        close(weir_take_fd(&log->fd));
 }
 
-static void name_draft(const struct weir_ledger *ledger, char draft[DRAFT_SIZE])
+static void name_draft(const struct weir_state_log *log, char draft[DRAFT_SIZE])
 {
-    snprintf(draft, DRAFT_SIZE, "%s.new", ledger->path);
+    snprintf(draft, DRAFT_SIZE, "%s.new", log->path);
 }
 
 /* Frames may be appended meanwhile. */
-static int install(const struct weir_ledger *ledger, int fd)
+static int install(const struct weir_state_log *log, int fd)
 {
     char draft[DRAFT_SIZE];
 
-    name_draft(ledger, draft);
+    name_draft(log, draft);
 
-    int result = fdatasync(fd) < 0 || rename(draft, ledger->path) < 0 ? -errno : 0;
+    int result = fdatasync(fd) < 0 || rename(draft, log->path) < 0 ? -errno : 0;
 
     if (result < 0)
         unlink(draft);
@@ -157,20 +157,20 @@ static int install(const struct weir_ledger *ledger, int fd)
 
 static void *flush(void *data)
 {
-    struct weir_ledger *ledger = data;
+    struct weir_state_log *log = data;
 
-    ledger->flush.result = install(ledger, ledger->flush.fd);
+    log->flush.result = install(log, log->flush.fd);
     return NULL;
 }
 
 /* False if the caller has to install the file itself. */
-static bool start_flush(struct weir_ledger *ledger, int *old_fd, size_t old_size)
+static bool start_flush(struct weir_state_log *log, int *old_fd, size_t old_size)
 {
-    struct weir_ledger_flush *job = &ledger->flush;
+    struct weir_state_log_flush *job = &log->flush;
 
-    if (*old_fd < 0 || (job->fd = fcntl(ledger->fd, F_DUPFD_CLOEXEC, 0)) < 0)
+    if (*old_fd < 0 || (job->fd = fcntl(log->fd, F_DUPFD_CLOEXEC, 0)) < 0)
         return false;
-    job->running = pthread_create(&job->thread, NULL, flush, ledger) == 0;
+    job->running = pthread_create(&job->thread, NULL, flush, log) == 0;
     if (job->running) {
         job->old_fd = weir_take_fd(old_fd);
         job->old_size = old_size;
@@ -180,9 +180,9 @@ static bool start_flush(struct weir_ledger *ledger, int *old_fd, size_t old_size
     return job->running;
 }
 
-static void finish_flush(struct weir_ledger *ledger, bool wait)
+static void finish_flush(struct weir_state_log *log, bool wait)
 {
-    struct weir_ledger_flush *job = &ledger->flush;
+    struct weir_state_log_flush *job = &log->flush;
 
     if (!job->running ||
         (wait ? pthread_join(job->thread, NULL) : pthread_tryjoin_np(job->thread, NULL)) != 0)
@@ -190,11 +190,11 @@ static void finish_flush(struct weir_ledger *ledger, bool wait)
     job->running = false;
     close(job->fd);
     weir_cleanup_close(&job->old_fd);
-    ledger->failure = ledger->failure ? ledger->failure : job->result;
+    log->failure = log->failure ? log->failure : job->result;
 }
 
 /* Frames after a missing one would be wrong, so the old file ends at its first failure. */
-static void write_to_old(struct weir_ledger_flush *job, const void *data, size_t size)
+static void write_to_old(struct weir_state_log_flush *job, const void *data, size_t size)
 {
     if (!job->running || job->old_fd < 0)
         return;
@@ -206,134 +206,134 @@ static void write_to_old(struct weir_ledger_flush *job, const void *data, size_t
     close(weir_take_fd(&job->old_fd));
 }
 
-void weir_ledger_wait(struct weir_ledger *ledger)
+void weir_state_log_wait(struct weir_state_log *log)
 {
-    finish_flush(ledger, true);
+    finish_flush(log, true);
 }
 
-void weir_ledger_close(struct weir_ledger *ledger)
+void weir_state_log_close(struct weir_state_log *log)
 {
-    weir_ledger_wait(ledger);
-    if (ledger->fd >= 0)
-        fdatasync(ledger->fd);
-    close_file(ledger);
-    free(ledger->frame.items);
+    weir_state_log_wait(log);
+    if (log->fd >= 0)
+        fdatasync(log->fd);
+    close_file(log);
+    free(log->frame.items);
 }
 
-static void write_out(struct weir_ledger *ledger, const void *data, size_t size)
+static void write_out(struct weir_state_log *log, const void *data, size_t size)
 {
-    if (!ledger->failure)
-        ledger->failure = weir_write_all(ledger->fd, data, size);
-    if (!ledger->failure)
-        ledger->size += size;
+    if (!log->failure)
+        log->failure = weir_write_all(log->fd, data, size);
+    if (!log->failure)
+        log->size += size;
 }
 
-static void write_frame(struct weir_ledger *ledger)
+static void write_frame(struct weir_state_log *log)
 {
-    struct weir_bytes *frame = &ledger->frame;
+    struct weir_bytes *frame = &log->frame;
 
-    if (frame->count && !ledger->failure) {
+    if (frame->count && !log->failure) {
         struct frame_header header = {.size = frame->count - sizeof(header)};
 
         header.checksum = crc32(0, (const Bytef *)frame->items + sizeof(header), header.size);
         memcpy(frame->items, &header, sizeof(header));
-        write_to_old(&ledger->flush, frame->items, frame->count);
-        write_out(ledger, frame->items, frame->count);
+        write_to_old(&log->flush, frame->items, frame->count);
+        write_out(log, frame->items, frame->count);
     }
     frame->count = 0;
-    ledger->jail = NULL;
+    log->jail = NULL;
 }
 
-static void add(struct weir_ledger *ledger, const void *data, size_t size)
+static void add(struct weir_state_log *log, const void *data, size_t size)
 {
-    if (!weir_bytes_add(&ledger->frame, data, size))
-        ledger->failure = -ENOMEM;
+    if (!weir_bytes_add(&log->frame, data, size))
+        log->failure = -ENOMEM;
 }
 
-static void add_tag(struct weir_ledger *ledger, char tag)
+static void add_tag(struct weir_state_log *log, char tag)
 {
-    if (!ledger->frame.count)
-        add(ledger, &(struct frame_header){0}, sizeof(struct frame_header));
-    add(ledger, &tag, 1);
+    if (!log->frame.count)
+        add(log, &(struct frame_header){0}, sizeof(struct frame_header));
+    add(log, &tag, 1);
 }
 
-void weir_ledger_offender(struct weir_ledger *ledger, const char *jail,
-                          const struct weir_offender *offender)
+void weir_state_log_offender(struct weir_state_log *log, const char *jail,
+                             const struct weir_offender *offender)
 {
-    if (ledger->rewriting && ledger->frame.count > FRAME_GOAL)
-        write_frame(ledger);
-    if (ledger->jail != jail) {
-        add_tag(ledger, JAIL);
-        add(ledger, jail, strlen(jail) + 1);
-        ledger->jail = jail;
+    if (log->rewriting && log->frame.count > FRAME_GOAL)
+        write_frame(log);
+    if (log->jail != jail) {
+        add_tag(log, JAIL);
+        add(log, jail, strlen(jail) + 1);
+        log->jail = jail;
     }
-    add_tag(ledger, OFFENDER);
-    add(ledger, offender, sizeof(*offender));
+    add_tag(log, OFFENDER);
+    add(log, offender, sizeof(*offender));
 }
 
-void weir_ledger_position(struct weir_ledger *ledger, const char *kind, const char *name,
-                          const char *position)
+void weir_state_log_position(struct weir_state_log *log, const char *kind, const char *name,
+                             const char *position)
 {
-    add_tag(ledger, position ? POSITION : FORGET);
-    add(ledger, kind, strlen(kind) + 1);
-    add(ledger, name, strlen(name) + 1);
+    add_tag(log, position ? POSITION : FORGET);
+    add(log, kind, strlen(kind) + 1);
+    add(log, name, strlen(name) + 1);
     if (position)
-        add(ledger, position, strlen(position) + 1);
+        add(log, position, strlen(position) + 1);
 }
 
-int weir_ledger_commit(struct weir_ledger *ledger, struct weir_error *error)
+int weir_state_log_commit(struct weir_state_log *log, struct weir_error *error)
 {
-    write_frame(ledger);
-    finish_flush(ledger, false);
-    if (!ledger->failure)
+    write_frame(log);
+    finish_flush(log, false);
+    if (!log->failure)
         return 0;
     /* Half a frame would be taken for damage. If this fails too, so be it. */
-    if (ledger->fd >= 0)
-        (void)!ftruncate(ledger->fd, (off_t)ledger->size);
-    close_file(ledger);
-    return weir_fail(error, -ledger->failure, "cannot save counts and positions in %s: %s",
-                     ledger->path, strerror(-ledger->failure));
+    if (log->fd >= 0)
+        (void)!ftruncate(log->fd, (off_t)log->size);
+    close_file(log);
+    return weir_fail(error, -log->failure, "cannot save counts and positions in %s: %s", log->path,
+                     strerror(-log->failure));
 }
 
-void weir_ledger_touch(struct weir_ledger *ledger, int64_t now)
+void weir_state_log_touch(struct weir_state_log *log, int64_t now)
 {
-    ledger->touched_at = now;
-    if (ledger->fd >= 0)
-        futimens(ledger->fd, NULL);
+    log->touched_at = now;
+    if (log->fd >= 0)
+        futimens(log->fd, NULL);
 }
 
-bool weir_ledger_is_bloated(const struct weir_ledger *ledger, size_t slack)
+bool weir_state_log_is_bloated(const struct weir_state_log *log, size_t slack)
 {
-    return !ledger->failure && ledger->size > 3 * ledger->fresh_size + slack;
+    return !log->failure && log->size > 3 * log->fresh_size + slack;
 }
 
-int weir_ledger_rewrite(struct weir_ledger *ledger, void (*add_all)(void *data), void *data,
-                        struct weir_error *error)
+int weir_state_log_rewrite(struct weir_state_log *log, void (*add_all)(void *data), void *data,
+                           struct weir_error *error)
 {
-    const struct header header = {MAGIC, VERSION};
+    const struct log_header header = {MAGIC, VERSION};
     char draft[DRAFT_SIZE];
 
-    finish_flush(ledger, false);
-    if (ledger->flush.running)
-        return weir_ledger_commit(ledger, error);
+    finish_flush(log, false);
+    if (log->flush.running)
+        return weir_state_log_commit(log, error);
 
-    WEIR_CLOSE int old_fd = ledger->failure ? -1 : weir_take_fd(&ledger->fd);
-    size_t old_size = ledger->size;
+    WEIR_CLOSE int old_fd = log->failure ? -1 : weir_take_fd(&log->fd);
+    size_t old_size = log->size;
 
-    name_draft(ledger, draft);
-    close_file(ledger);
-    ledger->fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600);
-    ledger->failure = ledger->fd < 0 ? -errno : 0;
-    ledger->size = 0;
-    write_out(ledger, &header, sizeof(header));
-    ledger->rewriting = true;
+    name_draft(log, draft);
+    close_file(log);
+    log->fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600);
+    log->failure = log->fd < 0 ? -errno : 0;
+    log->size = 0;
+    write_out(log, &header, sizeof(header));
+    log->rewriting = true;
     add_all(data);
-    ledger->rewriting = false;
-    write_frame(ledger);
-    ledger->fresh_size = ledger->size;
-    if (ledger->failure)
+    log->rewriting = false;
+    write_frame(log);
+    log->fresh_size = log->size;
+    if (log->failure)
         unlink(draft);
-    else if (!start_flush(ledger, &old_fd, old_size))
-        ledger->failure = install(ledger, ledger->fd);
-    return weir_ledger_commit(ledger, error);
+    else if (!start_flush(log, &old_fd, old_size))
+        log->failure = install(log, log->fd);
+    return weir_state_log_commit(log, error);
 }

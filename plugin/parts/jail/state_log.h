@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "parts/jail/tally.h"
+#include "parts/jail/offenders.h"
 #include "parts/jail/wire.h"
 
 #include <limits.h>
@@ -14,7 +14,7 @@
 
 /* A rewritten file on its way to the disk. Until it has replaced the old one, both get each frame.
  */
-struct weir_ledger_flush {
+struct weir_state_log_flush {
     pthread_t thread;
     bool running;
     int fd, result; /* the thread's */
@@ -22,19 +22,19 @@ struct weir_ledger_flush {
     size_t old_size;
 };
 
-struct weir_ledger {
+struct weir_state_log {
     char path[PATH_MAX + 16];
     int fd; /* -1 after a failed write, until the file is written anew */
     struct weir_bytes frame;
     const char *jail; /* of the frame's last offender */
     size_t size, fresh_size;
     int failure;
-    struct weir_ledger_flush flush;
+    struct weir_state_log_flush flush;
     bool rewriting;
     int64_t touched_at; /* the logs were still being read then */
 };
 
-struct weir_ledger_reader {
+struct weir_state_log_reader {
     void (*offender)(void *data, const char *jail, const struct weir_offender *offender);
     /* position is NULL to forget the name. */
     void (*position)(void *data, const char *kind, const char *name, const char *position);
@@ -43,28 +43,28 @@ struct weir_ledger_reader {
 
 /* Replays the file, if there is one, and sets it aside if it is damaged. Nothing is stored until it
  * has been rewritten. */
-int weir_ledger_open(struct weir_ledger *ledger, const char *state_dir,
-                     const struct weir_ledger_reader *reader, struct weir_error *error);
+int weir_state_log_open(struct weir_state_log *log, const char *state_dir,
+                        const struct weir_state_log_reader *reader, struct weir_error *error);
 
 /* Waits until a rewritten file is in place. */
-void weir_ledger_wait(struct weir_ledger *ledger);
-void weir_ledger_close(struct weir_ledger *ledger);
+void weir_state_log_wait(struct weir_state_log *log);
+void weir_state_log_close(struct weir_state_log *log);
 
-void weir_ledger_offender(struct weir_ledger *ledger, const char *jail,
-                          const struct weir_offender *offender);
-void weir_ledger_position(struct weir_ledger *ledger, const char *kind, const char *name,
-                          const char *position);
+void weir_state_log_offender(struct weir_state_log *log, const char *jail,
+                             const struct weir_offender *offender);
+void weir_state_log_position(struct weir_state_log *log, const char *kind, const char *name,
+                             const char *position);
 
 /* Stores what was added since the last commit, as a whole or not at all. */
-int weir_ledger_commit(struct weir_ledger *ledger, struct weir_error *error);
+int weir_state_log_commit(struct weir_state_log *log, struct weir_error *error);
 
 /* Notes, as the time of the file, that the logs are being read. */
-void weir_ledger_touch(struct weir_ledger *ledger, int64_t now);
+void weir_state_log_touch(struct weir_state_log *log, int64_t now);
 
 /* Whether the file is more than slack bytes past three times its rewritten size. */
-bool weir_ledger_is_bloated(const struct weir_ledger *ledger, size_t slack);
+bool weir_state_log_is_bloated(const struct weir_state_log *log, size_t slack);
 
 /* Replaces the file with what add_all adds. If the old one is sound, the wait for the disk is left
  * to a thread, and the next commit tells of a failure. Does nothing while such a thread runs. */
-int weir_ledger_rewrite(struct weir_ledger *ledger, void (*add_all)(void *data), void *data,
-                        struct weir_error *error);
+int weir_state_log_rewrite(struct weir_state_log *log, void (*add_all)(void *data), void *data,
+                           struct weir_error *error);

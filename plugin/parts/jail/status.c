@@ -46,8 +46,8 @@ static void add_counters(json_t *counters, const struct weir_jail_state *jail,
     for (size_t i = 0; i < WEIR_JAIL_COUNTERS; i++)
         add(counters, counter_names[i],
             jail->counters[i] + (i < WEIR_MATCH_COUNTERS ? matched[i] : 0));
-    add(counters, "tracked", jail->tally.count);
-    add(counters, "evicted", jail->tally.evicted);
+    add(counters, "tracked", jail->offenders.count);
+    add(counters, "evicted", jail->offenders.evicted);
 }
 
 static void summarize(json_t *summary, const struct weir_jail *jail, const json_t *counters)
@@ -69,7 +69,7 @@ static void summarize(json_t *summary, const struct weir_jail *jail, const json_
 static json_t *describe_jails(const struct weir_supervisor *supervisor, json_t *totals,
                               json_t *summary)
 {
-    const struct weir_state *state = &supervisor->judge->state;
+    const struct weir_jails_state *state = &supervisor->counter->state;
     json_t *jails = json_object();
 
     for (size_t i = 0; i < state->jails.count; i++) {
@@ -110,22 +110,22 @@ static json_t *describe_source(const struct weir_supervisor *supervisor, size_t 
 /* NULL if the jails work. */
 static json_t *find_trouble(const struct weir_supervisor *supervisor)
 {
-    const struct weir_judge *judge = supervisor->judge;
+    const struct weir_failure_counter *counter = supervisor->counter;
     struct weir_error why;
 
     if (!supervisor->child.pid)
         return weir_json_text(supervisor->down.text);
-    if (!judge->sentences.count ||
-        weir_monotonic_seconds() - judge->waiting_since < WEIR_LOCK_LONG_SECONDS)
+    if (!counter->pending_bans.count ||
+        weir_monotonic_seconds() - counter->waiting_since < WEIR_LOCK_LONG_SECONDS)
         return NULL;
-    (void)weir_fail(&why, ENOLCK, "%zu bans are waiting: %s", judge->sentences.count,
-                    judge->waiting_for.text);
+    (void)weir_fail(&why, ENOLCK, "%zu bans are waiting: %s", counter->pending_bans.count,
+                    counter->waiting_for.text);
     return weir_json_text(why.text);
 }
 
 json_t *weir_jails_status(const struct weir_supervisor *supervisor)
 {
-    const struct weir_error *unsaved = &supervisor->judge->state.unsaved;
+    const struct weir_error *unsaved = &supervisor->counter->state.unsaved;
     json_t *totals = json_object(), *summary = json_array(), *sources = json_object();
     json_t *jails = describe_jails(supervisor, totals, summary);
     json_t *trouble = find_trouble(supervisor);

@@ -20,9 +20,9 @@
 static int serve(struct weir_supervisor *supervisor, int fd)
 {
     if (fd == supervisor->child.reports)
-        return weir_reports_read(&supervisor->reports, fd, supervisor->judge);
+        return weir_reports_read(&supervisor->reports, fd, supervisor->counter);
 
-    int result = weir_grant_serve(fd, &supervisor->sources, &supervisor->keep);
+    int result = weir_fd_broker_serve(fd, &supervisor->sources, &supervisor->fd_cache);
 
     /* A worker that has ended may have left reports, so only their end counts. */
     if (result == -EPIPE)
@@ -51,7 +51,7 @@ static int wait_for(struct weir_supervisor *supervisor, const bool *done, int se
 /* Moves the worker's counters to the jails, whose indexes a reload may change. */
 static void take_counters(struct weir_supervisor *supervisor)
 {
-    const struct weir_state *state = &supervisor->judge->state;
+    const struct weir_jails_state *state = &supervisor->counter->state;
     struct weir_shared_counters *shared = supervisor->child.counters;
 
     for (size_t jail = 0; jail < state->jails.count; jail++) {
@@ -72,7 +72,7 @@ static void bury(struct weir_supervisor *supervisor, int cause)
         (void)weir_fail(&supervisor->down, -cause, "the jails' worker was ended: %s",
                         strerror(-cause));
     if (supervisor->reports.started)
-        weir_state_touch(&supervisor->judge->state);
+        weir_jails_state_touch(&supervisor->counter->state);
     weir_reports_clear(&supervisor->reports);
     take_counters(supervisor);
 }
@@ -122,7 +122,7 @@ static int spawn(struct weir_supervisor *supervisor, struct weir_error *error)
     weir_sources_release(&supervisor->sources);
     weir_jails_free(jails);
 
-    int result = weir_jails_read(jails, supervisor->judge->state.jails.tree, error);
+    int result = weir_jails_read(jails, supervisor->counter->state.jails.tree, error);
 
     if (result < 0 || (result = weir_sources_configure(&supervisor->sources, jails,
                                                        settings->run_dir, error)) < 0)
@@ -131,12 +131,12 @@ static int spawn(struct weir_supervisor *supervisor, struct weir_error *error)
     json_t *identity = weir_identity_find(jails, &supervisor->sources, error);
     json_auto_t *setup = json_pack("{s:o, s:o, s:s, s:O, s:o}", "identity", identity, "tree",
                                    weir_node_pack(jails->tree, true), "run_dir", settings->run_dir,
-                                   "positions", supervisor->judge->state.positions, "paused_at",
-                                   weir_pause_times(&supervisor->judge->state));
+                                   "positions", supervisor->counter->state.positions, "paused_at",
+                                   weir_pause_times(&supervisor->counter->state));
 
     if (!setup)
         return identity ? weir_fail(error, ENOMEM, "out of memory") : -EINVAL;
-    weir_keep_reset(&supervisor->keep);
+    weir_fd_cache_reset(&supervisor->fd_cache);
     return weir_child_spawn(&supervisor->child, setup, error);
 }
 
@@ -164,8 +164,8 @@ int weir_supervisor_start(struct weir_supervisor *supervisor, struct weir_error 
         retry_later(supervisor);
         return result;
     }
-    weir_keep_prune(&supervisor->keep);
-    weir_pause_end(&supervisor->judge->state);
+    weir_fd_cache_prune(&supervisor->fd_cache);
+    weir_pause_end(&supervisor->counter->state);
     return 0;
 }
 
@@ -196,9 +196,9 @@ void weir_supervisor_stop(struct weir_supervisor *supervisor)
 }
 
 int weir_supervisor_init(struct weir_supervisor *supervisor, const struct weir_daemon *daemon,
-                         struct weir_judge *judge, struct weir_error *error)
+                         struct weir_failure_counter *counter, struct weir_error *error)
 {
-    *supervisor = (struct weir_supervisor){.daemon = daemon, .judge = judge};
+    *supervisor = (struct weir_supervisor){.daemon = daemon, .counter = counter};
 
     int result = sd_event_add_time(daemon->loop, &supervisor->retry, CLOCK_MONOTONIC, UINT64_MAX,
                                    1000, on_retry, supervisor);
@@ -215,9 +215,9 @@ void weir_supervisor_free(struct weir_supervisor *supervisor)
         weir_supervisor_stop(supervisor);
     sd_event_source_disable_unref(supervisor->retry);
     sd_event_source_disable_unref(supervisor->watch);
-    weir_keep_reset(&supervisor->keep);
-    weir_keep_prune(&supervisor->keep);
-    free(supervisor->keep.items);
+    weir_fd_cache_reset(&supervisor->fd_cache);
+    weir_fd_cache_prune(&supervisor->fd_cache);
+    free(supervisor->fd_cache.items);
     weir_sources_release(&supervisor->sources);
     weir_jails_free(&supervisor->jails);
     weir_child_free(&supervisor->child);

@@ -19,7 +19,8 @@ bool weir_bytes_add(struct weir_bytes *bytes, const void *data, size_t size)
     return true;
 }
 
-bool weir_record_add(struct weir_bytes *bytes, const struct weir_record *record, const char *text)
+bool weir_report_add(struct weir_bytes *bytes, const struct weir_report_record *record,
+                     const char *text)
 {
     return WEIR_RESERVE(*bytes, bytes->count + sizeof(*record) + record->size) &&
            weir_bytes_add(bytes, record, sizeof(*record)) &&
@@ -43,7 +44,7 @@ int weir_wire_send(int channel, int result, const char *text, int fd)
     union rights rights = {0};
     int32_t code = result;
     struct iovec parts[] = {{&code, sizeof(code)},
-                            {(void *)text, strnlen(text, WEIR_MAX_GRANT_NAME - 1)}};
+                            {(void *)text, strnlen(text, WEIR_MAX_SOURCE_NAME - 1)}};
     struct msghdr message = {.msg_iov = parts, .msg_iovlen = WEIR_COUNT(parts)};
 
     if (fd >= 0) {
@@ -57,7 +58,7 @@ int weir_wire_send(int channel, int result, const char *text, int fd)
     return TEMP_FAILURE_RETRY(sendmsg(channel, &message, MSG_NOSIGNAL)) < 0 ? -errno : 0;
 }
 
-int weir_wire_receive(int channel, struct weir_grant_message *message, int *fd)
+int weir_wire_receive(int channel, struct weir_fd_message *message, int *fd)
 {
     union rights rights = {0};
     struct iovec part = {message, sizeof(*message) - 1};

@@ -23,7 +23,7 @@ enum weir_record_type {
 };
 
 /* Its text follows, unaligned and with no NUL at the end. */
-struct weir_record {
+struct weir_report_record {
     uint32_t time; /* of a failure in the backlog; 0 for now */
     uint16_t count, size;
     uint8_t type, owner;
@@ -55,17 +55,18 @@ struct weir_bytes {
 
 /* These two are false, and add nothing, if memory ran out. */
 bool weir_bytes_add(struct weir_bytes *bytes, const void *data, size_t size);
-bool weir_record_add(struct weir_bytes *bytes, const struct weir_record *record, const char *text);
+bool weir_report_add(struct weir_bytes *bytes, const struct weir_report_record *record,
+                     const char *text);
 
 /* Writes all of it, to a descriptor that blocks. */
 int weir_write_all(int fd, const void *data, size_t size);
 
 /* A grant has a descriptor and its name. The last of an answer has none, but a result and a text.
  */
-struct weir_grant_message {
+struct weir_fd_message {
     int32_t result;
-    char text[WEIR_MAX_GRANT_NAME];
+    char text[WEIR_MAX_SOURCE_NAME];
 };
 
 int weir_wire_send(int channel, int result, const char *text, int fd);
-int weir_wire_receive(int channel, struct weir_grant_message *message, int *fd);
+int weir_wire_receive(int channel, struct weir_fd_message *message, int *fd);

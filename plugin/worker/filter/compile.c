@@ -31,21 +31,21 @@ static const struct weir_field fields[] = {
     FIELD("host-names", bool, host_names, 0, 0),
 };
 
-struct builder {
+struct filter_builder {
     struct weir_filter *filter;
     struct settings settings;
 };
 
 /* Its error continues a sentence about the text. */
-typedef int adder(struct builder *builder, const char *text, struct weir_error *error);
+typedef int adder(struct filter_builder *builder, const char *text, struct weir_error *error);
 
 static int no_memory(struct weir_error *error)
 {
     return weir_fail(error, ENOMEM, "does not fit in memory");
 }
 
-static int add_tagged(struct builder *builder, struct weir_tagged_list *list, const char *text,
-                      struct weir_error *error)
+static int add_tagged(struct filter_builder *builder, struct weir_tagged_list *list,
+                      const char *text, struct weir_error *error)
 {
     WEIR_FREE char *pattern = weir_tags_expand(text, builder->settings.host_names);
     unsigned flags = builder->settings.maxlines > 1 && list == &builder->filter->failures
@@ -67,19 +67,19 @@ static int add_tagged(struct builder *builder, struct weir_tagged_list *list, co
     weir_tags_bind(tagged);
     builder->filter->joins_connections |= tagged->roles >> WEIR_ROLE_CONNECTION & 1;
     if (list == &builder->filter->failures &&
-        !weir_sieve_add(&builder->filter->sieve, pattern, bit))
+        !weir_prefilter_add(&builder->filter->prefilter, pattern, bit))
         return no_memory(error);
     return 0;
 }
 
-static int add_prefix(struct builder *builder, const char *text, struct weir_error *error)
+static int add_prefix(struct filter_builder *builder, const char *text, struct weir_error *error)
 {
     if (builder->filter->prefix.count > 0)
         return weir_fail(error, EINVAL, "must be a single expression");
     return add_tagged(builder, &builder->filter->prefix, text, error);
 }
 
-static int add_failure(struct builder *builder, const char *text, struct weir_error *error)
+static int add_failure(struct filter_builder *builder, const char *text, struct weir_error *error)
 {
     struct weir_filter *filter = builder->filter;
     uint32_t roles = filter->prefix.count ? filter->prefix.items->roles : 0;
@@ -92,18 +92,18 @@ static int add_failure(struct builder *builder, const char *text, struct weir_er
     return 0;
 }
 
-static int add_ignore(struct builder *builder, const char *text, struct weir_error *error)
+static int add_ignore(struct filter_builder *builder, const char *text, struct weir_error *error)
 {
     return add_tagged(builder, &builder->filter->ignores, text, error);
 }
 
-static int add_date(struct builder *builder, const char *text, struct weir_error *error)
+static int add_date(struct filter_builder *builder, const char *text, struct weir_error *error)
 {
     return weir_dates_add(&builder->filter->dates, text, error);
 }
 
 /* As in fail2ban's files, each line of a text is an item. */
-static int add_lines(struct builder *builder, const struct weir_node *node, adder *add,
+static int add_lines(struct filter_builder *builder, const struct weir_node *node, adder *add,
                      struct weir_error *error)
 {
     WEIR_FREE char *copy = strdup(node->value);
@@ -119,7 +119,7 @@ static int add_lines(struct builder *builder, const struct weir_node *node, adde
     return 0;
 }
 
-static int add_all(struct builder *builder, const struct weir_node *list, adder *add,
+static int add_all(struct filter_builder *builder, const struct weir_node *list, adder *add,
                    struct weir_error *error)
 {
     uint64_t *fingerprint = &builder->filter->fingerprint;
@@ -136,7 +136,8 @@ static int add_all(struct builder *builder, const struct weir_node *list, adder 
     return result;
 }
 
-static int build(struct builder *builder, const struct weir_node *mapping, struct weir_error *error)
+static int build(struct filter_builder *builder, const struct weir_node *mapping,
+                 struct weir_error *error)
 {
     const struct settings *settings = &builder->settings;
     struct weir_filter *filter = builder->filter;
@@ -159,8 +160,8 @@ static int build(struct builder *builder, const struct weir_node *mapping, struc
     if (filter->failures.count == 0)
         return weir_node_fail(mapping, error, "needs a failregex");
     if ((filter->dates.forms.count == 0 && add_date(builder, "{DEFAULT}", error) < 0) ||
-        !weir_sieve_add(&filter->sieve, WEIR_REPEATED, WEIR_REPEATED_BIT) ||
-        !weir_sieve_finish(&filter->sieve))
+        !weir_prefilter_add(&filter->prefilter, WEIR_REPEATED, WEIR_REPEATED_BIT) ||
+        !weir_prefilter_finish(&filter->prefilter))
         return weir_node_fail(mapping, error, "does not fit in memory");
     return 0;
 }
@@ -168,7 +169,7 @@ static int build(struct builder *builder, const struct weir_node *mapping, struc
 int weir_filter_compile(struct weir_filter **filter, const struct weir_node *mapping,
                         struct weir_error *error)
 {
-    struct builder builder = {.settings = {.maxlines = 1, .host_names = true}};
+    struct filter_builder builder = {.settings = {.maxlines = 1, .host_names = true}};
     int result = weir_node_read(mapping, fields, WEIR_COUNT(fields), &builder.settings, error);
 
     if (result < 0)
@@ -200,7 +201,7 @@ void weir_filter_free(struct weir_filter *filter)
     release_list(&filter->failures);
     release_list(&filter->ignores);
     weir_dates_release(&filter->dates);
-    weir_sieve_release(&filter->sieve);
+    weir_prefilter_release(&filter->prefilter);
     free(filter);
 }
 

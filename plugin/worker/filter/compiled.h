@@ -3,10 +3,10 @@
 #pragma once
 
 #include "worker/filter/date.h"
-#include "worker/filter/sieve.h"
+#include "worker/filter/prefilter.h"
 #include "worker/filter/tags.h"
 
-/* The sieve's bits. Expressions share them if there are more than 63. */
+/* The prefilter's bits. Expressions share them if there are more than 63. */
 #define WEIR_EXPRESSION_BITS 63
 #define WEIR_REPEATED_BIT (UINT64_C(1) << WEIR_EXPRESSION_BITS)
 
@@ -22,5 +22,5 @@ struct weir_filter {
     struct weir_tagged_list prefix; /* at most one */
     struct weir_tagged_list failures, ignores;
     struct weir_dates dates;
-    struct weir_sieve sieve;
+    struct weir_prefilter prefilter;
 };

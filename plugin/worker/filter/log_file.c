@@ -9,7 +9,7 @@
 /* Too long even without a byte order mark and a carriage return. */
 #define KEPT_OF_LONG_LINE (WEIR_FILTER_MAX_LINE + 5)
 
-struct reader {
+struct log_reader {
     weir_line_visitor *visit;
     void *context;
     bool started;
@@ -17,7 +17,7 @@ struct reader {
     char buffer[BUFFER_SIZE];
 };
 
-static void deliver(struct reader *reader, const char *text, size_t length)
+static void deliver(struct log_reader *reader, const char *text, size_t length)
 {
     size_t mark = !reader->started && length >= 3 && weir_after(text, "\xef\xbb\xbf") ? 3 : 0;
 
@@ -26,7 +26,7 @@ static void deliver(struct reader *reader, const char *text, size_t length)
     reader->visit(reader->context, text + mark, length - mark);
 }
 
-static void deliver_lines(struct reader *reader)
+static void deliver_lines(struct log_reader *reader)
 {
     const char *at = reader->buffer, *end = at + reader->held, *newline;
 
@@ -36,13 +36,14 @@ static void deliver_lines(struct reader *reader)
     memmove(reader->buffer, at, reader->held);
 }
 
-static bool is_utf16(const struct reader *reader)
+static bool is_utf16(const struct log_reader *reader)
 {
     return !reader->started && reader->held >= 2 &&
            (weir_after(reader->buffer, "\xff\xfe") || weir_after(reader->buffer, "\xfe\xff"));
 }
 
-static int read_all(struct reader *reader, gzFile file, const char *path, struct weir_error *error)
+static int read_all(struct log_reader *reader, gzFile file, const char *path,
+                    struct weir_error *error)
 {
     int size, code;
 
@@ -65,7 +66,7 @@ static int read_all(struct reader *reader, gzFile file, const char *path, struct
 int weir_log_file_read(const char *path, weir_line_visitor *visit, void *context,
                        struct weir_error *error)
 {
-    WEIR_FREE struct reader *reader = calloc(1, sizeof(*reader));
+    WEIR_FREE struct log_reader *reader = calloc(1, sizeof(*reader));
     gzFile file = NULL;
     int result;
 

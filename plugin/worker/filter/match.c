@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A line's way through a filter: sieve, date, prefregex, failregex, ignoreregex, connection. */
+/* A line's way through a filter: prefilter, date, prefregex, failregex, ignoreregex, connection. */
 #include "worker/filter/bytes.h"
 #include "worker/filter/compiled.h"
 #include "worker/filter/connections.h"
@@ -30,7 +30,7 @@ struct weir_filter_state {
 };
 
 /* The work on one line. */
-struct job {
+struct match_job {
     const struct weir_filter *filter;
     struct weir_matcher *matcher;
     struct weir_filter_state *state;
@@ -80,37 +80,39 @@ void weir_filter_state_free(struct weir_filter_state *state)
 }
 
 /*
- * Sieves the line as it came, if that tells which expressions may match. Cutting out a date joins
- * what was apart, but no literal spans a cut at the start, since each begins with a word character.
+ * Prefilters the line as it came, if that tells which expressions may match. Cutting out a date
+ * joins what was apart, but no literal spans a cut at the start, since each begins with a word
+ * character.
  */
-static uint64_t sieve_early(const struct weir_filter *filter, const struct weir_filter_line *line)
+static uint64_t prefilter_early(const struct weir_filter *filter,
+                                const struct weir_filter_line *line)
 {
     uint64_t found;
 
     if (filter->max_lines > 1 || (filter->dates.cuts_inside && !line->time) ||
         !weir_line_is_plain(line->text, line->length))
         return ANY_EXPRESSION;
-    found = weir_sieve_scan(&filter->sieve, line->text, line->length);
+    found = weir_prefilter_scan(&filter->prefilter, line->text, line->length);
     return found & WEIR_REPEATED_BIT ? ANY_EXPRESSION : found;
 }
 
 bool weir_filter_may_matter(const struct weir_filter *filter, const struct weir_filter_line *line)
 {
-    return line->length > WEIR_FILTER_MAX_LINE || sieve_early(filter, line) != 0;
+    return line->length > WEIR_FILTER_MAX_LINE || prefilter_early(filter, line) != 0;
 }
 
 /* Makes the line that expressions see: valid text, without its date, ended by a newline. */
-static void prepare_line(struct job *job, const struct weir_filter_line *line)
+static void prepare_line(struct match_job *job, const struct weir_filter_line *line)
 {
     struct weir_matcher *matcher = job->matcher;
     struct weir_subject text = {line->text, line->length, 1, true};
-    bool sieved = job->candidates != ANY_EXPRESSION;
+    bool prefiltered = job->candidates != ANY_EXPRESSION;
     const struct weir_date *date = &job->date;
 
     while (text.length &&
            (text.text[text.length - 1] == '\n' || text.text[text.length - 1] == '\r'))
         text.length--;
-    if (!sieved && !weir_line_is_plain(text.text, text.length))
+    if (!prefiltered && !weir_line_is_plain(text.text, text.length))
         text = weir_line_clean(text.text, text.length, matcher->line);
     job->date = line->time
                     ? (struct weir_date){.known = true, .time = line->time}
@@ -123,12 +125,12 @@ static void prepare_line(struct job *job, const struct weir_filter_line *line)
     memmove(matcher->line + date->start, text.text + date->end, text.length - date->end);
     text.text = matcher->line;
     text.length -= date->end - date->start;
-    job->count = sieved ? 1 : weir_line_unwrap(matcher->line, &text.length);
+    job->count = prefiltered ? 1 : weir_line_unwrap(matcher->line, &text.length);
     matcher->line[text.length++] = '\n';
     job->whole = text;
 }
 
-static bool apply_prefix(struct job *job)
+static bool apply_prefix(struct match_job *job)
 {
     const struct weir_tagged *prefix = job->filter->prefix.items;
     const struct weir_filter_text *content = &job->captures.of[WEIR_ROLE_CONTENT];
@@ -151,7 +153,7 @@ static bool apply_prefix(struct job *job)
     return true;
 }
 
-static const struct weir_tagged *find_failure(struct job *job)
+static const struct weir_tagged *find_failure(struct match_job *job)
 {
     const struct weir_tagged_list *list = &job->filter->failures;
     struct weir_searcher *searcher = &job->matcher->searcher;
@@ -168,7 +170,7 @@ static const struct weir_tagged *find_failure(struct job *job)
     return NULL;
 }
 
-static bool is_ignored(struct job *job, const struct weir_subject *subject)
+static bool is_ignored(struct match_job *job, const struct weir_subject *subject)
 {
     const struct weir_tagged_list *list = &job->filter->ignores;
 
@@ -180,7 +182,7 @@ static bool is_ignored(struct job *job, const struct weir_subject *subject)
 }
 
 /* Takes the matched lines out of the window, and returns them. */
-static struct weir_subject take_lines(struct job *job, const struct weir_tagged *found)
+static struct weir_subject take_lines(struct match_job *job, const struct weir_tagged *found)
 {
     struct weir_window *window = &job->state->window;
 
@@ -191,7 +193,7 @@ static struct weir_subject take_lines(struct job *job, const struct weir_tagged 
     return job->whole;
 }
 
-static enum weir_verdict judge_connection(struct job *job, int64_t now)
+static enum weir_verdict connection_verdict(struct match_job *job, int64_t now)
 {
     struct weir_filter_state *state = job->state;
     struct weir_captures *captures = &job->captures;
@@ -206,7 +208,7 @@ static enum weir_verdict judge_connection(struct job *job, int64_t now)
     return failed ? WEIR_VERDICT_FAILURE : WEIR_VERDICT_NOTED;
 }
 
-static enum weir_verdict judge(struct job *job, int64_t now)
+static enum weir_verdict counter(struct match_job *job, int64_t now)
 {
     const struct weir_filter *filter = job->filter;
     struct weir_searcher *searcher = &job->matcher->searcher;
@@ -216,17 +218,18 @@ static enum weir_verdict judge(struct job *job, int64_t now)
     struct weir_subject matched;
 
     if (job->candidates == ANY_EXPRESSION && job->whole.ascii)
-        job->candidates = weir_sieve_scan(&filter->sieve, job->whole.text, job->whole.length);
+        job->candidates =
+            weir_prefilter_scan(&filter->prefilter, job->whole.text, job->whole.length);
     if (!job->candidates || !apply_prefix(job) || !(found = find_failure(job)))
         return WEIR_VERDICT_MISS;
     weir_tags_capture(found, searcher, &job->content, &job->captures);
     matched = filter->max_lines > 1 ? take_lines(job, found) : job->content;
     if (is_ignored(job, &matched) || (ignore_whole && is_ignored(job, &job->whole)))
         return WEIR_VERDICT_IGNORED;
-    return searcher->gave_up ? WEIR_VERDICT_TOO_COSTLY : judge_connection(job, now);
+    return searcher->gave_up ? WEIR_VERDICT_TOO_COSTLY : connection_verdict(job, now);
 }
 
-static void report(const struct job *job, int64_t now, struct weir_failure *failure)
+static void report(const struct match_job *job, int64_t now, struct weir_failure *failure)
 {
     /* A record of several lines may have its date on the first alone. */
     bool dated = job->date.known || (job->filter->max_lines > 1 && job->state->last_time);
@@ -238,7 +241,7 @@ static void report(const struct job *job, int64_t now, struct weir_failure *fail
     failure->time = dated ? job->state->last_time : now;
 }
 
-static enum weir_verdict examine(struct job *job, const struct weir_filter_line *line,
+static enum weir_verdict examine(struct match_job *job, const struct weir_filter_line *line,
                                  struct weir_failure *failure)
 {
     struct weir_window *window = &job->state->window;
@@ -253,7 +256,7 @@ static enum weir_verdict examine(struct job *job, const struct weir_filter_line 
             return WEIR_VERDICT_TOO_COSTLY;
         job->whole = weir_window_copy(window, job->matcher->window);
     }
-    verdict = judge(job, line->now);
+    verdict = counter(job, line->now);
     if (job->matcher->searcher.gave_up) {
         /* Else the costly line would spoil every line that shares the window with it. */
         window->text.count = window->lines = 0;
@@ -273,7 +276,8 @@ enum weir_verdict weir_filter_match(const struct weir_filter *filter, struct wei
 
     if (line->length > WEIR_FILTER_MAX_LINE)
         return WEIR_VERDICT_TOO_LONG;
-    if (!(candidates = sieve_early(filter, line)))
+    if (!(candidates = prefilter_early(filter, line)))
         return WEIR_VERDICT_MISS;
-    return examine(&(struct job){filter, matcher, state, .candidates = candidates}, line, failure);
+    return examine(&(struct match_job){filter, matcher, state, .candidates = candidates}, line,
+                   failure);
 }

@@ -3,7 +3,7 @@
  * The scan reads four bytes at every stride-th position. A literal is entered with as many of its
  * overlapping pieces, so one of them is read wherever the literal lies.
  */
-#include "worker/filter/sieve.h"
+#include "worker/filter/prefilter.h"
 
 #include "worker/filter/bytes.h"
 
@@ -21,14 +21,14 @@ static uint32_t piece_at(const char *text)
 
 static uint32_t slot_of(uint32_t bytes)
 {
-    return bytes * 0x9e3779b1U >> (32 - WEIR_SIEVE_BITS);
+    return bytes * 0x9e3779b1U >> (32 - WEIR_PREFILTER_BITS);
 }
 
-static bool add_literal(struct weir_sieve *sieve, const struct weir_literal *literal,
+static bool add_literal(struct weir_prefilter *prefilter, const struct weir_literal *literal,
                         uint64_t owner)
 {
-    for (size_t i = 0; i < sieve->literals.count; i++) {
-        struct weir_sieve_literal *known = &sieve->literals.items[i];
+    for (size_t i = 0; i < prefilter->literals.count; i++) {
+        struct weir_prefilter_literal *known = &prefilter->literals.items[i];
 
         if (known->literal.length == literal->length &&
             memcmp(known->literal.text, literal->text, literal->length) == 0) {
@@ -36,50 +36,51 @@ static bool add_literal(struct weir_sieve *sieve, const struct weir_literal *lit
             return true;
         }
     }
-    return WEIR_PUSH(sieve->literals, (struct weir_sieve_literal){*literal, owner});
+    return WEIR_PUSH(prefilter->literals, (struct weir_prefilter_literal){*literal, owner});
 }
 
-bool weir_sieve_add(struct weir_sieve *sieve, const char *pattern, uint64_t owner)
+bool weir_prefilter_add(struct weir_prefilter *prefilter, const char *pattern, uint64_t owner)
 {
     struct weir_literals literals;
 
     weir_literals_find(pattern, &literals);
     if (literals.count == 0)
-        sieve->always |= owner;
+        prefilter->always |= owner;
     for (size_t i = 0; i < literals.count; i++) {
-        if (!add_literal(sieve, &literals.items[i], owner))
+        if (!add_literal(prefilter, &literals.items[i], owner))
             return false;
     }
     return true;
 }
 
-bool weir_sieve_finish(struct weir_sieve *sieve)
+bool weir_prefilter_finish(struct weir_prefilter *prefilter)
 {
     uint32_t count = 0;
 
-    sieve->stride = MAX_STRIDE;
-    for (size_t i = 0; i < sieve->literals.count; i++)
-        sieve->stride =
-            WEIR_MIN(sieve->stride, sieve->literals.items[i].literal.length - PIECE + 1U);
-    sieve->pieces = calloc(1 + sieve->literals.count * sieve->stride, sizeof(*sieve->pieces));
-    if (!sieve->pieces)
+    prefilter->stride = MAX_STRIDE;
+    for (size_t i = 0; i < prefilter->literals.count; i++)
+        prefilter->stride =
+            WEIR_MIN(prefilter->stride, prefilter->literals.items[i].literal.length - PIECE + 1U);
+    prefilter->pieces =
+        calloc(1 + prefilter->literals.count * prefilter->stride, sizeof(*prefilter->pieces));
+    if (!prefilter->pieces)
         return false;
-    for (size_t i = 0; i < sieve->literals.count; i++) {
-        for (size_t offset = 0; offset < sieve->stride; offset++) {
-            uint32_t bytes = piece_at(sieve->literals.items[i].literal.text + offset);
-            uint32_t *slot = &sieve->slots[slot_of(bytes)];
+    for (size_t i = 0; i < prefilter->literals.count; i++) {
+        for (size_t offset = 0; offset < prefilter->stride; offset++) {
+            uint32_t bytes = piece_at(prefilter->literals.items[i].literal.text + offset);
+            uint32_t *slot = &prefilter->slots[slot_of(bytes)];
 
-            sieve->pieces[++count] = (struct weir_sieve_piece){bytes, i, offset, *slot};
+            prefilter->pieces[++count] = (struct weir_prefilter_piece){bytes, i, offset, *slot};
             *slot = count;
         }
     }
     return true;
 }
 
-void weir_sieve_release(struct weir_sieve *sieve)
+void weir_prefilter_release(struct weir_prefilter *prefilter)
 {
-    free(sieve->literals.items);
-    free(sieve->pieces);
+    free(prefilter->literals.items);
+    free(prefilter->pieces);
 }
 
 static bool lies_at(const struct weir_literal *literal, const char *text)
@@ -93,16 +94,17 @@ static bool lies_at(const struct weir_literal *literal, const char *text)
     return piece_at(text + last) == piece_at(literal->text + last);
 }
 
-uint64_t weir_sieve_scan(const struct weir_sieve *sieve, const char *text, size_t length)
+uint64_t weir_prefilter_scan(const struct weir_prefilter *prefilter, const char *text,
+                             size_t length)
 {
-    uint64_t found = sieve->always;
+    uint64_t found = prefilter->always;
 
-    for (size_t at = 0; at + PIECE <= length; at += sieve->stride) {
+    for (size_t at = 0; at + PIECE <= length; at += prefilter->stride) {
         uint32_t bytes = piece_at(text + at);
 
-        for (uint32_t i = sieve->slots[slot_of(bytes)]; i; i = sieve->pieces[i].next) {
-            const struct weir_sieve_piece *piece = &sieve->pieces[i];
-            const struct weir_sieve_literal *entry = &sieve->literals.items[piece->literal];
+        for (uint32_t i = prefilter->slots[slot_of(bytes)]; i; i = prefilter->pieces[i].next) {
+            const struct weir_prefilter_piece *piece = &prefilter->pieces[i];
+            const struct weir_prefilter_literal *entry = &prefilter->literals.items[piece->literal];
 
             if (piece->bytes == bytes && piece->offset <= at &&
                 at - piece->offset + entry->literal.length <= length &&

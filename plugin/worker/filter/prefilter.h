@@ -4,32 +4,33 @@
 
 #include "worker/filter/literals.h"
 
-#define WEIR_SIEVE_BITS 12
+#define WEIR_PREFILTER_BITS 12
 
-struct weir_sieve_literal {
+struct weir_prefilter_literal {
     struct weir_literal literal;
     uint64_t owners;
 };
 
 /* Four bytes of a literal. */
-struct weir_sieve_piece {
+struct weir_prefilter_piece {
     uint32_t bytes;
     uint32_t literal, offset;
     uint32_t next; /* in the same slot; pieces count from 1 */
 };
 
-struct weir_sieve {
+struct weir_prefilter {
     uint64_t always; /* the owners that have no literal */
     size_t stride;
-    WEIR_VECTOR(struct weir_sieve_literal) literals;
-    struct weir_sieve_piece *pieces;
-    uint32_t slots[1 << WEIR_SIEVE_BITS];
+    WEIR_VECTOR(struct weir_prefilter_literal) literals;
+    struct weir_prefilter_piece *pieces;
+    uint32_t slots[1 << WEIR_PREFILTER_BITS];
 };
 
 /* These are false if memory ran out. Add every pattern, then finish. */
-bool weir_sieve_add(struct weir_sieve *sieve, const char *pattern, uint64_t owner);
-bool weir_sieve_finish(struct weir_sieve *sieve);
-void weir_sieve_release(struct weir_sieve *sieve);
+bool weir_prefilter_add(struct weir_prefilter *prefilter, const char *pattern, uint64_t owner);
+bool weir_prefilter_finish(struct weir_prefilter *prefilter);
+void weir_prefilter_release(struct weir_prefilter *prefilter);
 
 /* The owners whose patterns may match, joined by bitwise or. */
-uint64_t weir_sieve_scan(const struct weir_sieve *sieve, const char *text, size_t length);
+uint64_t weir_prefilter_scan(const struct weir_prefilter *prefilter, const char *text,
+                             size_t length);
