@@ -128,6 +128,7 @@ static __always_inline void take_snapshot(const struct weir_frame *frame, struct
     snapshot->missed = missed;
     snapshot->epoch = flow->epoch;
     snapshot->terms_id = flow->seen_terms_id;
+    snapshot->fragmented = flow->fragmented;
     flow->unnoted = 0;
     flow->probe_side = frame->side;
     flow->probe_ordinal = flow->ordinal;
@@ -215,6 +216,7 @@ static __always_inline bool follow(struct weir_work *work, struct weir_flow *flo
             flow->unnoted |= weir_id_bit(frame->id);
         /* Suricata may discard a fragment or an ICMP error, so the next packet is noted too. */
         flow->resync = owed && frame->odd;
+        flow->fragmented += frame->unfinished;
         flow->run_bytes = 0;
         flow->skip_until = next_heartbeat(control, frame->key.iface, now);
         /* Epochs are odd, so that none equals the 0 of a flow that was never armed. */

@@ -49,6 +49,7 @@ struct weir_frame {
     __u8 flags;
     bool quoted;      /* an ICMP error; the key is that of the packet in it */
     bool odd;         /* that, or IP options, extension headers or a first fragment */
+    bool unfinished;  /* a first fragment that others will follow */
     bool odd_options; /* TCP options other than one timestamp */
 };
 
@@ -100,6 +101,7 @@ WEIR_INLINE bool weir_parse_ipv4(struct weir_cursor *cur, struct weir_frame *fra
 
     if (ip[0] >> 4 != 4 || size < 20 || (fragment & 0x1fff))
         return false;
+    frame->unfinished = fragment >> 13 & 1;
     frame->odd = size != 20 || (fragment & 0x2000);
     frame->key.version = 4;
     frame->key.proto = ip[9];
@@ -130,6 +132,7 @@ WEIR_INLINE bool weir_parse_ipv6(struct weir_cursor *cur, struct weir_frame *fra
 
     /* One hop-by-hop, routing, destination or first-fragment header. */
     frame->odd = next == 0 || next == 43 || next == 44 || next == 60;
+    frame->unfinished = next == 44 ? ip[43] & 1 : 0;
     if (frame->odd) {
         if (next == 44 ? weir_be16(ip + 42) & 0xfff8 : ip[41] > 3)
             return false;

@@ -57,6 +57,7 @@ struct weir_snapshot {
     __u32 missed;  /* of those, how many right before this one found the flow locked */
     __u32 epoch;
     __u32 terms_id;
+    __u32 fragmented; /* packets of the flow whose first fragment came before this one */
 };
 
 WEIR_INLINE __u64 weir_id_bit(__u32 id)
@@ -99,6 +100,7 @@ struct weir_flow {
     __u32 ordinal;
     __u32 run_bytes; /* skipped since the last passed packet */
     __u32 probe_ordinal;
+    __u32 fragmented;
     __u8 probe_side;
     __u8 tcp_flags[2];
     bool resync; /* the last passed packet may never reach the plugin */

@@ -39,6 +39,11 @@ RULES = [
         start=1,
     )
 ]
+# Once the first has matched, the second matches packets that were skipped before.
+GATE_RULES = [
+    'alert udp any any -> any any (content:"open-gate"; flowbits:set,gate; sid:1;)',
+    'alert udp any any -> any any (flowbits:isset,gate; content:"behind"; sid:2;)',
+]
 ICMP_RULE = 'alert icmp any any -> any any (msg:"storm"; itype:3; sid:99;)'
 
 

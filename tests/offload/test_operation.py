@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,7 @@ from lab.packets import CLIENT, Flow
 from lab.sensor import Sensor
 from lab.suricata import Suricata
 from offline import MARKER_SID, OWN_RULES, QUICK_START, write_rules
+from storms import GATE_RULES
 from weir import eve
 
 PACKETS = 3000
@@ -327,6 +329,43 @@ def test_copy_modes(site, cleanup, mode, reason):
     site.assert_stands_aside(reason)
     forwarded = json.loads(far.run(f"ip -j -s link show {links[1]}"))[0]["stats64"]["rx"]
     assert forwarded["packets"] == PACKETS
+
+
+def test_flows_that_may_span_interfaces(site):
+    links = [site.link, net.add_tap(site.source, site.host)]
+    ports = [
+        {"interface": link, "cluster-id": number, "threads": 1, "ring-size": 2 * PACKETS}
+        for number, link in enumerate(links, 1)
+    ]
+    site.start(settings={"af-packet": ports, "livedev.use-for-tracking": "no"})
+    site.assert_stands_aside("livedev.use-for-tracking is off")
+
+
+def test_backlog_of_identical_datagrams_does_not_hand_a_flow_over(site):
+    """Each looks like the later one for which the kernel takes its first snapshot."""
+    rules = write_rules(site.folder, *GATE_RULES)
+    sensor = site.start(rules=rules, capture={"threads": 1})
+    with site.source.inside(), socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as wire:
+        wire.bind((site.link, 0))
+        # The first flow since the start, and one that has waited for long.
+        for port, stall in ((1, 0), (2, 1.1)):
+            flow = Flow((20000, port), ("2001:db8::1", "2001:db8::2"))
+            flow.datagram(CLIENT, b"\xf0 behind")
+            flow.datagram(CLIENT, b"open-gate")
+            (_, same), (_, gate) = flow.packets
+            sensor.process.send_signal(signal.SIGSTOP)
+            for frame in [same] * 20_000 + [gate]:
+                wire.send(frame)
+            time.sleep(stall)
+            sensor.process.send_signal(signal.SIGCONT)
+            for _ in range(500):
+                wire.send(same)
+                time.sleep(0.0001)
+            sensor.drain()
+    sensor.finish()
+
+    assert sensor.stats()["capture"]["kernel_drops"] == 0
+    assert sensor.alerts() == 2 * (1 + 500)
 
 
 def test_capture_other_than_af_packet(site):

@@ -76,6 +76,38 @@ def test_segment_does_not_take_the_snapshot_of_its_later_copy(suricata, tmp_path
     assert verdict.summary["lagging_counters"]["skipped_depth"] > 3000
 
 
+def under_mpls(flow, data):
+    flow.datagram(CLIENT, data)
+    time, frame = flow.packets.pop()
+    flow.packets.append((time, frame[:12] + bytes.fromhex("884700100140") + frame[14:]))
+
+
+def in_fragments_far_apart(flow, data):
+    flow.datagram(CLIENT, data + bytes(100), "fragmented")
+    _, last = flow.packets.pop()
+    for _ in range(300):
+        flow.datagram(SERVER, b"\xf0" + noise(300))
+    flow.packets.append((flow.now, last))
+
+
+@pytest.mark.parametrize("send", [under_mpls, in_fragments_far_apart])
+def test_flowbit_from_a_packet_that_the_kernel_cannot_tie_to_its_flow(suricata, tmp_path, send):
+    ends = [("10.1.0.1", "203.0.113.9"), ("2001:db8::1", "2001:db8::2")]
+    flows = [Flow((20000 + n, 9999), ends[n % 2], now=START + 300_000 * n) for n in range(6)]
+    for flow in flows:
+        send(flow, b"\xf0 hello")
+        for _ in range(600):
+            flow.datagram(SERVER, b"\xf0" + noise(300))
+        send(flow, b"open-gate")
+        for _ in range(100):
+            flow.datagram(SERVER, b"\xf0 behind")
+    verdict = check(suricata, tmp_path, flows, storms.GATE_RULES)
+
+    verdict.assert_same()
+    assert verdict.sids("lagging-1")[2] == 600
+    assert (verdict.counters["skipped_udp"] > 3000) == (send is in_fragments_far_apart)
+
+
 def test_busy_flows_are_not_evicted_at_the_memcap(suricata, tmp_path):
     busy = [long_flow(20000 + number) for number in range(30)]
     for flow in busy:

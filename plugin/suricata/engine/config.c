@@ -92,6 +92,10 @@ int weir_check_engine(struct weir_error *error)
         return weir_fail(error, EINVAL, "stream.inline is on");
     if (weir_setting_is_on("multi-detect.enabled"))
         return weir_fail(error, EINVAL, "multi-tenancy (multi-detect) is on");
+    /* A packet on one interface could not hold its flow on another, whose ring has its own lag. */
+    if (!g_livedev_mask && LiveGetDeviceCount() > 1)
+        return weir_fail(error, EINVAL,
+                         "livedev.use-for-tracking is off, so a flow may span interfaces");
     if (g_detect_disabled)
         return weir_fail(error, EINVAL, "detection is disabled");
     if (FlowRateStorageEnabled())

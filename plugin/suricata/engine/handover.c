@@ -20,6 +20,8 @@
 #define HASH_BUCKETS 65536
 /* How much the time that the kernel program reads may differ from the packet's. */
 #define CLOCK_JITTER_NS 200000
+/* A packet that seems to have waited longer in the ring bears another clock's time. */
+#define LONGEST_LAG_NS 60000000000ULL
 
 struct followed {
     struct weir_slot slot;
@@ -27,6 +29,7 @@ struct followed {
     uint8_t client_side;
     struct weir_habits habits;
     bool was_armed;
+    bool shunned; /* see shun() */
 
     struct weir_stance stance; /* that the present terms were made for */
     struct weir_choice choices[2];
@@ -37,6 +40,7 @@ struct followed {
     struct weir_snapshot probe;
     struct weir_audited audited;
 
+    uint32_t rebuilt;      /* packets that Suricata put together since the slot was opened */
     uint64_t opened_at;    /* see arrival_of() */
     uint64_t clock_offset; /* from the kernel's time to the packets' */
     bool postponed;
@@ -48,6 +52,8 @@ struct followed {
 };
 
 FlowStorageId weir_handover_storage;
+/* Shared by the flows that were shunned before they were followed, and never written. */
+static struct followed never_followed;
 /* How many followed flows have each hash. Lets other packets go by without a second lookup. */
 static uint32_t hash_users[HASH_BUCKETS];
 
@@ -66,6 +72,8 @@ void weir_handover_free(void *data)
 {
     struct followed *followed = data;
 
+    if (followed == &never_followed)
+        return;
     if (followed->slot.flow)
         close_slot(followed);
     free(followed->choices[0].gates.items);
@@ -189,12 +197,12 @@ static uint64_t arrival_now(const Packet *packet, const struct weir_iface *iface
     if (weir_plugin.offline)
         return weir_offline_position();
 
-    uint64_t now = (uint64_t)(weir_monotonic_seconds() * 1e9) + iface->clock_offset;
+    uint64_t now = weir_nanoseconds(TimeGet());
 
-    /* The offset is not known yet, or the packets' clock was set. */
-    if (!within(now, arrival_of(packet), WEIR_HEARTBEAT_NS))
-        return 0;
-    return now - CLOCK_JITTER_NS;
+    /* A card may stamp packets by its own clock, which is known only once a flow has shown it. */
+    if (now - arrival_of(packet) > LONGEST_LAG_NS)
+        now = (uint64_t)(weir_monotonic_seconds() * 1e9) + iface->clock_offset;
+    return now - arrival_of(packet) > LONGEST_LAG_NS ? 0 : now - CLOCK_JITTER_NS;
 }
 
 /* True if the kernel took a snapshot for this packet. */
@@ -211,6 +219,10 @@ static bool meet(Flow *flow, struct followed *followed, const Packet *packet,
     if (!followed->slot.synced && arrival_of(packet) && arrival_of(packet) <= followed->opened_at)
         return false;
     weir_slot_meet(&followed->slot, frame, &meeting);
+    /* Any more had their first fragment before the slot was opened. */
+    if (meeting.own && weir_leq(meeting.snapshot.fragmented, followed->rebuilt))
+        followed->rebuilt = meeting.snapshot.fragmented;
+    followed->rebuilt += (packet->flags & PKT_REBUILT_FRAGMENT) != 0;
     if (meeting.own && !(packet->flags & PKT_REBUILT_FRAGMENT)) {
         followed->clock_offset = weir_nanoseconds(packet->ts) - meeting.snapshot.time;
         /* Seldom written, since every CPU reads it. */
@@ -225,7 +237,9 @@ static bool meet(Flow *flow, struct followed *followed, const Packet *packet,
 
     followed->probe = meeting.snapshot;
     followed->probed_side = frame->side;
+    /* Only a packet's first fragment holds the flow, and its rules run at the last. */
     followed->probed = meeting.snapshot.len == frame->len &&
+                       weir_leq(meeting.snapshot.fragmented, followed->rebuilt) &&
                        (!list_streams(flow, followed, streams) ||
                         weir_session_agrees(flow->protoctx, streams, &meeting.snapshot.state));
     return true;
@@ -288,7 +302,7 @@ static bool open_slot(Flow *flow, struct followed *followed, const Packet *packe
         return false;
     followed->hash = flow->flow_hash;
     followed->client_side = frame.side ^ !PKT_IS_TOSERVER(packet);
-    followed->passed = followed->skipped = 0;
+    followed->passed = followed->skipped = followed->rebuilt = 0;
     followed->probed = followed->on_trial = false;
     __atomic_add_fetch(&hash_users[followed->hash % HASH_BUCKETS], 1, __ATOMIC_RELAXED);
     return true;
@@ -414,11 +428,40 @@ static struct followed *start_following(Flow *flow)
     return followed;
 }
 
+/* True if more than VLAN tags comes before the packet's IP header, such as MPLS or a tunnel. */
+static bool is_wrapped(const Packet *packet)
+{
+    struct weir_cursor cursor = {.head = GET_PKT_DATA(packet)};
+    struct weir_frame frame = {0};
+
+    if (packet->recursion_level || packet->datalink != LINKTYPE_ETHERNET)
+        return true;
+
+    uint32_t type = weir_parse_link(&cursor, &frame);
+
+    return type != ETHERNET_TYPE_IP && type != ETHERNET_TYPE_IPV6;
+}
+
+/* Leaves the flow with Suricata for good. A packet that the kernel cannot tie to it does not hold
+ * it, so a flowbit or tag that such a packet sets would come too late for those behind it. */
+static void shun(Flow *flow)
+{
+    struct followed *followed = followed_of(flow);
+
+    if (!followed)
+        FlowSetStorageById(flow, weir_handover_storage, &never_followed);
+    else if (followed != &never_followed)
+        followed->shunned = true;
+}
+
 void weir_after_packet(Packet *packet, DetectEngineThreadCtx *detector)
 {
     Flow *flow = packet->flow;
 
-    if (flow->todstpktcnt + flow->tosrcpktcnt < MIN_PACKETS && !FlowIsBypassed(flow))
+    if (is_wrapped(packet))
+        shun(flow);
+    if ((flow->todstpktcnt + flow->tosrcpktcnt < MIN_PACKETS && !FlowIsBypassed(flow)) ||
+        followed_of(flow) == &never_followed)
         return;
 
     struct weir_gate_context context = {.detector = detector, .packet = packet};
@@ -429,8 +472,8 @@ void weir_after_packet(Packet *packet, DetectEngineThreadCtx *detector)
         return;
 
     /* In a pause a bypassed flow keeps its slot, since nothing could give it another. */
-    bool wanted = !(followed && followed->rest) && (!weir_is_paused() || FlowIsBypassed(flow)) &&
-                  weir_stance_of(flow, &stance);
+    bool wanted = !(followed && (followed->rest || followed->shunned)) &&
+                  (!weir_is_paused() || FlowIsBypassed(flow)) && weir_stance_of(flow, &stance);
 
     if (!followed && !(wanted && (followed = start_following(flow))))
         return;

@@ -5,6 +5,8 @@
 
 /* Packets that two CPUs pass at once can reach the ring in either order. */
 #define ORDER_SLACK 2
+/* Until a snapshot is met, the count may include packets from before the slot was opened. */
+#define UNSYNCED_SLACK 256
 
 static uint32_t next_serial(struct weir_kernel *kernel)
 {
@@ -201,7 +203,7 @@ static bool is_overdue(const struct weir_slot *slot, const struct weir_snapshot 
     uint32_t due_at =
         snapshot->missed ? snapshot->ordinal - snapshot->missed : snapshot->ordinal + ORDER_SLACK;
 
-    return slot->synced && weir_leq(due_at, slot->ordinal);
+    return weir_leq(due_at + (slot->synced ? 0 : UNSYNCED_SLACK), slot->ordinal);
 }
 
 /* How many queued snapshots are for this packet or for ones before it. */

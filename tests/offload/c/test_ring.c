@@ -165,6 +165,21 @@ static void check_copied_segment(void)
     CHECK(meeting.owed && meeting.own, "the copy did not get it");
 }
 
+/* The ring dropped every packet that had a probe, which must not keep their places for ever. */
+static void check_lost_probes(void)
+{
+    static struct weir_flow flow = {.head = WEIR_SNAPSHOTS - 1};
+    struct weir_slot slot = {.flow = &flow};
+    struct weir_frame frame = {.id = 8};
+    struct weir_meeting meeting;
+
+    for (uint32_t at = 0; at < flow.head; at++)
+        flow.snapshots[at].ordinal = at + 1;
+    for (int i = 0; i < PACKETS; i++)
+        weir_slot_meet(&slot, &frame, &meeting);
+    CHECK(flow.tail == flow.head, "there is no room for another probe");
+}
+
 int main(int argc, char **argv)
 {
     CHECK(argc == 3, "usage: test_ring SEED ROUNDS");
@@ -179,6 +194,7 @@ int main(int argc, char **argv)
     CHECK(weir_ruleset_add(&ruleset, &rule) == 0, "out of memory");
     check_later_session();
     check_copied_segment();
+    check_lost_probes();
     check_busy_work_areas(harness, &ruleset);
     random_seed(strtoul(argv[1], NULL, 10));
     for (int round = 0; round < rounds; round++)
