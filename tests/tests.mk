@@ -101,7 +101,7 @@ build/tests/logs/writer: build/obj/tests/logs/writer.o build/libweirlog.so
 
 build/tests/weir.sanitized: $(call sanitized,$(CLI) $(CORE))
 build/tests/jail/offenders: $(call sanitized,tests/jail/offenders.c \
-	$(addprefix plugin/,parts/jail/offenders.c parts/jail/prefixes.c core/address.c core/util.c))
+	$(addprefix plugin/,parts/jail/offenders.c core/prefix_set.c core/address.c core/util.c))
 build/tests/jail/reports: \
 	$(call sanitized,tests/jail/reports.c $(filter-out plugin/cli/%,$(CLI)) $(CORE))
 build/tests/logs/writer.sanitized: $(call sanitized,tests/logs/writer.c $(WEIRLOG))
@@ -131,10 +131,10 @@ FUZZ_COMPILE = $(CLANG) $(C_FLAGS) -Wno-missing-field-initializers $(FUZZ_FLAGS)
 # Only the parsers are built again, with the sanitizers. The rest is linked as weir has it.
 FUZZED := $(wildcard $(addsuffix .c,tests/fuzz/* plugin/worker/filter/* \
 	plugin/*/*/settings plugin/parts/* plugin/parts/*/record \
-	$(addprefix plugin/core/,address control db/wal eve_text log text tree*) \
+	$(addprefix plugin/core/,address control db/wal eve_text log prefix_set text tree*) \
 	$(addprefix plugin/parts/ban/,list terms) plugin/cli/ban_serve plugin/suricata/offload/classic \
 	$(addprefix plugin/parts/fleet/,hub redis remote) $(addprefix plugin/parts/host/,commands replay script) \
-	$(addprefix plugin/parts/jail/,fd_broker failure_counter state_log nodes prefixes presets reports state offenders wire) \
+	$(addprefix plugin/parts/jail/,fd_broker failure_counter state_log nodes presets reports state offenders wire) \
 	$(addprefix plugin/parts/seccomp/,compile filter json oci outcome target text verdict) \
 	$(addprefix adapters/libweirlog/,link peer reader ring) \
 	$(addprefix adapters/sources/,batch globs journal lines logfile shared suricata* syslog_*)))

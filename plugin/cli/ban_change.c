@@ -3,8 +3,8 @@
 #include "cli/ban.h"
 
 #include "core/log.h"
+#include "core/prefix_set.h"
 #include "parts/ban/list.h"
-#include "parts/ban/set.h"
 
 #include <string.h>
 
@@ -207,7 +207,7 @@ static void on_allow_refusal(size_t index, int code, const char *why, void *stat
 
 int weir_ban_allow(struct weir_ban_options *options)
 {
-    struct weir_set prefixes = {0};
+    struct weir_prefix_set prefixes = {0};
     struct weir_error error;
     int status = WEIR_EXIT_DONE;
 
@@ -221,7 +221,7 @@ int weir_ban_allow(struct weir_ban_options *options)
         else if (!WEIR_PUSH(prefixes.list, prefix))
             status = weir_cli_fail(&(struct weir_error){"out of memory"});
     }
-    weir_set_sort(&prefixes);
+    weir_prefix_set_sort(&prefixes);
     if (prefixes.list.count && weir_bans_allow(options->bans, &prefixes, !options->remove,
                                                on_allow_refusal, &status, &error) < 0)
         status = weir_cli_fail(&error);

@@ -5,10 +5,10 @@
 #include "core/eve_text.h"
 #include "core/events.h"
 #include "core/log.h"
+#include "core/own_addresses.h"
 #include "core/rundir.h"
 
 #include <fcntl.h>
-#include <ifaddrs.h>
 #include <libgen.h>
 #include <netinet/in.h>
 #include <poll.h>
@@ -18,6 +18,7 @@
 #include <sys/uio.h>
 
 #define REFRESH_SECONDS 1
+#define LOOPBACK_IFINDEX 1
 #define ADDRESS_SECONDS 60
 #define BACKLOG_BYTES (8 << 20)
 #define PATIENCE_MS 200
@@ -158,26 +159,22 @@ static bool append(struct weir_eve *eve, const char *text, size_t size)
 static const char *host_address(struct weir_eve *eve)
 {
     struct weir_prefix best = weir_prefix_of(AF_INET, "\x7f\0\0\1");
-    struct ifaddrs *all = NULL;
+    struct weir_own_addresses own = {0};
     bool found = false;
 
     if (!weir_is_due(&eve->find_address_at, ADDRESS_SECONDS))
         return eve->address;
-    for (struct ifaddrs *at = getifaddrs(&all) ? NULL : all; at; at = at->ifa_next) {
-        const struct sockaddr_in6 *v6 = (struct sockaddr_in6 *)at->ifa_addr;
+    weir_own_addresses_list(&own);
+    for (size_t i = 0; i < own.count; i++) {
+        const struct weir_own_address *at = &own.items[i];
 
-        if (!v6 || at->ifa_flags & IFF_LOOPBACK)
+        if (at->ifindex == LOOPBACK_IFINDEX || at->link_local)
             continue;
-        if (v6->sin6_family == AF_INET) {
-            best = weir_prefix_of(AF_INET, &((struct sockaddr_in *)v6)->sin_addr);
-            break;
-        }
-        if (!found && v6->sin6_family == AF_INET6 && !IN6_IS_ADDR_LINKLOCAL(&v6->sin6_addr)) {
-            best = weir_prefix_of(AF_INET6, &v6->sin6_addr);
-            found = true;
-        }
+        if (!found || (weir_prefix_is_ipv4(&at->prefix) && !weir_prefix_is_ipv4(&best)))
+            best = at->prefix;
+        found = true;
     }
-    freeifaddrs(all);
+    free(own.items);
     return weir_prefix_text(&best, eve->address);
 }
 

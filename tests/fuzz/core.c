@@ -5,9 +5,9 @@
 #include "core/eve_text.h"
 #include "core/log.h"
 #include "core/part.h"
+#include "core/prefix_set.h"
 #include "core/text.h"
 #include "parts/jail/nodes.h"
-#include "parts/jail/prefixes.h"
 #include "parts/schema.h"
 
 extern const struct weir_part weir_ban_part, weir_jail_part, weir_host_part, weir_fleet_part;
@@ -90,10 +90,10 @@ TARGET(address)
         meets |= covers_bit_by_bit(&all[i], all) || covers_bit_by_bit(all, &all[i]);
     }
 
-    struct weir_prefixes others = {all + 1, count - 1, count - 1};
+    struct weir_prefix_set others = {.list = {all + 1, count - 1, count - 1}};
 
-    weir_prefixes_order(&others);
-    CHECK(weir_prefixes_meet(&others, all) == meets);
+    weir_prefix_set_sort(&others);
+    CHECK(weir_prefix_set_overlaps(&others, all) == meets);
 }
 
 TARGET(duration)

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Compares the offender table and the prefix lists with plain models, on seeded random input. */
 #include "parts/jail/offenders.h"
-#include "parts/jail/prefixes.h"
+#include "core/prefix_set.h"
 
 #include <string.h>
 #include <sys/socket.h>
@@ -125,18 +125,18 @@ static void check_prefixes(void)
 {
     struct weir_prefix plain[12], ordered[WEIR_COUNT(plain)];
     size_t count = below(WEIR_COUNT(plain) + 1);
-    struct weir_prefixes list = {ordered, count, count};
+    struct weir_prefix_set list = {.list = {ordered, count, count}};
 
     for (size_t i = 0; i < count; i++)
         ordered[i] = plain[i] = random_prefix();
-    weir_prefixes_order(&list);
+    weir_prefix_set_sort(&list);
     for (int probe = 0; probe < 50; probe++) {
         const struct weir_prefix prefix = random_prefix();
         bool met = false;
 
         for (size_t i = 0; i < count; i++)
             met |= weir_prefix_covers(&plain[i], &prefix) || weir_prefix_covers(&prefix, &plain[i]);
-        CHECK(weir_prefixes_meet(&list, &prefix) == met);
+        CHECK(weir_prefix_set_overlaps(&list, &prefix) == met);
     }
 }
 

@@ -46,7 +46,7 @@ static int check_force(const struct weir_survey *survey, const struct weir_prefi
                        struct weir_error *why)
 {
     const struct {
-        const struct weir_set *set;
+        const struct weir_prefix_set *set;
         const char *name;
     } guarded[] = {{&survey->gateways, "the gateway"},
                    {&survey->resolvers, "the resolver"},
@@ -58,7 +58,7 @@ static int check_force(const struct weir_survey *survey, const struct weir_prefi
         return weir_fail(why, EPERM, "%s is wider than /%d, which needs --force",
                          weir_prefix_text(prefix, text), ipv4 ? WIDEST_IPV4 : WIDEST_IPV6);
     for (size_t i = 0; i < WEIR_COUNT(guarded); i++) {
-        const struct weir_prefix *found = weir_set_within(guarded[i].set, prefix);
+        const struct weir_prefix *found = weir_prefix_set_within(guarded[i].set, prefix);
 
         if (found)
             return weir_fail(why, EPERM, "%s covers %s %s, which needs --force",
@@ -84,10 +84,10 @@ void weir_bans_guarded(struct weir_bans *bans, struct weir_prefixes *list)
 static int check_guards(const struct weir_bans *bans, const struct weir_ban *ban,
                         struct weir_error *why)
 {
-    const struct weir_prefix *allowed = weir_set_around(&bans->allowed, &ban->prefix);
+    const struct weir_prefix *allowed = weir_prefix_set_covering(&bans->allowed, &ban->prefix);
     char text[WEIR_PREFIX_SIZE], other[WEIR_PREFIX_SIZE];
 
-    if (weir_set_has(&bans->survey.own, &ban->prefix))
+    if (weir_prefix_set_has(&bans->survey.own, &ban->prefix))
         return weir_fail(why, EPERM, "%s is this host's own address",
                          weir_prefix_text(&ban->prefix, text));
     if (allowed)

@@ -3,7 +3,7 @@
  * processes and handles may work on them at once. A handle is for one thread at a time. */
 #pragma once
 
-#include "core/address.h"
+#include "core/prefix_set.h"
 #include "core/settings.h"
 #include "core/text.h"
 
@@ -98,8 +98,7 @@ int weir_bans_remove(struct weir_bans *bans, const struct weir_ban_filter *filte
 
 /* The allow list has the entries of the settings, and those that are added here. Changes it in one
  * transaction. */
-struct weir_set;
-int weir_bans_allow(struct weir_bans *bans, const struct weir_set *prefixes, bool allowed,
+int weir_bans_allow(struct weir_bans *bans, const struct weir_prefix_set *prefixes, bool allowed,
                     weir_ban_refusal *refused, void *data, struct weir_error *error);
 const struct weir_prefixes *weir_bans_allowed(const struct weir_bans *bans);
 

@@ -174,7 +174,7 @@ int weir_maps_put(struct weir_maps *maps, const struct weir_prefix *prefix,
     return result;
 }
 
-static int add_allowed(int map, const struct weir_set *set, struct weir_error *error)
+static int add_allowed(int map, const struct weir_prefix_set *set, struct weir_error *error)
 {
     int result = 0;
 
@@ -210,8 +210,8 @@ bool weir_maps_allowed(const struct weir_maps *maps, struct weir_prefixes *list)
     return true;
 }
 
-int weir_maps_allow(struct weir_maps *maps, const struct weir_set *allowed,
-                    const struct weir_set *own, struct weir_error *error)
+int weir_maps_allow(struct weir_maps *maps, const struct weir_prefix_set *allowed,
+                    const struct weir_prefix_set *own, struct weir_error *error)
 {
     int map = maps->fds[WEIR_PIN_ALLOW];
     struct weir_ban_allowed key, next;
@@ -222,7 +222,7 @@ int weir_maps_allow(struct weir_maps *maps, const struct weir_set *allowed,
 
         key = next;
         more = !bpf_map_get_next_key(map, &key, &next);
-        if (!weir_set_has(allowed, &prefix) && !weir_set_has(own, &prefix))
+        if (!weir_prefix_set_has(allowed, &prefix) && !weir_prefix_set_has(own, &prefix))
             bpf_map_delete_elem(map, &key);
     }
     return result < 0 ? result : add_allowed(map, own, error);

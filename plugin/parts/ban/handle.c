@@ -36,13 +36,13 @@ static int read_stored_settings(struct weir_bans *bans, struct weir_error *error
     return result;
 }
 
-static int put_allowed(struct weir_store *store, const struct weir_set *these,
-                       const struct weir_set *but, bool allowed, struct weir_error *error)
+static int put_allowed(struct weir_store *store, const struct weir_prefix_set *these,
+                       const struct weir_prefix_set *but, bool allowed, struct weir_error *error)
 {
     int result = 0;
 
     for (size_t i = 0; !result && i < these->list.count; i++) {
-        if (!weir_set_has(but, &these->list.items[i]))
+        if (!weir_prefix_set_has(but, &these->list.items[i]))
             result =
                 weir_store_allow(store, &these->list.items[i], WEIR_ALLOW_SETTINGS, allowed, error);
     }
@@ -66,7 +66,7 @@ static int put_settings(struct weir_bans *bans, struct weir_error *error)
 {
     const struct weir_ban_settings *settings = &bans->settings;
     int64_t token = weir_store_state(bans->store)->settings_token;
-    struct weir_set stored = {0};
+    struct weir_prefix_set stored = {0};
     int result = weir_store_read_allowed(bans->store, WEIR_ALLOW_SETTINGS, &stored, error);
     struct weir_ban_setup setup = settings->setup;
     /* A salvaged store has lost its setup, and with it the name of the file that gave these. */
@@ -224,14 +224,14 @@ int weir_bans_detach(const struct weir_settings *settings, struct weir_error *er
 static int check_allow(struct weir_bans *bans, const struct weir_prefix *prefix, bool allowed,
                        size_t added, struct weir_error *error)
 {
-    bool listed = weir_set_has(&bans->allowed, prefix);
+    bool listed = weir_prefix_set_has(&bans->allowed, prefix);
     char text[WEIR_PREFIX_SIZE];
 
     weir_prefix_text(prefix, text);
     if (allowed && !listed && bans->allowed.list.count + added >= WEIR_ALLOW_MAX)
         return weir_fail(error, E2BIG, "%s: the allow list is full, with %d entries", text,
                          WEIR_ALLOW_MAX);
-    if (!allowed && weir_set_has(&bans->settings.allow, prefix))
+    if (!allowed && weir_prefix_set_has(&bans->settings.allow, prefix))
         return weir_fail(error, EPERM, "%s is in weir.ban.allow; take it out of the settings",
                          text);
     if (!allowed && !listed)
@@ -240,7 +240,7 @@ static int check_allow(struct weir_bans *bans, const struct weir_prefix *prefix,
 }
 
 /* Prefixes before *reported were judged by an earlier try. */
-static int allow(struct weir_bans *bans, const struct weir_set *prefixes, bool allowed,
+static int allow(struct weir_bans *bans, const struct weir_prefix_set *prefixes, bool allowed,
                  weir_ban_refusal *refused, void *data, size_t *reported, struct weir_error *error)
 {
     WEIR_CLOSE int lock = weir_bans_lock(bans, error);
@@ -267,7 +267,7 @@ static int allow(struct weir_bans *bans, const struct weir_set *prefixes, bool a
     return finish_settings(bans, result, in_step, error);
 }
 
-int weir_bans_allow(struct weir_bans *bans, const struct weir_set *prefixes, bool allowed,
+int weir_bans_allow(struct weir_bans *bans, const struct weir_prefix_set *prefixes, bool allowed,
                     weir_ban_refusal *refused, void *data, struct weir_error *error)
 {
     size_t reported = 0;

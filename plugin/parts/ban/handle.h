@@ -19,7 +19,7 @@ struct weir_bans {
     struct weir_error fault;           /* in those; no ban is added then */
     /* From the store, so that a process that was started with older settings cannot undo newer. */
     struct weir_ban_setup setup;
-    struct weir_set allowed;
+    struct weir_prefix_set allowed;
     int64_t settings_token;
     bool settled;  /* the attachments and the kernel's allow list fit those and the survey */
     bool attached; /* to some interface */

@@ -2,7 +2,7 @@
 /* The ban program and its maps, pinned in one folder. */
 #pragma once
 
-#include "parts/ban/set.h"
+#include "core/prefix_set.h"
 #include "parts/ban/terms.h"
 
 enum weir_ban_pin {
@@ -67,5 +67,5 @@ int weir_maps_put(struct weir_maps *maps, const struct weir_prefix *prefix,
 
 /* Appends what the kernel lets pass. False if memory ran out. */
 bool weir_maps_allowed(const struct weir_maps *maps, struct weir_prefixes *list);
-int weir_maps_allow(struct weir_maps *maps, const struct weir_set *allowed,
-                    const struct weir_set *own, struct weir_error *error);
+int weir_maps_allow(struct weir_maps *maps, const struct weir_prefix_set *allowed,
+                    const struct weir_prefix_set *own, struct weir_error *error);

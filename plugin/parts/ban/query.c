@@ -90,12 +90,12 @@ int weir_bans_covering(struct weir_bans *bans, const struct weir_prefix *prefix,
 const struct weir_prefix *weir_bans_exemption(struct weir_bans *bans,
                                               const struct weir_prefix *prefix)
 {
-    const struct weir_prefix *allowed = weir_set_around(&bans->allowed, prefix);
+    const struct weir_prefix *allowed = weir_prefix_set_covering(&bans->allowed, prefix);
     struct weir_error ignored;
 
     if (allowed || weir_bans_survey(bans, &ignored) < 0)
         return allowed;
-    return weir_set_around(&bans->survey.own, prefix);
+    return weir_prefix_set_covering(&bans->survey.own, prefix);
 }
 
 /* Returns whether every ban blocks. why also says what is amiss in spite of that. */

@@ -56,9 +56,9 @@ static int take_allowed(sqlite3 *db, struct weir_bans *bans, struct weir_error *
 
         sqlite3_bind_blob(insert, 1, prefix, sizeof(*prefix), SQLITE_TRANSIENT);
         sqlite3_bind_int(insert, 2,
-                         weir_set_has(&bans->settings.allow, prefix) ? WEIR_ALLOW_SETTINGS
-                                                                     : WEIR_ALLOW_COMMAND);
-        if (!weir_set_has(&bans->survey.own, prefix))
+                         weir_prefix_set_has(&bans->settings.allow, prefix) ? WEIR_ALLOW_SETTINGS
+                                                                            : WEIR_ALLOW_COMMAND);
+        if (!weir_prefix_set_has(&bans->survey.own, prefix))
             result = weir_db_change(insert, error);
     }
     free(list.items);

@@ -47,7 +47,7 @@ static int read_section(const struct weir_settings *all, const struct weir_node 
     const struct weir_names mirrors = weir_offload_settings_of(all).mirror;
     int result = weir_node_read(section, fields, WEIR_COUNT(fields), settings, error);
 
-    weir_set_sort(&settings->allow);
+    weir_prefix_set_sort(&settings->allow);
     if (!result && settings->allow.list.count > WEIR_ALLOW_MAX)
         return weir_node_fail(weir_node_get(section, "allow"), error, "has more than %d entries",
                               WEIR_ALLOW_MAX);

@@ -2,8 +2,8 @@
 /* The weir.ban section. */
 #pragma once
 
+#include "core/prefix_set.h"
 #include "core/settings.h"
-#include "parts/ban/set.h"
 
 enum weir_ban_attach {
     WEIR_BAN_AUTO,
@@ -28,7 +28,7 @@ struct weir_ban_settings {
     char config[PATH_MAX]; /* the file that was asked for, which may be Suricata's */
     bool dry_run;          /* there are jails, but neither they nor a fleet will make a ban */
     struct weir_ban_setup setup;
-    struct weir_set allow; /* the caller frees its items, also after a failure */
+    struct weir_prefix_set allow; /* the caller frees its items, also after a failure */
 };
 
 /* A wrong section counts as none, and empties nothing. */

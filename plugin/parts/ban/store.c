@@ -271,7 +271,7 @@ int weir_store_changes(struct weir_store *store, int64_t *cursor, weir_ban_visit
     return whole;
 }
 
-int weir_store_read_allowed(struct weir_store *store, int sources, struct weir_set *set,
+int weir_store_read_allowed(struct weir_store *store, int sources, struct weir_prefix_set *set,
                             struct weir_error *error)
 {
     sqlite3_stmt *query = store->statements[READ_ALLOWED];
@@ -287,7 +287,7 @@ int weir_store_read_allowed(struct weir_store *store, int sources, struct weir_s
         }
     }
     sqlite3_reset(query);
-    weir_set_sort(set);
+    weir_prefix_set_sort(set);
     return result;
 }
 

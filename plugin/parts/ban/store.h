@@ -68,7 +68,7 @@ enum weir_allow_source {
 };
 
 /* Replaces the set's members with those from any of these sources. */
-int weir_store_read_allowed(struct weir_store *store, int sources, struct weir_set *set,
+int weir_store_read_allowed(struct weir_store *store, int sources, struct weir_prefix_set *set,
                             struct weir_error *error);
 int weir_store_allow(struct weir_store *store, const struct weir_prefix *prefix,
                      enum weir_allow_source source, bool allowed, struct weir_error *error);

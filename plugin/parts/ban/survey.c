@@ -2,6 +2,7 @@
 #include "parts/ban/survey.h"
 
 #include "core/netlink.h"
+#include "core/own_addresses.h"
 
 #include <string.h>
 
@@ -21,28 +22,9 @@ static bool is_ip(int family)
     return family == AF_INET || family == AF_INET6;
 }
 
-static void add(struct weir_survey *survey, struct weir_set *set, struct weir_prefix address)
+static void add(struct weir_survey *survey, struct weir_prefix_set *set, struct weir_prefix address)
 {
     survey->short_of_memory |= !WEIR_PUSH(set->list, address);
-}
-
-/* On a point-to-point link, IFA_ADDRESS is the peer's and IFA_LOCAL is ours. */
-static int on_address(const struct nlmsghdr *message, void *data)
-{
-    const struct ifaddrmsg *header = mnl_nlmsg_get_payload(message);
-    struct weir_survey *survey = data;
-    const void *address = NULL;
-    const struct nlattr *attr;
-
-    mnl_attr_for_each (attr, message, sizeof(*header)) {
-        uint16_t type = mnl_attr_get_type(attr);
-
-        if (type == IFA_LOCAL || (type == IFA_ADDRESS && !address))
-            address = mnl_attr_get_payload(attr);
-    }
-    if (address && is_ip(header->ifa_family))
-        add(survey, &survey->own, weir_prefix_of(header->ifa_family, address));
-    return MNL_CB_OK;
 }
 
 static void on_hop(unsigned int ifindex, int family, const void *gateway, void *data)
@@ -73,19 +55,17 @@ static int on_route(const struct nlmsghdr *message, void *survey)
 
 static int ask_kernel(struct weir_survey *survey)
 {
-    survey->own.list.count = survey->gateways.list.count = survey->uplinks.count = 0;
+    survey->gateways.list.count = survey->uplinks.count = 0;
     survey->short_of_memory = false;
 
-    int result = weir_netlink_dump(RTM_GETADDR, &(struct ifaddrmsg){0}, sizeof(struct ifaddrmsg),
-                                   on_address, survey);
+    int result = weir_own_addresses_set(&survey->own);
 
     if (!result)
         result = weir_netlink_dump(RTM_GETROUTE, &(struct rtmsg){0}, sizeof(struct rtmsg), on_route,
                                    survey);
     if (!result)
         result = weir_links_list(&survey->links);
-    weir_set_sort(&survey->own);
-    weir_set_sort(&survey->gateways);
+    weir_prefix_set_sort(&survey->gateways);
     return survey->short_of_memory ? -ENOMEM : result;
 }
 
@@ -106,7 +86,7 @@ static void read_resolvers(struct weir_survey *survey)
                 add(survey, &survey->resolvers, address);
         }
     }
-    weir_set_sort(&survey->resolvers);
+    weir_prefix_set_sort(&survey->resolvers);
     survey->resolvers_read_at = weir_monotonic_seconds();
 }
 

@@ -2,8 +2,8 @@
 /* What bans must know of this host's network. */
 #pragma once
 
+#include "core/prefix_set.h"
 #include "parts/ban/forwarding.h"
-#include "parts/ban/set.h"
 
 struct weir_indexes {
     unsigned int *items;
@@ -11,7 +11,7 @@ struct weir_indexes {
 };
 
 struct weir_survey {
-    struct weir_set own, gateways, resolvers;
+    struct weir_prefix_set own, gateways, resolvers;
     struct weir_indexes uplinks; /* interfaces that hold a default route */
     struct weir_links links;
     struct weir_forwarding forwarding;

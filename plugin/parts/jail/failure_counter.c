@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "parts/jail/failure_counter.h"
 
+#include "core/own_addresses.h"
 #include "core/text.h"
-#include "parts/jail/prefixes.h"
 
 #include <string.h>
 
@@ -19,18 +19,21 @@ void weir_failure_counter_begin(struct weir_failure_counter *counter)
 
 static void find_own_addresses(struct weir_failure_counter *counter)
 {
+    struct weir_prefix loopback = weir_prefix_of(AF_INET, "\x7f\0\0\0");
     bool room = true;
 
     if (llabs(counter->now - counter->own_found_at) <= OWN_ADDRESSES_MS)
         return;
     counter->own_found_at = counter->now;
-    weir_prefixes_of_host(&counter->own);
-    counter->guarded.count = 0;
-    for (size_t i = 0; room && i < counter->own.count; i++)
-        room = WEIR_PUSH(counter->guarded, counter->own.items[i]);
+    weir_prefix_cut(&loopback, WEIR_IPV4_AT + 8);
+    if (weir_own_addresses_set(&counter->own) == 0 && WEIR_PUSH(counter->own.list, loopback))
+        weir_prefix_set_sort(&counter->own);
+    counter->guarded.list.count = 0;
+    for (size_t i = 0; room && i < counter->own.list.count; i++)
+        room = WEIR_PUSH(counter->guarded.list, counter->own.list.items[i]);
     if (counter->bans)
-        weir_bans_guarded(counter->bans, &counter->guarded);
-    weir_prefixes_order(&counter->guarded);
+        weir_bans_guarded(counter->bans, &counter->guarded.list);
+    weir_prefix_set_sort(&counter->guarded);
 }
 
 /* In NAT64, Teredo and link-local addresses, one prefix holds hosts that have nothing in common. */
@@ -46,16 +49,16 @@ static bool identify(struct weir_failure_counter *counter, const struct weir_jai
 {
     weir_prefix_cut(prefix, prefix->length);
     find_own_addresses(counter);
-    if (weir_prefixes_meet(&jail->ignoreip, prefix) ||
-        (jail->ignoreself && weir_prefixes_meet(&counter->own, prefix)))
+    if (weir_prefix_set_overlaps(&jail->ignoreip, prefix) ||
+        (jail->ignoreself && weir_prefix_set_overlaps(&counter->own, prefix)))
         return false;
     if (prefix->length == SINGLE && !stands_alone(prefix)) {
         struct weir_prefix network = *prefix;
 
         weir_prefix_cut(&network, jail->ipv6_prefix);
         /* A ban that covers a guarded address would be refused, whatever ignoreself says. */
-        if (!weir_prefixes_meet(&jail->ignoreip, &network) &&
-            !weir_prefixes_meet(&counter->guarded, &network))
+        if (!weir_prefix_set_overlaps(&jail->ignoreip, &network) &&
+            !weir_prefix_set_overlaps(&counter->guarded, &network))
             *prefix = network;
     }
     return true;
@@ -187,8 +190,8 @@ void weir_failure_counter_free(struct weir_failure_counter *counter)
     weir_jails_state_free(&counter->state);
     if (counter->bans)
         weir_bans_close(counter->bans);
-    free(counter->own.items);
-    free(counter->guarded.items);
+    free(counter->own.list.items);
+    free(counter->guarded.list.items);
     free(counter->pending_bans.items);
     free(counter->changes.items);
 }

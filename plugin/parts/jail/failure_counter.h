@@ -32,11 +32,11 @@ struct weir_failure_counter {
     struct weir_bans *bans; /* NULL if every jail is a dry run */
     struct weir_eve *eve;
     struct weir_postponed records;
-    struct weir_prefixes own, guarded; /* guarded also has the gateways and resolvers */
-    int64_t now, own_found_at;         /* in milliseconds */
-    uint32_t asked, asked_in;          /* queries of the ban store, and in which second */
-    bool lifts_read;                   /* in this round */
-    bool has_banned;                   /* the same */
+    struct weir_prefix_set own, guarded; /* guarded also has the gateways and resolvers */
+    int64_t now, own_found_at;           /* in milliseconds */
+    uint32_t asked, asked_in;            /* queries of the ban store, and in which second */
+    bool lifts_read;                     /* in this round */
+    bool has_banned;                     /* the same */
     /* While another process has the bans' lock, the round stays open and this timer ends it. */
     sd_event_source *retry;
     double waiting_since; /* monotonic, or 0 */

@@ -2,7 +2,7 @@
 /* The settings under weir.jails and weir.log, which docs/guide/jails.md describes. */
 #pragma once
 
-#include "core/address.h"
+#include "core/prefix_set.h"
 #include "core/tree.h"
 #include "worker/filter/filter.h"
 
@@ -29,7 +29,7 @@ struct weir_jail {
     uint32_t maxretry, ipv6_prefix, max_tracked;
     int64_t findtime, bantime;
     struct weir_growth growth;
-    struct weir_prefixes ignoreip; /* in the order of prefixes.h */
+    struct weir_prefix_set ignoreip;
     char *ports, *protocols;
 };
 

@@ -2,6 +2,7 @@
 #include "suricata/offload/mirror.h"
 
 #include "core/netlink.h"
+#include "core/own_addresses.h"
 
 #include <net/if.h>
 #include <netinet/in.h>
@@ -91,14 +92,17 @@ static void mark_fed(struct survey *survey, unsigned int ifindex)
     }
 }
 
-static int on_address(const struct nlmsghdr *message, void *data)
+static int check_addresses(struct survey *survey)
 {
-    const struct ifaddrmsg *address = mnl_nlmsg_get_payload(message);
+    struct weir_own_addresses own = {0};
+    int result = weir_own_addresses_list(&own);
 
-    if (address->ifa_family == AF_INET ||
-        (address->ifa_family == AF_INET6 && address->ifa_scope != RT_SCOPE_LINK))
-        report(data, address->ifa_index, "has an address");
-    return MNL_CB_OK;
+    for (size_t i = 0; i < own.count; i++) {
+        if (!own.items[i].link_local)
+            report(survey, own.items[i].ifindex, "has an address");
+    }
+    free(own.items);
+    return result;
 }
 
 /* Every interface that is up gets routes for fe80::/64 and for multicast. */
@@ -136,8 +140,7 @@ static int take_survey(unsigned int ifindex, struct survey *survey)
 
     mark_fed(survey, ifindex);
     if (!result)
-        result = weir_netlink_dump(RTM_GETADDR, &(struct ifaddrmsg){0}, sizeof(struct ifaddrmsg),
-                                   on_address, survey);
+        result = check_addresses(survey);
     if (!result)
         result = weir_netlink_dump(RTM_GETROUTE, &(struct rtmsg){0}, sizeof(struct rtmsg), on_route,
                                    survey);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "parts/ban/set.h"
+#include "core/prefix_set.h"
 
 #include <string.h>
 
@@ -8,7 +8,7 @@ static int compare(const void *one, const void *other)
     return memcmp(one, other, sizeof(struct weir_prefix));
 }
 
-void weir_set_sort(struct weir_set *set)
+void weir_prefix_set_sort(struct weir_prefix_set *set)
 {
     struct weir_prefix *items = set->list.items;
     size_t kept = 0;
@@ -26,7 +26,8 @@ void weir_set_sort(struct weir_set *set)
 }
 
 /* The first member that is not before the prefix, or NULL. */
-static const struct weir_prefix *seek(const struct weir_set *set, const struct weir_prefix *prefix)
+static const struct weir_prefix *seek(const struct weir_prefix_set *set,
+                                      const struct weir_prefix *prefix)
 {
     size_t low = 0, high = set->list.count;
 
@@ -41,15 +42,15 @@ static const struct weir_prefix *seek(const struct weir_set *set, const struct w
     return low < set->list.count ? &set->list.items[low] : NULL;
 }
 
-bool weir_set_has(const struct weir_set *set, const struct weir_prefix *prefix)
+bool weir_prefix_set_has(const struct weir_prefix_set *set, const struct weir_prefix *prefix)
 {
     const struct weir_prefix *found = seek(set, prefix);
 
     return found && compare(found, prefix) == 0;
 }
 
-const struct weir_prefix *weir_set_around(const struct weir_set *set,
-                                          const struct weir_prefix *prefix)
+const struct weir_prefix *weir_prefix_set_covering(const struct weir_prefix_set *set,
+                                                   const struct weir_prefix *prefix)
 {
     for (size_t i = 0; i < set->length_count; i++) {
         struct weir_prefix cut = *prefix;
@@ -64,10 +65,19 @@ const struct weir_prefix *weir_set_around(const struct weir_set *set,
     return NULL;
 }
 
-const struct weir_prefix *weir_set_within(const struct weir_set *set,
-                                          const struct weir_prefix *prefix)
+const struct weir_prefix *weir_prefix_set_within(const struct weir_prefix_set *set,
+                                                 const struct weir_prefix *prefix)
 {
+    static const struct weir_prefix after_ipv4 = {.bytes[9] = 1};
     const struct weir_prefix *found = seek(set, prefix);
 
+    /* IPv4 members sort in the midst of ::/79, which covers none of them. */
+    if (found && weir_prefix_is_ipv4(found) && !weir_prefix_is_ipv4(prefix))
+        found = seek(set, &after_ipv4);
     return found && weir_prefix_covers(prefix, found) ? found : NULL;
+}
+
+bool weir_prefix_set_overlaps(const struct weir_prefix_set *set, const struct weir_prefix *prefix)
+{
+    return weir_prefix_set_within(set, prefix) || weir_prefix_set_covering(set, prefix);
 }
