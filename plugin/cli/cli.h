@@ -1,19 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
+/* The commands of the weir program, and what they share. */
 #pragma once
 
+#include "cli/options.h"
 #include "parts/schema.h"
 
 #include <jansson.h>
-
-enum weir_exit {
-    WEIR_EXIT_DONE,
-    WEIR_EXIT_FAILED,
-    WEIR_EXIT_USAGE,
-};
-
-/* config is the file given with -c before the command, or NULL. argv[0] is the command, and
- * getopt is ready to start afresh. */
-typedef int weir_command(const char *config, int argc, char **argv);
 
 weir_command weir_command_status, weir_command_run, weir_command_reload;
 weir_command weir_command_ban, weir_command_jail, weir_command_log, weir_command_host;
@@ -25,28 +17,12 @@ weir_command weir_command_peek;
 /* Runs the command of that name in the Python package. */
 weir_command weir_command_python;
 
-struct weir_subcommand {
-    const char *name;
-    weir_command *run;
-    const char *summary;
-};
-
-/* Runs the entry that argv[1] names, or lists the table. Also takes -c FILE before that name. */
-int weir_cli_dispatch(const struct weir_subcommand *table, size_t count, const char *config,
-                      int argc, char **argv);
-
 /* weir_settings_read(), which reports what is wrong. If that does not fail, returns how many faults
  * lie in sections that a command can do without. Declare the settings as WEIR_SETTINGS. */
 int weir_cli_settings(struct weir_settings *settings, const char *config);
 
 /* Appends a status of the part "state", if damaged files were set aside. */
 void weir_cli_add_damage(const char *state_dir, json_t *statuses);
-
-/* For a command whose only option is -c. Returns -1 to go on, else the exit status. */
-int weir_cli_only_config(const char **config, const char *help, int argc, char **argv);
-
-/* Prints the help, and returns WEIR_EXIT_DONE if it was asked for, else WEIR_EXIT_USAGE. */
-int weir_cli_usage(const char *help, bool asked);
 
 /* Reports the error, and returns WEIR_EXIT_FAILED. */
 int weir_cli_fail(const struct weir_error *error);

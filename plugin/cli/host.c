@@ -6,7 +6,6 @@
 #include "parts/host/detector.h"
 #include "parts/host/record.h"
 
-#include <getopt.h>
 #include <string.h>
 
 enum operands {
@@ -18,18 +17,18 @@ enum operands {
 };
 
 struct verb {
-    const char *name, *usage, *options; /* the letters of those beside -c and --help */
+    const char *name, *usage, *options; /* the names of those beside -c and --help */
     enum operands operands;
     weir_host_printer *print;
     const char *summary;
 };
 
-#define SOME "[--json] EXECUTABLE... | --pid N | --all", "jpa", SOME_PROGRAMS
+#define SOME "[--json] EXECUTABLE... | --pid N | --all", "json pid all", SOME_PROGRAMS
 
 static const struct verb verbs[] = {
-    {"ps", "[--threads] [--json]", "jt", NOTHING, weir_host_print_tasks,
+    {"ps", "[--threads] [--json]", "json threads", NOTHING, weir_host_print_tasks,
      "list the watched processes"},
-    {"profiles", "[--json] [EXECUTABLE...]", "jp", ANY_PROGRAMS, weir_host_print_profiles,
+    {"profiles", "[--json] [EXECUTABLE...]", "json pid", ANY_PROGRAMS, weir_host_print_profiles,
      "list the profiles and their states"},
     {"show", SOME, weir_host_print_tables, "show a profile's calls and pairs"},
     {"normalize", SOME, weir_host_print_profiles,
@@ -38,14 +37,14 @@ static const struct verb verbs[] = {
     {"sensitize", SOME, weir_host_print_profiles, "wipe a profile's training table"},
     {"reset", SOME, weir_host_print_profiles, "wipe all of a profile"},
     {"forget", SOME, NULL, "delete the profile of a program that does not run"},
-    {"export", "[-o FILE] [EXECUTABLE...]", "jpo", ANY_PROGRAMS, NULL,
+    {"export", "[-o FILE] [EXECUTABLE...]", "json pid o", ANY_PROGRAMS, NULL,
      "write profiles, one JSON object a line"},
-    {"import", "[--json] FILE...", "j", FILES, weir_host_print_profiles,
+    {"import", "[--json] FILE...", "json", FILES, weir_host_print_profiles,
      "take in exported profiles, in place of those for the same programs"},
     {"save", "", "", NOTHING, NULL, "save the profiles now"},
     {"pause", "", "", NOTHING, NULL, "stop learning, alerting and responding"},
     {"resume", "", "", NOTHING, NULL, "go on after a pause"},
-    {"set", "[--json] [NAME VALUE]", "j", SETTING, weir_host_print_settings,
+    {"set", "[--json] [NAME VALUE]", "json", SETTING, weir_host_print_settings,
      "list the model's settings, or change one until the next reload"},
 };
 
@@ -54,53 +53,6 @@ struct arguments {
     bool json;
     json_t *request;
 };
-
-static int usage(const struct verb *verb, bool asked)
-{
-    static const char *const options[] = {
-        "t  --threads    a line for each thread\n", "p  --pid N      the profile of that process\n",
-        "a  --all        every profile\n",          "o  -o FILE      write there\n",
-        "j  --json       one JSON object a line\n",
-    };
-    FILE *out = asked ? stdout : stderr;
-
-    fprintf(out, "Usage: weir host %s [-c FILE] %s\n\n%c%s.\n\n" WEIR_HOST_CONFIG_HELP, verb->name,
-            verb->usage, verb->summary[0] - 'a' + 'A', verb->summary + 1);
-    for (size_t i = 0; i < WEIR_COUNT(options); i++) {
-        if (strchr(verb->options, options[i][0]))
-            fputs(options[i] + 1, out);
-    }
-    return asked ? WEIR_EXIT_DONE : WEIR_EXIT_USAGE;
-}
-
-/* Returns -1 at their end, or the option that is wrong or asks for help. */
-static int read_options(const struct verb *verb, struct arguments *arguments, int argc, char **argv)
-{
-    static const struct option options[] = {
-        {"help", no_argument, NULL, 'h'},      {"json", no_argument, NULL, 'j'},
-        {"threads", no_argument, NULL, 't'},   {"all", no_argument, NULL, 'a'},
-        {"pid", required_argument, NULL, 'p'}, {0},
-    };
-    int64_t pid;
-    int option;
-
-    while ((option = getopt_long(argc, argv, "c:hto:", options, NULL)) != -1) {
-        if (option == 'c')
-            arguments->config = optarg;
-        else if (!strchr(verb->options, option))
-            break;
-        else if (option == 'j')
-            arguments->json = true;
-        else if (option == 'o')
-            arguments->output = optarg;
-        else if (option != 'p')
-            json_object_set_new(arguments->request, option == 'a' ? "all" : "threads", json_true());
-        else if (!weir_parse_number(optarg, 1, INT_MAX, &pid) ||
-                 json_object_set_new(arguments->request, "pid", json_integer(pid)))
-            return '?';
-    }
-    return option;
-}
 
 static bool operands_fit(const struct verb *verb, const json_t *request, int count)
 {
@@ -116,6 +68,44 @@ static bool operands_fit(const struct verb *verb, const json_t *request, int cou
     default:
         return verb->operands == ANY_PROGRAMS || !count;
     }
+}
+
+/* Returns -1 to go on, else the exit status. */
+static int parse(const struct verb *verb, struct arguments *arguments, int argc, char **argv)
+{
+    bool threads = false, all = false;
+    int64_t pid = 0;
+    const struct weir_option options[] = {
+        {"threads", 't', .flag = &threads},
+        {"pid", .number = &pid, .min = 1, .max = INT_MAX},
+        {"all", .flag = &all},
+        {"o", 'o', .text = &arguments->output},
+        {"json", .flag = &arguments->json},
+        {0},
+    };
+    char help[WEIR_HELP_SIZE];
+    const struct weir_syntax syntax = {help, options, verb->options, NULL, WEIR_OPERANDS};
+
+    snprintf(help, sizeof(help),
+             "Usage: weir host %s [-c FILE] %s\n\n%c%s.\n\n" WEIR_HOST_CONFIG_HELP "%s%s%s%s%s",
+             verb->name, verb->usage, verb->summary[0] - 'a' + 'A', verb->summary + 1,
+             strstr(verb->options, "threads") ? "  --threads    a line for each thread\n" : "",
+             strstr(verb->options, "pid") ? "  --pid N      the profile of that process\n" : "",
+             strstr(verb->options, "all") ? "  --all        every profile\n" : "",
+             strstr(verb->options, " o") ? "  -o FILE      write there\n" : "",
+             strstr(verb->options, "json") ? "  --json       one JSON object a line\n" : "");
+
+    int status = weir_cli_parse(&syntax, &arguments->config, argc, argv);
+
+    if (status >= 0)
+        return status;
+    if (threads)
+        json_object_set_new(arguments->request, "threads", json_true());
+    if (all)
+        json_object_set_new(arguments->request, "all", json_true());
+    if (pid)
+        json_object_set_new(arguments->request, "pid", json_integer(pid));
+    return operands_fit(verb, arguments->request, argc - optind) ? -1 : weir_cli_usage(help, false);
 }
 
 /* The kernel cuts a long path in the same place. */
@@ -196,7 +186,7 @@ static int carry_out(const struct verb *verb, const struct arguments *arguments,
         answer = ask_saved(settings, arguments->request, error);
     if (!answer)
         return -EIO;
-    if (strchr(verb->options, 'o'))
+    if (!strcmp(verb->name, "export"))
         return weir_host_write_export(answer, arguments->output, error);
     for (size_t i = 0; arguments->json && i < json_array_size(answer); i++)
         weir_print_json(json_array_get(answer, i));
@@ -212,13 +202,12 @@ static int run_verb(const char *config, int argc, char **argv)
     const struct verb *verb = verbs;
     WEIR_SETTINGS(settings);
     struct weir_error error;
-    int option;
+    int status;
 
     while (strcmp(verb->name, argv[0]) != 0)
         verb++;
-    option = read_options(verb, &arguments, argc, argv);
-    if (option != -1 || !operands_fit(verb, request, argc - optind))
-        return usage(verb, option == 'h');
+    if ((status = parse(verb, &arguments, argc, argv)) >= 0)
+        return status;
     if (weir_cli_settings(&settings, arguments.config) < 0)
         return WEIR_EXIT_FAILED;
     if (add_operands(verb, request, argc - optind, argv + optind, &error) < 0 ||

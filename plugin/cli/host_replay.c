@@ -5,8 +5,6 @@
 #include "parts/host/replay.h"
 #include "parts/host/settings.h"
 
-#include <getopt.h>
-
 static const char help[] =
     "Usage: weir host replay [-c FILE] [--json] --train FILE --test FILE\n\n"
     "Trains one profile on recorded traces, makes it normal, and scores each process of other\n"
@@ -17,7 +15,7 @@ static const char help[] =
     "  --json       {\"pid\": N, \"calls\": N, \"anomalies\": N, \"max_lfc\": N} for each "
     "process\n";
 
-struct plan {
+struct replay_plan {
     const char *config;
     bool json;
     WEIR_VECTOR(const char *) train, test;
@@ -42,7 +40,7 @@ static void print_scores(const struct weir_host_replay *replay, bool json)
     }
 }
 
-static int carry_out(const struct plan *plan, const struct weir_settings *settings,
+static int carry_out(const struct replay_plan *plan, const struct weir_settings *settings,
                      struct weir_error *error)
 {
     struct weir_host_settings host;
@@ -67,28 +65,32 @@ static int carry_out(const struct plan *plan, const struct weir_settings *settin
     return result;
 }
 
-static int follow(struct plan *plan, int argc, char **argv)
+static int add_train(void *plan, char *path, struct weir_error *error)
 {
-    static const struct option options[] = {
-        {"help", no_argument, NULL, 'h'},
-        {"json", no_argument, NULL, 'j'},
-        {"train", required_argument, NULL, 'r'},
-        {"test", required_argument, NULL, 'e'},
+    return WEIR_PUSH(((struct replay_plan *)plan)->train, path) ? 0 : -ENOMEM;
+}
+
+static int add_test(void *plan, char *path, struct weir_error *error)
+{
+    return WEIR_PUSH(((struct replay_plan *)plan)->test, path) ? 0 : -ENOMEM;
+}
+
+static int parse_and_run(struct replay_plan *plan, int argc, char **argv)
+{
+    const struct weir_option options[] = {
+        {"json", .flag = &plan->json},
+        {"train", .read = add_train},
+        {"test", .read = add_test},
         {0},
     };
+    const struct weir_syntax syntax = {help, options, .data = plan};
     WEIR_SETTINGS(settings);
     struct weir_error error;
+    int status = weir_cli_parse(&syntax, &plan->config, argc, argv);
 
-    for (int option; (option = getopt_long(argc, argv, "c:h", options, NULL)) != -1;) {
-        if (option == 'c')
-            plan->config = optarg;
-        else if (option == 'j')
-            plan->json = true;
-        else if (option == 'r' ? !WEIR_PUSH(plan->train, optarg)
-                               : option != 'e' || !WEIR_PUSH(plan->test, optarg))
-            return weir_cli_usage(help, option == 'h');
-    }
-    if (optind < argc || !plan->train.count || !plan->test.count)
+    if (status >= 0)
+        return status;
+    if (!plan->train.count || !plan->test.count)
         return weir_cli_usage(help, false);
     if (weir_cli_settings(&settings, plan->config) < 0)
         return WEIR_EXIT_FAILED;
@@ -97,8 +99,8 @@ static int follow(struct plan *plan, int argc, char **argv)
 
 int weir_host_command_replay(const char *config, int argc, char **argv)
 {
-    struct plan plan = {.config = config};
-    int status = follow(&plan, argc, argv);
+    struct replay_plan plan = {.config = config};
+    int status = parse_and_run(&plan, argc, argv);
 
     free((void *)plan.train.items);
     free((void *)plan.test.items);

@@ -5,7 +5,6 @@
 #include "parts/host/detector.h"
 
 #include <fcntl.h>
-#include <getopt.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -137,16 +136,16 @@ static int run_alone(const struct weir_settings *settings, char **command)
 
 int weir_host_command_run(const char *config, int argc, char **argv)
 {
-    static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
+    static const struct weir_syntax syntax = {help, .operands = WEIR_OPERANDS_LAST};
     json_auto_t *answer = NULL;
     WEIR_SETTINGS(settings);
     struct weir_error error;
-    int option;
+    int status = weir_cli_parse(&syntax, &config, argc, argv);
 
-    while ((option = getopt_long(argc, argv, "+c:h", options, NULL)) == 'c')
-        config = optarg;
-    if (option != -1 || optind == argc)
-        return weir_cli_usage(help, option == 'h');
+    if (status >= 0)
+        return status;
+    if (optind == argc)
+        return weir_cli_usage(help, false);
     if (weir_cli_settings(&settings, config) < 0)
         return WEIR_EXIT_FAILED;
     answer = weir_host_ask(&settings, json_pack("{ss}", "command", "watch"), &error);

@@ -6,7 +6,6 @@
 #include "parts/jail/settings.h"
 #include "worker/filter/log_file.h"
 
-#include <getopt.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <time.h>
@@ -50,29 +49,21 @@ static void release_trial(struct trial *trial)
     free(trial->hits.items);
 }
 
-static bool give(struct trial *trial, const char *key, const char *text)
+static int add_to_filter(struct trial *trial, const char *key, const char *text)
 {
     if (!trial->given)
         trial->given = json_pack("{s[]s[]}", "failregex", "datepattern");
-    return json_array_append_new(json_object_get(trial->given, key), json_string(text)) == 0;
+    return json_array_append_new(json_object_get(trial->given, key), json_string(text));
 }
 
-static bool take_option(struct trial *trial, int option)
+static int add_regex(void *trial, char *text, struct weir_error *error)
 {
-    trial->json |= option == 'J';
-    trial->quiet |= option == 'q';
-    trial->missed |= option == 'm';
-    trial->ignored |= option == 'i';
-    trial->no_dates |= option == 'D';
-    if (option == 'c')
-        trial->config = optarg;
-    if (option == 'j')
-        trial->jail = optarg;
-    if (option == 'r' || option == 'd')
-        return give(trial, option == 'r' ? "failregex" : "datepattern", optarg);
-    if (option == 'n')
-        return weir_parse_number(optarg, 1, INT64_C(99999999999), &trial->now);
-    return option != '?' && option != 'h';
+    return add_to_filter(trial, "failregex", text);
+}
+
+static int add_datepattern(void *trial, char *text, struct weir_error *error)
+{
+    return add_to_filter(trial, "datepattern", text);
 }
 
 static int load_filter(struct trial *trial)
@@ -212,25 +203,24 @@ static int run_trial(struct trial *trial)
 
 static int command_test(const char *config, int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"jail", required_argument, NULL, 'j'},
-        {"regex", required_argument, NULL, 'r'},
-        {"now", required_argument, NULL, 'n'},
-        {"datepattern", required_argument, NULL, 'd'},
-        {"json", no_argument, NULL, 'J'},
-        {"quiet", no_argument, NULL, 'q'},
-        {"missed", no_argument, NULL, 'm'},
-        {"ignored", no_argument, NULL, 'i'},
-        {"no-dates", no_argument, NULL, 'D'},
-        {"help", no_argument, NULL, 'h'},
+    __attribute__((cleanup(release_trial))) struct trial trial = {config, .now = time(NULL)};
+    const struct weir_option options[] = {
+        {"jail", .text = &trial.jail},
+        {"regex", .read = add_regex},
+        {"datepattern", .read = add_datepattern},
+        {"now", .number = &trial.now, .min = 1, .max = INT64_C(99999999999)},
+        {"json", .flag = &trial.json},
+        {"quiet", 'q', .flag = &trial.quiet},
+        {"missed", .flag = &trial.missed},
+        {"ignored", .flag = &trial.ignored},
+        {"no-dates", .flag = &trial.no_dates},
         {0},
     };
-    __attribute__((cleanup(release_trial))) struct trial trial = {config, .now = time(NULL)};
+    const struct weir_syntax syntax = {test_help, options, NULL, &trial, WEIR_OPERANDS};
+    int status = weir_cli_parse(&syntax, &trial.config, argc, argv);
 
-    for (int option; (option = getopt_long(argc, argv, "c:hq", options, NULL)) != -1;) {
-        if (!take_option(&trial, option))
-            return weir_cli_usage(test_help, option == 'h');
-    }
+    if (status >= 0)
+        return status;
     if (optind != argc - 1 || !trial.jail == !trial.given)
         return weir_cli_usage(test_help, false);
     trial.path = argv[optind];

@@ -6,7 +6,6 @@
 #include "sources/lines.h"
 #include "sources/shared.h"
 
-#include <getopt.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <string.h>
@@ -39,36 +38,24 @@ struct request {
     const char *config, *name, *writers;
     char channel[PATH_MAX + sizeof(WEIR_CHANNEL_FOLDER)];
     gid_t group;
-    unsigned flags;
     int64_t timeout_ms, count;
     bool json;
 };
 
 static volatile sig_atomic_t interrupted;
 
-static bool take_option(struct request *request, int option)
+static int read_channel(void *request, char *folder, struct weir_error *error)
 {
-    switch (option) {
-    case 'c':
-        return (request->config = optarg);
-    case 'd':
-        return *optarg && snprintf(request->channel, PATH_MAX, "%s", optarg) < PATH_MAX;
-    case 's':
-    case 'w':
-        return (request->flags |= option == 's' ? WEIRLOG_SHARED_MEMORY : WEIRLOG_WAIT);
-    case 't':
-        return weir_parse_duration(optarg, &request->timeout_ms) && request->timeout_ms <= INT_MAX;
-    case 'n':
-        return (request->name = optarg);
-    case 'g':
-        return (request->writers = optarg);
-    case 'k':
-        return weir_parse_number(optarg, 1, INT64_MAX, &request->count);
-    case 'j':
-        return (request->json = true);
-    default:
-        return false;
-    }
+    char *channel = ((struct request *)request)->channel;
+
+    return *folder && snprintf(channel, PATH_MAX, "%s", folder) < PATH_MAX ? 0 : -EINVAL;
+}
+
+static int read_timeout(void *request, char *text, struct weir_error *error)
+{
+    int64_t *timeout = &((struct request *)request)->timeout_ms;
+
+    return weir_parse_duration(text, timeout) && *timeout <= INT_MAX ? 0 : -EINVAL;
 }
 
 /* The settings are needed, and so must be readable, only if no channel is given. */
@@ -153,22 +140,25 @@ static int finish_sending(struct weirlog *log, const struct request *request)
 
 static int command_send(const char *config, int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"help", no_argument, NULL, 'h'},          {"channel", required_argument, NULL, 'd'},
-        {"shared-memory", no_argument, NULL, 's'}, {"wait", no_argument, NULL, 'w'},
-        {"timeout", required_argument, NULL, 't'}, {0},
-    };
     struct request request = {.config = config, .timeout_ms = DEFAULT_TIMEOUT_MS};
+    bool shared = false, wait = false;
+    const struct weir_option options[] = {
+        {"channel", .read = read_channel},
+        {"shared-memory", .flag = &shared},
+        {"wait", .flag = &wait},
+        {"timeout", .read = read_timeout},
+        {0},
+    };
+    const struct weir_syntax syntax = {send_help, options, NULL, &request, WEIR_OPERANDS};
     struct weirlog *log;
-    int result, status;
+    int result, status = weir_cli_parse(&syntax, &request.config, argc, argv);
 
-    for (int option; (option = getopt_long(argc, argv, "c:h", options, NULL)) != -1;) {
-        if (!take_option(&request, option))
-            return weir_cli_usage(send_help, option == 'h');
-    }
+    if (status >= 0)
+        return status;
     if ((status = locate(&request, false)))
         return status;
-    result = weirlog_open(&log, request.channel, request.flags, 0);
+    result = weirlog_open(&log, request.channel,
+                          (shared ? WEIRLOG_SHARED_MEMORY : 0) | (wait ? WEIRLOG_WAIT : 0), 0);
     for (int i = optind; result == 0 && i < argc; i++)
         weirlog_write(log, argv[i], strlen(argv[i]));
     if (result == 0 && optind == argc)
@@ -262,26 +252,22 @@ static const char *explain_listen(int result)
 
 static int command_tail(const char *config, int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"help", no_argument, NULL, 'h'},
-        {"channel", required_argument, NULL, 'd'},
-        {"name", required_argument, NULL, 'n'},
-        {"writers", required_argument, NULL, 'g'},
-        {"count", required_argument, NULL, 'k'},
-        {"json", no_argument, NULL, 'j'},
+    struct request request = {.config = config, .count = INT64_MAX};
+    const struct weir_option options[] = {
+        {"channel", .read = read_channel},
+        {"name", .text = &request.name},
+        {"writers", .text = &request.writers},
+        {"count", .number = &request.count, .min = 1, .max = INT64_MAX},
+        {"json", .flag = &request.json},
         {0},
     };
-    struct request request = {.config = config, .count = INT64_MAX};
+    const struct weir_syntax syntax = {tail_help, options, .data = &request};
     const struct sigaction once = {.sa_handler = interrupt, .sa_flags = SA_RESTART | SA_RESETHAND};
     struct weirlog_reader *reader;
-    int result;
+    int result = weir_cli_parse(&syntax, &request.config, argc, argv);
 
-    for (int option; (option = getopt_long(argc, argv, "c:h", options, NULL)) != -1;) {
-        if (!take_option(&request, option))
-            return weir_cli_usage(tail_help, option == 'h');
-    }
-    if (optind < argc)
-        return weir_cli_usage(tail_help, false);
+    if (result >= 0)
+        return result;
     if ((result = locate(&request, true)))
         return result;
     /* Each of these leads to the end below, which removes the socket. */

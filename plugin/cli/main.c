@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "cli/cli.h"
-#include "core/log.h"
 #include "worker/worker.h"
 
-#include <getopt.h>
-#include <stdio.h>
-#include <string.h>
+static int jail_worker(const char *config, int argc, char **argv)
+{
+    return weir_jail_worker_main();
+}
 
 static const struct weir_subcommand commands[] = {
     {"status", weir_command_status, "show what runs, what it saved, and why something is off"},
@@ -23,50 +23,11 @@ static const struct weir_subcommand commands[] = {
     {"offload", weir_command_offload, "pause and resume the offload"},
     {"verify", weir_command_python, "compare Suricata with and without weir on a capture"},
     {"explain", weir_command_python, "name the rules and settings that hold the offload back"},
+    {"peek", weir_command_peek, NULL},
+    {"jail-worker", jail_worker, NULL},
 };
-
-static int usage(FILE *out, int status)
-{
-    fputs("Usage: weir [-c FILE] [COMMAND [OPTION...]]\n\nCommands (status, if none is given):\n",
-          out);
-    for (size_t i = 0; i < WEIR_COUNT(commands); i++)
-        fprintf(out, "  %-9s %s\n", commands[i].name, commands[i].summary);
-    fputs("\nOptions:\n"
-          "  -c FILE   weir.yaml, or a suricata.yaml\n"
-          "  --help    after a command, describes that command\n"
-          "  --version\n",
-          out);
-    return status;
-}
 
 int main(int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'V'},
-        {0},
-    };
-    char *bare[] = {"status", NULL};
-    const char *config = NULL;
-
-    for (int option; (option = getopt_long(argc, argv, "+c:hV", options, NULL)) != -1;) {
-        if (option == 'V')
-            return puts("weir " WEIR_VERSION) < 0;
-        if (option != 'c')
-            return option == 'h' ? usage(stdout, WEIR_EXIT_DONE) : usage(stderr, WEIR_EXIT_USAGE);
-        config = optarg;
-    }
-    argv = optind < argc ? argv + optind : bare;
-    argc = optind < argc ? argc - optind : 1;
-    optind = 0;
-    if (!strcmp(argv[0], "jail-worker"))
-        return weir_jail_worker_main();
-    if (!strcmp(argv[0], "peek"))
-        return weir_command_peek(config, argc, argv);
-    for (size_t i = 0; i < WEIR_COUNT(commands); i++) {
-        if (!strcmp(argv[0], commands[i].name))
-            return commands[i].run(config, argc, argv);
-    }
-    weir_log(WEIR_LOG_WARNING, "\"%s\" is not a command", argv[0]);
-    return usage(stderr, WEIR_EXIT_USAGE);
+    return weir_cli_main(commands, WEIR_COUNT(commands), argc, argv);
 }

@@ -62,7 +62,7 @@ static int command(const char *config, int argc, char **argv)
     bool paused = !strcmp(argv[0], "pause");
     WEIR_SETTINGS(settings);
     struct weir_error error;
-    int status = weir_cli_only_config(&config, help, argc, argv);
+    int status = weir_cli_parse(&(struct weir_syntax){.help = help}, &config, argc, argv);
 
     if (status >= 0)
         return status;

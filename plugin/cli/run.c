@@ -6,7 +6,6 @@
 #include "daemon/keeper.h"
 
 #include <fcntl.h>
-#include <getopt.h>
 
 static const char run_help[] =
     "Usage: weir run [-c FILE] [--check] [--lifeline FD]\n\n"
@@ -25,32 +24,23 @@ static const char reload_help[] =
 
 int weir_command_run(const char *config, int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"help", no_argument, NULL, 'h'},
-        {"check", no_argument, NULL, 't'},
-        {"lifeline", required_argument, NULL, 'l'},
-        {0},
-    };
     WEIR_SETTINGS(settings);
     struct weir_error error;
     int64_t lifeline = -1;
     bool check = false;
-
-    for (int option; (option = getopt_long(argc, argv, "c:h", options, NULL)) != -1;) {
-        if (option == 'c')
-            config = optarg;
-        else if (option == 't')
-            check = true;
-        else if (option != 'l' || !weir_parse_number(optarg, 0, INT_MAX, &lifeline) ||
-                 fcntl((int)lifeline, F_SETFD, FD_CLOEXEC) < 0)
-            return weir_cli_usage(run_help, option == 'h');
-    }
-    if (optind < argc)
-        return weir_cli_usage(run_help, false);
-
-    int status = lifeline >= 0 && !check ? weir_keeper_fork((int)lifeline) : -1;
+    const struct weir_option options[] = {
+        {"check", .flag = &check},
+        {"lifeline", .number = &lifeline, .max = INT_MAX},
+        {0},
+    };
+    int status =
+        weir_cli_parse(&(struct weir_syntax){run_help, .options = options}, &config, argc, argv);
 
     if (status >= 0)
+        return status;
+    if (lifeline >= 0 && fcntl((int)lifeline, F_SETFD, FD_CLOEXEC) < 0)
+        return weir_cli_usage(run_help, false);
+    if (lifeline >= 0 && !check && (status = weir_keeper_fork((int)lifeline)) >= 0)
         return status;
 
     int faults = weir_cli_settings(&settings, config);
@@ -67,7 +57,7 @@ int weir_command_reload(const char *config, int argc, char **argv)
 {
     WEIR_SETTINGS(settings);
     struct weir_error error;
-    int status = weir_cli_only_config(&config, reload_help, argc, argv);
+    int status = weir_cli_parse(&(struct weir_syntax){.help = reload_help}, &config, argc, argv);
 
     if (status >= 0)
         return status;

@@ -3,23 +3,10 @@
 #include "cli/seccomp.h"
 #include "core/text.h"
 
-#include <getopt.h>
 #include <linux/seccomp.h>
 #include <string.h>
 
 #define HIGHEST_NAMED_ERRNO EHWPOISON
-
-static const struct option long_options[] = {
-    {"allow", required_argument, NULL, 'A'},   {"arch", required_argument, NULL, 'a'},
-    {"cap-add", required_argument, NULL, 'P'}, {"cap-drop", required_argument, NULL, 'M'},
-    {"children", no_argument, NULL, 'C'},      {"deny", required_argument, NULL, 'D'},
-    {"format", required_argument, NULL, 'f'},  {"help", no_argument, NULL, 'h'},
-    {"image", required_argument, NULL, 'I'},   {"json", no_argument, NULL, 'j'},
-    {"kernel", required_argument, NULL, 'k'},  {"learned", required_argument, NULL, 'e'},
-    {"listing", no_argument, NULL, 'i'},       {"log", no_argument, NULL, 'L'},
-    {"output", required_argument, NULL, 'o'},  {"pid", required_argument, NULL, 'p'},
-    {"runc", no_argument, NULL, 'r'},          {0},
-};
 
 static int allow_call(struct weir_seccomp_options *options, const char *name,
                       struct weir_error *error)
@@ -34,17 +21,39 @@ static int allow_call(struct weir_seccomp_options *options, const char *name,
     return 0;
 }
 
-static int take_list(struct weir_seccomp_options *options, int letter, char *list,
+/* Adds each name of the list to the capabilities, or with NULL to the allowed calls. */
+static int take_list(struct weir_seccomp_options *options, uint64_t *capabilities, char *list,
                      struct weir_error *error)
 {
-    uint64_t *set = letter == 'P' ? &options->target.added : &options->target.dropped;
     int result = 0;
 
     for (char *rest, *name = strtok_r(list, ", ", &rest); name && !result;
          name = strtok_r(NULL, ", ", &rest))
-        result = letter == 'A' ? allow_call(options, name, error)
-                               : weir_seccomp_capability_add(set, name, error);
+        result = capabilities ? weir_seccomp_capability_add(capabilities, name, error)
+                              : allow_call(options, name, error);
     return result;
+}
+
+static int take_allow(void *data, char *text, struct weir_error *error)
+{
+    struct weir_seccomp_options *options = data;
+
+    options->shaped = true;
+    return take_list(options, NULL, text, error);
+}
+
+static int take_cap_add(void *data, char *text, struct weir_error *error)
+{
+    struct weir_seccomp_options *options = data;
+
+    return take_list(options, &options->target.added, text, error);
+}
+
+static int take_cap_drop(void *data, char *text, struct weir_error *error)
+{
+    struct weir_seccomp_options *options = data;
+
+    return take_list(options, &options->target.dropped, text, error);
 }
 
 static uint32_t parse_refusal(const char *text)
@@ -58,23 +67,22 @@ static uint32_t parse_refusal(const char *text)
     return strcmp(text, "kill") ? 0 : SECCOMP_RET_KILL_PROCESS;
 }
 
-static int take_refusal(struct weir_seccomp_options *options, const char *text,
-                        struct weir_error *error)
+static int take_refusal(void *data, char *text, struct weir_error *error)
 {
+    struct weir_seccomp_options *options = data;
     uint32_t refusal = parse_refusal(text);
 
     if (!refusal)
         return weir_fail(error, EINVAL, "--deny takes kill or an errno such as ENOSYS, not \"%s\"",
                          text);
-    /* --log wins, so that adding it to any command makes a trial of it. */
-    if (options->export.refusal != SECCOMP_RET_LOG)
-        options->export.refusal = refusal;
+    options->export.refusal = refusal;
+    options->shaped = true;
     return 0;
 }
 
-static int take_format(struct weir_seccomp_options *options, const char *text,
-                       struct weir_error *error)
+static int take_format(void *data, char *text, struct weir_error *error)
 {
+    struct weir_seccomp_options *options = data;
     static const char *const formats[] = {"oci", "systemd", "raw"};
     int index = weir_word_index(text, formats, WEIR_COUNT(formats));
 
@@ -84,9 +92,10 @@ static int take_format(struct weir_seccomp_options *options, const char *text,
     return 0;
 }
 
-static int take_arch(struct weir_seccomp_options *options, const char *text,
-                     struct weir_error *error)
+static int take_arch(void *data, char *text, struct weir_error *error)
 {
+    struct weir_seccomp_options *options = data;
+
     if (!strcmp(text, "all")) {
         options->all_arches = true;
         return 0;
@@ -97,9 +106,9 @@ static int take_arch(struct weir_seccomp_options *options, const char *text,
     return 0;
 }
 
-static int take_image(struct weir_seccomp_options *options, const char *text,
-                      struct weir_error *error)
+static int take_image(void *data, char *text, struct weir_error *error)
 {
+    struct weir_seccomp_options *options = data;
     size_t digits = strspn(text, "0123456789abcdefABCDEF");
 
     if (!digits || digits > 16 || text[digits])
@@ -110,69 +119,64 @@ static int take_image(struct weir_seccomp_options *options, const char *text,
     return 0;
 }
 
-static int take_value(struct weir_seccomp_options *options, int letter, char *text,
-                      struct weir_error *error)
+static int take_kernel(void *data, char *text, struct weir_error *error)
 {
-    int64_t pid;
+    struct weir_seccomp_options *options = data;
 
-    switch (letter) {
-    case 'a':
-        return take_arch(options, text, error);
-    case 'D':
-        return take_refusal(options, text, error);
-    case 'f':
-        return take_format(options, text, error);
-    case 'I':
-        return take_image(options, text, error);
-    case 'k':
-        if (!(options->target.kernel = weir_seccomp_kernel_parse(text)))
-            return weir_fail(error, EINVAL, "--kernel takes a version such as 6.1, not \"%s\"",
-                             text);
-        return 0;
-    case 'p':
-        if (!weir_parse_number(text, 1, INT_MAX, &pid))
-            return weir_fail(error, EINVAL, "--pid takes a process id, not \"%s\"", text);
-        options->pid = (pid_t)pid;
-        return 0;
-    default:
-        return take_list(options, letter, text, error);
-    }
+    if (!(options->target.kernel = weir_seccomp_kernel_parse(text)))
+        return weir_fail(error, EINVAL, "--kernel takes a version such as 6.1, not \"%s\"", text);
+    return 0;
 }
 
-static int take(struct weir_seccomp_options *options, int letter, struct weir_error *error)
+static int take_pid(void *data, char *text, struct weir_error *error)
 {
-    options->shaped |= strchr("ADL", letter) != NULL;
-    options->children |= letter == 'C';
-    options->json |= letter == 'j';
-    options->listing |= letter == 'i';
-    options->export.for_runc |= letter == 'r';
-    if (letter == 'c')
-        options->config = optarg;
-    if (letter == 'e')
-        options->learned = optarg;
-    if (letter == 'o')
-        options->output = optarg;
-    if (letter == 'L')
-        options->export.refusal = SECCOMP_RET_LOG;
-    return strchr("aADfIkMpP", letter) ? take_value(options, letter, optarg, error) : 0;
+    struct weir_seccomp_options *options = data;
+    int64_t pid;
+
+    if (!weir_parse_number(text, 1, INT_MAX, &pid))
+        return weir_fail(error, EINVAL, "--pid takes a process id, not \"%s\"", text);
+    options->pid = (pid_t)pid;
+    return 0;
 }
 
 static int parse_and_run(const struct weir_seccomp_command *command,
                          struct weir_seccomp_options *options, int argc, char **argv)
 {
-    struct weir_error error;
+    bool log = false;
+    const struct weir_option table[] = {
+        {"allow", .read = take_allow},
+        {"arch", .read = take_arch},
+        {"cap-add", .read = take_cap_add},
+        {"cap-drop", .read = take_cap_drop},
+        {"children", .flag = &options->children},
+        {"deny", .read = take_refusal},
+        {"format", .read = take_format},
+        {"image", .read = take_image},
+        {"json", .flag = &options->json},
+        {"kernel", .read = take_kernel},
+        {"learned", .text = &options->learned},
+        {"listing", .flag = &options->listing},
+        {"log", .flag = &log},
+        {"output", 'o', .text = &options->output},
+        {"pid", .read = take_pid},
+        {"runc", .flag = &options->export.for_runc},
+        {0},
+    };
+    const struct weir_syntax syntax = {command->help, table, command->options, options,
+                                       WEIR_OPERANDS};
     int own = 1;
 
     while (own < argc && (!command->takes_command || strcmp(argv[own], "--") != 0))
         own++;
-    for (int letter; (letter = getopt_long(own, argv, "c:ho:", long_options, NULL)) != -1;) {
-        if (!strchr(command->letters, letter))
-            return weir_cli_usage(command->help, letter == 'h');
-        if (take(options, letter, &error) < 0) {
-            weir_cli_fail(&error);
-            return WEIR_EXIT_USAGE;
-        }
-    }
+
+    int status = weir_cli_parse(&syntax, &options->config, own, argv);
+
+    if (status >= 0)
+        return status;
+    /* --log wins over --deny, so that adding it to any command makes a trial of it. */
+    if (log)
+        options->export.refusal = SECCOMP_RET_LOG;
+    options->shaped |= log;
     options->operands = argv + optind;
     options->count = own - optind;
     return command->run(options, argv + WEIR_MIN(own + 1, argc));

@@ -36,7 +36,7 @@ struct weir_seccomp_options {
 
 struct weir_seccomp_command {
     const char *help;
-    const char *letters; /* of the options that it takes; see the table in seccomp.c */
+    const char *options; /* the names of those it takes; see the table in seccomp.c */
     bool takes_command;  /* after "--" */
     int (*run)(const struct weir_seccomp_options *options, char **command);
 };

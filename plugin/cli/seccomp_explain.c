@@ -121,4 +121,5 @@ static int explain(const struct weir_seccomp_options *options, char **command)
     return WEIR_EXIT_DONE;
 }
 
-const struct weir_seccomp_command weir_seccomp_explain = {help, "aceijkpCIMP", false, explain};
+const struct weir_seccomp_command weir_seccomp_explain = {
+    help, "arch learned listing json kernel pid children image cap-add cap-drop", false, explain};

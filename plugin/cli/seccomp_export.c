@@ -81,4 +81,5 @@ static int export(const struct weir_seccomp_options *options, char **command)
     return WEIR_EXIT_DONE;
 }
 
-const struct weir_seccomp_command weir_seccomp_export = {help, "cforACDIL", false, export};
+const struct weir_seccomp_command weir_seccomp_export = {
+    help, "format output runc allow children deny image log", false, export};

@@ -58,4 +58,5 @@ static int run(const struct weir_seccomp_options *options, char **command)
     return weir_cli_fail(&error);
 }
 
-const struct weir_seccomp_command weir_seccomp_run = {help, "cACDILMP", true, run};
+const struct weir_seccomp_command weir_seccomp_run = {
+    help, "allow children deny image log cap-add cap-drop", true, run};

@@ -5,7 +5,6 @@
 #include "core/log.h"
 #include "suricata/offload/settings.h"
 
-#include <getopt.h>
 #include <string.h>
 
 static const char help[] =
@@ -141,21 +140,14 @@ static int show(const struct weir_settings *settings, bool as_json)
 
 int weir_command_status(const char *config, int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"help", no_argument, NULL, 'h'},
-        {"json", no_argument, NULL, 'j'},
-        {0},
-    };
     WEIR_SETTINGS(settings);
     bool as_json = false;
-    int option;
+    const struct weir_option options[] = {{"json", .flag = &as_json}, {0}};
+    int status =
+        weir_cli_parse(&(struct weir_syntax){help, .options = options}, &config, argc, argv);
 
-    while ((option = getopt_long(argc, argv, "c:h", options, NULL)) == 'c' || option == 'j') {
-        as_json |= option == 'j';
-        config = option == 'c' ? optarg : config;
-    }
-    if (option != -1 || optind < argc)
-        return weir_cli_usage(help, option == 'h');
+    if (status >= 0)
+        return status;
 
     int result = weir_cli_settings(&settings, config);
 
