@@ -137,3 +137,18 @@ int weir_db_finish(sqlite3 *db, int result, struct weir_error *error)
         sqlite3_wal_checkpoint(db, NULL);
     return WEIR_MIN(result, 0);
 }
+
+const char *weir_db_name(const char *path, const char *ending, char name[PATH_MAX])
+{
+    snprintf(name, PATH_MAX, "%.4000s%s", path, ending);
+    return name;
+}
+
+void weir_db_remove(const char *path)
+{
+    static const char *const endings[] = {"-wal", "-shm", "-journal", ""};
+    char name[PATH_MAX];
+
+    for (size_t i = 0; i < WEIR_COUNT(endings); i++)
+        unlink(weir_db_name(path, endings[i], name));
+}

@@ -15,21 +15,6 @@
 /* A file takes its name only when it is whole, so an empty one is always damaged. */
 #define DRAFT ".new"
 
-const char *weir_db_name(const char *path, const char *ending, char name[PATH_MAX])
-{
-    snprintf(name, PATH_MAX, "%.4000s%s", path, ending);
-    return name;
-}
-
-void weir_db_remove(const char *path)
-{
-    static const char *const endings[] = {"-wal", "-shm", "-journal", ""};
-    char name[PATH_MAX];
-
-    for (size_t i = 0; i < WEIR_COUNT(endings); i++)
-        unlink(weir_db_name(path, endings[i], name));
-}
-
 static int migrate(sqlite3 *db, const struct weir_db_format *format, bool is_draft,
                    struct weir_error *error)
 {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Answers the requests of `weir host`, on the running detector or on the saved profiles. */
+#include "parts/host/commands.h"
+
 #include "bpf/host/model.h"
-#include "parts/host/detector.h"
 #include "parts/host/record.h"
 #include "parts/host/views.h"
 
@@ -145,7 +145,7 @@ static int forget(struct call *call, struct weir_host_profile *profile)
         return result;
     result = tolerize(call, profile);
     weir_host_profiles_remove(&host->profiles, profile);
-    memset(&host->notes[slot], 0, sizeof(host->notes[slot]));
+    memset(&host->checked[slot], 0, sizeof(host->checked[slot]));
     host->told_full = false;
     return result;
 }

@@ -2,7 +2,7 @@
 /* Profiles and tasks as `weir host` prints them. */
 #pragma once
 
-#include "parts/host/detector.h"
+#include "parts/host/state.h"
 
 json_t *weir_host_view_profile(const struct weir_host *host,
                                const struct weir_host_profile *profile);
