@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The host detector's hooks. A task is watched if it has an entry in weir_tasks. */
 #include "bpf/host/bind.bpf.h"
-#include "bpf/host/desk.bpf.h"
 #include "bpf/host/scan.bpf.h"
 #include "bpf/host/signal.bpf.h"
+#include "bpf/host/task_cache.bpf.h"
 
 char LICENSE[] SEC("license") = "GPL";
 
@@ -114,18 +114,18 @@ static __noinline void take_call(struct task_struct *task, struct weir_host_task
     if (state->track.pending >= weir_control.model.batch)
         weir_settle(FOR_CALL);
     if (call < WEIR_HOST_COMPAT)
-        take_desk(task, state);
+        cache_insert(task, state);
 }
 
 SEC("tp_btf/sys_enter")
 int BPF_PROG(weir_call, struct pt_regs *regs, __u64 number)
 {
     struct task_struct *task = bpf_get_current_task_btf();
-    struct desk *desk = desk_of(task->pid);
+    struct cached_task *cached = cache_find(task->pid);
     struct weir_host_profile *profile;
     struct weir_host_task *state;
 
-    if (desk && pass_at_desk(task, desk, number))
+    if (cached && pass_cached(task, cached, number))
         return 0;
     state = own_state(task);
     if (state && (profile = profile_of(state)))
@@ -195,7 +195,7 @@ int BPF_PROG(weir_exec, struct task_struct *task, int old_pid, struct linux_binp
     struct weir_host_profile *profile;
     __u32 slot;
 
-    leave_desk(old_pid, state);
+    cache_write_back(old_pid, state);
     if (state && state->doomed) /* in case the first signal could not be sent */
         bpf_send_signal(SIGKILL);
     if (!scratch || (state && state->doomed))

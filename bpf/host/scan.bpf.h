@@ -3,7 +3,7 @@
 #pragma once
 
 #include "bpf/host/bind.bpf.h"
-#include "bpf/host/desk.bpf.h"
+#include "bpf/host/task_cache.bpf.h"
 
 static __always_inline void locate_weir(const struct task_struct *self)
 {
@@ -53,7 +53,7 @@ static __always_inline void adopt(struct scratch *scratch, const struct task_str
 static __always_inline void list(struct seq_file *out, const struct task_struct *task,
                                  const struct weir_host_task *state)
 {
-    const struct desk *desk = desk_of(task->pid);
+    const struct cached_task *cached = cache_find(task->pid);
     struct weir_host_thread thread = {
         .pid = pid_of(task),
         .tid = tid_of(task),
@@ -61,7 +61,7 @@ static __always_inline void list(struct seq_file *out, const struct task_struct 
         .profile = state->profile,
         .adoption = state->adoption,
         .epoch = state->epoch,
-        .calls = state->track.counted + (desk ? desk->pending : state->track.pending),
+        .calls = state->track.counted + (cached ? cached->pending : state->track.pending),
         .frame = {state->track.frame[0], state->track.frame[1]},
     };
 
@@ -71,11 +71,11 @@ static __always_inline void list(struct seq_file *out, const struct task_struct 
 
 static __always_inline void let_go(const struct task_struct *task, struct weir_host_task *state)
 {
-    struct desk *desk = desk_of(task->pid);
+    struct cached_task *cached = cache_find(task->pid);
 
     state->profile = 0;
-    if (desk)
-        desk->slot = NO_SLOT;
+    if (cached)
+        cached->slot = NO_SLOT;
 }
 
 /* Takes on the tasks that have come into scope, lets go of those that have left, and lists all. */

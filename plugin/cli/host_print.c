@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-struct words {
+struct cell_text {
     char text[WEIR_HOST_PATH * 3 + 256];
 };
 
@@ -22,11 +22,11 @@ static json_int_t number(const json_t *object, const char *name)
     return json_integer_value(json_object_get(object, name));
 }
 
-static struct words title(const json_t *view)
+static struct cell_text title(const json_t *view)
 {
     const char *interpreter = json_string_value(json_object_get(view, "interpreter"));
     const char *image = json_string_value(json_object_get(view, "image"));
-    struct words words;
+    struct cell_text words;
 
     snprintf(words.text, sizeof(words.text), "%s%s%s%s%s", text(view, "executable"),
              interpreter ? " under " : "", interpreter ? interpreter : "", image ? " image " : "",
@@ -35,10 +35,10 @@ static struct words title(const json_t *view)
 }
 
 /* Of a short list of numbers or names. */
-static struct words joined(const json_t *object, const char *name)
+static struct cell_text joined(const json_t *object, const char *name)
 {
     const json_t *list = json_object_get(object, name);
-    struct words words = {"-"};
+    struct cell_text words = {"-"};
     char *end = words.text;
 
     for (size_t i = 0; i < WEIR_MIN(json_array_size(list), WEIR_HOST_WINDOW); i++) {

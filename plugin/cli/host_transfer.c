@@ -11,19 +11,20 @@
 #include <sys/stat.h>
 #include <zlib.h>
 
-struct file {
+struct export_file {
     const char *path, *version_field, *checksum_field;
     uint64_t version;
 };
 
-static size_t files_of(const struct weir_host_profile *lone, struct file files[2])
+static size_t files_of(const struct weir_host_profile *lone, struct export_file files[2])
 {
     const struct weir_host_key *key = &lone->key;
     bool script = key->interpreter[0];
 
-    files[0] = (struct file){script ? key->interpreter : key->path, "file_version", "file_checksum",
-                             lone->version};
-    files[1] = (struct file){key->path, "script_version", "script_checksum", lone->script_version};
+    files[0] = (struct export_file){script ? key->interpreter : key->path, "file_version",
+                                    "file_checksum", lone->version};
+    files[1] =
+        (struct export_file){key->path, "script_version", "script_checksum", lone->script_version};
     return key->image ? 0 : 1 + script;
 }
 
@@ -47,7 +48,7 @@ static json_t *checksum(const char *path)
 static int write_record(json_t *record, FILE *out, struct weir_error *error)
 {
     struct weir_host_profile lone;
-    struct file files[2];
+    struct export_file files[2];
 
     if (weir_host_record_read(&lone, record, error) < 0)
         return -EINVAL;
@@ -76,7 +77,7 @@ int weir_host_write_export(const json_t *records, const char *path, struct weir_
 }
 
 /* A file that is not here yet is judged at its first start, by its size and time. */
-static void fit(json_t *record, const struct file *file)
+static void fit(json_t *record, const struct export_file *file)
 {
     const json_t *theirs = json_object_get(record, file->checksum_field);
     uint64_t version = weir_host_file_version(file->path);
@@ -110,7 +111,7 @@ static int read_record(json_t *records, FILE *file, struct weir_error *error)
     json_error_t syntax;
     json_auto_t *record = json_loadf(file, JSON_DISABLE_EOF_CHECK, &syntax);
     struct weir_host_profile lone;
-    struct file files[2];
+    struct export_file files[2];
 
     if (!record)
         return weir_fail(error, EINVAL, "not JSON in UTF-8: %s", syntax.text);

@@ -3,7 +3,7 @@
 #include "core/control.h"
 #include "core/text.h"
 #include "daemon/daemon.h"
-#include "daemon/keeper.h"
+#include "daemon/respawn.h"
 
 #include <fcntl.h>
 
@@ -40,7 +40,7 @@ int weir_command_run(const char *config, int argc, char **argv)
         return status;
     if (lifeline >= 0 && fcntl((int)lifeline, F_SETFD, FD_CLOEXEC) < 0)
         return weir_cli_usage(run_help, false);
-    if (lifeline >= 0 && !check && (status = weir_keeper_fork((int)lifeline)) >= 0)
+    if (lifeline >= 0 && !check && (status = weir_respawn((int)lifeline)) >= 0)
         return status;
 
     int faults = weir_cli_settings(&settings, config);

@@ -21,39 +21,40 @@
 #define ANCHORS_MAX 10000
 #define SALVAGED_LINES_MAX 100
 
-struct file {
+struct yaml_file {
     const char *path;
     struct stat info;
-    const struct file *outer; /* that includes it */
+    const struct yaml_file *outer; /* that includes it */
     yaml_document_t document;
 };
 
-struct reader {
+struct yaml_reader {
     struct weir_error *error;
     struct weir_node *top; /* of a file, from which only one section is taken */
     const char *section;   /* its name */
     size_t nodes, text;    /* aliases and includes can visit one node many times */
-    const struct file *current;
+    const struct yaml_file *current;
     struct weir_tree_file *file; /* if it is set, reading goes on after a fault */
     bool lost;                   /* the current fault hides settings of weir */
     struct weir_error first_lost;
 };
 
-static int read_file(struct reader *reader, const char *path, struct weir_node *target, int depth);
-static int read_node(struct reader *reader, struct file *file, int index, struct weir_node *target,
+static int read_file(struct yaml_reader *reader, const char *path, struct weir_node *target,
                      int depth);
+static int read_node(struct yaml_reader *reader, struct yaml_file *file, int index,
+                     struct weir_node *target, int depth);
 
-static bool is_spent(const struct reader *reader)
+static bool is_spent(const struct yaml_reader *reader)
 {
     return reader->nodes > NODES_MAX || reader->text > TEXT_MAX;
 }
 
-static int no_memory(struct reader *reader)
+static int no_memory(struct yaml_reader *reader)
 {
     return weir_fail(reader->error, ENOMEM, "out of memory");
 }
 
-static int include(struct reader *reader, const struct file *file, const char *name,
+static int include(struct yaml_reader *reader, const struct yaml_file *file, const char *name,
                    struct weir_node *target, int depth)
 {
     const char *slash = strrchr(file->path, '/');
@@ -87,7 +88,7 @@ static void become(struct weir_node *node, enum weir_node_kind kind)
     node->kind = kind;
 }
 
-static bool locate(struct weir_node *node, const struct file *file, const yaml_node_t *place)
+static bool locate(struct weir_node *node, const struct yaml_file *file, const yaml_node_t *place)
 {
     free(node->file);
     node->line = place->start_mark.line + 1;
@@ -120,7 +121,7 @@ static bool is_suricatas_key(const char *key)
 }
 
 /* Keeps a fault where it does least harm: in the section in which it lies, else with the file. */
-static int contain(struct reader *reader, struct weir_node *target, int result)
+static int contain(struct yaml_reader *reader, struct weir_node *target, int result)
 {
     if (!result || !reader->file)
         return result;
@@ -140,7 +141,7 @@ static int contain(struct reader *reader, struct weir_node *target, int result)
     return target->value ? 0 : no_memory(reader);
 }
 
-static int read_includes(struct reader *reader, struct file *file, int index,
+static int read_includes(struct yaml_reader *reader, struct yaml_file *file, int index,
                          struct weir_node *target, int depth)
 {
     struct weir_node *names = calloc(1, sizeof(*names));
@@ -171,8 +172,8 @@ static const char *next_name(char **rest, struct weir_node **target)
     return name;
 }
 
-static int read_pair(struct reader *reader, struct file *file, const yaml_node_pair_t *pair,
-                     struct weir_node *target, int depth)
+static int read_pair(struct yaml_reader *reader, struct yaml_file *file,
+                     const yaml_node_pair_t *pair, struct weir_node *target, int depth)
 {
     const yaml_node_t *key = yaml_document_get_node(&file->document, pair->key);
     /* A fault frees what its section holds, so it is kept only by a caller outside of that. */
@@ -212,7 +213,7 @@ static int read_pair(struct reader *reader, struct file *file, const yaml_node_p
     return outside ? contain(reader, target, result) : result;
 }
 
-static int read_list(struct reader *reader, struct file *file, const yaml_node_t *node,
+static int read_list(struct yaml_reader *reader, struct yaml_file *file, const yaml_node_t *node,
                      struct weir_node *target, int depth)
 {
     int result = 0;
@@ -229,8 +230,8 @@ static int read_list(struct reader *reader, struct file *file, const yaml_node_t
     return result;
 }
 
-static int read_node(struct reader *reader, struct file *file, int index, struct weir_node *target,
-                     int depth)
+static int read_node(struct yaml_reader *reader, struct yaml_file *file, int index,
+                     struct weir_node *target, int depth)
 {
     const yaml_node_t *node = yaml_document_get_node(&file->document, index);
     int result = 0;
@@ -262,7 +263,7 @@ static int read_node(struct reader *reader, struct file *file, int index, struct
 }
 
 /* Other faults are left to the parser. */
-static int check_limits(struct reader *reader, const char *text, size_t size, const char *path)
+static int check_limits(struct yaml_reader *reader, const char *text, size_t size, const char *path)
 {
     int nesting = 0, anchors = 0;
     yaml_parser_t parser;
@@ -296,7 +297,7 @@ static int check_limits(struct reader *reader, const char *text, size_t size, co
     return 0;
 }
 
-static int parse(struct reader *reader, const char *text, size_t size, struct file *file)
+static int parse(struct yaml_reader *reader, const char *text, size_t size, struct yaml_file *file)
 {
     yaml_parser_t parser;
     int result = check_limits(reader, text, size, file->path);
@@ -319,7 +320,7 @@ static int parse(struct reader *reader, const char *text, size_t size, struct fi
     return result;
 }
 
-static void salvage_folder(struct reader *reader, const char *path, const char *line)
+static void salvage_folder(struct yaml_reader *reader, const char *path, const char *line)
 {
     static const char pattern[] = "^([^#]*[ \t{,.\"'])?((state|run|pin)[-_]dir)[\"']?:[ \t]*"
                                   "(\"([^\"]+)\"|'([^']+)'|([^ \t\r#,}\"'[{]+))";
@@ -345,7 +346,7 @@ static void salvage_folder(struct reader *reader, const char *path, const char *
 }
 
 /* Lifting a ban needs the folders even of a file that is not YAML, so its lines are searched. */
-static void salvage(struct reader *reader, const char *path, char *text, bool is_top)
+static void salvage(struct yaml_reader *reader, const char *path, char *text, bool is_top)
 {
     int tries = 0;
 
@@ -361,8 +362,8 @@ static void salvage(struct reader *reader, const char *path, char *text, bool is
     }
 }
 
-static int read_document(struct reader *reader, struct file *file, struct weir_node *target,
-                         int depth)
+static int read_document(struct yaml_reader *reader, struct yaml_file *file,
+                         struct weir_node *target, int depth)
 {
     reader->current = file;
 
@@ -373,18 +374,19 @@ static int read_document(struct reader *reader, struct file *file, struct weir_n
     return result;
 }
 
-static int read_file(struct reader *reader, const char *path, struct weir_node *target, int depth)
+static int read_file(struct yaml_reader *reader, const char *path, struct weir_node *target,
+                     int depth)
 {
     WEIR_FCLOSE FILE *stream = fopen(path, "re");
     WEIR_FREE char *text = NULL;
-    struct file file = {.path = path, .outer = reader->current};
+    struct yaml_file file = {.path = path, .outer = reader->current};
     size_t size = 0, room = 0;
 
     if (is_spent(reader))
         return weir_fail(reader->error, ELOOP, "%s: too much is included", path);
     if (!stream || fstat(fileno(stream), &file.info) < 0)
         return weir_fail_errno(reader->error, "%s", path);
-    for (const struct file *outer = file.outer; outer; outer = outer->outer) {
+    for (const struct yaml_file *outer = file.outer; outer; outer = outer->outer) {
         if (outer->info.st_dev == file.info.st_dev && outer->info.st_ino == file.info.st_ino)
             return weir_fail(reader->error, ELOOP, "%s is within itself; do includes form a loop?",
                              path);
@@ -426,7 +428,7 @@ int weir_tree_read_section(const char *path, const char *name, struct weir_node 
                            struct weir_error *error)
 {
     struct weir_node *top = calloc(1, sizeof(*top));
-    struct reader reader = {.error = error, .top = top, .section = name};
+    struct yaml_reader reader = {.error = error, .top = top, .section = name};
     int result = top ? read_file(&reader, path, top, 0) : no_memory(&reader);
 
     *section = take_section(top);
@@ -441,7 +443,7 @@ int weir_tree_read(const char *path, struct weir_tree_file *file, struct weir_er
 {
     struct weir_node *top = calloc(1, sizeof(*top));
     struct weir_error fault;
-    struct reader reader = {.error = &fault, .top = top, .section = "weir", .file = file};
+    struct yaml_reader reader = {.error = &fault, .top = top, .section = "weir", .file = file};
 
     *file = (struct weir_tree_file){0};
     if (!top)
@@ -454,8 +456,8 @@ int weir_tree_read(const char *path, struct weir_tree_file *file, struct weir_er
 int weir_tree_parse(const char *text, const char *origin, struct weir_node **root,
                     struct weir_error *error)
 {
-    struct reader reader = {.error = error};
-    struct file file = {.path = origin};
+    struct yaml_reader reader = {.error = error};
+    struct yaml_file file = {.path = origin};
 
     *root = weir_node_add(NULL, NULL, origin);
 

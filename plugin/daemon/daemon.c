@@ -23,7 +23,7 @@ static const struct weir_part *const parts[] = {&weir_ban_part, &weir_jail_part,
                                                 &weir_fleet_part};
 
 /* What the settings ask of a part. */
-struct plan {
+struct part_plan {
     bool wanted;
     struct weir_error fault; /* in its sections, which keeps it off */
 };
@@ -33,12 +33,12 @@ struct daemon {
     sd_event *loop; /* for signals, reloads and counters; each part has its own */
     struct weir_eve *eve;
     struct weir_runner *runners[WEIR_COUNT(parts)]; /* NULL for a part that is not asked for */
-    struct plan plans[WEIR_COUNT(parts)];           /* that they follow */
+    struct part_plan plans[WEIR_COUNT(parts)];      /* that they follow */
     bool has_asked;
 };
 
 /* Returns how many parts are on for their own sake. */
-static int check_parts(const struct weir_settings *settings, struct plan plans[])
+static int check_parts(const struct weir_settings *settings, struct part_plan plans[])
 {
     int count = 0;
 
@@ -46,13 +46,14 @@ static int check_parts(const struct weir_settings *settings, struct plan plans[]
         struct weir_error error;
         int result = parts[i]->check(settings, &error);
 
-        plans[i] = result < 0 ? (struct plan){.fault = error} : (struct plan){.wanted = result};
+        plans[i] =
+            result < 0 ? (struct part_plan){.fault = error} : (struct part_plan){.wanted = result};
         count += result == 1;
     }
     return count;
 }
 
-static int log_faults(const struct plan plans[])
+static int log_faults(const struct part_plan plans[])
 {
     int count = 0;
 
@@ -66,7 +67,7 @@ static int log_faults(const struct plan plans[])
 
 int weir_daemon_check(const struct weir_settings *settings)
 {
-    struct plan plans[WEIR_COUNT(parts)];
+    struct part_plan plans[WEIR_COUNT(parts)];
 
     check_parts(settings, plans);
     return log_faults(plans);
@@ -77,7 +78,7 @@ static bool runs(const struct daemon *daemon, size_t index)
     return daemon->runners[index] && daemon->plans[index].wanted;
 }
 
-static int follow_plan(struct daemon *daemon, size_t index, const struct plan *plan,
+static int follow_plan(struct daemon *daemon, size_t index, const struct part_plan *plan,
                        struct weir_error *error)
 {
     struct weir_runner **runner = &daemon->runners[index];
@@ -94,7 +95,7 @@ static int follow_plan(struct daemon *daemon, size_t index, const struct plan *p
 }
 
 /* Goes on after a failure, since no part may keep the old settings. */
-static int apply(struct daemon *daemon, const struct plan plans[], struct weir_error *error)
+static int apply(struct daemon *daemon, const struct part_plan plans[], struct weir_error *error)
 {
     int first = 0;
 
@@ -109,8 +110,8 @@ static int apply(struct daemon *daemon, const struct plan plans[], struct weir_e
 
 /* A new fault refuses the reload, so that nothing stops that works. One that the daemon was started
  * with must not hold up the other sections. */
-static int read_again(const struct daemon *daemon, struct weir_settings *fresh, struct plan plans[],
-                      struct weir_error *error)
+static int read_again(const struct daemon *daemon, struct weir_settings *fresh,
+                      struct part_plan plans[], struct weir_error *error)
 {
     const struct weir_settings *old = daemon->settings;
     int result = weir_settings_read(fresh, old->config, error);
@@ -144,7 +145,7 @@ static void free_settings(struct weir_settings *settings)
 static int take_new_settings(struct daemon *daemon, struct weir_error *error)
 {
     struct weir_settings *old = daemon->settings, *fresh = malloc(sizeof(*fresh));
-    struct plan plans[WEIR_COUNT(parts)];
+    struct part_plan plans[WEIR_COUNT(parts)];
     int result =
         fresh ? read_again(daemon, fresh, plans, error) : weir_fail(error, ENOMEM, "out of memory");
 
@@ -298,7 +299,7 @@ static int lock_run_dir(const char *run_dir, struct weir_error *error)
     return weir_take_fd(&fd);
 }
 
-static int serve(struct daemon *daemon, const struct plan plans[], int lifeline,
+static int serve(struct daemon *daemon, const struct part_plan plans[], int lifeline,
                  struct weir_error *error)
 {
     WEIR_CLOSE int lock = lock_run_dir(daemon->settings->run_dir, error);
@@ -327,7 +328,7 @@ static int serve(struct daemon *daemon, const struct plan plans[], int lifeline,
 }
 
 /* Fails if no part is left to run. */
-static int plan_start(const struct weir_settings *settings, struct plan plans[],
+static int plan_start(const struct weir_settings *settings, struct part_plan plans[],
                       struct weir_error *error)
 {
     bool on = check_parts(settings, plans) > 0, serves = false;
@@ -349,7 +350,7 @@ static int plan_start(const struct weir_settings *settings, struct plan plans[],
 int weir_daemon_run(struct weir_settings *settings, int lifeline, struct weir_error *error)
 {
     struct daemon daemon = {.settings = malloc(sizeof(*settings)), .eve = weir_eve_open(settings)};
-    struct plan plans[WEIR_COUNT(parts)];
+    struct part_plan plans[WEIR_COUNT(parts)];
     int result = plan_start(settings, plans, error);
 
     if (daemon.settings) {

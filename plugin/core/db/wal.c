@@ -11,7 +11,7 @@
 #define MAGIC 0x377f0682
 #define PAGE_BYTES 4096
 
-struct header {
+struct wal_header {
     uint32_t magic, version, page_size, checkpoint, salt[2], sum[2];
 };
 
@@ -39,7 +39,7 @@ static bool agrees(const uint32_t sum[2], const uint32_t stored[2])
 static size_t find_damage(const char *path)
 {
     WEIR_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-    struct header header;
+    struct wal_header header;
     struct frame frame;
     uint32_t sum[2] = {0};
     size_t sound = 0, lost_commits = 0;
@@ -49,7 +49,7 @@ static size_t find_damage(const char *path)
 
     bool big_endian = be32toh(header.magic) & 1;
 
-    add_up(sum, &header, offsetof(struct header, sum), big_endian);
+    add_up(sum, &header, offsetof(struct wal_header, sum), big_endian);
 
     bool headed = (be32toh(header.magic) & ~1U) == MAGIC && agrees(sum, header.sum);
     bool whole = headed;

@@ -12,14 +12,14 @@
 
 #define NAMES_PER_LINE 6
 
-struct job {
+struct export_job {
     const struct weir_seccomp_export *export;
     const struct weir_seccomp_target *target;
     weir_seccomp_calls allowed;
     char title[512];
 };
 
-static int check_cached(const struct job *job, const weir_seccomp_stack *stack,
+static int check_cached(const struct export_job *job, const weir_seccomp_stack *stack,
                         struct weir_error *error)
 {
     for (size_t i = 0; i < job->allowed.count; i++) {
@@ -36,7 +36,8 @@ static int check_cached(const struct job *job, const weir_seccomp_stack *stack,
     return 0;
 }
 
-static int make_raw(const struct job *job, weir_seccomp_stack *stack, struct weir_error *error)
+static int make_raw(const struct export_job *job, weir_seccomp_stack *stack,
+                    struct weir_error *error)
 {
     int result = weir_seccomp_compile_calls(stack, &job->allowed, job->export->refusal, error);
 
@@ -69,14 +70,14 @@ static json_t *sorted_names(const weir_seccomp_calls *calls)
 }
 
 /* A call of an architecture that is not listed kills, which a trial must not do. */
-static bool lists(const struct job *job, const struct weir_seccomp_arch *arch)
+static bool lists(const struct export_job *job, const struct weir_seccomp_arch *arch)
 {
     return weir_seccomp_calls_use(&job->allowed, arch) ||
            (job->export->refusal == SECCOMP_RET_LOG &&
             weir_seccomp_arch_main(arch) == job->target->arch);
 }
 
-static json_t *oci_arches(const struct job *job)
+static json_t *oci_arches(const struct export_job *job)
 {
     json_t *arches = json_array();
 
@@ -92,7 +93,7 @@ static json_t *oci_arches(const struct job *job)
     return arches;
 }
 
-static char *oci_text(const struct job *job, json_t *names)
+static char *oci_text(const struct export_job *job, json_t *names)
 {
     uint32_t refusal = job->export->refusal, code = refusal & SECCOMP_RET_DATA;
     const char *other = refusal == SECCOMP_RET_LOG ? "SCMP_ACT_LOG" : "SCMP_ACT_KILL_PROCESS";
@@ -121,7 +122,7 @@ static void write_systemd_list(FILE *out, const char *setting, const char *mark,
     fputc('\n', out);
 }
 
-static void write_systemd(FILE *out, const struct job *job, const json_t *names)
+static void write_systemd(FILE *out, const struct export_job *job, const json_t *names)
 {
     const struct weir_seccomp_arch *compat = job->target->arch + 1;
     int code = (int)(job->export->refusal & SECCOMP_RET_DATA);
@@ -139,7 +140,7 @@ static void write_systemd(FILE *out, const struct job *job, const json_t *names)
 }
 
 /* systemd gives libseccomp the same names as runc does, so one check serves both. */
-static int write_names(FILE *out, const struct job *job, struct weir_error *error)
+static int write_names(FILE *out, const struct export_job *job, struct weir_error *error)
 {
     WEIR_SECCOMP_STACK stack = {0};
     json_auto_t *names = sorted_names(&job->allowed);
@@ -156,7 +157,7 @@ static int write_names(FILE *out, const struct job *job, struct weir_error *erro
     return 0;
 }
 
-static int write_raw(FILE *out, const struct job *job, struct weir_error *error)
+static int write_raw(FILE *out, const struct export_job *job, struct weir_error *error)
 {
     WEIR_SECCOMP_STACK stack = {0};
     int result = make_raw(job, &stack, error);
@@ -167,7 +168,7 @@ static int write_raw(FILE *out, const struct job *job, struct weir_error *error)
 }
 
 /* A path may hold any bytes, and must not end a unit's comment or spoil JSON. */
-static void set_title(struct job *job, const struct weir_seccomp_learned *learned)
+static void set_title(struct export_job *job, const struct weir_seccomp_learned *learned)
 {
     snprintf(job->title, sizeof(job->title), "Exported by weir from the profile%s of %.400s%s.",
              learned->programs.count > 1 ? "s" : "", learned->programs.items[0].path,
@@ -182,7 +183,7 @@ int weir_seccomp_export_filter(weir_seccomp_stack *stack, const struct weir_secc
                                const struct weir_seccomp_learned *learned,
                                const struct weir_seccomp_target *target, struct weir_error *error)
 {
-    struct job job = {.export = export, .target = target};
+    struct export_job job = {.export = export, .target = target};
     int result = weir_seccomp_allowed(&job.allowed, export, learned, target->arch, error);
 
     if (!result)
@@ -195,7 +196,7 @@ int weir_seccomp_export_write(FILE *out, const struct weir_seccomp_export *expor
                               const struct weir_seccomp_learned *learned,
                               const struct weir_seccomp_target *target, struct weir_error *error)
 {
-    struct job job = {.export = export, .target = target};
+    struct export_job job = {.export = export, .target = target};
     int result = weir_seccomp_allowed(&job.allowed, export, learned, target->arch, error);
 
     set_title(&job, learned);

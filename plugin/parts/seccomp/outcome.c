@@ -21,7 +21,7 @@ struct state {
     int64_t values[REGISTERS];
 };
 
-struct walk {
+struct filter_walk {
     struct weir_seccomp_call call;
     struct weir_seccomp_outcome outcome;
     bool returned;
@@ -49,7 +49,7 @@ static unsigned passes_between(uint32_t strictest, uint32_t mildest)
     return passes;
 }
 
-static void may_return(struct walk *walk, int64_t value)
+static void may_return(struct filter_walk *walk, int64_t value)
 {
     struct weir_seccomp_outcome *outcome = &walk->outcome;
     uint32_t strictest = value == UNKNOWN ? SECCOMP_RET_KILL_PROCESS : value;
@@ -66,7 +66,7 @@ static void may_return(struct walk *walk, int64_t value)
         outcome->mildest = mildest;
 }
 
-static void reach(struct walk *walk, size_t at, const struct state *state)
+static void reach(struct filter_walk *walk, size_t at, const struct state *state)
 {
     struct state *known = &walk->states[at];
 
@@ -78,7 +78,8 @@ static void reach(struct walk *walk, size_t at, const struct state *state)
     walk->reached[at] = true;
 }
 
-static int64_t load(const struct walk *walk, struct sock_filter insn, const struct state *state)
+static int64_t load(const struct filter_walk *walk, struct sock_filter insn,
+                    const struct state *state)
 {
     switch (BPF_MODE(insn.code)) {
     case BPF_IMM:
@@ -121,7 +122,7 @@ static uint32_t compute(uint16_t code, uint32_t left, uint32_t right)
 }
 
 /* False if the filter ends here, as it does with 0 when it divides by zero. */
-static bool calculate(struct walk *walk, uint16_t code, int64_t *left, int64_t right)
+static bool calculate(struct filter_walk *walk, uint16_t code, int64_t *left, int64_t right)
 {
     bool divides = BPF_OP(code) == BPF_DIV;
 
@@ -151,7 +152,7 @@ bool weir_seccomp_jumps(uint16_t code, uint32_t left, uint32_t right)
 }
 
 /* An unknown value that can make a jump go some way does so as one of these. */
-static void branch(struct walk *walk, size_t next, struct sock_filter insn,
+static void branch(struct filter_walk *walk, size_t next, struct sock_filter insn,
                    const struct state *state, int64_t right)
 {
     int64_t left = state->values[A];
@@ -167,7 +168,7 @@ static void branch(struct walk *walk, size_t next, struct sock_filter insn,
         reach(walk, next + insn.jf, state);
 }
 
-static void step(struct walk *walk, size_t at, struct sock_filter insn)
+static void step(struct filter_walk *walk, size_t at, struct sock_filter insn)
 {
     struct state *state = &walk->states[at];
     int64_t *values = state->values;
@@ -201,7 +202,7 @@ static void step(struct walk *walk, size_t at, struct sock_filter insn)
     reach(walk, at + 1, state);
 }
 
-static void walk_filter(struct walk *walk, const struct weir_seccomp_filter *filter)
+static void walk_filter(struct filter_walk *walk, const struct weir_seccomp_filter *filter)
 {
     walk->returned = false;
     memset(walk->reached, 0, filter->length * sizeof(*walk->reached));
@@ -243,7 +244,8 @@ static size_t longest(const weir_seccomp_stack *stack)
 bool weir_seccomp_outcome(struct weir_seccomp_outcome *outcome, const weir_seccomp_stack *stack,
                           struct weir_seccomp_call call)
 {
-    WEIR_FREE struct walk *walk = calloc(1, sizeof(*walk) + longest(stack) * sizeof(struct state));
+    WEIR_FREE struct filter_walk *walk =
+        calloc(1, sizeof(*walk) + longest(stack) * sizeof(struct state));
 
     if (!walk)
         return false;

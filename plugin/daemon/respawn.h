@@ -4,4 +4,4 @@
 
 /* Returns -1 in each process that is to be the daemon. In the first, it returns the exit status of
  * the daemon that ends by itself, or with the lifeline. */
-int weir_keeper_fork(int lifeline);
+int weir_respawn(int lifeline);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "daemon/keeper.h"
+#include "daemon/respawn.h"
 
 #include "core/log.h"
 #include "core/util.h"
@@ -51,7 +51,7 @@ static pid_t start(const sigset_t *original)
     return daemon;
 }
 
-int weir_keeper_fork(int lifeline)
+int weir_respawn(int lifeline)
 {
     sigset_t signals, original;
     bool asked = false;
