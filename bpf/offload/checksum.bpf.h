@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* The TCP checksum. Suricata's session ignores a segment with a wrong one, so the kernel's
- * must too, or forged segments could steer it. */
+ * must too, or forged segments could move the kernel's copy of the session. */
 #pragma once
 
 #include "bpf/kernel.bpf.h"

@@ -53,8 +53,8 @@ static __always_inline void release(__u32 *word, __u32 value)
 }
 
 static __always_inline bool in_session(const struct weir_frame *frame,
-                                       const struct weir_terms *terms, const struct weir_half *own,
-                                       const struct weir_half *peer)
+                                       const struct weir_direction_config *config,
+                                       const struct weir_half *own, const struct weir_half *peer)
 {
     __u32 end = frame->seq + frame->payload_len;
 
@@ -65,17 +65,18 @@ static __always_inline bool in_session(const struct weir_frame *frame,
            (own->window || frame->payload_len != 1) && weir_leq(own->ts_seen, frame->tsval) &&
            !frame->tsval == !own->ts_seen &&
            /* stream_size wraps after 4 GB, which revives rules that were left out. */
-           end - terms->isn >= frame->seq - terms->isn;
+           end - config->isn >= frame->seq - config->isn;
 }
 
 /* After a held packet this is a guess, which the plugin checks before it arms the flow. */
 static __always_inline void advance_session(const struct weir_frame *frame,
-                                            const struct weir_terms *terms, struct weir_half *own,
-                                            struct weir_half *peer, bool held)
+                                            const struct weir_direction_config *config,
+                                            struct weir_half *own, struct weir_half *peer,
+                                            bool held)
 {
-    __u32 window = (__u32)frame->window << (terms->peer_wscale & 15);
+    __u32 window = (__u32)frame->window << (config->peer_wscale & 15);
     bool kept =
-        terms->flags & WEIR_TERMS_RFC7323 ? frame->seq == own->last_ack : !frame->payload_len;
+        config->flags & WEIR_CONFIG_RFC7323 ? frame->seq == own->last_ack : !frame->payload_len;
 
     own->next_seq = frame->seq + frame->payload_len;
     own->ts_seen = frame->tsval;
@@ -90,8 +91,8 @@ static __always_inline void advance_session(const struct weir_frame *frame,
 }
 
 /* Flow records hold each TCP flag, TTL and MAC address that Suricata saw. */
-static __always_inline bool note_news(const struct weir_frame *frame, struct weir_flow *flow,
-                                      __u64 side)
+static __always_inline bool note_new_headers(const struct weir_frame *frame, struct weir_flow *flow,
+                                             __u64 side)
 {
     __u64 *link = flow->link[side];
 
@@ -127,7 +128,7 @@ static __always_inline void take_snapshot(const struct weir_frame *frame, struct
     snapshot->ordinal = flow->ordinal;
     snapshot->missed = missed;
     snapshot->epoch = flow->epoch;
-    snapshot->terms_id = flow->seen_terms_id;
+    snapshot->config_id = flow->seen_config_id;
     snapshot->fragmented = flow->fragmented;
     flow->unnoted = 0;
     flow->probe_side = frame->side;
@@ -137,16 +138,16 @@ static __always_inline void take_snapshot(const struct weir_frame *frame, struct
 
 /* True if what the packet was judged by is out of date, or Suricata may have ended the flow. */
 static __always_inline bool stale(struct weir_flow *flow, const struct weir_control *control,
-                                  __u32 terms_id, __u64 now)
+                                  __u32 config_id, __u64 now)
 {
     __u32 unparsed = WEIR_READ(control->unparsed);
-    bool changed = !terms_id || terms_id != WEIR_READ(flow->terms_id) ||
-                   terms_id != flow->seen_terms_id || unparsed != flow->seen_unparsed ||
+    bool changed = !config_id || config_id != WEIR_READ(flow->config_id) ||
+                   config_id != flow->seen_config_id || unparsed != flow->seen_unparsed ||
                    flow->generation != WEIR_READ(control->generation) ||
                    now - flow->seen_at >= WEIR_HEARTBEAT_NS;
 
     flow->seen_unparsed = unparsed;
-    flow->seen_terms_id = terms_id;
+    flow->seen_config_id = config_id;
     flow->seen_at = now;
     return changed;
 }
@@ -175,23 +176,23 @@ static __always_inline __u64 next_heartbeat(const struct weir_control *control, 
     return now - into + (into < CLOCK_ERROR_NS ? CLOCK_ERROR_NS : WEIR_HEARTBEAT_NS);
 }
 
-/* Takes the verdict that was reached under terms_id. True to skip the packet. */
+/* Takes the verdict that was reached under config_id. True to skip the packet. */
 static __always_inline bool follow(struct weir_work *work, struct weir_flow *flow,
-                                   const struct weir_control *control, __u32 terms_id,
+                                   const struct weir_control *control, __u32 config_id,
                                    enum verdict verdict)
 {
     const struct weir_frame *frame = &work->frame;
     __u64 side = bounded(frame->side, 1), other = bounded(side ^ 1, 1);
-    const struct weir_terms *terms = &flow->terms[side];
+    const struct weir_direction_config *config = &flow->config[side];
     struct weir_half *own = &flow->state.half[side], *peer = &flow->state.half[other];
-    bool session = (terms->flags & WEIR_TERMS_SESSION) && !frame->quoted;
+    bool session = (config->flags & WEIR_CONFIG_SESSION) && !frame->quoted;
     __u64 now = control->clock ? control->clock : bpf_ktime_get_ns();
     __u32 missed = count_missed(flow);
 
-    if (stale(flow, control, terms_id, now) || missed)
+    if (stale(flow, control, config_id, now) || missed)
         verdict = HOLD;
-    if (frame->quoted || note_news(frame, flow, side) ||
-        (session && !in_session(frame, terms, own, peer)))
+    if (frame->quoted || note_new_headers(frame, flow, side) ||
+        (session && !in_session(frame, config, own, peer)))
         verdict = HOLD;
 
     __u32 queued = flow->head - WEIR_READ(flow->tail);
@@ -204,18 +205,18 @@ static __always_inline bool follow(struct weir_work *work, struct weir_flow *flo
         own->bytes += frame->len;
         flow->run_bytes += frame->len;
         flow->state.skipped_at = now;
-        work->counters.skipped[bounded(terms->reason, WEIR_REASONS - 1)]++;
+        work->counters.skipped[bounded(config->reason, WEIR_REASONS - 1)]++;
         work->counters.skipped_bytes += frame->len;
     } else {
-        bool owed = flow->run_bytes || (flow->resync && queued < WEIR_SNAPSHOTS);
+        bool pending = flow->run_bytes || (flow->resync && queued < WEIR_SNAPSHOTS);
 
         flow->ordinal++;
-        if (owed || (verdict != HOLD && !armed && wants_probe(flow, side, queued)))
+        if (pending || (verdict != HOLD && !armed && wants_probe(flow, side, queued)))
             take_snapshot(frame, flow, missed, now);
         else
             flow->unnoted |= weir_id_bit(frame->id);
         /* Suricata may discard a fragment or an ICMP error, so the next packet is noted too. */
-        flow->resync = owed && frame->odd;
+        flow->resync = pending && frame->odd;
         flow->fragmented += frame->unfinished;
         flow->run_bytes = 0;
         flow->skip_until = next_heartbeat(control, frame->key.iface, now);
@@ -224,6 +225,6 @@ static __always_inline bool follow(struct weir_work *work, struct weir_flow *flo
         work->counters.passed++;
     }
     if (session)
-        advance_session(frame, terms, own, peer, verdict == HOLD);
+        advance_session(frame, config, own, peer, verdict == HOLD);
     return skip;
 }

@@ -60,13 +60,14 @@ static __always_inline enum verdict scan(struct weir_work *work, struct weir_are
     return work->scan.verdict;
 }
 
-static __always_inline bool unusual(const struct weir_frame *frame, const struct weir_terms *terms)
+static __always_inline bool unusual(const struct weir_frame *frame,
+                                    const struct weir_direction_config *config)
 {
-    if (frame->odd || (frame->payload_len && !(terms->flags & WEIR_TERMS_DATA)))
+    if (frame->odd || (frame->payload_len && !(config->flags & WEIR_CONFIG_DATA)))
         return true;
     return frame->key.proto == WEIR_TCP &&
            ((frame->flags & ~WEIR_TCP_PSH) != WEIR_TCP_ACK ||
-            (frame->odd_options && (terms->flags & WEIR_TERMS_SESSION)));
+            (frame->odd_options && (config->flags & WEIR_CONFIG_SESSION)));
 }
 
 /* Judges the packet by itself, without the flow's lock. */
@@ -76,11 +77,11 @@ static __always_inline enum verdict inspect(void *packet, bool xdp, struct weir_
     struct weir_arena *arena = LOOKUP(weir_arena, 0);
     const struct weir_frame *frame = &work->frame;
     __u64 side = bounded(frame->side, 1);
-    const struct weir_terms *terms = &flow->terms[side];
-    bool summed = terms->flags & WEIR_TERMS_CHECKSUM;
-    __u32 offset = terms->plan;
+    const struct weir_direction_config *config = &flow->config[side];
+    bool summed = config->flags & WEIR_CONFIG_CHECKSUM;
+    __u32 offset = config->plan;
 
-    if (!arena || unusual(frame, terms))
+    if (!arena || unusual(frame, config))
         return HOLD;
 
     /* A packet that will be passed anyway matters only if it can hold the flow. */
@@ -196,17 +197,17 @@ static __always_inline bool decide(void *packet, bool xdp, struct weir_work *wor
         return false;
 
     /* In a pause a flow is still followed, since Suricata must learn what was skipped before. */
-    __u32 terms_id = control->paused ? 0 : WEIR_READ(flow->terms_id);
+    __u32 config_id = control->paused ? 0 : WEIR_READ(flow->config_id);
     enum verdict verdict = HOLD;
 
-    if (terms_id && frame->len <= control->ifaces[bounded(iface, WEIR_IFACES - 1)].max_len)
+    if (config_id && frame->len <= control->ifaces[bounded(iface, WEIR_IFACES - 1)].max_len)
         verdict = inspect(packet, xdp, work, flow);
     if (!lock(work, flow)) {
         __sync_fetch_and_add(&flow->missed, 1);
         return false;
     }
 
-    bool skip = flow->serial == serial && follow(work, flow, control, terms_id, verdict);
+    bool skip = flow->serial == serial && follow(work, flow, control, config_id, verdict);
 
     release(&flow->lock, flow->lock + 1);
     if (!control->audit)

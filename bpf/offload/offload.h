@@ -41,14 +41,14 @@ struct weir_half {
     __u32 ts_kept;  /* the latest that Suricata would keep, or 0 */
 };
 
-struct weir_state {
+struct weir_flow_state {
     struct weir_half half[2];
     __u64 skipped_at;
 };
 
 /* The state just before a passed packet. */
 struct weir_snapshot {
-    struct weir_state state;
+    struct weir_flow_state state;
     __u64 time;
     __u64 unnoted; /* weir_id_bit() of each packet passed since the snapshot before */
     __u32 id;
@@ -56,7 +56,7 @@ struct weir_snapshot {
     __u32 ordinal; /* among the flow's passed packets */
     __u32 missed;  /* of those, how many right before this one found the flow locked */
     __u32 epoch;
-    __u32 terms_id;
+    __u32 config_id;
     __u32 fragmented; /* packets of the flow whose first fragment came before this one */
 };
 
@@ -65,13 +65,13 @@ WEIR_INLINE __u64 weir_id_bit(__u32 id)
     return 1ULL << (id >> 26);
 }
 
-#define WEIR_TERMS_DATA 0x01     /* payload is no longer reassembled or parsed */
-#define WEIR_TERMS_SESSION 0x02  /* follow the TCP session */
-#define WEIR_TERMS_CHECKSUM 0x04 /* Suricata ignores segments with a wrong checksum */
-#define WEIR_TERMS_RFC7323 0x08  /* which timestamps Suricata keeps */
+#define WEIR_CONFIG_DATA 0x01     /* payload is no longer reassembled or parsed */
+#define WEIR_CONFIG_SESSION 0x02  /* follow the TCP session */
+#define WEIR_CONFIG_CHECKSUM 0x04 /* Suricata ignores segments with a wrong checksum */
+#define WEIR_CONFIG_RFC7323 0x08  /* which timestamps Suricata keeps */
 
-/* How to treat one direction. */
-struct weir_terms {
+/* How the kernel treats one direction of a flow. */
+struct weir_direction_config {
     __u32 plan;
     __u32 isn;
     __u8 flags;
@@ -82,17 +82,17 @@ struct weir_terms {
 struct weir_flow {
     /* Written by the plugin. */
     struct weir_key key;
-    __u32 serial;   /* changes when the slot is given to another flow */
-    __u32 terms_id; /* 0 while the terms change, or to pass everything */
+    __u32 serial;    /* changes when the slot is given to another flow */
+    __u32 config_id; /* 0 while the config changes, or to pass everything */
     __u32 generation;
-    struct weir_terms terms[2];
+    struct weir_direction_config config[2];
     __u32 armed[2]; /* a direction is skipped only while this equals epoch */
     __u32 tail;
 
     /* Written by the kernel. */
     __u32 lock; /* odd while held; readers use it as a sequence count */
     __u32 epoch;
-    __u32 seen_terms_id;
+    __u32 seen_config_id;
     __u32 missed; /* packets that were passed since the lock was held; counted atomically */
     __u32 seen_missed;
     __u32 seen_unparsed;
@@ -108,7 +108,7 @@ struct weir_flow {
     __u64 skip_until;
     __u64 seen_at;
     __u64 link[2][3];
-    struct weir_state state;
+    struct weir_flow_state state;
     struct weir_snapshot snapshots[WEIR_SNAPSHOTS];
 };
 
@@ -138,7 +138,7 @@ WEIR_INLINE __u64 weir_key_hash(const struct weir_key *key, __u64 seed)
 /* For the packets of one flow that have the same fingerprint. */
 struct weir_mark {
     __u32 tag;
-    __u32 skipped; /* would have been, and the plugin has not met them yet */
+    __u32 skipped; /* would have been, and the plugin has not had them yet */
     __u32 passed;  /* and no alert has been put down to them */
     __u32 unused;
 };

@@ -4,7 +4,7 @@
 #include "suricata/engine/hooks.h"
 #include "suricata/engine/layout.h"
 #include "suricata/engine/plugin.h"
-#include "suricata/misfit.h"
+#include "suricata/mismatch.h"
 
 #include "core/log.h"
 
@@ -93,7 +93,7 @@ static void init(void)
     if (check_suricata(&error) == 0)
         weir_register();
     else
-        weir_run_as_misfit(&error);
+        weir_run_mismatched(&error);
 }
 
 __attribute__((visibility("default"))) void *SCPluginRegister(void);

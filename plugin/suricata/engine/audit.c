@@ -23,7 +23,8 @@ static bool take_one(__u32 *count) /* NOLINT(readability-non-const-parameter) */
     return value > 0;
 }
 
-struct weir_audited weir_audit_meet(const struct weir_slot *slot, const struct weir_frame *frame)
+struct weir_audited weir_audit_find_mark(const struct weir_slot *slot,
+                                         const struct weir_frame *frame)
 {
     uint64_t hash = weir_mark_hash(frame, slot->flow->serial, weir_plugin.kernel.control->seed);
     struct weir_mark *mark = &weir_plugin.kernel.marks[hash % WEIR_MARKS];
@@ -59,7 +60,7 @@ static void note_losses(const Packet *packet)
 
         if (!signature || !(signature->action & ACTION_ALERT))
             continue;
-        WEIR_TALLY(would_lose);
+        WEIR_COUNT_EVENT(would_lose);
         if (list_loss(signature->id))
             weir_log(WEIR_LOG_WARNING,
                      "audit: the offload would have lost an alert of sid %u, in flow_id %llu",
@@ -67,7 +68,7 @@ static void note_losses(const Packet *packet)
     }
 }
 
-bool weir_audit_judge(struct weir_audited *audited, const Packet *packet)
+bool weir_audit_check_alerts(struct weir_audited *audited, const Packet *packet)
 {
     struct weir_audited was = *audited;
 

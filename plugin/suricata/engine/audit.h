@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* mode: audit. Suricata gets every packet, but the hand-over is steered only by those that the
+/* mode: audit. Suricata gets every packet, but the hand-over is driven only by those that the
  * kernel would have passed. An alert on any other is one that the offload would have lost. */
 #pragma once
 
@@ -15,10 +15,11 @@ struct weir_audited {
 };
 
 /* Before Suricata handles a packet of a followed flow. */
-struct weir_audited weir_audit_meet(const struct weir_slot *slot, const struct weir_frame *frame);
+struct weir_audited weir_audit_find_mark(const struct weir_slot *slot,
+                                         const struct weir_frame *frame);
 
 /* After detection. Notes lost alerts, clears audited, and returns whether the packet was unseen. */
-bool weir_audit_judge(struct weir_audited *audited, const Packet *packet);
+bool weir_audit_check_alerts(struct weir_audited *audited, const Packet *packet);
 
 /* The rules whose alerts would have been lost. */
 json_t *weir_audit_describe(void);

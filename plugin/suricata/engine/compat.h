@@ -96,9 +96,9 @@ static inline void weir_flow_set_end(Flow *flow, SCTime_t time)
 
 /* The release that brought this macro keeps TCP timestamps by the rule of RFC 7323. */
 #ifdef TS_GEQ
-#define WEIR_TIMESTAMP_TERMS WEIR_TERMS_RFC7323
+#define WEIR_TIMESTAMP_CONFIG WEIR_CONFIG_RFC7323
 #else
-#define WEIR_TIMESTAMP_TERMS 0
+#define WEIR_TIMESTAMP_CONFIG 0
 #endif
 
 /* A patch release added the last parameter, which earlier ones do not read. */

@@ -105,10 +105,10 @@ int weir_check_engine(struct weir_error *error)
     return check_outputs(error);
 }
 
-static const char *port_setting(const char *port, const char *name)
+static const char *interface_setting(const char *interface, const char *name)
 {
     SCConfNode *all = SCConfGetNode("af-packet");
-    SCConfNode *own = all ? ConfFindDeviceConfig(all, port) : NULL;
+    SCConfNode *own = all ? ConfFindDeviceConfig(all, interface) : NULL;
     SCConfNode *defaults = all ? ConfFindDeviceConfig(all, "default") : NULL;
     const char *value = NULL;
 
@@ -119,14 +119,14 @@ static const char *port_setting(const char *port, const char *name)
 
 /* Compiles it as Suricata will, so that weir never says "on" of a filter that it then finds it
  * cannot run. Suricata itself reports one that does not compile. */
-static void check_filter(struct weir_port *port, const char *text)
+static void check_filter(struct weir_capture_interface *interface, const char *text)
 {
     struct bpf_program filter;
     char ignored[PCAP_ERRBUF_SIZE];
 
     if (SCBPFCompile(UINT16_MAX, LINKTYPE_ETHERNET, &filter, text, 1, 0, ignored, sizeof(ignored)))
         return;
-    weir_classic_check((const void *)filter.bf_insns, filter.bf_len, &port->reason);
+    weir_classic_check((const void *)filter.bf_insns, filter.bf_len, &interface->reason);
     SCBPFFree(&filter);
 }
 
@@ -138,29 +138,31 @@ static void disable_offloading(const char *name)
         DisableIfaceOffloading(LiveGetDevice(name), 0, 1);
 }
 
-static void describe_port(struct weir_port *port, const struct weir_names *mirrors)
+static void describe_interface(struct weir_capture_interface *interface,
+                               const struct weir_names *mirrors)
 {
     static const char *const own_programs[] = {"xdp-filter-file", "ebpf-filter-file"};
-    const char *copy_mode = port_setting(port->name, "copy-mode"), *filter = NULL;
+    const char *copy_mode = interface_setting(interface->name, "copy-mode"), *filter = NULL;
 
     if (SCConfGet("bpf-filter", &filter) != 1 || !filter)
-        filter = port_setting(port->name, "bpf-filter");
-    port->has_filter = filter && *filter;
-    port->mirror = weir_names_has(mirrors, port->name);
+        filter = interface_setting(interface->name, "bpf-filter");
+    interface->has_filter = filter && *filter;
+    interface->mirror = weir_names_has(mirrors, interface->name);
 
-    if (port->has_filter)
-        check_filter(port, filter);
-    if (copy_mode && strcmp(copy_mode, "none") != 0 && port_setting(port->name, "copy-iface"))
-        weir_fail(&port->reason, EINVAL,
+    if (interface->has_filter)
+        check_filter(interface, filter);
+    if (copy_mode && strcmp(copy_mode, "none") != 0 &&
+        interface_setting(interface->name, "copy-iface"))
+        weir_fail(&interface->reason, EINVAL,
                   "with copy-mode %s a skipped packet would not be forwarded", copy_mode);
     for (size_t i = 0; i < WEIR_COUNT(own_programs); i++) {
-        if (port_setting(port->name, own_programs[i]))
-            weir_fail(&port->reason, EINVAL, "its %s takes the place of weir's program",
+        if (interface_setting(interface->name, own_programs[i]))
+            weir_fail(&interface->reason, EINVAL, "its %s takes the place of weir's program",
                       own_programs[i]);
     }
 }
 
-int weir_list_ports(struct weir_plugin *plugin, struct weir_error *error)
+int weir_list_interfaces(struct weir_plugin *plugin, struct weir_error *error)
 {
     const struct weir_names *mirrors = &plugin->offload.mirror;
     int count = LiveGetDeviceCount();
@@ -169,13 +171,14 @@ int weir_list_ports(struct weir_plugin *plugin, struct weir_error *error)
         return weir_fail(error, E2BIG, "Suricata captures on %d interfaces, and the limit is %d",
                          count, WEIR_IFACES);
     for (int i = 0; i < count; i++) {
-        struct weir_port *port = &plugin->ports.items[plugin->ports.count++];
+        struct weir_capture_interface *interface =
+            &plugin->interfaces.items[plugin->interfaces.count++];
 
         plugin->devices[i] = LiveGetDevice(LiveGetDeviceName(i));
-        snprintf(port->name, sizeof(port->name), "%s", LiveGetDeviceName(i));
-        describe_port(port, mirrors);
-        if (port->mirror)
-            disable_offloading(port->name);
+        snprintf(interface->name, sizeof(interface->name), "%s", LiveGetDeviceName(i));
+        describe_interface(interface, mirrors);
+        if (interface->mirror)
+            disable_offloading(interface->name);
     }
     for (size_t i = 0; i < mirrors->count; i++) {
         if (!LiveGetDevice(mirrors->items[i]))

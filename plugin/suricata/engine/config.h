@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Reads Suricata's own settings: its outputs, its interfaces, and whatever rules the offload out.
- */
+/* Reads Suricata's own settings: outputs, interfaces, and whatever rules the offload out. */
 #pragma once
 
 #include "suricata/engine/plugin.h"
@@ -14,4 +13,4 @@ bool weir_eve_logs(const char *type);
 int weir_check_engine(struct weir_error *error);
 
 /* Lists the capture interfaces, each with any reason to leave it alone. */
-int weir_list_ports(struct weir_plugin *plugin, struct weir_error *error);
+int weir_list_interfaces(struct weir_plugin *plugin, struct weir_error *error);

@@ -75,7 +75,7 @@ void weir_add_finding(json_t *findings, const Signature *s, const char *kind, co
                                     "where", weir_json_text(header ? header : ""), "cause", cause));
 }
 
-static bool rejects_most(const struct weir_ruleset *ruleset, const struct weir_entry *entry)
+static bool rejects_most(const struct weir_ruleset *ruleset, const struct weir_rule_entry *entry)
 {
     const struct weir_output *output = &entry->pattern.output;
 
@@ -104,7 +104,7 @@ static const char *why_it_blocks(const Signature *s)
 void weir_find_costly_rules(json_t *findings, const struct weir_ruleset *ruleset)
 {
     for (size_t i = 0; findings && i < ruleset->entries.count; i++) {
-        const struct weir_entry *entry = &ruleset->entries.items[i];
+        const struct weir_rule_entry *entry = &ruleset->entries.items[i];
         const struct weir_pattern *pattern = &entry->pattern;
 
         if (!entry->origin)

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What is amiss with a rule, as `weir explain` tells it. A NULL array takes no findings. */
+/* Why a rule keeps packets from being skipped, as `weir explain` tells it. A NULL array takes no
+ * findings. */
 #pragma once
 
 #include "suricata/engine/rules.h"

@@ -2,10 +2,10 @@
 #include "suricata/engine/handover.h"
 
 #include "suricata/engine/audit.h"
+#include "suricata/engine/flow_profile.h"
 #include "suricata/engine/offline.h"
 #include "suricata/engine/plugin.h"
 #include "suricata/engine/session.h"
-#include "suricata/engine/stance.h"
 #include "suricata/offload/slot.h"
 
 /* Most flows end sooner, and would not repay their hand-over. */
@@ -27,11 +27,11 @@ struct followed {
     struct weir_slot slot;
     uint32_t hash;
     uint8_t client_side;
-    struct weir_habits habits;
+    struct weir_flow_hints hints;
     bool was_armed;
     bool shunned; /* see shun() */
 
-    struct weir_stance stance; /* that the present terms were made for */
+    struct weir_flow_profile profile; /* from which the present config was made */
     struct weir_choice choices[2];
 
     /* From weir_before_packet() to weir_after_packet(). */
@@ -84,17 +84,17 @@ void weir_handover_free(void *data)
 static bool parse_packet(const Packet *packet, struct weir_frame *frame)
 {
     uint8_t head[WEIR_HEAD_ROOM] = {0};
-    size_t port = 0;
+    size_t interface = 0;
 
     if (packet->datalink != LINKTYPE_ETHERNET || packet->recursion_level)
         return false;
-    while (!weir_plugin.offline && weir_plugin.devices[port] != packet->livedev) {
-        if (++port == weir_plugin.ports.count)
+    while (!weir_plugin.offline && weir_plugin.devices[interface] != packet->livedev) {
+        if (++interface == weir_plugin.interfaces.count)
             return false;
     }
     *frame = (struct weir_frame){.wire_len = GET_PKT_LEN(packet),
                                  .vlan_mask = weir_plugin.kernel.control->vlan_mask,
-                                 .key.iface = port};
+                                 .key.iface = interface};
     memcpy(head, GET_PKT_DATA(packet), WEIR_MIN(frame->wire_len, WEIR_HEAD));
     return weir_frame_parse(head, frame);
 }
@@ -155,14 +155,14 @@ static void restore_end(Flow *flow, struct followed *followed)
 }
 
 /* Brings the flow up to a state of the kernel's. */
-static void catch_up(Flow *flow, struct followed *followed, const struct weir_state *state)
+static void catch_up(Flow *flow, struct followed *followed, const struct weir_flow_state *state)
 {
     int client = followed->client_side;
     SCTime_t end = weir_time(state->skipped_at + followed->clock_offset);
     struct weir_skipped skipped;
     TcpStream *streams[2];
 
-    if (!weir_slot_owes(&followed->slot, state))
+    if (!weir_slot_has_pending(&followed->slot, state))
         return;
     weir_slot_take(&followed->slot, state, &skipped);
     followed->skipped = WEIR_MIN(followed->skipped + skipped.packets[0] + skipped.packets[1],
@@ -177,7 +177,7 @@ static void catch_up(Flow *flow, struct followed *followed, const struct weir_st
         weir_flow_set_end(flow, end);
     if (list_streams(flow, followed, streams))
         weir_session_repair(flow->protoctx, streams, state, end);
-    WEIR_TALLY(repairs);
+    WEIR_COUNT_EVENT(repairs);
 }
 
 static bool within(uint64_t one, uint64_t other, uint64_t distance)
@@ -206,11 +206,11 @@ static uint64_t arrival_now(const Packet *packet, const struct weir_iface *iface
 }
 
 /* True if the kernel took a snapshot for this packet. */
-static bool meet(Flow *flow, struct followed *followed, const Packet *packet,
-                 const struct weir_frame *frame)
+static bool sync_to_packet(Flow *flow, struct followed *followed, const Packet *packet,
+                           const struct weir_frame *frame)
 {
     struct weir_iface *iface = &weir_plugin.kernel.control->ifaces[frame->key.iface];
-    struct weir_meeting meeting;
+    struct weir_sync sync;
     TcpStream *streams[2];
 
     if (frame->len > iface->max_len && !(packet->flags & PKT_REBUILT_FRAGMENT))
@@ -218,37 +218,37 @@ static bool meet(Flow *flow, struct followed *followed, const Packet *packet,
     /* The kernel did not count a packet that was in the ring before the flow had its slot. */
     if (!followed->slot.synced && arrival_of(packet) && arrival_of(packet) <= followed->opened_at)
         return false;
-    weir_slot_meet(&followed->slot, frame, &meeting);
+    weir_slot_sync(&followed->slot, frame, &sync);
     /* Any more had their first fragment before the slot was opened. */
-    if (meeting.own && weir_leq(meeting.snapshot.fragmented, followed->rebuilt))
-        followed->rebuilt = meeting.snapshot.fragmented;
+    if (sync.own && weir_leq(sync.snapshot.fragmented, followed->rebuilt))
+        followed->rebuilt = sync.snapshot.fragmented;
     followed->rebuilt += (packet->flags & PKT_REBUILT_FRAGMENT) != 0;
-    if (meeting.own && !(packet->flags & PKT_REBUILT_FRAGMENT)) {
-        followed->clock_offset = weir_nanoseconds(packet->ts) - meeting.snapshot.time;
+    if (sync.own && !(packet->flags & PKT_REBUILT_FRAGMENT)) {
+        followed->clock_offset = weir_nanoseconds(packet->ts) - sync.snapshot.time;
         /* Seldom written, since every CPU reads it. */
         if (!weir_plugin.offline &&
             !within(iface->clock_offset, followed->clock_offset, CLOCK_JITTER_NS))
             iface->clock_offset = followed->clock_offset;
     }
-    if (meeting.owed)
-        catch_up(flow, followed, &meeting.state);
-    if (!meeting.own)
+    if (sync.pending)
+        catch_up(flow, followed, &sync.state);
+    if (!sync.own)
         return false;
 
-    followed->probe = meeting.snapshot;
+    followed->probe = sync.snapshot;
     followed->probed_side = frame->side;
     /* Only a packet's first fragment holds the flow, and its rules run at the last. */
-    followed->probed = meeting.snapshot.len == frame->len &&
-                       weir_leq(meeting.snapshot.fragmented, followed->rebuilt) &&
+    followed->probed = sync.snapshot.len == frame->len &&
+                       weir_leq(sync.snapshot.fragmented, followed->rebuilt) &&
                        (!list_streams(flow, followed, streams) ||
-                        weir_session_agrees(flow->protoctx, streams, &meeting.snapshot.state));
+                        weir_session_agrees(flow->protoctx, streams, &sync.snapshot.state));
     return true;
 }
 
 /* For a packet of the flow that the kernel did not take for one, such as a tunnelled one. */
-static void meet_stranger(Flow *flow, struct followed *followed)
+static void sync_to_foreign_packet(Flow *flow, struct followed *followed)
 {
-    struct weir_state state;
+    struct weir_flow_state state;
 
     weir_slot_suspend(&followed->slot);
     weir_slot_peek(&followed->slot, &state);
@@ -272,10 +272,10 @@ bool weir_before_packet(Packet *packet)
     followed->audited = (struct weir_audited){0};
     restore_end(flow, followed);
     if (known && weir_in_audit())
-        followed->audited = weir_audit_meet(&followed->slot, &frame);
-    if (!known || (!followed->audited.unseen && !meet(flow, followed, packet, &frame) &&
+        followed->audited = weir_audit_find_mark(&followed->slot, &frame);
+    if (!known || (!followed->audited.unseen && !sync_to_packet(flow, followed, packet, &frame) &&
                    (packet->flags & PKT_REBUILT_FRAGMENT)))
-        meet_stranger(flow, followed);
+        sync_to_foreign_packet(flow, followed);
     /* The bucket remembers the postponed timeout, and would let the true one go unnoticed. */
     if (SCTIME_SECS(packet->ts) >= SCTIME_SECS(flow->lastts) + flow->timeout_policy)
         SC_ATOMIC_SET(flow->fb->next_ts, 0);
@@ -289,7 +289,7 @@ static bool open_slot(Flow *flow, struct followed *followed, const Packet *packe
 
     if (!parse_packet(packet, &frame) || frame.quoted || frame.key.proto != flow->proto ||
         (!weir_plugin.offline &&
-         weir_plugin.ports.items[frame.key.iface].attach == WEIR_ATTACH_NONE))
+         weir_plugin.interfaces.items[frame.key.iface].attach == WEIR_ATTACH_NONE))
         return false;
 
     followed->opened_at = arrival_now(packet, &weir_plugin.kernel.control->ifaces[frame.key.iface]);
@@ -297,7 +297,7 @@ static bool open_slot(Flow *flow, struct followed *followed, const Packet *packe
     int result = weir_slot_open(&weir_plugin.kernel, &followed->slot, &frame.key);
 
     if (result == -ENOSPC)
-        WEIR_TALLY(no_room);
+        WEIR_COUNT_EVENT(no_room);
     if (result < 0)
         return false;
     followed->hash = flow->flow_hash;
@@ -311,15 +311,15 @@ static bool open_slot(Flow *flow, struct followed *followed, const Packet *packe
 /* Stops skipping, and frees the slot once every skipped packet has been accounted for. */
 static void take_back(struct followed *followed)
 {
-    struct weir_state state;
+    struct weir_flow_state state;
 
     weir_slot_suspend(&followed->slot);
     weir_slot_present(&followed->slot, &state);
-    if (!weir_slot_owes(&followed->slot, &state))
+    if (!weir_slot_has_pending(&followed->slot, &state))
         close_slot(followed);
 }
 
-static bool pays(struct followed *followed)
+static bool is_worthwhile(struct followed *followed)
 {
     const struct weir_slot *slot = &followed->slot;
     bool backlog =
@@ -338,45 +338,47 @@ static bool pays(struct followed *followed)
         return true;
     followed->rest = 4 * followed->trial;
     followed->trial = WEIR_MIN(2 * followed->trial, (uint32_t)LONGEST_TRIAL);
-    WEIR_TALLY(given_up);
+    WEIR_COUNT_EVENT(given_up);
     return false;
 }
 
-static int set_terms(struct followed *followed, const struct weir_stance *stance,
-                     const struct weir_rules *rules, struct weir_gate_context *context)
+static int set_config(struct followed *followed, const struct weir_flow_profile *profile,
+                      const struct weir_rules *rules, struct weir_detect_context *context)
 {
-    struct weir_terms terms[2];
+    struct weir_direction_config config[2];
 
     weir_slot_suspend(&followed->slot);
     for (int sender = 0; sender < 2; sender++) {
-        struct weir_direction direction = weir_direction_of(stance, sender, context);
+        struct weir_direction direction = weir_direction_of(profile, sender, context);
         struct weir_choice *choice = &followed->choices[sender];
         int result =
             weir_groups_choose(&weir_plugin.kernel.groups, &rules->set, &direction, choice);
 
         if (result < 0)
             return result;
-        terms[followed->client_side ^ sender] = stance->terms[sender];
-        terms[followed->client_side ^ sender].plan = choice->plan;
+        config[followed->client_side ^ sender] = profile->config[sender];
+        config[followed->client_side ^ sender].plan = choice->plan;
     }
     /* If the arena started over between the two, this generation is stale and is never armed. */
-    weir_slot_set_terms(&weir_plugin.kernel, &followed->slot, followed->choices[0].generation,
-                        terms);
-    followed->stance = *stance;
+    weir_slot_set_config(&weir_plugin.kernel, &followed->slot, followed->choices[0].generation,
+                         config);
+    followed->profile = *profile;
     return 0;
 }
 
-static bool terms_hold(const struct followed *followed, const struct weir_stance *stance,
-                       struct weir_gate_context *context)
+static bool config_is_current(const struct followed *followed,
+                              const struct weir_flow_profile *profile,
+                              struct weir_detect_context *context)
 {
-    if (!followed->slot.terms_id || memcmp(stance, &followed->stance, sizeof(*stance)) != 0 ||
+    if (!followed->slot.config_id || memcmp(profile, &followed->profile, sizeof(*profile)) != 0 ||
         followed->choices[0].generation != WEIR_READ(weir_plugin.kernel.control->generation))
         return false;
-    /* Whatever moves a gate holds the flow, so it is enough to look before arming. */
+    /* A rule that changes a flowbit stops skipping, so flowbits need checking only before
+     * skipping resumes. */
     for (int sender = 0; followed->probed && sender < 2; sender++) {
-        struct weir_direction direction = weir_direction_of(stance, sender, context);
+        struct weir_direction direction = weir_direction_of(profile, sender, context);
 
-        if (!weir_choice_holds(&followed->choices[sender], &direction))
+        if (!weir_choice_is_valid(&followed->choices[sender], &direction))
             return false;
     }
     return true;
@@ -388,28 +390,28 @@ static void arm(struct followed *followed)
     if (!followed->on_trial)
         followed->trial_from = WEIR_READ(followed->slot.flow->ordinal);
     if (!followed->was_armed)
-        WEIR_TALLY(handed_over);
+        WEIR_COUNT_EVENT(handed_over);
     followed->was_armed = followed->on_trial = true;
 }
 
-static void steer(Flow *flow, struct followed *followed, struct weir_stance *stance,
-                  struct weir_gate_context *context)
+static void update_kernel(Flow *flow, struct followed *followed, struct weir_flow_profile *profile,
+                          struct weir_detect_context *context)
 {
     const struct weir_rules *rules = weir_rules_of(context->detector);
     Packet *packet = context->packet;
 
     /* The first packet that a new engine inspects resets the flow's variables. */
     if (!rules ||
-        (!(stance->traits[0] & WEIR_IS_UNINSPECTED) && flow->de_ctx_version != rules->version)) {
+        (!(profile->traits[0] & WEIR_IS_UNINSPECTED) && flow->de_ctx_version != rules->version)) {
         weir_slot_suspend(&followed->slot);
         return;
     }
-    weir_learn_habits(&followed->habits, packet, stance);
-    if (!terms_hold(followed, stance, context)) {
-        int result = set_terms(followed, stance, rules, context);
+    weir_learn_hints(&followed->hints, packet, profile);
+    if (!config_is_current(followed, profile, context)) {
+        int result = set_config(followed, profile, rules, context);
 
         if (result == -ENOSPC)
-            WEIR_TALLY(no_room);
+            WEIR_COUNT_EVENT(no_room);
         if (result < 0)
             followed->rest = RETRY_PACKETS;
     } else if (followed->probed && (FlowIsBypassed(flow) || weir_flow_at_rest(packet, rules))) {
@@ -464,16 +466,17 @@ void weir_after_packet(Packet *packet, DetectEngineThreadCtx *detector)
         followed_of(flow) == &never_followed)
         return;
 
-    struct weir_gate_context context = {.detector = detector, .packet = packet};
+    struct weir_detect_context context = {.detector = detector, .packet = packet};
     struct followed *followed = followed_of(flow);
-    struct weir_stance stance;
+    struct weir_flow_profile profile;
 
-    if (followed && weir_audit_judge(&followed->audited, packet))
+    if (followed && weir_audit_check_alerts(&followed->audited, packet))
         return;
 
     /* In a pause a bypassed flow keeps its slot, since nothing could give it another. */
     bool wanted = !(followed && (followed->rest || followed->shunned)) &&
-                  (!weir_is_paused() || FlowIsBypassed(flow)) && weir_stance_of(flow, &stance);
+                  (!weir_is_paused() || FlowIsBypassed(flow)) &&
+                  weir_flow_profile_of(flow, &profile);
 
     if (!followed && !(wanted && (followed = start_following(flow))))
         return;
@@ -484,8 +487,8 @@ void weir_after_packet(Packet *packet, DetectEngineThreadCtx *detector)
         return;
 
     /* No logger sees the next packet of a bypassed flow, so it gets no second chance. */
-    if (wanted && (FlowIsBypassed(flow) || pays(followed)))
-        steer(flow, followed, &stance, &context);
+    if (wanted && (FlowIsBypassed(flow) || is_worthwhile(followed)))
+        update_kernel(flow, followed, &profile, &context);
     else
         take_back(followed);
     followed->probed = false;
@@ -510,7 +513,7 @@ void weir_after_bypassed_packet(Packet *packet, DetectEngineThreadCtx *detector)
 void weir_end_flow(Flow *flow)
 {
     struct followed *followed = followed_of(flow);
-    struct weir_state state;
+    struct weir_flow_state state;
 
     if (!followed || !followed->slot.flow)
         return;

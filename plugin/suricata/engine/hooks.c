@@ -135,7 +135,7 @@ static void start_offload(void)
     weir_plugin.active = weir_offload_start(&error) == 0 && hook_offload(&error) == 0;
     weir_plugin.load_seconds = weir_monotonic_seconds() - began;
     if (!weir_plugin.active)
-        weir_stand_aside(&error, !weir_plugin.offline);
+        weir_disable_offload(&error, !weir_plugin.offline);
 }
 
 /* The link's hooks. */
@@ -367,7 +367,7 @@ void weir_register(void)
     if (!result && (weir_plugin.offline || captures_live(mode)))
         result = prepare_offload(mode, &error);
     if (result < 0)
-        weir_stand_aside(&error, captures_live(mode));
+        weir_disable_offload(&error, captures_live(mode));
     /* Checking a capture or a configuration must never touch live state. */
     wants_link = captures_live(mode) &&
                  add_flow_storage(&weir_handshake_storage, "weir-handshake", free_nothing);

@@ -7,7 +7,7 @@
 #include "suricata/offload/settings.h"
 
 /* Counted with relaxed atomics by all workers. */
-struct weir_tally {
+struct weir_handover_counts {
     uint64_t handed_over; /* flows that were armed at least once */
     uint64_t no_room;     /* hand-overs refused by a full map */
     uint64_t given_up;    /* times that a flow was taken back since too little was skipped */
@@ -19,19 +19,19 @@ struct weir_plugin {
     struct weir_settings settings;
     struct weir_offload_settings offload;
     struct weir_kernel kernel;
-    struct weir_ports ports;
-    const void *devices[WEIR_IFACES]; /* Suricata's, one for each port */
-    struct weir_tally tally;
+    struct weir_capture_interfaces interfaces;
+    const void *devices[WEIR_IFACES]; /* Suricata's, one for each interface */
+    struct weir_handover_counts counts;
     double load_seconds, read_seconds; /* for the BPF programs, and for the latest rules */
     bool offline;
-    bool misfit; /* built for another Suricata */
+    bool mismatched; /* built for another Suricata */
     bool active;
     struct weir_error reason; /* why not */
 };
 
 extern struct weir_plugin weir_plugin;
 
-#define WEIR_TALLY(name) __atomic_add_fetch(&weir_plugin.tally.name, 1, __ATOMIC_RELAXED)
+#define WEIR_COUNT_EVENT(name) __atomic_add_fetch(&weir_plugin.counts.name, 1, __ATOMIC_RELAXED)
 
 static inline bool weir_in_packet_mode(void)
 {

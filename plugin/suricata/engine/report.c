@@ -46,15 +46,15 @@ static uint64_t all_skipped(struct weir_counters counters)
     X(skipped_no_hit, counters_if(false).skipped[WEIR_REASON_NO_HIT])                              \
     X(would_skip_packets, all_skipped(counters_if(true)))                                          \
     X(would_skip_bytes, counters_if(true).skipped_bytes)                                           \
-    X(would_lose_alerts, weir_plugin.tally.would_lose)                                             \
+    X(would_lose_alerts, weir_plugin.counts.would_lose)                                            \
     X(passed_packets, kernel_counters().passed)                                                    \
     X(scanned_packets, kernel_counters().scanned)                                                  \
     X(hits, kernel_counters().hits)                                                                \
-    X(repairs, weir_plugin.tally.repairs)                                                          \
+    X(repairs, weir_plugin.counts.repairs)                                                         \
     X(flows, weir_plugin.kernel.max_flows - weir_plugin.kernel.free_count)                         \
-    X(flows_handed_over, weir_plugin.tally.handed_over)                                            \
-    X(flows_given_up, weir_plugin.tally.given_up)                                                  \
-    X(map_full, weir_plugin.tally.no_room)                                                         \
+    X(flows_handed_over, weir_plugin.counts.handed_over)                                           \
+    X(flows_given_up, weir_plugin.counts.given_up)                                                 \
+    X(map_full, weir_plugin.counts.no_room)                                                        \
     X(groups, weir_plugin.kernel.groups.count)                                                     \
     X(group_bytes, weir_plugin.kernel.groups.space.used)
 
@@ -69,19 +69,20 @@ EACH_COUNTER(DEFINE_READER)
 #define LIST_READER(name, value) {COUNTER_PREFIX #name, read_##name},
 const struct weir_counter weir_offload_counters[] = {EACH_COUNTER(LIST_READER){0}};
 
-static json_t *describe_ports(void)
+static json_t *describe_interfaces(void)
 {
-    json_t *ports = json_array();
+    json_t *interfaces = json_array();
 
-    for (size_t i = 0; i < weir_plugin.ports.count; i++) {
-        const struct weir_port *port = &weir_plugin.ports.items[i];
+    for (size_t i = 0; i < weir_plugin.interfaces.count; i++) {
+        const struct weir_capture_interface *interface = &weir_plugin.interfaces.items[i];
 
-        json_array_append_new(
-            ports, json_pack("{s:o, s:s, s:I, s:o}", "name", weir_json_text(port->name), "attach",
-                             weir_attach_name(port->attach), "sockets", (json_int_t)port->sockets,
-                             "reason", weir_json_text(port->reason.text)));
+        json_array_append_new(interfaces, json_pack("{s:o, s:s, s:I, s:o}", "name",
+                                                    weir_json_text(interface->name), "attach",
+                                                    weir_attach_name(interface->attach), "sockets",
+                                                    (json_int_t)interface->sockets, "reason",
+                                                    weir_json_text(interface->reason.text)));
     }
-    return ports;
+    return interfaces;
 }
 
 static json_t *describe_counters(void)
@@ -121,7 +122,7 @@ static json_t *summarize(void)
             lines, json_sprintf("audit     would have skipped %" PRIu64 " packets, %.1f MB, and "
                                 "lost %" PRIu64 " alerts",
                                 all_skipped(would), (double)would.skipped_bytes / 1e6,
-                                weir_plugin.tally.would_lose));
+                                weir_plugin.counts.would_lose));
     json_array_foreach (losses, i, loss)
         json_array_append_new(lines,
                               json_sprintf("          sid %lld: %lld",
@@ -135,8 +136,8 @@ json_t *weir_status(void)
     json_t *status =
         json_pack("{s:s, s:i, s:s, s:s, s:b, s:s, s:b, s:o}", "part", "offload", "pid", getpid(),
                   "version", WEIR_VERSION, "built_for", WEIR_SURICATA_VERSION, "fits",
-                  !weir_plugin.misfit, "mode", weir_mode_name(weir_plugin.offload.mode), "active",
-                  weir_plugin.active, "reason", weir_json_text(weir_plugin.reason.text));
+                  !weir_plugin.mismatched, "mode", weir_mode_name(weir_plugin.offload.mode),
+                  "active", weir_plugin.active, "reason", weir_json_text(weir_plugin.reason.text));
 
     if (!weir_plugin.active)
         return status;
@@ -144,7 +145,7 @@ json_t *weir_status(void)
     json_object_set_new(status, "summary", summarize());
     if (weir_in_audit())
         json_object_set_new(status, "would_lose", weir_audit_describe());
-    json_object_set_new(status, "interfaces", describe_ports());
+    json_object_set_new(status, "interfaces", describe_interfaces());
     json_object_set_new(status, "counters", describe_counters());
     json_object_set_new(status, "seconds",
                         json_pack("{s:f, s:f, s:f}", "loading", weir_plugin.load_seconds, "reading",
@@ -173,7 +174,7 @@ void weir_write_report(json_t *findings)
     json_decref(status);
 }
 
-void weir_stand_aside(const struct weir_error *reason, bool live)
+void weir_disable_offload(const struct weir_error *reason, bool live)
 {
     struct weir_error cause;
 

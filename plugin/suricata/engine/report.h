@@ -22,4 +22,4 @@ json_t *weir_status(void);
 void weir_write_report(json_t *findings);
 
 /* Turns the offload off, and says why in the log and, for a live run, in `weir status`. */
-void weir_stand_aside(const struct weir_error *reason, bool live);
+void weir_disable_offload(const struct weir_error *reason, bool live);

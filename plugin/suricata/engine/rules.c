@@ -4,11 +4,11 @@
 #include "core/log.h"
 #include "suricata/engine/config.h"
 #include "suricata/engine/findings.h"
+#include "suricata/engine/flow_profile.h"
 #include "suricata/engine/keywords.h"
 #include "suricata/engine/plugin.h"
 #include "suricata/engine/report.h"
 #include "suricata/engine/signature.h"
-#include "suricata/engine/stance.h"
 
 #include "detect-tag.h"
 

@@ -13,7 +13,7 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
-#define TEND_MS 1000
+#define REFRESH_MS 1000
 /* While Suricata opens its sockets. */
 #define EAGER_MS 20
 #define EAGER_SECONDS 10
@@ -52,7 +52,7 @@ static void *serve(void *unused)
     bool was_complete = false;
 
     while (!fds[0].revents) {
-        bool complete = weir_ports_tend(&weir_plugin.ports, &weir_plugin.kernel);
+        bool complete = weir_interfaces_refresh(&weir_plugin.interfaces, &weir_plugin.kernel);
         /* The workers of one interface open their sockets one after another. */
         bool eager = !(complete && was_complete) && weir_monotonic_seconds() < eager_until;
 
@@ -64,7 +64,7 @@ static void *serve(void *unused)
             weir_status_answer(listener, status);
             json_decref(status);
         }
-        poll(fds, WEIR_COUNT(fds), eager ? EAGER_MS : TEND_MS);
+        poll(fds, WEIR_COUNT(fds), eager ? EAGER_MS : REFRESH_MS);
     }
     return NULL;
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A thread that filters new capture sockets, follows `weir offload pause` and answers `weir
- * status`. */
+/* A thread that filters new capture sockets, follows `weir offload pause`, and answers
+ * `weir status`. */
 #pragma once
 
 #include "core/util.h"

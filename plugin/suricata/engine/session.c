@@ -27,7 +27,7 @@ static bool timestamps_agree(const TcpStream *stream, const TcpStream *peer,
 }
 
 bool weir_session_agrees(const TcpSession *session, TcpStream *const streams[2],
-                         const struct weir_state *model)
+                         const struct weir_flow_state *model)
 {
     for (int side = 0; side < 2; side++) {
         const TcpStream *stream = streams[side];
@@ -99,7 +99,7 @@ static void raise_to(uint32_t *value, uint32_t floor)
 }
 
 void weir_session_repair(const TcpSession *session, TcpStream *const streams[2],
-                         const struct weir_state *model, SCTime_t now)
+                         const struct weir_flow_state *model, SCTime_t now)
 {
     for (int side = 0; side < 2; side++) {
         TcpStream *stream = streams[side];

@@ -11,11 +11,11 @@ bool weir_stream_is_inert(const TcpSession *session, const TcpStream *stream);
 
 /* True if the session accepts whatever the model accepts, and then moves as the model does. */
 bool weir_session_agrees(const TcpSession *session, TcpStream *const streams[2],
-                         const struct weir_state *model);
+                         const struct weir_flow_state *model);
 
 /* True if, after this packet, more plain ones would set off no parsing or stream inspection. */
 bool weir_session_at_rest(TcpSession *session, Packet *packet);
 
 /* Moves the session over skipped packets. */
 void weir_session_repair(const TcpSession *session, TcpStream *const streams[2],
-                         const struct weir_state *model, SCTime_t now);
+                         const struct weir_flow_state *model, SCTime_t now);

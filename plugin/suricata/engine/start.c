@@ -22,22 +22,23 @@ int weir_offload_check_mode(int mode, struct weir_error *error)
 
 static int attach(struct weir_error *error)
 {
-    struct weir_ports *ports = &weir_plugin.ports;
-    int result = weir_list_ports(&weir_plugin, error);
+    struct weir_capture_interfaces *interfaces = &weir_plugin.interfaces;
+    int result = weir_list_interfaces(&weir_plugin, error);
 
     if (result < 0)
         return result;
-    if (!weir_ports_attach(ports, &weir_plugin.kernel))
-        return weir_fail(error, ENODEV, "%s: %s", ports->items[0].name,
-                         ports->items[0].reason.text);
-    for (size_t i = 0; i < ports->count; i++) {
-        const struct weir_port *port = &ports->items[i];
+    if (!weir_interfaces_attach(interfaces, &weir_plugin.kernel))
+        return weir_fail(error, ENODEV, "%s: %s", interfaces->items[0].name,
+                         interfaces->items[0].reason.text);
+    for (size_t i = 0; i < interfaces->count; i++) {
+        const struct weir_capture_interface *interface = &interfaces->items[i];
 
-        if (port->attach == WEIR_ATTACH_NONE)
-            weir_log(WEIR_LOG_WARNING, "offload is off on %s: %s", port->name, port->reason.text);
+        if (interface->attach == WEIR_ATTACH_NONE)
+            weir_log(WEIR_LOG_WARNING, "offload is off on %s: %s", interface->name,
+                     interface->reason.text);
         else
-            weir_log(WEIR_LOG_NOTICE, "offload is on for %s (%s)%s", port->name,
-                     weir_attach_name(port->attach),
+            weir_log(WEIR_LOG_NOTICE, "offload is on for %s (%s)%s", interface->name,
+                     weir_attach_name(interface->attach),
                      weir_in_audit() ? ", as an audit that skips nothing" : "");
     }
     weir_service_listen();

@@ -166,7 +166,7 @@ static void report_end(void)
     weir_child_release();
 }
 
-void weir_child_tend(const struct pollfd fds[WEIR_CHILD_FDS])
+void weir_child_serve(const struct pollfd fds[WEIR_CHILD_FDS])
 {
     if (child.output >= 0 && (fds[0].revents || fds[1].revents))
         copy_output();

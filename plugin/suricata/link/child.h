@@ -13,7 +13,7 @@ bool weir_child_runs(void);
 
 /* Fills in what to wait for, and then copies its messages to the log and reports its end. */
 void weir_child_watch(struct pollfd fds[WEIR_CHILD_FDS]);
-void weir_child_tend(const struct pollfd fds[WEIR_CHILD_FDS]);
+void weir_child_serve(const struct pollfd fds[WEIR_CHILD_FDS]);
 
 void weir_child_reload(void);
 

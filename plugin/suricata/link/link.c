@@ -80,8 +80,8 @@ static void serve_once(int wait_ms)
         eventfd_read(wake_fd, &wakes);
     if (fds[FEED].revents)
         weir_feed_collect();
-    weir_peers_tend(fds + PEERS);
-    weir_child_tend(fds + CHILD);
+    weir_peers_serve(fds + PEERS);
+    weir_child_serve(fds + CHILD);
 }
 
 static void finish(void)

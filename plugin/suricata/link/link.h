@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* The link between Suricata and weir's other processes, which does not depend on the offload.
- * Its thread writes their records, passes them alerts, and tends the daemon. */
+ * Its thread writes their records, passes them alerts, and supervises the daemon. */
 #pragma once
 
 #include "core/settings.h"

@@ -123,7 +123,7 @@ size_t weir_peers_watch(struct pollfd fds[WEIR_PEERS_FDS])
     return ROLES + peer_count;
 }
 
-void weir_peers_tend(const struct pollfd fds[WEIR_PEERS_FDS])
+void weir_peers_serve(const struct pollfd fds[WEIR_PEERS_FDS])
 {
     for (size_t i = peer_count; i--;) {
         struct peer *peer = &peers[i];

@@ -25,7 +25,7 @@ int weir_peers_listen(const struct weir_link_engine *engine, const char *run_dir
 
 /* Fills in what to wait for and returns how many those are, and then serves them. */
 size_t weir_peers_watch(struct pollfd fds[WEIR_PEERS_FDS]);
-void weir_peers_tend(const struct pollfd fds[WEIR_PEERS_FDS]);
+void weir_peers_serve(const struct pollfd fds[WEIR_PEERS_FDS]);
 
 /* Once Suricata's outputs are open: if none takes records, senders write to their own file. */
 void weir_peers_check_output(void);

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
+/* Finds the weir program that the plugin starts as its daemon. */
 #pragma once
 
 #include "core/util.h"

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
+/* Starts a thread of the plugin's own inside Suricata. */
 #pragma once
 
 #include "core/util.h"

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Hands out the arena from its start. Nothing is freed but by starting over. */
+/* Allocates from the arena, the map that holds the compiled rules. It is only freed as a whole. */
 #pragma once
 
 #include "bpf/offload/scan.h"

@@ -51,105 +51,107 @@ static int link_xdp(const struct weir_kernel *kernel, unsigned int ifindex, uint
     return bpf_link_create(kernel->xdp_fd, (int)ifindex, BPF_XDP, &options);
 }
 
-static int attach_xdp(struct weir_port *port, const struct weir_kernel *kernel,
+static int attach_xdp(struct weir_capture_interface *interface, const struct weir_kernel *kernel,
                       unsigned int ifindex, struct weir_error *error)
 {
     if (!ifindex)
         return weir_fail(error, ENODEV, "the interface does not exist");
     /* XDP comes first, and would count packets that the filter keeps from Suricata. */
-    if (port->has_filter)
+    if (interface->has_filter)
         return weir_fail(error, EBUSY, "it has a bpf-filter, which must run first");
 
     int result = weir_mirror_check(ifindex, error);
 
     if (result < 0)
         return result;
-    port->link_fd = link_xdp(kernel, ifindex, XDP_FLAGS_DRV_MODE);
-    port->attach = WEIR_ATTACH_XDP_NATIVE;
-    if (port->link_fd >= 0)
+    interface->link_fd = link_xdp(kernel, ifindex, XDP_FLAGS_DRV_MODE);
+    interface->attach = WEIR_ATTACH_XDP_NATIVE;
+    if (interface->link_fd >= 0)
         return 0;
 
     int refusal = errno;
 
-    port->link_fd = link_xdp(kernel, ifindex, XDP_FLAGS_SKB_MODE);
-    if (port->link_fd < 0)
+    interface->link_fd = link_xdp(kernel, ifindex, XDP_FLAGS_SKB_MODE);
+    if (interface->link_fd < 0)
         return weir_fail_errno(error, "cannot attach XDP");
-    port->attach = WEIR_ATTACH_XDP_GENERIC;
-    weir_fail(&port->reason, refusal,
+    interface->attach = WEIR_ATTACH_XDP_GENERIC;
+    weir_fail(&interface->reason, refusal,
               "its driver has no XDP, or none with LRO on or at this MTU (%s)", strerror(refusal));
-    weir_log(WEIR_LOG_WARNING, "%s: %s; using generic XDP", port->name, port->reason.text);
+    weir_log(WEIR_LOG_WARNING, "%s: %s; using generic XDP", interface->name,
+             interface->reason.text);
     return 0;
 }
 
-static void refuse_mirror(struct weir_port *port, const struct weir_error *cause)
+static void refuse_mirror(struct weir_capture_interface *interface, const struct weir_error *cause)
 {
-    if (port->link_fd >= 0)
-        close(weir_take_fd(&port->link_fd));
-    port->attach = WEIR_ATTACH_SOCKET;
-    weir_fail(&port->reason, EBUSY, "mirror refused: %s", cause->text);
-    weir_log(WEIR_LOG_WARNING, "%s: %s; using a socket filter", port->name, port->reason.text);
+    if (interface->link_fd >= 0)
+        close(weir_take_fd(&interface->link_fd));
+    interface->attach = WEIR_ATTACH_SOCKET;
+    weir_fail(&interface->reason, EBUSY, "mirror refused: %s", cause->text);
+    weir_log(WEIR_LOG_WARNING, "%s: %s; using a socket filter", interface->name,
+             interface->reason.text);
 }
 
-static void attach_port(struct weir_port *port, const struct weir_kernel *kernel,
-                        unsigned int ifindex)
+static void attach_interface(struct weir_capture_interface *interface,
+                             const struct weir_kernel *kernel, unsigned int ifindex)
 {
     struct weir_error cause;
 
-    if (!may_be_ethernet(port->name))
-        weir_fail(&port->reason, EINVAL, "it is not an Ethernet interface");
-    else if (!port->mirror)
-        port->attach = WEIR_ATTACH_SOCKET;
+    if (!may_be_ethernet(interface->name))
+        weir_fail(&interface->reason, EINVAL, "it is not an Ethernet interface");
+    else if (!interface->mirror)
+        interface->attach = WEIR_ATTACH_SOCKET;
     else if (ifindex && has_xdp(ifindex))
-        weir_fail(&port->reason, EBUSY,
+        weir_fail(&interface->reason, EBUSY,
                   "another XDP program is attached; take the interface out of mirror to use a "
                   "socket filter");
-    else if (attach_xdp(port, kernel, ifindex, &cause) < 0)
-        refuse_mirror(port, &cause);
+    else if (attach_xdp(interface, kernel, ifindex, &cause) < 0)
+        refuse_mirror(interface, &cause);
 }
 
-bool weir_ports_attach(struct weir_ports *ports, struct weir_kernel *kernel)
+bool weir_interfaces_attach(struct weir_capture_interfaces *interfaces, struct weir_kernel *kernel)
 {
     bool any = false;
 
-    ports->watch_fd = -1;
-    for (size_t i = 0; i < ports->count; i++) {
-        struct weir_port *port = &ports->items[i];
-        unsigned int ifindex = if_nametoindex(port->name);
+    interfaces->watch_fd = -1;
+    for (size_t i = 0; i < interfaces->count; i++) {
+        struct weir_capture_interface *interface = &interfaces->items[i];
+        unsigned int ifindex = if_nametoindex(interface->name);
 
-        port->link_fd = -1;
-        if (port->reason.text[0])
+        interface->link_fd = -1;
+        if (interface->reason.text[0])
             continue;
-        if (port->mirror && ports->watch_fd < 0)
-            ports->watch_fd = weir_netlink_watch();
+        if (interface->mirror && interfaces->watch_fd < 0)
+            interfaces->watch_fd = weir_netlink_watch();
         kernel->control->ifaces[i].ifindex = ifindex;
-        attach_port(port, kernel, ifindex);
-        any |= port->attach != WEIR_ATTACH_NONE;
+        attach_interface(interface, kernel, ifindex);
+        any |= interface->attach != WEIR_ATTACH_NONE;
     }
     return any;
 }
 
-static void recheck_mirror(struct weir_port *port, unsigned int ifindex)
+static void recheck_mirror(struct weir_capture_interface *interface, unsigned int ifindex)
 {
     struct weir_error cause;
 
-    if (if_nametoindex(port->name) != ifindex)
+    if (if_nametoindex(interface->name) != ifindex)
         weir_fail(&cause, ENODEV, "the interface went away, and its XDP program with it");
     else if (weir_mirror_check(ifindex, &cause) == 0)
         return;
-    refuse_mirror(port, &cause);
+    refuse_mirror(interface, &cause);
 }
 
-/* Leaves the port's sockets alone from now on, for port->reason. */
-static bool give_up(struct weir_port *port)
+/* Leaves the interface's sockets alone from now on, for interface->reason. */
+static bool give_up(struct weir_capture_interface *interface)
 {
-    weir_log(WEIR_LOG_WARNING, "offload is off on %s: %s", port->name, port->reason.text);
-    port->attach = WEIR_ATTACH_NONE;
+    weir_log(WEIR_LOG_WARNING, "offload is off on %s: %s", interface->name, interface->reason.text);
+    interface->attach = WEIR_ATTACH_NONE;
     return false;
 }
 
 /* Replaces the socket's classic filter with our program, which runs a copy of it first. */
-static bool filter_socket(struct weir_port *port, struct weir_kernel *kernel, size_t number, int fd,
-                          unsigned int ifindex)
+static bool filter_socket(struct weir_capture_interface *interface, struct weir_kernel *kernel,
+                          size_t number, int fd, unsigned int ifindex)
 {
     struct weir_iface *iface = &kernel->control->ifaces[number];
     WEIR_FREE struct weir_classic *classic = NULL;
@@ -159,23 +161,24 @@ static bool filter_socket(struct weir_port *port, struct weir_kernel *kernel, si
     if (getsockopt(fd, SOL_SOCKET, SO_GET_FILTER, &(struct weir_classic_insn){0}, &count) < 0)
         return errno == EACCES;
     /* Suricata sets its filter last, and would replace ours or be replaced unseen. */
-    if (port->has_filter && !count)
+    if (interface->has_filter && !count)
         return false;
     if (count) {
         classic = malloc(sizeof(*classic));
         if (!classic || count > WEIR_CLASSIC_MAX ||
             getsockopt(fd, SOL_SOCKET, SO_GET_FILTER, classic, &count) < 0)
             return false;
-        if (weir_classic_check(classic->insns, count, &port->reason) < 0)
-            return give_up(port);
+        if (weir_classic_check(classic->insns, count, &interface->reason) < 0)
+            return give_up(interface);
         memcpy(&kernel->classic[number], classic, count * sizeof(classic->insns[0]));
     }
     iface->classic_len = count;
     iface->ifindex = ifindex;
     if (setsockopt(fd, SOL_SOCKET, SO_ATTACH_BPF, &kernel->socket_fd, sizeof(int)) == 0)
         return true;
-    weir_fail_errno(&port->reason, "cannot attach the socket filter (is net.core.optmem_max low?)");
-    return give_up(port);
+    weir_fail_errno(&interface->reason,
+                    "cannot attach the socket filter (is net.core.optmem_max low?)");
+    return give_up(interface);
 }
 
 static bool bound_to_ethernet(int fd, struct sockaddr_ll *address)
@@ -186,7 +189,8 @@ static bool bound_to_ethernet(int fd, struct sockaddr_ll *address)
            address->sll_family == AF_PACKET && address->sll_hatype == ARPHRD_ETHER;
 }
 
-static void tend_socket(struct weir_ports *ports, struct weir_kernel *kernel, int original)
+static void refresh_socket(struct weir_capture_interfaces *interfaces, struct weir_kernel *kernel,
+                           int original)
 {
     /* A copy, since Suricata may close the socket and its number be given to another. */
     WEIR_CLOSE int fd = fcntl(original, F_DUPFD_CLOEXEC, 0);
@@ -194,16 +198,16 @@ static void tend_socket(struct weir_ports *ports, struct weir_kernel *kernel, in
 
     if (fd < 0 || !bound_to_ethernet(fd, &address))
         return;
-    for (size_t i = 0; i < ports->count; i++) {
-        struct weir_port *port = &ports->items[i];
+    for (size_t i = 0; i < interfaces->count; i++) {
+        struct weir_capture_interface *interface = &interfaces->items[i];
 
-        if (port->attach == WEIR_ATTACH_SOCKET &&
-            if_nametoindex(port->name) == (unsigned int)address.sll_ifindex)
-            port->sockets += filter_socket(port, kernel, i, fd, address.sll_ifindex);
+        if (interface->attach == WEIR_ATTACH_SOCKET &&
+            if_nametoindex(interface->name) == (unsigned int)address.sll_ifindex)
+            interface->sockets += filter_socket(interface, kernel, i, fd, address.sll_ifindex);
     }
 }
 
-static void tend_sockets(struct weir_ports *ports, struct weir_kernel *kernel)
+static void refresh_sockets(struct weir_capture_interfaces *interfaces, struct weir_kernel *kernel)
 {
     for (int fd = 0, gap = 0; gap < DESCRIPTOR_GAP; fd++) {
         struct sockaddr_ll address = {0};
@@ -211,27 +215,28 @@ static void tend_sockets(struct weir_ports *ports, struct weir_kernel *kernel)
         bool closed = getsockname(fd, (struct sockaddr *)&address, &size) < 0 && errno == EBADF;
 
         if (address.sll_family == AF_PACKET)
-            tend_socket(ports, kernel, fd);
+            refresh_socket(interfaces, kernel, fd);
         gap = closed ? gap + 1 : 0;
     }
 }
 
-bool weir_ports_tend(struct weir_ports *ports, struct weir_kernel *kernel)
+bool weir_interfaces_refresh(struct weir_capture_interfaces *interfaces, struct weir_kernel *kernel)
 {
-    bool changed = ports->watch_fd >= 0 && weir_netlink_changed(ports->watch_fd);
+    bool changed = interfaces->watch_fd >= 0 && weir_netlink_changed(interfaces->watch_fd);
     bool filtered = false, complete = true;
 
-    for (size_t i = 0; i < ports->count; i++) {
-        struct weir_port *port = &ports->items[i];
+    for (size_t i = 0; i < interfaces->count; i++) {
+        struct weir_capture_interface *interface = &interfaces->items[i];
 
-        if (changed && port->link_fd >= 0)
-            recheck_mirror(port, kernel->control->ifaces[i].ifindex);
-        filtered |= port->attach == WEIR_ATTACH_SOCKET;
-        port->sockets = 0;
+        if (changed && interface->link_fd >= 0)
+            recheck_mirror(interface, kernel->control->ifaces[i].ifindex);
+        filtered |= interface->attach == WEIR_ATTACH_SOCKET;
+        interface->sockets = 0;
     }
     if (filtered)
-        tend_sockets(ports, kernel);
-    for (size_t i = 0; i < ports->count; i++)
-        complete &= ports->items[i].attach != WEIR_ATTACH_SOCKET || ports->items[i].sockets;
+        refresh_sockets(interfaces, kernel);
+    for (size_t i = 0; i < interfaces->count; i++)
+        complete &=
+            interfaces->items[i].attach != WEIR_ATTACH_SOCKET || interfaces->items[i].sockets;
     return complete;
 }

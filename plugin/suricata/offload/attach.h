@@ -13,7 +13,7 @@ enum weir_attach {
     WEIR_ATTACH_XDP_GENERIC,
 };
 
-struct weir_port {
+struct weir_capture_interface {
     /* Set by the caller. */
     char name[IF_NAMESIZE];
     bool mirror;
@@ -25,17 +25,18 @@ struct weir_port {
     size_t sockets; /* that have the filter */
 };
 
-struct weir_ports {
-    struct weir_port items[WEIR_IFACES];
+struct weir_capture_interfaces {
+    struct weir_capture_interface items[WEIR_IFACES];
     size_t count;
     int watch_fd;
 };
 
-/* Attaches XDP, which needs the rights to load programs. False if no port can be used. */
-bool weir_ports_attach(struct weir_ports *ports, struct weir_kernel *kernel);
+/* Attaches XDP, which needs the rights to load programs. False if no interface can be used. */
+bool weir_interfaces_attach(struct weir_capture_interfaces *interfaces, struct weir_kernel *kernel);
 
 /* Call every second, from one thread: filters new sockets, and takes XDP off an interface that
- * has come to carry real traffic. False while some port waits for its sockets. */
-bool weir_ports_tend(struct weir_ports *ports, struct weir_kernel *kernel);
+ * has come to carry real traffic. False while some interface waits for its sockets. */
+bool weir_interfaces_refresh(struct weir_capture_interfaces *interfaces,
+                             struct weir_kernel *kernel);
 
 const char *weir_attach_name(enum weir_attach attach);

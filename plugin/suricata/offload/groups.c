@@ -127,7 +127,7 @@ static int note_gates(const struct weir_ruleset *ruleset, const weir_selection *
 {
     choice->gates.count = 0;
     for (size_t i = 0; i < selection->count; i++) {
-        const struct weir_entry *entry = &ruleset->entries.items[selection->items[i] >> 1];
+        const struct weir_rule_entry *entry = &ruleset->entries.items[selection->items[i] >> 1];
         struct weir_gate gate = {entry->origin, !(selection->items[i] & WEIR_CLOSED)};
 
         if (entry->gated && !WEIR_PUSH(choice->gates, gate))
@@ -155,12 +155,12 @@ int weir_groups_choose(struct weir_groups *groups, const struct weir_ruleset *ru
     return result;
 }
 
-bool weir_choice_holds(const struct weir_choice *choice, const struct weir_direction *direction)
+bool weir_choice_is_valid(const struct weir_choice *choice, const struct weir_direction *direction)
 {
     for (size_t i = 0; i < choice->gates.count; i++) {
         const struct weir_gate *gate = &choice->gates.items[i];
 
-        if (direction->gate_open(gate->origin, direction->context) != gate->open)
+        if (direction->vars_allow(gate->origin, direction->context) != gate->open)
             return false;
     }
     return true;

@@ -150,7 +150,7 @@ static int add_pattern(struct compiler *compiler, const struct weir_pattern *pat
 static uint32_t place_program(struct weir_space *space, const struct weir_ruleset *ruleset,
                               uint32_t number)
 {
-    const struct weir_entry *entry = &ruleset->entries.items[number];
+    const struct weir_rule_entry *entry = &ruleset->entries.items[number];
     size_t size = entry->op_count * sizeof(struct weir_op);
     uint32_t offset = weir_space_take(space, sizeof(struct weir_program) + size);
     struct weir_program *program = weir_space_at(space, offset);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Compiles a selection of rules into a plan in the arena. */
+/* Compiles a selection of rules into a plan: the filters, automata and checks for one scan. */
 #pragma once
 
 #include "suricata/offload/arena.h"

@@ -29,9 +29,9 @@ struct table {
     struct port ports[PORTS];
 };
 
-static const struct weir_set *narrow_set(const struct weir_ruleset *ruleset, uint32_t number)
+static const struct weir_span_set *narrow_set(const struct weir_ruleset *ruleset, uint32_t number)
 {
-    const struct weir_set *set = number ? ruleset->sets.items[number - 1] : NULL;
+    const struct weir_span_set *set = number ? ruleset->sets.items[number - 1] : NULL;
     unsigned __int128 size = 0;
 
     for (size_t i = 0; set && i < set->count; i++)
@@ -40,11 +40,11 @@ static const struct weir_set *narrow_set(const struct weir_ruleset *ruleset, uin
 }
 
 /* False if the rule is not filed in this table. Its ports are NULL if it is for all. */
-static bool is_filed(const struct table *table, size_t number, const struct weir_set **ports)
+static bool is_filed(const struct table *table, size_t number, const struct weir_span_set **ports)
 {
     const struct weir_scope *scope = &table->ruleset->entries.items[number].scope;
-    const struct weir_set *source = narrow_set(table->ruleset, scope->sets[WEIR_SOURCE_PORT]);
-    const struct weir_set *target = narrow_set(table->ruleset, scope->sets[WEIR_TARGET_PORT]);
+    const struct weir_span_set *source = narrow_set(table->ruleset, scope->sets[WEIR_SOURCE_PORT]);
+    const struct weir_span_set *target = narrow_set(table->ruleset, scope->sets[WEIR_TARGET_PORT]);
     enum end end = source && !target ? SOURCE : TARGET;
 
     *ports = end == SOURCE ? source : target;
@@ -58,7 +58,7 @@ static bool is_filed(const struct table *table, size_t number, const struct weir
 /* Returns the number of the last group. */
 static uint32_t form_groups(struct table *table)
 {
-    const struct weir_set *ports;
+    const struct weir_span_set *ports;
 
     for (size_t number = 0; number < table->ruleset->entries.count; number++) {
         if (!is_filed(table, number, &ports) || !ports)
@@ -89,7 +89,7 @@ static uint32_t form_groups(struct table *table)
     }
 }
 
-static bool touches(const struct table *table, const struct weir_set *ports, uint32_t group)
+static bool touches(const struct table *table, const struct weir_span_set *ports, uint32_t group)
 {
     EACH_PORT (port, ports) {
         if (table->ports[port].group == group)
@@ -100,7 +100,7 @@ static bool touches(const struct table *table, const struct weir_set *ports, uin
 
 static int select_group(const struct table *table, uint32_t group, weir_selection *selection)
 {
-    const struct weir_set *ports;
+    const struct weir_span_set *ports;
 
     selection->count = 0;
     for (size_t number = 0; number < table->ruleset->entries.count; number++) {

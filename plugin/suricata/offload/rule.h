@@ -81,6 +81,6 @@ struct weir_direction {
     uint16_t app;
     bool (*same_app)(uint16_t rule, uint16_t flow);
     /* Whether the flow's variables let the rule match now. */
-    bool (*gate_open)(const void *origin, void *context);
+    bool (*vars_allow)(const void *origin, void *context);
     void *context;
 };

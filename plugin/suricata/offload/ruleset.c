@@ -16,16 +16,16 @@ static int compare_spans(const void *left, const void *right)
 
 static int compare_sets(const void *left, const void *right)
 {
-    const struct weir_set *a = left, *b = right;
+    const struct weir_span_set *a = left, *b = right;
 
     if (a->count != b->count)
         return a->count < b->count ? -1 : 1;
     return memcmp(a->spans, b->spans, a->count * sizeof(a->spans[0]));
 }
 
-static struct weir_set *new_set(struct weir_span *spans, size_t count)
+static struct weir_span_set *new_set(struct weir_span *spans, size_t count)
 {
-    struct weir_set *set = calloc(1, sizeof(*set) + count * sizeof(*spans));
+    struct weir_span_set *set = calloc(1, sizeof(*set) + count * sizeof(*spans));
 
     if (!set || !count)
         return set;
@@ -44,11 +44,11 @@ static struct weir_set *new_set(struct weir_span *spans, size_t count)
 
 int weir_ruleset_intern(struct weir_ruleset *ruleset, struct weir_span *spans, size_t count)
 {
-    struct weir_set *set = new_set(spans, count);
-    struct weir_set **found = NULL;
+    struct weir_span_set *set = new_set(spans, count);
+    struct weir_span_set **found = NULL;
 
     if (set && WEIR_RESERVE(ruleset->sets, ruleset->sets.count + 1))
-        found = (struct weir_set **)tsearch(set, &ruleset->set_tree, compare_sets);
+        found = (struct weir_span_set **)tsearch(set, &ruleset->set_tree, compare_sets);
     if (!found || *found != set) {
         free(set);
         return found ? (int)(*found)->number : -ENOMEM;
@@ -58,7 +58,7 @@ int weir_ruleset_intern(struct weir_ruleset *ruleset, struct weir_span *spans, s
     return (int)set->number;
 }
 
-static bool set_has(const struct weir_set *set, unsigned __int128 value)
+static bool set_has(const struct weir_span_set *set, unsigned __int128 value)
 {
     size_t low = 0, high = set->count;
 
@@ -91,7 +91,7 @@ static bool note_vars(struct weir_ruleset *ruleset, const struct weir_rule *rule
 
 int weir_ruleset_add(struct weir_ruleset *ruleset, const struct weir_rule *rule)
 {
-    struct weir_entry entry = {
+    struct weir_rule_entry entry = {
         .scope = rule->scope,
         .sid = rule->sid,
         .origin = rule->origin,
@@ -172,12 +172,12 @@ int weir_ruleset_select(const struct weir_ruleset *ruleset, const struct weir_di
         return -ENOMEM;
     selection->count = 0;
     for (uint32_t i = 0; i < ruleset->entries.count; i++) {
-        const struct weir_entry *entry = &ruleset->entries.items[i];
+        const struct weir_rule_entry *entry = &ruleset->entries.items[i];
 
         if (!applies(&matcher, &entry->scope, direction))
             continue;
 
-        bool closed = entry->gated && !direction->gate_open(entry->origin, direction->context);
+        bool closed = entry->gated && !direction->vars_allow(entry->origin, direction->context);
 
         selection->items[selection->count++] = i << 1 | (closed ? WEIR_CLOSED : 0);
     }

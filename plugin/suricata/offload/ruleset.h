@@ -4,10 +4,10 @@
 
 #include "suricata/offload/pattern.h"
 
-struct weir_entry {
+struct weir_rule_entry {
     struct weir_scope scope;
     /* The rule is costly, so it is left out while the flow's variables keep it from matching.
-     * Every rule that writes one of those holds the flow. */
+     * A hit on any rule that writes one of those stops skipping. */
     bool gated;
     uint32_t sid;
     const void *origin;
@@ -15,7 +15,7 @@ struct weir_entry {
     uint32_t first_op, op_count;
 };
 
-struct weir_set {
+struct weir_span_set {
     size_t count;
     uint32_t number;
     struct weir_span spans[]; /* sorted and disjoint */
@@ -26,12 +26,12 @@ struct weir_write {
 };
 
 struct weir_ruleset {
-    WEIR_VECTOR(struct weir_entry) entries;
+    WEIR_VECTOR(struct weir_rule_entry) entries;
     WEIR_VECTOR(struct weir_op) ops;
-    WEIR_VECTOR(struct weir_set *) sets;
+    WEIR_VECTOR(struct weir_span_set *) sets;
     void *set_tree;
     WEIR_VECTOR(struct weir_write) writes;
-    WEIR_VECTOR(bool) gate_vars;
+    WEIR_VECTOR(bool) gate_vars; /* by variable: some gated rule reads it */
 };
 
 /* Entry numbers, shifted left by one. The low bit marks a gated rule that is left out. */

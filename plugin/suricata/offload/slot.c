@@ -5,7 +5,7 @@
 
 /* Packets that two CPUs pass at once can reach the ring in either order. */
 #define ORDER_SLACK 2
-/* Until a snapshot is met, the count may include packets from before the slot was opened. */
+/* Until a packet matches a snapshot, the count may include packets from before the slot was opened. */
 #define UNSYNCED_SLACK 256
 
 static uint32_t next_serial(struct weir_kernel *kernel)
@@ -89,29 +89,29 @@ void weir_slot_close(struct weir_kernel *kernel, struct weir_slot *slot)
 
 void weir_slot_suspend(struct weir_slot *slot)
 {
-    slot->terms_id = 0;
-    __atomic_store_n(&slot->flow->terms_id, 0, __ATOMIC_SEQ_CST);
+    slot->config_id = 0;
+    __atomic_store_n(&slot->flow->config_id, 0, __ATOMIC_SEQ_CST);
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
 }
 
-void weir_slot_set_terms(struct weir_kernel *kernel, struct weir_slot *slot, uint32_t generation,
-                         const struct weir_terms terms[2])
+void weir_slot_set_config(struct weir_kernel *kernel, struct weir_slot *slot, uint32_t generation,
+                          const struct weir_direction_config config[2])
 {
     weir_slot_suspend(slot);
     slot->flow->generation = generation;
-    memcpy(slot->flow->terms, terms, sizeof(slot->flow->terms));
-    slot->terms_id = next_serial(kernel);
-    __atomic_store_n(&slot->flow->terms_id, slot->terms_id, __ATOMIC_RELEASE);
+    memcpy(slot->flow->config, config, sizeof(slot->flow->config));
+    slot->config_id = next_serial(kernel);
+    __atomic_store_n(&slot->flow->config_id, slot->config_id, __ATOMIC_RELEASE);
 }
 
 void weir_slot_arm(struct weir_slot *slot, int side, const struct weir_snapshot *snapshot)
 {
-    if (slot->terms_id && snapshot->terms_id == slot->terms_id)
+    if (slot->config_id && snapshot->config_id == slot->config_id)
         __atomic_store_n(&slot->flow->armed[side], snapshot->epoch, __ATOMIC_RELEASE);
 }
 
 struct present {
-    struct weir_state state;
+    struct weir_flow_state state;
     uint32_t head, ordinal;
     bool missed; /* packets found the flow locked, and no later one has accounted for them */
 };
@@ -137,12 +137,12 @@ static const struct weir_snapshot *queued(const struct weir_flow *flow, uint32_t
     return &flow->snapshots[at % WEIR_SNAPSHOTS];
 }
 
-void weir_slot_present(const struct weir_slot *slot, struct weir_state *state)
+void weir_slot_present(const struct weir_slot *slot, struct weir_flow_state *state)
 {
     *state = read_present(slot->flow).state;
 }
 
-void weir_slot_peek(const struct weir_slot *slot, struct weir_state *state)
+void weir_slot_peek(const struct weir_slot *slot, struct weir_flow_state *state)
 {
     const struct weir_flow *flow = slot->flow;
     struct present present = read_present(flow);
@@ -150,17 +150,17 @@ void weir_slot_peek(const struct weir_slot *slot, struct weir_state *state)
     *state = present.head == flow->tail ? present.state : queued(flow, flow->tail)->state;
 }
 
-static uint32_t packets_of(const struct weir_state *state)
+static uint32_t packets_of(const struct weir_flow_state *state)
 {
     return state->half[0].packets + state->half[1].packets;
 }
 
-bool weir_slot_owes(const struct weir_slot *slot, const struct weir_state *state)
+bool weir_slot_has_pending(const struct weir_slot *slot, const struct weir_flow_state *state)
 {
     return !weir_leq(packets_of(state), slot->packets[0] + slot->packets[1]);
 }
 
-void weir_slot_take(struct weir_slot *slot, const struct weir_state *state,
+void weir_slot_take(struct weir_slot *slot, const struct weir_flow_state *state,
                     struct weir_skipped *skipped)
 {
     for (int side = 0; side < 2; side++) {
@@ -173,7 +173,7 @@ void weir_slot_take(struct weir_slot *slot, const struct weir_state *state,
 
 static bool in_session(const struct weir_slot *slot, const struct weir_frame *frame)
 {
-    return (slot->flow->terms[frame->side].flags & WEIR_TERMS_SESSION) && !frame->quoted;
+    return (slot->flow->config[frame->side].flags & WEIR_CONFIG_SESSION) && !frame->quoted;
 }
 
 /* A snapshot that comes sooner than the count says means that the ring dropped packets, unless
@@ -186,11 +186,11 @@ static bool is_own(const struct weir_slot *slot, const struct weir_frame *frame,
 }
 
 /* True if the segment comes after skipped ones. A forged segment cannot bring on a later state:
- * it holds the flow, so nothing is skipped until it has been met. */
+ * it holds the flow, so nothing is skipped until Suricata has had it. */
 static bool is_beyond(const struct weir_slot *slot, const struct weir_frame *frame,
-                      const struct weir_state *state)
+                      const struct weir_flow_state *state)
 {
-    if (!in_session(slot, frame) || !weir_slot_owes(slot, state))
+    if (!in_session(slot, frame) || !weir_slot_has_pending(slot, state))
         return false;
     return !weir_leq(frame->seq + frame->payload_len, state->half[frame->side].next_seq) ||
            !weir_leq(frame->ack, state->half[!frame->side].last_ack);
@@ -229,30 +229,29 @@ static uint32_t count_due(const struct weir_slot *slot, const struct weir_frame 
     return due;
 }
 
-void weir_slot_meet(struct weir_slot *slot, const struct weir_frame *frame,
-                    struct weir_meeting *meeting)
+void weir_slot_sync(struct weir_slot *slot, const struct weir_frame *frame, struct weir_sync *sync)
 {
     struct weir_flow *flow = slot->flow;
     struct present present = read_present(flow);
     uint32_t head = present.head, tail = flow->tail;
 
     slot->ordinal++;
-    meeting->owed = false;
-    for (uint32_t due = count_due(slot, frame, head, &meeting->own); due > 0; due--) {
-        const struct weir_state *state = &meeting->snapshot.state;
+    sync->pending = false;
+    for (uint32_t due = count_due(slot, frame, head, &sync->own); due > 0; due--) {
+        const struct weir_flow_state *state = &sync->snapshot.state;
 
-        meeting->snapshot = *queued(flow, tail++);
+        sync->snapshot = *queued(flow, tail++);
         /* Only right after a skipped packet is the model known to be true. */
-        if (meeting->owed ? packets_of(state) != packets_of(&meeting->state)
-                          : weir_slot_owes(slot, state)) {
-            meeting->state = *state;
-            meeting->owed = true;
+        if (sync->pending ? packets_of(state) != packets_of(&sync->state)
+                          : weir_slot_has_pending(slot, state)) {
+            sync->state = *state;
+            sync->pending = true;
         }
     }
     __atomic_store_n(&flow->tail, tail, __ATOMIC_RELEASE);
 
-    if (meeting->own) {
-        slot->ordinal = meeting->snapshot.ordinal;
+    if (sync->own) {
+        slot->ordinal = sync->snapshot.ordinal;
         slot->synced = true;
         return;
     }
@@ -260,11 +259,11 @@ void weir_slot_meet(struct weir_slot *slot, const struct weir_frame *frame,
     /* The packet found the flow locked, or went round the kernel program, as on a socket that was
      * just reopened. */
     bool uncounted = (present.missed && !weir_leq(slot->ordinal, present.ordinal) &&
-                      weir_slot_owes(slot, &present.state)) ||
+                      weir_slot_has_pending(slot, &present.state)) ||
                      is_beyond(slot, frame, &present.state);
 
-    if (!meeting->owed && tail == head && uncounted) {
-        meeting->state = present.state;
-        meeting->owed = true;
+    if (!sync->pending && tail == head && uncounted) {
+        sync->state = present.state;
+        sync->pending = true;
     }
 }

@@ -8,15 +8,15 @@
 
 struct weir_slot {
     struct weir_flow *flow; /* NULL while closed */
-    uint32_t terms_id;
-    uint32_t ordinal;              /* of the last packet met; a guess between snapshots */
-    bool synced;                   /* some snapshot was met, so ordinal means something */
+    uint32_t config_id;
+    uint32_t ordinal; /* of the latest packet that Suricata got; a guess between snapshots */
+    bool synced;      /* some packet matched its snapshot, so ordinal means something */
     uint32_t packets[2], bytes[2]; /* skipped and already taken */
 };
 
-struct weir_meeting {
-    bool owed; /* packets were skipped before this one, and left this state */
-    struct weir_state state;
+struct weir_sync {
+    bool pending; /* packets were skipped before this one, and left this state */
+    struct weir_flow_state state;
     bool own; /* the kernel took this snapshot for this very packet */
     struct weir_snapshot snapshot;
 };
@@ -29,23 +29,22 @@ struct weir_skipped {
 int weir_slot_open(struct weir_kernel *kernel, struct weir_slot *slot, const struct weir_key *key);
 void weir_slot_close(struct weir_kernel *kernel, struct weir_slot *slot);
 
-/* Nothing is skipped after either of these, until weir_slot_arm() under the new terms. */
-void weir_slot_set_terms(struct weir_kernel *kernel, struct weir_slot *slot, uint32_t generation,
-                         const struct weir_terms terms[2]);
+/* Nothing is skipped after either of these, until weir_slot_arm() under the new config. */
+void weir_slot_set_config(struct weir_kernel *kernel, struct weir_slot *slot, uint32_t generation,
+                          const struct weir_direction_config config[2]);
 void weir_slot_suspend(struct weir_slot *slot);
 
 /* Lets a direction be skipped, unless the kernel held a packet since that snapshot. */
 void weir_slot_arm(struct weir_slot *slot, int side, const struct weir_snapshot *snapshot);
 
 /* Call for each packet that the kernel passed, in the order of arrival. */
-void weir_slot_meet(struct weir_slot *slot, const struct weir_frame *frame,
-                    struct weir_meeting *meeting);
+void weir_slot_sync(struct weir_slot *slot, const struct weir_frame *frame, struct weir_sync *sync);
 
-/* The state before the next packet to meet, or the present one if none is on its way. */
-void weir_slot_peek(const struct weir_slot *slot, struct weir_state *state);
-void weir_slot_present(const struct weir_slot *slot, struct weir_state *state);
+/* The state before Suricata's next packet, or the present one if none is on its way. */
+void weir_slot_peek(const struct weir_slot *slot, struct weir_flow_state *state);
+void weir_slot_present(const struct weir_slot *slot, struct weir_flow_state *state);
 
 /* True if the state holds skipped packets that were not taken yet. */
-bool weir_slot_owes(const struct weir_slot *slot, const struct weir_state *state);
-void weir_slot_take(struct weir_slot *slot, const struct weir_state *state,
+bool weir_slot_has_pending(const struct weir_slot *slot, const struct weir_flow_state *state);
+void weir_slot_take(struct weir_slot *slot, const struct weir_flow_state *state,
                     struct weir_skipped *skipped);

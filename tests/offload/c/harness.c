@@ -61,20 +61,20 @@ bool harness_run(struct harness *harness)
     return weir_kernel_would_skip(&harness->kernel, harness->bytes, harness->len, harness->now);
 }
 
-static bool run_and_meet(struct harness *harness, const uint8_t *payload, uint32_t len)
+static bool run_and_sync(struct harness *harness, const uint8_t *payload, uint32_t len)
 {
-    struct weir_meeting meeting;
+    struct weir_sync sync;
     struct weir_skipped skipped;
 
     harness->ip_id++;
     harness_build(harness, payload, len);
     if (harness_run(harness))
         return true;
-    weir_slot_meet(&harness->slot, &harness->frame, &meeting);
-    if (meeting.owed)
-        weir_slot_take(&harness->slot, &meeting.state, &skipped);
-    if (meeting.own)
-        weir_slot_arm(&harness->slot, harness->frame.side, &meeting.snapshot);
+    weir_slot_sync(&harness->slot, &harness->frame, &sync);
+    if (sync.pending)
+        weir_slot_take(&harness->slot, &sync.state, &skipped);
+    if (sync.own)
+        weir_slot_arm(&harness->slot, harness->frame.side, &sync.snapshot);
     return false;
 }
 
@@ -83,12 +83,12 @@ bool harness_skips(struct harness *harness, const uint8_t *payload, uint32_t len
     const struct weir_flow *flow = harness->slot.flow;
 
     for (int tries = 0;
-         flow->armed[harness->frame.side] != flow->epoch || flow->seen_terms_id != flow->terms_id;
+         flow->armed[harness->frame.side] != flow->epoch || flow->seen_config_id != flow->config_id;
          tries++) {
         CHECK(tries < 4, "the flow is never armed");
-        run_and_meet(harness, (const uint8_t *)"", 0);
+        run_and_sync(harness, (const uint8_t *)"", 0);
     }
-    return run_and_meet(harness, payload, len);
+    return run_and_sync(harness, payload, len);
 }
 
 void harness_hand_over(struct harness *harness, const struct weir_ruleset *ruleset)
@@ -103,10 +103,10 @@ void harness_hand_over(struct harness *harness, const struct weir_ruleset *rules
     weir_groups_use(groups, ruleset);
     CHECK(weir_groups_choose(groups, ruleset, &direction, &choice) == 0, "cannot compile");
 
-    const struct weir_terms terms = {.plan = choice.plan, .flags = WEIR_TERMS_DATA};
+    const struct weir_direction_config config = {.plan = choice.plan, .flags = WEIR_CONFIG_DATA};
 
-    weir_slot_set_terms(&harness->kernel, &harness->slot, choice.generation,
-                        (struct weir_terms[]){terms, terms});
+    weir_slot_set_config(&harness->kernel, &harness->slot, choice.generation,
+                         (struct weir_direction_config[]){config, config});
 }
 
 struct weir_check harness_content(const uint8_t *bytes, int len)

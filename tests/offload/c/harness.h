@@ -38,7 +38,7 @@ void harness_build(struct harness *harness, const uint8_t *payload, uint32_t len
 /* Runs the frame. True if it was skipped. */
 bool harness_run(struct harness *harness);
 
-/* Opens the flow's slot if need be, and gives it terms for all rules of the set. */
+/* Opens the flow's slot if need be, and gives it config for all rules of the set. */
 void harness_hand_over(struct harness *harness, const struct weir_ruleset *ruleset);
 
 /* Runs a payload on an armed flow, as the plugin would. True if it was skipped. */

@@ -29,18 +29,18 @@ struct ring {
 static void consume(struct harness *harness, struct ring *ring)
 {
     const struct queued *packet = &ring->packets[ring->read++];
-    struct weir_meeting meeting;
+    struct weir_sync sync;
     struct weir_skipped skipped;
 
-    weir_slot_meet(&harness->slot, &packet->frame, &meeting);
-    if (meeting.owed) {
-        weir_slot_take(&harness->slot, &meeting.state, &skipped);
+    weir_slot_sync(&harness->slot, &packet->frame, &sync);
+    if (sync.pending) {
+        weir_slot_take(&harness->slot, &sync.state, &skipped);
         ring->taken += skipped.packets[0] + skipped.packets[1];
     }
-    if (meeting.own)
-        weir_slot_arm(&harness->slot, packet->frame.side, &meeting.snapshot);
+    if (sync.own)
+        weir_slot_arm(&harness->slot, packet->frame.side, &sync.snapshot);
     /* An alert shows the flow's count at its packet. */
-    if (ring->trouble != DROPS || meeting.own)
+    if (ring->trouble != DROPS || sync.own)
         CHECK(ring->taken == packet->skipped_before, "%u taken, %u skipped", ring->taken,
               packet->skipped_before);
     CHECK(ring->taken <= packet->skipped_before, "a snapshot was applied early");
@@ -77,7 +77,7 @@ static uint32_t run_round(struct harness *harness, const struct weir_ruleset *ru
     WEIR_FREE struct ring *ring = calloc(1, sizeof(*ring));
     uint32_t lag = 1 + random_below(60), hit_rate = 5 + random_below(100);
     struct weir_skipped skipped;
-    struct weir_state state;
+    struct weir_flow_state state;
 
     CHECK(ring, "out of memory");
     ring->trouble = round % TROUBLES;
@@ -105,7 +105,7 @@ static uint32_t run_round(struct harness *harness, const struct weir_ruleset *ru
 static void check_later_session(void)
 {
     static struct weir_flow flow = {
-        .terms = {{.flags = WEIR_TERMS_SESSION}},
+        .config = {{.flags = WEIR_CONFIG_SESSION}},
         .head = 2,
         .snapshots = {
             {.state.half = {{.packets = 2, .next_seq = 9000}}, .id = 1, .ordinal = 5},
@@ -113,13 +113,13 @@ static void check_later_session(void)
         }};
     struct weir_slot slot = {.flow = &flow, .synced = true};
     struct weir_frame frame = {.id = 3, .seq = 5000, .payload_len = 1000};
-    struct weir_meeting meeting;
+    struct weir_sync sync;
 
-    weir_slot_meet(&slot, &frame, &meeting);
-    CHECK(!meeting.owed, "a snapshot was applied early");
+    weir_slot_sync(&slot, &frame, &sync);
+    CHECK(!sync.pending, "a snapshot was applied early");
     frame.seq = 9000;
-    weir_slot_meet(&slot, &frame, &meeting);
-    CHECK(meeting.owed && meeting.state.half[0].next_seq == 9000, "its snapshot was not applied");
+    weir_slot_sync(&slot, &frame, &sync);
+    CHECK(sync.pending && sync.state.half[0].next_seq == 9000, "its snapshot was not applied");
 }
 
 static void set_busy(struct harness *harness, size_t first_area, bool busy)
@@ -150,19 +150,19 @@ static void check_busy_work_areas(struct harness *harness, const struct weir_rul
 /* A segment and its later copy look alike, and only the copy has a snapshot. */
 static void check_copied_segment(void)
 {
-    static struct weir_flow flow = {.terms = {{.flags = WEIR_TERMS_SESSION}}, .head = 1};
+    static struct weir_flow flow = {.config = {{.flags = WEIR_CONFIG_SESSION}}, .head = 1};
     struct weir_slot slot = {.flow = &flow, .synced = true};
     struct weir_frame frame = {.id = 8, .seq = 5000, .payload_len = 1000};
-    struct weir_meeting meeting;
+    struct weir_sync sync;
 
     flow.snapshots[0] = (struct weir_snapshot){.state.half = {{.packets = 20, .next_seq = 26000}},
                                                .unnoted = weir_id_bit(frame.id),
                                                .id = frame.id,
                                                .ordinal = 2};
-    weir_slot_meet(&slot, &frame, &meeting);
-    CHECK(!meeting.owed, "the segment took its copy's snapshot");
-    weir_slot_meet(&slot, &frame, &meeting);
-    CHECK(meeting.owed && meeting.own, "the copy did not get it");
+    weir_slot_sync(&slot, &frame, &sync);
+    CHECK(!sync.pending, "the segment took its copy's snapshot");
+    weir_slot_sync(&slot, &frame, &sync);
+    CHECK(sync.pending && sync.own, "the copy did not get it");
 }
 
 /* The ring dropped every packet that had a probe, which must not keep their places for ever. */
@@ -171,12 +171,12 @@ static void check_lost_probes(void)
     static struct weir_flow flow = {.head = WEIR_SNAPSHOTS - 1};
     struct weir_slot slot = {.flow = &flow};
     struct weir_frame frame = {.id = 8};
-    struct weir_meeting meeting;
+    struct weir_sync sync;
 
     for (uint32_t at = 0; at < flow.head; at++)
         flow.snapshots[at].ordinal = at + 1;
     for (int i = 0; i < PACKETS; i++)
-        weir_slot_meet(&slot, &frame, &meeting);
+        weir_slot_sync(&slot, &frame, &sync);
     CHECK(flow.tail == flow.head, "there is no room for another probe");
 }
 

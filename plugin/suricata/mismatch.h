@@ -6,4 +6,4 @@
 #include "core/util.h"
 
 /* Turns the offload off for that reason, and starts the daemon without a link to it. */
-void weir_run_as_misfit(const struct weir_error *reason);
+void weir_run_mismatched(const struct weir_error *reason);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "suricata/misfit.h"
+#include "suricata/mismatch.h"
 
 #include "core/log.h"
 #include "core/text.h"
@@ -84,14 +84,14 @@ static void read_settings(struct weir_settings *settings, const char *config)
     take_path("weir.offload.report", weir_plugin.offload.report);
 }
 
-static void *tend_daemon(void *unused)
+static void *supervise_daemon(void *unused)
 {
     struct pollfd fds[WEIR_CHILD_FDS];
 
     while (weir_child_runs()) {
         weir_child_watch(fds);
         poll(fds, WEIR_CHILD_FDS, -1);
-        weir_child_tend(fds);
+        weir_child_serve(fds);
     }
     return NULL;
 }
@@ -111,19 +111,19 @@ static void start_daemon(void)
     /* Landlock would not bind a thread that starts this early. */
     if (!weir_child_runs() || (landlock && weir_parse_bool(landlock, &confined) && confined))
         return;
-    if (weir_thread_start(&thread, "weir-link", tend_daemon, &error) < 0)
+    if (weir_thread_start(&thread, "weir-link", supervise_daemon, &error) < 0)
         weir_log(WEIR_LOG_WARNING, "the daemon's messages are lost: %s", error.text);
     else
         pthread_detach(thread);
 }
 
-void weir_run_as_misfit(const struct weir_error *reason)
+void weir_run_mismatched(const struct weir_error *reason)
 {
     bool live = is_live(), forks = false;
 
-    weir_plugin.misfit = true;
+    weir_plugin.mismatched = true;
     read_settings(&weir_plugin.settings, read_arguments(&forks));
-    weir_stand_aside(reason, live);
+    weir_disable_offload(reason, live);
     if (!live || !weir_settings_want_daemon(&weir_plugin.settings))
         return;
     weir_log(WEIR_LOG_WARNING,

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "suricata/engine/stance.h"
+#include "suricata/engine/flow_profile.h"
 
 #include "suricata/engine/keywords.h"
 #include "suricata/engine/session.h"
@@ -30,7 +30,7 @@ static enum weir_reason tcp_reason(const Flow *flow, const TcpStream *stream)
                                                                : WEIR_REASON_ENCRYPTED;
 }
 
-static bool tcp_stance(const Flow *flow, struct weir_stance *stance)
+static bool tcp_profile(const Flow *flow, struct weir_flow_profile *profile)
 {
     const TcpSession *session = flow->protoctx;
 
@@ -45,14 +45,14 @@ static bool tcp_stance(const Flow *flow, struct weir_stance *stance)
     for (int sender = 0; sender < 2; sender++) {
         enum weir_reason reason = tcp_reason(flow, streams[sender]);
 
-        stance->sent[sender] = coarse_size(streams[sender]);
-        stance->traits[sender] =
+        profile->sent[sender] = coarse_size(streams[sender]);
+        profile->traits[sender] =
             WEIR_IS_TCP | WEIR_IS_ESTABLISHED | (reason == WEIR_REASON_ACKS ? WEIR_IS_EMPTY : 0);
-        stance->terms[sender] = (struct weir_terms){
+        profile->config[sender] = (struct weir_direction_config){
             .isn = streams[sender]->isn,
-            .flags = WEIR_TERMS_SESSION | WEIR_TIMESTAMP_TERMS |
-                     (reason == WEIR_REASON_ACKS ? 0 : WEIR_TERMS_DATA) |
-                     (summed ? WEIR_TERMS_CHECKSUM : 0),
+            .flags = WEIR_CONFIG_SESSION | WEIR_TIMESTAMP_CONFIG |
+                     (reason == WEIR_REASON_ACKS ? 0 : WEIR_CONFIG_DATA) |
+                     (summed ? WEIR_CONFIG_CHECKSUM : 0),
             .reason = reason,
             .peer_wscale = streams[!sender]->wscale,
         };
@@ -60,11 +60,11 @@ static bool tcp_stance(const Flow *flow, struct weir_stance *stance)
     return true;
 }
 
-static void set_both(struct weir_stance *stance, uint32_t traits, enum weir_reason reason)
+static void set_both(struct weir_flow_profile *profile, uint32_t traits, enum weir_reason reason)
 {
-    stance->traits[0] = stance->traits[1] = traits;
-    stance->terms[0] = stance->terms[1] =
-        (struct weir_terms){.flags = WEIR_TERMS_DATA, .reason = reason};
+    profile->traits[0] = profile->traits[1] = traits;
+    profile->config[0] = profile->config[1] =
+        (struct weir_direction_config){.flags = WEIR_CONFIG_DATA, .reason = reason};
 }
 
 bool weir_is_tunnel_port(uint16_t port)
@@ -84,35 +84,35 @@ static bool may_be_tunnel(const Flow *flow)
            (weir_is_tunnel_port(flow->sp) || weir_is_tunnel_port(flow->dp));
 }
 
-static bool state_stance(const Flow *flow, struct weir_stance *stance)
+static bool state_profile(const Flow *flow, struct weir_flow_profile *profile)
 {
     bool udp = flow->proto == IPPROTO_UDP;
 
     if (!udp && flow->proto != IPPROTO_TCP)
         return false;
     if (flow->flow_state == FLOW_STATE_LOCAL_BYPASSED) {
-        set_both(stance, WEIR_IS_UNINSPECTED | (udp ? WEIR_IS_UDP : WEIR_IS_TCP),
+        set_both(profile, WEIR_IS_UNINSPECTED | (udp ? WEIR_IS_UDP : WEIR_IS_TCP),
                  WEIR_REASON_BYPASSED);
         return true;
     }
     if (flow->flow_state > FLOW_STATE_ESTABLISHED || (flow->flags & FLOW_WRONG_THREAD))
         return false;
-    stance->app = flow->alproto;
+    profile->app = flow->alproto;
     if (!udp)
-        return tcp_stance(flow, stance);
+        return tcp_profile(flow, profile);
     if (flow->alproto != ALPROTO_FAILED && flow->alproto != ALPROTO_QUIC)
         return false;
-    set_both(stance,
+    set_both(profile,
              WEIR_IS_UDP | (flow->flow_state == FLOW_STATE_ESTABLISHED ? WEIR_IS_ESTABLISHED
                                                                        : WEIR_IS_NOT_ESTABLISHED),
              flow->alproto == ALPROTO_QUIC ? WEIR_REASON_QUIC : WEIR_REASON_UDP);
     return true;
 }
 
-bool weir_stance_of(const Flow *flow, struct weir_stance *stance)
+bool weir_flow_profile_of(const Flow *flow, struct weir_flow_profile *profile)
 {
-    memset(stance, 0, sizeof(*stance));
-    if (!state_stance(flow, stance) || (flow->flags & FLOW_ACTION_DROP) || may_be_tunnel(flow) ||
+    memset(profile, 0, sizeof(*profile));
+    if (!state_profile(flow, profile) || (flow->flags & FLOW_ACTION_DROP) || may_be_tunnel(flow) ||
         flow->timeout_policy < SHORTEST_TIMEOUT)
         return false;
 
@@ -121,37 +121,38 @@ bool weir_stance_of(const Flow *flow, struct weir_stance *stance)
                       (flow->flags & WEIR_FLOW_UNINSPECTED ? WEIR_IS_UNINSPECTED : 0) |
                       (DecodeTeredoEnabledForPort(flow->sp, flow->dp) ? 0 : WEIR_IS_NOT_TEREDO);
 
-    stance->traits[0] |= shared | WEIR_IS_TO_SERVER;
-    stance->traits[1] |= shared | WEIR_IS_TO_CLIENT;
+    profile->traits[0] |= shared | WEIR_IS_TO_SERVER;
+    profile->traits[1] |= shared | WEIR_IS_TO_CLIENT;
     return true;
 }
 
 /* Peers may clear QUIC's fixed bit (RFC 9287). Suricata then reads a short header as gQUIC, and
  * with the lowest bit set as an Initial packet, which makes a transaction unless that side's
  * hello is past. No flag shows that state, but such a packet without a transaction does. */
-static void learn_quic(struct weir_habits *habits, const Packet *packet)
+static void learn_quic(struct weir_flow_hints *hints, const Packet *packet)
 {
     const Flow *flow = packet->flow;
     uint64_t transactions = AppLayerParserGetTxCnt(flow, flow->alstate);
 
-    if (transactions != habits->transactions)
-        habits->quic_done[0] = habits->quic_done[1] = false;
+    if (transactions != hints->transactions)
+        hints->quic_done[0] = hints->quic_done[1] = false;
     else if (packet->proto == IPPROTO_UDP && packet->payload_len >= WEIR_GQUIC_HEADER_MAX &&
              (packet->payload[0] & 0xc1) == 0x01)
-        habits->quic_done[!PKT_IS_TOSERVER(packet)] = true;
-    habits->transactions = transactions;
+        hints->quic_done[!PKT_IS_TOSERVER(packet)] = true;
+    hints->transactions = transactions;
 }
 
-void weir_learn_habits(struct weir_habits *habits, const Packet *packet, struct weir_stance *stance)
+void weir_learn_hints(struct weir_flow_hints *hints, const Packet *packet,
+                      struct weir_flow_profile *profile)
 {
-    habits->unsummed[!PKT_IS_TOSERVER(packet)] |= (packet->flags & PKT_IGNORE_CHECKSUM) != 0;
-    if (stance->app == ALPROTO_QUIC && packet->flow->alstate)
-        learn_quic(habits, packet);
+    hints->unsummed[!PKT_IS_TOSERVER(packet)] |= (packet->flags & PKT_IGNORE_CHECKSUM) != 0;
+    if (profile->app == ALPROTO_QUIC && packet->flow->alstate)
+        learn_quic(hints, packet);
     for (int sender = 0; sender < 2; sender++) {
-        if (habits->unsummed[sender])
-            stance->terms[sender].flags &= ~WEIR_TERMS_CHECKSUM;
-        if (habits->quic_done[sender])
-            stance->traits[sender] |= WEIR_IS_QUIC_DONE;
+        if (hints->unsummed[sender])
+            profile->config[sender].flags &= ~WEIR_CONFIG_CHECKSUM;
+        if (hints->quic_done[sender])
+            profile->traits[sender] |= WEIR_IS_QUIC_DONE;
     }
 }
 
@@ -187,9 +188,9 @@ static bool same_app(uint16_t rule, uint16_t flow)
     return AppProtoEquals(rule, flow);
 }
 
-static bool gate_open(const void *origin, void *context)
+static bool vars_allow(const void *origin, void *context)
 {
-    struct weir_gate_context *gate = context;
+    struct weir_detect_context *gate = context;
 
     return weir_vars_allow(origin, gate->detector, gate->packet);
 }
@@ -203,22 +204,22 @@ static unsigned __int128 address_value(const Flow *flow, const FlowAddress *addr
     return value;
 }
 
-struct weir_direction weir_direction_of(const struct weir_stance *stance, int sender,
-                                        struct weir_gate_context *context)
+struct weir_direction weir_direction_of(const struct weir_flow_profile *profile, int sender,
+                                        struct weir_detect_context *context)
 {
     const Flow *flow = context->packet->flow;
     bool from_source = sender == ((flow->flags & FLOW_DIR_REVERSED) != 0);
 
     return (struct weir_direction){
-        .traits = stance->traits[sender],
+        .traits = profile->traits[sender],
         .source = address_value(flow, from_source ? &flow->src : &flow->dst),
         .target = address_value(flow, from_source ? &flow->dst : &flow->src),
         .source_port = from_source ? flow->sp : flow->dp,
         .target_port = from_source ? flow->dp : flow->sp,
-        .sent = {stance->sent[0], stance->sent[1]},
-        .app = stance->app,
+        .sent = {profile->sent[0], profile->sent[1]},
+        .app = profile->app,
         .same_app = same_app,
-        .gate_open = gate_open,
+        .vars_allow = vars_allow,
         .context = context,
     };
 }
