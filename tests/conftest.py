@@ -5,7 +5,7 @@ import pytest
 from lab import CORPUS, pcap
 from lab.suricata import Suricata
 
-pytest.register_assert_rewrite("live", "offline")
+pytest.register_assert_rewrite("lab.jails", "lab.twins", "lab.verify")
 
 
 def pytest_addoption(parser):

@@ -1,5 +1,6 @@
 import pytest
-from banlab import Wire
+
+from lab.wire import Wire
 
 
 @pytest.fixture

@@ -12,13 +12,13 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
-from banlab import Wire, attached
 
 from lab import ROOT, WEIR, net, vm
 from lab.net import CLIENT, SERVER
 from lab.node import SANITIZED, Node
 from lab.sensor import Sensor
 from lab.suricata import Suricata
+from lab.wire import Wire, attached
 
 GUEST = "203.0.113.50"
 ALL = "protocol all u32 match u32 0 0"

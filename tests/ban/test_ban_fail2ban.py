@@ -9,10 +9,10 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
-from banlab import TCP, UDP, Wire, ports
 
 from lab import WEIR, net
 from lab.fail2ban import Fail2ban, Server
+from lab.wire import TCP, UDP, Wire, ports
 
 OTHER = "10.77.0.2"
 HOSTILE = '192.0.2.1 --force"; `echo x` $(echo y) #'

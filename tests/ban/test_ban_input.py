@@ -4,9 +4,9 @@ import ipaddress
 import random
 
 import pytest
-from banlab import TCP, ports
 
 from lab import WEIR
+from lab.wire import TCP, ports
 
 CLEAN = "192.0.2.7\n198.51.100.0/24\n2001:db8:bad::/48\n"
 FORMS = {

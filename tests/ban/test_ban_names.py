@@ -1,6 +1,6 @@
 """Names of jails and nodes that the user may have misspelt."""
 
-from banlab import Wire
+from lab.wire import Wire
 
 
 def test_list_says_that_it_knows_no_such_name(cleanup, tmp_path):

@@ -10,10 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from banlab import TCP, Wire, attached, ban_briefly, frame, packet, ports
 
 from lab import WEIR, net, schema
 from lab.node import Node
+from lab.wire import TCP, Wire, attached, ban_briefly, frame, packet, ports
 
 V4 = "192.0.2.7"
 

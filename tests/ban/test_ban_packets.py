@@ -10,7 +10,9 @@ import struct
 import time
 
 import pytest
-from banlab import (
+
+from lab import WEIR, net, vm
+from lab.wire import (
     FIRST,
     GRE,
     ICMP,
@@ -24,8 +26,6 @@ from banlab import (
     packet,
     ports,
 )
-
-from lab import WEIR, net, vm
 
 HOOKS = {"auto": "tc", "native": "xdp-native", "generic": "xdp-generic", "tc": "tc"}
 V4, V6 = "192.0.2.7", "2001:db8:bad::7"

@@ -7,8 +7,7 @@ import pytest
 from doctor_patient import faults, read, texts
 
 from lab import WEIR, net
-from lab.suricata import Suricata
-from offline import QUICK_START, write_rules
+from lab.suricata import QUICK_START, Suricata, write_rules
 
 IDLE = "warning running.offload"
 PORTS = {"af-packet": [{"interface": "span0", "threads": 1}]}

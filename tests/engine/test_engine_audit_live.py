@@ -2,9 +2,9 @@
 
 import pytest
 
+from lab.suricata import MARKER_SID
 from lab.traffic import MB, Traffic
-from live import TAKES, Twins, pair_on_one_cpu
-from offline import MARKER_SID
+from lab.twins import TAKES, Twins, pair_on_one_cpu
 
 
 @pytest.mark.full

@@ -9,9 +9,9 @@ import threading
 import time
 
 import pytest
-from engine_site import AS_NOBODY, LIGHT, Site
 
 from lab import WEIR, net, pcap
+from lab.engine import AS_NOBODY, LIGHT, Engine
 from lab.packets import CLIENT, Flow
 from lab.suricata import Suricata
 
@@ -26,7 +26,7 @@ def assert_still_detects(site):
 
 
 def test_daemon_ends_with_a_suricata_that_is_killed(cleanup, suricata):
-    site = Site(cleanup, suricata)
+    site = Engine(cleanup, suricata)
     sensor = site.start(JAIL | AS_NOBODY)
     daemon = site.daemon()
     assert os.stat(f"/proc/{daemon.pid}").st_uid == 0
@@ -36,7 +36,7 @@ def test_daemon_ends_with_a_suricata_that_is_killed(cleanup, suricata):
 
 
 def test_daemon_that_is_just_ending_is_replaced(cleanup):
-    site = Site(cleanup, Suricata(8))
+    site = Engine(cleanup, Suricata(8))
     site.node.run_dir.mkdir()
     lock = cleanup.enter_context((site.node.run_dir / "daemon.lock").open("w"))
     fcntl.flock(lock, fcntl.LOCK_EX)
@@ -53,7 +53,7 @@ def test_daemon_that_is_just_ending_is_replaced(cleanup):
 
 
 def test_keeper_that_is_killed_is_logged(cleanup, suricata):
-    site = Site(cleanup, suricata)
+    site = Engine(cleanup, suricata)
     sensor = site.start(JAIL | AS_NOBODY, command="{suricata} --af-packet -D")
     site.daemon().signal(signal.SIGKILL)
     sensor.wait_for_log("the daemon was killed by signal 9; Suricata goes on")
@@ -63,7 +63,7 @@ def test_keeper_that_is_killed_is_logged(cleanup, suricata):
 
 
 def test_wrong_jail_is_named_and_leaves_the_offload_on(cleanup):
-    site = Site(cleanup, Suricata(8))
+    site = Engine(cleanup, Suricata(8))
     sensor = site.start({"weir.jails.attacks.suricata.sids": ["9-1"]})
     sensor.wait_for_log("the daemon ended with status 1")
     line = len(sensor.config.read_text().splitlines())
@@ -86,7 +86,7 @@ def give_away(path):
     ids=["writable", "open folder", "another's"],
 )
 def test_program_that_others_could_replace_is_not_run(cleanup, spoil, reason):
-    site = Site(cleanup, Suricata(7))
+    site = Engine(cleanup, Suricata(7))
     (site.folder / "lib").mkdir()
     plugin = shutil.copy(site.suricata.plugin, site.folder / "lib")
     program = site.folder / "lib/weir"
@@ -104,7 +104,7 @@ def misfit(suricata):
 
 @pytest.mark.parametrize("options", ["", "-vD"])
 def test_plugin_for_another_suricata_still_starts_the_log_jails(cleanup, suricata, options):
-    site = Site(cleanup, suricata)
+    site = Engine(cleanup, suricata)
     log = site.folder / "auth.log"
     log.touch()
     settings = {
@@ -128,7 +128,7 @@ def test_plugin_for_another_suricata_still_starts_the_log_jails(cleanup, suricat
 
 @pytest.mark.parametrize("fits", [True, False])
 def test_checks_start_nothing_and_touch_nothing(cleanup, suricata, fits):
-    site = Site(cleanup, suricata)
+    site = Engine(cleanup, suricata)
     flow = Flow((1, 2))
     flow.datagram(CLIENT, b"MARKER")
     capture = pcap.write(site.folder / "in.pcap", flow.packets)

@@ -7,9 +7,10 @@ import threading
 from contextlib import suppress
 
 import pytest
-from engine_site import AS_NOBODY, Site, eve_log, read_records
 
 from lab import net, schema
+from lab.engine import AS_NOBODY, Engine, eve_log
+from lab.node import read_records
 
 
 def record(number):
@@ -31,7 +32,7 @@ def numbers(*paths):
 
 @pytest.fixture
 def site(cleanup, suricata):
-    return Site(cleanup, suricata)
+    return Engine(cleanup, suricata)
 
 
 def test_records_and_counters_reach_each_output(site):

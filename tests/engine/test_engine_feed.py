@@ -3,9 +3,8 @@
 import json
 import select
 
-from engine_site import MARKER_RULE, Site
-
 from lab import net
+from lab.engine import MARKER_RULE, Engine
 from lab.packets import CLIENT, Flow
 from lab.suricata import Suricata
 
@@ -28,7 +27,7 @@ def subscribe(site):
 
 
 def test_stuck_subscriber_holds_nobody_up_and_its_losses_are_counted(cleanup):
-    site = Site(cleanup, Suricata(8))
+    site = Engine(cleanup, Suricata(8))
     rules = [f'alert udp any any -> any 2 (content:"x"; sid:{100 + n};)' for n in range(RULES)]
     outputs = site.set_outputs({"eve-log": {"enabled": "yes", "types": ["stats"]}})
     sensor = site.start(outputs | {"weir.offload.mode": "off"}, [MARKER_RULE, *rules])

@@ -5,12 +5,11 @@ import socket
 import struct
 
 import pytest
-from engine_site import AS_NOBODY, Site, eve_log, source, wait_until_joined
 
 from lab import ROOT, net, schema
+from lab.engine import AS_NOBODY, Engine, eve_log, source, wait_until_joined
 from lab.packets import ACK, CLIENT, FIN, RST, SERVER, SYN, Flow, Tcp
-from lab.suricata import Suricata
-from offline import OWN_RULES, write_rules
+from lab.suricata import OWN_RULES, Suricata, write_rules
 
 INSIDE, INSIDE6 = "10.1.0.1", "fd00::1"
 HOME = {"vars.address-groups.HOME_NET": "[10.0.0.0/8,!10.9.0.0/16,fd00::/8]"}
@@ -44,7 +43,7 @@ def settle(site, jail, data=b"ATTACK", last=LAST):
 
 def test_real_alert_ends_in_a_dropped_client(cleanup, suricata):
     pair = net.Pair(cleanup)
-    site = Site(cleanup, suricata, pair.server)
+    site = Engine(cleanup, suricata, pair.server)
     settings = {
         "vars.address-groups.HOME_NET": net.SERVER,
         "classification-file": "/dev/null",
@@ -162,7 +161,7 @@ FORGERIES = [
 
 
 def test_forged_sources_are_not_banned(cleanup, suricata):
-    site = Site(cleanup, suricata)
+    site = Engine(cleanup, suricata)
     lax = {"sids": [1], "handshake": "no", "tunnels": "yes"}
     settings = {
         "stream.midstream": "yes",
@@ -187,7 +186,7 @@ def test_forged_sources_are_not_banned(cleanup, suricata):
 
 
 def test_choice_of_alerts_and_of_their_ends(cleanup, suricata):
-    site = Site(cleanup, suricata)
+    site = Engine(cleanup, suricata)
     choices = {
         "sids": {"sids": ["1-3", 7], "ignore-sids": [3]},
         "classes": {"classes": ["attempted-admin"]},
@@ -240,7 +239,7 @@ def test_choice_of_alerts_and_of_their_ends(cleanup, suricata):
 
 @pytest.mark.parametrize(("series", "way"), [(8, "ips"), (7, "pcap"), (8, "landlock")])
 def test_other_ways_to_run_suricata(cleanup, series, way):
-    site = Site(cleanup, Suricata(series))
+    site = Engine(cleanup, Suricata(series))
     settings = {
         "weir.ban.interfaces": [site.link],
         "weir.jails.attacks": {"suricata": {"sids": [1]}, "maxretry": 1},
@@ -266,7 +265,7 @@ def test_other_ways_to_run_suricata(cleanup, series, way):
 
 
 def test_daemon_and_suricata_come_and_go(cleanup):
-    site = Site(cleanup, Suricata(7))
+    site = Engine(cleanup, Suricata(7))
     site.node.program = ROOT / "build/tests/weir.sanitized"
     own = {
         "ban.interfaces": [site.link],
@@ -304,7 +303,7 @@ def test_daemon_and_suricata_come_and_go(cleanup):
 
 
 def test_class_that_suricata_does_not_know_is_named(cleanup, suricata):
-    site = Site(cleanup, suricata)
+    site = Engine(cleanup, suricata)
     classes = ["Attempted-Admin", "in-a-rule", "atempted-user"]
     jail = {"weir.jails.attacks": {"suricata": {"classes": classes}, "dry-run": "yes"}}
     rules = [rule(1, "dsize:6; classtype:in-a-rule;")]
@@ -319,7 +318,7 @@ def test_class_that_suricata_does_not_know_is_named(cleanup, suricata):
 
 
 def test_only_a_rule_with_the_sid_of_a_record_is_warned_of(cleanup):
-    site = Site(cleanup, Suricata(8))
+    site = Engine(cleanup, Suricata(8))
     shipped = OWN_RULES.read_text().splitlines()
     sensor = site.start(HOME, [*shipped, rule(1899999, "dsize:6;"), rule(1900300, "dsize:6;")])
     assert "weir's own records" not in sensor.log

@@ -3,12 +3,12 @@
 import signal
 
 import pytest
-from engine_site import AS_NOBODY, MARKER_RULE, Site
 
 from lab import net, pcap
+from lab.engine import AS_NOBODY, MARKER_RULE, Engine
 from lab.packets import CLIENT, SERVER, Flow, Tcp
-from lab.suricata import Suricata
-from offline import verify, write_rules
+from lab.suricata import Suricata, write_rules
+from lab.verify import verify
 
 PLAIN = b"\xf0" * 200
 PLAIN_FRAME = 42 + len(PLAIN)
@@ -47,7 +47,7 @@ def send_until_more(site, flow, counter, least=100):
 
 @pytest.mark.parametrize(("series", "attach"), [(7, "socket"), (8, "xdp")])
 def test_audit_names_the_alerts_that_would_be_lost(cleanup, series, attach):
-    site = Site(cleanup, Suricata(series))
+    site = Engine(cleanup, Suricata(series))
     mirror = {"weir.offload.mirror": [site.link]} if attach == "xdp" else {}
     settings = SHALLOW | mirror | {"weir.offload.mode": "audit"}
     sensor = site.start(settings, [MARKER_RULE, CHECKSUM_RULE])
@@ -105,7 +105,7 @@ def test_verify_skips_although_the_settings_ask_for_an_audit(tmp_path):
 
 
 def test_pause_and_resume_in_the_middle_of_a_flow(cleanup, suricata):
-    site = Site(cleanup, suricata)
+    site = Engine(cleanup, suricata)
     events = (suricata.etc / "rules/stream-events.rules").read_text()
     sensor = site.start(SHALLOW | AS_NOBODY, [MARKER_RULE, events])
     flow = Tcp((20000, 9999)).open()
@@ -132,7 +132,7 @@ def test_pause_and_resume_in_the_middle_of_a_flow(cleanup, suricata):
 
 
 def test_pause_holds_for_a_later_suricata_in_packet_mode(cleanup):
-    site = Site(cleanup, Suricata(8))
+    site = Engine(cleanup, Suricata(8))
     assert "no offload runs" in site.node.ask("offload", "pause").stderr
     sensor = site.start({"weir.offload.mode": "packet"})
     flow = Flow((20000, 9999))

@@ -7,7 +7,9 @@ import shutil
 import subprocess
 
 import pytest
-from fault_lab import (
+
+from lab import WEIR, net
+from lab.faults import (
     DAY,
     PAGE,
     Clock,
@@ -18,13 +20,11 @@ from fault_lab import (
     dropped,
     halve,
     kept,
-    kill,
     overwrite,
     spoil_page_with,
 )
-
-from ban.banlab import Wire, frame, packet, ports
-from lab import WEIR, net
+from lab.net import kill
+from lab.wire import Wire, frame, packet, ports
 
 V4, OTHER, FRIEND, NET = "192.0.2.7", "192.0.2.8", "198.51.100.9", "198.51.100.0/24"
 MANY = addresses(600)

@@ -7,8 +7,8 @@ from contextlib import suppress
 
 import pytest
 
-from engine.engine_site import AS_NOBODY, Process, Site, wait_until_joined
 from lab import net
+from lab.engine import AS_NOBODY, Engine, Process, wait_until_joined
 from lab.packets import CLIENT, Flow
 from lab.suricata import Suricata
 
@@ -80,7 +80,7 @@ def assert_bans(site, *numbers):
 
 
 def test_daemon_and_suricata_are_killed_under_load(cleanup):
-    site = Site(cleanup, Suricata(8))
+    site = Engine(cleanup, Suricata(8))
     sensor = site.start(JAIL | AS_NOBODY)
     keep_busy(site)
     first = joined(site)
@@ -110,7 +110,7 @@ def test_daemon_and_suricata_are_killed_under_load(cleanup):
     ],
 )
 def test_interface_that_returns_is_offloaded_again(cleanup, series, attach):
-    site = Site(cleanup, Suricata(series))
+    site = Engine(cleanup, Suricata(series))
     sensor = site.start({"weir.offload.mirror": [site.link]} if attach == "xdp" else {})
     attack(site, 1)
     site.host.run(f"ip link del {site.link}")

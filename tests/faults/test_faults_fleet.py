@@ -1,21 +1,11 @@
 """Nodes that share bans, with a damaged file, a full disk, kills, a clock step and no room."""
 
 import pytest
-from fault_lab import (
-    DAY,
-    PAGE,
-    Clock,
-    Disk,
-    addresses,
-    ban_each,
-    kept,
-    kill,
-    overwrite,
-    spoil_page_with,
-)
 
 from lab import WEIR, net
+from lab.faults import DAY, PAGE, Clock, Disk, addresses, ban_each, kept, overwrite, spoil_page_with
 from lab.fleet import Fleet
+from lab.net import kill
 from lab.node import SANITIZED
 
 V4, OTHER, THIRD = "192.0.2.7", "192.0.2.8", "192.0.2.9"

@@ -8,15 +8,16 @@ import subprocess
 from contextlib import closing
 
 import pytest
-from fault_lab import DAY, Clock, Disk, halve, kept, kill, overwrite, spoil_page_with
 
-from host.host_bed import ANOMALY, STRANGE, USUAL, Bed, await_read
 from lab import ROOT, WEIR, net
+from lab.detector import ANOMALY, STRANGE, USUAL, Detector, await_read
+from lab.faults import DAY, Clock, Disk, halve, kept, overwrite, spoil_page_with
+from lab.net import kill
 
 
 @pytest.fixture
 def bed(cleanup, tmp_path):
-    made = Bed(cleanup, tmp_path)
+    made = Detector(cleanup, tmp_path)
     made.program = WEIR
     return made
 
@@ -58,7 +59,7 @@ def test_damaged_profiles_are_kept_and_salvaged_by_a_writer(bed, how):
 
 
 def test_running_detector_makes_up_for_a_damaged_file(cleanup, tmp_path):
-    bed = Bed(cleanup, tmp_path)
+    bed = Detector(cleanup, tmp_path)
     bed.watch().train()
     bed.stop()
     before = bed.start().profile()
@@ -179,7 +180,7 @@ def test_run_in_another_pid_namespace_is_the_one_that_is_watched(bed):
 
 @pytest.mark.parametrize("running", [True, False], ids=["running", "stopped"])
 def test_new_library_returns_a_profile_with_a_response_to_training(cleanup, tmp_path, running):
-    bed, library = Bed(cleanup, tmp_path), tmp_path / "lib/libextra.so.1"
+    bed, library = Detector(cleanup, tmp_path), tmp_path / "lib/libextra.so.1"
     library.parent.mkdir(0o755)
     shutil.copy(ROOT / "build/tests/step.so", library)
     library.chmod(0o755)

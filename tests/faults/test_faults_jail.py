@@ -11,8 +11,9 @@ from contextlib import suppress
 
 import pytest
 
-from jail.jail_site import Site, append, failure, stamp
-from lab import WEIR, net
+from lab import ROOT, net
+from lab.faults import Clock
+from lab.jails import Jails, append, failure, stamp
 from lab.journald import Journald
 
 ONE, OTHER, LAST = "192.0.2.7", "192.0.2.8", "192.0.2.9"
@@ -21,9 +22,9 @@ ANYWHERE = {"failregex": "failure from <HOST>$"}
 
 @pytest.fixture
 def site(cleanup, tmp_path):
-    site = Site(cleanup, tmp_path)
+    site = Jails(cleanup, tmp_path)
     yield site
-    site.close()
+    site.node.close()
 
 
 def dated(address, times=1):
@@ -80,8 +81,7 @@ def test_kills_while_a_file_and_the_journal_are_written_leave_every_count_exact(
                     "another", lambda old=worker: site.status.get("worker_pid", old) != old
                 )
             else:
-                site.node.daemon.kill()
-                site.node.daemon.wait()
+                site.node.kill()
                 site.node.start()
     finally:
         enough.set()
@@ -111,8 +111,7 @@ def test_a_full_disk_loses_no_count_and_saving_resumes(site):
     assert not site.served(LAST)
 
     # What could not be saved is read again.
-    site.node.daemon.kill()
-    site.node.daemon.wait()
+    site.node.kill()
     site.node.start()
     assert site.reach("failures", 201)["bans"] == 0
     assert not site.status["saved"]
@@ -120,8 +119,7 @@ def test_a_full_disk_loses_no_count_and_saving_resumes(site):
     (folder / "filler").unlink()
     site.node.weir("reload")
     assert site.status["saved"]
-    site.node.daemon.kill()
-    site.node.daemon.wait()
+    site.node.kill()
     site.node.start()
     counters = site.write(dated(ONE), 1)
     assert (counters["lines"], site.node.banned()) == (1, {ONE, LAST})
@@ -184,20 +182,17 @@ def test_a_damaged_position_is_kept_and_no_line_counts_again(site, source):
 
 
 @pytest.mark.parametrize("seconds", [86400, -86400])
-def test_failures_keep_their_age_over_a_clock_step(site, monkeypatch, seconds):
-    step = site.movable_clock(monkeypatch)
-    site.node.program = WEIR
+def test_failures_keep_their_age_over_a_clock_step(site, seconds):
+    clock = Clock(site.node)
     append(site.log, f"{stamp(1800)} {failure(OTHER)}" * 2)
     site.start(test={"findtime": "1h"})
     site.reach("failures", 2)
     site.write(failure(ONE, 2), 2)
-    step.with_name("next").write_text(str(seconds))
-    step.with_name("next").rename(step)
+    clock.set(seconds)
 
     # The older failures are now past findtime, and the newer ones are not.
     site.reload(test={"findtime": "20m"})
-    site.node.daemon.kill()
-    site.node.daemon.wait()
+    site.node.kill()
     site.node.start()
     site.write(failure(OTHER) + failure(ONE), 2)
     assert site.lengths() == {("test", ONE): 600}
@@ -207,7 +202,9 @@ def test_failures_keep_their_age_over_a_clock_step(site, monkeypatch, seconds):
 def test_the_journal_is_read_after_the_clock_was_set_back(site, monkeypatch):
     """To the worker, entries then date from before its start, and its cursor from the future."""
     with monkeypatch.context() as patch:
-        site.movable_clock(patch).write_text("-3600")
+        (site.folder / "step").write_text("-3600")
+        patch.setenv("LD_PRELOAD", str(ROOT / "build/tests/step.so"))
+        patch.setenv("STEP_FILE", str(site.folder / "step"))
         fail = from_journal(site, Journald(site.server).start(), prefix=False)
     site.node.start().stop()
     gone = "0123456789abcdef" * 2

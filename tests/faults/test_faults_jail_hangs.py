@@ -5,8 +5,8 @@ import os
 
 import pytest
 
-from jail.jail_site import Site, append, failure, stamp
 from lab import net
+from lab.jails import Jails, append, failure, stamp
 
 FAN_CLOEXEC, FAN_CLASS_CONTENT, FAN_MARK_ADD = 1, 4, 1
 FAN_OPEN_PERM, FAN_ACCESS_PERM, AT_FDCWD = 0x10000, 0x20000, -100
@@ -25,7 +25,7 @@ def hang(cleanup, path, access):
 
 @pytest.mark.parametrize("when", ["start", pytest.param("reading", marks=pytest.mark.full)])
 def test_the_daemon_and_the_other_jails_go_on(cleanup, tmp_path, when):
-    site, far = Site(cleanup, tmp_path), tmp_path / "far.log"
+    site, far = Jails(cleanup, tmp_path), tmp_path / "far.log"
     site.configure(far={"files": far}, near={})
     with far.open("wb", buffering=0) as log:
         hung = [hang(cleanup, far, FAN_ACCESS_PERM)]
@@ -49,4 +49,4 @@ def test_the_daemon_and_the_other_jails_go_on(cleanup, tmp_path, when):
         handle.close()
     net.wait_for("the far jail's ban", lambda: OTHER in site.node.banned())
     net.wait_for("the problem to go", lambda: not problems())
-    site.close()
+    site.node.close()

@@ -6,17 +6,17 @@ import subprocess
 
 import pytest
 
-from jail.jail_site import Site, failure
 from lab import ROOT, WEIR, net
+from lab.jails import Jails, failure
 
 ONE, OTHER = "192.0.2.7", "192.0.2.8"
 
 
 @pytest.fixture
 def site(cleanup, tmp_path):
-    site = Site(cleanup, tmp_path)
+    site = Jails(cleanup, tmp_path)
     yield site
-    site.close()
+    site.node.close()
 
 
 def hold_lock(site):
@@ -102,8 +102,7 @@ def test_the_jails_go_on_while_their_state_is_rewritten(site, stall, monkeypatch
     site.write(failure(ONE), 1)
     assert site.reach("bans", 2)
 
-    site.node.daemon.kill()
-    site.node.daemon.wait()
+    site.node.kill()
     stall.unlink()
     site.node.start()
     site.write(failure(ONE), 1)

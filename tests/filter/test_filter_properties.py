@@ -11,9 +11,10 @@ from pathlib import Path
 
 import pytest
 import random_regex
-from trial import SANITIZED, failures, import_jails, write_filters
+from trial import failures, import_jails, write_filters
 
 from lab.fail2ban import Fail2ban
+from lab.node import SANITIZED
 
 A = "192.0.2.1"
 SEEDS = [1, *(pytest.param(seed, marks=pytest.mark.full) for seed in range(2, 12))]

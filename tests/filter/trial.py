@@ -4,9 +4,8 @@ import json
 import os
 import subprocess
 
-from lab import ROOT, WEIR
+from lab import WEIR
 
-SANITIZED = ROOT / "build/tests/weir.sanitized"
 NOW = 1930842245  # 2031-03-09 17:04:05 UTC
 
 

@@ -9,9 +9,9 @@ import time
 
 import pytest
 
-from faults.fault_lab import DAY, Clock
 from lab import WEIR, net
 from lab.fail2ban import Fail2ban, Server
+from lab.faults import DAY, Clock
 from lab.fleet import CLIENT, REDIS, Fleet
 from lab.node import SANITIZED
 
@@ -96,8 +96,7 @@ def test_three_nodes_through_a_restart_a_partition_and_a_reboot(fleet, tmp_path)
     agree(nodes, bans := bans | {("192.0.2.3", "manual", "c")})
 
     # A node is killed, changes a ban with no daemon, misses a change, and reboots.
-    b.daemon.kill()
-    b.daemon.wait()
+    b.kill()
     b.weir("ban", "del", "192.0.2.2")
     c.weir("ban", "add", "2001:db8:bad::/64")
     b.reboot()
@@ -481,8 +480,7 @@ def test_all_nodes_end_on_the_same_bans(fleet, seed):
             node.weir("ban", "del", address, "--jail", jail, "--origin", "", "--if-exists")
             expected.discard((address, jail, name))
         elif action == "kill":
-            node.daemon.kill()
-            node.daemon.wait()
+            node.kill()
             node.start()
         elif action == "restart":
             fleet.kill_redis()

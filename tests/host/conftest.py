@@ -1,10 +1,10 @@
 import pytest
-from host_bed import Bed
+
+from lab.detector import Detector
 
 
 @pytest.fixture
 def bed(cleanup, tmp_path):
-    made = Bed(cleanup, tmp_path)
+    made = Detector(cleanup, tmp_path)
     yield made
-    if hasattr(made, "daemon") and made.daemon.poll() is None:
-        made.stop()  # fails on a leak too
+    made.close()

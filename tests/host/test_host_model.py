@@ -5,10 +5,10 @@ import signal
 import subprocess
 
 import pytest
-from host_bed import ANOMALY, RETRAINING, STRANGE, USUAL
 from host_reference import Profile, Task, random_words, tables
 
 from lab import net
+from lab.detector import ANOMALY, RETRAINING, STRANGE, USUAL
 
 SEEDS = [1, 2, 3, *(pytest.param(seed, marks=pytest.mark.full) for seed in range(4, 40))]
 

@@ -9,10 +9,10 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from host_bed import ANOMALY, EXEC_STOPPED, details, state_of
-
-from engine.engine_site import Site
 from lab import net, schema
+from lab.detector import ANOMALY, EXEC_STOPPED, details
+from lab.engine import Engine
+from lab.net import state_of
 
 NGINX = """
 daemon off; user root; worker_processes 1; pid {folder}/nginx.pid; error_log {folder}/nginx.log;
@@ -215,7 +215,7 @@ def test_a_jump_out_of_a_handler_leaves_no_trace(bed):
 
 
 def test_alert_appears_in_suricatas_eve(bed, suricata):
-    site = Site(bed.cleanup, suricata)
+    site = Engine(bed.cleanup, suricata)
     sensor = site.start({"weir.host": {"scope": "commands", "fold": "10ms"}})
     site.daemon()
     bed.config = sensor.config

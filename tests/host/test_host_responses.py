@@ -8,9 +8,10 @@ import time
 from pathlib import Path
 
 import pytest
-from host_bed import ANOMALY, DELAYED, KILLED, STRANGE, USUAL, state_of
 
 from lab import WEIR, net
+from lab.detector import ANOMALY, DELAYED, KILLED, STRANGE, USUAL
+from lab.net import state_of
 
 
 def test_kill_comes_above_its_lfc(bed):

@@ -6,9 +6,8 @@ import signal
 import subprocess
 import sys
 
-from host_bed import FULL, RETRAINING, STRANGE, USUAL, Cgroup, end
-
 from lab import net
+from lab.detector import FULL, RETRAINING, STRANGE, USUAL, Cgroup, end
 
 SH, PYTHON = os.path.realpath("/bin/sh"), os.path.realpath(sys.executable)
 

@@ -11,10 +11,10 @@ import subprocess
 from contextlib import closing
 
 import pytest
-from host_bed import ANOMALY, RETRAINING, STRANGE, USUAL, Cgroup, await_read
 from host_reference import tables
 
 from lab import net
+from lab.detector import ANOMALY, RETRAINING, STRANGE, USUAL, Cgroup, await_read
 
 
 def test_profiles_survive_a_restart(bed):

@@ -2,10 +2,10 @@
 
 import json
 
-from host_bed import DELAYED, EXEC_STOPPED, KILLED, RETRAINING, details
 from host_reference import Profile, tables
 
 from lab import ROOT, WEIR, vm
+from lab.detector import DELAYED, EXEC_STOPPED, KILLED, RETRAINING, details
 
 SETTINGS = """
 weir:

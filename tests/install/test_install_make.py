@@ -12,8 +12,7 @@ from shipping import make, run
 
 from lab import ROOT, pcap
 from lab.packets import SERVER, Tcp
-from lab.suricata import Suricata
-from offline import QUICK_START
+from lab.suricata import QUICK_START, Suricata
 
 PREFIX = "/opt/weir"
 SEVEN, EIGHT = Suricata(7), Suricata(8)

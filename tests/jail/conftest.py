@@ -1,9 +1,10 @@
 import pytest
-from jail_site import Site
+
+from lab.jails import Jails
 
 
 @pytest.fixture
 def site(cleanup, tmp_path):
-    site = Site(cleanup, tmp_path)
+    site = Jails(cleanup, tmp_path)
     yield site
-    site.close()
+    site.node.close()

@@ -1,10 +1,11 @@
 """What operators of fail2ban run into, with the shipped jails."""
 
 import pytest
-from jail_site import SANITIZED, append, sshd_line
 
 from lab import net
+from lab.jails import append, sshd_line
 from lab.journald import Journald
+from lab.node import SANITIZED
 
 ONE = "192.0.2.7"
 WRONG_PASSWORD = f"Failed password for root from {ONE} port 4000 ssh2"

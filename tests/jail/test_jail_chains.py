@@ -10,11 +10,11 @@ from pathlib import Path
 from urllib.parse import quote
 
 import pytest
-from jail_site import FILTER, SERVER, failure
 
 from lab import ROOT, net, schema
+from lab.jails import FILTER, SERVER, failure
 from lab.sensor import Sensor
-from offline import QUICK_START, write_rules
+from lab.suricata import QUICK_START, write_rules
 
 SERVERS = ROOT / ".cache/servers/bin"
 ONE, OTHER, PROXY = "192.0.2.7", "192.0.2.8", "198.51.100.1"

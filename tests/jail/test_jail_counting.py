@@ -5,9 +5,10 @@ from collections import Counter
 from contextlib import closing
 
 import pytest
-from jail_site import SERVER, append, failure, stamp
 
-from lab import ROOT, WEIR, net, schema
+from lab import ROOT, net, schema
+from lab.faults import Clock
+from lab.jails import SERVER, append, failure, stamp
 
 ONE, OTHER = "192.0.2.7", "192.0.2.8"
 
@@ -46,7 +47,7 @@ def test_each_ban_of_a_burst_gets_one_record_in_order(site):
     site.node.weir("ban", "add", OTHER, "--jail", "test")
     site.write("".join(map(failure, [*second, OTHER])), 201)
     site.write(failure(ONE), 1)
-    site.close()
+    site.node.close()
     assert [record["src_ip"] for record in site.node.records()] == [*first, OTHER, *second, ONE]
 
 
@@ -79,16 +80,15 @@ def test_a_ban_ends_and_the_count_starts_anew(site):
 
 
 @pytest.fixture
-def wait(site, monkeypatch):
+def wait(site):
     """Lets seconds pass while the machine is off, so that bans run out and are not lifted."""
-    site.node.program = WEIR
-    clock, passed = site.movable_clock(monkeypatch), []
+    clock, passed = Clock(site.node), []
 
     def switch_off(seconds):
         site.node.stop()
         site.node.weir("ban", "detach")
         passed.append(seconds)
-        clock.write_text(str(sum(passed)))
+        clock.set(sum(passed))
         site.node.start()
 
     return switch_off
@@ -162,8 +162,7 @@ def test_lifting_a_ban_clears_its_history(site, wait, daemon, lift):
     site.write(failure(ONE, 3), 3)
     site.write(failure(ONE), 1)
     if daemon != "runs":
-        site.node.daemon.kill()
-        site.node.daemon.wait()
+        site.node.kill()
     if daemon == "is killed":
         site.node.start()
     site.node.weir("ban", *lift)

@@ -1,8 +1,8 @@
 import pytest
-from jail_site import FILTER, SANITIZED, failure, sshd_line
 
 from lab import ROOT, net
-from lab.node import Node
+from lab.jails import FILTER, failure, sshd_line
+from lab.node import SANITIZED, Node
 
 GOOD = {"files": "/nonexistent/test.log", "filter": FILTER}
 WRONG = [

@@ -10,9 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from jail_site import Site, append, failure, stamp
 
 from lab import ROOT, WEIR, net
+from lab.jails import Jails, append, failure, stamp
 
 ONE, OTHER = "192.0.2.7", "192.0.2.8"
 
@@ -35,11 +35,6 @@ def open_files(pid):
     return names
 
 
-def kill_daemon(site):
-    site.node.daemon.kill()
-    site.node.daemon.wait()
-
-
 def kill_worker(site):
     status = site.status
     os.kill(status["worker_pid"], signal.SIGKILL)
@@ -55,7 +50,7 @@ def restart(site, meanwhile):
 
 
 def restart_after_kill(site, meanwhile):
-    kill_daemon(site)
+    site.node.kill()
     meanwhile()
     site.node.start()
 
@@ -172,7 +167,7 @@ def test_the_worker_has_no_privileges_and_ends_with_the_daemon(site):
     }
     assert not [name for name in held if "bpf" in name]
     with open(os.pidfd_open(worker)) as handle:
-        kill_daemon(site)
+        site.node.kill()
         assert select.select([handle], [], [], 60)[0]
 
 
@@ -237,7 +232,7 @@ def test_the_jails_go_on_while_their_state_cannot_be_saved(site):
 
 
 def test_memory_and_state_stay_bounded_under_millions_of_addresses(cleanup, tmp_path):
-    site = Site(cleanup, tmp_path, WEIR)
+    site = Jails(cleanup, tmp_path, WEIR)
     site.start(test={"max-tracked": 50000})
     site.write(failure(ONE, 2), 2)
     block = "".join(f"failure from 10.@.{n >> 8}.{n & 255}\n" for n in range(65536))
@@ -250,4 +245,4 @@ def test_memory_and_state_stay_bounded_under_millions_of_addresses(cleanup, tmp_
     assert (site.node.state_dir / "jails.state").stat().st_size < 96 << 20
     assert "raise max-tracked" in site.node.weir("status")
     assert site.write(failure(ONE), 1)["bans"] == 1
-    site.close()
+    site.node.close()

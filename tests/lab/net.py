@@ -12,6 +12,7 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import IO, Any, TypeVar
 
 CLONE_NEWNET = 0x40000000
@@ -49,6 +50,15 @@ def stop(process: "subprocess.Popen[Any]") -> None:
         except subprocess.TimeoutExpired:
             process.kill()
             process.wait()
+
+
+def kill(process: "subprocess.Popen[Any]") -> None:
+    process.kill()
+    process.wait()
+
+
+def state_of(pid: int) -> str:
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
 
 
 def bpf(command: int, layout: str, *fields: int) -> tuple[int, tuple[int, ...]]:

@@ -5,14 +5,20 @@ import shlex
 import subprocess
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Self
 
-from lab import ROOT, WEIR
-from lab.net import Host, attachments, libc, stop, wait_for
+from lab import ROOT, WEIR, Record
+from lab.net import Host, attachments, kill, libc, stop, wait_for
 from lab.suricata import Settings
 
 SANITIZED = ROOT / "build/tests/weir.sanitized"
 MNT_DETACH = 2
+
+
+def read_records(*paths: Path) -> list[Record]:
+    """Those that are whole so far."""
+    texts = [path.read_text() for path in paths if path.exists()]
+    return [json.loads(line) for text in texts for line in text.split("\n")[:-1]]
 
 
 class Node:
@@ -73,10 +79,10 @@ class Node:
             raise RuntimeError(f"weir {words} ended with {done.returncode}: {done.stderr}")
         return done.stdout
 
-    def json(self, *words: object) -> list[dict[str, Any]]:
+    def json(self, *words: object) -> list[Record]:
         return [json.loads(line) for line in self.ask(*words, "--json").stdout.splitlines()]
 
-    def status(self, part: str) -> dict[str, Any]:
+    def status(self, part: str) -> Record:
         return next((found for found in self.json("status") if found["part"] == part), {})
 
     def banned(self) -> set[str]:
@@ -84,16 +90,15 @@ class Node:
             json.loads(line)["address"] for line in self.weir("ban", "list", "--json").splitlines()
         }
 
-    def records(self) -> list[dict[str, Any]]:
-        lines = self.eve.read_text().split("\n")[:-1] if self.eve.exists() else []
-        return [json.loads(line) for line in lines]
+    def records(self) -> list[Record]:
+        return read_records(self.eve)
 
     @property
     def log(self) -> str:
         """What the latest daemon has written to standard error."""
         return (self.folder / "daemon.log").read_text(errors="replace")
 
-    def start(self) -> "Node":
+    def start(self) -> Self:
         """Start the daemon, and wait until it serves."""
         with (self.folder / "daemon.log").open("w") as log:
             command = shlex.join([str(self.program), "-c", str(self.config), "run"])
@@ -111,6 +116,16 @@ class Node:
         stop(self.daemon)
         if self.daemon.returncode:
             raise RuntimeError(f"the daemon ended with {self.daemon.returncode}: {self.log}")
+        if "Sanitizer" in self.log or "runtime error" in self.log:
+            raise RuntimeError(f"a sanitizer found a fault: {self.log}")
+
+    def close(self) -> None:
+        """Stop the daemon if it still runs, so that the sanitizers can report leaks."""
+        if hasattr(self, "daemon") and self.daemon.poll() is None:
+            self.stop()
+
+    def kill(self) -> None:
+        kill(self.daemon)
 
     def reboot(self) -> None:
         """Lose what a reboot loses: the pins, and with them the XDP and tcx programs."""

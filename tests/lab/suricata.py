@@ -8,6 +8,17 @@ from pathlib import Path
 from lab import ROOT
 
 Settings = Mapping[str, object]
+OWN_RULES = ROOT / "rules/weir.rules"
+MARKER_SID = 1901001
+# Hyperscan takes most of a minute to compile ET Open, and finds the same.
+QUICK_START: dict[str, object] = {"mpm-algo": "ac-ks", "spm-algo": "bm"}
+
+
+def write_rules(folder: Path, *rules: str) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / "test.rules"
+    path.write_text("\n".join(rules) + "\n")
+    return path
 
 
 @dataclass(frozen=True)

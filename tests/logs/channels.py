@@ -9,8 +9,8 @@ from pathlib import Path
 
 from lab import ROOT
 from lab.net import stop, wait_for
+from lab.node import SANITIZED
 
-SANITIZED = ROOT / "build/tests/weir.sanitized"
 SHARED_MEMORY, WAIT = 1, 2
 SMALL = 256 << 10
 MAX_MESSAGE = 32768

@@ -5,10 +5,9 @@ import signal
 import time
 
 import pytest
-from channels import SANITIZED
 
-from lab.net import Host, wait_for
-from lab.node import Node
+from lab.net import Host, state_of, wait_for
+from lab.node import SANITIZED, Node
 
 MAX_LINE = 65536
 # Ending in $, this also shows whether a line was cut where it should be.
@@ -63,20 +62,10 @@ class Daemon(Node):
         """Stop the worker, so that it finds several changes at once when it goes on."""
         self.worker = self.status("jail")["worker_pid"]
         self.signal_worker(signal.SIGSTOP)
-        wait_for("the worker to stop", lambda: self.worker_state() == "T")
+        wait_for("the worker to stop", lambda: state_of(self.worker) == "T")
 
     def thaw(self):
         self.signal_worker(signal.SIGCONT)
-
-    def worker_state(self):
-        with open(f"/proc/{self.worker}/stat") as status:
-            return status.read().rsplit(") ", 1)[1][0]
-
-    def stop(self):
-        self.daemon.terminate()
-        assert self.daemon.wait(60) == 0
-        assert "Sanitizer" not in self.log
-        assert "runtime error" not in self.log
 
 
 @pytest.fixture(name="daemon")

@@ -9,14 +9,13 @@ import tempfile
 import unicodedata
 from pathlib import Path
 
-from engine.engine_site import LIGHT, MARKER_RULE, Site
 from lab import ROOT, WEIR, net
+from lab.engine import LIGHT, MARKER_RULE, Engine
 from lab.fleet import SERVERS
 from lab.node import Node
 from lab.packets import CLIENT, Flow
 from lab.sensor import Sensor
-from lab.suricata import Suricata
-from offline import write_rules
+from lab.suricata import Suricata, write_rules
 
 PROMETHEUS = ROOT / ".cache/prometheus"
 PLAYER = ROOT / "build/tests/host-player"
@@ -153,7 +152,7 @@ class Exporter:
         return series(text)
 
 
-class Busy(Site):
+class Busy(Engine):
     """Suricata, and a daemon with bans, jails, the host detector and a fleet of one."""
 
     def __init__(self, cleanup, suricata):

@@ -22,8 +22,8 @@ from monitor_lab import (
     write_log,
 )
 
-from engine.engine_site import Site
 from lab import WEIR, net, schema
+from lab.engine import Engine
 from lab.fleet import Fleet
 from lab.suricata import Suricata
 
@@ -157,7 +157,7 @@ def test_without_suricata(cleanup, tmp_path):
 
 @pytest.mark.parametrize("series", [8, pytest.param(7, marks=pytest.mark.full)])
 def test_through_suricata(cleanup, series):
-    site = Site(cleanup, Suricata(series))
+    site = Engine(cleanup, Suricata(series))
     net.connect(net.Host(cleanup), "eth0", site.host, "eth0", quiet=True)
     (site.folder / "hostile.log").touch()
     settings = {f"weir.{name}": value for name, value in settings_for(site.folder).items()}

@@ -13,8 +13,8 @@ import sys
 import pytest
 from monitor_lab import FILTER, Terminal, unsafe
 
-from engine.engine_site import Process
 from lab import WEIR, net
+from lab.engine import Process
 from weir import probe
 from weir.top import layout, page, view
 

@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 from lab import ROOT, WEIR
+from lab.node import SANITIZED
 
-SANITIZED = ROOT / "build/tests/weir.sanitized"
 CLEAN = "weir:\n  run-dir: /nowhere/weir\n  offload:\n    mirror: [eth1, eth2]\n"
 
 

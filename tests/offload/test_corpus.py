@@ -3,7 +3,7 @@
 import pytest
 
 from lab import ET_OPEN, pcap
-from offline import verify
+from lab.verify import verify
 
 NO_CHECKSUMS = {"pcap-file.checksum-checks": "no"}
 BYPASS = {"stream.bypass": "yes", "app-layer.protocols.tls.encryption-handling": "bypass"}

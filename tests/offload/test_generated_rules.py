@@ -1,11 +1,12 @@
 """Parity with rules that fire after the hand-over."""
 
 import pytest
-
 import rulegen
 import storms
+
 from lab import pcap
-from offline import verify, write_rules
+from lab.suricata import write_rules
+from lab.verify import verify
 
 SETTINGS = {"stream.reassembly.depth": "16kb", "pcap-file.checksum-checks": "no"}
 SEEDS = [1, 2, *(pytest.param(seed, marks=pytest.mark.full) for seed in range(3, 30))]

@@ -11,15 +11,15 @@ from dataclasses import dataclass
 from functools import partial
 
 import pytest
-
 import storms
+
 from lab import net, pcap
 from lab.net import CLIENT, SERVER, SERVER6
 from lab.packets import RST, Tcp
 from lab.sensor import timeless
+from lab.suricata import MARKER_SID, write_rules
 from lab.traffic import MARKER, MB, Traffic
-from live import TAKES, Twins, pair_on_one_cpu
-from offline import MARKER_SID, write_rules
+from lab.twins import TAKES, Twins, pair_on_one_cpu
 
 SIZE = 20 * MB
 TIMEOUT = 4

@@ -11,13 +11,12 @@ import time
 from pathlib import Path
 
 import pytest
+from storms import GATE_RULES
 
 from lab import ROOT, net, pcap
 from lab.packets import CLIENT, Flow
 from lab.sensor import Sensor
-from lab.suricata import Suricata
-from offline import MARKER_SID, OWN_RULES, QUICK_START, write_rules
-from storms import GATE_RULES
+from lab.suricata import MARKER_SID, OWN_RULES, QUICK_START, Suricata, write_rules
 from weir import eve
 
 PACKETS = 3000

@@ -8,7 +8,8 @@ import pytest
 
 from lab import ET_OPEN, WEIR, pcap
 from lab.packets import CLIENT, Flow, Tcp
-from offline import QUICK_START, verify, write_rules
+from lab.suricata import QUICK_START, write_rules
+from lab.verify import verify
 
 PACKET_MODE = {"weir.offload.mode": "packet"}
 

@@ -8,8 +8,8 @@ import pytest
 
 from lab import ROOT, pcap
 from lab.packets import CLIENT, SERVER, Flow, Tcp
-from lab.suricata import Suricata
-from offline import verify, write_rules
+from lab.suricata import Suricata, write_rules
+from lab.verify import verify
 
 # Keywords of transactions and frames. Suricata runs no such rule on a packet that weir may skip.
 OF_PROTOCOLS = """

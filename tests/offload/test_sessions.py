@@ -3,11 +3,12 @@
 import random
 
 import pytest
-
 import storms
+
 from lab import pcap
 from lab.packets import CLIENT, RST, SERVER, START, Flow, Tcp
-from offline import MARKER_SID, OWN_RULES, verify, write_rules
+from lab.suricata import MARKER_SID, OWN_RULES, write_rules
+from lab.verify import verify
 
 SHALLOW = {"stream.reassembly.depth": "8kb"}
 MARKER = b"WEIR-TEST-MARKER"

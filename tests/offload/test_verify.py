@@ -10,7 +10,7 @@ import pytest
 
 from lab import ROOT, WEIR, pcap
 from lab.packets import CLIENT, Flow
-from offline import OWN_RULES
+from lab.suricata import OWN_RULES
 
 
 def weir(*words, program=WEIR, **options):

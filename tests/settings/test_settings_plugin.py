@@ -1,10 +1,10 @@
 """The plugin reads the same two files as the commands do."""
 
-from engine.engine_site import Site
+from lab.engine import Engine
 
 
 def test_the_plugin_and_its_daemon_take_what_suricata_yaml_lacks(cleanup, suricata):
-    site = Site(cleanup, suricata)
+    site = Engine(cleanup, suricata)
     etc, wrapper = site.folder / "etc", site.folder / "with-etc"
     (etc / "weir").mkdir(parents=True)
     (etc / "weir/weir.yaml").write_text(

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lab import WEIR, pcap
-from offline import QUICK_START
+from lab.suricata import QUICK_START
 
 SETTINGS = {
     **QUICK_START,

@@ -11,7 +11,7 @@ from snort_probes import ends
 from lab import CORPUS
 from lab.packets import CLIENT, SERVER, Flow, Tcp
 from lab.suricata import Suricata
-from offline import verify
+from lab.verify import verify
 
 pytestmark = pytest.mark.skipif(not CORPUS.exists(), reason=f"there is no corpus at {CORPUS}")
 

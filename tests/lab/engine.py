@@ -1,20 +1,21 @@
 """A Suricata with the plugin, on a machine of its own, and the ways to reach it."""
 
 import fcntl
-import json
 import os
 import re
 import select
 import signal
 import socket
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from lab import net
-from lab.node import Node
+from lab import Record, net
+from lab.node import Node, read_records
+from lab.packets import Flow
 from lab.sensor import Sensor
-from offline import QUICK_START, write_rules
+from lab.suricata import QUICK_START, Settings, Suricata, write_rules
 
 MARKER_RULE = 'alert ip any any -> any any (msg:"marker"; content:"MARKER"; sid:1;)'
 AS_NOBODY = {"run-as.user": "nobody", "run-as.group": "nogroup"} | dict.fromkeys(
@@ -24,40 +25,37 @@ AS_NOBODY = {"run-as.user": "nobody", "run-as.group": "nogroup"} | dict.fromkeys
 LIGHT = QUICK_START | {"weir.offload.max-flows": 64, "flow.prealloc": 100, "defrag.prealloc": "no"}
 
 
-def eve_log(types=("alert", "stats"), **options):
+def eve_log(types: Sequence[object] = ("alert", "stats"), **options: object) -> Record:
     return {"eve-log": {"enabled": "yes", "filename": "eve.json", "types": types, **options}}
-
-
-def read_records(*paths):
-    texts = [path.read_text() for path in paths if path.exists()]
-    return [json.loads(line) for text in texts for line in text.split("\n")[:-1]]
 
 
 class Process:
     """A process that is not our child, held so that its id cannot come to mean another."""
 
-    def __init__(self, cleanup, pid):
+    def __init__(self, cleanup: ExitStack, pid: int) -> None:
         self.pid, self.fd = pid, os.pidfd_open(pid)
         cleanup.callback(os.close, self.fd)
         cleanup.callback(self.end)
 
-    def signal(self, number):
+    def signal(self, number: int) -> None:
         with suppress(ProcessLookupError):
             signal.pidfd_send_signal(self.fd, number)
 
-    def ended(self, seconds=0):
+    def ended(self, seconds: float = 0) -> bool:
         return bool(select.select([self.fd], [], [], seconds)[0])
 
-    def end(self):
+    def end(self) -> None:
         self.signal(signal.SIGTERM)
         self.signal(signal.SIGCONT)
         assert self.ended(60)
 
 
-class Site:
+class Engine:
     """With no host given, Suricata listens on a tap into which `replay` sends."""
 
-    def __init__(self, cleanup, suricata, host=None):
+    def __init__(
+        self, cleanup: ExitStack, suricata: Suricata, host: net.Host | None = None
+    ) -> None:
         self.cleanup, self.suricata = cleanup, suricata
         # Not below pytest's folder, which only root may enter.
         self.folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="weir-")))
@@ -72,13 +70,18 @@ class Site:
         self.node = Node(self.host, self.folder)
         self.sensor = Sensor(suricata, self.host, self.folder, self.link)
 
-    def start(self, settings=None, rules=(MARKER_RULE,), command="{suricata} --af-packet"):
+    def start(
+        self,
+        settings: Settings | None = None,
+        rules: Iterable[str] = (MARKER_RULE,),
+        command: str = "{suricata} --af-packet",
+    ) -> Sensor:
         for name in ("suricata.log", "pid"):
             (self.folder / name).unlink(missing_ok=True)
         self.sensor.start(
             [write_rules(self.folder, *rules)],
             "socket",
-            self.node.places | LIGHT | (settings or {}),
+            {**self.node.places, **LIGHT, **(settings or {})},
             {"threads": 1, "ring-size": 32768},
             f"{command} --pidfile {self.folder}/pid",
         )
@@ -90,13 +93,13 @@ class Site:
         net.wait_for("the socket filter", self._attached)
         return self.sensor
 
-    def _kill(self, engine):
+    def _kill(self, engine: Process) -> None:
         engine.signal(signal.SIGKILL)
         assert engine.ended(60)
         if "started the daemon" in self.sensor.log:
             net.wait_for("the daemon to end", lambda: not self._locked())
 
-    def _locked(self):
+    def _locked(self) -> bool:
         with suppress(FileNotFoundError), (self.node.run_dir / "daemon.lock").open() as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -104,26 +107,26 @@ class Site:
                 return True
         return False
 
-    def _read_pid(self):
+    def _read_pid(self) -> str:
         path = self.folder / "pid"
-        return path.exists() and path.read_text()
+        return path.read_text() if path.exists() else ""
 
-    def _attached(self):
+    def _attached(self) -> bool:
         ports = self.node.status("offload").get("interfaces", [])
         return all(port["attach"] != "socket" or port["sockets"] for port in ports)
 
-    def set_outputs(self, *outputs):
+    def set_outputs(self, *outputs: Record) -> Record:
         """Settings that turn Debian's outputs off and add these."""
         shipped = (self.suricata.etc / "suricata.yaml").read_text()
-        section = re.search(r"^outputs:\n(.*?)^\w", shipped, re.M | re.S)[1]
+        section = re.findall(r"^outputs:\n(.*?)^\w", shipped, re.M | re.S)[0]
         names = re.findall(r"^  - ([\w-]+):", section, re.M)
-        settings = {f"outputs.{at}.{name}.enabled": "no" for at, name in enumerate(names)}
+        settings: Record = {f"outputs.{at}.{name}.enabled": "no" for at, name in enumerate(names)}
         for at, output in enumerate(outputs, len(names)):
             ((name, options),) = output.items()
             settings |= {f"outputs.{at}": name, f"outputs.{at}.{name}": options}
         return settings
 
-    def replay(self, *flows):
+    def replay(self, *flows: Flow) -> None:
         """Send what the flows have gathered since the last time."""
         for flow in flows:
             for _, frame in flow.packets:
@@ -131,33 +134,33 @@ class Site:
             self.sent += len(flow.packets)
             flow.packets.clear()
 
-    def connect(self, kind):
+    def connect(self, kind: str) -> socket.socket:
         (path,) = self.node.run_dir.glob(f"*.{kind}.sock")
         peer = self.cleanup.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
         peer.connect(str(path))
         peer.settimeout(60)
         return peer
 
-    def records(self, event_type="alert"):
+    def records(self, event_type: str = "alert") -> list[Record]:
         records = read_records(self.sensor.eve)
         return [record for record in records if record["event_type"] == event_type]
 
-    def daemon(self):
+    def daemon(self) -> Process:
         """The daemon's keeper, which the plugin has started, once the daemon serves."""
         self.sensor.wait_for_log("daemon: running")
-        return Process(self.cleanup, int(re.search(r"as process (\d+)", self.sensor.log)[1]))
+        return Process(self.cleanup, int(re.findall(r"as process (\d+)", self.sensor.log)[0]))
 
 
-def source(site):
-    return site.node.status("jail").get("sources", {}).get("suricata", {})
+def source(site: Engine) -> Record:
+    return dict(site.node.status("jail").get("sources", {}).get("suricata", {}))
 
 
-def wait_until_joined(site):
+def wait_until_joined(site: Engine) -> None:
     """The daemon has asked for alerts, and Suricata has heard it."""
     net.wait_for("the subscription", lambda: source(site).get("connected"))
     net.wait_for("Suricata to read it", lambda: not unread(site))
 
 
-def unread(site):
+def unread(site: Engine) -> bool:
     lines = site.host.run("ss -Hxna").splitlines()
     return any(".alerts.sock" in line and line.split()[2] != "0" for line in lines)

@@ -1,10 +1,14 @@
 """Two sensors on the same live traffic: Suricata alone, and with weir."""
 
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from datetime import datetime
+from pathlib import Path
+from typing import Self
 
-from lab import net
+from lab import Record, net
 from lab.sensor import Sensor, timeless
-from offline import OWN_RULES, QUICK_START
+from lab.suricata import OWN_RULES, QUICK_START, Settings, Suricata
 from weir import eve
 
 TAKES = 3
@@ -12,7 +16,7 @@ TAKES = 3
 ON_ANY_CPU = f"taskset -c {','.join(map(str, net.CPUS))} {{suricata}} --af-packet"
 
 
-def pair_on_one_cpu(cleanup, mtu=1500):
+def pair_on_one_cpu(cleanup: ExitStack, mtu: int = 1500) -> net.Pair:
     """Hosts whose packets reach all sensors in one order.
 
     Where two CPUs move them, even two Suricatas without weir count retransmissions differently.
@@ -30,7 +34,16 @@ def pair_on_one_cpu(cleanup, mtu=1500):
 class Twins:
     """With "socket" both listen on the host's own link; with "xdp", each on a mirror of it."""
 
-    def __init__(self, cleanup, suricata, folder, attach, host, link="eth0", mtu=1500):
+    def __init__(
+        self,
+        cleanup: ExitStack,
+        suricata: Suricata,
+        folder: Path,
+        attach: str,
+        host: net.Host,
+        link: str = "eth0",
+        mtu: int = 1500,
+    ) -> None:
         self.attach = attach
         sensor_host, links = host, [link, link]
         if attach == "xdp":
@@ -41,20 +54,30 @@ class Twins:
         self.weir = Sensor(suricata, sensor_host, folder / "weir", links[1])
         self.both = (self.stock, self.weir)
 
-    def start(self, rules=(), settings=None, capture=None):
+    def start(
+        self,
+        rules: Iterable[Path] = (),
+        settings: Settings | None = None,
+        capture: Settings | None = None,
+    ) -> Self:
         rules = [OWN_RULES, *rules, *self.stock.suricata.event_rules]
         for sensor, attach in zip(self.both, (None, self.attach), strict=True):
-            sensor.start(rules, attach, QUICK_START | (settings or {}), capture, ON_ANY_CPU)
+            sensor.start(rules, attach, {**QUICK_START, **(settings or {})}, capture, ON_ANY_CPU)
         for sensor in self.both:
             sensor.ready()
         return self
 
-    def takes(self, transfers, floor, counter="skipped_packets"):
+    def takes(
+        self,
+        transfers: Iterable[Callable[[], object]],
+        floor: int,
+        counter: str = "skipped_packets",
+    ) -> list[int]:
         """Make these transfers until one adds more than `floor`, and return what each added.
 
         A Suricata that is kept waiting hands over late. The records of every take are compared.
         """
-        added = []
+        added: list[int] = []
         for transfer in transfers:
             before = self.weir.counter(counter)
             transfer()
@@ -65,13 +88,15 @@ class Twins:
                 break
         return added
 
-    def finish(self):
+    def finish(self) -> Self:
         for sensor in self.both:
             sensor.finish()
             assert sensor.stats()["capture"]["kernel_drops"] == 0
         return self
 
-    def records(self, sensor, event_type=None, port=None):
+    def records(
+        self, sensor: Sensor, event_type: str | None = None, port: int | None = None
+    ) -> list[Record]:
         return [
             record
             for record in eve.read([sensor.eve])
@@ -81,15 +106,17 @@ class Twins:
             and port in (None, record.get("src_port"), record.get("dest_port"))
         ]
 
-    def sids(self, port=None):
+    def sids(self, port: int | None = None) -> list[int]:
         return [alert["alert"]["signature_id"] for alert in self.records(self.weir, "alert", port)]
 
-    def assert_same(self, port=None, keep=timeless):
+    def assert_same(
+        self, port: int | None = None, keep: Callable[[Record], Record] = timeless
+    ) -> None:
         stock, weir = (eve.collect(self.records(sensor, port=port), keep) for sensor in self.both)
         differences = eve.compare([stock], [weir])
         assert not differences, "\n".join(map(str, differences[:12]))
 
-    def assert_same_end_times(self, port=None):
+    def assert_same_end_times(self, port: int | None = None) -> None:
         stock, weir = (
             sorted(
                 datetime.fromisoformat(record["flow"]["end"]).timestamp()
