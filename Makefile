@@ -33,7 +33,7 @@ OFFLOAD := $(filter-out $(CORE),$(call sources,plugin/suricata/offload))
 GLUE := $(call sources,plugin/suricata plugin/suricata/engine plugin/suricata/link)
 WEIRLOG := $(call sources,adapters/libweirlog)
 # weir doctor judges mirror ports as the plugin does.
-CLI := $(call sources,$(addprefix plugin/,cli daemon parts/* worker worker/* core/db) \
+CLI := $(call sources,$(addprefix plugin/,cli daemon parts/* parts/*/* worker worker/* core/db) \
 	adapters/sources) $(WEIRLOG) plugin/suricata/offload/mirror.c build/presets.c
 # The members of the Python package weir.
 PYTHON := $(filter-out %/__pycache__,$(wildcard plugin/cli/weir/*)) adapters/fail2ban adapters/snort

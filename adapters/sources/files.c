@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Log files as a source: when to read them, and when to look for new ones. */
 #include "sources/followed.h"
-#include "sources/kinds.h"
-#include "sources/sockets.h"
+#include "sources/readers.h"
 #include "sources/timer.h"
 
 #include <string.h>
@@ -34,27 +33,6 @@ static const struct files *running;
 bool weir_files_serve(unsigned jail)
 {
     return running && weir_jail_set_has(&running->following.served, jail);
-}
-
-static int configure(void **self, const struct weir_source_setup *setup, struct weir_error *error)
-{
-    struct files *files = *self = calloc(1, sizeof(*files));
-    int result = 0;
-
-    if (!files)
-        return weir_fail(error, ENOMEM, "out of memory");
-    files->following.globs.inotify_fd = -1;
-    for (size_t i = 0; result >= 0 && i < setup->count; i++)
-        result = weir_globs_add(&files->following.globs, &setup->subscribers[i], error);
-    return result;
-}
-
-static int open_files(void *self, uint64_t request, struct weir_fd_reply *reply,
-                      struct weir_error *error)
-{
-    struct files *files = self;
-
-    return weir_globs_open(&files->following.globs, request, reply, error);
 }
 
 static uint64_t now_of(sd_event_source *timer)
@@ -186,16 +164,18 @@ static void watch(struct files *files, sd_event *loop)
 
     weir_source_problem(following->source, "inotify", fd < 0 ? error.text : NULL);
     if (fd >= 0) {
-        following->globs.inotify_fd = fd;
+        following->inotify_fd = fd;
         sd_event_add_io(loop, &files->changes, fd, EPOLLIN, on_changes, files);
     }
 }
 
-static int start(void *self, struct weir_source *source, sd_event *loop, struct weir_error *error)
+static int start(void *self, const void *settings, struct weir_source *source, sd_event *loop,
+                 struct weir_error *error)
 {
     struct files *files = self;
 
-    files->following.source = source;
+    files->following =
+        (struct weir_following){.source = source, .globs = settings, .inotify_fd = -1};
     files->counters = weir_source_counters(source);
     if (weir_timer_add(loop, &files->read_timer, 0, on_read, files) < 0 ||
         weir_timer_add(loop, &files->scan_timer, WEIR_SECOND, on_scan, files) < 0 ||
@@ -216,24 +196,18 @@ static void release(void *self)
 {
     struct files *files = self;
 
-    if (!files)
-        return;
-    if (running == files)
-        running = NULL;
+    running = NULL;
     sd_event_source_disable_unref(files->changes);
     sd_event_source_disable_unref(files->read_timer);
     sd_event_source_disable_unref(files->scan_timer);
     sd_event_source_disable_unref(files->poll_timer);
     sd_event_source_disable_unref(files->forget_timer);
     weir_following_free(&files->following);
-    free(files);
 }
 
-const struct weir_source_kind weir_files_source = {
-    .key = "files",
-    .counters = (const char *const[]){"followed", "bytes", "truncations", NULL},
-    .configure = configure,
-    .open = open_files,
+const struct weir_source_reader weir_files_reader = {
+    .kind = &weir_files_source,
+    .size = sizeof(struct files),
     .start = start,
     .release = release,
 };

@@ -226,7 +226,7 @@ static void receive(void *context, const char *name, int fd)
         close(fd);
     if (!followed || (scan->rotated && followed->file.stream))
         return;
-    unite(&followed->found_for, &scan->following->globs.items[match.glob].jails);
+    unite(&followed->found_for, &scan->following->globs->items[match.glob].jails);
     followed->active_at = weir_monotonic_seconds();
     if (scan->rotated)
         return;
@@ -273,7 +273,7 @@ static int request(struct scan *scan)
 
 void weir_following_scan(struct weir_following *following)
 {
-    WEIR_FREE bool *matched = calloc(following->globs.count + 1, sizeof(bool));
+    WEIR_FREE bool *matched = calloc(following->globs->count + 1, sizeof(bool));
 
     if (!matched)
         return;
@@ -282,8 +282,8 @@ void weir_following_scan(struct weir_following *following)
 
     bool late = request(&(struct scan){following, false, matched}) == -ETIMEDOUT;
 
-    for (size_t i = 0; i < following->globs.count; i++)
-        weir_source_problem(following->source, following->globs.items[i].pattern,
+    for (size_t i = 0; i < following->globs->count; i++)
+        weir_source_problem(following->source, following->globs->items[i].pattern,
                             matched[i] || late ? NULL : "no such file yet");
 }
 
@@ -376,7 +376,7 @@ void weir_following_retire(struct weir_following *following)
         weir_source_save(following->source, weir_logfile_key(&followed->file, key), NULL);
         if (followed->troubled)
             weir_source_problem(following->source, followed->file.path, NULL);
-        inotify_rm_watch(following->globs.inotify_fd, followed->watch);
+        inotify_rm_watch(following->inotify_fd, followed->watch);
         close_file(followed);
         memmove(followed, followed + 1, (--following->files.count - i) * sizeof(*followed));
     }
@@ -408,5 +408,5 @@ void weir_following_free(struct weir_following *following)
     for (size_t i = 0; i < following->files.count; i++)
         close_file(&following->files.items[i]);
     free(following->files.items);
-    weir_globs_free(&following->globs);
+    weir_cleanup_close(&following->inotify_fd);
 }

@@ -2,7 +2,7 @@
 /* The files that the worker follows, and what becomes of each when logs are rotated. */
 #pragma once
 
-#include "sources/globs.h"
+#include "parts/jail/sources/files.h"
 #include "sources/logfile.h"
 
 struct weir_followed {
@@ -18,7 +18,8 @@ struct weir_followed {
 
 struct weir_following {
     struct weir_source *source;
-    struct weir_globs globs;
+    const struct weir_globs *globs;
+    int inotify_fd;
     WEIR_VECTOR(struct weir_followed) files; /* oldest first, so that a rotation keeps the order */
     struct weir_jail_set served;
     bool started;

@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The systemd journal. Each jail has its own matches, and so its own reader and cursor. */
-#include "core/text.h"
-#include "core/tree.h"
+#include "parts/jail/sources/journal.h"
 #include "sources/batch.h"
-#include "sources/kinds.h"
-#include "sources/shared.h"
+#include "sources/readers.h"
 #include "sources/timer.h"
 
 #include <string.h>
@@ -12,15 +10,11 @@
 
 #define POSITION_VERSION "1 "
 #define FIRST_LOOK_BACK (WEIR_SECOND * 24 * 3600)
-#define BLANKS " \t\n"
 #define NAME_SIZE 256
 
 struct journal_reader {
     struct journals *journals;
-    struct weir_subscriber jail;
-    const struct weir_node *matches;
-    bool fallback, prefix;
-
+    const struct weir_journal_jail *jail;
     sd_journal *journal;
     struct weir_batch *batch;
     enum weir_arrival past; /* of entries from before the start */
@@ -33,74 +27,18 @@ struct journals {
     struct weir_source *source;
     uint64_t started; /* as the journal counts time */
     size_t count;
-    struct journal_reader readers[];
+    struct journal_reader readers[WEIR_MAX_JAILS];
 };
 
-static bool is_match(const char *word)
-{
-    size_t name = strspn(word, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_");
-
-    return name > 0 && word[name] == '=' && strncmp(word, "__", 2) != 0;
-}
-
-/* Adds one text of matches as an alternative. Without a journal it only checks them. */
+/* Adds one text of matches as an alternative. */
 static int add_matches(sd_journal *journal, const char *text)
 {
-    int result = text[strspn(text, BLANKS)] ? 0 : -EINVAL;
-
-    while (result >= 0 && *(text += strspn(text, BLANKS))) {
-        size_t size = strcspn(text, BLANKS);
-        bool plus = size == 1 && *text == '+';
-
-        if (!plus && !is_match(text))
-            return -EINVAL;
-        if (journal)
-            result = plus ? sd_journal_add_disjunction(journal)
-                          : sd_journal_add_match(journal, text, size);
-        text += size;
-    }
-    return result >= 0 && journal ? sd_journal_add_disjunction(journal) : result;
-}
-
-static int read_settings(struct journal_reader *reader, struct weir_error *error)
-{
-    static const struct weir_field fields[] = {
-        {"match", weir_field_texts, offsetof(struct journal_reader, matches), 0, 0},
-        {"fallback", weir_field_bool, offsetof(struct journal_reader, fallback), 0, 0},
-        {"prefix", weir_field_bool, offsetof(struct journal_reader, prefix), 0, 0},
-    };
-    const struct weir_node *node = reader->jail.value;
     int result = 0;
-    bool all;
 
-    if (node->kind == WEIR_NODE_MAP)
-        result = weir_node_read(node, fields, WEIR_COUNT(fields), reader, error);
-    else if (!node->value || !weir_parse_bool(node->value, &all))
-        result = weir_field_texts(node, NULL, (void *)&reader->matches, error);
-    for (size_t i = 0; result >= 0 && i < weir_node_count(reader->matches); i++) {
-        node = weir_node_item(reader->matches, i);
-        if (add_matches(NULL, node->value) < 0)
-            return weir_node_expected(node, error, "journal matches such as _COMM=sshd");
-    }
-    return result;
-}
-
-static int configure(void **self, const struct weir_source_setup *setup, struct weir_error *error)
-{
-    struct journals *journals = *self =
-        calloc(1, sizeof(*journals) + setup->count * sizeof(struct journal_reader));
-
-    if (!journals)
-        return weir_fail(error, ENOMEM, "out of memory");
-    for (size_t i = 0; i < setup->count; i++) {
-        struct journal_reader *reader = &journals->readers[journals->count++];
-
-        *reader = (struct journal_reader){journals, setup->subscribers[i], .prefix = true};
-        if (read_settings(reader, error) < 0)
-            return -EINVAL;
-    }
-    return weir_shared_path(weir_node_get(setup->shared, "journal-directory"), &journals->directory,
-                            error);
+    for (size_t size; result >= 0 && (size = weir_journal_next_word(&text)); text += size)
+        result = size == 1 && *text == '+' ? sd_journal_add_disjunction(journal)
+                                           : sd_journal_add_match(journal, text, size);
+    return result < 0 ? result : sd_journal_add_disjunction(journal);
 }
 
 /* Valid until the next field is asked for. */
@@ -140,7 +78,7 @@ static void add_entry(struct journal_reader *reader)
         weir_batch_deliver(reader->batch);
     reader->batch->arrival = arrival;
     weir_source_counters(reader->journals->source)[0]++;
-    if (!reader->prefix) {
+    if (!reader->jail->prefix) {
         weir_batch_add(reader->batch, get_field(journal, "MESSAGE"));
         return;
     }
@@ -160,13 +98,13 @@ static void save_cursor(const struct journal_reader *reader)
     if (sd_journal_get_cursor(reader->journal, &cursor) < 0)
         return;
     snprintf(position, sizeof(position), POSITION_VERSION "%s", cursor);
-    weir_source_save(reader->journals->source, reader->jail.name, position);
+    weir_source_save(reader->journals->source, reader->jail->name, position);
 }
 
 static const char *saved_cursor(const struct journal_reader *reader)
 {
     const json_t *positions = weir_source_positions(reader->journals->source);
-    const char *position = json_string_value(json_object_get(positions, reader->jail.name));
+    const char *position = json_string_value(json_object_get(positions, reader->jail->name));
     size_t version = strlen(POSITION_VERSION);
 
     return position && !strncmp(position, POSITION_VERSION, version) ? position + version : NULL;
@@ -174,7 +112,7 @@ static const char *saved_cursor(const struct journal_reader *reader)
 
 static bool is_needed(const struct journal_reader *reader)
 {
-    return !reader->fallback || !weir_files_serve(reader->jail.jail);
+    return !reader->jail->fallback || !weir_files_serve(reader->jail->index);
 }
 
 /* Returns 1 if there may be more. */
@@ -234,7 +172,7 @@ static int seek_end(sd_journal *journal)
 static int seek(const struct journal_reader *reader)
 {
     struct weir_source *source = reader->journals->source;
-    const char *cursor = saved_cursor(reader), *name = reader->jail.name;
+    const char *cursor = saved_cursor(reader), *name = reader->jail->name;
     uint64_t started = reader->journals->started;
 
     if (!json_object_get(weir_source_positions(source), name))
@@ -257,8 +195,8 @@ static int open_journal(struct journal_reader *reader)
     /* It opens without a word where there is nothing that it may read. */
     if (result >= 0 && (sd_journal_get_usage(reader->journal, &bytes) < 0 || bytes == 0))
         return -ENOENT;
-    for (size_t i = 0; result >= 0 && i < weir_node_count(reader->matches); i++)
-        result = add_matches(reader->journal, weir_node_item(reader->matches, i)->value);
+    for (size_t i = 0; result >= 0 && i < weir_node_count(reader->jail->matches); i++)
+        result = add_matches(reader->journal, weir_node_item(reader->jail->matches, i)->value);
     if (result >= 0)
         result = sd_journal_set_data_threshold(reader->journal, 2 * WEIR_FILTER_MAX_LINE);
     if (result >= 0)
@@ -278,7 +216,7 @@ static void report(const struct journal_reader *reader, int result)
              directory ? directory : "",
              result == -ENOENT ? "no file there is open to the group systemd-journal"
                                : strerror(-result));
-    weir_source_problem(reader->journals->source, reader->jail.name,
+    weir_source_problem(reader->journals->source, reader->jail->name,
                         result < 0 && is_needed(reader) ? problem : NULL);
 }
 
@@ -297,17 +235,23 @@ static int on_time(sd_event_source *timer, uint64_t time, void *context)
     return 0;
 }
 
-static int start(void *self, struct weir_source *source, sd_event *loop, struct weir_error *error)
+static int start(void *self, const void *settings, struct weir_source *source, sd_event *loop,
+                 struct weir_error *error)
 {
+    const struct weir_journal_settings *configured = settings;
     struct journals *journals = self;
 
+    journals->directory = configured->directory;
+    journals->count = configured->count;
     journals->source = source;
     journals->started = weir_unix_ms() * 1000;
     for (size_t i = 0; i < journals->count; i++) {
         struct journal_reader *reader = &journals->readers[i];
         struct weir_jail_set jails = {0};
 
-        weir_jail_set_add(&jails, reader->jail.jail);
+        reader->journals = journals;
+        reader->jail = &configured->jails[i];
+        weir_jail_set_add(&jails, reader->jail->index);
         reader->past = saved_cursor(reader) ? WEIR_RESUMED : WEIR_BACKLOG;
         reader->batch = weir_batch_new(source, &jails);
         if (!reader->batch || weir_timer_add(loop, &reader->timer, 0, on_time, reader) < 0)
@@ -320,20 +264,16 @@ static void release(void *self)
 {
     struct journals *journals = self;
 
-    for (size_t i = 0; journals && i < journals->count; i++) {
+    for (size_t i = 0; i < journals->count; i++) {
         close_journal(&journals->readers[i]);
         sd_event_source_disable_unref(journals->readers[i].timer);
         weir_batch_free(journals->readers[i].batch);
     }
-    free(journals);
 }
 
-const struct weir_source_kind weir_journal_source = {
-    .key = "journal",
-    .shared_keys = (const char *const[]){"journal-directory", NULL},
-    .counters = (const char *const[]){"received", NULL},
-    .group = "systemd-journal",
-    .configure = configure,
+const struct weir_source_reader weir_journal_reader = {
+    .kind = &weir_journal_source,
+    .size = sizeof(struct journals),
     .start = start,
     .release = release,
 };

@@ -2,8 +2,8 @@
 /* Cuts bytes into lines. */
 #pragma once
 
-#include "parts/jail/source.h"
 #include "worker/filter/filter.h"
+#include "worker/source.h"
 
 /* Holds several of the longest lines, so that a full buffer always yields something. */
 #define WEIR_LINE_BUFFER (4 * WEIR_FILTER_MAX_LINE)

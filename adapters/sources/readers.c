@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "sources/kinds.h"
+#include "sources/readers.h"
 
-/* Files come before the journal, which may be their fallback. */
-const struct weir_source_kind *const weir_source_kinds[] = {
-    &weir_files_source,   &weir_journal_source,  &weir_syslog_source,
-    &weir_weirlog_source, &weir_suricata_source, NULL,
+const struct weir_source_reader *const weir_source_readers[] = {
+    &weir_files_reader,   &weir_journal_reader,  &weir_syslog_reader,
+    &weir_weirlog_reader, &weir_suricata_reader,
 };

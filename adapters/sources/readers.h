@@ -1,10 +1,15 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
+/* The readers of log sources. They run in the worker, without privileges, on descriptors that
+ * parts/jail/sources opens for them. */
 #pragma once
 
-#include "parts/jail/source.h"
+#include "worker/source.h"
 
-extern const struct weir_source_kind weir_files_source, weir_journal_source, weir_syslog_source,
-    weir_weirlog_source, weir_suricata_source;
+extern const struct weir_source_reader weir_files_reader, weir_journal_reader, weir_syslog_reader,
+    weir_weirlog_reader, weir_suricata_reader;
 
-/* In the worker: whether a file is being read for that jail. */
+/* One for each of weir_source_kinds. */
+extern const struct weir_source_reader *const weir_source_readers[];
+
+/* Whether a file is being read for that jail. */
 bool weir_files_serve(unsigned jail);

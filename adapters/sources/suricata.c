@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Suricata's alerts as a source: subscribes to each plugin in run-dir, and fails the outside end
- * of the alerts that a jail has chosen. */
+/* Suricata's alerts as a source: subscribes to each plugin in run-dir, and counts a failure for
+ * the outside address of each alert that a jail has chosen. */
+#include "parts/jail/sources/suricata.h"
 #include "core/feed_format.h"
-#include "core/rundir.h"
-#include "sources/kinds.h"
-#include "sources/suricata_choice.h"
+#include "sources/readers.h"
 #include "sources/timer.h"
 
 #include <arpa/inet.h>
@@ -14,25 +13,15 @@
 #define LOOK_EVERY (WEIR_SECOND / 2)
 #define TURN 1024
 
-enum counter {
-    SURICATAS,
-    ALERTS,
-    CHOSEN,
-    NO_OUTSIDE_END,
-    NO_HANDSHAKE,
-    TUNNELLED
-};
-
 struct plugin {
-    struct self *self;
+    struct alert_reader *self;
     char *name;
     sd_event_source *event; /* owns the socket */
     json_t *classes;        /* NULL until it has named them */
 };
 
-struct self {
-    char *run_dir;
-    WEIR_VECTOR(struct weir_alert_choice) choices;
+struct alert_reader {
+    const struct weir_alert_settings *settings;
     struct weir_source *source;
     uint64_t *counters;
     sd_event_source *timer;
@@ -51,19 +40,23 @@ struct alert {
     struct end ends[2];
 };
 
-static int configure(void **state, const struct weir_source_setup *setup, struct weir_error *error)
+static bool has_sid(const weir_sid_ranges *ranges, int64_t sid)
 {
-    struct self *self = *state = calloc(1, sizeof(*self));
-    int result = 0;
+    for (size_t i = 0; i < ranges->count; i++) {
+        if (ranges->items[i].first <= sid && sid <= ranges->items[i].last)
+            return true;
+    }
+    return false;
+}
 
-    if (!self || !(self->run_dir = strdup(setup->run_dir)) ||
-        !WEIR_RESERVE(self->choices, setup->count))
-        return weir_fail(error, ENOMEM, "out of memory");
-    for (size_t i = 0; !result && i < setup->count; i++)
-        result =
-            weir_alert_choice_read(&self->choices.items[self->choices.count++],
-                                   setup->subscribers[i].jail, setup->subscribers[i].value, error);
-    return result;
+static bool is_chosen(const struct weir_alert_choice *choice, int64_t sid, const char *class,
+                      int64_t severity)
+{
+    bool chosen = has_sid(&choice->sids, sid) || (choice->severity && severity <= choice->severity);
+
+    for (size_t i = 0; !chosen && i < weir_node_count(choice->classes); i++)
+        chosen = !strcasecmp(weir_node_item(choice->classes, i)->value, class);
+    return chosen && !has_sid(&choice->ignored, sid);
 }
 
 /* NULL unless just one end is outside HOME_NET, and the rule does not call that one the victim. */
@@ -74,7 +67,7 @@ static const struct end *offender(const struct alert *alert)
     return alert->ends[0].home != alert->ends[1].home && !outside->target ? outside : NULL;
 }
 
-static void count_alert(struct self *self, const struct weir_alert_choice *choice,
+static void count_alert(struct alert_reader *self, const struct weir_alert_choice *choice,
                         const struct alert *alert)
 {
     const struct end *end = offender(alert);
@@ -83,19 +76,19 @@ static void count_alert(struct self *self, const struct weir_alert_choice *choic
     char reason[64];
 
     snprintf(reason, sizeof(reason), "Suricata's sid %lld", alert->sid);
-    self->counters[CHOSEN]++;
+    self->counters[WEIR_ALERT_COUNT_CHOSEN]++;
     if (!end || inet_pton(family, end->ip, &address) != 1)
-        self->counters[NO_OUTSIDE_END]++;
+        self->counters[WEIR_ALERT_COUNT_NO_OUTSIDE_END]++;
     else if (alert->tunnel && !choice->tunnels)
-        self->counters[TUNNELLED]++;
+        self->counters[WEIR_ALERT_COUNT_TUNNELLED]++;
     else if (choice->handshake && !alert->handshake)
-        self->counters[NO_HANDSHAKE]++;
+        self->counters[WEIR_ALERT_COUNT_NO_HANDSHAKE]++;
     else
         weir_source_fail(self->source, choice->jail, family, &address, reason);
 }
 
 /* Also true while some Suricata has not named its classes, or none runs. */
-static bool may_exist(const struct self *self, const char *class)
+static bool may_exist(const struct alert_reader *self, const char *class)
 {
     for (size_t i = 0; i < self->plugins.count; i++) {
         const json_t *classes = self->plugins.items[i]->classes, *name;
@@ -111,10 +104,10 @@ static bool may_exist(const struct self *self, const char *class)
     return !self->plugins.count;
 }
 
-static void check_classes(struct self *self)
+static void check_classes(struct alert_reader *self)
 {
-    for (size_t i = 0; i < self->choices.count; i++) {
-        const struct weir_node *classes = self->choices.items[i].classes;
+    for (size_t i = 0; i < self->settings->count; i++) {
+        const struct weir_node *classes = self->settings->choices[i].classes;
 
         for (size_t at = 0; at < weir_node_count(classes); at++) {
             const char *class = weir_node_item(classes, at)->value;
@@ -131,12 +124,12 @@ static void check_classes(struct self *self)
 }
 
 /* Asked again and again, since a rule reload can change them. */
-static void ask_for_classes(const struct self *self)
+static void ask_for_classes(const struct alert_reader *self)
 {
     size_t named = 0;
 
-    for (size_t i = 0; i < self->choices.count; i++)
-        named += weir_node_count(self->choices.items[i].classes);
+    for (size_t i = 0; i < self->settings->count; i++)
+        named += weir_node_count(self->settings->choices[i].classes);
     for (size_t i = 0; named && i < self->plugins.count; i++)
         send(sd_event_source_get_io_fd(self->plugins.items[i]->event),
              &(char){WEIR_FEED_ASK_CLASSES}, 1, MSG_NOSIGNAL);
@@ -144,7 +137,7 @@ static void ask_for_classes(const struct self *self)
 
 static void take(struct plugin *plugin, const char *text, size_t size)
 {
-    struct self *self = plugin->self;
+    struct alert_reader *self = plugin->self;
     json_auto_t *message = json_loadb(text, size, 0, NULL);
     json_t *classes = json_object_get(message, "classes");
     struct alert alert;
@@ -164,10 +157,10 @@ static void take(struct plugin *plugin, const char *text, size_t size)
         weir_source_problem(self->source, "alerts", "weir.so sends them in an unknown form");
         return;
     }
-    self->counters[ALERTS]++;
-    for (size_t i = 0; i < self->choices.count; i++) {
-        if (weir_alert_is_chosen(&self->choices.items[i], alert.sid, alert.class, alert.severity))
-            count_alert(self, &self->choices.items[i], &alert);
+    self->counters[WEIR_ALERT_COUNT_ALL]++;
+    for (size_t i = 0; i < self->settings->count; i++) {
+        if (is_chosen(&self->settings->choices[i], alert.sid, alert.class, alert.severity))
+            count_alert(self, &self->settings->choices[i], &alert);
     }
 }
 
@@ -196,7 +189,7 @@ static void free_plugin(struct plugin *plugin)
 
 static int on_alerts(sd_event_source *event, int fd, uint32_t events, void *plugin)
 {
-    struct self *self = ((struct plugin *)plugin)->self;
+    struct alert_reader *self = ((struct plugin *)plugin)->self;
     size_t at = 0;
 
     if (receive(plugin))
@@ -204,12 +197,12 @@ static int on_alerts(sd_event_source *event, int fd, uint32_t events, void *plug
     while (self->plugins.items[at] != plugin)
         at++;
     self->plugins.items[at] = self->plugins.items[--self->plugins.count];
-    self->counters[SURICATAS] = self->plugins.count;
+    self->counters[WEIR_ALERT_COUNT_CONNECTED] = self->plugins.count;
     free_plugin(plugin);
     return 0;
 }
 
-static bool is_known(const struct self *self, const char *name)
+static bool is_known(const struct alert_reader *self, const char *name)
 {
     for (size_t i = 0; i < self->plugins.count; i++) {
         if (!strcmp(self->plugins.items[i]->name, name))
@@ -221,7 +214,7 @@ static bool is_known(const struct self *self, const char *name)
 static void subscribe(void *context, const char *name, int passed)
 {
     WEIR_CLOSE int fd = passed;
-    struct self *self = context;
+    struct alert_reader *self = context;
     struct plugin *plugin = is_known(self, name) ? NULL : calloc(1, sizeof(*plugin));
 
     if (!plugin)
@@ -239,44 +232,28 @@ static void subscribe(void *context, const char *name, int passed)
     sd_event_source_set_io_fd_own(plugin->event, true);
 }
 
-static int pass_socket(const struct sockaddr_un *address, void *reply, struct weir_error *error)
-{
-    int fd = weir_rundir_open(address, SOCK_SEQPACKET | SOCK_NONBLOCK);
-
-    if (fd >= 0)
-        weir_fd_reply_add(reply, address->sun_path, fd);
-    return 0;
-}
-
-/* Connects to each plugin. The worker closes the connections that it already has. */
-static int open_all(void *state, uint64_t request, struct weir_fd_reply *reply,
-                    struct weir_error *error)
-{
-    const struct self *self = state;
-
-    return weir_rundir_each(self->run_dir, "*" WEIR_FEED_SUFFIX, pass_socket, reply, error);
-}
-
 static int look(sd_event_source *timer, uint64_t now, void *state)
 {
-    struct self *self = state;
+    struct alert_reader *self = state;
     struct weir_error error;
     int result = weir_source_open(self->source, 0, subscribe, self, &error);
 
     weir_source_problem(self->source, "run-dir", result < 0 ? error.text : NULL);
-    self->counters[SURICATAS] = self->plugins.count;
+    self->counters[WEIR_ALERT_COUNT_CONNECTED] = self->plugins.count;
     ask_for_classes(self);
     weir_timer_within(timer, LOOK_EVERY);
     return 0;
 }
 
-static int start(void *state, struct weir_source *source, sd_event *loop, struct weir_error *error)
+static int start(void *state, const void *settings, struct weir_source *source, sd_event *loop,
+                 struct weir_error *error)
 {
-    struct self *self = state;
+    struct alert_reader *self = state;
     int result = weir_timer_add(loop, &self->timer, LOOK_EVERY, look, self);
 
     if (result < 0)
         return weir_fail(error, -result, "event loop: %s", strerror(-result));
+    self->settings = settings;
     self->source = source;
     self->counters = weir_source_counters(source);
     look(self->timer, 0, self);
@@ -285,7 +262,7 @@ static int start(void *state, struct weir_source *source, sd_event *loop, struct
 
 static void drain(void *state)
 {
-    struct self *self = state;
+    struct alert_reader *self = state;
 
     for (size_t i = 0; i < self->plugins.count; i++)
         receive(self->plugins.items[i]);
@@ -293,31 +270,17 @@ static void drain(void *state)
 
 static void release(void *state)
 {
-    struct self *self = state;
+    struct alert_reader *self = state;
 
     for (size_t i = 0; i < self->plugins.count; i++)
         free_plugin(self->plugins.items[i]);
-    for (size_t i = 0; i < self->choices.count; i++)
-        weir_alert_choice_free(&self->choices.items[i]);
     sd_event_source_disable_unref(self->timer);
     free((void *)self->plugins.items);
-    free(self->choices.items);
-    free(self->run_dir);
-    free(self);
 }
 
-const struct weir_source_kind weir_suricata_source = {
-    .key = "suricata",
-    .counters = (const char *const[]){[SURICATAS] = "connected",
-                                      [ALERTS] = "alerts",
-                                      [CHOSEN] = "chosen",
-                                      [NO_OUTSIDE_END] = "no_outside_end",
-                                      [NO_HANDSHAKE] = "no_handshake",
-                                      [TUNNELLED] = "tunnelled",
-                                      NULL},
-    .gives_failures = true,
-    .configure = configure,
-    .open = open_all,
+const struct weir_source_reader weir_suricata_reader = {
+    .kind = &weir_suricata_source,
+    .size = sizeof(struct alert_reader),
     .start = start,
     .drain = drain,
     .release = release,

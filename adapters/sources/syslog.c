@@ -1,29 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Syslog's two UNIX sockets. */
-#include "core/rundir.h"
-#include "core/tree.h"
+/* Reads syslog messages from the datagram socket and from connections to the stream socket. */
+#include "parts/jail/sources/syslog.h"
 #include "libweirlog/channel.h"
-#include "sources/kinds.h"
-#include "sources/shared.h"
-#include "sources/sockets.h"
+#include "sources/readers.h"
 #include "sources/syslog_format.h"
-#include "sources/syslog_routes.h"
 #include "sources/timer.h"
 
 #include <ctype.h>
 #include <string.h>
 #include <sys/queue.h>
+#include <time.h>
 
 #define DATAGRAMS_AT_ONCE 32
 #define STREAM_BUFFER (2 * WEIR_SYSLOG_MAX)
 #define MAX_CONNECTIONS 1024
 #define DRAIN_TURNS 64
-
-enum {
-    DATAGRAMS,
-    STREAM,
-    SOCKETS
-};
 
 enum {
     RECEIVED,
@@ -43,64 +34,49 @@ struct syslog_connection {
 };
 
 struct syslog {
-    struct sockaddr_un addresses[SOCKETS];
-    gid_t writers;
-    struct weir_syslog_routes routes;
-
+    const struct weir_syslog_settings *settings;
+    struct weir_batch *batches[WEIR_MAX_JAILS]; /* one for each route */
     uint64_t *counters;
-    sd_event_source *inputs[SOCKETS], *resume;
+    sd_event_source *inputs[WEIR_SYSLOG_SOCKETS], *resume;
     LIST_HEAD(, syslog_connection) connections;
     char (*datagrams)[WEIR_SYSLOG_MAX];
 };
 
-static int place(struct sockaddr_un *address, const struct weir_source_setup *setup,
-                 const char *key, const char *file, struct weir_error *error)
+static bool wants(const struct weir_syslog_route *route, struct weir_text program)
 {
-    const struct weir_node *node = weir_node_get(setup->shared, key);
-    const char *path = NULL;
+    for (size_t i = 0; program.length > 0 && i < weir_node_count(route->programs); i++) {
+        const char *name = weir_node_item(route->programs, i)->value;
 
-    if (weir_shared_path(node, &path, error) < 0)
-        return -EINVAL;
-    if (!path)
-        return weir_rundir_place(address, setup->run_dir, file, error);
-    if (strlen(path) >= sizeof(address->sun_path))
-        return weir_node_fail(node, error, "is too long for a socket's path");
-    address->sun_family = AF_UNIX;
-    memcpy(address->sun_path, path, strlen(path) + 1);
-    return 0;
-}
-
-static int configure(void **self, const struct weir_source_setup *setup, struct weir_error *error)
-{
-    struct syslog *syslog = *self = calloc(1, sizeof(*syslog));
-
-    if (!syslog)
-        return weir_fail(error, ENOMEM, "out of memory");
-    for (size_t i = 0; i < setup->count; i++) {
-        if (weir_syslog_routes_add(&syslog->routes, &setup->subscribers[i], error) < 0)
-            return -EINVAL;
+        if (strlen(name) == program.length && !memcmp(name, program.start, program.length))
+            return true;
     }
-    if (place(&syslog->addresses[DATAGRAMS], setup, "syslog-socket", "syslog.sock", error) < 0 ||
-        place(&syslog->addresses[STREAM], setup, "syslog-stream-socket", "syslog-stream.sock",
-              error) < 0)
-        return -EINVAL;
-    return weir_shared_group(weir_node_get(setup->shared, "writers"), &syslog->writers, error);
+    return !route->programs;
 }
 
-static int open_socket(void *self, uint64_t request, struct weir_fd_reply *reply,
-                       struct weir_error *error)
-{
-    const struct syslog *syslog = self;
-    bool stream = request == STREAM;
-
-    return weir_fd_reply_add_listener(reply, &syslog->addresses[stream ? STREAM : DATAGRAMS],
-                                      stream ? SOCK_STREAM : SOCK_DGRAM, syslog->writers, error);
-}
-
+/* For a message that is too long, the text is its beginning. */
 static void route(struct syslog *syslog, struct weir_text text, bool too_long)
 {
+    struct weir_log_entry entry = weir_syslog_parse(text);
+    const struct weir_syslog_route *routes = syslog->settings->routes;
+
     syslog->counters[RECEIVED]++;
-    weir_syslog_route(&syslog->routes, text, too_long);
+    entry.time = time(NULL);
+    for (size_t i = 0; i < syslog->settings->route_count; i++) {
+        if (!wants(&routes[i], entry.program))
+            continue;
+        if (too_long)
+            weir_batch_add_refused(syslog->batches[i]);
+        else if (routes[i].prefix)
+            weir_batch_add_entry(syslog->batches[i], &entry);
+        else
+            weir_batch_add(syslog->batches[i], entry.message);
+    }
+}
+
+static void deliver(struct syslog *syslog)
+{
+    for (size_t i = 0; i < syslog->settings->route_count; i++)
+        weir_batch_deliver(syslog->batches[i]);
 }
 
 /* Empties the socket before anything is matched, since its queue may hold as few as 10. */
@@ -120,7 +96,7 @@ static int on_datagrams(sd_event_source *input, int fd, uint32_t events, void *s
             route(syslog, (struct weir_text){syslog->datagrams[i], headers[i].msg_len},
                   headers[i].msg_hdr.msg_flags & MSG_TRUNC);
     }
-    weir_syslog_routes_deliver(&syslog->routes);
+    deliver(syslog);
     return 0;
 }
 
@@ -167,7 +143,7 @@ static bool read_stream(struct syslog_connection *connection)
     while (connection->framed &&
            (frame = weir_syslog_cut(&connection->framer, &rest, last, &message)))
         route(connection->syslog, message, frame == WEIR_SYSLOG_TOO_LONG);
-    weir_syslog_routes_deliver(&connection->syslog->routes);
+    deliver(connection->syslog);
     memmove(connection->buffer, rest.start, rest.length);
     connection->used = rest.length;
     if (size <= 0)
@@ -183,12 +159,12 @@ static int on_stream(sd_event_source *input, int fd, uint32_t events, void *conn
 
 static bool admit(struct syslog *syslog, int fd)
 {
-    sd_event *loop = sd_event_source_get_event(syslog->inputs[STREAM]);
+    sd_event *loop = sd_event_source_get_event(syslog->inputs[WEIR_SYSLOG_STREAM]);
     struct syslog_connection *connection;
     struct ucred peer;
 
     if (syslog->counters[CONNECTIONS] == MAX_CONNECTIONS ||
-        !weirlog_channel_admits(fd, 0, syslog->writers, &peer))
+        !weirlog_channel_admits(fd, 0, syslog->settings->writers, &peer))
         return false;
     connection = calloc(1, sizeof(*connection));
     if (!connection ||
@@ -222,27 +198,33 @@ static int on_resume(sd_event_source *timer, uint64_t time, void *self)
 {
     const struct syslog *syslog = self;
 
-    return sd_event_source_set_enabled(syslog->inputs[STREAM], SD_EVENT_ON);
+    return sd_event_source_set_enabled(syslog->inputs[WEIR_SYSLOG_STREAM], SD_EVENT_ON);
 }
 
-static int start(void *self, struct weir_source *source, sd_event *loop, struct weir_error *error)
+static int start(void *self, const void *settings, struct weir_source *source, sd_event *loop,
+                 struct weir_error *error)
 {
-    static const sd_event_io_handler_t handlers[SOCKETS] = {on_datagrams, on_connect};
+    static const sd_event_io_handler_t handlers[WEIR_SYSLOG_SOCKETS] = {on_datagrams, on_connect};
     struct syslog *syslog = self;
 
+    syslog->settings = settings;
     syslog->counters = weir_source_counters(source);
     syslog->counters[CONNECTIONS] = 0;
     syslog->datagrams = malloc(DATAGRAMS_AT_ONCE * sizeof(*syslog->datagrams));
-    if (!syslog->datagrams || weir_syslog_routes_start(&syslog->routes, source) < 0 ||
-        weir_timer_add(loop, &syslog->resume, 0, on_resume, syslog) < 0)
+    for (size_t i = 0; i < syslog->settings->route_count; i++) {
+        if (!(syslog->batches[i] = weir_batch_new(source, &syslog->settings->routes[i].jails)))
+            return weir_fail(error, ENOMEM, "out of memory");
+    }
+    if (!syslog->datagrams || weir_timer_add(loop, &syslog->resume, 0, on_resume, syslog) < 0)
         return weir_fail(error, ENOMEM, "out of memory");
-    for (int i = 0; i < SOCKETS; i++) {
+    for (int i = 0; i < WEIR_SYSLOG_SOCKETS; i++) {
         WEIR_CLOSE int fd = weir_source_open_one(source, i, error);
 
         if (fd < 0)
             return fd;
         if (sd_event_add_io(loop, &syslog->inputs[i], fd, EPOLLIN, handlers[i], syslog) < 0)
-            return weir_fail(error, ENOMEM, "cannot watch %s", syslog->addresses[i].sun_path);
+            return weir_fail(error, ENOMEM, "cannot watch %s",
+                             syslog->settings->addresses[i].sun_path);
         sd_event_source_set_io_fd_own(syslog->inputs[i], true);
         weir_take_fd(&fd);
     }
@@ -254,7 +236,7 @@ static void drain(void *self)
 {
     struct syslog *syslog = self;
 
-    on_datagrams(NULL, sd_event_source_get_io_fd(syslog->inputs[DATAGRAMS]), 0, syslog);
+    on_datagrams(NULL, sd_event_source_get_io_fd(syslog->inputs[WEIR_SYSLOG_DATAGRAMS]), 0, syslog);
     for (struct syslog_connection *at = LIST_FIRST(&syslog->connections), *next; at; at = next) {
         next = LIST_NEXT(at, all);
         at->cut_off = true;
@@ -268,26 +250,21 @@ static void release(void *self)
 {
     struct syslog *syslog = self;
 
-    if (!syslog)
-        return;
     for (struct syslog_connection *at = LIST_FIRST(&syslog->connections), *next; at; at = next) {
         next = LIST_NEXT(at, all);
         hang_up(at);
     }
-    for (int i = 0; i < SOCKETS; i++)
+    for (int i = 0; i < WEIR_SYSLOG_SOCKETS; i++)
         sd_event_source_disable_unref(syslog->inputs[i]);
     sd_event_source_disable_unref(syslog->resume);
-    weir_syslog_routes_free(&syslog->routes);
+    for (size_t i = 0; i < syslog->settings->route_count; i++)
+        weir_batch_free(syslog->batches[i]);
     free(syslog->datagrams);
-    free(syslog);
 }
 
-const struct weir_source_kind weir_syslog_source = {
-    .key = "syslog",
-    .shared_keys = (const char *const[]){"writers", "syslog-socket", "syslog-stream-socket", NULL},
-    .counters = (const char *const[]){"received", "connections", "refused", NULL},
-    .configure = configure,
-    .open = open_socket,
+const struct weir_source_reader weir_syslog_reader = {
+    .kind = &weir_syslog_source,
+    .size = sizeof(struct syslog),
     .start = start,
     .drain = drain,
     .release = release,

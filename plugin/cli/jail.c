@@ -4,6 +4,7 @@
 #include "core/log.h"
 #include "core/text.h"
 #include "parts/jail/settings.h"
+#include "worker/filter/filter.h"
 #include "worker/filter/log_file.h"
 
 #include <string.h>

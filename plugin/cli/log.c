@@ -3,8 +3,9 @@
 #include "cli/cli.h"
 #include "core/text.h"
 #include "libweirlog/weirlog.h"
+#include "parts/jail/sources/log_settings.h"
+#include "parts/jail/sources/weirlog.h"
 #include "sources/lines.h"
-#include "sources/shared.h"
 
 #include <inttypes.h>
 #include <signal.h>

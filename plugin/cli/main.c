@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "cli/cli.h"
+#include "sources/readers.h"
 #include "worker/worker.h"
 
 static int jail_worker(const char *config, int argc, char **argv)
 {
-    return weir_jail_worker_main();
+    return weir_jail_worker_main(weir_source_readers);
 }
 
 static const struct weir_subcommand commands[] = {

@@ -1,57 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "worker/confine.h"
 
+#include "parts/jail/wire.h"
+
 #include <grp.h>
 #include <linux/capability.h>
-#include <pwd.h>
 #include <seccomp.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
-#define NOBODY 65534
-
-enum {
-    USER,
-    GROUP,
-    FURTHER_GROUPS
-};
-
-json_t *weir_identity_find(const struct weir_jails *jails, const struct weir_sources *sources,
-                           struct weir_error *error)
-{
-    const struct passwd *user = getpwnam(jails->user ? jails->user : "weir");
-
-    if (jails->user && (!user || !user->pw_uid)) {
-        (void)weir_node_expected(weir_node_get(jails->log, "user"), error,
-                                 "a user of this machine other than root");
-        return NULL;
-    }
-
-    json_t *identity = json_pack("[I, I]", (json_int_t)(user ? user->pw_uid : NOBODY),
-                                 (json_int_t)(user ? user->pw_gid : NOBODY));
-
-    for (size_t kind = 0; weir_source_kinds[kind]; kind++) {
-        const char *name = sources->used[kind] ? weir_source_kinds[kind]->group : NULL;
-        const struct group *group = name ? getgrnam(name) : NULL;
-
-        if (group)
-            json_array_append_new(identity, json_integer(group->gr_gid));
-    }
-    if (!identity)
-        (void)weir_fail(error, ENOMEM, "out of memory");
-    return identity;
-}
-
 static int become(const json_t *identity, struct weir_error *error)
 {
-    uid_t user = json_integer_value(json_array_get(identity, USER));
-    gid_t group = json_integer_value(json_array_get(identity, GROUP)), further[WEIR_MAX_KINDS];
+    uid_t user = json_integer_value(json_array_get(identity, WEIR_IDENTITY_USER));
+    gid_t group = json_integer_value(json_array_get(identity, WEIR_IDENTITY_GROUP)),
+          further[WEIR_MAX_KINDS];
     size_t count = 0;
 
-    for (size_t i = FURTHER_GROUPS; i < json_array_size(identity); i++)
+    for (size_t i = WEIR_IDENTITY_MORE_GROUPS; i < json_array_size(identity); i++)
         further[count++] = json_integer_value(json_array_get(identity, i));
     if (setgroups(count, further) < 0 || setresgid(group, group, group) < 0 ||
         setresuid(user, user, user) < 0)

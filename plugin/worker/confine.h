@@ -2,11 +2,9 @@
 /* Takes the worker's privileges away. */
 #pragma once
 
-#include "parts/jail/sources.h"
+#include "core/util.h"
 
-/* In the daemon: the user, the group and the further groups that the worker gets, as a list. */
-json_t *weir_identity_find(const struct weir_jails *jails, const struct weir_sources *sources,
-                           struct weir_error *error);
+#include <jansson.h>
 
-/* In the worker, before it has threads or reads anything from outside. */
+/* Call it before there are threads or input. identity is from weir_identity_find. */
 int weir_confine(const json_t *identity, struct weir_error *error);

@@ -5,6 +5,7 @@
  * lines in one pass. The results are joined in the order of the tasks, which keeps the stream's
  * order.
  */
+#include "worker/filter/filter.h"
 #include "worker/pool.h"
 #include "worker/worker.h"
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* What the worker does for its sources: see source.h. */
+/* The worker's reports to the daemon, and the calls of source.h that use them. */
 #include "core/log.h"
 #include "core/text.h"
 #include "worker/worker.h"
@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
-struct passed {
+struct received_fd {
     char *name;
     int fd;
 };
@@ -128,7 +128,7 @@ int weir_source_open(struct weir_source *source, uint64_t request, weir_source_r
                      void *context, struct weir_error *error)
 {
     const struct weir_request asked = {source->kind, request};
-    WEIR_VECTOR(struct passed) fds = {0};
+    WEIR_VECTOR(struct received_fd) fds = {0};
     struct weir_fd_message message;
     int result = weir_write_all(STDIN_FILENO, &asked, sizeof(asked)), fd = 0;
     bool too_many = false;
@@ -136,7 +136,7 @@ int weir_source_open(struct weir_source *source, uint64_t request, weir_source_r
     while (result != -EPIPE && (fd >= 0 || result == -EMFILE)) {
         result = weir_wire_receive(STDIN_FILENO, &message, &fd);
         too_many |= result == -EMFILE;
-        if (fd >= 0 && (!WEIR_PUSH(fds, (struct passed){strdup(message.text), fd}) ||
+        if (fd >= 0 && (!WEIR_PUSH(fds, (struct received_fd){strdup(message.text), fd}) ||
                         !fds.items[fds.count - 1].name))
             weir_worker_die("out of memory");
     }
@@ -151,4 +151,19 @@ int weir_source_open(struct weir_source *source, uint64_t request, weir_source_r
         return weir_fail(error, EMFILE, "too many open files");
     return message.result < 0 ? weir_fail(error, -message.result, "%s", message.text)
                               : message.result;
+}
+
+static void take_one(void *context, const char *name, int fd)
+{
+    *(int *)context = fd;
+}
+
+int weir_source_open_one(struct weir_source *source, uint64_t request, struct weir_error *error)
+{
+    WEIR_CLOSE int fd = -1;
+    int result = weir_source_open(source, request, take_one, &fd, error);
+
+    if (result >= 0 && fd < 0)
+        return weir_fail(error, EMFILE, "a socket did not reach the worker");
+    return result < 0 ? result : weir_take_fd(&fd);
 }

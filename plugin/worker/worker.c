@@ -78,12 +78,18 @@ static int start_sources(struct weir_worker *worker, json_t *positions, sd_event
     for (size_t kind = 0; result >= 0 && weir_source_kinds[kind]; kind++) {
         struct weir_source *source = &worker->sources[kind];
         json_t *saved = json_object_get(positions, weir_source_kinds[kind]->key);
+        const struct weir_source_reader *const *reader = worker->readers;
 
         if (!worker->configured.used[kind])
             continue;
-        *source = (struct weir_source){worker, kind, saved ? saved : json_object(), json_object()};
-        result =
-            weir_source_kinds[kind]->start(worker->configured.selves[kind], source, loop, error);
+        while ((*reader)->kind != weir_source_kinds[kind])
+            reader++;
+        *source = (struct weir_source){worker,        kind,    saved ? saved : json_object(),
+                                       json_object(), *reader, calloc(1, (*reader)->size)};
+        if (!source->self)
+            return weir_fail(error, ENOMEM, "out of memory");
+        result = source->reader->start(source->self, worker->configured.selves[kind], source, loop,
+                                       error);
     }
     return WEIR_MIN(result, 0);
 }
@@ -116,16 +122,22 @@ static void announce(struct weir_worker *worker, const char *failure)
 
 static void drain(struct weir_worker *worker)
 {
-    for (size_t kind = 0; weir_source_kinds[kind]; kind++) {
-        if (worker->configured.used[kind] && weir_source_kinds[kind]->drain)
-            weir_source_kinds[kind]->drain(worker->configured.selves[kind]);
+    const struct weir_source *end = worker->sources + WEIR_MAX_KINDS;
+
+    for (const struct weir_source *source = worker->sources; source < end; source++) {
+        if (source->reader && source->reader->drain)
+            source->reader->drain(source->self);
         weir_worker_send(worker);
     }
-    weir_sources_release(&worker->configured);
+    for (const struct weir_source *source = worker->sources; source < end; source++) {
+        if (source->reader)
+            source->reader->release(source->self);
+        free(source->self);
+    }
     weir_worker_send(worker);
 }
 
-int weir_jail_worker_main(void)
+int weir_jail_worker_main(const struct weir_source_reader *const *readers)
 {
     static struct weir_worker worker;
     json_t *setup = receive_setup(&worker);
@@ -134,6 +146,7 @@ int weir_jail_worker_main(void)
 
     if (!setup)
         weir_worker_die("it is started by `weir run`, not by hand");
+    worker.readers = readers;
     prctl(PR_SET_NAME, "weir-jails");
 
     int result = start(&worker, setup, &loop, &error);

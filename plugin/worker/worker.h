@@ -3,14 +3,18 @@
 #pragma once
 
 #include "parts/jail/wire.h"
+#include "worker/source.h"
 
 struct weir_source {
     struct weir_worker *worker;
     uint8_t kind;
     json_t *positions, *problems;
+    const struct weir_source_reader *reader; /* NULL if no jail names the kind */
+    void *self;
 };
 
 struct weir_worker {
+    const struct weir_source_reader *const *readers;
     struct weir_jails jails;
     struct weir_sources configured;
     struct weir_source sources[WEIR_MAX_KINDS];
@@ -21,8 +25,8 @@ struct weir_worker {
     bool ending;
 };
 
-/* `weir jail-worker`, which only the daemon runs. */
-int weir_jail_worker_main(void);
+/* `weir jail-worker`, which only the daemon runs. There must be a reader for each kind. */
+int weir_jail_worker_main(const struct weir_source_reader *const *readers);
 
 /* Adds records to the report. If they cannot be kept the worker ends, and the next one resumes at
  * the saved positions. */

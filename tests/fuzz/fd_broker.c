@@ -4,7 +4,7 @@
 #include "fuzz.h"
 
 #include "parts/jail/fd_broker.h"
-#include "sources/globs.h"
+#include "parts/jail/sources/files.h"
 
 #include <fcntl.h>
 #include <sys/socket.h>

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The journal's saved cursor, matches and fields. libsystemd opens an empty folder and judges the
+/* The journal's saved cursor, matches and fields. libsystemd opens an empty folder and checks the
  * cursor and the matches. These functions put one entry at the start of that journal. */
 #include "stand_ins.h"
 
 #include "parts/jail/sources.h"
-#include "sources/kinds.h"
+#include "parts/jail/sources/journal.h"
+#include "sources/readers.h"
 
 #include <sys/eventfd.h>
 #include <systemd/sd-journal.h>
@@ -85,21 +86,23 @@ static bool read_journal(const struct weir_node *value)
     static struct weir_node *shared;
     static sd_event *loop;
     struct weir_error error;
-    void *self;
+    struct weir_journal_settings settings = {0};
 
     shared = shared ? shared : tree_of("journal-directory: " FOLDER);
 
     struct weir_source_setup setup = {&(struct weir_subscriber){0, "a", value}, 1, shared};
-    bool taken = !weir_journal_source.configure(&self, &setup, &error);
+    bool taken = !weir_journal_source.configure(&settings, &setup, &error);
 
     worker = (struct worker){worker.positions};
     passed = false;
     if (taken) {
+        WEIR_FREE void *self = calloc(1, weir_journal_reader.size);
+
         CHECK(loop || sd_event_new(&loop) >= 0);
-        CHECK(!weir_journal_source.start(self, NULL, loop, &error));
+        CHECK(!weir_journal_reader.start(self, &settings, NULL, loop, &error));
         CHECK(sd_event_run(loop, UINT64_MAX) > 0);
+        weir_journal_reader.release(self);
     }
-    weir_journal_source.release(self);
     return taken;
 }
 

@@ -4,8 +4,9 @@
 #include "stand_ins.h"
 
 #include "core/feed_format.h"
-#include "sources/kinds.h"
+#include "parts/jail/sources/suricata.h"
 #include "sources/logfile.h"
+#include "sources/readers.h"
 
 #include <arpa/inet.h>
 #include <fcntl.h>
@@ -50,12 +51,13 @@ static void *subscribe(void)
     struct weir_source_setup setup = {.subscribers = &jail, .count = 1, .run_dir = SCRATCH};
     struct weir_error error;
     sd_event *loop;
-    void *self;
+    static struct weir_alert_settings settings;
+    void *self = calloc(1, weir_suricata_reader.size);
 
     jail.value =
         tree_of("{sids: 100-200, ignore-sids: 150, classes: attempted-admin, severity: 1}");
-    CHECK(sd_event_new(&loop) >= 0 && !weir_suricata_source.configure(&self, &setup, &error));
-    CHECK(!weir_suricata_source.start(self, NULL, loop, &error));
+    CHECK(sd_event_new(&loop) >= 0 && !weir_suricata_source.configure(&settings, &setup, &error));
+    CHECK(!weir_suricata_reader.start(self, &settings, NULL, loop, &error));
     return self;
 }
 
@@ -68,7 +70,7 @@ TARGET(alert_feed)
     self = self ? self : subscribe();
     alert = parsed;
     CHECK(send(plugin_fd, message.at, message.size, 0) >= 0);
-    weir_suricata_source.drain(self);
+    weir_suricata_reader.drain(self);
     alert = NULL;
 }
 

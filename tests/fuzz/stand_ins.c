@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "stand_ins.h"
 
-#include "parts/jail/source.h"
 #include "worker/filter/filter.h"
+#include "worker/source.h"
 
 struct worker worker;
 struct store store;

@@ -2,7 +2,9 @@
 #include "parts/jail/child.h"
 
 #include <fcntl.h>
+#include <grp.h>
 #include <poll.h>
+#include <pwd.h>
 #include <spawn.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -10,8 +12,35 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#define NOBODY 65534
 #define REPORT_BUFFER (4 << 20)
-#define PATIENCE_SECONDS 5
+#define TIMEOUT_SECONDS 5
+
+json_t *weir_identity_find(const struct weir_jails *jails, const struct weir_sources *sources,
+                           struct weir_error *error)
+{
+    const struct passwd *user = getpwnam(jails->user ? jails->user : "weir");
+
+    if (jails->user && (!user || !user->pw_uid)) {
+        (void)weir_node_expected(weir_node_get(jails->log, "user"), error,
+                                 "a user of this machine other than root");
+        return NULL;
+    }
+
+    json_t *identity = json_pack("[I, I]", (json_int_t)(user ? user->pw_uid : NOBODY),
+                                 (json_int_t)(user ? user->pw_gid : NOBODY));
+
+    for (size_t kind = 0; weir_source_kinds[kind]; kind++) {
+        const char *name = sources->used[kind] ? weir_source_kinds[kind]->group : NULL;
+        const struct group *group = name ? getgrnam(name) : NULL;
+
+        if (group)
+            json_array_append_new(identity, json_integer(group->gr_gid));
+    }
+    if (!identity)
+        (void)weir_fail(error, ENOMEM, "out of memory");
+    return identity;
+}
 
 int weir_child_init(struct weir_child *child, struct weir_error *error)
 {
@@ -82,7 +111,7 @@ static bool make_pair(int type, int *ours, int *theirs)
 
 int weir_child_spawn(struct weir_child *child, const json_t *setup, struct weir_error *error)
 {
-    const struct timeval timeout_ms = {.tv_sec = PATIENCE_SECONDS};
+    const struct timeval timeout_ms = {.tv_sec = TIMEOUT_SECONDS};
     const int buffer = REPORT_BUFFER;
     WEIR_CLOSE int file = write_setup(setup), requests = -1, reports = -1;
     WEIR_CLOSE int their_requests = -1, their_reports = -1;
@@ -125,7 +154,7 @@ static int kill_and_wait(pid_t pid)
     int status = SIGKILL;
 
     kill(pid, SIGKILL);
-    if (handle < 0 || poll(&ended, 1, PATIENCE_SECONDS * 1000))
+    if (handle < 0 || poll(&ended, 1, TIMEOUT_SECONDS * 1000))
         TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
     return status;
 }

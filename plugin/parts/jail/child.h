@@ -15,6 +15,10 @@ struct weir_child {
     unsigned idle_checks;
 };
 
+/* The user, the group and the further groups that the worker gets, as a list. */
+json_t *weir_identity_find(const struct weir_jails *jails, const struct weir_sources *sources,
+                           struct weir_error *error);
+
 int weir_child_init(struct weir_child *child, struct weir_error *error);
 void weir_child_free(struct weir_child *child);
 

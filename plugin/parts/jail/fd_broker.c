@@ -113,12 +113,12 @@ int weir_fd_broker_serve(int channel, const struct weir_sources *sources,
     if (size <= 0)
         return size < 0 && errno == EAGAIN ? 0 : -EPIPE;
     if (size != sizeof(asked) || asked.kind >= WEIR_MAX_KINDS || !sources->used[asked.kind] ||
-        !weir_source_kinds[asked.kind]->open)
+        !sources->used[asked.kind]->open)
         return -EPROTO;
 
     struct weir_fd_reply reply = {.channel = channel, .kind = asked.kind, .cache = cache};
-    int result = weir_source_kinds[asked.kind]->open(sources->selves[asked.kind], asked.request,
-                                                     &reply, &error);
+    int result =
+        sources->used[asked.kind]->open(sources->selves[asked.kind], asked.request, &reply, &error);
 
     return reply.broken ? reply.broken : weir_wire_send(channel, result, error.text, -1);
 }

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The daemon's side of weir_source_open. */
+/* Opens files and sockets as root for the worker, and passes it the descriptors. Sockets stay in a
+ * cache, so that their queues survive a restart of the worker. */
 #pragma once
 
 #include "parts/jail/wire.h"
@@ -18,6 +19,20 @@ struct weir_fd_cache {
     struct weir_cached_fd *items;
     size_t count, room;
 };
+
+/* Gives the worker a descriptor under a name, and takes it over even if that fails. */
+int weir_fd_reply_add(struct weir_fd_reply *reply, const char *name, int fd);
+
+/*
+ * The same, but the daemon holds a copy, so that a socket keeps its queue while the worker is
+ * replaced. The copy is closed, and a UNIX socket's path removed, when the daemon ends or when a
+ * new worker has started without being given it. Put in the name whatever must force a new one.
+ */
+int weir_fd_reply_add_and_cache(struct weir_fd_reply *reply, const char *name, int fd);
+
+/* Gives the worker what weir_fd_reply_add_and_cache holds under the name. False if there is none.
+ */
+bool weir_fd_reply_add_cached(struct weir_fd_reply *reply, const char *name);
 
 /* Answers one request, if one waits. Fails if the worker is gone or broke the rules. */
 int weir_fd_broker_serve(int channel, const struct weir_sources *sources,

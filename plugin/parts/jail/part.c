@@ -3,7 +3,7 @@
 #include "core/log.h"
 #include "parts/ban/lock.h"
 #include "parts/jail/status.h"
-#include "worker/confine.h"
+#include "worker/filter/filter.h"
 
 #include <malloc.h>
 #include <string.h>

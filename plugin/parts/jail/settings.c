@@ -6,6 +6,7 @@
 #include "parts/jail/nodes.h"
 #include "parts/jail/presets.h"
 #include "parts/jail/sources.h"
+#include "worker/filter/filter.h"
 
 #include <stdio.h>
 #include <string.h>

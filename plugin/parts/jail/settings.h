@@ -4,11 +4,12 @@
 
 #include "core/prefix_set.h"
 #include "core/tree.h"
-#include "worker/filter/filter.h"
 
 #include <jansson.h>
 
 #define WEIR_MAX_THREADS 64
+
+struct weir_filter;
 
 /* How the bans of an address that comes back grow. */
 struct weir_growth {

@@ -2,6 +2,17 @@
 #include "parts/jail/sources.h"
 
 #include "core/text.h"
+#include "parts/jail/sources/files.h"
+#include "parts/jail/sources/journal.h"
+#include "parts/jail/sources/suricata.h"
+#include "parts/jail/sources/syslog.h"
+#include "parts/jail/sources/weirlog.h"
+
+/* Files start before the journal, which may be their fallback. */
+const struct weir_source_kind *const weir_source_kinds[] = {
+    &weir_files_source,   &weir_journal_source,  &weir_syslog_source,
+    &weir_weirlog_source, &weir_suricata_source, NULL,
+};
 
 const struct weir_node *weir_source_named(const struct weir_node *jail,
                                           const struct weir_source_kind *kind)
@@ -31,9 +42,12 @@ int weir_sources_configure(struct weir_sources *sources, const struct weir_jails
             if (value)
                 subscribers[setup.count++] = (struct weir_subscriber){i, jail->name, value};
         }
-        sources->used[kind] = setup.count;
-        if (setup.count)
-            result = weir_source_kinds[kind]->configure(&sources->selves[kind], &setup, error);
+        if (!setup.count)
+            continue;
+        if (!(sources->selves[kind] = calloc(1, weir_source_kinds[kind]->size)))
+            return weir_fail(error, ENOMEM, "out of memory");
+        sources->used[kind] = weir_source_kinds[kind];
+        result = sources->used[kind]->configure(sources->selves[kind], &setup, error);
     }
     return WEIR_MIN(result, 0);
 }
@@ -41,8 +55,9 @@ int weir_sources_configure(struct weir_sources *sources, const struct weir_jails
 void weir_sources_release(struct weir_sources *sources)
 {
     for (size_t kind = 0; weir_source_kinds[kind]; kind++) {
-        if (sources->selves[kind])
-            weir_source_kinds[kind]->release(sources->selves[kind]);
+        if (sources->used[kind] && sources->used[kind]->release)
+            sources->used[kind]->release(sources->selves[kind]);
+        free(sources->selves[kind]);
     }
     *sources = (struct weir_sources){0};
 }

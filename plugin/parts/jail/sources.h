@@ -1,15 +1,19 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The kinds of source that the jails name, configured, as both processes hold them. */
+/* Configures the kinds of source that the jails name. The daemon and the worker each hold a copy.
+ */
 #pragma once
 
 #include "parts/jail/settings.h"
-#include "parts/jail/source.h"
+#include "parts/jail/sources/kind.h"
 
 #define WEIR_MAX_KINDS 16
 
+/* Ended by NULL. */
+extern const struct weir_source_kind *const weir_source_kinds[];
+
 /* By the index in weir_source_kinds. */
 struct weir_sources {
-    bool used[WEIR_MAX_KINDS];
+    const struct weir_source_kind *used[WEIR_MAX_KINDS]; /* NULL if no jail names it */
     void *selves[WEIR_MAX_KINDS];
 };
 

@@ -5,7 +5,6 @@
 #include "core/text.h"
 #include "parts/jail/nodes.h"
 #include "parts/jail/pause.h"
-#include "worker/confine.h"
 
 #include <poll.h>
 #include <string.h>

@@ -31,6 +31,13 @@ struct weir_report_record {
     uint8_t unused;
 };
 
+/* The places in the setup's list "identity". */
+enum {
+    WEIR_IDENTITY_USER,
+    WEIR_IDENTITY_GROUP,
+    WEIR_IDENTITY_MORE_GROUPS,
+};
+
 struct weir_request {
     uint64_t kind, request;
 };

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "sources/globs.h"
+#include "parts/jail/sources/files.h"
 
-#include "core/tree.h"
-#include "parts/jail/wire.h"
+#include "parts/jail/fd_broker.h"
+#include "parts/jail/sources/search.h"
 
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -25,8 +25,8 @@ struct round {
     int result; /* a failure stops nothing: the other files are still read */
 };
 
-int weir_globs_add(struct weir_globs *globs, const struct weir_subscriber *jail,
-                   struct weir_error *error)
+static int add_jail(struct weir_globs *globs, const struct weir_subscriber *jail,
+                    struct weir_error *error)
 {
     const struct weir_node *list;
 
@@ -46,6 +46,17 @@ int weir_globs_add(struct weir_globs *globs, const struct weir_subscriber *jail,
         weir_jail_set_add(&globs->items[index].jails, jail->jail);
     }
     return 0;
+}
+
+static int configure(void *self, const struct weir_source_setup *setup, struct weir_error *error)
+{
+    struct weir_globs *globs = self;
+    int result = 0;
+
+    globs->inotify_fd = -1;
+    for (size_t i = 0; result >= 0 && i < setup->count; i++)
+        result = add_jail(globs, &setup->subscribers[i], error);
+    return result;
 }
 
 bool weir_is_rotated_name(const char *path, const char *original)
@@ -150,9 +161,10 @@ static int pass_inotify(struct weir_globs *globs, struct weir_fd_reply *reply,
     return 0;
 }
 
-int weir_globs_open(struct weir_globs *globs, uint64_t request, struct weir_fd_reply *reply,
-                    struct weir_error *error)
+static int open_files(void *self, uint64_t request, struct weir_fd_reply *reply,
+                      struct weir_error *error)
 {
+    struct weir_globs *globs = self;
     struct round round = {.globs = globs, .reply = reply, .error = error};
 
     if (request == WEIR_GLOBS_INOTIFY)
@@ -163,10 +175,21 @@ int weir_globs_open(struct weir_globs *globs, uint64_t request, struct weir_fd_r
     return round.result;
 }
 
-void weir_globs_free(struct weir_globs *globs)
+static void release(void *self)
 {
+    struct weir_globs *globs = self;
+
     weir_cleanup_close(&globs->inotify_fd);
     for (size_t i = 0; i < globs->count; i++)
         end_search(&globs->items[i]);
     free(globs->items);
 }
+
+const struct weir_source_kind weir_files_source = {
+    .key = "files",
+    .counters = (const char *const[]){"followed", "bytes", "truncations", NULL},
+    .size = sizeof(struct weir_globs),
+    .configure = configure,
+    .open = open_files,
+    .release = release,
+};

@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The daemon's half of the file source: as root it finds, opens and watches the jails' files. */
+/* Root's half of the file source: it finds, opens and watches the jails' files. */
 #pragma once
 
-#include "parts/jail/source.h"
-#include "sources/search.h"
+#include "parts/jail/sources/kind.h"
 
 struct weir_glob {
     const char *pattern;
@@ -15,7 +14,7 @@ struct weir_globs {
     struct weir_glob *items;
     size_t count, room;
     int inotify_fd;
-    bool timed_out;
+    bool timed_out; /* in the last round, so the next waits less */
 };
 
 enum weir_globs_request {
@@ -24,19 +23,16 @@ enum weir_globs_request {
     WEIR_GLOBS_ROTATED, /* what logrotate may have made of those: auth.log.1, auth.log-20250101 */
 };
 
-/* What the name of a granted file says. */
+/* What the name of a passed descriptor says. */
 struct weir_glob_match {
     size_t glob;
     int watch; /* negative if there is none */
     const char *path;
 };
 
-int weir_globs_add(struct weir_globs *globs, const struct weir_subscriber *jail,
-                   struct weir_error *error);
-int weir_globs_open(struct weir_globs *globs, uint64_t request, struct weir_fd_reply *reply,
-                    struct weir_error *error);
+extern const struct weir_source_kind weir_files_source;
+
 struct weir_glob_match weir_globs_parse(const char *name);
-void weir_globs_free(struct weir_globs *globs);
 
 /* Whether the path is the original's with a suffix that logrotate may have added. */
 bool weir_is_rotated_name(const char *path, const char *original);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "sources/sockets.h"
+#include "parts/jail/sources/listener.h"
 
 #include "libweirlog/weirlog.h"
 
@@ -60,19 +60,4 @@ int weir_fd_reply_add_listener(struct weir_fd_reply *reply, const struct sockadd
     if (result < 0)
         return weir_fail(error, -result, "cannot listen on %s: %s", path, strerror(-result));
     return 0;
-}
-
-static void take(void *context, const char *name, int fd)
-{
-    *(int *)context = fd;
-}
-
-int weir_source_open_one(struct weir_source *source, uint64_t request, struct weir_error *error)
-{
-    WEIR_CLOSE int fd = -1;
-    int result = weir_source_open(source, request, take, &fd, error);
-
-    if (result >= 0 && fd < 0)
-        return weir_fail(error, EMFILE, "a socket did not reach the worker");
-    return result < 0 ? result : weir_take_fd(&fd);
 }

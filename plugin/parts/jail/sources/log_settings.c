@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "sources/shared.h"
+#include "parts/jail/sources/log_settings.h"
 
 #include "core/text.h"
 #include "core/tree.h"

@@ -4,8 +4,6 @@
 
 #include "core/tree.h"
 
-#define WEIR_CHANNEL_FOLDER "log" /* in run-dir */
-
 /* A group's name or number. WEIRLOG_NO_GROUP if the node is NULL or empty. */
 int weir_shared_group(const struct weir_node *node, gid_t *group, struct weir_error *error);
 bool weir_parse_group(const char *text, gid_t *group);

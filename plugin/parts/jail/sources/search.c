@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "sources/search.h"
+#include "parts/jail/sources/search.h"
 
 #include "parts/jail/wire.h"
 

@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "sources/suricata_choice.h"
+#include "parts/jail/sources/suricata.h"
 
+#include "core/feed_format.h"
+#include "core/rundir.h"
 #include "core/text.h"
+#include "parts/jail/fd_broker.h"
 
 #include <stdio.h>
 #include <string.h>
-#include <strings.h>
 
 static bool parse_range(const char *text, struct weir_sid_range *range)
 {
@@ -37,8 +39,8 @@ static int read_sids(const struct weir_node *node, const struct weir_field *fiel
     return result;
 }
 
-int weir_alert_choice_read(struct weir_alert_choice *choice, unsigned jail,
-                           const struct weir_node *node, struct weir_error *error)
+static int read_choice(struct weir_alert_choice *choice, unsigned jail,
+                       const struct weir_node *node, struct weir_error *error)
 {
     static const struct weir_field fields[] = {
         {"sids", read_sids, offsetof(struct weir_alert_choice, sids), 0, 0},
@@ -59,27 +61,60 @@ int weir_alert_choice_read(struct weir_alert_choice *choice, unsigned jail,
     return result;
 }
 
-void weir_alert_choice_free(struct weir_alert_choice *choice)
+static int configure(void *self, const struct weir_source_setup *setup, struct weir_error *error)
 {
-    free(choice->sids.items);
-    free(choice->ignored.items);
+    struct weir_alert_settings *settings = self;
+    int result = 0;
+
+    if (!(settings->run_dir = strdup(setup->run_dir)))
+        return weir_fail(error, ENOMEM, "out of memory");
+    for (size_t i = 0; !result && i < setup->count; i++)
+        result = read_choice(&settings->choices[settings->count++], setup->subscribers[i].jail,
+                             setup->subscribers[i].value, error);
+    return result;
 }
 
-static bool has_sid(const weir_sid_ranges *ranges, int64_t sid)
+static int pass_socket(const struct sockaddr_un *address, void *reply, struct weir_error *error)
 {
-    for (size_t i = 0; i < ranges->count; i++) {
-        if (ranges->items[i].first <= sid && sid <= ranges->items[i].last)
-            return true;
+    int fd = weir_rundir_open(address, SOCK_SEQPACKET | SOCK_NONBLOCK);
+
+    if (fd >= 0)
+        weir_fd_reply_add(reply, address->sun_path, fd);
+    return 0;
+}
+
+/* Connects to each plugin. The worker closes the connections that it already has. */
+static int open_all(void *self, uint64_t request, struct weir_fd_reply *reply,
+                    struct weir_error *error)
+{
+    const struct weir_alert_settings *settings = self;
+
+    return weir_rundir_each(settings->run_dir, "*" WEIR_FEED_SUFFIX, pass_socket, reply, error);
+}
+
+static void release(void *self)
+{
+    struct weir_alert_settings *settings = self;
+
+    for (size_t i = 0; i < settings->count; i++) {
+        free(settings->choices[i].sids.items);
+        free(settings->choices[i].ignored.items);
     }
-    return false;
+    free(settings->run_dir);
 }
 
-bool weir_alert_is_chosen(const struct weir_alert_choice *choice, int64_t sid, const char *class,
-                          int64_t severity)
-{
-    bool chosen = has_sid(&choice->sids, sid) || (choice->severity && severity <= choice->severity);
-
-    for (size_t i = 0; !chosen && i < weir_node_count(choice->classes); i++)
-        chosen = !strcasecmp(weir_node_item(choice->classes, i)->value, class);
-    return chosen && !has_sid(&choice->ignored, sid);
-}
+const struct weir_source_kind weir_suricata_source = {
+    .key = "suricata",
+    .counters = (const char *const[]){[WEIR_ALERT_COUNT_CONNECTED] = "connected",
+                                      [WEIR_ALERT_COUNT_ALL] = "alerts",
+                                      [WEIR_ALERT_COUNT_CHOSEN] = "chosen",
+                                      [WEIR_ALERT_COUNT_NO_OUTSIDE_END] = "no_outside_end",
+                                      [WEIR_ALERT_COUNT_NO_HANDSHAKE] = "no_handshake",
+                                      [WEIR_ALERT_COUNT_TUNNELLED] = "tunnelled",
+                                      NULL},
+    .gives_failures = true,
+    .size = sizeof(struct weir_alert_settings),
+    .configure = configure,
+    .open = open_all,
+    .release = release,
+};

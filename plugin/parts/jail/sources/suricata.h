@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Which of Suricata's alerts a jail takes: the settings under its key `suricata`. */
+/* Root's half of the Suricata source: it connects to each weir.so in run-dir, and reads which
+ * alerts each jail takes. */
 #pragma once
 
-#include "core/tree.h"
+#include "parts/jail/sources/kind.h"
 
 struct weir_sid_range {
     int64_t first, last;
@@ -18,10 +19,19 @@ struct weir_alert_choice {
     bool handshake, tunnels;
 };
 
-/* The choice must be freed even if this fails. */
-int weir_alert_choice_read(struct weir_alert_choice *choice, unsigned jail,
-                           const struct weir_node *node, struct weir_error *error);
-void weir_alert_choice_free(struct weir_alert_choice *choice);
+struct weir_alert_settings {
+    char *run_dir;
+    size_t count;
+    struct weir_alert_choice choices[WEIR_MAX_JAILS];
+};
 
-bool weir_alert_is_chosen(const struct weir_alert_choice *choice, int64_t sid, const char *class,
-                          int64_t severity);
+enum weir_alert_counter {
+    WEIR_ALERT_COUNT_CONNECTED,
+    WEIR_ALERT_COUNT_ALL,
+    WEIR_ALERT_COUNT_CHOSEN,
+    WEIR_ALERT_COUNT_NO_OUTSIDE_END,
+    WEIR_ALERT_COUNT_NO_HANDSHAKE,
+    WEIR_ALERT_COUNT_TUNNELLED
+};
+
+extern const struct weir_source_kind weir_suricata_source;

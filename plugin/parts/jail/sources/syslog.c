@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "sources/syslog_routes.h"
+#include "parts/jail/sources/syslog.h"
 
+#include "core/rundir.h"
 #include "core/text.h"
-#include "core/tree.h"
-#include "sources/syslog_format.h"
+#include "parts/jail/sources/listener.h"
+#include "parts/jail/sources/log_settings.h"
 
 #include <string.h>
-#include <time.h>
 
 static int read_route(struct weir_syslog_route *route, const struct weir_node *node,
                       struct weir_error *error)
@@ -39,8 +39,8 @@ static bool is_same(const struct weir_syslog_route *one, const struct weir_syslo
     return true;
 }
 
-int weir_syslog_routes_add(struct weir_syslog_routes *routes, const struct weir_subscriber *jail,
-                           struct weir_error *error)
+static int add_route(struct weir_syslog_settings *syslog, const struct weir_subscriber *jail,
+                     struct weir_error *error)
 {
     struct weir_syslog_route route = {.prefix = true};
     int result = read_route(&route, jail->value, error);
@@ -48,63 +48,63 @@ int weir_syslog_routes_add(struct weir_syslog_routes *routes, const struct weir_
 
     if (result < 0)
         return result;
-    while (index < routes->count && !is_same(&routes->items[index], &route))
+    while (index < syslog->route_count && !is_same(&syslog->routes[index], &route))
         index++;
-    if (index == routes->count && !WEIR_PUSH(*routes, route))
-        return weir_fail(error, ENOMEM, "out of memory");
-    weir_jail_set_add(&routes->items[index].jails, jail->jail);
+    if (index == syslog->route_count)
+        syslog->routes[syslog->route_count++] = route;
+    weir_jail_set_add(&syslog->routes[index].jails, jail->jail);
     return 0;
 }
 
-int weir_syslog_routes_start(struct weir_syslog_routes *routes, struct weir_source *source)
+static int place(struct sockaddr_un *address, const struct weir_source_setup *setup,
+                 const char *key, const char *file, struct weir_error *error)
 {
-    for (size_t i = 0; i < routes->count; i++) {
-        routes->items[i].batch = weir_batch_new(source, &routes->items[i].jails);
-        if (!routes->items[i].batch)
-            return -ENOMEM;
-    }
+    const struct weir_node *node = weir_node_get(setup->shared, key);
+    const char *path = NULL;
+
+    if (weir_shared_path(node, &path, error) < 0)
+        return -EINVAL;
+    if (!path)
+        return weir_rundir_place(address, setup->run_dir, file, error);
+    if (strlen(path) >= sizeof(address->sun_path))
+        return weir_node_fail(node, error, "is too long for a socket's path");
+    address->sun_family = AF_UNIX;
+    memcpy(address->sun_path, path, strlen(path) + 1);
     return 0;
 }
 
-static bool wants(const struct weir_syslog_route *route, struct weir_text program)
+static int configure(void *self, const struct weir_source_setup *setup, struct weir_error *error)
 {
-    for (size_t i = 0; program.length > 0 && i < weir_node_count(route->programs); i++) {
-        const char *name = weir_node_item(route->programs, i)->value;
+    struct weir_syslog_settings *syslog = self;
 
-        if (strlen(name) == program.length && !memcmp(name, program.start, program.length))
-            return true;
+    for (size_t i = 0; i < setup->count; i++) {
+        if (add_route(syslog, &setup->subscribers[i], error) < 0)
+            return -EINVAL;
     }
-    return !route->programs;
+    if (place(&syslog->addresses[WEIR_SYSLOG_DATAGRAMS], setup, "syslog-socket", "syslog.sock",
+              error) < 0 ||
+        place(&syslog->addresses[WEIR_SYSLOG_STREAM], setup, "syslog-stream-socket",
+              "syslog-stream.sock", error) < 0)
+        return -EINVAL;
+    return weir_shared_group(weir_node_get(setup->shared, "writers"), &syslog->writers, error);
 }
 
-void weir_syslog_route(struct weir_syslog_routes *routes, struct weir_text text, bool too_long)
+static int open_socket(void *self, uint64_t request, struct weir_fd_reply *reply,
+                       struct weir_error *error)
 {
-    struct weir_log_entry entry = weir_syslog_parse(text);
+    const struct weir_syslog_settings *syslog = self;
+    bool stream = request == WEIR_SYSLOG_STREAM;
 
-    entry.time = time(NULL);
-    for (size_t i = 0; i < routes->count; i++) {
-        const struct weir_syslog_route *route = &routes->items[i];
-
-        if (!wants(route, entry.program))
-            continue;
-        if (too_long)
-            weir_batch_add_refused(route->batch);
-        else if (route->prefix)
-            weir_batch_add_entry(route->batch, &entry);
-        else
-            weir_batch_add(route->batch, entry.message);
-    }
+    return weir_fd_reply_add_listener(
+        reply, &syslog->addresses[stream ? WEIR_SYSLOG_STREAM : WEIR_SYSLOG_DATAGRAMS],
+        stream ? SOCK_STREAM : SOCK_DGRAM, syslog->writers, error);
 }
 
-void weir_syslog_routes_deliver(struct weir_syslog_routes *routes)
-{
-    for (size_t i = 0; i < routes->count; i++)
-        weir_batch_deliver(routes->items[i].batch);
-}
-
-void weir_syslog_routes_free(struct weir_syslog_routes *routes)
-{
-    for (size_t i = 0; i < routes->count; i++)
-        weir_batch_free(routes->items[i].batch);
-    free(routes->items);
-}
+const struct weir_source_kind weir_syslog_source = {
+    .key = "syslog",
+    .shared_keys = (const char *const[]){"writers", "syslog-socket", "syslog-stream-socket", NULL},
+    .counters = (const char *const[]){"received", "connections", "refused", NULL},
+    .size = sizeof(struct weir_syslog_settings),
+    .configure = configure,
+    .open = open_socket,
+};

@@ -1,28 +1,31 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Which jails get which syslog messages, and in which form. */
+/* Root's half of the syslog source: it binds the two sockets, and reads which jails get which
+ * messages in which form. */
 #pragma once
 
-#include "sources/batch.h"
+#include "parts/jail/sources/kind.h"
+
+#include <sys/un.h>
+
+/* The worker's request names one of these. */
+enum weir_syslog_socket {
+    WEIR_SYSLOG_DATAGRAMS,
+    WEIR_SYSLOG_STREAM,
+    WEIR_SYSLOG_SOCKETS,
+};
 
 /* Jails with the same setting share a route, and so one copy of each message. */
 struct weir_syslog_route {
     const struct weir_node *programs; /* NULL for all */
     bool prefix;
     struct weir_jail_set jails;
-    struct weir_batch *batch;
 };
 
-struct weir_syslog_routes {
-    struct weir_syslog_route *items;
-    size_t count, room;
+struct weir_syslog_settings {
+    struct sockaddr_un addresses[WEIR_SYSLOG_SOCKETS];
+    gid_t writers;
+    size_t route_count;
+    struct weir_syslog_route routes[WEIR_MAX_JAILS];
 };
 
-int weir_syslog_routes_add(struct weir_syslog_routes *routes, const struct weir_subscriber *jail,
-                           struct weir_error *error);
-int weir_syslog_routes_start(struct weir_syslog_routes *routes, struct weir_source *source);
-
-/* For a message that is too long, the text is its beginning. */
-void weir_syslog_route(struct weir_syslog_routes *routes, struct weir_text text, bool too_long);
-void weir_syslog_routes_deliver(struct weir_syslog_routes *routes);
-
-void weir_syslog_routes_free(struct weir_syslog_routes *routes);
+extern const struct weir_source_kind weir_syslog_source;
