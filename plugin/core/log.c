@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/log.h"
 
-#include "core/text.h"
+#include "core/utf8.h"
+#include "core/util.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -38,12 +39,12 @@ static bool is_printable(uint32_t code)
 void weir_make_printable(char *text)
 {
     for (char *end = text + strlen(text); text < end;) {
-        uint32_t code = 0;
+        uint32_t code;
         size_t size = weir_utf8_read(text, end - text, &code);
 
-        if (!size || !is_printable(code))
-            memset(text, '?', WEIR_MAX(size, 1));
-        text += WEIR_MAX(size, 1);
+        if (code == WEIR_NOT_UTF8 || !is_printable(code))
+            memset(text, '?', size);
+        text += size;
     }
 }
 

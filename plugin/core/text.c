@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/text.h"
 
+#include "core/utf8.h"
+
 #include <ctype.h>
 #include <string.h>
 
@@ -112,27 +114,6 @@ const char *weir_duration_text(int64_t milliseconds, char text[WEIR_DURATION_SIZ
     return text;
 }
 
-size_t weir_utf8_read(const char *text, size_t left, uint32_t *code)
-{
-    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-    const unsigned char *bytes = (const unsigned char *)text;
-
-    if ((*code = *bytes) < 0x80)
-        return 1;
-
-    size_t size = __builtin_clz(~(*code << 24));
-
-    if (size < 2 || size > 4 || size > left)
-        return 0;
-    *code &= 0x7f >> size;
-    for (size_t i = 1; i < size; i++) {
-        if ((bytes[i] & 0xc0) != 0x80)
-            return 0;
-        *code = *code << 6 | (bytes[i] & 0x3f);
-    }
-    return *code < least[size] || *code > 0x10ffff || *code >> 11 == 0xd800 >> 11 ? 0 : size;
-}
-
 json_t *weir_json_bytes(const char *text, size_t size)
 {
     json_t *string = json_stringn(text, size);
@@ -141,9 +122,16 @@ json_t *weir_json_bytes(const char *text, size_t size)
 
     if (!mended)
         return string;
-    for (size_t at = 0, step; at < size; at += WEIR_MAX(step, 1)) {
-        step = weir_utf8_read(text + at, size - at, &(uint32_t){0});
-        end = step ? mempcpy(end, text + at, step) : mempcpy(end, "\xef\xbf\xbd", 3);
+    for (size_t at = 0, step; at < size; at += step) {
+        uint32_t code;
+
+        step = weir_utf8_read(text + at, size - at, &code);
+        if (code == WEIR_NOT_UTF8) {
+            end = mempcpy(end, WEIR_UTF8_REPLACEMENT, 3);
+            step = 1;
+        } else {
+            end = mempcpy(end, text + at, step);
+        }
     }
     return json_stringn(mended, end - mended);
 }

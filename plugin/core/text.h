@@ -23,9 +23,6 @@ const char *weir_duration_text(int64_t milliseconds, char text[WEIR_DURATION_SIZ
 /* A Unix time in seconds, which may have a fraction, as milliseconds. */
 bool weir_parse_seconds(const char *text, int64_t *milliseconds);
 
-/* The size of the UTF-8 character at text, or 0 if there is none. left is at least 1. */
-size_t weir_utf8_read(const char *text, size_t left, uint32_t *code);
-
 /* A JSON string of any bytes: those that are not UTF-8 become U+FFFD. */
 json_t *weir_json_bytes(const char *text, size_t size);
 

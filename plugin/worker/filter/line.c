@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "worker/filter/line.h"
 
+#include "core/utf8.h"
 #include "worker/filter/bytes.h"
 
-#define REPLACEMENT "\xef\xbf\xbd"
 #define TIMES " times: ["
 #define MAX_REPEATS 1000000
 
@@ -12,34 +12,19 @@ bool weir_line_is_plain(const char *text, size_t length)
     return weir_is_ascii(text, length) && !memchr(text, '\n', length);
 }
 
-/* Returns the length of the character, or of the broken start of one, and tells which it is. */
-static size_t measure(const uint8_t *at, size_t left, bool *valid)
-{
-    size_t needed = *at < 0x80 ? 1 : *at < 0xe0 ? 2 : *at < 0xf0 ? 3 : 4, length = 1;
-    uint8_t low = *at == 0xe0 ? 0xa0 : *at == 0xf0 ? 0x90 : 0x80;
-    uint8_t high = *at == 0xed ? 0x9f : *at == 0xf4 ? 0x8f : 0xbf;
-    bool leads = *at >= 0xc2 && *at <= 0xf4;
-
-    for (; leads && length < WEIR_MIN(needed, left) && at[length] >= low && at[length] <= high;
-         length++) {
-        low = 0x80;
-        high = 0xbf;
-    }
-    *valid = length == needed;
-    return length;
-}
-
 struct weir_subject weir_line_clean(const char *text, size_t length, char *buffer)
 {
     char *out = buffer;
-    bool valid;
+    uint32_t code;
 
     for (size_t at = 0, size; at < length; at += size) {
-        size = measure((const uint8_t *)text + at, length - at, &valid);
+        size = weir_utf8_read(text + at, length - at, &code);
         if (text[at] == '\n')
             out = mempcpy(out, "\\n", 2);
+        else if (code == WEIR_NOT_UTF8)
+            out = mempcpy(out, WEIR_UTF8_REPLACEMENT, 3);
         else
-            out = valid ? mempcpy(out, text + at, size) : mempcpy(out, REPLACEMENT, 3);
+            out = mempcpy(out, text + at, size);
     }
     return (struct weir_subject){buffer, out - buffer, 1, weir_is_ascii(buffer, out - buffer)};
 }

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "worker/filter/offender.h"
 
+#include "core/utf8.h"
+
 #include <sys/socket.h>
 
 #include "core/address.h"
@@ -11,7 +13,7 @@ static struct weir_filter_text keep(char *buffer, struct weir_filter_text text)
     size_t length = text.start ? WEIR_MIN(text.length, WEIR_MAX_ID) : 0;
 
     /* A cut must not split a character. */
-    while (length > 0 && length < text.length && (text.start[length] & 0xc0) == 0x80)
+    while (length > 0 && length < text.length && weir_utf8_is_continuation(text.start[length]))
         length--;
     if (length > 0)
         memmove(buffer, text.start, length);
