@@ -42,7 +42,7 @@ static unsigned count_blocks(int fd)
     return (size_t)status.st_size == memory_size(count) ? count : 0;
 }
 
-static int add_view(struct weirlog_peer *peer, struct weirlog_intake *intake,
+static int add_view(struct weirlog_peer *peer, struct weirlog_batch_buffer *buffer,
                     const struct weirlog_header *header, int fd)
 {
     unsigned block_count = fd < 0 ? 0 : count_blocks(fd);
@@ -52,7 +52,7 @@ static int add_view(struct weirlog_peer *peer, struct weirlog_intake *intake,
     if (block_count == 0 || header->ring != peer->view_count + 1 ||
         header->ring > WEIRLOG_MAX_RINGS)
         return -EPROTO;
-    if (intake->ring_count == MAX_MAPPED_RINGS)
+    if (buffer->ring_count == MAX_MAPPED_RINGS)
         return -ENOBUFS;
     views = reallocarray(peer->views, header->ring, sizeof(*views));
     if (!views)
@@ -63,12 +63,12 @@ static int add_view(struct weirlog_peer *peer, struct weirlog_intake *intake,
         return -ENOMEM;
     views[peer->view_count++] =
         (struct weirlog_view){memory, block_count, header->cursor, header->cursor.sequence, false};
-    intake->ring_count++;
+    buffer->ring_count++;
     return 0;
 }
 
 /* Returns 1 if the ring may hold more. Each shared value is loaded once, then checked. */
-static int copy_block(struct weirlog_view *view, struct weirlog_intake *intake)
+static int copy_block(struct weirlog_view *view, struct weirlog_batch_buffer *buffer)
 {
     struct weirlog_cursor *cursor = &view->cursor;
     uint64_t head = view->memory->head, number = cursor->position / WEIRLOG_BLOCK_SIZE;
@@ -89,7 +89,7 @@ static int copy_block(struct weirlog_view *view, struct weirlog_intake *intake)
     to = (uint32_t)fill;
     valid = from <= to && to <= WEIRLOG_BLOCK_ROOM && (from > 0 || first >= cursor->sequence);
     if (valid)
-        memcpy(intake->records, block->records + from, to - from);
+        memcpy(buffer->records, block->records + from, to - from);
     atomic_thread_fence(memory_order_acquire);
     if (block->number != number) {
         /* Overwritten meanwhile. The next block's first sequence tells how much that was. */
@@ -99,26 +99,26 @@ static int copy_block(struct weirlog_view *view, struct weirlog_intake *intake)
     if (!valid)
         return -EPROTO;
     if (from == 0) {
-        intake->lost += first - cursor->sequence;
+        buffer->lost += first - cursor->sequence;
         cursor->missed += first - cursor->sequence;
     }
-    intake->size = to - from;
+    buffer->size = to - from;
     cursor->sequence = first + (fill >> 32);
     cursor->position = number * WEIRLOG_BLOCK_SIZE + (number < head ? WEIRLOG_BLOCK_SIZE : to);
     return number < head;
 }
 
 /* Gives the rings that are due a turn each, until one has records. */
-static int take_from_rings(struct weirlog_peer *peer, struct weirlog_intake *intake)
+static int take_from_rings(struct weirlog_peer *peer, struct weirlog_batch_buffer *buffer)
 {
-    for (unsigned i = 0; i < peer->view_count && intake->size == 0; i++) {
+    for (unsigned i = 0; i < peer->view_count && buffer->size == 0; i++) {
         unsigned index = peer->turn++ % peer->view_count;
         struct weirlog_view *view = &peer->views[index];
         int more;
 
         if (!view->due)
             continue;
-        more = copy_block(view, intake);
+        more = copy_block(view, buffer);
         if (more < 0)
             return more;
         view->due = more;
@@ -142,28 +142,28 @@ static int passed_fd(struct msghdr *packet)
     return fds[0];
 }
 
-static int handle(struct weirlog_peer *peer, struct weirlog_intake *intake,
+static int handle(struct weirlog_peer *peer, struct weirlog_batch_buffer *buffer,
                   const struct weirlog_header *header, size_t size, int fd)
 {
     if (!weirlog_header_is_known(header))
         return -EPROTO;
-    intake->lost += header->lost;
+    buffer->lost += header->lost;
     if (header->type == WEIRLOG_PACKET_RING)
-        return add_view(peer, intake, header, fd);
+        return add_view(peer, buffer, header, fd);
     /* Other types are for later versions to add. */
     if (header->type == WEIRLOG_PACKET_BATCH) {
-        intake->size = size;
+        buffer->size = size;
         if (header->ring)
             confirm(peer, header->ring, header->cursor);
     }
     return 0;
 }
 
-static int take_from_socket(struct weirlog_peer *peer, struct weirlog_intake *intake)
+static int take_from_socket(struct weirlog_peer *peer, struct weirlog_batch_buffer *buffer)
 {
     _Alignas(struct cmsghdr) char control[CMSG_LEN(2 * sizeof(int))];
     struct weirlog_header header;
-    struct iovec parts[] = {{&header, sizeof(header)}, {intake->records, sizeof(intake->records)}};
+    struct iovec parts[] = {{&header, sizeof(header)}, {buffer->records, sizeof(buffer->records)}};
     struct msghdr packet = {.msg_iov = parts,
                             .msg_iovlen = 2,
                             .msg_control = control,
@@ -182,7 +182,7 @@ static int take_from_socket(struct weirlog_peer *peer, struct weirlog_intake *in
     else if (fd < 0 && packet.msg_flags & MSG_CTRUNC)
         result = -EMFILE;
     else
-        result = handle(peer, intake, &header, size - sizeof(header), fd);
+        result = handle(peer, buffer, &header, size - sizeof(header), fd);
     if (fd >= 0)
         close(fd);
     for (unsigned i = 0; i < peer->view_count; i++)
@@ -191,24 +191,24 @@ static int take_from_socket(struct weirlog_peer *peer, struct weirlog_intake *in
     return result;
 }
 
-int weirlog_peer_take(struct weirlog_peer *peer, struct weirlog_intake *intake)
+int weirlog_peer_take(struct weirlog_peer *peer, struct weirlog_batch_buffer *buffer)
 {
     int result = 0;
 
-    intake->size = 0;
+    buffer->size = 0;
     if (peer->ended && peer->due_count == 0)
         return -EPIPE;
     if (peer->readable && !peer->ended)
-        result = take_from_socket(peer, intake);
+        result = take_from_socket(peer, buffer);
     peer->readable = false;
-    return result < 0 ? result : take_from_rings(peer, intake);
+    return result < 0 ? result : take_from_rings(peer, buffer);
 }
 
-void weirlog_peer_free(struct weirlog_peer *peer, struct weirlog_intake *intake)
+void weirlog_peer_free(struct weirlog_peer *peer, struct weirlog_batch_buffer *buffer)
 {
     for (unsigned i = 0; i < peer->view_count; i++)
         munmap((void *)peer->views[i].memory, memory_size(peer->views[i].block_count));
-    intake->ring_count -= peer->view_count;
+    buffer->ring_count -= peer->view_count;
     close(peer->fd);
     free(peer->views);
     free(peer);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A reader's connection from one writer, of whose packets and memory nothing is trusted. */
+/* A reader's connection from one writer. Neither its packets nor its shared memory are trusted. */
 #pragma once
 
 #include "channel.h"
@@ -7,8 +7,8 @@
 
 #include <sys/queue.h>
 
-/* The reader's own copy of some records, and what else a turn brought. */
-struct weirlog_intake {
+/* The reader's private copy of one batch of records, and the losses reported with it. */
+struct weirlog_batch_buffer {
     uint64_t lost;
     unsigned ring_count; /* mapped, of all peers */
     size_t size;
@@ -37,6 +37,6 @@ struct weirlog_peer {
  * Takes at most one batch, and confirms it. Fails with EPIPE once a writer that has left is read to
  * its end, with EPROTO if it breaks the format, and otherwise for lack of room.
  */
-int weirlog_peer_take(struct weirlog_peer *peer, struct weirlog_intake *intake);
+int weirlog_peer_take(struct weirlog_peer *peer, struct weirlog_batch_buffer *buffer);
 
-void weirlog_peer_free(struct weirlog_peer *peer, struct weirlog_intake *intake);
+void weirlog_peer_free(struct weirlog_peer *peer, struct weirlog_batch_buffer *buffer);

@@ -56,7 +56,7 @@ static void after_fork_in_child(void)
     after_fork();
 }
 
-/* With a limit, because programs do call exit() from a handler that interrupted a write. */
+/* Locks with a timeout, because programs call exit() from a handler that interrupted a write. */
 static bool lock_at_exit(pthread_mutex_t *lock)
 {
     struct timespec limit;

@@ -16,7 +16,7 @@ STAILQ_HEAD(peer_queue, weirlog_peer);
 
 struct weirlog_reader {
     struct weirlog_message message;
-    size_t offset; /* of the next record in the intake */
+    size_t offset; /* of the next record in the buffer */
     uint64_t counters[WEIRLOG_MALFORMED + 1];
     struct weirlog_listener listener;
     gid_t writers;
@@ -25,7 +25,7 @@ struct weirlog_reader {
     LIST_HEAD(, weirlog_peer) peers;
     /* Each peer with something to read gets one turn a round. */
     struct peer_queue this_round, next_round;
-    struct weirlog_intake intake;
+    struct weirlog_batch_buffer buffer;
 };
 
 static int watch(const struct weirlog_reader *reader, int fd, struct weirlog_peer *peer)
@@ -127,37 +127,37 @@ static void drop(struct weirlog_reader *reader, struct weirlog_peer *peer, int r
     /* Closing is not enough while a child of this process has the descriptor too. */
     epoll_ctl(reader->epoll_fd, EPOLL_CTL_DEL, peer->fd, NULL);
     LIST_REMOVE(peer, all);
-    weirlog_peer_free(peer, &reader->intake);
+    weirlog_peer_free(peer, &reader->buffer);
 }
 
-static bool has_whole_records(const struct weirlog_intake *intake)
+static bool has_whole_records(const struct weirlog_batch_buffer *buffer)
 {
     size_t offset = 0;
     uint32_t length;
 
-    while (offset + sizeof(length) <= intake->size) {
-        memcpy(&length, intake->records + offset, sizeof(length));
+    while (offset + sizeof(length) <= buffer->size) {
+        memcpy(&length, buffer->records + offset, sizeof(length));
         if (length > WEIRLOG_MAX_MESSAGE)
             return false;
         offset += sizeof(length) + length;
     }
-    return offset == intake->size;
+    return offset == buffer->size;
 }
 
 static void give_turn(struct weirlog_reader *reader)
 {
     struct weirlog_peer *peer = STAILQ_FIRST(&reader->this_round);
-    int result = weirlog_peer_take(peer, &reader->intake);
+    int result = weirlog_peer_take(peer, &reader->buffer);
 
     STAILQ_REMOVE_HEAD(&reader->this_round, waiting);
     peer->queued = false;
     reader->offset = 0;
     reader->message.pid = peer->credentials.pid;
     reader->message.uid = peer->credentials.uid;
-    if (result == 0 && !has_whole_records(&reader->intake))
+    if (result == 0 && !has_whole_records(&reader->buffer))
         result = -EPROTO;
     if (result < 0) {
-        reader->intake.size = 0;
+        reader->buffer.size = 0;
         drop(reader, peer, result);
     } else if (peer->due_count > 0) {
         enqueue(&reader->next_round, peer);
@@ -197,12 +197,12 @@ static int milliseconds_until(int64_t deadline)
     return left > 0 ? (int)((left + WEIRLOG_MS - 1) / WEIRLOG_MS) : 0;
 }
 
-__attribute__((noinline)) static int fill_intake(struct weirlog_reader *reader, int timeout_ms)
+__attribute__((noinline)) static int fill_buffer(struct weirlog_reader *reader, int timeout_ms)
 {
     int64_t deadline = weirlog_deadline(timeout_ms);
     unsigned late_rounds = 0;
 
-    while (reader->offset == reader->intake.size) {
+    while (reader->offset == reader->buffer.size) {
         int left, count;
 
         if (!STAILQ_EMPTY(&reader->this_round)) {
@@ -226,18 +226,18 @@ int weirlog_read(struct weirlog_reader *reader, const struct weirlog_message **m
     const char *record;
     uint32_t length;
 
-    if (reader->offset == reader->intake.size) {
-        int result = fill_intake(reader, timeout_ms);
+    if (reader->offset == reader->buffer.size) {
+        int result = fill_buffer(reader, timeout_ms);
 
         if (result <= 0)
             return result;
     }
-    record = reader->intake.records + reader->offset;
+    record = reader->buffer.records + reader->offset;
     memcpy(&length, record, sizeof(length));
     reader->offset += sizeof(length) + length;
     reader->message.text = record + sizeof(length);
     reader->message.length = length;
-    reader->message.more = reader->offset < reader->intake.size;
+    reader->message.more = reader->offset < reader->buffer.size;
     reader->counters[WEIRLOG_RECEIVED]++;
     *message = &reader->message;
     return 1;
@@ -251,7 +251,7 @@ int weirlog_reader_fd(const struct weirlog_reader *reader)
 uint64_t weirlog_reader_count(const struct weirlog_reader *reader, enum weirlog_counter counter)
 {
     if (counter == WEIRLOG_LOST)
-        return reader->intake.lost;
+        return reader->buffer.lost;
     return (unsigned)counter <= WEIRLOG_MALFORMED ? reader->counters[counter] : 0;
 }
 
@@ -262,7 +262,7 @@ void weirlog_reader_close(struct weirlog_reader *reader)
     weirlog_listener_close(&reader->listener);
     for (struct weirlog_peer *peer = LIST_FIRST(&reader->peers), *next; peer; peer = next) {
         next = LIST_NEXT(peer, all);
-        weirlog_peer_free(peer, &reader->intake);
+        weirlog_peer_free(peer, &reader->buffer);
     }
     if (reader->epoll_fd >= 0)
         close(reader->epoll_fd);

@@ -51,7 +51,7 @@ static struct weirlog_link *add(struct weirlog_reader_set *readers, const char *
     return readers->links[readers->link_count++] = link;
 }
 
-/* Those may read for whom the directory is meant, even if its mode lets everybody in. */
+/* A reader must be one for whom the directory is meant, even if its mode lets everybody in. */
 static bool may_read(const struct stat *directory, int fd)
 {
     gid_t group = directory->st_mode & S_IWGRP ? directory->st_gid : WEIRLOG_NO_GROUP;

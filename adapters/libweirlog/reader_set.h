@@ -47,5 +47,5 @@ void weirlog_reader_set_count_refused(struct weirlog_reader_set *readers);
 
 uint64_t weirlog_reader_set_lost(const struct weirlog_reader_set *readers);
 
-/* Drops readers, rings and counts without a word, and keeps the channel. */
+/* Drops readers, rings and counts without telling the readers, and keeps the channel. */
 void weirlog_reader_set_reset(struct weirlog_reader_set *readers);

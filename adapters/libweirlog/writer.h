@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
+/* The writing side: the handle behind weirlog.h, its flush thread, and its hooks in the process. */
 #pragma once
 
 #include "reader_set.h"

@@ -5,7 +5,7 @@
 #include "sources/lines.h"
 
 #define WEIR_BATCH_LINES 4096
-/* How many messages a source takes before it lets the others have the loop. */
+/* How many messages a reader takes before it returns to the event loop. */
 #define WEIR_MESSAGES_A_TURN 8192
 
 struct weir_text {
@@ -37,7 +37,7 @@ void weir_batch_add(struct weir_batch *batch, struct weir_text message);
 /* Adds "host program[pid]: message" at the entry's time. */
 void weir_batch_add_entry(struct weir_batch *batch, const struct weir_log_entry *entry);
 
-/* Has a message that was too long to take counted as refused. */
+/* Counts a message that was too long to receive as refused. */
 void weir_batch_add_refused(struct weir_batch *batch);
 
 void weir_batch_deliver(struct weir_batch *batch);

@@ -109,7 +109,7 @@ static int on_scan(sd_event_source *timer, uint64_t time, void *self)
     return 0;
 }
 
-/* For what inotify does not report, as on NFS. */
+/* Polls for changes that inotify does not report, as on NFS. */
 static int on_poll(sd_event_source *timer, uint64_t time, void *self)
 {
     struct files *files = self;

@@ -5,7 +5,7 @@
 #include <sys/inotify.h>
 #include <time.h>
 
-/* Of a file never seen before, so much is read for the failures within findtime. */
+/* How much of a new file's end is read, for the failures within findtime. */
 #define FIRST_LOOK_BACK (16 << 20)
 /* A file that turns up unchanged for this long was moved here, and its lines are old. */
 #define STALE_SECONDS 60
@@ -150,7 +150,7 @@ static bool place(const struct weir_following *following, struct weir_logfile *f
     return true;
 }
 
-/* Of the rotated files only those are of use that have been read in part. */
+/* A rotated file is of use only if it has been read in part. */
 static bool is_unfinished(const struct weir_following *following, struct weir_followed *followed)
 {
     struct weir_logfile *file = &followed->file;
@@ -333,9 +333,9 @@ size_t weir_following_read(struct weir_following *following, size_t index)
 
     if (result < 0)
         problem = strerror((int)-result);
-    if (problem || followed->troubled)
+    if (problem || followed->has_problem)
         weir_source_problem(following->source, file->path, problem);
-    followed->troubled = problem;
+    followed->has_problem = problem;
     followed->due = file->truncated || (result > 0 && file->mark.offset < file->size);
     return WEIR_MAX(result, 0);
 }
@@ -374,7 +374,7 @@ void weir_following_retire(struct weir_following *following)
             followed->file.mark.offset < followed->file.size)
             continue;
         weir_source_save(following->source, weir_logfile_key(&followed->file, key), NULL);
-        if (followed->troubled)
+        if (followed->has_problem)
             weir_source_problem(following->source, followed->file.path, NULL);
         inotify_rm_watch(following->inotify_fd, followed->watch);
         close_file(followed);

@@ -11,8 +11,8 @@ struct weir_followed {
     struct weir_jail_set found_for;
     int watch;
     bool matching; /* a glob found it last time */
-    bool placed;   /* it is settled where reading starts */
-    bool due, troubled;
+    bool placed;   /* where reading starts has been decided */
+    bool due, has_problem;
     double active_at; /* when it last grew or matched */
 };
 

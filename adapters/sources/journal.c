@@ -192,7 +192,7 @@ static int open_journal(struct journal_reader *reader)
                            : sd_journal_open(&reader->journal, SD_JOURNAL_LOCAL_ONLY);
     uint64_t bytes = 0;
 
-    /* It opens without a word where there is nothing that it may read. */
+    /* sd_journal_open succeeds even where no file is readable. */
     if (result >= 0 && (sd_journal_get_usage(reader->journal, &bytes) < 0 || bytes == 0))
         return -ENOENT;
     for (size_t i = 0; result >= 0 && i < weir_node_count(reader->jail->matches); i++)

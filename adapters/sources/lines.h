@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Cuts bytes into lines. */
+/* Splits a buffer into log lines. */
 #pragma once
 
 #include "worker/filter/filter.h"

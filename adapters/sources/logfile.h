@@ -27,7 +27,7 @@ struct weir_logfile {
     off_t size;    /* at the last read */
     bool examined; /* by this worker: a truncation seen before that lies in the past */
     bool truncated, utf16;
-    /* It is new or was truncated, so what comes at first may be a copy of old lines. */
+    /* The file is new or was truncated, so what comes at first may be a copy of old lines. */
     bool fresh;
     double fresh_until;          /* 0 while it is empty */
     struct weir_file_mark known; /* of lines that were read before, here or in another file */
@@ -36,7 +36,7 @@ struct weir_logfile {
 /* Whether the file begins as the mark says. Never so for the mark of an empty file. */
 bool weir_logfile_fits(const struct weir_logfile *file, const struct weir_file_mark *mark);
 
-/* The mark that it would have at offset 0. False if it is empty. */
+/* The mark of the file at offset 0. False if the file is empty. */
 bool weir_logfile_head(const struct weir_logfile *file, struct weir_file_mark *mark);
 
 /* Starts at the first line that begins at or after the offset. */

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* One-shot timers. A source with more to read sets one to 0, and the others still get their turn.
- */
+/* One-shot timers. A reader with more to read sets one to 0, to yield to the other readers. */
 #pragma once
 
 #include <systemd/sd-event.h>
@@ -14,7 +13,7 @@ static inline int weir_timer_add(sd_event *loop, sd_event_source **timer, uint64
                                       context);
 }
 
-/* Makes it fire after that time at the latest. */
+/* Makes the timer fire after that time at the latest. */
 static inline void weir_timer_within(sd_event_source *timer, uint64_t microseconds)
 {
     uint64_t now = 0, due = 0;

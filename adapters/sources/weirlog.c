@@ -80,7 +80,7 @@ static int start(void *self, const void *settings, struct weir_source *source, s
     return 0;
 }
 
-/* For writers that have ended. The others send again whatever is not confirmed. */
+/* Reads what writers that have exited left behind. The others resend what has no ack. */
 static void drain(void *self)
 {
     for (int turn = 0; turn < DRAIN_TURNS && take_turn(self);)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Takes the worker's privileges away. */
+/* Drops the worker's user and capabilities, and installs its seccomp filter. */
 #pragma once
 
 #include "core/util.h"

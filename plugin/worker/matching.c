@@ -139,7 +139,7 @@ static struct weir_filter_line line_at(const struct weir_matching *matching, siz
     return (struct weir_filter_line){line->text, line->length, matching->now, line->time};
 }
 
-/* For a line that is not known to be live. 0 stands for long ago. */
+/* When a line that is not known to be live was written. 0 stands for long ago. */
 static int64_t written_at(const struct weir_matching *matching, const struct stream_jail *member,
                           const struct weir_failure *failure)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Threads that share out a number of tasks with their caller. */
+/* A thread pool, in which the calling thread works too. */
 #pragma once
 
 #include "core/util.h"

@@ -47,8 +47,8 @@ uint64_t *weir_source_counters(struct weir_source *source);
 /* Logs a problem once, and shows it in status until the subject gets another, or NULL. */
 void weir_source_problem(struct weir_source *source, const char *subject, const char *problem);
 
-/* Lines that belong in one order, such as a file's or a connection's. Multi-line filters keep their
- * state for each stream. NULL if memory ran out. The worker frees none: close them in release. */
+/* A stream is lines that belong in one order, such as a file's or a connection's. Multi-line
+ * filters keep their state for each stream. NULL if memory ran out. Close streams in release. */
 struct weir_stream *weir_stream_open(struct weir_source *source, const struct weir_jail_set *jails);
 void weir_stream_close(struct weir_stream *stream);
 
@@ -66,9 +66,8 @@ enum weir_arrival {
                      live only if their date is as far from now as that of the jail's live lines */
 };
 
-/* The stream may now bring the earlier one's lines again, and the two may be the same. Of the lines
- * that it delivers as WEIR_FOUND, those dated before the earlier one's last failure do not count.
- */
+/* Says that stream may repeat the lines of earlier, which may be itself. Of the lines that it
+ * delivers as WEIR_FOUND, those dated before earlier's last failure do not count. */
 void weir_stream_may_repeat(struct weir_stream *stream, const struct weir_stream *earlier);
 
 /* Matches the lines where they lie, on several threads if there are many, and then returns. Give it

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* One worker process, as the daemon holds it. */
+/* Spawns, watches and reaps the worker process. */
 #pragma once
 
 #include "parts/jail/wire.h"
@@ -25,9 +25,9 @@ void weir_child_free(struct weir_child *child);
 /* Runs this program anew, so that the worker has none of the daemon's memory or descriptors. */
 int weir_child_spawn(struct weir_child *child, const json_t *setup, struct weir_error *error);
 
-/* At how many calls in a row it had not run since the call before. One that was stopped, as by a
+/* For how many calls in a row the worker has used no CPU time. A worker that was stopped, as by a
  * debugger, counts as running. */
 unsigned weir_child_idle_checks(struct weir_child *child);
 
-/* Kills it if it still runs, and says how it ended. */
+/* Kills the worker if it still runs, and says how it ended. */
 void weir_child_reap(struct weir_child *child, struct weir_error *how);

@@ -13,7 +13,7 @@
 void weir_failure_counter_begin(struct weir_failure_counter *counter)
 {
     counter->now = weir_jails_state_now(&counter->state);
-    counter->lifts_read = false;
+    counter->unbans_read = false;
     counter->has_banned = counter->pending_bans.count;
 }
 
@@ -37,7 +37,7 @@ static void find_own_addresses(struct weir_failure_counter *counter)
 }
 
 /* In NAT64, Teredo and link-local addresses, one prefix holds hosts that have nothing in common. */
-static bool stands_alone(const struct weir_prefix *address)
+static bool is_never_widened(const struct weir_prefix *address)
 {
     return weir_prefix_is_ipv4(address) || !memcmp(address->bytes, "\x00\x64\xff\x9b", 4) ||
            !memcmp(address->bytes, "\x20\x01\x00\x00", 4) || !memcmp(address->bytes, "\xfe\x80", 2);
@@ -52,7 +52,7 @@ static bool identify(struct weir_failure_counter *counter, const struct weir_jai
     if (weir_prefix_set_overlaps(&jail->ignoreip, prefix) ||
         (jail->ignoreself && weir_prefix_set_overlaps(&counter->own, prefix)))
         return false;
-    if (prefix->length == SINGLE && !stands_alone(prefix)) {
+    if (prefix->length == SINGLE && !is_never_widened(prefix)) {
         struct weir_prefix network = *prefix;
 
         weir_prefix_cut(&network, jail->ipv6_prefix);
@@ -91,7 +91,7 @@ static struct weir_offender *change(struct weir_failure_counter *counter, uint8_
 
     if (!offender || offender->marks & WEIR_MARK_CHANGED)
         return offender;
-    if (WEIR_PUSH(counter->changes, (struct weir_change){index, *prefix}))
+    if (WEIR_PUSH(counter->changes, (struct weir_changed_offender){index, *prefix}))
         offender->marks |= WEIR_MARK_CHANGED;
     if (offender->dry != jail->settings->dry_run) {
         offender->dry = jail->settings->dry_run;
@@ -110,7 +110,7 @@ static void count(struct weir_failure_counter *counter, const struct weir_report
 
     if (!offender)
         return;
-    if (offender->bans && !counter->lifts_read)
+    if (offender->bans && !counter->unbans_read)
         weir_clear_unbanned(counter);
     /* Lines that were under way when the ban began would else count towards the next. */
     if (offender->marks & WEIR_MARK_AT_MAXRETRY || (record->time && when < offender->banned_at)) {
@@ -118,7 +118,7 @@ static void count(struct weir_failure_counter *counter, const struct weir_report
         return;
     }
 
-    /* Nor do failures from the time of a ban that has run out. */
+    /* Failures from the time of a ban that has expired do not count towards the next. */
     if (offender->times[0] < offender->banned_until && offender->banned_until <= now)
         memset(offender->counts, 0, sizeof(offender->counts));
 
@@ -170,7 +170,7 @@ void weir_failure_counter_end(struct weir_failure_counter *counter)
     if (counter->has_banned)
         weir_clear_unbanned(counter);
     for (size_t i = 0; i < counter->changes.count; i++) {
-        const struct weir_change *changed = &counter->changes.items[i];
+        const struct weir_changed_offender *changed = &counter->changes.items[i];
         const struct weir_jail_state *jail = &counter->state.items[changed->jail];
         struct weir_offender *offender = weir_offenders_find(&jail->offenders, &changed->prefix);
 

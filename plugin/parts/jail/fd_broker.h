@@ -23,22 +23,18 @@ struct weir_fd_cache {
 /* Gives the worker a descriptor under a name, and takes it over even if that fails. */
 int weir_fd_reply_add(struct weir_fd_reply *reply, const char *name, int fd);
 
-/*
- * The same, but the daemon holds a copy, so that a socket keeps its queue while the worker is
- * replaced. The copy is closed, and a UNIX socket's path removed, when the daemon ends or when a
- * new worker has started without being given it. Put in the name whatever must force a new one.
- */
+/* Like weir_fd_reply_add, but caches a copy. The copy is closed, and a UNIX socket's path removed,
+ * when the daemon ends or a new worker starts without asking for it. The name is the cache key. */
 int weir_fd_reply_add_and_cache(struct weir_fd_reply *reply, const char *name, int fd);
 
-/* Gives the worker what weir_fd_reply_add_and_cache holds under the name. False if there is none.
- */
+/* Gives the worker the cached descriptor of that name. False if there is none. */
 bool weir_fd_reply_add_cached(struct weir_fd_reply *reply, const char *name);
 
 /* Answers one request, if one waits. Fails if the worker is gone or broke the rules. */
 int weir_fd_broker_serve(int channel, const struct weir_sources *sources,
                          struct weir_fd_cache *cache);
 
-/* For a new worker, which has been given nothing. */
+/* Marks every descriptor as not given, before a new worker starts. */
 void weir_fd_cache_reset(struct weir_fd_cache *cache);
 
 /* Closes what the present worker was not given. */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* One jail's recent failures and past bans, for a bounded number of addresses. */
+/* A hash table of one jail's recent failures and past bans, for a bounded number of addresses. */
 #pragma once
 
 #include "core/address.h"
@@ -14,7 +14,7 @@ struct weir_offender {
     struct weir_prefix prefix;
     uint8_t bans;
     uint8_t dry;   /* the bans were those of a dry run */
-    uint8_t marks; /* the failure counter's, within a round */
+    uint8_t marks; /* enum weir_mark */
     uint32_t banned_at, banned_until;
     /* Oldest first, ended by a count of 0. */
     uint32_t times[WEIR_TIME_SLOTS];
@@ -34,8 +34,8 @@ struct weir_offenders {
     uint64_t key[3];
 };
 
-/* What these two return is valid until the next get or sweep. At the limit, get evicts. It gives
- * NULL only if there is no memory for a first entry. */
+/* An entry is valid until the next get or sweep. get adds a missing entry, evicts at the limit, and
+ * gives NULL only if there is no memory for a first entry. */
 struct weir_offender *weir_offenders_find(const struct weir_offenders *offenders,
                                           const struct weir_prefix *prefix);
 struct weir_offender *weir_offenders_get(struct weir_offenders *offenders,
@@ -54,5 +54,5 @@ void weir_offenders_shift(struct weir_offenders *offenders, int64_t seconds);
 uint32_t weir_offender_fail(struct weir_offender *offender, uint32_t time, uint32_t count,
                             uint32_t now, uint32_t findtime);
 
-/* How many of its bans make the next one longer. */
+/* How many of the offender's past bans make the next one longer. */
 unsigned weir_offender_bans(const struct weir_offender *offender, uint32_t now);

@@ -122,7 +122,7 @@ static void clear_history(struct part *part)
 static void tidy(struct part *part)
 {
     clear_history(part);
-    /* It would save bans as made that are still waiting. */
+    /* Tidying would save pending bans as if they had been made. */
     if (!part->counter.pending_bans.count)
         weir_jails_state_tidy(&part->counter.state);
     malloc_trim(0);

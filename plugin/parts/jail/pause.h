@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Since when each jail's logs have lain unread, which is the age of their lines without a date. */
+/* Records since when each jail's logs have been unread. Lines without a date that were written
+ * meanwhile count as of that time. */
 #pragma once
 
 #include "parts/jail/state.h"

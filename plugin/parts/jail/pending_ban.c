@@ -71,11 +71,11 @@ static int go_on(const struct weir_ban *ban, void *data)
 /* In a flood, lines under way keep coming for thousands of fresh bans. */
 static bool may_ask_store(struct weir_failure_counter *counter)
 {
-    if (counter->asked_in != weir_seconds(counter->now)) {
-        counter->asked_in = weir_seconds(counter->now);
-        counter->asked = 0;
+    if (counter->queries_second != weir_seconds(counter->now)) {
+        counter->queries_second = weir_seconds(counter->now);
+        counter->queries = 0;
     }
-    return counter->asked++ < QUERIES_A_SECOND;
+    return counter->queries++ < QUERIES_A_SECOND;
 }
 
 /* A ban may have been lifted by hand. One that was made by hand shows when ours is refused. */
@@ -248,7 +248,7 @@ void weir_pending_bans_apply(struct weir_failure_counter *counter)
         return;
     }
     counter->waiting_since = 0;
-    /* With no interface yet they are stored, and the ban part says so. */
+    /* With no interface yet (ENETDOWN) the bans are stored, and the ban part warns. */
     for (size_t i = 0; i < count; i++) {
         if (result < 0 && result != -ENETDOWN && !pending_bans[i].refused)
             roll_back(&pending_bans[i], -EIO, error.text);

@@ -15,9 +15,10 @@ struct weir_postponed {
 
 int weir_postponed_init(struct weir_postponed *records, const struct weir_daemon *daemon);
 
-/* Writes those that still wait. */
+/* Writes the records that still wait. */
 void weir_postponed_free(struct weir_postponed *records);
 
-/* Whether the records of so many new bans should wait. None may overtake another. */
+/* Whether the records of so many new bans should wait. They must if any waits, to keep the order.
+ */
 bool weir_postponed_should_wait(const struct weir_postponed *records, size_t count);
 void weir_postponed_add(struct weir_postponed *records, const struct weir_ban *ban);

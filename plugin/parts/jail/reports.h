@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Reads what the worker reports, and believes only what is well formed. */
+/* Reads and validates the worker's reports, which root must not trust. */
 #pragma once
 
 #include "parts/jail/failure_counter.h"
@@ -11,9 +11,8 @@ struct weir_reports {
     struct weir_error refusal; /* why the worker did not start, if it said so */
 };
 
-/* Judges what has arrived, as one round. Fails with EPIPE at the end, else with EPROTO or ENOMEM.
- */
+/* Counts what has arrived, as one round. Fails with EPIPE at the end, or EPROTO or ENOMEM. */
 int weir_reports_read(struct weir_reports *reports, int fd, struct weir_failure_counter *counter);
 
-/* Frees them, and makes them ready for another worker. */
+/* Frees the reports, which are then ready for another worker. */
 void weir_reports_clear(struct weir_reports *reports);

@@ -128,7 +128,7 @@ static void add_all(void *data)
     json_t *names, *position;
     uint32_t now = weir_seconds(weir_jails_state_now(state));
 
-    /* These first: if damage left the counts without them, the same lines would count again. */
+    /* Positions first: if damage left the counts without them, the same lines would count again. */
     json_object_foreach (state->positions, kind, names) {
         json_object_foreach (names, name, position)
             weir_state_log_position(&state->log, kind, name, json_string_value(position));

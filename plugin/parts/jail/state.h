@@ -5,7 +5,7 @@
 #include "parts/jail/state_log.h"
 
 enum weir_jail_counter {
-    /* The worker's come first. */
+    /* These follow enum weir_match_counter, which the worker counts. */
     WEIR_COUNT_FAILURES = WEIR_MATCH_COUNTERS,
     WEIR_COUNT_IGNORED_ADDRESSES,
     WEIR_COUNT_TOO_OLD,
@@ -31,7 +31,7 @@ struct weir_jails_state {
     json_t *positions;             /* by kind, then name */
     struct weir_state_log log;
     int64_t booted_at;         /* by the wall clock, in milliseconds; a step moves it */
-    bool stepped;              /* and the state log has the times from before */
+    bool stepped;              /* the clock has stepped since the state log was rewritten */
     struct weir_error unsaved; /* empty while saving works */
 };
 
@@ -39,7 +39,7 @@ struct weir_jails_state {
 int weir_jails_state_adopt(struct weir_jails_state *state, struct weir_jails *jails,
                            struct weir_error *error);
 
-/* After the first adopt. */
+/* Reads jails.state. Call it after the first weir_jails_state_adopt. */
 int weir_jails_state_load(struct weir_jails_state *state, const char *state_dir,
                           struct weir_error *error);
 void weir_jails_state_free(struct weir_jails_state *state);
@@ -47,7 +47,7 @@ void weir_jails_state_free(struct weir_jails_state *state);
 /* Unix milliseconds. If the clock has stepped, all times are first moved along with it. */
 int64_t weir_jails_state_now(struct weir_jails_state *state);
 
-/* A NULL position forgets the name. */
+/* Records how far a source has read. A NULL position forgets the name. */
 void weir_jails_state_position(struct weir_jails_state *state, const char *kind, const char *name,
                                const char *position);
 

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
+/* The jails' counters and problems, for `weir status`. */
 #pragma once
 
 #include "parts/jail/supervisor.h"

@@ -20,7 +20,7 @@ static void clear_history(struct weir_failure_counter *counter, const struct wei
     weir_state_log_offender(&counter->state.log, jail->settings->name, offender);
 }
 
-/* One that is judged in this round may not be in the store yet. */
+/* The ban of an offender that reached maxretry in this round may not be stored yet. */
 static bool has_stored_ban(const struct weir_offender *offender)
 {
     return offender && offender->bans && !offender->dry &&
@@ -83,7 +83,7 @@ void weir_clear_unbanned(struct weir_failure_counter *counter)
     struct weir_error ignored;
     char text[24];
 
-    counter->lifts_read = true;
+    counter->unbans_read = true;
     if (!counter->bans)
         return;
 

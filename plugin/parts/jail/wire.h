@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/*
- * What passes between the daemon and its worker. Both run the same program, so it has no version.
+/* The messages between the daemon and its worker. Both run the same program, so there is no
+ * version.
  *
- * The worker's standard input is a SEQPACKET socket, on which it sends requests and gets grants.
- * The first three grants come unasked: the setup as JSON, the shared counters, and a STREAM socket
- * for reports. A report is a 32-bit size and that many bytes of records.
- */
+ * The worker's standard input is a SEQPACKET socket, on which it sends requests and gets
+ * descriptors. The first three come unasked: the setup as JSON, the shared counters, and a STREAM
+ * socket for reports. A report is a 32-bit size and that many bytes of records. */
 #pragma once
 
 #include "parts/jail/sources.h"
@@ -14,15 +13,14 @@
 #define WEIR_MAX_EXCERPT 256
 
 enum weir_record_type {
-    WEIR_RECORD_FAILURE,  /* of a jail; the text is the start of the line */
-    WEIR_RECORD_NAME,     /* the same, with a host name for its text and no address */
-    WEIR_RECORD_POSITION, /* of a kind; the text is a name, and unless it is void a NUL and a value
-                           */
-    WEIR_RECORD_PROBLEM,  /* the same */
+    WEIR_RECORD_FAILURE,  /* owner is a jail; the text is the start of the line */
+    WEIR_RECORD_NAME,     /* a failure with a host name for its text, and no address */
+    WEIR_RECORD_POSITION, /* owner is a kind; the text is NAME NUL VALUE, or NAME to remove it */
+    WEIR_RECORD_PROBLEM,  /* in the form of a position */
     WEIR_RECORD_STARTED,  /* the text is empty, or why the worker gives up */
 };
 
-/* Its text follows, unaligned and with no NUL at the end. */
+/* size bytes of text follow the record, unaligned and with no NUL at the end. */
 struct weir_report_record {
     uint32_t time; /* of a failure in the backlog; 0 for now */
     uint16_t count, size;
@@ -65,10 +63,10 @@ bool weir_bytes_add(struct weir_bytes *bytes, const void *data, size_t size);
 bool weir_report_add(struct weir_bytes *bytes, const struct weir_report_record *record,
                      const char *text);
 
-/* Writes all of it, to a descriptor that blocks. */
+/* Writes all the data, to a descriptor that blocks. */
 int weir_write_all(int fd, const void *data, size_t size);
 
-/* A grant has a descriptor and its name. The last of an answer has none, but a result and a text.
+/* Comes with a descriptor, which text names. A reply's last has none, but the result and any error.
  */
 struct weir_fd_message {
     int32_t result;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Small helpers on bytes, inline because they run for each line. */
+/* Character classes, hashing and text helpers for the filters, inline because they run per line. */
 #pragma once
 
 #include <stdio.h>

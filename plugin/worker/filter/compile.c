@@ -36,7 +36,7 @@ struct filter_builder {
     struct settings settings;
 };
 
-/* Its error continues a sentence about the text. */
+/* An error's text has no subject: the caller puts the item's name before it. */
 typedef int adder(struct filter_builder *builder, const char *text, struct weir_error *error);
 
 static int no_memory(struct weir_error *error)

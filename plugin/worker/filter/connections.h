@@ -4,7 +4,7 @@
 
 #include "worker/filter/tags.h"
 
-/* The last connections of one source. The oldest makes room for a new one. */
+/* The latest connections of one stream. The oldest is evicted for a new one. */
 struct weir_connections;
 
 struct weir_connections *weir_connections_new(void);

@@ -39,7 +39,7 @@ struct weir_date_hint {
     struct weir_date date;
 };
 
-/* The error's text continues a sentence about the pattern. */
+/* An error's text has no subject: the caller puts the pattern's name before it. */
 int weir_dates_add(struct weir_dates *dates, const char *pattern, struct weir_error *error);
 void weir_dates_release(struct weir_dates *dates);
 

@@ -35,7 +35,7 @@ enum weir_expression_flag {
     WEIR_EXPRESSION_BUILT_IN = 2, /* known to match only ASCII, in linear time */
 };
 
-/* Valid UTF-8. */
+/* The text that an expression searches. It must be valid UTF-8. */
 struct weir_subject {
     const char *text;
     size_t length;
@@ -54,7 +54,7 @@ struct weir_searcher {
     bool gave_up; /* since weir_searcher_begin; every search then fails */
 };
 
-/* The error's text continues a sentence about the pattern. */
+/* An error's text has no subject: the caller puts the pattern's name before it. */
 int weir_expression_compile(struct weir_expression *expression, const char *pattern, unsigned flags,
                             struct weir_error *error);
 void weir_expression_release(struct weir_expression *expression);
@@ -68,7 +68,7 @@ void weir_expression_names(const struct weir_expression *expression, weir_group_
 bool weir_searcher_init(struct weir_searcher *searcher);
 void weir_searcher_release(struct weir_searcher *searcher);
 
-/* Grants the work for one line. */
+/* Resets the limit on work, for a new line. */
 void weir_searcher_begin(struct weir_searcher *searcher);
 
 bool weir_search(struct weir_searcher *searcher, const struct weir_expression *expression,

@@ -54,7 +54,6 @@ struct weir_failure {
     unsigned prefix;     /* 32 or 128, unless the filter has <CIDR> or <SUBNET> */
 
     struct weir_filter_text id; /* the <F-ID>, else the address or name as written; <= 255 bytes */
-    bool own_id; /* id is an <F-ID> beside an address: count by id, and ban the address */
     struct weir_filter_text user; /* may be empty */
 
     unsigned count;      /* 1, or the N of "message repeated N times" */

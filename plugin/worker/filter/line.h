@@ -9,10 +9,10 @@
 
 #define WEIR_REPEATED "message repeated "
 
-/* True if it is ASCII with no newline, and so needs no cleaning. */
+/* True if the line is ASCII with no newline, and so needs no cleaning. */
 bool weir_line_is_plain(const char *text, size_t length);
 
-/* Writes it to the buffer, with U+FFFD for what is not UTF-8, and \n for a newline within. */
+/* Writes the line to the buffer, with U+FFFD for what is not UTF-8, and \n for a newline within. */
 struct weir_subject weir_line_clean(const char *text, size_t length, char *buffer);
 
 /*

@@ -66,6 +66,4 @@ void weir_offender_read(const struct weir_captures *captures, struct weir_offend
     if (!host.start || !parse(host, captures->of[WEIR_ROLE_CIDR], &prefix))
         return;
     set_address(failure, &prefix);
-    failure->own_id =
-        id.start && (id.length != host.length || memcmp(id.start, host.start, id.length) != 0);
 }

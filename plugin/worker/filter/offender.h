@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Tells from a match's captures who failed. */
+/* Extracts the offender's address, id and user from a match's captures. */
 #pragma once
 
 #include "worker/filter/tags.h"

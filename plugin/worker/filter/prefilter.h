@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Tells in one pass over an ASCII text which expressions have their literals in it. */
+/* Finds in one pass over an ASCII line which expressions have their literals in it, so that the
+ * others need not run. An owner is the bit that the caller chose for an expression. */
 #pragma once
 
 #include "worker/filter/literals.h"
