@@ -44,10 +44,12 @@ static int detach(struct weir_ban_options *options)
 
     int found = weir_bans_detach(options->settings, &error);
 
-    if (!found && options->folders_in_doubt)
-        found = weir_fail(&error, ENOENT, "nothing is pinned in %s; is that your pin-dir?",
-                          options->settings->pin_dir);
-    return found < 0 ? weir_cli_fail(&error) : WEIR_EXIT_DONE;
+    if (found)
+        return found < 0 ? weir_cli_fail(&error) : WEIR_EXIT_DONE;
+    /* A misspelt `weir:` hides the folders, and is no fault that weir can see. */
+    weir_log(WEIR_LOG_WARNING, "nothing is pinned in %s; is that your pin-dir?",
+             options->settings->pin_dir);
+    return options->folders_in_doubt ? WEIR_EXIT_FAILED : WEIR_EXIT_DONE;
 }
 
 enum operands {
@@ -244,6 +246,7 @@ static int run(const char *config, int argc, char **argv)
         command->run != weir_ban_add)
         weir_log(WEIR_LOG_WARNING, "%s; using the stored settings", error.text);
     options.settings = &settings;
+    options.config = config;
     status = command->run(&options);
     weir_bans_close(options.bans);
     return status;

@@ -7,6 +7,7 @@
 
 struct weir_ban_options {
     const struct weir_settings *settings;
+    const char *config; /* as given with -c, or NULL */
     struct weir_bans *bans;
     struct weir_ban ban; /* the terms that the options give; jail and origin are NULL if not */
     const char *file;

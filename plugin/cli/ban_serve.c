@@ -59,12 +59,29 @@ static int answer(struct weir_bans *bans, const json_t *request, struct weir_err
                      "expected an object whose \"do\" is add, del, flush or restore");
 }
 
+/* fail2ban keeps this process for months, and it would refuse every ban until then. */
+static void take_corrected_settings(struct weir_ban_options *options)
+{
+    WEIR_SETTINGS(settings);
+    struct weir_bans *fresh;
+    struct weir_error ignored;
+
+    if (weir_bans_check_settings(options->bans, &ignored) == 0 ||
+        weir_settings_read(&settings, options->config, &ignored) < 0 ||
+        weir_bans_open(&settings, &fresh, &ignored) < 0)
+        return;
+    weir_bans_close(options->bans);
+    options->bans = fresh;
+}
+
 int weir_ban_serve(struct weir_ban_options *options)
 {
     WEIR_FREE char *line = NULL;
     size_t room = 0;
 
     while (getline(&line, &room, stdin) > 0) {
+        take_corrected_settings(options);
+
         json_auto_t *request = json_loads(line, 0, NULL);
         struct weir_error error;
         int result = answer(options->bans, request, &error);

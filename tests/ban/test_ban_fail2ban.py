@@ -256,6 +256,46 @@ def test_a_ban_that_a_killed_fail2ban_forgets_comes_to_an_end(site):
 
 
 @BOTH
+def test_an_unban_works_after_fail2ban_has_found_fault(site):
+    """A refused ban makes fail2ban check its action, and a missing interface fails that check."""
+    site.node.configure({"ban.interfaces": ["eth0", "ppp0"], "ban.allow": ["192.0.2.1"]})
+    site.node.weir("ban", "restore")
+    site.server.client("set", "sshd", "banip", net.CLIENT, "192.0.2.1")
+    assert site.node.banned() == {net.CLIENT}
+    site.server.client("set", "sshd", "unbanip", net.CLIENT)
+    assert site.node.banned() == set()
+
+
+@BOTH
+def test_a_ban_that_found_no_interface_comes_to_an_end(site):
+    """It is stored, but fail2ban takes it to have failed."""
+    # A ban shows that the jail's action has started.
+    site.fail("forever 2001:db8:bad::1")
+    site.wait_for_ban("forever")
+    site.server.client("set", "forever", "unbanip", "2001:db8:bad::1")
+    site.wire.server.run("ip route del default")
+    site.node.weir("ban", "detach")
+    for jail in ("sshd", "forever"):
+        site.server.client("set", jail, "banip", net.CLIENT)
+    assert "bans are stored, but not enforced" in site.server.log
+    assert site.bans("sshd")[0]["remaining"] == pytest.approx(3600, abs=100)
+    site.wire.server.run("ip route add default dev eth0")
+    site.server.stop()
+    assert site.node.banned() == set()
+
+
+def test_the_python_action_bans_again_once_a_typo_is_corrected(cleanup, tmp_path):
+    site = Site(cleanup, tmp_path, 13, "weir.py")
+    site.node.configure({"ban.alow": [OTHER]})
+    site.server.client("reload")
+    site.server.client("set", "sshd", "banip", "192.0.2.7")
+    assert "weir.ban.alow is not a setting" in site.server.log
+    site.node.configure({"ban.allow": [OTHER]})
+    site.server.client("set", "sshd", "banip", net.CLIENT, OTHER)
+    assert site.node.banned() == {net.CLIENT}
+
+
+@BOTH
 def test_the_migration_keeps_the_bans(site, tmp_path):
     node, server = site.node, site.server
     imported, by_both, by_hand = "192.0.2.1", "192.0.2.2", "192.0.2.3"
