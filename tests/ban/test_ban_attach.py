@@ -119,6 +119,22 @@ def test_xdp_that_auto_once_chose_moves_to_tc(cleanup, tmp_path, was):
     assert_blocks(wire.node, wire.client)
 
 
+@needs_tcx
+def test_a_process_from_before_tcx_can_take_the_program_off(wire):
+    """fail2ban's `weir ban serve` outlives an upgrade. When it swaps the maps, it unpins the one
+    link that it knows, and any other would go on dropping by the old maps."""
+    wire.node.weir("ban", "add", CLIENT)
+    (wire.node.bpffs / f"weir/ban/link-{wire.server.index('eth0')}").unlink()
+    wait_until_reached(wire.client)
+
+
+def test_detach_says_where_it_found_nothing(wire):
+    wire.node.weir("ban", "add", CLIENT)
+    assert wire.node.ask("ban", "detach").stderr == ""
+    done = wire.node.ask("ban", "detach")
+    assert (done.returncode, f"nothing is pinned in {wire.node.bpffs}" in done.stderr) == (0, True)
+
+
 @pytest.mark.parametrize("attach", ["auto", pytest.param("tc", marks=needs_tcx)])
 def test_behind_an_ingress_shaper(cleanup, tmp_path, attach):
     wire = Wire(cleanup, tmp_path, {"ban.attach": attach})

@@ -10,9 +10,10 @@
 #include <linux/if_link.h>
 #include <string.h>
 
-/* XDP and tcx links are pinned. The others are empty folders that serve as marks. */
-#define XDP_LINK "link"
-#define TCX_LINK "tcx"
+/* An XDP or tcx link is pinned, under one name: a process of a release without tcx may outlive an
+ * upgrade, and when it swaps the maps it must find the link, or that drops by the old ones for
+ * good. The others are empty folders that serve as marks. */
+#define LINK "link"
 #define FILTER_MARK "filter"
 #define QDISC_MARK "qdisc"
 #define COPIED_MARK "copied"
@@ -132,16 +133,39 @@ int weir_ban_attached(const struct weir_maps *maps, const char *folder,
                             link->name);
 }
 
+static int open_link(const char *folder, unsigned int ifindex)
+{
+    char path[PATH_MAX];
+
+    return bpf_obj_get(entry(folder, LINK, ifindex, path));
+}
+
+static bool is_tcx_link(int link)
+{
+    struct bpf_link_info info = {0};
+    uint32_t size = sizeof(info);
+
+    return link >= 0 && bpf_obj_get_info_by_fd(link, &info, &size) == 0 &&
+           info.type != BPF_LINK_TYPE_XDP;
+}
+
+static bool has_tcx_link(const char *folder, unsigned int ifindex)
+{
+    WEIR_CLOSE int link = open_link(folder, ifindex);
+
+    return is_tcx_link(link);
+}
+
 bool weir_ban_is_overtaken(const struct weir_maps *maps, const char *folder, unsigned int ifindex)
 {
-    return (has_entry(folder, TCX_LINK, ifindex) || has_entry(folder, FILTER_MARK, ifindex)) &&
+    return (has_tcx_link(folder, ifindex) || has_entry(folder, FILTER_MARK, ifindex)) &&
            weir_tcx_find(ifindex, program_id(maps->fds[WEIR_PIN_TC])).behind;
 }
 
-static int remove_link(const char *folder, const char *kind, unsigned int ifindex)
+static int remove_link(const char *folder, unsigned int ifindex)
 {
     char path[PATH_MAX];
-    WEIR_CLOSE int link = bpf_obj_get(entry(folder, kind, ifindex, path));
+    WEIR_CLOSE int link = bpf_obj_get(entry(folder, LINK, ifindex, path));
 
     return link >= 0 && (bpf_link_detach(link) < 0 || unlink(path) < 0) ? -errno : 0;
 }
@@ -162,10 +186,8 @@ static int remove_filter(const char *folder, unsigned int ifindex)
 
 static int remove_all_but(enum hook kept, const char *folder, unsigned int ifindex)
 {
-    int result = is_xdp(kept) ? 0 : remove_link(folder, XDP_LINK, ifindex);
+    int result = is_xdp(kept) || kept == TCX ? 0 : remove_link(folder, ifindex);
 
-    if (!result && kept != TCX)
-        result = remove_link(folder, TCX_LINK, ifindex);
     return result || kept == FILTER ? result : remove_filter(folder, ifindex);
 }
 
@@ -181,9 +203,10 @@ static int add_link(const struct port *port, enum hook hook)
     WEIR_CLOSE int link = bpf_link_create(port->maps->fds[xdp ? WEIR_PIN_XDP : WEIR_PIN_TC],
                                           (int)ifindex, xdp ? BPF_XDP : WEIR_TCX_INGRESS, &options);
 
-    return link < 0
-               ? link
-               : bpf_obj_pin(link, entry(port->folder, xdp ? XDP_LINK : TCX_LINK, ifindex, path));
+    /* The link that it replaces goes only now, so there is no gap. */
+    int result = link < 0 ? link : remove_link(port->folder, ifindex);
+
+    return result < 0 ? result : bpf_obj_pin(link, entry(port->folder, LINK, ifindex, path));
 }
 
 static int add_filter(const struct port *port)
@@ -195,12 +218,13 @@ static int add_filter(const struct port *port)
 }
 
 /* The update fails if the link's interface is gone, whatever has its number now. */
-static void update_link(const struct port *port, const char *kind, enum weir_ban_pin program)
+static void update_link(const struct port *port)
 {
     char path[PATH_MAX];
-    WEIR_CLOSE int link = bpf_obj_get(entry(port->folder, kind, port->link->index, path));
+    WEIR_CLOSE int link = bpf_obj_get(entry(port->folder, LINK, port->link->index, path));
+    int program = port->maps->fds[is_tcx_link(link) ? WEIR_PIN_TC : WEIR_PIN_XDP];
 
-    if (link >= 0 && bpf_link_update(link, port->maps->fds[program], NULL) < 0)
+    if (link >= 0 && bpf_link_update(link, program, NULL) < 0)
         unlink(path);
 }
 
@@ -211,8 +235,7 @@ static enum hook update(const struct port *port, bool *behind)
 
     if (hook)
         return hook;
-    update_link(port, XDP_LINK, WEIR_PIN_XDP);
-    update_link(port, TCX_LINK, WEIR_PIN_TC);
+    update_link(port);
     if (weir_filter_find(port->folder, port->link->index).program)
         add_filter(port);
     return find_hook(port, behind);
@@ -227,7 +250,8 @@ static int try_hook(const struct port *port, enum hook hook)
         return port->link->ethernet ? add_link(port, hook) : -EOPNOTSUPP;
     if (hook == TCX) {
         /* One that was overtaken: tcx takes no program twice. */
-        remove_link(port->folder, TCX_LINK, ifindex);
+        if (has_tcx_link(port->folder, ifindex))
+            remove_link(port->folder, ifindex);
         return add_link(port, hook);
     }
 
