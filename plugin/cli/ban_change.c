@@ -65,8 +65,9 @@ static int delete_batch(struct job *job, struct weir_error *error)
     for (size_t i = 0; i < job->count; i++) {
         const struct weir_ban *ban = &job->bans[i];
 
-        filters[i] = (struct weir_ban_filter){&ban->prefix, *ban->jail ? ban->jail : NULL,
-                                              job->options->ban.origin, job->options->ban.reason};
+        filters[i] =
+            (struct weir_ban_filter){&ban->prefix, *ban->jail ? ban->jail : NULL,
+                                     job->options->ban.origin, job->options->ban.reason, false};
     }
 
     int result = weir_bans_remove(job->options->bans, filters, job->count, found, error);

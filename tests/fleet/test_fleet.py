@@ -488,3 +488,17 @@ def test_all_nodes_end_on_the_same_bans(fleet, seed):
         else:
             fleet.ask_redis({"lose": "FLUSHALL", "save": "SAVE"}[action])
     agree(nodes, expected)
+
+
+def test_a_ban_of_fail2ban_stays_shared_beside_another(fleet):
+    fleet.start_redis()
+    nodes = a, b = linked(fleet.add("a", publish=["sshd"]), fleet.add("b", follow=["sshd"]))
+    ban = ("192.0.2.1", "--jail", "sshd")
+    plain, side = ("192.0.2.1", "sshd", "a"), ("192.0.2.1", "sshd+fail2ban", "a")
+    a.weir("ban", "add", *ban, "--reason", "fail2ban")
+    a.weir("ban", "add", *ban, "--reason", "by hand")
+    agree(nodes, {plain, side})
+    b.weir("ban", "del", *ban, "--reason", "by hand")
+    agree(nodes, {side})
+    b.weir("ban", "del", *ban)
+    agree(nodes, set())

@@ -78,7 +78,9 @@ struct weir_ban_filter {
     const struct weir_prefix *prefix; /* exactly this */
     const char *jail;
     const char *origin; /* "" for those made here */
-    const char *reason; /* for weir_bans_remove() only */
+    /* For weir_bans_remove() only. */
+    const char *reason;
+    bool exact_jail; /* spares fail2ban's side jail */
 };
 
 /* Visits the bans that have not expired, in the order of their addresses, until visit returns

@@ -17,10 +17,9 @@ bool weir_ban_side_jail(const char *jail, char side[WEIR_JAIL_SIZE])
     return snprintf(side, WEIR_JAIL_SIZE, "%s" SUFFIX, jail) < WEIR_JAIL_SIZE;
 }
 
-bool weir_ban_is_of_jail(const struct weir_ban *ban, const char *jail)
+bool weir_ban_jail_is_part_of(const char *name, const char *jail)
 {
     size_t size = strlen(jail);
 
-    return !strncmp(ban->jail, jail, size) &&
-           (!ban->jail[size] || (!*ban->origin && !strcmp(ban->jail + size, SUFFIX)));
+    return !strncmp(name, jail, size) && (!name[size] || !strcmp(name + size, SUFFIX));
 }

@@ -11,5 +11,5 @@ bool weir_ban_is_fail2bans(const struct weir_ban *ban);
 /* False if the name would be too long. */
 bool weir_ban_side_jail(const char *jail, char side[WEIR_JAIL_SIZE]);
 
-/* Whether it is in that jail or in its side jail. */
-bool weir_ban_is_of_jail(const struct weir_ban *ban, const char *jail);
+/* Whether the name is that of the jail or of its side jail. */
+bool weir_ban_jail_is_part_of(const char *name, const char *jail);

@@ -24,7 +24,7 @@ static int doom(const struct weir_ban *ban, void *data)
 {
     struct doomed *doomed = data;
 
-    if ((doomed->jail && !weir_ban_is_of_jail(ban, doomed->jail)) ||
+    if ((doomed->jail && !weir_ban_jail_is_part_of(ban->jail, doomed->jail)) ||
         (doomed->reason && strcmp(ban->reason, doomed->reason) != 0))
         return 0;
     if (!WEIR_RESERVE(doomed->bans, doomed->bans.count + 1) ||
@@ -122,7 +122,7 @@ static int remove_some(struct weir_bans *bans, const struct weir_ban_filter *fil
         /* The store would pass over the side jail. */
         doomed.jail = filter.jail;
         doomed.reason = filter.reason;
-        filter.jail = NULL;
+        filter.jail = filter.exact_jail ? filter.jail : NULL;
         result = weir_store_list(bans->store, &filter, &place->from, now, doom, &doomed, error);
         if (found)
             found[place->index] |= doomed.bans.count > before;

@@ -60,7 +60,10 @@ struct work {
 
 static void plan_removal(struct work *work, const struct weir_ban *ban, const char *origin)
 {
-    if (!WEIR_PUSH(work->removals, (struct weir_ban_filter){&ban->prefix, ban->jail, origin, NULL}))
+    const struct weir_ban_filter filter = {
+        .prefix = &ban->prefix, .jail = ban->jail, .origin = origin, .exact_jail = true};
+
+    if (!WEIR_PUSH(work->removals, filter))
         work->result = weir_fail(work->error, ENOMEM, "out of memory");
 }
 
@@ -141,7 +144,8 @@ static bool admit(struct weir_fleet *fleet, const struct weir_record *record,
 /* Another node has lifted the very ban that was made here. */
 static int lift_own(struct weir_fleet *fleet, const struct weir_ban *ban, struct weir_error *error)
 {
-    const struct weir_ban_filter filter = {.prefix = &ban->prefix, .jail = ban->jail, .origin = ""};
+    const struct weir_ban_filter filter = {
+        .prefix = &ban->prefix, .jail = ban->jail, .origin = "", .exact_jail = true};
     int result = weir_bans_remove(fleet->bans, &filter, 1, NULL, error);
 
     return WEIR_MIN(result, 0);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "parts/fleet/settings.h"
 
-#include "parts/ban/ban.h"
+#include "parts/ban/fail2ban.h"
 
 #include <string.h>
 
@@ -20,7 +20,7 @@ static int read_jails(const struct weir_node *node, const struct weir_field *fie
 bool weir_fleet_jails_have(const struct weir_fleet_jails *jails, const char *name)
 {
     for (size_t i = 0; i < weir_node_count(jails->names); i++) {
-        if (!strcmp(weir_node_item(jails->names, i)->value, name))
+        if (weir_ban_jail_is_part_of(name, weir_node_item(jails->names, i)->value))
             return true;
     }
     return jails->all;
