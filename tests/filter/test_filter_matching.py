@@ -80,6 +80,16 @@ def test_tags(find, tag, text, ip, host):
         ("::ffff:<ADDR>", "::ffff:198.51.100.44", "198.51.100.44"),
         (r"^\d+:<ADDR>:\d+", "12:198.51.100.44:22", "198.51.100.44"),
         (r"from <ADDR>:\d+$", "from 2001:db8::7:22", "2001:db8::7"),
+        (r"^port \d+:<ADDR>$", "port 443:2001:db8::7", "2001:db8::7"),
+        (r"^[0-9]+\.<HOST>$", "12.198.51.100.44", "198.51.100.44"),
+        ("ip%3D<HOST>$", "ip%3D2001:db8::7", "2001:db8::7"),
+        (r"^\S+::<HOST>$", "bob::198.51.100.44", "198.51.100.44"),
+        (r"^\S+::<ADDR>$", "bob::2001:db8::7", "2001:db8::7"),
+        (".*:<ADDR>$", "src:2001:db8::7", "2001:db8::7"),
+        (r".*\d+:<ADDR>$", "from 2001:db8::7", None),
+        (r"from \d+<ADDR>$", "from 198.51.100.44", None),
+        (r".*\w:<ADDR>$", "from 2001:db8::7", None),
+        (".*(?im:<ADDR>)$", "from 198.51.100.44", "198.51.100.44"),
     ],
 )
 def test_a_part_of_an_address_is_never_taken(find, expression, line, ip):

@@ -21,11 +21,14 @@
 #define IP6_END "(?!" HEX "|\\.[0-9]+\\.[0-9])"
 #define ID_START "(?!(?<=[0-9]|[0-9]\\.)[0-9]+\\.[0-9])"
 
+/* These bytes stand for IP4_START and IP6_START in the patterns, since not every tag needs them. */
+#define GUARD4 "\004"
+#define GUARD6 "\006"
+
 /* They capture as many groups as fail2ban's do, so that \1 and the like keep their meaning. */
-#define IP4                                                                                        \
-    "(?:::f{4,6}:)?" IP4_START "(?<ip4>" OCTET "\\." OCTET "\\." OCTET "\\." OCTET IP4_END ")"
-#define IP6 "(?<ip6>" IP6_START "(?:" HEXTET "::?|:){1,7}(?:" HEXTET "|(?<=:):)" IP6_END ")"
-#define DNS "(?<dns>" IP4_START IP6_START "[-.^\\w]*\\w)"
+#define IP4 "(?:::f{4,6}:)?" GUARD4 "(?<ip4>" OCTET "\\." OCTET "\\." OCTET "\\." OCTET IP4_END ")"
+#define IP6 "(?<ip6>" GUARD6 "(?:" HEXTET "::?|:){1,7}(?:" HEXTET "|(?<=:):)" IP6_END ")"
+#define DNS "(?<dns>" GUARD4 GUARD6 "[-.^\\w]*\\w)"
 #define CIDR "(?<cidr>(?<![0-9])[0-9]++)"
 #define ADDR "\\[?(?:" IP4 "|" IP6 ")\\]?"
 #define SUBNET "\\[?(?:" IP4 "|" IP6 ")(?:/" CIDR ")?\\]?"
@@ -60,19 +63,64 @@ static const char *const role_names[WEIR_ROLES] = {
     [WEIR_ROLE_GAINED] = "mlfgained", [WEIR_ROLE_SKIPPED] = "skiplines",
 };
 
+/* The length of what ends at `at`, if that is literal text or a number that an address may hold. */
+static size_t address_piece_before(const char *text, const char *at, bool numbers)
+{
+    static const char *const pieces[] = {"\\.", "\\d+", "[0-9]+"};
+
+    for (size_t i = 0; i < (numbers ? WEIR_COUNT(pieces) : 1); i++) {
+        size_t length = strlen(pieces[i]);
+
+        if ((size_t)(at - text) >= length && weir_after(at - length, pieces[i]))
+            return length;
+    }
+    return at > text && (isxdigit((unsigned char)at[-1]) || at[-1] == ':');
+}
+
+/* Whether the expression pins the tag's start, so that a guard could only lose failures: after
+ * `::`, which an address has but once, or after pieces that follow a literal that no address has.
+ */
+static bool start_is_pinned(const char *text, const char *tag)
+{
+    const char *at = tag, *word;
+
+    if (tag - text >= 3 && weir_after(tag - 2, "::") && tag[-3] != '?')
+        return true;
+    for (size_t length; (length = address_piece_before(text, at, at < tag));)
+        at -= length;
+    if (at == tag || at == text)
+        return false;
+    for (word = at; word > text && isalpha((unsigned char)word[-1]);)
+        word--;
+    /* Letters after these are an escape or flags. */
+    if (word < at)
+        return word == text || !strchr("\\?-", word[-1]);
+    return at[-1] == '^' || strchr(" %=,/", at[-1]);
+}
+
+static void put_pattern(FILE *out, const char *pattern, bool guarded)
+{
+    for (; *pattern; pattern++) {
+        if (*pattern != *GUARD4 && *pattern != *GUARD6)
+            fputc(*pattern, out);
+        else if (guarded)
+            fputs(*pattern == *GUARD4 ? IP4_START : IP6_START, out);
+    }
+}
+
 /* These write the tag's pattern and return what follows the tag, or NULL if none is there. */
 
-static const char *expand_fixed(FILE *out, const char *at, bool host_names)
+static const char *expand_fixed(FILE *out, const char *at, bool host_names, bool guarded)
 {
     const char *rest;
 
     if (!host_names && (rest = weir_after(at, "<HOST>"))) {
-        fputs(ADDR, out);
+        put_pattern(out, ADDR, guarded);
         return rest;
     }
     for (size_t i = 0; i < WEIR_COUNT(fixed_tags); i++) {
         if ((rest = weir_after(at, fixed_tags[i].tag))) {
-            fputs(fixed_tags[i].pattern, out);
+            put_pattern(out, fixed_tags[i].pattern, guarded);
             return rest;
         }
     }
@@ -117,13 +165,14 @@ char *weir_tags_expand(const char *text, bool host_names)
     char *pattern;
     size_t size;
     FILE *out = open_memstream(&pattern, &size);
-    const char *rest;
+    const char *start = text, *rest;
 
     if (!out)
         return NULL;
     while (*text) {
         if (*text == '<' &&
-            ((rest = expand_fixed(out, text, host_names)) || (rest = expand_pair(out, text))))
+            ((rest = expand_fixed(out, text, host_names, !start_is_pinned(start, text))) ||
+             (rest = expand_pair(out, text))))
             text = rest;
         else
             fputc(*text++, out);
