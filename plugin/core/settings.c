@@ -91,6 +91,23 @@ static void note_overridden(struct weir_settings *settings, const char *name)
              used ? ", " : "", name);
 }
 
+/* A section that has names but no values, such as `ban: {allow: []}`, turns its part on and is
+ * checked, but must not hide a later file's. */
+static void drop_if_hollow(struct weir_settings *settings, const char *name)
+{
+    for (size_t i = 0; i < settings->suricata_sections; i++) {
+        struct weir_node **items = settings->tree->children.items;
+
+        if (!weir_key_is(items[i]->key, name) || sets_something(items[i]))
+            continue;
+        weir_node_free(items[i]);
+        settings->suricata_sections--;
+        settings->tree->children.count--;
+        for (; i < settings->tree->children.count; i++)
+            items[i] = items[i + 1];
+    }
+}
+
 /* Takes over a file's weir: section, and of that the sections which no earlier file has set. */
 static int merge(struct weir_settings *settings, struct weir_node *from, struct weir_error *error)
 {
@@ -100,11 +117,15 @@ static int merge(struct weir_settings *settings, struct weir_node *from, struct 
         result = weir_node_expected(from, error, "a mapping of settings");
     for (size_t i = 0; from && from->kind == WEIR_NODE_MAP && i < from->children.count; i++) {
         struct weir_node *section = from->children.items[i];
+        bool hollow = !sets_something(section);
 
-        if (!sets_something(section))
+        if (hollow && !section->children.count)
             continue;
+        if (!hollow)
+            drop_if_hollow(settings, section->key);
         if (weir_node_get(settings->tree, section->key)) {
-            note_overridden(settings, section->key);
+            if (!hollow)
+                note_overridden(settings, section->key);
             continue;
         }
         if (!settings->tree && (settings->tree = weir_node_add(NULL, "weir", from->file)))

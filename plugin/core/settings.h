@@ -14,7 +14,7 @@
 struct weir_settings {
     /* Absolute paths, or empty: the file that was asked for, and those that were read. */
     char config[PATH_MAX], suricata_file[PATH_MAX], weir_file[PATH_MAX];
-    struct weir_node *tree;   /* has only sections that set something; NULL if there are none */
+    struct weir_node *tree;   /* has no empty section; NULL if there are none */
     size_t suricata_sections; /* so many of them, the first, are from suricata_file */
     char overridden[256];     /* the names of weir_file's sections that those hide */
     struct weir_error unread; /* why a file or an include, which may have had more, is left out */

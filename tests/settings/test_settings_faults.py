@@ -182,3 +182,8 @@ def test_many_addresses_are_allowed_at_once(cleanup, tmp_path):
     done = with_little_cpu(node, "ban", "allow", "--del", "10.9.9.9", *many[1:])
     assert (done.returncode, done.stderr) == (1, "weir: 10.9.9.9 is not on the allow list\n")
     assert node.weir("ban", "allow").split() == many[:1]
+
+
+def test_a_section_of_empty_values_turns_its_part_on(cleanup, tmp_path):
+    node = Node(net.Pair(cleanup).server, tmp_path, {"ban.allow": []}).start()
+    assert node.status("ban")["active"]
