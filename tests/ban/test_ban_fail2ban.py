@@ -258,8 +258,9 @@ def test_a_ban_that_a_killed_fail2ban_forgets_comes_to_an_end(site):
 @BOTH
 def test_an_unban_works_after_fail2ban_has_found_fault(site):
     """A refused ban makes fail2ban check its action, and a missing interface fails that check."""
+    site.server.stop()
     site.node.configure({"ban.interfaces": ["eth0", "ppp0"], "ban.allow": ["192.0.2.1"]})
-    site.node.weir("ban", "restore")
+    site.server.start()
     site.server.client("set", "sshd", "banip", net.CLIENT, "192.0.2.1")
     assert site.node.banned() == {net.CLIENT}
     site.server.client("set", "sshd", "unbanip", net.CLIENT)
@@ -286,6 +287,7 @@ def test_a_ban_that_found_no_interface_comes_to_an_end(site):
 
 def test_the_python_action_bans_again_once_a_typo_is_corrected(cleanup, tmp_path):
     site = Site(cleanup, tmp_path, 13, "weir.py")
+    site.server.client("reload")  # returns once each child has read the settings
     site.node.configure({"ban.alow": [OTHER]})
     site.server.client("reload")
     site.server.client("set", "sshd", "banip", "192.0.2.7")
