@@ -164,23 +164,13 @@ def drops(folder: Path) -> str:
             costs = medians(
                 {name: partial(target.cost, BANNED, sources) for name, target in targets.items()}
             )
-            floor, own = list(costs.values())[-1], costs["weir"]
             rows += [
-                [
-                    str(sources),
-                    name,
-                    f"{cost:.0f}",
-                    f"{cost / own:.1f}x",
-                    f"{cost - floor:.0f}",
-                    f"{(cost - floor) / (own - floor):.1f}x",
-                ]
+                [str(sources), name, f"{cost:.0f}", f"{cost / costs['weir']:.1f}x"]
                 for name, cost in costs.items()
             ]
         if weir.dropped() != 2 * ROUNDS * PACKETS:
             raise RuntimeError(f"weir dropped {weir.dropped()} of {2 * ROUNDS * PACKETS} packets")
-    return table(
-        ["Sources", "Dropped by", "All, ns", "To weir", "Above the floor, ns", "To weir"], rows
-    )
+    return table(["Sources", "Dropped by", "All, ns", "To weir"], rows)
 
 
 def scale(folder: Path) -> str:

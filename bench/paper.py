@@ -64,7 +64,9 @@ def measure(folder: Path, count: int, loads: list[tuple[float, int]]) -> list[li
             costs = rig.play_rounds([capture] * ROUNDS, "--pps 80000")
             alone, ours = (costs[name].total / PACKETS / 1000 for name in ("alone", "weir"))
             bpf = costs["weir"].bpf / PACKETS / 1000
-            figures = [f"{alone:.2f}", f"{ours - bpf:.2f} + {bpf:.2f}", f"{alone / ours:.1f}x"]
+            # Suricata's time is net of its idle time, which can leave nothing.
+            rest = f"{ours - bpf:.2f}" if ours > bpf else "~0"
+            figures = [f"{alone:.2f}", f"{rest} + {bpf:.2f}", f"{alone / ours:.1f}x"]
             rows.append([str(count), f"{share:.0%}" if words else "0%", str(length), *figures])
         rig.finish()
         alerts = [
