@@ -4,7 +4,7 @@
     banaction = weir.py
     banaction_allports = weir.py[type=allports]
 
-It takes the options of weir.conf. docs/guide/bans.md describes both.
+It takes the options of weir.conf. See docs/guide/fail2ban.md.
 """
 
 import heapq

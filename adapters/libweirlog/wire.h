@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Version 1 of the wire format, as docs/reference/libweirlog.md describes it. */
+/* Version 1 of the wire format, as docs/internals/formats.md describes it. */
 #pragma once
 
 #include <stdatomic.h>

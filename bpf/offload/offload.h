@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* The contract between the offload's kernel program and the plugin. The maps are mapped into
- * both, and each field has one writer. docs/internals/architecture.md explains the protocol. */
+ * both, and each field has one writer. docs/internals/offload-design.md explains the protocol. */
 #pragma once
 
 #include "bpf/offload/frame.h"

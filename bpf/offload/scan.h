@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* The compiled form of a rule group, as it lies in the arena. Every reference is a byte
- * offset into the arena, and 0 means none. docs/internals/architecture.md explains the stages. */
+ * offset into the arena, and 0 means none. docs/internals/offload-design.md explains the stages. */
 #pragma once
 
 #include "bpf/base.h"

@@ -124,7 +124,7 @@ def test_a_message_with_quotes(tmp_path):
 
 
 def test_the_manual_lists_every_difference():
-    manual = (ROOT / "docs/guide/snort.md").read_text()
+    manual = (ROOT / "docs/reference/snort-conversions.md").read_text()
     assert [each.label for each in Difference if f"| `{each.label}` |" not in manual] == []
 
 

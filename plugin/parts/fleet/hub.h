@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* The fleet's data in Redis: a hash with the latest record of each ban, a sorted set of when each
- * may go, and a stream of changes. docs/guide/fleet.md has the format. */
+ * may go, and a stream of changes. docs/internals/formats.md has the format. */
 #pragma once
 
 #include "parts/fleet/fleet.h"

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A profile as JSON, for the store and for exports. docs/guide/host.md has the format. */
+/* A profile as JSON, for the store and for exports. See docs/internals/formats.md. */
 #pragma once
 
 #include "parts/host/profiles.h"

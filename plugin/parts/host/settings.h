@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The weir.host section. docs/guide/host.md describes each setting. */
+/* The weir.host section. docs/reference/settings.md describes each setting. */
 #pragma once
 
 #include "bpf/host/host.h"

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The settings under weir.jails and weir.log, which docs/guide/jails.md describes. */
+/* The settings under weir.jails and weir.log, which docs/reference/settings.md describes. */
 #pragma once
 
 #include "core/prefix_set.h"

@@ -2,7 +2,7 @@
 /*
  * state-dir/jails.state: counts and positions, which must change together. Each change is appended
  * as a frame with a checksum, which costs far less for each failure than a row in SQLite would.
- * docs/guide/jails.md gives the format.
+ * docs/internals/formats.md gives the format.
  */
 #pragma once
 

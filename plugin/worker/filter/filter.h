@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Finds failures in log lines. docs/guide/filters.md describes a jail's `filter:` mapping. */
+/* Finds failures in log lines. docs/reference/filters.md describes a jail's `filter:` mapping. */
 #pragma once
 
 #include "core/util.h"
