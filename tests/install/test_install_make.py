@@ -11,10 +11,13 @@ import pytest
 from shipping import make, run
 
 from lab import ROOT, pcap
+from lab.manual import broken_links
 from lab.packets import SERVER, Tcp
 from lab.suricata import QUICK_START, Suricata
 
 PREFIX = "/opt/weir"
+RELEASED_TOPICS = """bans commands daemon doctor faults filters fleet host install jails logs
+    monitoring offload seccomp snort suricata"""
 SEVEN, EIGHT = Suricata(7), Suricata(8)
 
 
@@ -124,6 +127,12 @@ def test_systemd_accepts_the_units(prefix, tmp_path):
     assert "weir" not in run("systemd-analyze", "verify", "--man=no", *copies)
 
 
+def test_the_whole_manual_is_installed_with_working_links(prefix):
+    top = prefix / "share/doc/weir"
+    assert files(top / "docs") == files(ROOT / "docs")
+    assert broken_links(top) == []
+
+
 def test_man_pages_render_and_lead_to_each_other(prefix):
     pages = {f"{path.stem}({path.suffix[1:]})": path for path in prefix.glob("share/man/*/*")}
     wide = os.environ | {"MANWIDTH": "200", "LC_ALL": "C.UTF-8", "MANROFFOPT": "-rHY=0"}
@@ -132,6 +141,7 @@ def test_man_pages_render_and_lead_to_each_other(prefix):
     for text in (*texts.values(), units):
         assert "troff:" not in text
         assert set(re.findall(r"\bweir[\w.-]*\(\d\)", text)) <= set(pages)
+    assert {f"weir-{topic}(7)" for topic in RELEASED_TOPICS.split()} <= set(pages)
     assert "--ports LIST" in texts["weir(8)"]
     assert "offload.max-flows" in texts["weir.yaml(5)"]
     assert "weirlog_open(&log" in texts["libweirlog(3)"]
