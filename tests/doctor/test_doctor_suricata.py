@@ -198,7 +198,9 @@ def test_a_suricata_that_was_started_with_other_capture(patient):
     install(patient, suricata)
     process = patient.host.start(f"{suricata.program} -c {node.config} --pcap=span0")
     patient.host.cleanup.callback(process.kill)
-    net.wait_for("the plugin", lambda: "AF_PACKET" in node.status("offload").get("reason", ""))
+    net.wait_for(
+        "the plugin", lambda: node.status("offload").get("reason_code") == "capture-method"
+    )
     assert "needs AF_PACKET" in patient.fault("broken running.offload")["text"]
 
 
@@ -207,6 +209,6 @@ def test_suricata_on_a_netfilter_queue_is_left_there(patient):
     install(patient, suricata)
     process = patient.host.start(f"{suricata.program} -c {node.config} -q 0")
     patient.host.cleanup.callback(process.kill)
-    net.wait_for("the plugin", lambda: "IPS mode" in node.status("offload").get("reason", ""))
+    net.wait_for("the plugin", lambda: node.status("offload").get("reason_code") == "ips-mode")
     assert "--af-packet" not in node.ask("status").stdout
     assert_keeps_the_traffic(patient)

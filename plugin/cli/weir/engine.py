@@ -76,7 +76,8 @@ class Run:
         try:
             status: dict[str, Any] = json.loads((self.folder / "report.json").read_text())
         except FileNotFoundError:
-            return {"active": False, "reason": f"weir.so did not load: {self.complaints}"}
+            reason = f"weir.so did not load: {self.complaints}"
+            return {"active": False, "reason": reason, "reason_code": "not-loaded"}
         return status
 
 

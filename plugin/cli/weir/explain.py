@@ -74,7 +74,8 @@ def find(suricata: engine.Engine) -> list[Finding]:
         report = run.report
     findings = [*port_findings(suricata.settings), *report.get("findings", [])]
     if not report["active"]:
-        findings.append({"kind": "off", "where": "every interface", "cause": report["reason"]})
+        why = {"cause": report["reason"], "reason_code": report.get("reason_code", "other")}
+        findings.append({"kind": "off", "where": "every interface", **why})
     if report.get("mode") != "packet":
         findings += depth_findings(suricata.settings)
     # A rule for both directions is loaded twice.

@@ -58,7 +58,7 @@ static int check_outputs(struct weir_error *error)
         if (!node || !is_enabled(node, false))
             continue;
         if (!strcmp(name, "pcap-log") || !strcmp(name, "tcp-data") || !strcmp(name, "lua"))
-            return weir_fail(error, EINVAL, "the %s output needs every packet", name);
+            return weir_refuse(error, name, "the %s output needs every packet", name);
         if (!strcmp(name, "eve-log") && logs_type(node, "stream"))
             return weir_fail(error, EINVAL, "the stream type of eve-log needs every packet");
     }
@@ -87,11 +87,12 @@ static bool has_ndpi(void)
 int weir_check_engine(struct weir_error *error)
 {
     if (EngineModeIsIPS() || EngineModeIsFirewall())
-        return weir_fail(error, EINVAL, "in IPS mode a skipped packet would not be forwarded");
+        return weir_refuse(error, "ips-mode",
+                           "in IPS mode a skipped packet would not be forwarded");
     if (weir_setting_is_on("stream.inline"))
-        return weir_fail(error, EINVAL, "stream.inline is on");
+        return weir_refuse(error, "stream-inline", "stream.inline is on");
     if (weir_setting_is_on("multi-detect.enabled"))
-        return weir_fail(error, EINVAL, "multi-tenancy (multi-detect) is on");
+        return weir_refuse(error, "multi-detect", "multi-tenancy (multi-detect) is on");
     /* A packet on one interface could not hold its flow on another, whose ring has its own lag. */
     if (!g_livedev_mask && LiveGetDeviceCount() > 1)
         return weir_fail(error, EINVAL,
@@ -152,13 +153,17 @@ static void describe_interface(struct weir_capture_interface *interface,
     if (interface->has_filter)
         check_filter(interface, filter);
     if (copy_mode && strcmp(copy_mode, "none") != 0 &&
-        interface_setting(interface->name, "copy-iface"))
+        interface_setting(interface->name, "copy-iface")) {
+        interface->reason_code = "copy-mode";
         weir_fail(&interface->reason, EINVAL,
                   "with copy-mode %s a skipped packet would not be forwarded", copy_mode);
+    }
     for (size_t i = 0; i < WEIR_COUNT(own_programs); i++) {
-        if (interface_setting(interface->name, own_programs[i]))
+        if (interface_setting(interface->name, own_programs[i])) {
+            interface->reason_code = "own-program";
             weir_fail(&interface->reason, EINVAL, "its %s takes the place of weir's program",
                       own_programs[i]);
+        }
     }
 }
 

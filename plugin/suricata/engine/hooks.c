@@ -360,6 +360,7 @@ void weir_register(void)
     struct weir_error error;
     int result = weir_take_settings(&weir_plugin, &error);
 
+    weir_plugin.reason_code = result < 0 ? "settings" : NULL;
     weir_plugin.offline = mode == RUNMODE_PCAP_FILE && weir_plugin.offload.offline;
     /* `weir verify` would else compare Suricata with itself. */
     if (weir_plugin.offline && weir_in_audit())

@@ -27,9 +27,14 @@ struct weir_plugin {
     bool mismatched; /* built for another Suricata */
     bool active;
     struct weir_error reason; /* why not */
+    const char *reason_code;  /* the same for programs; NULL stands for "other" */
 };
 
 extern struct weir_plugin weir_plugin;
+
+/* weir_fail() for a cause that keeps the offload off and has a reason code. */
+#define weir_refuse(error, code, ...)                                                              \
+    (weir_plugin.reason_code = (code), weir_fail(error, EINVAL, __VA_ARGS__))
 
 #define WEIR_COUNT_EVENT(name) __atomic_add_fetch(&weir_plugin.counts.name, 1, __ATOMIC_RELAXED)
 

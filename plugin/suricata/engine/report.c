@@ -69,6 +69,11 @@ EACH_COUNTER(DEFINE_READER)
 #define LIST_READER(name, value) {COUNTER_PREFIX #name, read_##name},
 const struct weir_counter weir_offload_counters[] = {EACH_COUNTER(LIST_READER){0}};
 
+static const char *code_of(const struct weir_error *reason, const char *code)
+{
+    return !*reason->text ? NULL : code ?: "other";
+}
+
 static json_t *describe_interfaces(void)
 {
     json_t *interfaces = json_array();
@@ -76,11 +81,13 @@ static json_t *describe_interfaces(void)
     for (size_t i = 0; i < weir_plugin.interfaces.count; i++) {
         const struct weir_capture_interface *interface = &weir_plugin.interfaces.items[i];
 
-        json_array_append_new(interfaces, json_pack("{s:o, s:s, s:I, s:o}", "name",
-                                                    weir_json_text(interface->name), "attach",
-                                                    weir_attach_name(interface->attach), "sockets",
-                                                    (json_int_t)interface->sockets, "reason",
-                                                    weir_json_text(interface->reason.text)));
+        json_array_append_new(interfaces,
+                              json_pack("{s:o, s:s, s:I, s:o, s:s?}", "name",
+                                        weir_json_text(interface->name), "attach",
+                                        weir_attach_name(interface->attach), "sockets",
+                                        (json_int_t)interface->sockets, "reason",
+                                        weir_json_text(interface->reason.text), "reason_code",
+                                        code_of(&interface->reason, interface->reason_code)));
     }
     return interfaces;
 }
@@ -133,11 +140,13 @@ static json_t *summarize(void)
 
 json_t *weir_status(void)
 {
-    json_t *status =
-        json_pack("{s:s, s:i, s:s, s:s, s:b, s:s, s:b, s:o}", "part", "offload", "pid", getpid(),
-                  "version", WEIR_VERSION, "built_for", WEIR_SURICATA_VERSION, "fits",
-                  !weir_plugin.mismatched, "mode", weir_mode_name(weir_plugin.offload.mode),
-                  "active", weir_plugin.active, "reason", weir_json_text(weir_plugin.reason.text));
+    json_t *status = json_pack(
+        "{s:s, s:i, s:s, s:s, s:b, s:s, s:b, s:o, s:s?}", "part", "offload", "pid", getpid(),
+        "version", WEIR_VERSION, "built_for", WEIR_SURICATA_VERSION, "fits",
+        !weir_plugin.mismatched, "mode", weir_mode_name(weir_plugin.offload.mode), "active",
+        weir_plugin.active, "reason", weir_json_text(weir_plugin.reason.text), "reason_code",
+        code_of(&weir_plugin.reason,
+                weir_plugin.mismatched ? "mismatch" : weir_plugin.reason_code));
 
     if (!weir_plugin.active)
         return status;

@@ -11,12 +11,13 @@
 int weir_offload_check_mode(int mode, struct weir_error *error)
 {
     if (weir_plugin.offload.mode == WEIR_MODE_OFF)
-        return weir_fail(error, EINVAL, "weir.offload.mode is off");
+        return weir_refuse(error, "mode-off", "weir.offload.mode is off");
     /* Under NFQUEUE, advice to capture in another way would end all blocking. */
     if (mode != RUNMODE_AFP_DEV && !weir_plugin.offline)
-        return weir_fail(error, EINVAL, "%s",
-                         EngineModeIsIPS() ? "in IPS mode a skipped packet would not be forwarded"
-                                           : "it needs AF_PACKET capture");
+        return EngineModeIsIPS()
+                   ? weir_refuse(error, "ips-mode",
+                                 "in IPS mode a skipped packet would not be forwarded")
+                   : weir_refuse(error, "capture-method", "it needs AF_PACKET capture");
     return 0;
 }
 
@@ -27,9 +28,11 @@ static int attach(struct weir_error *error)
 
     if (result < 0)
         return result;
-    if (!weir_interfaces_attach(interfaces, &weir_plugin.kernel))
+    if (!weir_interfaces_attach(interfaces, &weir_plugin.kernel)) {
+        weir_plugin.reason_code = interfaces->items[0].reason_code;
         return weir_fail(error, ENODEV, "%s: %s", interfaces->items[0].name,
                          interfaces->items[0].reason.text);
+    }
     for (size_t i = 0; i < interfaces->count; i++) {
         const struct weir_capture_interface *interface = &interfaces->items[i];
 

@@ -19,6 +19,7 @@ struct weir_capture_interface {
     bool mirror;
     bool has_filter;          /* a bpf-filter is configured */
     struct weir_error reason; /* why it is not attached as asked; if set, it is left alone */
+    const char *reason_code;  /* the same for programs; NULL stands for "other" */
 
     enum weir_attach attach;
     int link_fd;

@@ -7,14 +7,10 @@ from weir.engine import Engine
 from .finding import Finding, Level
 from .machine import Machine
 
-# In the plugin's reasons for standing aside.
-INLINE = re.compile(r"IPS mode|copy-mode|stream\.inline")
+# The plugin's reason codes that show Suricata to be inline.
+INLINE = ("ips-mode", "copy-mode", "stream-inline")
 MODE_OFF = "set weir.offload.mode to off, and restart Suricata. Bans and jails go on working."
 LEAVE_PORT = "Leave it so, since traffic passes through Suricata there."
-
-
-def is_inline(reason: str) -> bool:
-    return INLINE.search(reason) is not None
 
 
 def without_offload(machine: Machine, check: str, text: str, mend: str) -> Finding:

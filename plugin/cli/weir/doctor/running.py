@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .finding import Finding, broken, ok, warning
-from .inline import LEAVE_PORT, MODE_OFF, is_inline, stay_inline, without_offload
+from .inline import INLINE, LEAVE_PORT, MODE_OFF, stay_inline, without_offload
 from .machine import Json, Machine, as_list, files_of
 
 RESTART_SURICATA = "systemctl restart suricata"
+# Without a reason code, other advice might end an inline Suricata's blocking.
+OLDER_PLUGIN = "It runs an older weir.so. Restart it, and run the doctor again."
 
 
 def daemon_absent(machine: Machine) -> Finding:
@@ -83,9 +85,11 @@ def check_inactive(machine: Machine, status: Json, suricata: str) -> Iterator[Fi
     elif unwanted:
         mend = "Restart it, since weir.offload.mode is now off."
         yield broken("offload", text, mend, RESTART_SURICATA)
-    elif is_inline(reason):
+    elif "reason_code" not in status:
+        yield broken("offload", text, OLDER_PLUGIN, RESTART_SURICATA)
+    elif status["reason_code"] in INLINE:
         yield stay_inline(machine, text)
-    elif "AF_PACKET" in reason:
+    elif status["reason_code"] == "capture-method":
         # netmap and DPDK can forward too, which the plugin does not know so early.
         mend = f"If it only listens, start it with --af-packet. If it is inline, {MODE_OFF}"
         yield without_offload(machine, "offload", text, mend)
@@ -95,7 +99,9 @@ def check_inactive(machine: Machine, status: Json, suricata: str) -> Iterator[Fi
 
 def check_port(port: Json) -> Finding:
     text = f"on {port['name']}: {port['reason']}"
-    if is_inline(port["reason"]):
+    if "reason_code" not in port:
+        return warning("port", text, OLDER_PLUGIN, RESTART_SURICATA)
+    if port["reason_code"] in INLINE:
         return warning("port", text, LEAVE_PORT)
     return warning("port", text, "Remove that cause, and restart Suricata.", RESTART_SURICATA)
 

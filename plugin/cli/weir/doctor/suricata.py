@@ -10,20 +10,21 @@ from weir import explain
 from weir.engine import TRUE, Engine
 
 from .finding import Finding, Level, broken, ok, unchecked, warning
-from .inline import LEAVE_PORT, forwarding_reason, is_inline, stay_inline
+from .inline import INLINE, LEAVE_PORT, forwarding_reason, stay_inline
 from .machine import Machine, ask, shell
 
 SERIES = ("7.0.", "8.0.")
 # For the trial, which only has to start.
 SMALL = ["weir.offload.max-flows=64", "flow.prealloc=16", "defrag.prealloc=no", "host.prealloc=16"]
 SMALL += ["stream.prealloc-sessions=16", "max-pending-packets=16"]
-# What the plugin says when it stands aside, and the settings that cause that.
+# The plugin's reason codes, and the settings that cause them.
 SWITCHES = {
-    "the pcap-log output": r"outputs\.\d+\.pcap-log\.enabled",
-    "the tcp-data output": r"outputs\.\d+\.tcp-data\.enabled",
-    "the lua output": r"outputs\.\d+\.lua\.enabled",
+    "pcap-log": r"outputs\.\d+\.pcap-log\.enabled",
+    "tcp-data": r"outputs\.\d+\.tcp-data\.enabled",
+    "lua": r"outputs\.\d+\.lua\.enabled",
     "multi-detect": r"multi-detect\.enabled",
 }
+UNFIT = ("mismatch", "not-loaded")
 DO_WITHOUT = "If you can do without that"
 
 
@@ -77,16 +78,15 @@ def not_listed(machine: Machine, engine: Engine) -> Finding:
     return pasted(machine, level, "listed", text, mend, f"plugins: {json.dumps(paths)}")
 
 
-def stands_aside(machine: Machine, engine: Engine, reason: str) -> Finding:
+def offload_off(machine: Machine, engine: Engine, code: str, reason: str) -> Finding:
     text = f"the offload would be off: {reason}"
-    if "built for" in reason or "did not load" in reason:
+    if code in UNFIT:
         return rebuild(machine, engine, reason.partition(";")[0])
-    if is_inline(reason):
+    if code in INLINE:
         return stay_inline(machine, text)
-    for words, pattern in SWITCHES.items():
+    if pattern := SWITCHES.get(code):
         names = [name for name in engine.settings if re.fullmatch(pattern, name)]
-        lines = [f"{name}: no" for name in names if engine.settings[name].lower() in TRUE]
-        if words in reason and lines:
+        if lines := [f"{name}: no" for name in names if engine.settings[name].lower() in TRUE]:
             mend = f"{DO_WITHOUT}, turn it off and restart Suricata."
             return pasted(machine, Level.BROKEN, "offload", text, mend, "\n".join(lines))
     mend = f"{DO_WITHOUT}, remove it. If not, set weir.offload.mode to off."
@@ -99,7 +99,7 @@ def held_back(machine: Machine, item: explain.Finding) -> Iterator[Finding]:
     if item["where"].startswith("stream.reassembly.depth"):
         mend = "Suricata's default lets long flows be handed over, but ends their parsing there."
         yield pasted(machine, Level.WARNING, "depth", text, mend, "stream.reassembly.depth: 1mb")
-    elif is_inline(item["where"]):
+    elif item["where"].startswith("copy-mode"):
         yield warning("held-back", text, LEAVE_PORT)
     elif "stream-depth" not in item["where"]:
         yield warning("held-back", text, f"{DO_WITHOUT}, remove it from {machine.suricata_yaml}.")
@@ -112,15 +112,18 @@ def try_plugin(machine: Machine, engine: Engine) -> Iterator[Finding]:
     changes = [f"{name}={os.devnull}" for name in saved]
     changes.append(f"weir.offload.mode={machine.settings['mode']}")
     found = explain.find(machine.open_suricata(*SMALL, *changes))
-    reason = next((item["cause"] for item in found if item["kind"] == "off"), "")
+    off = next((item for item in found if item["kind"] == "off"), {})
+    code, reason = off.get("reason_code", ""), off.get("cause", "")
     # Inline, no other change to the settings would bring the offload on.
-    if machine.settings["mode"] != "off" and not re.search("built for|did not load", reason):
-        live = (status.get("reason") or "" for status in machine.running("offload"))
-        nfqueue = next((text for text in live if "IPS mode" in text), "")
-        reason = forwarding_reason(engine) or nfqueue or reason
+    if machine.settings["mode"] != "off" and code not in UNFIT:
+        for status in machine.running("offload"):
+            if status.get("reason_code") == "ips-mode":
+                code, reason = "ips-mode", status["reason"]
+        if forwarding := forwarding_reason(engine):
+            code, reason = "copy-mode", forwarding
     # A wrong setting, or a mode of off, has a finding of its own.
-    if reason and not re.search(r"(^|: )weir\b(?!\.so)", reason):
-        yield stands_aside(machine, engine, reason)
+    if reason and code not in ("settings", "mode-off"):
+        yield offload_off(machine, engine, code, reason)
         return
     yield ok("fit", f"{engine.plugin} is listed, and fits")
     if machine.settings["mode"] == "off":
