@@ -135,7 +135,7 @@ static __always_inline bool take_version(struct weir_host_profile *profile,
     if (profile->key.image || old == version ||
         __sync_val_compare_and_swap(&profile->version, old, version) != old)
         return false;
-    return old && weir_host_succeed(profile);
+    return old && weir_host_start_new_version(profile);
 }
 
 static __always_inline void bind(struct weir_host_task *state, __u32 slot)

@@ -17,7 +17,7 @@ __noinline int weir_settle(__u32 user)
         return 0;
     weir_host_count(profile, &state->track);
     if (profile->state != WEIR_HOST_NORMAL)
-        weir_host_ripen(&weir_control.model, profile, wall_clock());
+        weir_host_advance_state(&weir_control.model, profile, wall_clock());
     if (state->unreported && state->peak)
         weir_report(user, WEIR_HOST_ANOMALY, state->profile - 1, WEIR_HOST_NO_ACTION);
     if (!(state->track.frame[0] | state->track.frame[1]))

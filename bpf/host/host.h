@@ -18,8 +18,7 @@
 #define WEIR_HOST_COMPAT WEIR_HOST_NUMBERS
 #define WEIR_HOST_CALLS (2 * WEIR_HOST_NUMBERS)
 
-/* A profile gives each call a small id as it meets it. 0 is none, and late comers share the last.
- */
+/* A profile gives each new call a small id. 0 is none; once ids run out, calls share the last. */
 #define WEIR_HOST_IDS 128
 #define WEIR_HOST_SHARED_ID (WEIR_HOST_IDS - 1)
 
@@ -71,7 +70,7 @@ struct weir_host_profile {
     __u64 calls, train_count;
     __u64 modified_at; /* train_count at the last new pair */
     __u64 frozen_at, starts, anomalies;
-    __u32 strays; /* anomalies since the last alert */
+    __u32 strays; /* isolated anomalies since the last alert */
     __u32 ids, learned;
     __u32 started_unknown; /* it started a program that has no profile */
 
@@ -137,7 +136,7 @@ struct weir_host_task {
     __u32 doomed;
     __u64 delay_ns; /* of a SIGSTOP that is under way */
 
-    /* The burst of anomalies in hand. */
+    /* The current burst of anomalies. */
     __u32 peak, unreported, last_call, last_lfc;
     struct weir_host_window last_window;
 
@@ -201,7 +200,7 @@ struct weir_host_control {
     __u32 orphaned; /* weir is ending, and would resume nobody */
     __u64 boot_time;
 
-    /* Where weir itself stands. The iterator fills these in. */
+    /* Where weir's own process runs. The iterator fills these in. */
     __u32 own_tid, pid_level;
     __u64 pid_space, root, cgroup_root;
 

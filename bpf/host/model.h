@@ -18,9 +18,9 @@ enum weir_host_verdict {
 };
 
 enum weir_host_pass {
-    WEIR_HOST_WIPE,    /* the training table */
-    WEIR_HOST_ADD,     /* it to what the testing table has */
-    WEIR_HOST_RESTORE, /* to it what the testing table has */
+    WEIR_HOST_WIPE,    /* empty the training table */
+    WEIR_HOST_ADD,     /* add the training table to the testing table */
+    WEIR_HOST_RESTORE, /* add the testing table to the training table */
 };
 
 struct weir_host_sweep {
@@ -86,7 +86,7 @@ WEIR_INLINE bool weir_host_tolerize(struct weir_host_profile *profile)
 
 /* For a new version of the program. It starts from all that was accepted of the old one, even if
  * an attack has wiped the training table since. */
-WEIR_INLINE bool weir_host_succeed(struct weir_host_profile *profile)
+WEIR_INLINE bool weir_host_start_new_version(struct weir_host_profile *profile)
 {
     if (!weir_host_tolerize(profile))
         return false;
@@ -110,8 +110,8 @@ WEIR_INLINE void weir_host_normalize(struct weir_host_profile *profile)
 }
 
 /* Freezes a profile that has stopped growing, and makes it normal when it has waited. */
-WEIR_INLINE void weir_host_ripen(const struct weir_host_model *model,
-                                 struct weir_host_profile *profile, __u64 now)
+WEIR_INLINE void weir_host_advance_state(const struct weir_host_model *model,
+                                         struct weir_host_profile *profile, __u64 now)
 {
     __u64 grown = profile->modified_at ? profile->modified_at : 1;
 
@@ -215,7 +215,7 @@ WEIR_INLINE void weir_host_learn(struct weir_host_profile *profile, struct weir_
     weir_host_shift(profile, WEIR_HOST_FROZEN, WEIR_HOST_TRAINING);
 }
 
-/* Stray anomalies mean that the program's habits have drifted. A burst that raises an alert clears
+/* Stray anomalies mean that the program's usage has drifted. A burst that raises an alert clears
  * their count, so that an attack cannot turn detection off by going on. */
 WEIR_INLINE __u32 weir_host_blame(const struct weir_host_model *model,
                                   struct weir_host_profile *profile, __u32 lfc)
@@ -259,7 +259,7 @@ WEIR_INLINE void weir_host_slide(const struct weir_host_profile *profile,
     window->filled = (window->filled << 1 | 1) & profile->span;
 }
 
-/* A short way through weir_host_observe() for a known call, with an id of its own, in a clean
+/* The fast path of weir_host_observe() for a known call, with an id of its own, in a clean
  * frame; the caller counts it. For any other call it does nothing, and returns false. */
 WEIR_INLINE bool weir_host_pass_known(const struct weir_host_profile *profile,
                                       struct weir_host_window *window, __u64 call)

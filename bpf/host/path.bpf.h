@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Spells out the paths of files and cgroups in scratch->text; bpf_d_path is not allowed here. */
+/* Builds the paths of files and cgroups in scratch->text; bpf_d_path is not allowed here. */
 #pragma once
 
 #include "bpf/host/maps.bpf.h"

@@ -16,15 +16,15 @@ struct export_file {
     uint64_t version;
 };
 
-static size_t files_of(const struct weir_host_profile *lone, struct export_file files[2])
+static size_t files_of(const struct weir_host_profile *parsed, struct export_file files[2])
 {
-    const struct weir_host_key *key = &lone->key;
+    const struct weir_host_key *key = &parsed->key;
     bool script = key->interpreter[0];
 
     files[0] = (struct export_file){script ? key->interpreter : key->path, "file_version",
-                                    "file_checksum", lone->version};
-    files[1] =
-        (struct export_file){key->path, "script_version", "script_checksum", lone->script_version};
+                                    "file_checksum", parsed->version};
+    files[1] = (struct export_file){key->path, "script_version", "script_checksum",
+                                    parsed->script_version};
     return key->image ? 0 : 1 + script;
 }
 
@@ -47,12 +47,12 @@ static json_t *checksum(const char *path)
 
 static int write_record(json_t *record, FILE *out, struct weir_error *error)
 {
-    struct weir_host_profile lone;
+    struct weir_host_profile parsed;
     struct export_file files[2];
 
-    if (weir_host_record_read(&lone, record, error) < 0)
+    if (weir_host_record_read(&parsed, record, error) < 0)
         return -EINVAL;
-    for (size_t i = 0, count = files_of(&lone, files); i < count; i++) {
+    for (size_t i = 0, count = files_of(&parsed, files); i < count; i++) {
         if (weir_host_file_version(files[i].path) == files[i].version)
             json_object_set_new(record, files[i].checksum_field, checksum(files[i].path));
     }
@@ -110,16 +110,16 @@ static int read_record(json_t *records, FILE *file, struct weir_error *error)
 {
     json_error_t syntax;
     json_auto_t *record = json_loadf(file, JSON_DISABLE_EOF_CHECK, &syntax);
-    struct weir_host_profile lone;
+    struct weir_host_profile parsed;
     struct export_file files[2];
 
     if (!record)
         return weir_fail(error, EINVAL, "not JSON in UTF-8: %s", syntax.text);
-    if (weir_host_record_read(&lone, record, error) < 0)
+    if (weir_host_record_read(&parsed, record, error) < 0)
         return -EINVAL;
     if (json_array_size(records) == WEIR_HOST_PROFILES)
         return weir_fail(error, E2BIG, "there can be no more than %d", WEIR_HOST_PROFILES);
-    for (size_t i = 0, count = files_of(&lone, files); i < count; i++)
+    for (size_t i = 0, count = files_of(&parsed, files); i < count; i++)
         fit(record, &files[i]);
     return json_array_append(records, record) ? weir_fail(error, ENOMEM, "out of memory") : 0;
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A damaged state file is kept as NAME.damaged-N. The kept file is also the report: `weir status`
- * names it until the operator removes it, and that needs no room on the disk. */
+/* Keeps a damaged state file as NAME.damaged-N. `weir status` names each such file until the
+ * operator removes it, so reporting the damage needs no room on the disk. */
 #pragma once
 
 #include "core/util.h"

@@ -6,7 +6,7 @@
 
 #include <jansson.h>
 
-/* Takes over the request, and returns the part's answer or NULL. The error's code, left in errno,
+/* Frees the request, and returns the part's answer or NULL. The error's code, left in errno,
  * is ECONNREFUSED if no daemon runs. */
 json_t *weir_control_call(const char *run_dir, const char *part, json_t *request,
                           struct weir_error *error);

@@ -21,7 +21,7 @@ struct weir_alert {
     int severity; /* 1 is the highest */
     bool blocked;
     const char *src_ip, *dest_ip; /* NULL for this host's address */
-    /* Is taken over. Each value becomes a list of strings, as in Suricata, and null is left out. */
+    /* The writer frees it. Values become lists of strings, as in Suricata; null is left out. */
     json_t *metadata;
 };
 
@@ -35,7 +35,7 @@ void weir_eve_close(struct weir_eve *eve);
  * file was rotated. */
 void weir_eve_reopen(struct weir_eve *eve, const struct weir_settings *settings);
 
-/* Of a run of records that cannot be written, the first is logged, and in the end their number. */
+/* If records cannot be written, it logs the first failure, and later how many were lost. */
 void weir_eve_alert(struct weir_eve *eve, const struct weir_alert *alert);
 
 /* Passes {"PART": {"NAME": NUMBER}} to a Suricata that listens. */

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The text of an EVE record. A burst of bans writes many, and building each as a tree of Jansson's
- * first took as long as storing and enforcing the ban. */
+/* Formats an alert as an EVE record. It writes the text directly: in a burst, building a Jansson
+ * tree for each record would cost as much as the work that the record reports. */
 #pragma once
 
 #include "core/eve.h"

@@ -12,12 +12,12 @@
 int weir_netlink_dump(uint16_t type, const void *header, size_t size, mnl_cb_t callback,
                       void *data);
 
-/* One way that a route leads. gateway may be NULL. */
+/* Is called for each next hop of a route. gateway may be NULL. */
 typedef void weir_hop_visitor(unsigned int ifindex, int family, const void *gateway, void *data);
 void weir_netlink_hops(const struct nlmsghdr *route, weir_hop_visitor *visit, void *data);
 
 /* A descriptor that becomes readable when a link, address, route or tc filter changes. */
 int weir_netlink_watch(void);
 
-/* Empties it, and says whether anything changed. */
+/* Drains that descriptor, and says whether anything changed. */
 bool weir_netlink_changed(int watch);

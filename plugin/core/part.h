@@ -7,8 +7,8 @@
 
 #include <systemd/sd-event.h>
 
-/* Lives as long as the part. SIGHUP, SIGINT, SIGTERM and SIGCHLD are blocked, and SIGPIPE is
- * ignored. A child must undo both before exec. */
+/* What the daemon gives a part, valid until the part stops. SIGHUP, SIGINT, SIGTERM and SIGCHLD are
+ * blocked, and SIGPIPE is ignored. A child must undo both before exec. */
 struct weir_daemon {
     /* A reload changes this pointer. The old settings and their tree are freed once each part's
      * reload has returned, whatever it returned. The folders never change. */

@@ -13,7 +13,7 @@
 int weir_rundir_place(struct sockaddr_un *address, const char *run_dir, const char *entry,
                       struct weir_error *error);
 
-/* These two make an entry that only root may open, and remove those of dead processes.
+/* Make a socket or file that only root may open, and remove those of dead processes.
  * A socket's suffix ends in ".sock". A file's ends in ".json", and it lives while it is open. */
 int weir_rundir_listen(const char *run_dir, const char *name, const char *suffix, int type,
                        struct weir_error *error);

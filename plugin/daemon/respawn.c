@@ -30,7 +30,7 @@ static int await(pid_t daemon, const sigset_t *signals, bool *asked)
 }
 
 /* False if the lifeline has ended, or a signal ends the wait. */
-static bool rest(int lifeline, int pause_ms, const sigset_t *original)
+static bool back_off(int lifeline, int pause_ms, const sigset_t *original)
 {
     struct pollfd hangup = {.fd = lifeline};
     const struct timespec pause = {pause_ms / 1000, pause_ms % 1000 * 1000000L};
@@ -76,7 +76,7 @@ int weir_respawn(int lifeline)
             pause_ms = PAUSE_LEAST_MS;
         weir_log(WEIR_LOG_WARNING, "process %d was killed by signal %d; starting again in %g s",
                  daemon, WTERMSIG(status), pause_ms / 1000.0);
-        if (!rest(lifeline, pause_ms, &original))
+        if (!back_off(lifeline, pause_ms, &original))
             return EXIT_FAILURE;
     }
 }

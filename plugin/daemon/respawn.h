@@ -2,6 +2,6 @@
 /* Starts the daemon again when it is killed or crashes. Suricata cannot: it has dropped root. */
 #pragma once
 
-/* Returns -1 in each process that is to be the daemon. In the first, it returns the exit status of
- * the daemon that ends by itself, or with the lifeline. */
+/* Forks the daemon, and again after each crash. Returns -1 in the child. In the parent, it returns
+ * the daemon's exit status once that exits by itself or the lifeline pipe is closed. */
 int weir_respawn(int lifeline);

@@ -12,7 +12,7 @@ int weir_runner_start(struct weir_runner **runner, const struct weir_part *part,
                       const struct weir_settings *settings, struct weir_eve *eve, const char *fault,
                       struct weir_error *error);
 
-/* Returns once the part has given up its old settings, whether or not it failed. */
+/* Returns once the part no longer uses its old settings, even if the reload failed. */
 int weir_runner_reload(struct weir_runner *runner, const struct weir_settings *settings,
                        struct weir_error *error);
 
@@ -28,5 +28,5 @@ void weir_runner_ask(struct weir_runner *runner);
 /* The counters of its latest status, or NULL. If fresh, it asks and waits a moment for that. */
 json_t *weir_runner_counters(struct weir_runner *runner, bool fresh);
 
-/* Whether the part has left a question unanswered for so long that it counts as off. */
+/* Whether the part has left a status request unanswered for so long that it counts as off. */
 bool weir_runner_hangs(struct weir_runner *runner);

@@ -20,7 +20,7 @@ struct weir_db_format {
     const char *const *steps;
     size_t count;
     const char *tables[WEIR_DB_TABLES + 1]; /* those that are worth salvaging */
-    /* Makes a sound whole of what was salvaged. May be absent. */
+    /* Makes the salvaged rows consistent with each other. May be NULL. */
     int (*complete)(sqlite3 *fresh, const struct weir_salvage *salvage, struct weir_error *error);
 };
 
@@ -31,12 +31,12 @@ struct weir_db_format {
 int weir_db_open(const char *state_dir, const struct weir_db_format *format, sqlite3 **db,
                  struct weir_error *error);
 
-/* Sets aside the file whose damage the error tells of, and puts in its place one with what could
- * be salvaged. Hold the lock of its writers, and close it first. */
+/* Renames a damaged file, and replaces it with one that has the rows that could be salvaged. On
+ * entry, error describes the damage. Hold the writers' lock, and close the database first. */
 int weir_db_replace(const char *state_dir, const struct weir_db_format *format, void *data,
                     struct weir_error *error);
 
-/* Whether its file was removed or replaced. */
+/* Whether the open file was removed or replaced. */
 bool weir_db_moved(sqlite3 *db);
 
 int weir_db_version(sqlite3 *db, struct weir_error *error);
@@ -58,7 +58,7 @@ static inline void weir_cleanup_statement(sqlite3_stmt **statement)
 #define WEIR_STATEMENT(name)                                                                       \
     __attribute__((cleanup(weir_cleanup_statement))) sqlite3_stmt *name = NULL
 
-/* Also finalizes its statements. */
+/* Also finalizes the database's prepared statements. */
 void weir_db_close(sqlite3 *db);
 
 int weir_db_prepare(sqlite3 *db, const char *const *sql, sqlite3_stmt **statements, size_t count,
@@ -84,5 +84,5 @@ bool weir_db_prefix(sqlite3_stmt *statement, int column, struct weir_prefix *pre
 /* Runs a statement in a transaction, which it begins if there is none. */
 int weir_db_change(sqlite3_stmt *statement, struct weir_error *error);
 
-/* Ends that transaction: with a commit, unless result is an error. Returns 0 or the error. */
+/* Ends the open transaction: with a commit, unless result is an error. Returns 0 or the error. */
 int weir_db_finish(sqlite3 *db, int result, struct weir_error *error);

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
+/* Rescues rows from a damaged SQLite file. */
 #pragma once
 
 #include "core/db/db.h"

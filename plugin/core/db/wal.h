@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
+/* Checks SQLite's write-ahead log for damage that SQLite does not report. */
 #pragma once
 
 #include <stdbool.h>

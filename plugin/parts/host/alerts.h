@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Folds the kernel's events into EVE alerts. */
+/* Turns the kernel's anomaly events into EVE alerts, one for each burst. */
 #pragma once
 
 #include "core/eve.h"

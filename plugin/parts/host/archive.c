@@ -124,11 +124,11 @@ static int visit_row(sqlite3_stmt *row, weir_host_archive_visitor *visit, void *
 {
     const char *text = (const char *)sqlite3_column_text(row, 1);
     json_auto_t *record = text ? json_loads(text, 0, NULL) : NULL;
-    struct weir_host_profile lone;
+    struct weir_host_profile parsed;
     struct weir_error reason;
 
-    if (weir_host_record_read(&lone, record, &reason) == 0)
-        return visit(&lone, record, data, error);
+    if (weir_host_record_read(&parsed, record, &reason) == 0)
+        return visit(&parsed, record, data, error);
     (void)weir_fail(error, EINVAL, "%s: %s: %s",
                     sqlite3_db_filename(sqlite3_db_handle(row), "main"),
                     sqlite3_column_text(row, 0), reason.text);
@@ -167,14 +167,14 @@ struct loading {
     json_t *started[WEIR_HOST_PROFILES];
 };
 
-static int load_one(const struct weir_host_profile *lone, json_t *record, void *data,
+static int load_one(const struct weir_host_profile *parsed, json_t *record, void *data,
                     struct weir_error *error)
 {
     struct loading *loading = data;
     struct weir_host_profile *profile =
-        lone ? weir_host_record_install(loading->profiles, lone) : NULL;
+        parsed ? weir_host_record_install(loading->profiles, parsed) : NULL;
 
-    if (!lone)
+    if (!parsed)
         weir_log(WEIR_LOG_WARNING, "%s", error->text);
     if (!profile) {
         loading->archive->left_out++;

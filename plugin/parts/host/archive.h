@@ -34,7 +34,7 @@ int weir_host_archive_delete(struct weir_host_archive *archive, uint32_t slot,
 
 /* Visits the saved profiles with this path, or with NULL all, those that can alert first. A damaged
  * one comes as a NULL profile, with the reason in the error. */
-typedef int weir_host_archive_visitor(const struct weir_host_profile *lone, json_t *record,
+typedef int weir_host_archive_visitor(const struct weir_host_profile *parsed, json_t *record,
                                       void *data, struct weir_error *error);
 int weir_host_archive_each(sqlite3 *db, const char *path, weir_host_archive_visitor *visit,
                            void *data, struct weir_error *error);

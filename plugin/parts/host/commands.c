@@ -154,15 +154,15 @@ static int forget(struct call *call, struct weir_host_profile *profile)
 static int check_import(struct call *call, const json_t *records)
 {
     const struct weir_host_profiles *profiles = &call->host->profiles;
-    struct weir_host_profile lone;
+    struct weir_host_profile parsed;
     size_t needed = 0;
 
     WEIR_HOST_EACH (profile, profiles)
         needed++;
     for (size_t i = 0; i < json_array_size(records); i++) {
-        if (weir_host_record_read(&lone, json_array_get(records, i), call->error) < 0)
+        if (weir_host_record_read(&parsed, json_array_get(records, i), call->error) < 0)
             return -EINVAL;
-        needed += !weir_host_profiles_find(profiles, &lone.key);
+        needed += !weir_host_profiles_find(profiles, &parsed.key);
     }
     if (needed > profiles->room)
         return weir_fail(call->error, ENOSPC, "that would make %zu profiles, with room for %u",
@@ -174,23 +174,23 @@ static int import(struct call *call)
 {
     const json_t *records = json_object_get(call->request, "records");
     struct weir_host_profiles *profiles = &call->host->profiles;
-    struct weir_host_profile lone, *profile;
+    struct weir_host_profile parsed, *profile;
     int result = check_import(call, records);
 
     for (size_t i = 0; !result && i < json_array_size(records); i++) {
-        weir_host_record_read(&lone, json_array_get(records, i), call->error);
-        profile = weir_host_profiles_find(profiles, &lone.key);
-        if (profile && lone.state != WEIR_HOST_NORMAL)
+        weir_host_record_read(&parsed, json_array_get(records, i), call->error);
+        profile = weir_host_profiles_find(profiles, &parsed.key);
+        if (profile && parsed.state != WEIR_HOST_NORMAL)
             retrain(call, profile);
-        if (!weir_host_record_install(profiles, &lone))
-            result = weir_fail(call->error, ENOSPC, "there is no room for %s", lone.key.path);
+        if (!weir_host_record_install(profiles, &parsed))
+            result = weir_fail(call->error, ENOSPC, "there is no room for %s", parsed.key.path);
     }
     weir_host_catch_up(call->host);
     for (size_t i = 0; !result && i < json_array_size(records); i++) {
         const json_t *record = json_array_get(records, i);
 
-        weir_host_record_key(&lone.key, record);
-        profile = weir_host_profiles_find(profiles, &lone.key);
+        weir_host_record_key(&parsed.key, record);
+        profile = weir_host_profiles_find(profiles, &parsed.key);
         weir_host_record_link(profiles, profile, json_object_get(record, "started"));
         result = list(call, profile);
     }

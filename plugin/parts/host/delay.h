@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Resumes the processes that the kernel's program stopped, whatever becomes of weir. */
+/* The delay response: the kernel's program stops a process, and this resumes it after the delay.
+ * A guard process resumes all of them if weir dies. */
 #pragma once
 
 #include "core/util.h"

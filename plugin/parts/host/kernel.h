@@ -10,7 +10,7 @@ struct weir_host_kernel {
     struct weir_host_control *control;
     int events_fd, stopped_fd;
     uint32_t stamp;
-    uint64_t moves; /* as of the last scan */
+    uint64_t moves; /* between cgroups, counted at the last scan */
 };
 
 typedef WEIR_VECTOR(struct weir_host_thread) weir_host_threads;
@@ -27,7 +27,7 @@ int weir_host_kernel_configure(struct weir_host_kernel *kernel,
 /* Watches the process from its next exec on, and all that it starts. */
 int weir_host_kernel_watch(struct weir_host_kernel *kernel, pid_t pid, struct weir_error *error);
 
-/* Takes on the running tasks that are in scope, lets go of the others, and lists those watched.
+/* Watches the running tasks that are in scope, and no others, and lists them.
  * The caller frees the list's items. */
 int weir_host_kernel_scan(struct weir_host_kernel *kernel, weir_host_threads *threads,
                           struct weir_error *error);

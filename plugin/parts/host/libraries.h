@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-/* Adds those that the process has loaded. True if any is new. */
+/* Adds the libraries that the process has loaded. True if any is new. */
 bool weir_host_libraries_find(json_t *libraries, pid_t pid);
 
 /* True if any has changed or gone since the last time. versions starts as an empty object, and

@@ -236,24 +236,24 @@ int weir_host_record_read(struct weir_host_profile *profile, const json_t *recor
 
 /* Tasks may be running: the profile is in training, and makes no pairs, until it is whole. */
 struct weir_host_profile *weir_host_record_install(struct weir_host_profiles *profiles,
-                                                   const struct weir_host_profile *lone)
+                                                   const struct weir_host_profile *parsed)
 {
-    struct weir_host_profile *profile = weir_host_profiles_add(profiles, &lone->key);
+    struct weir_host_profile *profile = weir_host_profiles_add(profiles, &parsed->key);
 
     if (!profile)
         return NULL;
     weir_host_profile_reset(profile, 1);
-    profile->ids = lone->ids;
-    memcpy(profile->words, lone->words, sizeof(profile->words));
+    profile->ids = parsed->ids;
+    memcpy(profile->words, parsed->words, sizeof(profile->words));
     for (size_t i = 0; i < WEIR_COUNT(numbers); i++)
-        memcpy((char *)profile + numbers[i].offset, (const char *)lone + numbers[i].offset,
+        memcpy((char *)profile + numbers[i].offset, (const char *)parsed + numbers[i].offset,
                sizeof(__u64));
-    profile->strays = lone->strays;
-    profile->learned = lone->learned;
-    profile->started_unknown = lone->started_unknown;
+    profile->strays = parsed->strays;
+    profile->learned = parsed->learned;
+    profile->started_unknown = parsed->started_unknown;
     __sync_fetch_and_add(&profile->epoch, 1);
-    WEIR_WRITE(profile->span, lone->span);
-    WEIR_WRITE(profile->state, lone->state);
+    WEIR_WRITE(profile->span, parsed->span);
+    WEIR_WRITE(profile->state, parsed->state);
     return profile;
 }
 

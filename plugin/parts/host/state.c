@@ -40,7 +40,7 @@ static void check_script(struct weir_host *host, struct weir_host_profile *profi
         !(version = weir_host_file_version(profile->key.path)))
         return;
     profile->script_version = version;
-    if (old && old != version && weir_host_succeed(profile))
+    if (old && old != version && weir_host_start_new_version(profile))
         weir_host_alerts_retraining(&host->alerts, profile, "replaced", NULL);
 }
 
@@ -52,7 +52,7 @@ static void check_libraries(struct weir_host *host, struct weir_host_profile *pr
     if (!weir_host_libraries_changed(host->archive.libraries[slot], versions))
         return;
     host->archive.saved[slot] = 0;
-    if (weir_host_succeed(profile))
+    if (weir_host_start_new_version(profile))
         weir_host_alerts_retraining(&host->alerts, profile, "library", NULL);
 }
 
@@ -175,7 +175,7 @@ void weir_host_catch_up(struct weir_host *host)
         if (host->ring && needs_libraries(profile))
             check_libraries(host, profile, versions);
         if (host->ring && !host->kernel.control->paused)
-            weir_host_ripen(&host->settings.model, profile, now);
+            weir_host_advance_state(&host->settings.model, profile, now);
     }
 }
 

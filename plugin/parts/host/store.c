@@ -22,7 +22,7 @@ static bool add_other_image(struct weir_host_summary *summary, uint64_t image)
     return WEIR_PUSH(summary->other_images, image);
 }
 
-static int merge(const struct weir_host_profile *lone, json_t *record, void *data,
+static int merge(const struct weir_host_profile *parsed, json_t *record, void *data,
                  struct weir_error *error)
 {
     const json_t *started = json_object_get(record, "started");
@@ -30,22 +30,22 @@ static int merge(const struct weir_host_profile *lone, json_t *record, void *dat
     struct weir_host_key key;
     unsigned tables;
 
-    if (!lone)
+    if (!parsed)
         return -EINVAL;
-    if (lone->key.image != summary->key.image)
-        return add_other_image(summary, lone->key.image)
+    if (parsed->key.image != summary->key.image)
+        return add_other_image(summary, parsed->key.image)
                    ? 0
                    : weir_fail(error, ENOMEM, "out of memory");
-    tables = WEIR_HOST_TESTED | (lone->state == WEIR_HOST_NORMAL ? 0 : WEIR_HOST_TRAINED);
-    summary->key = lone->key;
-    summary->state = WEIR_MIN(summary->state, lone->state);
-    summary->calls += lone->calls;
-    summary->anomalies += lone->anomalies;
-    summary->starts += lone->starts;
-    summary->started_unknown |= lone->started_unknown;
+    tables = WEIR_HOST_TESTED | (parsed->state == WEIR_HOST_NORMAL ? 0 : WEIR_HOST_TRAINED);
+    summary->key = parsed->key;
+    summary->state = WEIR_MIN(summary->state, parsed->state);
+    summary->calls += parsed->calls;
+    summary->anomalies += parsed->anomalies;
+    summary->starts += parsed->starts;
+    summary->started_unknown |= parsed->started_unknown;
     for (size_t call = 0; call < WEIR_HOST_CALLS; call++) {
-        summary->seen[call] |= lone->call[call] != 0;
-        summary->accepted[call] |= (lone->call[call] & tables) != 0;
+        summary->seen[call] |= parsed->call[call] != 0;
+        summary->accepted[call] |= (parsed->call[call] & tables) != 0;
     }
     for (size_t i = 0; i < json_array_size(started); i++) {
         if (!weir_host_record_key(&key, json_array_get(started, i)))

@@ -20,7 +20,7 @@ struct weir_host_summary {
     bool seen[WEIR_HOST_CALLS];     /* ever made, anomalous calls too */
     bool accepted[WEIR_HOST_CALLS]; /* those in testing, and unless it is normal, in training */
     uint64_t calls, anomalies;
-    uint64_t starts;      /* 0: it was only met running, so the calls of its start are missing */
+    uint64_t starts;      /* 0: its start was never seen, so those calls are missing */
     bool started_unknown; /* it started a program that has no profile */
     WEIR_VECTOR(struct weir_host_key)
     started; /* the other programs it started, unless in an alert */

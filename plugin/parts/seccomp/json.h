@@ -14,7 +14,7 @@ struct weir_seccomp_reader {
     struct weir_error *error;
     int result;
     char place[64];  /* of the object being read, as in "syscalls[3].args[0]." */
-    json_t *ignored; /* an object, whose keys are those met that mean nothing */
+    json_t *ignored; /* an object, whose keys are the unknown keys that were found */
 };
 
 /* Returns NULL on failure. */
