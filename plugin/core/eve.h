@@ -7,16 +7,8 @@
 
 #include <jansson.h>
 
-/* Where each part's sids begin, counted from weir.eve.sid-base. */
-enum weir_sid {
-    WEIR_SID_BAN = 0,
-    WEIR_SID_JAIL = 100,
-    WEIR_SID_HOST = 200,
-    WEIR_SIDS = 300, /* how many they take up */
-};
-
 struct weir_alert {
-    unsigned int sid;
+    unsigned int sid; /* counted from weir.eve.sid-base */
     const char *signature, *category;
     int severity; /* 1 is the highest */
     bool blocked;

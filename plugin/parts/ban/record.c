@@ -3,6 +3,7 @@
 #include "parts/ban/handle.h"
 
 #include "core/text.h"
+#include "parts/sids.h"
 
 #include <math.h>
 #include <string.h>

@@ -3,6 +3,7 @@
 
 #include "core/text.h"
 #include "parts/host/calls.h"
+#include "parts/sids.h"
 
 #include <pwd.h>
 #include <string.h>

@@ -3,6 +3,7 @@
 #include "core/log.h"
 #include "core/text.h"
 #include "parts/jail/failure_counter.h"
+#include "parts/sids.h"
 
 #include <string.h>
 

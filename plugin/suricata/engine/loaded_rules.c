@@ -5,6 +5,7 @@
 #include "core/feed_format.h"
 #include "core/log.h"
 #include "core/text.h"
+#include "parts/sids.h"
 #include "suricata/engine/loaded_rules.h"
 #include "suricata/engine/plugin.h"
 
