@@ -2,8 +2,8 @@
 /* `weir ban`: its commands and their options. */
 #include "cli/ban.h"
 
+#include "cli/ask.h"
 #include "core/log.h"
-#include "core/status.h"
 
 #include <getopt.h>
 #include <string.h>
@@ -33,7 +33,7 @@ static int detach(struct weir_ban_options *options)
     const json_t *status;
     size_t i;
 
-    weir_status_collect(options->settings->run_dir, statuses, &error);
+    weir_ask_parts(options->settings->run_dir, WEIR_ANSWER_SECONDS, statuses, &error);
     json_array_foreach (statuses, i, status) {
         const char *part = json_string_value(json_object_get(status, "part"));
 

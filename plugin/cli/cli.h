@@ -21,9 +21,6 @@ weir_command weir_command_python;
  * lie in sections that a command can do without. Declare the settings as WEIR_SETTINGS. */
 int weir_cli_settings(struct weir_settings *settings, const char *config);
 
-/* Appends a status of the part "state", if damaged files were set aside. */
-void weir_cli_add_damage(const char *state_dir, json_t *statuses);
-
 /* Reports the error, and returns WEIR_EXIT_FAILED. */
 int weir_cli_fail(const struct weir_error *error);
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include "cli/ask.h"
 #include "cli/cli.h"
 #include "core/log.h"
-#include "core/status.h"
 #include "suricata/offload/pause.h"
 
 #include <fcntl.h>
@@ -32,18 +32,17 @@ static int set_pause(const char *run_dir, bool paused, struct weir_error *error)
 static int confirm(const char *run_dir, bool paused, struct weir_error *error)
 {
     json_auto_t *statuses = json_array();
-    int result = weir_status_collect(run_dir, statuses, error);
+    int result = weir_ask_parts(run_dir, WEIR_ANSWER_SECONDS, statuses, error);
     const json_t *status;
     size_t i, count = 0;
 
     json_array_foreach (statuses, i, status) {
         const json_t *state = json_object_get(status, "paused");
-        const char *part = json_string_value(json_object_get(status, "part"));
         long long pid = json_integer_value(json_object_get(status, "pid"));
 
-        if (part && !strcmp(part, "unknown"))
+        if (weir_status_is_of(status, "unknown"))
             result = weir_fail(error, ETIMEDOUT, "a process in %s does not answer", run_dir);
-        if (!part || strcmp(part, "offload") != 0 || !state)
+        if (!weir_status_is_of(status, "offload") || !state)
             continue;
         count++;
         if (json_is_true(state) == paused)

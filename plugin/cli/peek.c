@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* `weir peek`: one JSON object for plugin/cli/weir/probe.py. Each subject has a process of its own,
  * so that one which hangs holds up no other. */
+#include "cli/ask.h"
 #include "cli/cli.h"
-#include "core/rundir.h"
-#include "core/status.h"
 #include "parts/ban/ban.h"
 #include "parts/ban/census.h"
 
@@ -21,8 +20,8 @@ static int ask_parts(const struct weir_settings *settings, double seconds, json_
     json_t *parts = json_array();
 
     json_object_set_new(answer, "parts", parts);
-    weir_cli_add_damage(settings->state_dir, parts);
-    return weir_status_collect_within(settings->run_dir, seconds, parts, error);
+    weir_add_damage_status(settings->state_dir, parts);
+    return weir_ask_parts(settings->run_dir, seconds, parts, error);
 }
 
 static int peek_parts(const struct weir_settings *settings, json_t *answer,

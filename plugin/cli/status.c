@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "core/status.h"
+#include "cli/ask.h"
 #include "cli/cli.h"
-#include "core/aside.h"
 #include "core/log.h"
 #include "suricata/offload/settings.h"
 
@@ -83,22 +82,6 @@ static void print_status(const json_t *status)
         weir_print_line("  %s", json_is_string(line) ? json_string_value(line) : "");
 }
 
-void weir_cli_add_damage(const char *state_dir, json_t *statuses)
-{
-    json_auto_t *kept = weir_kept_aside(state_dir, "*");
-    const char *first = json_string_value(json_array_get(kept, 0));
-
-    if (!first)
-        return;
-
-    json_t *reason =
-        json_sprintf("%s%s was damaged and set aside; see docs/guide/faults.md, then remove it",
-                     first, json_array_size(kept) > 1 ? ", among others," : "");
-
-    json_array_append_new(statuses, json_pack("{s:s, s:b, s:o, s:O}", "part", "state", "active",
-                                              false, "reason", reason, "damaged", kept));
-}
-
 /* A plugin that does not fit is a fault in any mode, since it passes no alerts to the jails. */
 static bool is_as_wanted(const json_t *status)
 {
@@ -115,7 +98,7 @@ static int show(const struct weir_settings *settings, bool as_json)
     const json_t *status;
     size_t i;
 
-    if (weir_status_collect(settings->run_dir, statuses, &error) < 0)
+    if (weir_ask_parts(settings->run_dir, WEIR_ANSWER_SECONDS, statuses, &error) < 0)
         return weir_cli_fail(&error);
 
     bool all_on = json_array_size(statuses);
@@ -124,7 +107,7 @@ static int show(const struct weir_settings *settings, bool as_json)
         weir_log(WEIR_LOG_WARNING,
                  "no daemon and no Suricata with weir.so in its plugins has reported to %s",
                  settings->run_dir);
-    weir_cli_add_damage(settings->state_dir, statuses);
+    weir_add_damage_status(settings->state_dir, statuses);
     json_array_foreach (statuses, i, status) {
         all_on &= is_as_wanted(status) && !json_is_true(json_object_get(status, "partial"));
         reload_error = *reload_error ? reload_error : text(status, "reload_error");

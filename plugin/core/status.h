@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* How `weir status` learns what runs. A part that works has a socket in run-dir, and answers
- * each connection with one JSON object. A part that stood aside runs no thread, so it leaves
+/* How a process offers its status to `weir status`. A part that works has a socket in run-dir, and
+ * answers each connection with one JSON object. A part that is off runs no thread, so it leaves
  * that object in a file and keeps the file locked while its process lives. */
 #pragma once
 
@@ -17,9 +17,3 @@ void weir_status_answer(int listener, const json_t *status);
 /* Leaves a status for as long as this process, or the daemon that it forks, lives. */
 int weir_status_leave(const char *run_dir, const char *name, json_t *status,
                       struct weir_error *error);
-
-/* Appends the status of everything that runs to the array. All are asked at once, and have
- * WEIR_ANSWER_SECONDS or the time that is given. One that stays silent is the part "unknown". */
-int weir_status_collect(const char *run_dir, json_t *statuses, struct weir_error *error);
-int weir_status_collect_within(const char *run_dir, double seconds, json_t *statuses,
-                               struct weir_error *error);
