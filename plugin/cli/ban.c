@@ -5,7 +5,6 @@
 #include "cli/ask.h"
 #include "core/log.h"
 
-#include <getopt.h>
 #include <string.h>
 
 #define INPUT                                                                                      \
@@ -35,9 +34,7 @@ static int detach(struct weir_ban_options *options)
 
     weir_ask_parts(options->settings->run_dir, WEIR_ANSWER_SECONDS, statuses, &error);
     json_array_foreach (statuses, i, status) {
-        const char *part = json_string_value(json_object_get(status, "part"));
-
-        if (part && !strcmp(part, "ban"))
+        if (weir_status_is_of(status, "ban"))
             return weir_cli_fail(
                 &(struct weir_error){"stop the daemon first; it would attach again"});
     }
@@ -63,11 +60,11 @@ static const struct command {
     const char *name, *summary;
     weir_ban_command *run;
     enum operands operands;
-    const char *options; /* the letters of those it takes */
+    const char *options; /* the names of those it takes */
     const char *usage, *help;
 } commands[] = {
-    {"add", "ban addresses or prefixes", weir_ban_add, SOME, "fJtsPprnF",
-     "ADDR[/LEN]... [OPTION...]",
+    {"add", "ban addresses or prefixes", weir_ban_add, SOME,
+     "file jail time since ports protocols reason failures force", "ADDR[/LEN]... [OPTION...]",
      INPUT "  --jail NAME      the jail that they belong to (default: manual)\n"
            "  --time TIME      such as 90s, 10m or 1h30m (default: forever)\n"
            "  --since SECONDS  the Unix time from which --time counts (default: now)\n"
@@ -76,72 +73,65 @@ static const struct command {
            "  --reason TEXT    for `weir ban check` and the EVE record\n"
            "  --failures N     how many led to it, for the EVE record\n"
            "  --force          even if it is very wide, or covers a gateway or resolver\n"},
-    {"del", "lift the bans of exactly these addresses or prefixes", weir_ban_del, SOME, "fJoer",
-     "ADDR[/LEN]... [OPTION...]",
+    {"del", "lift the bans of exactly these addresses or prefixes", weir_ban_del, SOME,
+     "file jail origin if-exists reason", "ADDR[/LEN]... [OPTION...]",
      INPUT PICK_JAIL PICK_ORIGIN PICK_REASON
      "  --if-exists      it is no failure if there is none\n"},
-    {"flush", "lift this node's bans, of one jail or of all", weir_ban_flush, NONE, "Jor",
-     "[OPTION...]",
+    {"flush", "lift this node's bans, of one jail or of all", weir_ban_flush, NONE,
+     "jail origin reason", "[OPTION...]",
      PICK_JAIL PICK_REASON
      "  --origin NODE    those that this node of the fleet made (default: this one)\n"},
-    {"list", "list the bans", weir_ban_list, NONE, "Joj", "[OPTION...]",
+    {"list", "list the bans", weir_ban_list, NONE, "jail origin json", "[OPTION...]",
      PICK_JAIL PICK_ORIGIN JSON},
-    {"check", "say why an address is blocked; exit with 1 if it is not", weir_ban_check, ONE, "j",
-     "ADDR [--json]", JSON},
-    {"allow", "list the allow list, or add to it", weir_ban_allow, ANY, "dj",
+    {"check", "say why an address is blocked; exit with 1 if it is not", weir_ban_check, ONE,
+     "json", "ADDR [--json]", JSON},
+    {"allow", "list the allow list, or add to it", weir_ban_allow, ANY, "del json",
      "[ADDR[/LEN]...] [OPTION...]", "  --del            take them off instead\n" JSON},
     {"status", "show where bans are enforced; exit with 1 if not everywhere", weir_ban_status, NONE,
-     "j", "[--json]", JSON},
+     "json", "[--json]", JSON},
     {"restore", "attach, and enforce the stored bans and the settings", restore, NONE, "", "", ""},
     {"detach", "remove the program and its pins; the bans stay stored", detach, NONE, "", "", ""},
     {"serve", "answer JSON requests on standard input, as for fail2ban", weir_ban_serve, NONE, "",
      "", ""},
 };
 
-static const struct option long_options[] = {
-    {"help", no_argument, NULL, 'h'},
-    {"file", required_argument, NULL, 'f'},
-    {"jail", required_argument, NULL, 'J'},
-    {"origin", required_argument, NULL, 'o'},
-    {"time", required_argument, NULL, 't'},
-    {"since", required_argument, NULL, 's'},
-    {"ports", required_argument, NULL, 'P'},
-    {"protocols", required_argument, NULL, 'p'},
-    {"reason", required_argument, NULL, 'r'},
-    {"failures", required_argument, NULL, 'n'},
-    {"force", no_argument, NULL, 'F'},
-    {"if-exists", no_argument, NULL, 'e'},
-    {"del", no_argument, NULL, 'd'},
-    {"json", no_argument, NULL, 'j'},
-    {0},
-};
-
-static int usage(const struct command *command, bool asked)
+static int read_file(void *data, char *value, struct weir_error *error)
 {
-    fprintf(asked ? stdout : stderr, "Usage: weir ban %s %s\n\nTo %s.\n\n", command->name,
-            command->usage, command->summary);
-    fputs(command->help, asked ? stdout : stderr);
-    return weir_cli_usage("  -c FILE          weir.yaml, or a suricata.yaml\n", asked);
+    struct weir_ban_options *options = data;
+
+    if (options->file)
+        return -EINVAL;
+    options->file = value;
+    return 0;
 }
 
-/* Returns NULL, or what the option's value should have been. */
-static const char *take_value(int option, struct weir_ban *ban, int64_t *time)
+/* Until all options are read, expires holds the length of the ban. */
+static int read_time(void *data, char *value, struct weir_error *error)
+{
+    struct weir_ban *ban = &((struct weir_ban_options *)data)->ban;
+
+    if (weir_parse_duration(value, &ban->expires) && ban->expires)
+        return 0;
+    return weir_fail(error, EINVAL,
+                     "--time must be forever, or a time such as 90s, 10m or 1h30m, not \"%s\"",
+                     value);
+}
+
+static int read_since(void *data, char *value, struct weir_error *error)
+{
+    if (weir_parse_seconds(value, &((struct weir_ban_options *)data)->ban.since))
+        return 0;
+    return weir_fail(error, EINVAL, "--since must be a Unix time in seconds, not \"%s\"", value);
+}
+
+static int read_failures(void *data, char *value, struct weir_error *error)
 {
     int64_t number;
 
-    if (option == 't' && (!weir_parse_duration(optarg, time) || !*time))
-        return "--time must be forever, or a time such as 90s, 10m or 1h30m";
-    if (option == 's' && (!weir_parse_seconds(optarg, &ban->since)))
-        return "--since must be a Unix time in seconds";
-    if (option == 'n' && !weir_parse_number(optarg, 0, UINT32_MAX, &number))
-        return "--failures must be a number";
-    ban->failures = option == 'n' ? number : ban->failures;
-    ban->jail = option == 'J' ? optarg : ban->jail;
-    ban->origin = option == 'o' ? optarg : ban->origin;
-    ban->ports = option == 'P' ? optarg : ban->ports;
-    ban->protocols = option == 'p' ? optarg : ban->protocols;
-    ban->reason = option == 'r' ? optarg : ban->reason;
-    return NULL;
+    if (!weir_parse_number(value, 0, UINT32_MAX, &number))
+        return weir_fail(error, EINVAL, "--failures must be a number, not \"%s\"", value);
+    ((struct weir_ban_options *)data)->ban.failures = number;
+    return 0;
 }
 
 static bool has_operands(enum operands operands, const struct weir_ban_options *options)
@@ -157,33 +147,43 @@ static int parse(const struct command *command, const char **config, int argc, c
                  struct weir_ban_options *options)
 {
     struct weir_ban *ban = &options->ban;
-    int64_t time = WEIR_FOREVER;
+    const struct weir_option table[] = {
+        {"file", 'f', .read = read_file},
+        {"jail", .text = &ban->jail},
+        {"origin", .text = &ban->origin},
+        {"time", .read = read_time},
+        {"since", .read = read_since},
+        {"ports", .text = &ban->ports},
+        {"protocols", .text = &ban->protocols},
+        {"reason", .text = &ban->reason},
+        {"failures", .read = read_failures},
+        {"force", .flag = &ban->force},
+        {"if-exists", .flag = &options->if_exists},
+        {"del", .flag = &options->remove},
+        {"json", .flag = &options->json},
+        {0},
+    };
+    char help[WEIR_HELP_SIZE];
+    const struct weir_syntax syntax = {help, table, command->options, options, WEIR_OPERANDS};
     struct weir_error error;
 
-    for (int option; (option = getopt_long(argc, argv, "c:f:h", long_options, NULL)) != -1;) {
-        if ((option != 'c' && !strchr(command->options, option)) ||
-            (option == 'f' && options->file))
-            return usage(command, option == 'h');
+    snprintf(
+        help, sizeof(help),
+        "Usage: weir ban %s %s\n\nTo %s.\n\n%s  -c FILE          weir.yaml, or a suricata.yaml\n",
+        command->name, command->usage, command->summary, command->help);
+    ban->expires = WEIR_FOREVER;
 
-        const char *fault = take_value(option, ban, &time);
+    int status = weir_cli_parse(&syntax, config, argc, argv);
 
-        if (fault) {
-            weir_log(WEIR_LOG_WARNING, "%s, not \"%s\"", fault, optarg);
-            return WEIR_EXIT_USAGE;
-        }
-        *config = option == 'c' ? optarg : *config;
-        options->file = option == 'f' ? optarg : options->file;
-        options->json |= option == 'j';
-        options->if_exists |= option == 'e';
-        options->remove |= option == 'd';
-        ban->force |= option == 'F';
-    }
+    if (status >= 0)
+        return status;
     options->words = argv + optind;
     options->word_count = argc - optind;
     ban->since = ban->since ? ban->since : weir_unix_ms();
-    ban->expires = time == WEIR_FOREVER ? time : ban->since + time;
+    if (ban->expires != WEIR_FOREVER)
+        ban->expires += ban->since;
     if (!has_operands(command->operands, options))
-        return usage(command, false);
+        return weir_cli_usage(help, false);
     if (weir_ban_check_terms(ban->jail ? ban->jail : WEIR_MANUAL_JAIL, ban->ports, ban->protocols,
                              &error) == 0)
         return -1;

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "cli/host_cli.h"
 
-#include "core/control.h"
 #include "core/text.h"
 #include "parts/host/detector.h"
 #include "parts/host/record.h"
@@ -145,15 +144,6 @@ static int add_operands(const struct verb *verb, json_t *request, int count, cha
         result = verb->operands == FILES ? weir_host_read_export(list, operands[i], error)
                                          : add_program(list, operands[i], error);
     return result;
-}
-
-json_t *weir_host_ask(const struct weir_settings *settings, json_t *request,
-                      struct weir_error *error)
-{
-    char folder[PATH_MAX + NAME_MAX];
-
-    snprintf(folder, sizeof(folder), "%s" WEIR_HOST_SOCKET_FOLDER, settings->run_dir);
-    return weir_control_call(folder, "host", request, error);
 }
 
 static json_t *ask_saved(const struct weir_settings *settings, const json_t *request,

@@ -8,10 +8,6 @@
 
 weir_command weir_host_command_run, weir_host_command_replay;
 
-/* Asks the running detector. Takes over the request. errno is ECONNREFUSED if none runs. */
-json_t *weir_host_ask(const struct weir_settings *settings, json_t *request,
-                      struct weir_error *error);
-
 /* Each prints an answer as a table. */
 typedef void weir_host_printer(const json_t *answer);
 weir_host_printer weir_host_print_tasks, weir_host_print_profiles, weir_host_print_tables,

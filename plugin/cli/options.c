@@ -10,7 +10,7 @@
 #define OPTIONS_MAX 32
 #define FIRST_LONG 256 /* getopt_long() returns this plus the index for a long option */
 
-struct parser {
+struct getopt_tables {
     const struct weir_option *options[OPTIONS_MAX];
     size_t count;
     struct option longs[OPTIONS_MAX + 1];
@@ -26,7 +26,7 @@ static bool has_word(const char *words, const char *word)
     return false;
 }
 
-static void add_option(struct parser *parser, const struct weir_option *option)
+static void add_option(struct getopt_tables *parser, const struct weir_option *option)
 {
     char *end = strchr(parser->shorts, '\0');
     struct option *entry = parser->longs;
@@ -45,7 +45,8 @@ static void add_option(struct parser *parser, const struct weir_option *option)
     parser->options[parser->count++] = option;
 }
 
-static int take_option(const struct parser *parser, int found, void *data, struct weir_error *error)
+static int take_option(const struct getopt_tables *parser, int found, void *data,
+                       struct weir_error *error)
 {
     for (size_t i = 0; i < parser->count; i++) {
         const struct weir_option *option = parser->options[i];
@@ -68,7 +69,7 @@ static int take_option(const struct parser *parser, int found, void *data, struc
 
 int weir_cli_parse(const struct weir_syntax *syntax, const char **config, int argc, char **argv)
 {
-    struct parser parser = {.shorts = {syntax->operands == WEIR_OPERANDS_LAST ? '+' : '\0'}};
+    struct getopt_tables parser = {.shorts = {syntax->operands == WEIR_OPERANDS_LAST ? '+' : '\0'}};
     struct weir_error error = {0};
     bool asked = false;
     const struct weir_option common[] = {{"c", 'c', .text = config}, {"help", 'h', .flag = &asked}};
@@ -115,7 +116,6 @@ static void list_commands(char help[WEIR_HELP_SIZE], const struct weir_subcomman
 static int run_command(const struct weir_subcommand *table, size_t count, const char *group,
                        const char *help, const char *config, int argc, char **argv)
 {
-    optind = 0;
     for (size_t i = 0; argc && i < count; i++) {
         if (!strcmp(argv[0], table[i].name))
             return table[i].run(config, argc, argv);

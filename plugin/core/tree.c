@@ -65,11 +65,11 @@ const struct weir_node *weir_node_item(const struct weir_node *node, size_t inde
     return node->value ? node : node->children.items[index];
 }
 
-void weir_node_name(const struct weir_node *node, char *name, size_t size)
+static void dotted_name(const struct weir_node *node, char *name, size_t size)
 {
     *name = '\0';
     if (node->parent)
-        weir_node_name(node->parent, name, size);
+        dotted_name(node->parent, name, size);
 
     size_t used = strlen(name);
 
@@ -89,7 +89,7 @@ int(weir_node_fail)(const struct weir_node *node, struct weir_error *error, cons
         return weir_fail(error, EINVAL, "%s", text);
     if (node->kind == WEIR_NODE_FAULT)
         return weir_fail(error, EINVAL, "%s", node->value);
-    weir_node_name(node, name, sizeof(name));
+    dotted_name(node, name, sizeof(name));
     if (!node->line)
         return weir_fail(error, EINVAL, "%s: %s %s", node->file, name, text);
     return weir_fail(error, EINVAL, "%s:%zu: %s %s", node->file, node->line, name, text);

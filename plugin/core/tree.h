@@ -58,9 +58,6 @@ const struct weir_node *weir_node_get(const struct weir_node *map, const char *n
 size_t weir_node_count(const struct weir_node *node);
 const struct weir_node *weir_node_item(const struct weir_node *node, size_t index);
 
-/* Writes its dotted name, such as weir.ban.allow. */
-void weir_node_name(const struct weir_node *node, char *name, size_t size);
-
 /* Fails with EINVAL and "FILE:LINE: NAME " before the text. */
 int weir_node_fail(const struct weir_node *node, struct weir_error *error, const char *format, ...)
     __attribute__((format(printf, 3, 4)));

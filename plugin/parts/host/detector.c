@@ -8,6 +8,7 @@
 #include <bpf/libbpf.h>
 #include <string.h>
 
+#define SOCKET_FOLDER "/host" /* in run-dir */
 #define TICK_US 1000000
 #define LIBRARIES_SECONDS 30
 
@@ -64,7 +65,7 @@ static int serve(struct weir_host *host, const char *run_dir, sd_event *loop,
     char folder[PATH_MAX + NAME_MAX];
     int result;
 
-    snprintf(folder, sizeof(folder), "%s" WEIR_HOST_SOCKET_FOLDER, run_dir);
+    snprintf(folder, sizeof(folder), "%s" SOCKET_FOLDER, run_dir);
     if (weir_make_folders(run_dir, 0755) < 0 || weir_make_folders(folder, 0700) < 0)
         return weir_fail_errno(error, "%s", folder);
     if ((host->listener = weir_control_listen(folder, error)) < 0)
@@ -183,4 +184,13 @@ int weir_host_close(struct weir_host *host, struct weir_error *error)
     weir_host_archive_close(&host->archive);
     free(host);
     return result;
+}
+
+json_t *weir_host_ask(const struct weir_settings *settings, json_t *request,
+                      struct weir_error *error)
+{
+    char folder[PATH_MAX + NAME_MAX];
+
+    snprintf(folder, sizeof(folder), "%s" SOCKET_FOLDER, settings->run_dir);
+    return weir_control_call(folder, "host", request, error);
 }

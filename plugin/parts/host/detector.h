@@ -5,8 +5,6 @@
 
 #include "parts/host/commands.h"
 
-#define WEIR_HOST_SOCKET_FOLDER "/host" /* in run-dir */
-
 /* The loop is NULL for WEIR_HOST_READING and WEIR_HOST_EDITING. */
 int weir_host_open(struct weir_host **opened, enum weir_host_mode mode,
                    const struct weir_settings *settings, sd_event *loop, struct weir_eve *eve,
@@ -16,3 +14,7 @@ int weir_host_reload(struct weir_host *host, const struct weir_settings *setting
 
 /* A detector that runs saves its profiles first, and returns whether that worked. */
 int weir_host_close(struct weir_host *host, struct weir_error *error);
+
+/* Asks the running detector. Takes over the request. errno is ECONNREFUSED if none runs. */
+json_t *weir_host_ask(const struct weir_settings *settings, json_t *request,
+                      struct weir_error *error);
