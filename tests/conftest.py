@@ -12,9 +12,18 @@ def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="add the exhaustive tests")
 
 
+def is_repeat(item):
+    """`once(seed={1: 7})` leaves the cases with seed 1 on Suricata 8 to `make test-full`."""
+    return any(
+        series.get(item.callspec.params[name]) not in (None, item.callspec.params["suricata"])
+        for mark in item.iter_markers("once")
+        for name, series in mark.kwargs.items()
+    )
+
+
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--full"):
-        items[:] = [item for item in items if not item.get_closest_marker("full")]
+        items[:] = [one for one in items if not (one.get_closest_marker("full") or is_repeat(one))]
 
 
 @pytest.fixture(scope="session", params=[7, 8], ids=lambda series: f"suricata{series}")

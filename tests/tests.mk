@@ -1,13 +1,19 @@
 # The tests, the linters and the programs that they need; included by the Makefile.
 
 .PHONY: test test-full test-programs servers lint fuzz soak
-.PHONY: live-tests offline-tests spare-lint
+.PHONY: live-tests spare-tests
 VENV := .cache/venv
 KERNEL := .cache/vmlinuz-6.1 .cache/modules-6.1
 C_TESTS := $(patsubst tests/offload/c/%.c,%,$(wildcard tests/offload/c/test_*.c))
 PYTEST := $(VENV)/bin/pytest
-OFFLINE_TESTS := $(addprefix tests/,filter fuzz seccomp snort $(patsubst %,offload/test_%.py,\
-	cli corpus eve generated_rules kernel rule_reading sessions verify))
+# One run of pytest each: a folder, or one of the offload's files. The longest start first.
+GROUPS := $(wildcard tests/test_*.py tests/offload/test_*.py) \
+	$(filter-out tests/offload,$(patsubst %/,%,$(sort $(dir $(wildcard tests/*/test_*.py)))))
+offload_tests = $(patsubst %,tests/offload/test_%.py,$(1))
+OFFLINE_GROUPS := tests/snort $(call offload_tests,corpus kernel sessions) tests/seccomp \
+	tests/filter tests/fuzz $(call offload_tests,generated_rules verify rule_reading cli eve)
+LIVE_GROUPS := $(call offload_tests,live operation) tests/ban tests/fleet tests/faults tests/host
+LIVE_GROUPS += $(filter-out $(LIVE_GROUPS) $(OFFLINE_GROUPS),$(GROUPS))
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
 sanitized = $(patsubst %.c,build/sanitized/%.o,$(1))
 TEST_PROGRAMS := $(addprefix build/tests/,$(C_TESTS) $(C_TESTS:%=%.sanitized) weir.sanitized \
@@ -19,28 +25,35 @@ test-full: override PYTEST_FLAGS += --full
 test test-full:
 	$(need_root)
 	@tools/install-packages build install deb traffic test $(if $(filter test-full,$@),full)
-	@$(MAKE) $(JOBS) test-programs
+	@$(MAKE) -s -j$$(($$(nproc) + 2)) test-programs # two more, which wait for downloads
 ifneq ($(PYTEST_FLAGS)$(filter test-full,$(MAKECMDGOALS)),)
 	@$(MAKE) $(JOBS) lint
 	$(PYTEST) $(PYTEST_FLAGS)
 else
-	@rm -f build/*-tests.log
-	@$(MAKE) -s -k -j3 --output-sync=recurse live-tests offline-tests spare-lint || \
-		{ grep -hE '^(FAILED|ERROR) ' build/*-tests.log; exit 1; }
+	@rm -rf build/logs && mkdir build/logs
+	@$(MAKE) -s -k -j2 live-tests spare-tests || { grep -rhE '^(FAILED|ERROR) ' build/logs; exit 1; }
 endif
 
-# Keeps the output, so that failures can be named again below the other jobs'.
-logged = $(1) >build/$@.log; status=$$?; cat build/$@.log; exit $$status
+# Without MAKEFLAGS, each of the two has a number of jobs of its own.
+side_by_side = MAKEFLAGS= $(1) $(MAKE) -s -k --output-sync=target
 
-# These mostly wait, but must not be kept waiting. The others get only the CPU that they leave.
+# The live tests mostly wait, but must not be kept waiting.
 live-tests:
-	$(call logged,$(PYTEST) $(addprefix --ignore=,$(OFFLINE_TESTS)))
+	$(call side_by_side) -j3 $(LIVE_GROUPS:%=pytest/%)
 
-offline-tests:
-	$(call logged,chrt --idle 0 $(PYTEST) -p no:cacheprovider $(OFFLINE_TESTS))
+# These get only the CPU that the live tests leave. The linters go first, as they have no timeouts.
+spare-tests:
+	$(call side_by_side,chrt --idle 0) -j$$(nproc) QUICK=yes lint $(OFFLINE_GROUPS:%=pytest/%)
 
-spare-lint:
-	chrt --idle 0 $(MAKE) -k lint
+# The log is kept, so that failures can be named again at the end.
+NICE := nice -n 3
+pytest/%:
+	@log=build/logs/$(subst /,-,$*); mkdir -p build/logs; \
+		$(NICE) $(PYTEST) -q -p no:cacheprovider --durations-min=5 $* >$$log 2>&1; \
+		status=$$?; echo "$*:"; cat $$log; exit $$status
+
+# How much these skip depends on Suricata's keeping up with live transfers.
+pytest/tests/offload/test_live.py: NICE :=
 
 test-programs: engines $(VENV)/ready $(KERNEL) servers $(TEST_PROGRAMS) $(BENCH_PROGRAMS)
 	@$(MAKE) $(SERIES:%=broken-%)
@@ -65,9 +78,10 @@ servers: $(addsuffix /ready,.cache/servers .cache/fail2ban-12 .cache/fail2ban-13
 .cache/prometheus/ready:
 	tools/fetch-prometheus $(@D)
 
+# -O1 and -g1 halve the time to compile, and reports still name their lines.
 build/sanitized/%.o: %.c | $(SKELETONS)
 	@mkdir -p $(@D)
-	$(COMPILE) $(SANITIZE) -c $< -o $@
+	$(COMPILE) $(SANITIZE) -O1 -g1 -c $< -o $@
 
 build/tests/%.sanitized: $(call sanitized,tests/offload/c/%.c $(HARNESS))
 	@mkdir -p $(@D)
@@ -150,7 +164,7 @@ $(FUZZ_DIR)/%.o: %.c | $(SKELETONS)
 	@mkdir -p $(@D)
 	$(FUZZ_COMPILE) -c $< -o $@
 
-$(FUZZ_DIR)/plugin/host/script.o: FUZZ_COMPILE += -Dopen=fuzz_open_process \
+$(FUZZ_DIR)/plugin/parts/host/script.o: FUZZ_COMPILE += -Dopen=fuzz_open_process \
 	-Dfstatat=fuzz_stat_script -Dbpf_map_lookup_elem=fuzz_find_interpreter
 
 $(FUZZ_DIR)/fuzz: $(FUZZ_OBJECTS)
@@ -200,8 +214,11 @@ lint: $(tidy_targets) build/python/ready
 tidy/%.bpf.c:
 	$(TIDY) $*.bpf.c -- $(BPF_FLAGS) -fno-caret-diagnostics
 
+# make test checks a file against Suricata 7 too only if it has code of its own for 7.
+tidy_series = $(if $(QUICK),$(if $(findstring WEIR_SURICATA_MAJOR,$(file <$(1))),7) 8,$(SERIES))
 $(GLUE:%=tidy/%):
-	$(foreach series,$(SERIES),$(TIDY) $(@:tidy/%=%) -- $(C_FLAGS) -fno-caret-diagnostics \
+	$(foreach series,$(call tidy_series,$(@:tidy/%=%)),\
+		$(TIDY) $(@:tidy/%=%) -- $(C_FLAGS) -fno-caret-diagnostics \
 		$(call glue_flags,$(shell tools/find-headers .cache/suricata-$(series)/bin/suricata)) &&) true
 
 tidy/%.c: | $(SKELETONS)

@@ -32,11 +32,14 @@ os.environ["PATH"] += ":/usr/sbin:/sbin"
 
 
 def wait_for(what: str, check: Callable[[], T], seconds: float = 60) -> T:
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
+    deadline = began + seconds
     while not (result := check()):
-        if time.monotonic() > deadline:
+        if (now := time.monotonic()) > deadline:
             raise TimeoutError(f"waited {seconds} s for {what}")
-        time.sleep(0.02)
+        # A check that runs programs would otherwise take a whole CPU from the other tests.
+        time.sleep(min(0.02 + 2 * (now - began), 0.1))
+        began = time.monotonic()
     return result
 
 

@@ -1,7 +1,7 @@
 """Two sensors on the same live traffic: Suricata alone, and with weir."""
 
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Self
@@ -26,9 +26,17 @@ def pair_on_one_cpu(cleanup: ExitStack, mtu: int = 1500) -> net.Pair:
     for host in (pair.client, pair.server):
         # Loss probes come whenever a receiver waits for the CPU, and each one pauses skipping.
         host.set("ipv4/tcp_early_retrans", 0)
-    # An idle CPU lets another run its timers, and the shaper stays where it was last used.
-    pair.client.start("chrt --idle 0 sh -c 'while :; do :; done'")
     return pair
+
+
+@contextmanager
+def never_idle(host: net.Host) -> Iterator[None]:
+    """An idle CPU lets another run its timers, which would then move some of the host's packets."""
+    loop = host.start("chrt --idle 0 sh -c 'while :; do :; done'")
+    try:
+        yield
+    finally:
+        loop.terminate()
 
 
 class Twins:
@@ -44,7 +52,7 @@ class Twins:
         link: str = "eth0",
         mtu: int = 1500,
     ) -> None:
-        self.attach = attach
+        self.attach, self.host = attach, host
         sensor_host, links = host, [link, link]
         if attach == "xdp":
             sensor_host = net.Host(cleanup)
@@ -80,9 +88,10 @@ class Twins:
         added: list[int] = []
         for transfer in transfers:
             before = self.weir.counter(counter)
-            transfer()
-            for sensor in self.both:
-                sensor.drain()
+            with never_idle(self.host):
+                transfer()
+                for sensor in self.both:
+                    sensor.drain()
             added.append(self.weir.counter(counter) - before)
             if added[-1] > floor:
                 break

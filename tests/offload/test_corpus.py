@@ -26,7 +26,10 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.once(case={"2kb": 7, "bypass": 8})
+@pytest.mark.parametrize(
+    "case", ["default", "2kb", "bypass", pytest.param("32kb", marks=pytest.mark.full)]
+)
 def test_whole_corpus(suricata, whole_corpus, tmp_path, case):
     settings, floors = CASES[case]
     rules = [ET_OPEN, *suricata.event_rules]

@@ -25,6 +25,7 @@ def run(suricata, folder, capture, seed, plugin=None):
     return verdict, kinds
 
 
+@pytest.mark.once(seed={1: 7, 2: 8})
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("source", ["whole_corpus", "built_traffic"])
 def test_rules_cut_from_late_packets(suricata, tmp_path, request, source, seed):

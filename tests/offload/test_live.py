@@ -29,6 +29,7 @@ CPU = net.CPUS[0]
 # Nothing is skipped while TCP recovers, which with megabytes in flight can take the whole transfer.
 SHORT_WINDOW = 64_000
 ATTACH = ["socket", "xdp"]
+EACH_PLAY_ONCE = pytest.mark.once(played={"socket": 8, "xdp": 7})
 
 
 @dataclass
@@ -237,6 +238,7 @@ def played(request, suricata, tmp_path_factory):
     return twins, skipped, status
 
 
+@EACH_PLAY_ONCE
 @pytest.mark.parametrize("scene", SCENES, ids=lambda scene: scene.__name__)
 def test_scene(played, scene):
     twins, skipped, _ = played
@@ -251,6 +253,7 @@ def test_scene(played, scene):
     assert max(skipped[scene].values()) >= floor
 
 
+@EACH_PLAY_ONCE
 def test_counters_and_attachment(played):
     twins, skipped, status = played
     stats = twins.weir.stats()

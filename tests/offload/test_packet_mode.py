@@ -80,6 +80,7 @@ def test_rules_still_match_inside_tunnels(suricata, tmp_path):
     assert verdict.counters["skipped_no_hit"] == 2
 
 
+@pytest.mark.once(seed={1: 7, 2: 8})
 @pytest.mark.parametrize("seed", [1, 2])
 def test_random_rules_on_more_ports_than_there_are_groups(suricata, tmp_path, seed):
     rng = random.Random(seed)

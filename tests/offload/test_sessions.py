@@ -32,6 +32,7 @@ def check(suricata, folder, flows, rules=(), settings=None):
     return verify(suricata, folder, capture, files, {**SHALLOW, **(settings or {})})
 
 
+@pytest.mark.once(seed={1: 7, 2: 8, 3: 8})
 @pytest.mark.parametrize("seed", SEEDS)
 def test_storm(suricata, tmp_path, seed):
     packets = storms.storm(seed)
@@ -50,6 +51,7 @@ def test_storm(suricata, tmp_path, seed):
     assert set(verdict.sids()) >= {MARKER_SID, 1901008, 1, 2, 3, 5, 6, 7, 8, 9, 10, 11, 99}
 
 
+@pytest.mark.once(seed={2: 7, 3: 8})
 @pytest.mark.parametrize("seed", SEEDS[1:])
 def test_span_port_copies_loses_and_reorders(suricata, tmp_path, seed):
     packets = storms.storm(seed, flows=60, rate=0.01, span_rate=0.01)
