@@ -15,7 +15,7 @@ KINDS = {kind.__name__ for kind in rulegen.Maker.KINDS} | {"flowbits", "threshol
 
 @pytest.fixture(scope="module")
 def built_traffic(tmp_path_factory):
-    packets = storms.storm(0, flows=40, rate=0.002)
+    packets = storms.storm(0, flows=50, rate=0.002)
     return pcap.write(tmp_path_factory.mktemp("built") / "in.pcap", packets)
 
 
