@@ -6,13 +6,14 @@ VENV := .cache/venv
 KERNEL := .cache/vmlinuz-6.1 .cache/modules-6.1
 C_TESTS := $(patsubst tests/offload/c/%.c,%,$(wildcard tests/offload/c/test_*.c))
 PYTEST := $(VENV)/bin/pytest
-# One run of pytest each: a folder, or one of the offload's files. The longest start first.
-GROUPS := $(wildcard tests/test_*.py tests/offload/test_*.py) \
-	$(filter-out tests/offload,$(patsubst %/,%,$(sort $(dir $(wildcard tests/*/test_*.py)))))
+# One run of pytest each: a folder, or a file of the two largest. The longest start first.
+GROUPS := $(wildcard tests/test_*.py tests/offload/test_*.py tests/ban/test_*.py) \
+	$(filter-out tests/offload tests/ban,$(patsubst %/,%,$(sort $(dir $(wildcard tests/*/test_*.py)))))
 offload_tests = $(patsubst %,tests/offload/test_%.py,$(1))
 OFFLINE_GROUPS := tests/snort $(call offload_tests,corpus kernel sessions) tests/seccomp \
 	tests/filter tests/fuzz $(call offload_tests,generated_rules verify rule_reading cli eve)
-LIVE_GROUPS := $(call offload_tests,live operation) tests/ban tests/fleet tests/faults tests/host
+LIVE_GROUPS := $(call offload_tests,live operation) tests/ban/test_ban_fail2ban.py \
+	$(addprefix tests/,faults fleet host engine jail)
 LIVE_GROUPS += $(filter-out $(LIVE_GROUPS) $(OFFLINE_GROUPS),$(GROUPS))
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
 sanitized = $(patsubst %.c,build/sanitized/%.o,$(1))

@@ -12,6 +12,7 @@ import pytest
 
 from lab import WEIR, net
 from lab.fail2ban import Fail2ban, Server
+from lab.jails import append
 from lab.wire import TCP, UDP, Wire, ports
 
 OTHER = "10.77.0.2"
@@ -63,19 +64,20 @@ bantime.formula = ban.Time + 4 * ban.Count
 GRACE = 15
 
 
-class Site:
+class Guarded(Wire):
+    """The server runs fail2ban with one of weir's actions."""
+
     def __init__(self, cleanup, folder, debian, action):
         self.timed = action == "weir.py"
-        self.wire = Wire(cleanup, folder, program=WEIR)
-        self.node, self.log = self.wire.node, folder / "auth.log"
-        self.wire.client.run(f"ip addr add {OTHER}/24 dev eth0")
+        super().__init__(cleanup, folder, program=WEIR)
+        self.log = folder / "auth.log"
+        self.client.run(f"ip addr add {OTHER}/24 dev eth0")
         self.log.touch()
         jails = JAILS.format(action=action, weir=WEIR, config=self.node.config, log=self.log)
-        self.server = Server(Fail2ban(debian), self.wire.server, folder, jails).start()
+        self.fail2ban = Server(Fail2ban(debian), self.server, folder, jails).start()
 
     def fail(self, text, times=2):
-        with self.log.open("a") as log:
-            log.write(f"{time.strftime('%b %e %T')} {text}\n" * times)
+        append(self.log, f"{time.strftime('%b %e %T')} {text}\n" * times)
 
     def bans(self, jail):
         return self.node.json("ban", "list", "--jail", jail)
@@ -84,11 +86,11 @@ class Site:
         return net.wait_for(f"a ban in {jail}", lambda: self.bans(jail))[0]
 
     def reaches(self, source):
-        return net.reaches(self.wire.client, net.SERVER, 22, source)
+        return net.reaches(self.client, net.SERVER, 22, source)
 
     def remember_offence(self, jail, address):
         """An hour's ban yesterday. A real one would have to be too short to outlast a stall."""
-        with closing(sqlite3.connect(self.server.database, timeout=60)) as database, database:
+        with closing(sqlite3.connect(self.fail2ban.database, timeout=60)) as database, database:
             database.execute(
                 "INSERT INTO bips VALUES (?, ?, ?, 3600, 1, '{}')",
                 (address, jail, int(time.time()) - 86400),
@@ -96,21 +98,21 @@ class Site:
 
     def helpers(self):
         """The processes that fail2ban has started, even if it is dead."""
-        ours, found = os.fstat(self.wire.server.fd), set()
+        ours, found = os.fstat(self.server.fd), set()
         for link in Path("/proc").glob("[0-9]*"):
             with suppress(OSError):
                 if os.path.samestat((link / "ns/net").stat(), ours):
                     found.add(int(link.name))
-        return found - {self.server.process.pid}
+        return found - {self.fail2ban.process.pid}
 
 
 @pytest.fixture(params=[(12, "weir"), (12, "weir.py"), (13, "weir"), (13, "weir.py")], ids=str)
 def site(request, cleanup, tmp_path):
-    return Site(cleanup, tmp_path, *request.param)
+    return Guarded(cleanup, tmp_path, *request.param)
 
 
 def test_the_whole_contract(site, tmp_path):
-    wire, node, server = site.wire, site.node, site.server
+    node, server = site.node, site.fail2ban
     failure = (
         f"host sshd[7]: Failed password for $(touch {tmp_path}/run) from {net.CLIENT} port 4 ssh2"
     )
@@ -121,26 +123,26 @@ def test_the_whole_contract(site, tmp_path):
 
     # Failures in a log stop that client, on the jail's ports alone.
     names = site.wait_for_ban("names")
-    assert not wire.passes("2001:db8:bad::7", UDP, ports(53))
+    assert not site.passes("2001:db8:bad::7", UDP, ports(53))
     assert (names["ports"], names["protocols"]) == ("53,1000:2000", "udp")
     end = pytest.approx(names["since"] + 3600 + GRACE, abs=0.01) if site.timed else None
     assert names["expires"] == end
     first = site.wait_for_ban("sshd")
     assert not site.reaches(net.CLIENT)
     net.wait_for("the other client", lambda: site.reaches(OTHER))
-    assert wire.passes(net.CLIENT, TCP, ports(80))
+    assert site.passes(net.CLIENT, TCP, ports(80))
     net.wait_for("the refusal", lambda: "Failed to execute ban jail 'forever'" in server.log)
 
     # A subnet, for ever and on all ports; and one jail's unban leaves another's ban.
     server.client("set", "forever", "banip", "198.51.100.0/24", net.CLIENT)
-    assert not wire.passes("198.51.100.9", TCP, ports(443))
+    assert not site.passes("198.51.100.9", TCP, ports(443))
     assert [ban["expires"] for ban in site.bans("forever")] == [None, None]
     server.client("set", "forever", "unbanip", net.CLIENT)
-    assert (wire.passes(net.CLIENT, TCP, ports(80)), wire.passes(net.CLIENT)) == (True, False)
+    assert (site.passes(net.CLIENT, TCP, ports(80)), site.passes(net.CLIENT)) == (True, False)
 
     # Behind Docker's NAT, the jail's port is not the one that clients connect to.
     server.client("set", "docker", "banip", "192.0.2.80")
-    assert not wire.passes("192.0.2.80", TCP, ports(8080))
+    assert not site.passes("192.0.2.80", TCP, ports(8080))
 
     # A second offence is prolonged.
     site.remember_offence("growing", "192.0.2.9")
@@ -163,7 +165,7 @@ def test_the_whole_contract(site, tmp_path):
     server.client("set", "names", "bantime", "3")
     began = int(time.time())
     server.client("set", "names", "banip", "2001:db8:bad::8")
-    net.wait_for("the expiry", lambda: wire.passes("2001:db8:bad::8", UDP, ports(53)))
+    net.wait_for("the expiry", lambda: site.passes("2001:db8:bad::8", UDP, ports(53)))
     assert time.time() > began + 2.99
 
     # fail2ban notices that a banned client still fails, and has the action repaired.
@@ -171,7 +173,7 @@ def test_the_whole_contract(site, tmp_path):
     net.wait_for("the client", lambda: site.reaches(net.CLIENT))
     net.wait_for("3 s of ban", lambda: time.time() > first["since"] + 5)
     site.fail(failure)
-    net.wait_for("the repair", lambda: not wire.passes(net.CLIENT))
+    net.wait_for("the repair", lambda: not site.passes(net.CLIENT))
 
     # A restart flushes and restores. After a power cut, the bans are back before fail2ban is.
     server.stop()
@@ -184,10 +186,10 @@ def test_the_whole_contract(site, tmp_path):
     server.process.wait()
     net.wait_for("its last commands to end", lambda: not site.helpers())
     node.reboot()
-    assert wire.passes(net.CLIENT)
+    assert site.passes(net.CLIENT)
     node.weir("ban", "restore")
     assert not site.reaches(net.CLIENT)
-    assert not wire.passes("198.51.100.9")
+    assert not site.passes("198.51.100.9")
 
     assert f'"{HOSTILE}" is not an address' in server.log
     assert not (tmp_path / "run").exists()
@@ -210,7 +212,10 @@ BOTH = pytest.mark.parametrize(
 @BOTH
 def test_a_ban_holds_for_as_long_as_fail2ban_holds_it(site):
     """Three ways in which fail2ban keeps a ticket past its time and tells no action."""
-    server, jails = site.server, {"names": "192.0.2.1", "docker": "192.0.2.2", "sshd": "192.0.2.3"}
+    server, jails = (
+        site.fail2ban,
+        {"names": "192.0.2.1", "docker": "192.0.2.2", "sshd": "192.0.2.3"},
+    )
     for jail, address in jails.items():
         server.client("set", jail, "bantime", "5")
         server.client("set", jail, "banip", address)
@@ -223,9 +228,9 @@ def test_a_ban_holds_for_as_long_as_fail2ban_holds_it(site):
     until = time.time() + 7
     while time.time() < until:
         site.fail("names 192.0.2.1")
-        assert not site.wire.passes("192.0.2.1", UDP, ports(53))
-        assert not site.wire.passes("192.0.2.2")
-        assert not site.wire.passes("192.0.2.3")
+        assert not site.passes("192.0.2.1", UDP, ports(53))
+        assert not site.passes("192.0.2.2")
+        assert not site.passes("192.0.2.3")
         time.sleep(0.2)
     for jail, address in jails.items():
         assert address in server.client("get", jail, "banip")
@@ -243,13 +248,13 @@ def test_a_ban_holds_for_as_long_as_fail2ban_holds_it(site):
 
 @BOTH
 def test_a_ban_that_a_killed_fail2ban_forgets_comes_to_an_end(site):
-    site.server.client("set", "sshd", "banip", "192.0.2.7")
+    site.fail2ban.client("set", "sshd", "banip", "192.0.2.7")
     site.node.weir("ban", "add", "192.0.2.8", "--jail", "sshd")
-    site.server.process.kill()
-    site.server.process.wait()
-    site.server.database.unlink()
-    site.server.start()
-    site.server.client("set", "sshd", "banip", "192.0.2.9")
+    site.fail2ban.process.kill()
+    site.fail2ban.process.wait()
+    site.fail2ban.database.unlink()
+    site.fail2ban.start()
+    site.fail2ban.client("set", "sshd", "banip", "192.0.2.9")
     timed = {ban["address"] for ban in site.bans("sshd") if ban["expires"]}
     net.wait_for("its end", lambda: "192.0.2.7" in timed or "192.0.2.7" not in site.node.banned())
     assert {"192.0.2.8", "192.0.2.9"} <= site.node.banned()
@@ -258,12 +263,12 @@ def test_a_ban_that_a_killed_fail2ban_forgets_comes_to_an_end(site):
 @BOTH
 def test_an_unban_works_after_fail2ban_has_found_fault(site):
     """A refused ban makes fail2ban check its action, and a missing interface fails that check."""
-    site.server.stop()
+    site.fail2ban.stop()
     site.node.configure({"ban.interfaces": ["eth0", "ppp0"], "ban.allow": ["192.0.2.1"]})
-    site.server.start()
-    site.server.client("set", "sshd", "banip", net.CLIENT, "192.0.2.1")
+    site.fail2ban.start()
+    site.fail2ban.client("set", "sshd", "banip", net.CLIENT, "192.0.2.1")
     assert site.node.banned() == {net.CLIENT}
-    site.server.client("set", "sshd", "unbanip", net.CLIENT)
+    site.fail2ban.client("set", "sshd", "unbanip", net.CLIENT)
     assert site.node.banned() == set()
 
 
@@ -273,33 +278,33 @@ def test_a_ban_that_found_no_interface_comes_to_an_end(site):
     # A ban shows that the jail's action has started.
     site.fail("forever 2001:db8:bad::1")
     site.wait_for_ban("forever")
-    site.server.client("set", "forever", "unbanip", "2001:db8:bad::1")
-    site.wire.server.run("ip route del default")
+    site.fail2ban.client("set", "forever", "unbanip", "2001:db8:bad::1")
+    site.server.run("ip route del default")
     site.node.weir("ban", "detach")
     for jail in ("sshd", "forever"):
-        site.server.client("set", jail, "banip", net.CLIENT)
-    assert "bans are stored, but not enforced" in site.server.log
+        site.fail2ban.client("set", jail, "banip", net.CLIENT)
+    assert "bans are stored, but not enforced" in site.fail2ban.log
     assert site.bans("sshd")[0]["remaining"] == pytest.approx(3600, abs=100)
-    site.wire.server.run("ip route add default dev eth0")
-    site.server.stop()
+    site.server.run("ip route add default dev eth0")
+    site.fail2ban.stop()
     assert site.node.banned() == set()
 
 
 def test_the_python_action_bans_again_once_a_typo_is_corrected(cleanup, tmp_path):
-    site = Site(cleanup, tmp_path, 13, "weir.py")
-    site.server.client("reload")  # returns once each child has read the settings
+    site = Guarded(cleanup, tmp_path, 13, "weir.py")
+    site.fail2ban.client("reload")  # returns once each child has read the settings
     site.node.configure({"ban.alow": [OTHER]})
-    site.server.client("reload")
-    site.server.client("set", "sshd", "banip", "192.0.2.7")
-    assert "weir.ban.alow is not a setting" in site.server.log
+    site.fail2ban.client("reload")
+    site.fail2ban.client("set", "sshd", "banip", "192.0.2.7")
+    assert "weir.ban.alow is not a setting" in site.fail2ban.log
     site.node.configure({"ban.allow": [OTHER]})
-    site.server.client("set", "sshd", "banip", net.CLIENT, OTHER)
+    site.fail2ban.client("set", "sshd", "banip", net.CLIENT, OTHER)
     assert site.node.banned() == {net.CLIENT}
 
 
 @BOTH
 def test_the_migration_keeps_the_bans(site, tmp_path):
-    node, server = site.node, site.server
+    node, server = site.node, site.fail2ban
     imported, by_both, by_hand = "192.0.2.1", "192.0.2.2", "192.0.2.3"
     server.client("set", "names", "banip", imported)
 
@@ -320,21 +325,21 @@ def test_the_migration_keeps_the_bans(site, tmp_path):
     net.wait_for("weir's ban", lambda: node.status("jail")["counters"]["bans"] == 1)
     node.weir("ban", "add", by_hand, "--jail", "names", "--ports", "99", "--time", "1d")
     server.client("set", "names", "banip", by_hand)
-    assert not site.wire.passes(by_hand, UDP, ports(53))
+    assert not site.passes(by_hand, UDP, ports(53))
     server.client("set", "names", "unbanip", by_hand)
-    assert site.wire.passes(by_hand, UDP, ports(53))
+    assert site.passes(by_hand, UDP, ports(53))
 
     server.stop()
     left = {(ban["jail"], ban["address"]): ban for ban in node.json("ban", "list")}
     assert set(left) == {("names", imported), ("names", by_both), ("names", by_hand)}
     for address in (imported, by_both):
         assert left["names", address]["remaining"] == pytest.approx(3500, abs=102)
-        assert not site.wire.passes(address, UDP, ports(53))
+        assert not site.passes(address, UDP, ports(53))
 
 
 def test_the_python_action_outlives_its_child_and_its_store(cleanup, tmp_path):
-    site = Site(cleanup, tmp_path, 13, "weir.py")
-    server = site.server
+    site = Guarded(cleanup, tmp_path, 13, "weir.py")
+    server = site.fail2ban
     net.wait_for("a child for each jail", lambda: len(site.helpers()) == 5)
     server.client("set", "sshd", "banip", "192.0.2.7")
     for pid in site.helpers():
@@ -351,5 +356,5 @@ def test_the_python_action_outlives_its_child_and_its_store(cleanup, tmp_path):
     shutil.rmtree(site.node.state_dir)
     server.client("set", "sshd", "banip", "192.0.2.10")
     assert site.node.banned() == {"192.0.2.10"}
-    assert not site.wire.passes("192.0.2.10", TCP, ports(2222))
+    assert not site.passes("192.0.2.10", TCP, ports(2222))
     assert "ERROR" not in server.log

@@ -62,9 +62,9 @@ class Engine:
         self.folder.chmod(0o1777)
         self.host, self.link = host or net.Host(cleanup), "eth0"
         if not host:
-            source = net.Host(cleanup)
-            self.link, self.sent = net.add_tap(source, self.host), 0
-            with source.inside():
+            self.source = net.Host(cleanup)
+            self.link, self.sent = net.add_tap(self.source, self.host), 0
+            with self.source.inside():
                 self.wire = cleanup.enter_context(socket.socket(socket.AF_PACKET, socket.SOCK_RAW))
             self.wire.bind((self.link, 0))
         self.node = Node(self.host, self.folder)

@@ -11,6 +11,7 @@ import zlib
 import pytest
 from listening import MAX_LINE, daemon_fixture, failure, lines  # noqa: F401
 
+from lab.jails import append
 from lab.net import wait_for
 
 
@@ -20,11 +21,6 @@ def log(tmp_path):
     path = tmp_path / "logs/auth.log"
     path.touch(0o600)
     return path
-
-
-def append(path, data):
-    with open(path, "ab") as file:
-        file.write(data)
 
 
 def test_a_renamed_log_is_read_beside_its_successor(daemon, log):

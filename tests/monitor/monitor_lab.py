@@ -10,8 +10,10 @@ import unicodedata
 from pathlib import Path
 
 from lab import ROOT, WEIR, net
+from lab.detector import USUAL
 from lab.engine import LIGHT, MARKER_RULE, Engine
 from lab.fleet import SERVERS
+from lab.jails import append
 from lab.node import Node
 from lab.packets import CLIENT, Flow
 from lab.sensor import Sensor
@@ -20,7 +22,7 @@ from lab.suricata import Suricata, write_rules
 PROMETHEUS = ROOT / ".cache/prometheus"
 PLAYER = ROOT / "build/tests/host-player"
 FILTER = {"failregex": r"^failure from <HOST>(?: .*)?$"}
-USUAL, STRANGE = ["600", "601", "602"] * 6, [str(number) for number in range(700, 740)]
+STRANGE = [str(number) for number in range(700, 740)]
 # Has a content to find, and so hits, but never alerts.
 COSTLY_RULE = 'alert udp any any -> any any (content:"COSTLY"; pcre:"/never$/"; sid:77;)'
 
@@ -47,8 +49,7 @@ def lone_node(cleanup, folder, settings=None):
 def write_log(node, path, text):
     """Lines without a date count only if they come after the jail has opened the file."""
     net.wait_for("the jail", lambda: node.status("jail").get("counters", {}).get("files_followed"))
-    with path.open("ab") as log:
-        log.write(os.fsencode(text))
+    append(path, text)
 
 
 class Terminal:

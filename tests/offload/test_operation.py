@@ -6,7 +6,6 @@ import re
 import signal
 import socket
 import subprocess
-import tempfile
 import time
 from pathlib import Path
 
@@ -14,26 +13,17 @@ import pytest
 from storms import GATE_RULES
 
 from lab import ROOT, net, pcap
+from lab.engine import Engine
 from lab.packets import CLIENT, Flow
-from lab.sensor import Sensor
 from lab.suricata import MARKER_SID, OWN_RULES, QUICK_START, Suricata, write_rules
-from weir import eve
 
 PACKETS = 3000
 # Suricata gets time here to open a slot, set its terms and arm it, however busy the machine is.
 HAND_OVER_STEPS = (100, 200, 300)
 
 
-class Site:
-    """A sensor on a link of its own, and a way to send it a flow with a late match."""
-
-    def __init__(self, cleanup, suricata):
-        # Not below pytest's folder, which only root may enter.
-        self.folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="weir-")))
-        self.folder.chmod(0o777)
-        self.source, self.host = net.Host(cleanup), net.Host(cleanup)
-        self.link = net.add_tap(self.source, self.host)
-        self.sensor = Sensor(suricata, self.host, self.folder, self.link)
+class Offload(Engine):
+    """At Suricata's usual sizes, with a way to send it a flow that has a late match."""
 
     def start(self, attach="socket", settings=None, rules=OWN_RULES, **options):
         self.sensor.start([rules], attach, QUICK_START | (settings or {}), **options).ready()
@@ -44,17 +34,13 @@ class Site:
         for _ in range(PACKETS - 1):
             flow.datagram(CLIENT, b"\xf0" * 500)
         flow.datagram(CLIENT, b"WEIR-TEST-MARKER")
-        with self.source.inside(), socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as wire:
-            wire.bind((self.link, 0))
-            for number, (_, frame) in enumerate(flow.packets):
-                if patient and number in HAND_OVER_STEPS:
-                    self.sensor.drain()
-                wire.send(frame)
+        for number, (_, frame) in enumerate(flow.packets):
+            if patient and number in HAND_OVER_STEPS:
+                self.sensor.drain()
+            self.wire.send(frame)
 
     def assert_saw_flows(self, *ports):
-        records = list(eve.read([self.sensor.eve]))
-        flows = [record for record in records if record["event_type"] == "flow"]
-        alerts = [record for record in records if record["event_type"] == "alert"]
+        flows, alerts = self.records("flow"), self.records("alert")
         totals = sorted((flow["dest_port"], flow["flow"]["pkts_toserver"]) for flow in flows)
         assert totals == [(port, PACKETS) for port in ports]
         assert [alert["alert"]["signature_id"] for alert in alerts] == [MARKER_SID] * len(ports)
@@ -89,13 +75,13 @@ class Site:
 
 @pytest.fixture
 def site(cleanup, suricata):
-    return Site(cleanup, suricata)
+    return Offload(cleanup, suricata)
 
 
 @pytest.fixture
 def one_site(cleanup):
     """For what does not depend on Suricata's version."""
-    return Site(cleanup, Suricata(8))
+    return Offload(cleanup, Suricata(8))
 
 
 def test_status(site):
@@ -344,23 +330,21 @@ def test_backlog_of_identical_datagrams_does_not_hand_a_flow_over(site):
     """Each looks like the later one for which the kernel takes its first snapshot."""
     rules = write_rules(site.folder, *GATE_RULES)
     sensor = site.start(rules=rules, capture={"threads": 1})
-    with site.source.inside(), socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as wire:
-        wire.bind((site.link, 0))
-        # The first flow since the start, and one that has waited for long.
-        for port, stall in ((1, 0), (2, 1.1)):
-            flow = Flow((20000, port), ("2001:db8::1", "2001:db8::2"))
-            flow.datagram(CLIENT, b"\xf0 behind")
-            flow.datagram(CLIENT, b"open-gate")
-            (_, same), (_, gate) = flow.packets
-            sensor.process.send_signal(signal.SIGSTOP)
-            for frame in [same] * 20_000 + [gate]:
-                wire.send(frame)
-            time.sleep(stall)
-            sensor.process.send_signal(signal.SIGCONT)
-            for _ in range(500):
-                wire.send(same)
-                time.sleep(0.0001)
-            sensor.drain()
+    # The first flow since the start, and one that has waited for long.
+    for port, stall in ((1, 0), (2, 1.1)):
+        flow = Flow((20000, port), ("2001:db8::1", "2001:db8::2"))
+        flow.datagram(CLIENT, b"\xf0 behind")
+        flow.datagram(CLIENT, b"open-gate")
+        (_, same), (_, gate) = flow.packets
+        sensor.process.send_signal(signal.SIGSTOP)
+        for frame in [same] * 20_000 + [gate]:
+            site.wire.send(frame)
+        time.sleep(stall)
+        sensor.process.send_signal(signal.SIGCONT)
+        for _ in range(500):
+            site.wire.send(same)
+            time.sleep(0.0001)
+        sensor.drain()
     sensor.finish()
 
     assert sensor.stats()["capture"]["kernel_drops"] == 0
