@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Judges new bans, and stores and enforces those that pass. */
+/* API: checks new bans, and stores and enforces those that pass. */
 #include "parts/ban/fail2ban.h"
 #include "parts/ban/handle.h"
 
@@ -298,24 +298,27 @@ static int make_room(struct weir_bans *bans, size_t count, struct weir_error *er
     return WEIR_MIN(result, 0);
 }
 
-static int add(struct weir_bans *bans, const struct weir_ban *list, size_t count,
-               weir_ban_refusal *refused, void *data, struct weir_error *error)
+static int add(struct weir_bans *bans, void *request, struct weir_error *error)
 {
-    WEIR_FREE struct outcome *outcomes = calloc(count + 1, sizeof(*outcomes));
-    WEIR_CLOSE int lock =
-        outcomes ? weir_bans_lock(bans, error) : weir_fail(error, ENOMEM, "out of memory");
-    struct batch batch = {list, count, outcomes, weir_bans_now(bans), refused, data, 0, false};
-    int result = lock < 0 ? lock : weir_bans_enforce(bans, count, error);
+    struct batch batch = *(const struct batch *)request;
+    WEIR_FREE struct outcome *outcomes = calloc(batch.count + 1, sizeof(*outcomes));
+
+    if (!outcomes)
+        return weir_fail(error, ENOMEM, "out of memory");
+    batch.outcomes = outcomes;
+    batch.now = weir_bans_now(bans);
+
+    int result = weir_bans_enforce(bans, batch.count, error);
 
     /* New bans must not take the room that is kept for lifting one. */
     if (result < 0 || (result = weir_reserve_fill(bans->state_dir, error)) < 0 ||
-        (result = make_room(bans, count, error)) < 0 ||
+        (result = make_room(bans, batch.count, error)) < 0 ||
         (result = store_all(bans, &batch, error)) < 0)
         return result;
     result = enforce_all(bans, &batch, error);
-    weir_bans_announce(lock);
+    weir_ban_lock_notify(bans->lock);
     /* Other writers need not wait for the records. */
-    close(weir_take_fd(&lock));
+    weir_bans_unlock(bans);
     record_all(bans, &batch);
     if (!result)
         result = weir_bans_need_interface(bans, error);
@@ -325,12 +328,8 @@ static int add(struct weir_bans *bans, const struct weir_ban *list, size_t count
 int weir_bans_add(struct weir_bans *bans, const struct weir_ban *list, size_t count,
                   weir_ban_refusal *refused, void *data, struct weir_error *error)
 {
-    int result = weir_bans_check_settings(bans, error), tries = 0;
+    struct batch request = {.list = list, .count = count, .refused = refused, .data = data};
+    int result = weir_bans_check_settings(bans, error);
 
-    if (result < 0)
-        return result;
-    do
-        result = add(bans, list, count, refused, data, error);
-    while (weir_bans_again(bans, result, false, &tries, error));
-    return result;
+    return result < 0 ? result : weir_bans_with_lock(bans, WEIR_RETRY, add, &request, error);
 }

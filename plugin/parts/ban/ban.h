@@ -57,6 +57,24 @@ int weir_bans_open(const struct weir_settings *settings, struct weir_bans **bans
                    struct weir_error *error);
 void weir_bans_close(struct weir_bans *bans);
 
+/* One process at a time holds the writers' lock. It may be stopped, so the daemon limits its wait.
+ */
+#define WEIR_LOCK_LONG_SECONDS 2 /* a longer wait is logged */
+
+struct weir_lock_wait {
+    double seconds; /* after these the wait fails with ENOLCK; 0 waits for as long as it takes */
+    int stop_fd;    /* if positive: once it is readable, the wait fails with ECANCELED */
+    double since;   /* monotonic time from which the lock has been found taken, or 0 */
+};
+
+/* weir_bans_open() with a limit on each call's wait for the lock. If the lock is taken now, the
+ * first call that gets it finishes the opening. */
+int weir_bans_open_waiting(const struct weir_settings *settings, struct weir_lock_wait wait,
+                           struct weir_bans **bans, struct weir_error *error);
+
+/* Whether the handle's last tries have all found the lock taken, for at least so long. */
+bool weir_bans_finds_lock_taken(const struct weir_bans *bans, double seconds);
+
 /* Fails with what is wrong in weir.ban. */
 int weir_bans_check_settings(const struct weir_bans *bans, struct weir_error *error);
 

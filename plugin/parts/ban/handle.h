@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What the files behind ban.h share. */
+/* The handle behind ban.h, and the layer that keeps the kernel's maps in sync with the store.
+ * The sections below are in the order of their calls: each uses only those after it. */
 #pragma once
 
 #include "core/eve.h"
@@ -8,37 +9,27 @@
 #include "parts/ban/store.h"
 
 struct weir_bans {
-    char state_dir[PATH_MAX], folder[PATH_MAX];
+    char state_dir[PATH_MAX], folder[PATH_MAX]; /* of the store, and of the pins */
+    int lock; /* the writers' lock; negative while it is not held */
     struct weir_lock_wait wait;
     struct weir_store *store;
     struct weir_maps maps;
     struct weir_survey survey;
     struct weir_eve *eve;
-    struct weir_names mirrors;
     struct weir_ban_settings settings; /* as they were when the handle was opened */
-    struct weir_error fault;           /* in those; no ban is added then */
-    /* From the store, so that a process that was started with older settings cannot undo newer. */
+    struct weir_error fault;           /* no ban is added while this is set */
+    /* The settings in force, as read from the store. */
     struct weir_ban_setup setup;
     struct weir_prefix_set allowed;
     int64_t settings_token;
-    bool settled;  /* the attachments and the kernel's allow list fit those and the survey */
-    bool attached; /* to some interface */
-    struct weir_error trouble; /* with any other */
+    bool offered; /* the handle's settings were offered to the present file of the store */
+    bool adopted; /* they were offered to any file */
+    bool settled; /* the attachments and the kernel's allow list fit the settings and the network */
+    bool attached;             /* the program blocks on some interface */
+    struct weir_error trouble; /* why it does not on any other */
     int64_t booted;            /* weir_booted_ns(), when the lock was taken */
-    bool offered, adopted;     /* the settings have been, to this file of the store and to any */
-    struct weir_error damage;  /* that was found in the store, which the next lock replaces */
+    struct weir_error damage;  /* if set, the store is salvaged when the lock is next taken */
 };
-
-/* Returns the writers' lock, as a descriptor to close, with the handle up to date. */
-int weir_bans_lock(struct weir_bans *bans, struct weir_error *error);
-
-/* Whether to do again what ended with this result: once after damage to the store or a full disk,
- * and then for as long as the reserve lasts, if it may be spent. Start with tries at 0. */
-bool weir_bans_again(struct weir_bans *bans, int result, bool spend, int *tries,
-                     const struct weir_error *error);
-
-/* For what cannot be done again: leaves damage to the next lock, and turns it into EIO. */
-int weir_bans_note(struct weir_bans *bans, int result, const struct weir_error *error);
 
 /* Unix time in milliseconds, by the clock as it was set when the lock was taken. */
 static inline int64_t weir_bans_now(const struct weir_bans *bans)
@@ -46,48 +37,80 @@ static inline int64_t weir_bans_now(const struct weir_bans *bans)
     return (bans->booted + weir_uptime_ns()) / WEIR_NS_PER_MS;
 }
 
-/* Wakes those who watch for changes. */
-void weir_bans_announce(int lock);
-
-/* The functions below need the lock. */
-
-/* Opens the store if it is not open, has moved or was found damaged. A damaged one is replaced. */
-int weir_bans_open_store(struct weir_bans *bans, struct weir_error *error);
-
-/* If the clock was set, moves the bans' times so that they keep what remains of them. */
-int weir_bans_follow_clock(struct weir_bans *bans, struct weir_error *error);
-
-/* Whether the maps hold what the store does. */
-bool weir_bans_in_step(const struct weir_bans *bans);
-
-/* Loads, fills and attaches whatever is missing, with room for so many more bans. */
-int weir_bans_enforce(struct weir_bans *bans, size_t more, struct weir_error *error);
-
-/* The same, but only if the program is loaded: removing or looking attaches nothing. */
-int weir_bans_keep_up(struct weir_bans *bans, struct weir_error *error);
-
-/* Fails if that left no interface with the program. */
-int weir_bans_need_interface(const struct weir_bans *bans, struct weir_error *error);
-
-int weir_bans_survey(struct weir_bans *bans, struct weir_error *error);
-
-/* Makes the kernel's entries for a prefix those of the store. Gives those that it had. */
-int weir_bans_refresh(struct weir_bans *bans, const struct weir_prefix *prefix,
-                      struct weir_chain *before, struct weir_error *error);
-
-/* Says that the maps hold what the store does. Until then, a kill leads to a rebuild. */
-void weir_bans_mark(struct weir_bans *bans);
+/* remove.c; these need the lock. */
 
 /* Removes up to a batch of expired bans, and returns how many. */
 int weir_bans_reclaim(struct weir_bans *bans, struct weir_error *error);
 
-/* Removes all of them, unless the disk is full: the kernel knows that they have expired. */
+/* Removes all expired bans, unless the disk is full: the kernel ignores them anyway. */
 int weir_bans_reclaim_all(struct weir_bans *bans, struct weir_error *error);
 
-/* Takes the sets of ports that no ban uses out of the kernel's map. It reads all bans. */
+/* with_lock.c */
+
+enum weir_retry {
+    WEIR_NO_RETRY,           /* corruption is deferred */
+    WEIR_RETRY,              /* once, after a corrupt store was salvaged or the disk was full */
+    WEIR_RETRY_WITH_RESERVE, /* and then while there is reserved disk space to free */
+};
+
+/* An operation returns this to be called again, after other writers have had a chance. */
+#define WEIR_NEXT_BATCH (-EINPROGRESS)
+
+typedef int weir_bans_operation(struct weir_bans *bans, void *data, struct weir_error *error);
+
+/* Takes the writers' lock, brings the handle up to date, and returns the result of the operation,
+ * which may be NULL. */
+int weir_bans_with_lock(struct weir_bans *bans, enum weir_retry retry, weir_bans_operation *operate,
+                        void *data, struct weir_error *error);
+
+/* Lets an operation give up the lock before it returns. */
+void weir_bans_unlock(struct weir_bans *bans);
+
+/* For work that cannot be repeated: turns EUCLEAN into EIO, and leaves the salvage for later. */
+int weir_bans_note(struct weir_bans *bans, int result, const struct weir_error *error);
+
+/* salvage.c; from here on, all need the lock. */
+
+/* Replaces the corrupt store, which must be closed, with what can be read from it. */
+int weir_bans_salvage(struct weir_bans *bans, struct weir_error *error);
+
+/* stored_settings.c */
+
+/* Reads the setup and the allow list again, if they have changed. */
+int weir_bans_read_stored_settings(struct weir_bans *bans, struct weir_error *error);
+
+/* Stores the handle's own settings, unless the stored ones take precedence. */
+int weir_bans_adopt_settings(struct weir_bans *bans, struct weir_error *error);
+
+/* Ends a transaction that changed no ban, and so needs no rebuild of the maps. */
+int weir_bans_commit_settings(struct weir_bans *bans, int result, bool was_in_step,
+                              struct weir_error *error);
+
+/* prune.c */
+
+/* Takes the port scopes that no ban uses out of the kernel's map. It reads all bans. */
 int weir_bans_prune_scopes(struct weir_bans *bans, struct weir_error *error);
 
-/* record.c */
+/* sync.c */
 
-/* The key of a stored ban's scope. */
-uint64_t weir_ban_scope_key(const struct weir_ban *ban);
+/* Whether the maps hold what the store does. */
+bool weir_bans_in_step(const struct weir_bans *bans);
+
+/* Records that the maps hold what the store does. A kill before this leads to a rebuild. */
+void weir_bans_mark(struct weir_bans *bans);
+
+/* Loads, fills and attaches whatever is missing, with room for so many more bans. */
+int weir_bans_enforce(struct weir_bans *bans, size_t more, struct weir_error *error);
+
+/* Syncs only if the program is loaded, since removing or listing bans must attach nothing. */
+int weir_bans_keep_up(struct weir_bans *bans, struct weir_error *error);
+
+/* Makes the kernel's entries for a prefix those of the store. Gives the entries that it had. */
+int weir_bans_refresh(struct weir_bans *bans, const struct weir_prefix *prefix,
+                      struct weir_chain *before, struct weir_error *error);
+
+/* Fails with ENETDOWN if the last sync left no interface with the program. */
+int weir_bans_need_interface(const struct weir_bans *bans, struct weir_error *error);
+
+/* Reads the host's interfaces, addresses and routes again, if they have changed. */
+int weir_bans_survey(struct weir_bans *bans, struct weir_error *error);

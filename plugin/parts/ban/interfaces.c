@@ -52,7 +52,7 @@ static bool is_left_out(const struct weir_bans *bans, const struct weir_link *li
     /* A bridge has no driver's XDP, and its ports stand for it. */
     if (bans->setup.attach == WEIR_BAN_NATIVE && weir_link_bridge(&bans->survey.links, link->index))
         return true;
-    if (!weir_names_has(&bans->mirrors, link->name) ||
+    if (!weir_names_has(&bans->settings.mirrors, link->name) ||
         weir_names_has(&bans->setup.interfaces, link->name))
         return false;
     if (!bans->setup.interfaces.count && weir_indexes_have(&bans->survey.uplinks, link->index))

@@ -81,3 +81,8 @@ int weir_ban_lock_take(const char *state_dir, struct weir_lock_wait *wait, struc
     wait->since = 0;
     return weir_take_fd(&fd);
 }
+
+void weir_ban_lock_notify(int lock)
+{
+    futimens(lock, NULL);
+}

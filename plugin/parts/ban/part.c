@@ -5,7 +5,6 @@
 #include "core/log.h"
 #include "core/text.h"
 #include "parts/ban/ban.h"
-#include "parts/ban/lock.h"
 #include "parts/ban/settings.h"
 
 #include <string.h>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Looking at bans. */
+/* API: lists bans, and reports whether they are enforced. */
 #include "parts/ban/interfaces.h"
 
 #include "core/db/reserve.h"
@@ -28,24 +28,15 @@ static int visit_with_drops(const struct weir_ban *stored, void *data)
     return listing->visit(&ban, listing->data);
 }
 
-/* The lock is not held while visiting, so that a stalled reader of the list holds up no ban. */
-static int catch_up_once(struct weir_bans *bans, struct weir_error *error)
+static int sync_if_behind(struct weir_bans *bans, void *unused, struct weir_error *error)
 {
-    WEIR_CLOSE int lock = weir_bans_lock(bans, error);
-
-    if (lock < 0 || !bans->maps.control || weir_bans_in_step(bans))
-        return WEIR_MIN(lock, 0);
-    return weir_bans_enforce(bans, 0, error);
+    return !bans->maps.control || weir_bans_in_step(bans) ? 0 : weir_bans_enforce(bans, 0, error);
 }
 
+/* The lock is not held while visiting, so that a stalled reader of the list holds up no ban. */
 static int catch_up(struct weir_bans *bans, struct weir_error *error)
 {
-    int result, tries = 0;
-
-    do
-        result = catch_up_once(bans, error);
-    while (weir_bans_again(bans, result, false, &tries, error));
-    return result;
+    return weir_bans_with_lock(bans, WEIR_RETRY, sync_if_behind, NULL, error);
 }
 
 /* Some bans may have been visited already, so the listing cannot start over. */
@@ -121,13 +112,13 @@ static bool judge_enforcement(const struct weir_bans *bans, json_t *status, stru
     return blocking && !*leak.text && weir_bans_in_step(bans);
 }
 
-json_t *weir_bans_status(struct weir_bans *bans, struct weir_error *error)
+static int read_status(struct weir_bans *bans, void *out, struct weir_error *error)
 {
-    WEIR_CLOSE int lock = weir_bans_lock(bans, error);
     struct weir_error why = {""}, full;
+    int result = weir_bans_survey(bans, error);
 
-    if (weir_bans_note(bans, lock, error) < 0 || weir_bans_survey(bans, error) < 0)
-        return NULL;
+    if (result < 0)
+        return result;
 
     json_int_t count = weir_store_state(bans->store)->count,
                drops = (json_int_t)weir_maps_drops(&bans->maps);
@@ -146,5 +137,14 @@ json_t *weir_bans_status(struct weir_bans *bans, struct weir_error *error)
     json_object_set_new(status, "enforced", json_boolean(enforced));
     json_object_set_new(status, "active", json_boolean(enforced && has_room));
     json_object_set_new(status, "reason", weir_json_text(why.text));
+    *(json_t **)out = status;
+    return 0;
+}
+
+json_t *weir_bans_status(struct weir_bans *bans, struct weir_error *error)
+{
+    json_t *status = NULL;
+
+    weir_bans_with_lock(bans, WEIR_NO_RETRY, read_status, &status, error);
     return status;
 }

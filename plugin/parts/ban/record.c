@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* A ban as JSON, as an EVE record and as a copy. */
-#include "parts/ban/handle.h"
+#include "parts/ban/ban.h"
 
+#include "core/eve.h"
 #include "core/text.h"
 #include "parts/sids.h"
 
@@ -9,15 +10,6 @@
 #include <string.h>
 
 #define TIME_MAX 1e11
-
-uint64_t weir_ban_scope_key(const struct weir_ban *ban)
-{
-    struct weir_terms terms;
-    struct weir_error ignored;
-
-    weir_terms_parse(ban->ports, ban->protocols, &terms, &ignored);
-    return terms.key;
-}
 
 bool weir_ban_copy(struct weir_ban *copy, const struct weir_ban *ban)
 {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Removes bans, on request or because they have expired. */
+/* API: removes bans, on request or because they have expired. */
 #include "parts/ban/fail2ban.h"
 #include "parts/ban/handle.h"
 
@@ -96,64 +96,64 @@ int weir_bans_reclaim_all(struct weir_bans *bans, struct weir_error *error)
 }
 
 /* A filter, and a prefix within it. */
-struct place {
+struct position {
     size_t index;
     struct weir_prefix from;
 };
 
-/* Removes one batch, and moves on to where the next begins. */
-static int remove_some(struct weir_bans *bans, const struct weir_ban_filter *filters, size_t count,
-                       struct place *place, bool *found, struct weir_error *error)
+struct remove_request {
+    const struct weir_ban_filter *filters;
+    size_t count;
+    bool *found;
+    struct position next; /* where the next batch begins */
+    int removed;
+};
+
+static int remove_batch(struct weir_bans *bans, void *data, struct weir_error *error)
 {
-    WEIR_CLOSE int lock = weir_bans_lock(bans, error);
+    struct remove_request *request = data;
+    struct position at = request->next;
     DOOMED doomed = {.error = error};
-    int result = lock < 0 ? lock : weir_bans_keep_up(bans, error);
+    int result = weir_bans_keep_up(bans, error);
     int64_t now = weir_bans_now(bans);
 
     /* fail2ban's unban comes when the ban has just expired, and must still leave a record. */
     if (!result)
         result = weir_bans_reclaim(bans, error);
-    /* That must not use up the room that this needs. */
-    result = lock >= 0 && result == -ENOSPC ? 0 : result;
-    while (result >= 0 && place->index < count && doomed.bans.count < WEIR_BAN_BATCH) {
+    /* A disk too full to reclaim may still have room for the removal. */
+    result = result == -ENOSPC ? 0 : result;
+    while (result >= 0 && at.index < request->count && doomed.bans.count < WEIR_BAN_BATCH) {
         size_t before = doomed.bans.count;
-        struct weir_ban_filter filter = filters[place->index];
+        struct weir_ban_filter filter = request->filters[at.index];
 
         /* The store would pass over the side jail. */
         doomed.jail = filter.jail;
         doomed.reason = filter.reason;
         filter.jail = filter.exact_jail ? filter.jail : NULL;
-        result = weir_store_list(bans->store, &filter, &place->from, now, doom, &doomed, error);
-        if (found)
-            found[place->index] |= doomed.bans.count > before;
+        result = weir_store_list(bans->store, &filter, &at.from, now, doom, &doomed, error);
+        if (request->found)
+            request->found[at.index] |= doomed.bans.count > before;
         if (doomed.bans.count < WEIR_BAN_BATCH) {
-            place->from = (struct weir_prefix){0};
-            place->index++;
+            at.from = (struct weir_prefix){0};
+            at.index++;
         } else {
-            place->from = doomed.bans.items[WEIR_BAN_BATCH - 1].prefix;
+            at.from = doomed.bans.items[WEIR_BAN_BATCH - 1].prefix;
         }
     }
     if (doomed.bans.count)
-        weir_bans_announce(lock);
-    return result < 0 ? result : remove_all(bans, &doomed, false, error);
+        weir_ban_lock_notify(bans->lock);
+    if (result < 0 || (result = remove_all(bans, &doomed, false, error)) < 0)
+        return result;
+    request->removed += result;
+    request->next = at;
+    return at.index < request->count ? WEIR_NEXT_BATCH : request->removed;
 }
 
 int weir_bans_remove(struct weir_bans *bans, const struct weir_ban_filter *filters, size_t count,
                      bool *found, struct weir_error *error)
 {
-    struct place place = {0};
-    int removed = 0, tries = 0;
+    struct remove_request request = {.filters = filters, .count = count, .found = found};
 
-    while (place.index < count) {
-        struct place next = place;
-        int result = remove_some(bans, filters, count, &next, found, error);
-
-        if (weir_bans_again(bans, result, true, &tries, error))
-            continue;
-        if (result < 0)
-            return result;
-        removed += result;
-        place = next;
-    }
-    return removed;
+    return count ? weir_bans_with_lock(bans, WEIR_RETRY_WITH_RESERVE, remove_batch, &request, error)
+                 : 0;
 }

@@ -2,11 +2,11 @@
 /* A ban that is lost lets packets pass. One that returns after it was lifted, or that has lost its
  * exception in the allow list, drops them wrongly. So where there is doubt, the ban goes. The
  * kernel's maps, if they are still there, are the witness of what was in force. */
-#include "parts/ban/salvage.h"
-
-#include "core/log.h"
 #include "parts/ban/handle.h"
 
+#include "core/log.h"
+
+/* Its place in weir_store_format.tables. */
 #define ALLOW_TABLE 0
 
 static const char *text_of(sqlite3_value *value)
@@ -72,8 +72,7 @@ static int tell(void *unused, int count, char **values, char **names)
     return 0;
 }
 
-int weir_bans_complete_salvage(sqlite3 *db, const struct weir_salvage *salvage,
-                               struct weir_error *error)
+static int complete(sqlite3 *db, const struct weir_salvage *salvage, struct weir_error *error)
 {
     /* The changes start at a new number, which no reader's cursor fits. */
     static const char tidy[] =
@@ -96,4 +95,12 @@ int weir_bans_complete_salvage(sqlite3 *db, const struct weir_salvage *salvage,
         sqlite3_exec(db, "SELECT count, (SELECT count(DISTINCT prefix) FROM allow) FROM state",
                      tell, NULL, NULL);
     return result;
+}
+
+int weir_bans_salvage(struct weir_bans *bans, struct weir_error *error)
+{
+    struct weir_db_format format = weir_store_format;
+
+    format.complete = complete;
+    return weir_db_replace(bans->state_dir, &format, bans, error);
 }

@@ -4,7 +4,6 @@
 #include "core/text.h"
 #include "parts/ban/ban.h"
 #include "parts/jail/settings.h"
-#include "suricata/offload/settings.h"
 
 #include <string.h>
 
@@ -40,11 +39,10 @@ static uint64_t source_of(const char *path)
     return file ? weir_hash(file, strlen(file)) : 0;
 }
 
-static int read_section(const struct weir_settings *all, const struct weir_node *section,
+static int read_section(const struct weir_node *section, const struct weir_names *mirrors,
                         struct weir_ban_settings *settings, struct weir_error *error)
 {
     const struct weir_names *interfaces = &settings->setup.interfaces;
-    const struct weir_names mirrors = weir_offload_settings_of(all).mirror;
     int result = weir_node_read(section, fields, WEIR_COUNT(fields), settings, error);
 
     weir_prefix_set_sort(&settings->allow);
@@ -52,13 +50,24 @@ static int read_section(const struct weir_settings *all, const struct weir_node 
         return weir_node_fail(weir_node_get(section, "allow"), error, "has more than %d entries",
                               WEIR_ALLOW_MAX);
     for (size_t i = 0; !result && i < interfaces->count; i++) {
-        if (weir_names_has(&mirrors, interfaces->items[i]))
+        if (weir_names_has(mirrors, interfaces->items[i]))
             return weir_node_fail(weir_node_get(section, "interfaces"), error,
                                   "lists %s, and so does weir.offload.mirror; a mirror port "
                                   "carries only copies, so nothing can be banned on it",
                                   interfaces->items[i]);
     }
     return result;
+}
+
+/* Mistakes in weir.offload.mirror are for the offload to report. */
+static struct weir_names read_mirrors(const struct weir_node *tree)
+{
+    static const struct weir_field mirror = {"mirror", weir_field_interfaces, 0, 0, 0};
+    struct weir_names names = {0};
+    struct weir_error ignored;
+
+    weir_node_read(weir_node_get(tree, "offload"), &mirror, 1, &names, &ignored);
+    return names;
 }
 
 static bool is_dry_run(const struct weir_node *tree)
@@ -78,6 +87,7 @@ int weir_ban_settings_read(const struct weir_settings *all, struct weir_ban_sett
 {
     const struct weir_node *section = weir_node_get(all->tree, "ban");
     const struct weir_ban_settings none = {.setup.capacity = CAPACITY_DEFAULT};
+    const struct weir_names mirrors = read_mirrors(all->tree);
 
     *settings = none;
     settings->given = section;
@@ -87,13 +97,14 @@ int weir_ban_settings_read(const struct weir_settings *all, struct weir_ban_sett
         settings->emptied[1] = source_of(all->weir_file);
     }
 
-    int result = read_section(all, section, settings, error);
+    int result = read_section(section, &mirrors, settings, error);
 
     if (result < 0) {
         free(settings->allow.list.items);
         *settings = none;
     }
     memcpy(settings->config, all->config, PATH_MAX);
+    settings->mirrors = mirrors;
     settings->dry_run = is_dry_run(all->tree);
     return result;
 }

@@ -25,8 +25,9 @@ struct weir_ban_settings {
     /* The sources whose lack of such a section empties the stored settings: the files that were
      * read, if they were read whole. */
     uint64_t emptied[2];
-    char config[PATH_MAX]; /* the file that was asked for, which may be Suricata's */
-    bool dry_run;          /* there are jails, but neither they nor a fleet will make a ban */
+    char config[PATH_MAX];     /* the file that was asked for, which may be Suricata's */
+    bool dry_run;              /* there are jails, but neither they nor a fleet will make a ban */
+    struct weir_names mirrors; /* weir.offload.mirror: interfaces that carry only copies */
     struct weir_ban_setup setup;
     struct weir_prefix_set allow; /* the caller frees its items, also after a failure */
 };

@@ -2,7 +2,6 @@
 #include "parts/ban/store.h"
 
 #include "parts/ban/row.h"
-#include "parts/ban/salvage.h"
 
 #include <string.h>
 
@@ -21,8 +20,10 @@ static const char *const steps[] = {
     "INSERT INTO state VALUES (random(), random(), 0, '', 0, 0, 0, 0, 0, 0)",
 };
 
-const struct weir_db_format weir_store_format = {"bans.db", steps, WEIR_COUNT(steps),
-                                                 WEIR_SALVAGED_TABLES, weir_bans_complete_salvage};
+const struct weir_db_format weir_store_format = {.name = "bans.db",
+                                                 .steps = steps,
+                                                 .count = WEIR_COUNT(steps),
+                                                 .tables = {"allow", "bans", "state"}};
 
 enum statement {
     READ_STATE,

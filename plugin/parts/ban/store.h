@@ -20,7 +20,6 @@ struct weir_store;
 int weir_store_open(const char *state_dir, struct weir_store **store, struct weir_error *error);
 void weir_store_close(struct weir_store *store);
 
-/* For weir_db_replace(), whose data is the struct weir_bans. */
 extern const struct weir_db_format weir_store_format;
 
 int weir_store_check(struct weir_store *store, struct weir_error *error);

@@ -199,3 +199,12 @@ int weir_ban_check_terms(const char *jail, const char *ports, const char *protoc
         return weir_fail(error, EINVAL, WEIR_BAD_NAME);
     return weir_terms_parse(ports, protocols, &terms, error);
 }
+
+uint64_t weir_ban_scope_key(const struct weir_ban *ban)
+{
+    struct weir_terms terms;
+    struct weir_error ignored;
+
+    weir_terms_parse(ban->ports, ban->protocols, &terms, &ignored);
+    return terms.key;
+}

@@ -19,3 +19,8 @@ struct weir_terms {
 /* Either text may be NULL. */
 int weir_terms_parse(const char *ports, const char *protocols, struct weir_terms *terms,
                      struct weir_error *error);
+
+struct weir_ban;
+
+/* The key of a stored ban's port scope. */
+uint64_t weir_ban_scope_key(const struct weir_ban *ban);

@@ -32,6 +32,17 @@ struct weir_fleet {
     struct weir_fleet_report shown;
 };
 
+/* link.c */
+
+/* The fleet's thread. Runs until stop_fd is readable. */
+void *weir_fleet_run(void *fleet);
+
+/* remote.c */
+
+/* Brings records from Redis into the registry and the bans' store. */
+int weir_fleet_merge(struct weir_fleet *fleet, const struct weir_records *records,
+                     struct weir_error *error);
+
 /* local.c */
 
 /* Brings what changed in the bans' store into the registry. */
@@ -42,19 +53,16 @@ int weir_fleet_note_changes(struct weir_fleet *fleet, struct weir_error *error);
 int weir_fleet_disown(struct weir_fleet *fleet, const struct weir_record *record,
                       struct weir_error *error);
 
-/* remote.c */
-
-/* Brings records from Redis into the registry and the bans' store. */
-int weir_fleet_merge(struct weir_fleet *fleet, const struct weir_records *records,
-                     struct weir_error *error);
+/* enforce.c */
 
 /* Makes the bans' store hold what these records of the registry say, within the limits. */
 int weir_fleet_enforce(struct weir_fleet *fleet, const struct weir_records *records,
                        struct weir_error *error);
 
+/* Why this node does not take the ban, or NULL if it does. */
+const char *weir_fleet_refusal(struct weir_fleet *fleet, const struct weir_ban *ban);
+void weir_fleet_count_refusal(struct weir_fleet *fleet, const struct weir_ban *ban,
+                              const char *why);
+
+/* Makes the counts taken and kept exact. */
 int weir_fleet_recount(struct weir_fleet *fleet, struct weir_error *error);
-
-/* link.c */
-
-/* Runs until stop_fd is readable. */
-void *weir_fleet_run(void *fleet);

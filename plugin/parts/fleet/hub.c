@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#define RETRY_SECONDS 1
 #define BATCH "1000"
 #define START "0-0"
 /* After Redis has lost records, their origins get a start on the nodes that could stand in. */
@@ -219,6 +220,12 @@ int weir_hub_connect(struct weir_hub *hub, struct weir_error *error)
     if (!result)
         fleet->redis_address = weir_redis_address(&hub->commands);
     return result;
+}
+
+void weir_hub_defer_retry(struct weir_hub *hub)
+{
+    if (*hub->fleet->report.write_error.text)
+        hub->write_at = weir_monotonic_seconds() + RETRY_SECONDS * (1 + weir_chance());
 }
 
 int weir_hub_join(struct weir_hub *hub, struct weir_error *error)

@@ -53,11 +53,11 @@ int weir_hub_receive(struct weir_hub *hub, struct weir_error *error);
 /* How far Redis's clock is ahead of this host's, in milliseconds. */
 int64_t weir_hub_skew(const struct weir_hub *hub);
 
+/* If the last write failed, holds the next back, so that this node gets to read in between. */
+void weir_hub_defer_retry(struct weir_hub *hub);
+
 /* publish.c */
 
 /* Sends a batch of what Redis lacks, and returns how many it dealt with. A write that Redis refuses
  * is no failure: it is noted in the report, and tried again later. */
 int weir_hub_publish(struct weir_hub *hub, struct weir_error *error);
-
-/* If the last write failed, holds the next back, so that this node gets to read in between. */
-void weir_hub_defer_retry(struct weir_hub *hub);

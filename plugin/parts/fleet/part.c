@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* In the daemon: starts and stops the fleet's thread, and tells how it does. */
 #include "core/part.h"
-#include "parts/ban/lock.h"
+#include "parts/ban/ban.h"
 #include "parts/fleet/fleet.h"
 
 #include <sys/eventfd.h>

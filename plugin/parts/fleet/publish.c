@@ -7,7 +7,6 @@
 #include <string.h>
 
 #define RECORDS_MAX "4000000"
-#define RETRY_SECONDS 1
 
 /* Takes a new epoch and the stream's length, then a field, a score and a text for each record.
  * Redis undoes nothing when it refuses a command, and a record in the stream counts as delivered.
@@ -120,12 +119,6 @@ static int send_records(struct weir_hub *hub, const struct weir_records *records
     return refused->integer
                ? weir_fail(error, ENOSPC, "it holds " RECORDS_MAX " records, and takes no more")
                : 0;
-}
-
-void weir_hub_defer_retry(struct weir_hub *hub)
-{
-    if (*hub->fleet->report.write_error.text)
-        hub->write_at = weir_monotonic_seconds() + RETRY_SECONDS * (1 + weir_chance());
 }
 
 /* Takes NULL once nothing is held up. */

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The jails, as a part of the daemon. */
 #include "core/log.h"
-#include "parts/ban/lock.h"
+#include "parts/ban/ban.h"
 #include "parts/jail/status.h"
 #include "worker/filter/filter.h"
 

@@ -2,7 +2,7 @@
 #include "parts/jail/status.h"
 
 #include "core/text.h"
-#include "parts/ban/lock.h"
+#include "parts/ban/ban.h"
 
 static const char *const counter_names[WEIR_JAIL_COUNTERS] = {
     [WEIR_COUNT_LINES] = "lines",

@@ -3,7 +3,6 @@
  * program, a new capacity and a worn filter: fresh maps are filled, and then swapped in. */
 #include "parts/ban/interfaces.h"
 
-#include "core/db/reserve.h"
 #include "core/log.h"
 
 #include <string.h>
@@ -12,7 +11,6 @@
 #define WEAR_MAX 1000000
 /* Most hosts never have more bans, and a table of this size stays in the cache. */
 #define SMALL_CAPACITY 8192
-#define CHECKED_MAX 10000
 
 bool weir_bans_in_step(const struct weir_bans *bans)
 {
@@ -176,61 +174,4 @@ int weir_bans_need_interface(const struct weir_bans *bans, struct weir_error *er
     return bans->attached ? 0
                           : weir_fail(error, ENETDOWN, "bans are stored, but not enforced: %s",
                                       bans->trouble.text);
-}
-
-static int tend(struct weir_bans *bans, struct weir_error *error)
-{
-    WEIR_CLOSE int lock = weir_bans_lock(bans, error);
-
-    if (lock < 0 || weir_bans_are_dormant(bans))
-        return WEIR_MIN(lock, 0);
-    bans->settled &= !weir_bans_are_overtaken(bans);
-
-    int result = weir_bans_enforce(bans, 0, error);
-
-    if (!result)
-        result = weir_bans_reclaim(bans, error);
-    return result ? result : weir_bans_need_interface(bans, error);
-}
-
-int weir_bans_tend(struct weir_bans *bans, struct weir_error *error)
-{
-    int result, tries = 0;
-
-    do
-        result = tend(bans, error);
-    while (weir_bans_again(bans, result, false, &tries, error));
-    if (result >= 0 && weir_reserve_fill(bans->state_dir, error) < 0)
-        return -ENOSPC;
-    return result;
-}
-
-static int restore(struct weir_bans *bans, struct weir_error *error)
-{
-    WEIR_CLOSE int lock = weir_bans_lock(bans, error);
-
-    if (lock < 0 || weir_bans_are_dormant(bans))
-        return WEIR_MIN(lock, 0);
-    if (bans->maps.control && !weir_maps_are_this_build(&bans->maps))
-        bans->maps.control->token = 0;
-    bans->settled = false;
-
-    int result = weir_bans_enforce(bans, 0, error);
-
-    if (!result)
-        result = weir_bans_reclaim_all(bans, error);
-    /* Last, so that the bans are in force meanwhile. A large store would hold up new ones. */
-    if (!result && weir_store_state(bans->store)->count <= CHECKED_MAX)
-        result = weir_store_check(bans->store, error);
-    return result < 0 ? result : weir_bans_need_interface(bans, error);
-}
-
-int weir_bans_restore(struct weir_bans *bans, struct weir_error *error)
-{
-    int result, tries = 0;
-
-    do
-        result = restore(bans, error);
-    while (weir_bans_again(bans, result, true, &tries, error));
-    return result;
 }
