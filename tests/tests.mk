@@ -147,8 +147,8 @@ FUZZ_COMPILE = $(CLANG) $(C_FLAGS) -Wno-missing-field-initializers $(FUZZ_FLAGS)
 FUZZED := $(wildcard $(addsuffix .c,tests/fuzz/* plugin/worker/filter/* \
 	plugin/*/*/settings plugin/parts/* plugin/parts/*/record \
 	$(addprefix plugin/core/,address control db/wal eve_text log prefix_set text tree*) \
-	$(addprefix plugin/parts/ban/,list terms) plugin/cli/ban_serve plugin/suricata/offload/classic \
-	$(addprefix plugin/parts/fleet/,enforce hub redis remote) $(addprefix plugin/parts/host/,commands replay script) \
+	$(addprefix plugin/parts/ban/,blocklist kernel/port_scope) plugin/cli/ban_serve plugin/suricata/offload/classic \
+	$(addprefix plugin/parts/fleet/,enforce redis remote subscribe) $(addprefix plugin/parts/host/,commands replay script) \
 	$(addprefix plugin/parts/jail/,fd_broker failure_counter state_log nodes presets reports state offenders wire) \
 	$(addprefix plugin/parts/seccomp/,compile filter json oci outcome target text verdict) \
 	$(addprefix adapters/libweirlog/,link peer reader ring) \
@@ -197,7 +197,7 @@ soak:
 	@$(MAKE) $(JOBS) engines servers build/tests/host-player
 	@$(LAB) tests/soak/soak.py $(SOAK)
 
-C_FILES = $(wildcard $(addsuffix /*.[ch],bpf bpf/* bench plugin/* plugin/*/* adapters/* tests/* \
+C_FILES = $(wildcard $(addsuffix /*.[ch],bpf bpf/* bench plugin/* plugin/*/* plugin/*/*/* adapters/* tests/* \
 	tests/*/c))
 SCRIPTS = .ci/run $(filter-out %.txt %.py,$(wildcard tools/*)) \
 	$(wildcard dist/scripts/* debian/*.postinst debian/*.p*rm) dist/manual/weir.bash tests/install/boot

@@ -78,14 +78,14 @@ __noinline int in_scope(const struct packet *packet, __u64 key)
 
     if (!packet || !scope)
         return false;
-    if (packet->sight == HIDDEN)
+    if (packet->parsed == TRUNCATED)
         return true;
     if (!(scope->protocols[packet->protocol >> 6 & 3] >> (packet->protocol & 63) & 1))
         return false;
-    if (!scope->count || packet->sight == NO_PORT)
+    if (!scope->count || packet->parsed == NO_PORT)
         return true;
-    /* Later fragments are of no use without the first, which is judged by its port. */
-    for (__u32 i = 0; packet->sight == SEEN && i < WEIR_BAN_RANGES && i < scope->count; i++) {
+    /* Later fragments are of no use without the first, which is matched by its port. */
+    for (__u32 i = 0; packet->parsed == HAS_PORT && i < WEIR_BAN_RANGES && i < scope->count; i++) {
         if (packet->port <= scope->ranges[i].last)
             return packet->port >= scope->ranges[i].first;
     }
@@ -157,7 +157,7 @@ __noinline int next_length(const struct packet *packet, __u32 from)
     return -1;
 }
 
-__noinline int judge(const struct packet *packet, int index)
+__noinline int should_drop(const struct packet *packet, int index)
 {
     for (int tries = 0; tries < WEIR_BAN_LENGTHS && index >= 0; tries++) {
         if (try_length(packet, index))
@@ -169,14 +169,14 @@ __noinline int judge(const struct packet *packet, int index)
 
 static __always_inline bool is_banned(enum hook hook, void *context)
 {
-    struct cursor at = {.context = context};
+    struct packet_cursor at = {.context = context};
     struct packet packet = {0};
     int index = find_source(hook, &at, &packet) ? next_length(&packet, 0) : -1;
 
     if (index < 0)
         return false;
-    packet.sight = find_port(hook, &at, &packet);
-    return packet.sight != DISCOVERY && judge(&packet, index);
+    packet.parsed = find_port(hook, &at, &packet);
+    return packet.parsed != DISCOVERY && should_drop(&packet, index);
 }
 
 SEC("xdp.frags")

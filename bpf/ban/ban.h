@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The pinned maps of the ban program. Any change of layout takes a new WEIR_BAN_VERSION. */
+/* The pinned maps that the ban program shares with user space. Any change of their layout takes a
+ * new WEIR_BAN_VERSION. */
 #pragma once
 
 #include "bpf/base.h"
@@ -54,7 +55,7 @@ struct weir_ban_control {
     __u32 version;
     __u32 capacity;
     __u64 build;                        /* a hash of the program */
-    __s64 token;                        /* the store's, once the maps are in step with it */
+    __s64 token;                        /* the store's, once the maps are in sync with it */
     __s64 booted;                       /* Unix time in nanoseconds at which the boot clock began */
     __u64 inserted;                     /* prefixes, since the maps were made */
     __u64 earlier_drops;                /* by the maps that these replaced */

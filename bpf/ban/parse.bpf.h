@@ -23,21 +23,21 @@ enum hook {
     TC,
 };
 
-enum sight {
-    SEEN,      /* protocol and port are known */
-    NO_PORT,   /* the protocol has none */
-    LATER,     /* a fragment other than the first */
-    HIDDEN,    /* the headers are cut short or too many */
-    DISCOVERY, /* IPv6 cannot work on the link without it */
+enum parse_result {
+    HAS_PORT,       /* protocol and port are known */
+    NO_PORT,        /* the protocol has none */
+    LATER_FRAGMENT, /* a fragment other than the first */
+    TRUNCATED,      /* the headers are cut short or too many */
+    DISCOVERY,      /* IPv6 cannot work on the link without it */
 };
 
 struct packet {
     __u64 source[2];
     __u32 ipv4; /* also for an IPv4-mapped source in an IPv6 packet */
-    __u32 sight, protocol, port;
+    __u32 parsed, protocol, port;
 };
 
-struct cursor {
+struct packet_cursor {
     void *context;
     __u32 offset; /* from the frame's start in XDP, and from the network header in tc */
     bool ipv6;
@@ -45,7 +45,8 @@ struct cursor {
 };
 
 /* size is a multiple of 4. */
-static __always_inline bool load(enum hook hook, const struct cursor *at, void *to, __u32 size)
+static __always_inline bool load(enum hook hook, const struct packet_cursor *at, void *to,
+                                 __u32 size)
 {
     __u64 offset = at->offset;
 
@@ -80,7 +81,8 @@ static __always_inline bool is_tag(__u32 type)
 }
 
 /* Leaves the cursor on the IP header. False if there is none. */
-static __always_inline bool find_source(enum hook hook, struct cursor *at, struct packet *packet)
+static __always_inline bool find_source(enum hook hook, struct packet_cursor *at,
+                                        struct packet *packet)
 {
     /* In a frame, the type ends four bytes just as it does in a VLAN tag. */
     __u32 type = hook == XDP ? ETH_P_8021Q : bpf_ntohs(((struct __sk_buff *)at->context)->protocol);
@@ -113,8 +115,8 @@ static __always_inline bool is_extension(__u32 protocol)
            protocol == IPPROTO_FRAGMENT || protocol == IPPROTO_DSTOPTS || protocol == IPPROTO_AH;
 }
 
-static __always_inline enum sight skip_ipv6(enum hook hook, struct cursor *at,
-                                            struct packet *packet)
+static __always_inline enum parse_result skip_ipv6(enum hook hook, struct packet_cursor *at,
+                                                   struct packet *packet)
 {
     __u8 header[4] __attribute__((aligned(4)));
 
@@ -124,25 +126,25 @@ static __always_inline enum sight skip_ipv6(enum hook hook, struct cursor *at,
         __u32 kind = packet->protocol;
 
         if (i == EXTENSIONS_MAX || !load(hook, at, header, sizeof(header)))
-            return HIDDEN;
+            return TRUNCATED;
         packet->protocol = header[0];
         if (kind == IPPROTO_FRAGMENT && weir_be16(header + 2) >> 3)
-            return LATER;
+            return LATER_FRAGMENT;
         at->offset += 8 + (kind == IPPROTO_FRAGMENT ? 0 : header[1] * (kind == IPPROTO_AH ? 4 : 8));
     }
-    return SEEN;
+    return HAS_PORT;
 }
 
-static __always_inline enum sight skip_ipv4(struct cursor *at, struct packet *packet)
+static __always_inline enum parse_result skip_ipv4(struct packet_cursor *at, struct packet *packet)
 {
     packet->protocol = at->header[9];
     at->offset += (at->header[0] & 15) * 4;
-    return weir_be16(at->header + 6) & 0x1fff ? LATER : SEEN;
+    return weir_be16(at->header + 6) & 0x1fff ? LATER_FRAGMENT : HAS_PORT;
 }
 
 /* Router and neighbour messages that no router has forwarded, and multicast listener queries,
  * without which a snooping switch withholds them. */
-static __always_inline bool is_discovery(const struct cursor *at, __u32 type)
+static __always_inline bool is_discovery(const struct packet_cursor *at, __u32 type)
 {
     bool link_local = (weir_be16(at->header + 8) & 0xffc0) == 0xfe80;
 
@@ -155,21 +157,21 @@ static __always_inline bool has_ports(__u32 protocol)
            protocol == PROTO_DCCP || protocol == IPPROTO_UDPLITE;
 }
 
-static __always_inline enum sight find_port(enum hook hook, struct cursor *at,
-                                            struct packet *packet)
+static __always_inline enum parse_result find_port(enum hook hook, struct packet_cursor *at,
+                                                   struct packet *packet)
 {
-    enum sight sight = at->ipv6 ? skip_ipv6(hook, at, packet) : skip_ipv4(at, packet);
+    enum parse_result parsed = at->ipv6 ? skip_ipv6(hook, at, packet) : skip_ipv4(at, packet);
     bool icmpv6 = at->ipv6 && packet->protocol == IPPROTO_ICMPV6;
     __u8 header[4] __attribute__((aligned(4)));
 
-    if (sight != SEEN)
-        return sight;
+    if (parsed != HAS_PORT)
+        return parsed;
     if (!icmpv6 && !has_ports(packet->protocol))
         return NO_PORT;
     if (!load(hook, at, header, sizeof(header)))
-        return HIDDEN;
+        return TRUNCATED;
     if (icmpv6)
         return is_discovery(at, header[0]) ? DISCOVERY : NO_PORT;
     packet->port = weir_be16(header + 2);
-    return SEEN;
+    return HAS_PORT;
 }

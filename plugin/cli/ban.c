@@ -184,8 +184,8 @@ static int parse(const struct command *command, const char **config, int argc, c
         ban->expires += ban->since;
     if (!has_operands(command->operands, options))
         return weir_cli_usage(help, false);
-    if (weir_ban_check_terms(ban->jail ? ban->jail : WEIR_MANUAL_JAIL, ban->ports, ban->protocols,
-                             &error) == 0)
+    if (weir_ban_check_fields(ban->jail ? ban->jail : WEIR_MANUAL_JAIL, ban->ports, ban->protocols,
+                              &error) == 0)
         return -1;
     weir_cli_fail(&error);
     return WEIR_EXIT_USAGE;

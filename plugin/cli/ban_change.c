@@ -4,7 +4,7 @@
 
 #include "core/log.h"
 #include "core/prefix_set.h"
-#include "parts/ban/list.h"
+#include "parts/ban/blocklist.h"
 
 #include <string.h>
 
@@ -114,7 +114,7 @@ static int finish(struct job *job, int result, struct weir_error *error)
     return result < 0 ? result : flushed;
 }
 
-static int take_file(struct job *job, const struct weir_list_reader *reader, const char *path,
+static int take_file(struct job *job, const struct weir_blocklist_reader *reader, const char *path,
                      struct weir_error *error)
 {
     bool piped = !strcmp(path, "-");
@@ -123,13 +123,14 @@ static int take_file(struct job *job, const struct weir_list_reader *reader, con
     if (!piped && !file)
         return weir_fail_errno(error, "%s", path);
     job->source = piped ? "standard input" : path;
-    return finish(job, weir_list_read(reader, piped ? stdin : file, job->source, error), error);
+    return finish(job, weir_blocklist_read(reader, piped ? stdin : file, job->source, error),
+                  error);
 }
 
 static int take_all(struct job *job, struct weir_error *error)
 {
     const struct weir_ban_options *options = job->options;
-    const struct weir_list_reader reader = {&options->ban, take, complain, job};
+    const struct weir_blocklist_reader reader = {&options->ban, take, complain, job};
     const char *file = options->file;
     int result = 0;
 
@@ -137,7 +138,7 @@ static int take_all(struct job *job, struct weir_error *error)
         if (!file && !strcmp(options->words[i], "-"))
             file = "-";
         else
-            result = weir_list_take_word(&reader, options->words[i], error);
+            result = weir_blocklist_take_word(&reader, options->words[i], error);
     }
     result = finish(job, result, error);
     return file && (!result || result == -ENETDOWN) ? take_file(job, &reader, file, error) : result;

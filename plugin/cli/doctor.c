@@ -6,8 +6,8 @@
 #include "core/bpf.h"
 #include "core/db/wal.h"
 #include "core/text.h"
+#include "parts/ban/host_network.h"
 #include "parts/ban/settings.h"
-#include "parts/ban/survey.h"
 #include "parts/jail/settings.h"
 #include "suricata/offload/mirror.h"
 #include "suricata/offload/settings.h"
@@ -127,10 +127,10 @@ static json_t *xdp_program(unsigned int ifindex)
 }
 
 static json_t *describe_link(const struct if_nameindex *link, bool mirror,
-                             const struct weir_survey *survey)
+                             const struct weir_host_network *network)
 {
-    const struct weir_link *known = weir_link_at(&survey->links, link->if_index);
-    bool uplink = weir_indexes_have(&survey->uplinks, link->if_index);
+    const struct weir_link *known = weir_link_at(&network->links, link->if_index);
+    bool uplink = weir_indexes_have(&network->uplinks, link->if_index);
     WEIR_CLOSE int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     struct ifreq request = {0};
     struct weir_error refusal = {""};
@@ -153,15 +153,15 @@ static json_t *describe_link(const struct if_nameindex *link, bool mirror,
 static json_t *describe_links(const char *config, const struct weir_names *mirrors)
 {
     struct if_nameindex *links = if_nameindex();
-    struct weir_survey survey = {.watch = -1, .config = config};
+    struct weir_host_network network = {.watch = -1, .config = config};
     struct weir_error ignored;
     json_t *all = json_array();
 
-    weir_survey_refresh(&survey, &ignored);
+    weir_host_network_refresh(&network, &ignored);
     for (const struct if_nameindex *link = links; link && link->if_index; link++)
-        json_array_append_new(all,
-                              describe_link(link, weir_names_has(mirrors, link->if_name), &survey));
-    weir_survey_free(&survey);
+        json_array_append_new(
+            all, describe_link(link, weir_names_has(mirrors, link->if_name), &network));
+    weir_host_network_free(&network);
     if (links)
         if_freenameindex(links);
     return all;

@@ -4,7 +4,7 @@
 #include "cli/ask.h"
 #include "cli/cli.h"
 #include "parts/ban/ban.h"
-#include "parts/ban/census.h"
+#include "parts/ban/stats.h"
 
 #include <string.h>
 
@@ -48,7 +48,7 @@ static int peek_bans(const struct weir_settings *settings, json_t *answer, struc
     folders.tree = &tree;
     folders.incomplete = true;
 
-    int result = weir_census_check(settings->state_dir, error);
+    int result = weir_ban_stats_check(settings->state_dir, error);
 
     if (result < 0 || (result = weir_bans_open(&folders, &bans, error)) < 0)
         return result == -ENOENT ? 0 : result;
@@ -62,7 +62,7 @@ static int peek_bans(const struct weir_settings *settings, json_t *answer, struc
 static int peek_census(const struct weir_settings *settings, json_t *answer,
                        struct weir_error *error)
 {
-    int result = weir_census_take(settings->state_dir, answer, error);
+    int result = weir_ban_stats_read(settings->state_dir, answer, error);
 
     return result == -ENOENT ? 0 : result;
 }

@@ -33,18 +33,18 @@ static long copy_out(struct input from, size_t at, void *to, size_t size)
 
 static struct packet look(enum hook hook, void *context)
 {
-    struct cursor at = {.context = context};
-    struct packet packet = {.sight = UINT32_MAX};
+    struct packet_cursor at = {.context = context};
+    struct packet packet = {.parsed = UINT32_MAX};
 
     if (find_source(hook, &at, &packet))
-        packet.sight = find_port(hook, &at, &packet);
+        packet.parsed = find_port(hook, &at, &packet);
     return packet;
 }
 
 static void check_same(struct packet one, struct packet two)
 {
     CHECK(one.source[0] == two.source[0] && one.source[1] == two.source[1] && one.ipv4 == two.ipv4);
-    CHECK(one.sight == two.sight && one.protocol == two.protocol && one.port == two.port);
+    CHECK(one.parsed == two.parsed && one.protocol == two.protocol && one.port == two.port);
 }
 
 /* The offload's parser was written apart from this one. */
@@ -62,7 +62,7 @@ static void check_against_offload(struct packet packet, struct input bytes)
 
     const __u64 *source = frame.key.addr[frame.side];
 
-    CHECK(packet.sight == SEEN && packet.protocol == frame.key.proto);
+    CHECK(packet.parsed == HAS_PORT && packet.protocol == frame.key.proto);
     CHECK(packet.port == frame.key.port[!frame.side]);
     CHECK(frame.key.version == 4 ? packet.ipv4 && packet.source[1] >> 32 == source[0]
                                  : packet.source[0] == source[0] && packet.source[1] == source[1]);

@@ -2,8 +2,8 @@
 /* Ports, block lists and the fleet's records. */
 #include "fuzz.h"
 
-#include "parts/ban/list.h"
-#include "parts/ban/terms.h"
+#include "parts/ban/blocklist.h"
+#include "parts/ban/kernel/port_scope.h"
 #include "parts/fleet/record.h"
 
 static bool has_port(const struct weir_ban_scope *scope, int64_t port)
@@ -19,23 +19,23 @@ static bool has_port(const struct weir_ban_scope *scope, int64_t port)
 TARGET(ports)
 {
     WEIR_FREE char *ports = text_of(take_until(&input, "\n")), *protocols = text_of(input);
-    struct weir_terms terms, again;
+    struct weir_port_scope port_scope, again;
     struct weir_error error;
     int64_t port;
 
-    if (weir_terms_parse(ports, protocols, &terms, &error) < 0)
+    if (weir_port_scope_parse(ports, protocols, &port_scope, &error) < 0)
         return;
-    for (size_t i = 0; i < terms.scope.count; i++) {
-        CHECK(terms.scope.ranges[i].first <= terms.scope.ranges[i].last);
-        CHECK(!i || terms.scope.ranges[i - 1].last + 1 < terms.scope.ranges[i].first);
+    for (size_t i = 0; i < port_scope.value.count; i++) {
+        CHECK(port_scope.value.ranges[i].first <= port_scope.value.ranges[i].last);
+        CHECK(!i || port_scope.value.ranges[i - 1].last + 1 < port_scope.value.ranges[i].first);
     }
     for (char *rest = ports, *word; (word = strsep(&rest, ", \t"));) {
         if (weir_parse_number(word, 1, UINT16_MAX, &port))
-            CHECK(has_port(&terms.scope, port));
+            CHECK(has_port(&port_scope.value, port));
     }
-    CHECK(!weir_terms_parse(terms.ports, terms.protocols, &again, &error));
-    CHECK(again.key == terms.key && !strcmp(again.ports, terms.ports) &&
-          !strcmp(again.protocols, terms.protocols));
+    CHECK(!weir_port_scope_parse(port_scope.ports, port_scope.protocols, &again, &error));
+    CHECK(again.key == port_scope.key && !strcmp(again.ports, port_scope.ports) &&
+          !strcmp(again.protocols, port_scope.protocols));
 }
 
 struct taken {
@@ -79,11 +79,11 @@ static void check_range(struct input word)
     WEIR_FREE char *text = text_of(word);
     struct input from = take_until(&word, "-");
     struct taken taken = {0};
-    struct weir_list_reader reader = {&(struct weir_ban){0}, take_ban, take_complaint, &taken};
+    struct weir_blocklist_reader reader = {&(struct weir_ban){0}, take_ban, take_complaint, &taken};
     struct weir_prefix first, last;
     struct weir_error error;
 
-    CHECK(!weir_list_take_word(&reader, text, &error));
+    CHECK(!weir_blocklist_take_word(&reader, text, &error));
     if (taken.count && weir_prefix_parse(from.at, from.size, &first) &&
         weir_prefix_parse(word.at, word.size, &last))
         CHECK(taken.first == number_of(&first) && taken.last == number_of(&last));
@@ -91,13 +91,13 @@ static void check_range(struct input word)
 
 TARGET(block_list)
 {
-    struct weir_list_reader reader = {&(struct weir_ban){.jail = "list"}, take_ban, take_complaint,
-                                      &(struct taken){0}};
+    struct weir_blocklist_reader reader = {&(struct weir_ban){.jail = "list"}, take_ban,
+                                           take_complaint, &(struct taken){0}};
     WEIR_FCLOSE FILE *file = fmemopen((void *)input.at, input.size, "r");
     struct weir_error error;
 
     CHECK(file);
-    CHECK(!weir_list_read(&reader, file, "list", &error) == !memchr(input.at, 0, input.size));
+    CHECK(!weir_blocklist_read(&reader, file, "list", &error) == !memchr(input.at, 0, input.size));
     check_range(take_until(&input, "\n"));
 }
 
@@ -115,7 +115,7 @@ TARGET(fleet_record)
 
     CHECK(written && !weir_records_parse(&records, written, 0, &error));
 
-    const struct weir_record *one = &records.items[0], *two = &records.items[1];
+    const struct weir_fleet_record *one = &records.items[0], *two = &records.items[1];
 
     CHECK(one->rank == two->rank && one->keep == two->keep);
     CHECK(one->ban.since == two->ban.since && one->ban.expires == two->ban.expires);

@@ -2,7 +2,7 @@
 /* Redis's replies, from hiredis through the registry to the bans. */
 #include "stand_ins.h"
 
-#include "parts/fleet/hub.h"
+#include "parts/fleet/replica.h"
 
 #include <sys/socket.h>
 
@@ -77,10 +77,11 @@ static void open_fleet(struct weir_fleet *fleet)
 {
     static struct weir_registry *registry;
     static struct weir_node *section;
-    struct weir_record own = {{address_of("192.0.2.9"), "sshd", "", "", "", "", 1, WEIR_FOREVER},
-                              .rank = 2,
-                              .keep = WEIR_FOREVER,
-                              .mine = true};
+    struct weir_fleet_record own = {
+        {address_of("192.0.2.9"), "sshd", "", "", "", "", 1, WEIR_FOREVER},
+        .rank = 2,
+        .keep = WEIR_FOREVER,
+        .mine = true};
     struct weir_error error;
 
     if (!registry) {
@@ -104,20 +105,20 @@ static void check_room(const redisReader *reader)
 /* As the fleet's thread does, until the replies run out. */
 static void follow(struct weir_fleet *fleet)
 {
-    struct weir_hub hub;
+    struct weir_replica replica;
 
-    weir_hub_init(&hub, fleet);
+    weir_replica_init(&replica, fleet);
     for (int joins = 0; joins < 2; joins++) {
         struct weir_error error = {""};
-        int result = weir_hub_join(&hub, &error);
+        int result = weir_replica_join(&replica, &error);
 
-        while (result >= 0 && (result = weir_hub_publish(&hub, &error)) >= 0 &&
-               (result = weir_hub_receive(&hub, &error)) >= 0)
-            result = weir_hub_beat(&hub, &error);
+        while (result >= 0 && (result = weir_replica_publish(&replica, &error)) >= 0 &&
+               (result = weir_replica_receive(&replica, &error)) >= 0)
+            result = weir_replica_heartbeat(&replica, &error);
         CHECK(*error.text || result == -EREMOTEIO);
-        check_room(hub.commands.reader);
-        check_room(hub.reader.reader);
-        weir_hub_leave(&hub);
+        check_room(replica.commands.reader);
+        check_room(replica.reader.reader);
+        weir_replica_leave(&replica);
     }
 }
 

@@ -97,7 +97,7 @@ int __wrap_weir_bans_add(struct weir_bans *bans, const struct weir_ban *list, si
 
     for (size_t i = 0; i < count; i++) {
         struct weir_error why;
-        int code = weir_ban_check_terms(list[i].jail, list[i].ports, list[i].protocols, &why);
+        int code = weir_ban_check_fields(list[i].jail, list[i].ports, list[i].protocols, &why);
 
         if (!code && !strcmp(list[i].jail, "full"))
             code = weir_fail(&why, ENOSPC, "there is no room");

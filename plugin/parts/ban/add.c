@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* API: checks new bans, and stores and enforces those that pass. */
 #include "parts/ban/fail2ban.h"
-#include "parts/ban/handle.h"
+#include "parts/ban/sync/handle.h"
 
 #include "core/db/reserve.h"
 #include "core/text.h"
@@ -18,7 +18,7 @@ struct outcome {
     bool changed; /* a live ban, in place of adding one */
     bool alone;   /* the first for its prefix, so its chain is known without asking the store */
     uint64_t scope;
-    bool aside; /* it went into the side jail */
+    bool side_jail; /* it went into the side jail */
 };
 
 static const char *or_empty(const char *text)
@@ -26,14 +26,14 @@ static const char *or_empty(const char *text)
     return text ? text : "";
 }
 
-/* Gives the ban the form in which it is stored. Its ports and protocols point into terms. */
-static int normalize(struct weir_ban *ban, int64_t now, struct weir_terms *terms,
+/* Gives the ban the form in which it is stored. Its ports and protocols point into port_scope. */
+static int normalize(struct weir_ban *ban, int64_t now, struct weir_port_scope *port_scope,
                      struct weir_error *why)
 {
-    int result = weir_terms_parse(ban->ports, ban->protocols, terms, why);
+    int result = weir_port_scope_parse(ban->ports, ban->protocols, port_scope, why);
 
-    ban->ports = terms->ports;
-    ban->protocols = terms->protocols;
+    ban->ports = port_scope->ports;
+    ban->protocols = port_scope->protocols;
     ban->origin = or_empty(ban->origin);
     ban->reason = or_empty(ban->reason);
     ban->since = ban->since ? ban->since : now;
@@ -42,72 +42,72 @@ static int normalize(struct weir_ban *ban, int64_t now, struct weir_terms *terms
     return result;
 }
 
-static int check_force(const struct weir_survey *survey, const struct weir_prefix *prefix,
+static int check_force(const struct weir_host_network *network, const struct weir_prefix *prefix,
                        struct weir_error *why)
 {
     const struct {
         const struct weir_prefix_set *set;
         const char *name;
-    } guarded[] = {{&survey->gateways, "the gateway"},
-                   {&survey->resolvers, "the resolver"},
-                   {&survey->own, "this host's address"}};
+    } protected[] = {{&network->gateways, "the gateway"},
+                     {&network->resolvers, "the resolver"},
+                     {&network->own, "this host's address"}};
     bool ipv4 = weir_prefix_is_ipv4(prefix);
     char text[WEIR_PREFIX_SIZE], other[WEIR_PREFIX_SIZE];
 
     if (prefix->length < (ipv4 ? WEIR_IPV4_AT + WIDEST_IPV4 : WIDEST_IPV6))
         return weir_fail(why, EPERM, "%s is wider than /%d, which needs --force",
                          weir_prefix_text(prefix, text), ipv4 ? WIDEST_IPV4 : WIDEST_IPV6);
-    for (size_t i = 0; i < WEIR_COUNT(guarded); i++) {
-        const struct weir_prefix *found = weir_prefix_set_within(guarded[i].set, prefix);
+    for (size_t i = 0; i < WEIR_COUNT(protected); i++) {
+        const struct weir_prefix *found = weir_prefix_set_within(protected[i].set, prefix);
 
         if (found)
             return weir_fail(why, EPERM, "%s covers %s %s, which needs --force",
-                             weir_prefix_text(prefix, text), guarded[i].name,
+                             weir_prefix_text(prefix, text), protected[i].name,
                              weir_prefix_text(found, other));
     }
     return 0;
 }
 
-void weir_bans_guarded(struct weir_bans *bans, struct weir_prefixes *list)
+void weir_bans_list_protected(struct weir_bans *bans, struct weir_prefixes *list)
 {
-    const struct weir_prefixes *guarded[] = {&bans->survey.gateways.list,
-                                             &bans->survey.resolvers.list};
+    const struct weir_prefixes *protected[] = {&bans->network.gateways.list,
+                                               &bans->network.resolvers.list};
     struct weir_error ignored;
-    bool room = weir_bans_survey(bans, &ignored) == 0;
+    bool room = weir_bans_read_network(bans, &ignored) == 0;
 
-    for (size_t i = 0; i < WEIR_COUNT(guarded); i++) {
-        for (size_t at = 0; room && at < guarded[i]->count; at++)
-            room = WEIR_PUSH(*list, guarded[i]->items[at]);
+    for (size_t i = 0; i < WEIR_COUNT(protected); i++) {
+        for (size_t at = 0; room && at < protected[i]->count; at++)
+            room = WEIR_PUSH(*list, protected[i]->items[at]);
     }
 }
 
-static int check_guards(const struct weir_bans *bans, const struct weir_ban *ban,
-                        struct weir_error *why)
+static int check_protected(const struct weir_bans *bans, const struct weir_ban *ban,
+                           struct weir_error *why)
 {
     const struct weir_prefix *allowed = weir_prefix_set_covering(&bans->allowed, &ban->prefix);
     char text[WEIR_PREFIX_SIZE], other[WEIR_PREFIX_SIZE];
 
-    if (weir_prefix_set_has(&bans->survey.own, &ban->prefix))
+    if (weir_prefix_set_has(&bans->network.own, &ban->prefix))
         return weir_fail(why, EPERM, "%s is this host's own address",
                          weir_prefix_text(&ban->prefix, text));
     if (allowed)
         return weir_fail(why, EPERM, "%s is on the allow list, as %s",
                          weir_prefix_text(&ban->prefix, text), weir_prefix_text(allowed, other));
-    return ban->force ? 0 : check_force(&bans->survey, &ban->prefix, why);
+    return ban->force ? 0 : check_force(&bans->network, &ban->prefix, why);
 }
 
 /* What the store holds for a new ban's prefix. */
-struct neighbours {
+struct existing_bans {
     const struct weir_ban *ban;
     int64_t now;
     struct weir_chain others;
     bool exists, expired, same;
-    bool contested; /* the live ban is fail2ban's and the new one is not, or the other way round */
+    bool conflict; /* the live ban is fail2ban's and the new one is not, or the other way round */
 };
 
-static int meet(const struct weir_ban *stored, void *data)
+static int compare_stored(const struct weir_ban *stored, void *data)
 {
-    struct neighbours *found = data;
+    struct existing_bans *found = data;
     const struct weir_ban *ban = found->ban;
 
     if (strcmp(stored->jail, ban->jail) != 0 || strcmp(stored->origin, ban->origin) != 0) {
@@ -116,9 +116,9 @@ static int meet(const struct weir_ban *stored, void *data)
     }
     found->exists = true;
     found->expired = weir_ban_end(stored) <= found->now;
-    found->contested = !found->expired && !*ban->origin &&
-                       weir_ban_is_fail2bans(stored) != weir_ban_is_fail2bans(ban);
-    found->same = !found->expired && !found->contested &&
+    found->conflict = !found->expired && !*ban->origin &&
+                      weir_ban_is_fail2bans(stored) != weir_ban_is_fail2bans(ban);
+    found->same = !found->expired && !found->conflict &&
                   llabs(weir_ban_end(stored) - weir_ban_end(ban)) < SAME_END_MS &&
                   !strcmp(stored->ports, ban->ports) &&
                   !strcmp(stored->protocols, ban->protocols) &&
@@ -126,22 +126,22 @@ static int meet(const struct weir_ban *stored, void *data)
     return 0;
 }
 
-static int check_room(struct weir_bans *bans, struct neighbours *found, bool *pruned,
-                      const struct weir_terms *terms, struct weir_error *why)
+static int check_room(struct weir_bans *bans, struct existing_bans *found, bool *pruned,
+                      const struct weir_port_scope *port_scope, struct weir_error *why)
 {
     if (!found->exists && weir_store_state(bans->store)->count >= bans->setup.capacity)
         return weir_fail(why, ENOSPC, "the map is full, with %u bans; raise weir.ban.max-bans",
                          bans->setup.capacity);
-    if (!weir_chain_add(&found->others, found->ban->jail, terms->key, 0))
+    if (!weir_chain_add(&found->others, found->ban->jail, port_scope->key, 0))
         return weir_fail(why, ENOSPC, "one prefix can be in at most %d jails", WEIR_BAN_CHAIN);
 
-    int result = weir_maps_put_scope(&bans->maps, terms, why);
+    int result = weir_maps_put_scope(&bans->maps, port_scope, why);
 
     if (result != -ENOSPC || *pruned)
         return result;
     *pruned = true;
     result = weir_bans_prune_scopes(bans, why);
-    return result < 0 ? result : weir_maps_put_scope(&bans->maps, terms, why);
+    return result < 0 ? result : weir_maps_put_scope(&bans->maps, port_scope, why);
 }
 
 struct batch {
@@ -155,35 +155,36 @@ struct batch {
     bool pruned;
 };
 
-/* Returns 1, and stores nothing, if the ban is contested and may not take the other's place. */
+/* Returns 1, and stores nothing, if the ban is in conflict with another and may not take the
+ * other's place. */
 static int store_ban(struct weir_bans *bans, struct batch *batch, size_t index, struct weir_ban ban,
                      bool displace, struct weir_error *error)
 {
-    struct neighbours found = {.ban = &ban, .now = batch->now};
-    struct weir_terms terms;
+    struct existing_bans found = {.ban = &ban, .now = batch->now};
+    struct weir_port_scope port_scope;
     struct weir_error why;
-    int code = normalize(&ban, batch->now, &terms, &why), result = 0;
+    int code = normalize(&ban, batch->now, &port_scope, &why), result = 0;
     bool over = weir_ban_end(&ban) <= batch->now;
 
-    if (!code && !over && !(code = check_guards(bans, &ban, &why)))
+    if (!code && !over && !(code = check_protected(bans, &ban, &why)))
         result = weir_store_list(bans->store, &(struct weir_ban_filter){.prefix = &ban.prefix},
-                                 NULL, 0, meet, &found, error);
+                                 NULL, 0, compare_stored, &found, error);
 
     bool alone = !found.exists && !found.others.count;
-    bool changed = found.exists && !found.expired && !found.contested;
+    bool changed = found.exists && !found.expired && !found.conflict;
 
-    if (result >= 0 && found.contested && !displace)
+    if (result >= 0 && found.conflict && !displace)
         return 1;
     if (ban.only_new && changed)
         code = weir_fail(&why, EEXIST, "it is banned already");
     if (!code && !over && !found.same)
-        code = check_room(bans, &found, &batch->pruned, &terms, &why);
+        code = check_room(bans, &found, &batch->pruned, &port_scope, &why);
     if (code && batch->refused)
         batch->refused(index, code, why.text, batch->data);
     batch->accepted += !code;
     if (result < 0 || code || over || found.same)
         return result;
-    batch->outcomes[index] = (struct outcome){true, changed, alone, terms.key, false};
+    batch->outcomes[index] = (struct outcome){true, changed, alone, port_scope.key, false};
     return weir_store_put(bans->store, &ban, !found.exists, error);
 }
 
@@ -193,8 +194,8 @@ static int copy_stored(const struct weir_ban *stored, void *copy)
 }
 
 /* Copies fail2ban's ban into the side jail, if there is room, before a new ban takes its place. */
-static int move_aside(struct weir_bans *bans, const struct batch *batch, const struct weir_ban *ban,
-                      const char *side, struct weir_error *error)
+static int move_to_side_jail(struct weir_bans *bans, const struct batch *batch,
+                             const struct weir_ban *ban, const char *side, struct weir_error *error)
 {
     const struct weir_ban_filter filter = {.prefix = &ban->prefix, .jail = ban->jail, .origin = ""};
     struct weir_ban stored = {0};
@@ -226,10 +227,10 @@ static int store_one(struct weir_bans *bans, struct batch *batch, size_t index,
     if (ban.reason && weir_ban_is_fail2bans(&ban)) {
         ban.jail = side;
         result = store_ban(bans, batch, index, ban, true, error);
-        batch->outcomes[index].aside = true;
+        batch->outcomes[index].side_jail = true;
         return result;
     }
-    result = move_aside(bans, batch, &ban, side, error);
+    result = move_to_side_jail(bans, batch, &ban, side, error);
     return result < 0 ? result : store_ban(bans, batch, index, ban, true, error);
 }
 
@@ -263,10 +264,10 @@ static int enforce_all(struct weir_bans *bans, const struct batch *batch, struct
         if (outcome->alone)
             result = enforce_alone(&bans->maps, &batch->list[i], outcome->scope, error);
         else if (outcome->stored)
-            result = weir_bans_refresh(bans, &batch->list[i].prefix, &before, error);
+            result = weir_bans_sync_prefix(bans, &batch->list[i].prefix, &before, error);
     }
     if (!result)
-        weir_bans_mark(bans);
+        weir_bans_mark_synced(bans);
     return result;
 }
 
@@ -274,14 +275,14 @@ static void record_all(struct weir_bans *bans, const struct batch *batch)
 {
     for (size_t i = 0; i < batch->count; i++) {
         struct weir_ban ban = batch->list[i];
-        struct weir_terms terms;
+        struct weir_port_scope port_scope;
         struct weir_error ignored;
         char side[WEIR_JAIL_SIZE];
 
-        if (batch->outcomes[i].aside && weir_ban_side_jail(ban.jail, side))
+        if (batch->outcomes[i].side_jail && weir_ban_side_jail(ban.jail, side))
             ban.jail = side;
         if (batch->outcomes[i].stored && !ban.unrecorded &&
-            normalize(&ban, batch->now, &terms, &ignored) == 0)
+            normalize(&ban, batch->now, &port_scope, &ignored) == 0)
             weir_ban_record(bans->eve,
                             batch->outcomes[i].changed ? WEIR_BAN_CHANGED : WEIR_BAN_ADDED, &ban);
     }
@@ -308,7 +309,7 @@ static int add(struct weir_bans *bans, void *request, struct weir_error *error)
     batch.outcomes = outcomes;
     batch.now = weir_bans_now(bans);
 
-    int result = weir_bans_enforce(bans, batch.count, error);
+    int result = weir_bans_sync(bans, batch.count, error);
 
     /* New bans must not take the room that is kept for lifting one. */
     if (result < 0 || (result = weir_reserve_fill(bans->state_dir, error)) < 0 ||

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* API: the allow list, whose prefixes no ban can block. */
-#include "parts/ban/handle.h"
+#include "parts/ban/sync/handle.h"
 
 static int check_allow(struct weir_bans *bans, const struct weir_prefix *prefix, bool allowed,
                        size_t added, struct weir_error *error)
@@ -31,7 +31,7 @@ struct allow_request {
 static int allow(struct weir_bans *bans, void *data, struct weir_error *error)
 {
     struct allow_request *request = data;
-    bool in_step = weir_bans_in_step(bans), allowed = request->allowed;
+    bool in_sync = weir_bans_in_sync(bans), allowed = request->allowed;
     size_t added = 0;
     int result = 0;
 
@@ -47,7 +47,7 @@ static int allow(struct weir_bans *bans, void *data, struct weir_error *error)
             request->refused(i, verdict, why.text, request->data);
         request->reported = WEIR_MAX(request->reported, i + 1);
     }
-    return weir_bans_commit_settings(bans, result, in_step, error);
+    return weir_bans_commit_settings(bans, result, in_sync, error);
 }
 
 int weir_bans_allow(struct weir_bans *bans, const struct weir_prefix_set *prefixes, bool allowed,

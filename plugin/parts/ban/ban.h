@@ -1,6 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Bans. SQLite holds the truth, and the kernel's pinned maps derive from it. Any number of
- * processes and handles may work on them at once. A handle is for one thread at a time. */
+/* Bans: drops packets from listed source prefixes in the kernel. SQLite holds the truth, and the
+ * pinned maps derive from it. Any number of processes and handles may work on bans at once. A
+ * handle is for one thread at a time.
+ *
+ * The headers in this folder are public. Those in its subfolders are for the ban part alone:
+ *   store/   bans.db and the writers' lock
+ *   kernel/  the BPF program, its maps and its hooks
+ *   sync/    the handle, which keeps the kernel in sync with the store */
 #pragma once
 
 #include "core/prefix_set.h"
@@ -11,7 +17,7 @@
 #define WEIR_REASON_SIZE 512
 #define WEIR_ALLOW_MAX 100000
 #define WEIR_MANUAL_JAIL "manual"
-/* So many at a time bound the memory, and how long other writers wait. */
+/* Bans in one transaction. This bounds the memory, and how long other writers wait. */
 #define WEIR_BAN_BATCH 4096
 
 /* A ban is known by its prefix, jail and origin. Texts that do not apply are NULL or empty. */
@@ -31,13 +37,13 @@ struct weir_ban {
     uint64_t drops;        /* in a listing */
 };
 
-/* Its expiry, as a number that can be compared. */
+/* The expiry, as a number that can be compared. */
 static inline int64_t weir_ban_end(const struct weir_ban *ban)
 {
     return ban->expires == WEIR_FOREVER ? INT64_MAX : ban->expires;
 }
 
-/* Whether it can name a jail or a node. */
+/* Whether the text can name a jail or a node. */
 bool weir_ban_is_name(const char *name);
 #define WEIR_BAD_NAME "a jail's or node's name must be 1 to 127 bytes of printable UTF-8"
 
@@ -45,7 +51,7 @@ bool weir_ban_is_name(const char *name);
 bool weir_ban_copy(struct weir_ban *copy, const struct weir_ban *ban);
 void weir_ban_free_copy(struct weir_ban *copy);
 
-/* Reading leaves alone what the object lacks, and the texts point into the object. */
+/* weir_ban_from_json() keeps the fields that the object lacks. Its texts point into the object. */
 json_t *weir_ban_json(const struct weir_ban *ban);
 int weir_ban_from_json(const json_t *object, struct weir_ban *ban, struct weir_error *error);
 
@@ -88,10 +94,10 @@ int weir_bans_add(struct weir_bans *bans, const struct weir_ban *list, size_t co
                   weir_ban_refusal *refused, void *data, struct weir_error *error);
 
 /* Fails if these could not be the jail, ports and protocols of a ban. */
-int weir_ban_check_terms(const char *jail, const char *ports, const char *protocols,
-                         struct weir_error *error);
+int weir_ban_check_fields(const char *jail, const char *ports, const char *protocols,
+                          struct weir_error *error);
 
-/* Picks bans. What is NULL picks all. */
+/* Selects bans. A NULL field matches every ban. */
 struct weir_ban_filter {
     const struct weir_prefix *prefix; /* exactly this */
     const char *jail;
@@ -116,8 +122,8 @@ int weir_bans_covering(struct weir_bans *bans, const struct weir_prefix *prefix,
 int weir_bans_remove(struct weir_bans *bans, const struct weir_ban_filter *filters, size_t count,
                      bool *found, struct weir_error *error);
 
-/* The allow list has the entries of the settings, and those that are added here. Changes it in one
- * transaction. */
+/* Adds to or removes from the allow list, in one transaction. The list also has the entries of
+ * weir.ban.allow. */
 int weir_bans_allow(struct weir_bans *bans, const struct weir_prefix_set *prefixes, bool allowed,
                     weir_ban_refusal *refused, void *data, struct weir_error *error);
 const struct weir_prefixes *weir_bans_allowed(const struct weir_bans *bans);
@@ -129,19 +135,19 @@ const struct weir_prefix *weir_bans_exemption(struct weir_bans *bans,
                                               const struct weir_prefix *prefix);
 
 /* Adds to the list the gateways and resolvers, which no ban covers unless it is forced. */
-void weir_bans_guarded(struct weir_bans *bans, struct weir_prefixes *list);
+void weir_bans_list_protected(struct weir_bans *bans, struct weir_prefixes *list);
 
-/* Checks the program, the maps and each interface, and mends what is amiss. */
+/* Checks the program, the maps and each interface, and fixes what is wrong. */
 int weir_bans_restore(struct weir_bans *bans, struct weir_error *error);
 
-/* A cheap form of that, to call often. Returns how many expired bans it reclaimed. */
-int weir_bans_tend(struct weir_bans *bans, struct weir_error *error);
+/* A cheap weir_bans_restore(), to call often. Returns how many expired bans it reclaimed. */
+int weir_bans_maintain(struct weir_bans *bans, struct weir_error *error);
 
 /* Removes everything from the kernel. It is the way out when all else fails, so it needs neither
  * the store nor the ban settings. Returns 1, or 0 if there was nothing. */
 int weir_bans_detach(const struct weir_settings *settings, struct weir_error *error);
 
-/* As for `weir status`. */
+/* The ban part's object in `weir status`. */
 json_t *weir_bans_status(struct weir_bans *bans, struct weir_error *error);
 
 /* An inotify descriptor that becomes readable when any process may have changed a ban. */
@@ -153,8 +159,8 @@ int weir_bans_watch(const struct weir_bans *bans, struct weir_error *error);
 int weir_bans_changes(struct weir_bans *bans, int64_t *cursor, weir_ban_visitor *visit, void *data,
                       struct weir_error *error);
 
-/* The sum of the clock's steps that the bans' times have followed. */
-int weir_bans_stepped(struct weir_bans *bans, int64_t *sum_ms, struct weir_error *error);
+/* By how much the bans' times have been shifted in all, because the system clock was set. */
+int weir_bans_clock_steps(struct weir_bans *bans, int64_t *sum_ms, struct weir_error *error);
 
 enum weir_ban_event {
     WEIR_BAN_ADDED,
@@ -164,4 +170,6 @@ enum weir_ban_event {
 };
 
 struct weir_eve;
+
+/* Writes the EVE record of the event. */
 void weir_ban_record(struct weir_eve *eve, enum weir_ban_event event, const struct weir_ban *ban);

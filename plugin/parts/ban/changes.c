@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* API: lets the jails and the fleet follow what any process does to the bans. */
-#include "parts/ban/handle.h"
+#include "parts/ban/sync/handle.h"
 
 #include <sys/inotify.h>
 
@@ -34,7 +34,7 @@ int weir_bans_changes(struct weir_bans *bans, int64_t *cursor, weir_ban_visitor 
                                &(struct changes_request){cursor, visit, data}, error);
 }
 
-int weir_bans_stepped(struct weir_bans *bans, int64_t *sum_ms, struct weir_error *error)
+int weir_bans_clock_steps(struct weir_bans *bans, int64_t *sum_ms, struct weir_error *error)
 {
     int result = weir_bans_with_lock(bans, WEIR_RETRY_WITH_RESERVE, NULL, NULL, error);
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Where Suricata forwards packets itself, as its settings tell. */
+/* Finds in suricata.yaml the interfaces between which Suricata forwards packets itself (copy-mode),
+ * since bans must cover those too. */
 #pragma once
 
 #include "parts/ban/links.h"

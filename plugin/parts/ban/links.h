@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The host's interfaces, and how they are stacked. */
+/* Lists the host's interfaces, and how bonds, bridges and VLANs stack them. */
 #pragma once
 
 #include "core/util.h"
@@ -29,11 +29,11 @@ struct weir_links {
     size_t count, room;
 };
 
-/* Fails with EINTR if they changed meanwhile. */
+/* Fails with EINTR if the interfaces changed meanwhile. */
 int weir_links_list(struct weir_links *links);
 
 /* NULL if there is none. */
 struct weir_link *weir_link_at(const struct weir_links *links, unsigned int index);
 
-/* The bridge that it is, or is stacked on. Else NULL. */
+/* The bridge that the interface is, or is stacked on. Else NULL. */
 const struct weir_link *weir_link_bridge(const struct weir_links *links, unsigned int index);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* API: keeps the stored bans enforced, at boot and on the daemon's timer. */
-#include "parts/ban/interfaces.h"
+#include "parts/ban/sync/interfaces.h"
 
 #include "core/db/reserve.h"
 
@@ -9,18 +9,18 @@
 
 static int maintain(struct weir_bans *bans, void *unused, struct weir_error *error)
 {
-    if (weir_bans_are_dormant(bans))
+    if (weir_bans_are_idle(bans))
         return 0;
-    bans->settled &= !weir_bans_are_overtaken(bans);
+    bans->configured &= !weir_bans_are_preempted(bans);
 
-    int result = weir_bans_enforce(bans, 0, error);
+    int result = weir_bans_sync(bans, 0, error);
 
     if (!result)
         result = weir_bans_reclaim(bans, error);
     return result ? result : weir_bans_need_interface(bans, error);
 }
 
-int weir_bans_tend(struct weir_bans *bans, struct weir_error *error)
+int weir_bans_maintain(struct weir_bans *bans, struct weir_error *error)
 {
     int result = weir_bans_with_lock(bans, WEIR_RETRY, maintain, NULL, error);
 
@@ -29,13 +29,13 @@ int weir_bans_tend(struct weir_bans *bans, struct weir_error *error)
 
 static int restore(struct weir_bans *bans, void *unused, struct weir_error *error)
 {
-    if (weir_bans_are_dormant(bans))
+    if (weir_bans_are_idle(bans))
         return 0;
     if (bans->maps.control && !weir_maps_are_this_build(&bans->maps))
         bans->maps.control->token = 0;
-    bans->settled = false;
+    bans->configured = false;
 
-    int result = weir_bans_enforce(bans, 0, error);
+    int result = weir_bans_sync(bans, 0, error);
 
     if (!result)
         result = weir_bans_reclaim_all(bans, error);

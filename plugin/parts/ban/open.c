@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* API: opens and closes a handle, and detaches the program. */
-#include "parts/ban/handle.h"
+#include "parts/ban/sync/handle.h"
 
 #include "core/bpf.h"
 #include "core/db/reserve.h"
@@ -27,11 +27,11 @@ int weir_bans_open_waiting(const struct weir_settings *settings, struct weir_loc
     weir_bpf_quiet();
     /* The thread that opens a handle may be the one that would end its wait. */
     bans->wait.seconds = wait.stop_fd > 0 ? OPEN_WAIT_SECONDS : wait.seconds;
-    bans->lock = bans->survey.watch = -1;
+    bans->lock = bans->network.watch = -1;
     memcpy(bans->state_dir, settings->state_dir, PATH_MAX);
     name_folder(settings, bans->folder);
     bans->eve = weir_eve_open(settings);
-    weir_ban_settings_read(settings, &bans->settings, &bans->fault);
+    weir_ban_settings_read(settings, &bans->settings, &bans->settings_error);
 
     int result = bans->eve ? weir_bans_with_lock(bans, WEIR_RETRY_WITH_RESERVE, NULL, NULL, error)
                            : weir_fail(error, ENOMEM, "out of memory");
@@ -66,7 +66,7 @@ void weir_bans_close(struct weir_bans *bans)
     if (bans->store)
         weir_reserve_fill(bans->state_dir, &ignored);
     weir_maps_close(&bans->maps);
-    weir_survey_free(&bans->survey);
+    weir_host_network_free(&bans->network);
     weir_eve_close(bans->eve);
     free(bans->settings.allow.list.items);
     free(bans->allowed.list.items);
@@ -75,7 +75,8 @@ void weir_bans_close(struct weir_bans *bans)
 
 int weir_bans_check_settings(const struct weir_bans *bans, struct weir_error *error)
 {
-    return *bans->fault.text ? weir_fail(error, EINVAL, "%s", bans->fault.text) : 0;
+    return *bans->settings_error.text ? weir_fail(error, EINVAL, "%s", bans->settings_error.text)
+                                      : 0;
 }
 
 int weir_bans_detach(const struct weir_settings *settings, struct weir_error *error)

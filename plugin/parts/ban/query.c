@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* API: lists bans, and reports whether they are enforced. */
-#include "parts/ban/interfaces.h"
+#include "parts/ban/sync/interfaces.h"
 
 #include "core/db/reserve.h"
 #include "core/text.h"
@@ -30,7 +30,7 @@ static int visit_with_drops(const struct weir_ban *stored, void *data)
 
 static int sync_if_behind(struct weir_bans *bans, void *unused, struct weir_error *error)
 {
-    return !bans->maps.control || weir_bans_in_step(bans) ? 0 : weir_bans_enforce(bans, 0, error);
+    return !bans->maps.control || weir_bans_in_sync(bans) ? 0 : weir_bans_sync(bans, 0, error);
 }
 
 /* The lock is not held while visiting, so that a stalled reader of the list holds up no ban. */
@@ -44,7 +44,7 @@ static int finish(const struct listing *listing, int result, struct weir_error *
 {
     if (result != -EUCLEAN)
         return result < 0 ? result : listing->count;
-    weir_bans_note(listing->bans, result, error);
+    weir_bans_defer_corruption(listing->bans, result, error);
     result = catch_up(listing->bans, error);
     return result < 0 ? result
                       : weir_fail(error, EAGAIN, "the store was replaced meanwhile; ask again");
@@ -84,17 +84,17 @@ const struct weir_prefix *weir_bans_exemption(struct weir_bans *bans,
     const struct weir_prefix *allowed = weir_prefix_set_covering(&bans->allowed, prefix);
     struct weir_error ignored;
 
-    if (allowed || weir_bans_survey(bans, &ignored) < 0)
+    if (allowed || weir_bans_read_network(bans, &ignored) < 0)
         return allowed;
-    return weir_prefix_set_covering(&bans->survey.own, prefix);
+    return weir_prefix_set_covering(&bans->network.own, prefix);
 }
 
-/* Returns whether every ban blocks. why also says what is amiss in spite of that. */
-static bool judge_enforcement(const struct weir_bans *bans, json_t *status, struct weir_error *why)
+/* Returns whether every ban blocks. why also says what is wrong even so. */
+static bool check_enforcement(const struct weir_bans *bans, json_t *status, struct weir_error *why)
 {
     struct weir_error leak = {""};
 
-    if (weir_bans_are_dormant(bans)) {
+    if (weir_bans_are_idle(bans)) {
         json_array_append_new(json_object_get(status, "summary"),
                               json_string("attached  nowhere, since every jail is a dry run"));
         return true;
@@ -107,15 +107,15 @@ static bool judge_enforcement(const struct weir_bans *bans, json_t *status, stru
         *why = leak;
     else if (!blocking && !*why->text)
         (void)weir_fail(why, ENODEV, "the interfaces have gone");
-    else if (blocking && !weir_bans_in_step(bans))
+    else if (blocking && !weir_bans_in_sync(bans))
         (void)weir_fail(why, EIO, "the kernel's maps lag behind the store; run `weir ban restore`");
-    return blocking && !*leak.text && weir_bans_in_step(bans);
+    return blocking && !*leak.text && weir_bans_in_sync(bans);
 }
 
 static int read_status(struct weir_bans *bans, void *out, struct weir_error *error)
 {
     struct weir_error why = {""}, full;
-    int result = weir_bans_survey(bans, error);
+    int result = weir_bans_read_network(bans, error);
 
     if (result < 0)
         return result;
@@ -129,7 +129,7 @@ static int read_status(struct weir_bans *bans, void *out, struct weir_error *err
                   json_sprintf("bans      %lld of at most %u, with %lld packets dropped", count,
                                bans->setup.capacity, drops));
 
-    bool enforced = judge_enforcement(bans, status, &why);
+    bool enforced = check_enforcement(bans, status, &why);
     bool has_room = weir_reserve_fill(bans->state_dir, &full) >= 0;
 
     if (enforced && !has_room)

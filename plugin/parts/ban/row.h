@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A ban in an SQLite table that begins with these columns. Its texts must not be NULL. */
+/* Binds and reads a ban as an SQLite row, for bans.db and fleet.db, whose tables both begin with
+ * these columns. The ban's texts must not be NULL. */
 #pragma once
 
 #include "core/db/db.h"

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The weir.ban section. */
+/* Reads the weir.ban section of the settings. */
 #pragma once
 
 #include "core/prefix_set.h"

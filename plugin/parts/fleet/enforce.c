@@ -80,7 +80,7 @@ static void on_refusal(size_t index, int code, const char *why, void *data)
     refuse(work, &work->adds.items[index], why);
 }
 
-static void plan(struct work *work, const struct weir_record *record)
+static void plan(struct work *work, const struct weir_fleet_record *record)
 {
     const struct weir_ban *ban = &record->ban;
     const char *why = weir_fleet_refusal(work->fleet, ban);
@@ -93,7 +93,7 @@ static void plan(struct work *work, const struct weir_record *record)
         work->result = weir_fail(work->error, ENOMEM, "out of memory");
 }
 
-int weir_fleet_enforce(struct weir_fleet *fleet, const struct weir_records *records,
+int weir_fleet_enforce(struct weir_fleet *fleet, const struct weir_fleet_records *records,
                        struct weir_error *error)
 {
     struct work work = {.fleet = fleet, .error = error};

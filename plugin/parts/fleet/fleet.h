@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What the files of the fleet's thread share. */
+/* The fleet shares bans between hosts through Redis. This is the state of its thread, and the steps
+ * between the ban store and the registry. Each section below calls only those after it. */
 #pragma once
 
 #include "parts/fleet/registry.h"
@@ -11,7 +12,7 @@
 
 struct weir_fleet_report {
     bool linked;
-    struct weir_error trouble;
+    struct weir_error last_error;
     struct weir_error write_error; /* of the last write, while its records are still unsent */
     double heard_at;               /* from Redis, by the monotonic clock */
     json_int_t lag_ms, pending, published, received, refused, malformed, catch_ups;
@@ -32,7 +33,7 @@ struct weir_fleet {
     struct weir_fleet_report shown;
 };
 
-/* link.c */
+/* thread.c */
 
 /* The fleet's thread. Runs until stop_fd is readable. */
 void *weir_fleet_run(void *fleet);
@@ -40,7 +41,7 @@ void *weir_fleet_run(void *fleet);
 /* remote.c */
 
 /* Brings records from Redis into the registry and the bans' store. */
-int weir_fleet_merge(struct weir_fleet *fleet, const struct weir_records *records,
+int weir_fleet_merge(struct weir_fleet *fleet, const struct weir_fleet_records *records,
                      struct weir_error *error);
 
 /* local.c */
@@ -49,14 +50,14 @@ int weir_fleet_merge(struct weir_fleet *fleet, const struct weir_records *record
 int weir_fleet_note_changes(struct weir_fleet *fleet, struct weir_error *error);
 
 /* For a record from Redis that the registry lacks. If it is a ban of this node's that was lifted,
- * and whose record was lost with a damaged file, notes the lifting and returns 1. */
-int weir_fleet_disown(struct weir_fleet *fleet, const struct weir_record *record,
-                      struct weir_error *error);
+ * and whose record was lost with a corrupt file, notes the lifting and returns 1. */
+int weir_fleet_lift_lost(struct weir_fleet *fleet, const struct weir_fleet_record *record,
+                         struct weir_error *error);
 
 /* enforce.c */
 
 /* Makes the bans' store hold what these records of the registry say, within the limits. */
-int weir_fleet_enforce(struct weir_fleet *fleet, const struct weir_records *records,
+int weir_fleet_enforce(struct weir_fleet *fleet, const struct weir_fleet_records *records,
                        struct weir_error *error);
 
 /* Why this node does not take the ban, or NULL if it does. */

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* In the daemon: starts and stops the fleet's thread, and tells how it does. */
+/* The daemon's fleet service: starts and stops the fleet's thread, and reports its status. */
 #include "core/part.h"
 #include "parts/ban/ban.h"
 #include "parts/fleet/fleet.h"
 
 #include <sys/eventfd.h>
 
-struct member {
+struct fleet_service {
     const struct weir_daemon *daemon;
     struct weir_fleet fleet;
     pthread_t thread;
@@ -20,15 +20,15 @@ static int check(const struct weir_settings *settings, struct weir_error *error)
     return weir_fleet_settings_read(weir_node_get(settings->tree, "fleet"), &own, error);
 }
 
-static void leave(struct member *member)
+static void stop_thread(struct fleet_service *service)
 {
-    struct weir_fleet *fleet = &member->fleet;
+    struct weir_fleet *fleet = &service->fleet;
 
-    if (member->running) {
+    if (service->running) {
         eventfd_write(fleet->stop_fd, 1);
-        pthread_join(member->thread, NULL);
+        pthread_join(service->thread, NULL);
     }
-    member->running = false;
+    service->running = false;
     weir_cleanup_close(&fleet->stop_fd);
     weir_cleanup_close(&fleet->watch_fd);
     weir_registry_close(fleet->registry);
@@ -37,7 +37,7 @@ static void leave(struct member *member)
     struct weir_fleet_report report = fleet->report;
 
     report.linked = false;
-    report.trouble = (struct weir_error){"connecting"};
+    report.last_error = (struct weir_error){"connecting"};
     report.write_error = (struct weir_error){""};
     *fleet = (struct weir_fleet){.stop_fd = -1,
                                  .watch_fd = -1,
@@ -46,10 +46,10 @@ static void leave(struct member *member)
                                  .shown = report};
 }
 
-static int join(struct member *member, struct weir_error *error)
+static int start_thread(struct fleet_service *service, struct weir_error *error)
 {
-    const struct weir_settings *settings = member->daemon->settings;
-    struct weir_fleet *fleet = &member->fleet;
+    const struct weir_settings *settings = service->daemon->settings;
+    struct weir_fleet *fleet = &service->fleet;
     int result =
         weir_fleet_settings_read(weir_node_get(settings->tree, "fleet"), &fleet->settings, error);
 
@@ -67,53 +67,53 @@ static int join(struct member *member, struct weir_error *error)
     /* Other nodes must leave room for the bans of this one. */
     fleet->settings.max_bans =
         WEIR_MIN(fleet->settings.max_bans, weir_bans_capacity(fleet->bans) / 4 * 3);
-    if ((errno = pthread_create(&member->thread, NULL, weir_fleet_run, fleet)))
+    if ((errno = pthread_create(&service->thread, NULL, weir_fleet_run, fleet)))
         return weir_fail_errno(error, "cannot start a thread");
-    member->running = true;
+    service->running = true;
     return 0;
 }
 
 static int reload(void *state, struct weir_error *error)
 {
-    struct member *member = state;
+    struct fleet_service *service = state;
 
-    leave(member);
+    stop_thread(service);
 
-    int result = join(member, error);
+    int result = start_thread(service, error);
 
     if (result < 0) {
-        leave(member);
-        member->fleet.shown.trouble = *error;
+        stop_thread(service);
+        service->fleet.shown.last_error = *error;
     }
     return result;
 }
 
-static void stop(void *member)
+static void stop(void *service)
 {
-    leave(member);
-    free(member);
+    stop_thread(service);
+    free(service);
 }
 
 static int start(const struct weir_daemon *daemon, void **state, struct weir_error *error)
 {
-    struct member *member = *state = malloc(sizeof(*member));
+    struct fleet_service *service = *state = malloc(sizeof(*service));
 
-    if (!member)
+    if (!service)
         return weir_fail(error, ENOMEM, "out of memory");
-    *member = (struct member){
+    *service = (struct fleet_service){
         .daemon = daemon,
         .fleet = {.stop_fd = -1, .watch_fd = -1, .report.heard_at = weir_monotonic_seconds()}};
 
-    int result = reload(member, error);
+    int result = reload(service, error);
 
     if (result < 0)
-        stop(member);
+        stop(service);
     return result;
 }
 
 static json_t *status(void *state)
 {
-    struct weir_fleet *fleet = &((struct member *)state)->fleet;
+    struct weir_fleet *fleet = &((struct fleet_service *)state)->fleet;
     const struct weir_fleet_settings *settings = &fleet->settings;
 
     pthread_mutex_lock(&fleet->lock);
@@ -125,7 +125,7 @@ static json_t *status(void *state)
     json_int_t lag = report.linked
                          ? report.lag_ms
                          : (json_int_t)((weir_monotonic_seconds() - report.heard_at) * 1000);
-    const char *reason = report.linked ? report.write_error.text : report.trouble.text;
+    const char *reason = report.linked ? report.write_error.text : report.last_error.text;
 
     return json_pack(
         "{s:b, s:o, s:s?, s:s?, s:{s:i, s:I, s:I, s:I, s:I, s:I, s:I, s:I}, s:[o, o, o]}", "active",

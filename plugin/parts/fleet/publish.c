@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Writing to Redis. */
-#include "parts/fleet/hub.h"
+/* Writes the registry's unsent records to Redis. */
+#include "parts/fleet/replica.h"
 
 #include "core/log.h"
 
@@ -39,13 +39,13 @@ static const char script[] =
     "end\n"
     "return refused\n";
 
-struct words {
+struct command_words {
     char **items;
     size_t count, room;
     bool short_of_memory;
 };
 
-static void free_words(struct words *words)
+static void free_words(struct command_words *words)
 {
     for (size_t i = 0; i < words->count; i++)
         free(words->items[i]);
@@ -53,7 +53,7 @@ static void free_words(struct words *words)
 }
 
 /* Takes over the word, and keeps NULL after the last. */
-static void take_word(struct words *words, char *word)
+static void take_word(struct command_words *words, char *word)
 {
     if (word && WEIR_RESERVE(*words, words->count + 2)) {
         words->items[words->count++] = word;
@@ -63,8 +63,8 @@ static void take_word(struct words *words, char *word)
     words->short_of_memory = true;
 }
 
-__attribute__((format(printf, 2, 3))) static void add_word(struct words *words, const char *format,
-                                                           ...)
+__attribute__((format(printf, 2, 3))) static void add_word(struct command_words *words,
+                                                           const char *format, ...)
 {
     char *word;
     va_list args;
@@ -74,7 +74,8 @@ __attribute__((format(printf, 2, 3))) static void add_word(struct words *words, 
     va_end(args);
 }
 
-static void add_record(struct words *words, const struct weir_record *record, int64_t skew)
+static void add_record(struct command_words *words, const struct weir_fleet_record *record,
+                       int64_t skew)
 {
     char address[WEIR_PREFIX_SIZE];
 
@@ -85,47 +86,49 @@ static void add_record(struct words *words, const struct weir_record *record, in
     take_word(words, weir_record_text(record, skew));
 }
 
-static bool is_shared(const struct weir_fleet *fleet, const struct weir_record *record)
+static bool is_shared(const struct weir_fleet *fleet, const struct weir_fleet_record *record)
 {
     return record->mine || weir_fleet_jails_have(&fleet->settings.publish, record->ban.jail);
 }
 
-static int send_records(struct weir_hub *hub, const struct weir_records *records,
+static int send_records(struct weir_replica *replica, const struct weir_fleet_records *records,
                         struct weir_error *error)
 {
-    const char *const start[] = {"EVAL", script, "3", hub->records, hub->ends, hub->stream};
-    __attribute__((cleanup(free_words))) struct words words = {0};
+    const char *const start[] = {"EVAL",           script,        "3",
+                                 replica->records, replica->ends, replica->stream};
+    __attribute__((cleanup(free_words))) struct command_words words = {0};
     WEIR_REPLY *refused = NULL;
     size_t count = 0;
 
     for (size_t i = 0; i < WEIR_COUNT(start); i++)
         add_word(&words, "%s", start[i]);
     add_word(&words, "%08x%08x", arc4random(), arc4random());
-    add_word(&words, "%u", hub->fleet->settings.stream_length);
+    add_word(&words, "%u", replica->fleet->settings.stream_length);
     for (size_t i = 0; i < records->count; i++) {
-        if (is_shared(hub->fleet, &records->items[i])) {
-            add_record(&words, &records->items[i], weir_hub_skew(hub));
+        if (is_shared(replica->fleet, &records->items[i])) {
+            add_record(&words, &records->items[i], weir_replica_skew(replica));
             count++;
         }
     }
     if (words.short_of_memory || !count)
         return count ? weir_fail(error, ENOMEM, "out of memory") : 0;
 
-    int result = weir_redis_call(&hub->commands, (const char *const *)words.items, &refused, error);
+    int result =
+        weir_redis_call(&replica->commands, (const char *const *)words.items, &refused, error);
 
     if (result < 0)
         return result;
-    hub->fleet->report.published += (json_int_t)count;
+    replica->fleet->report.published += (json_int_t)count;
     return refused->integer
                ? weir_fail(error, ENOSPC, "it holds " RECORDS_MAX " records, and takes no more")
                : 0;
 }
 
-/* Takes NULL once nothing is held up. */
-static void report_write(struct weir_hub *hub, const struct weir_error *cause)
+/* Reports why writes fail, or with NULL that no record waits any more. */
+static void report_write(struct weir_replica *replica, const struct weir_error *cause)
 {
-    struct weir_error *shown = &hub->fleet->report.write_error, now = {""};
-    const char *redis = hub->fleet->settings.redis;
+    struct weir_error *shown = &replica->fleet->report.write_error, now = {""};
+    const char *redis = replica->fleet->settings.redis;
 
     if (cause)
         weir_fail(&now, EIO, "cannot publish to Redis at %s: %s", redis, cause->text);
@@ -134,40 +137,41 @@ static void report_write(struct weir_hub *hub, const struct weir_error *cause)
     else if (!cause && *shown->text)
         weir_log(WEIR_LOG_NOTICE, "publishing to Redis at %s again", redis);
     *shown = now;
-    weir_hub_defer_retry(hub);
+    weir_replica_defer_retry(replica);
 }
 
 /* Returns 1 if Redis has taken them, and 0 if it has refused. */
-static int try_write(struct weir_hub *hub, const struct weir_records *records,
+static int try_write(struct weir_replica *replica, const struct weir_fleet_records *records,
                      struct weir_error *error)
 {
     /* After a failover, only a new connection leads to the server that takes writes. */
-    int result = *hub->fleet->report.write_error.text ? weir_hub_connect(hub, error) : 0;
+    int result =
+        *replica->fleet->report.write_error.text ? weir_replica_connect(replica, error) : 0;
 
-    if (result < 0 || (result = send_records(hub, records, error)) == -ECANCELED)
+    if (result < 0 || (result = send_records(replica, records, error)) == -ECANCELED)
         return result;
-    report_write(hub, result < 0 ? error : NULL);
+    report_write(replica, result < 0 ? error : NULL);
     if (result == -EREMOTEIO || result == -ENOSPC)
         return 0;
     return result < 0 ? result : 1;
 }
 
 /* A record counts as delivered only once it has been read back. */
-int weir_hub_publish(struct weir_hub *hub, struct weir_error *error)
+int weir_replica_publish(struct weir_replica *replica, struct weir_error *error)
 {
-    struct weir_fleet *fleet = hub->fleet;
+    struct weir_fleet *fleet = replica->fleet;
     WEIR_RECORDS(records);
 
-    if (!weir_fleet_publishes(&fleet->settings) || weir_monotonic_seconds() < hub->write_at)
+    if (!weir_fleet_publishes(&fleet->settings) || weir_monotonic_seconds() < replica->write_at)
         return 0;
 
-    int result = weir_registry_unsent(fleet->registry, weir_monotonic_seconds() < hub->relay_at,
+    int result = weir_registry_unsent(fleet->registry, weir_monotonic_seconds() < replica->relay_at,
                                       &records, error);
 
     if (!result && !records.count)
-        report_write(hub, NULL);
+        report_write(replica, NULL);
     else if (!result)
-        result = try_write(hub, &records, error);
+        result = try_write(replica, &records, error);
 
     size_t taken = result > 0 ? records.count : 0;
 

@@ -7,7 +7,7 @@
 /* Lua counts exactly up to twice this. */
 #define RANK_MAX (1LL << 52)
 
-int weir_records_add(struct weir_records *records, const struct weir_record *record,
+int weir_records_add(struct weir_fleet_records *records, const struct weir_fleet_record *record,
                      struct weir_error *error)
 {
     if (!WEIR_RESERVE(*records, records->count + 1))
@@ -19,15 +19,15 @@ int weir_records_add(struct weir_records *records, const struct weir_record *rec
     return 0;
 }
 
-void weir_records_free(struct weir_records *records)
+void weir_records_free(struct weir_fleet_records *records)
 {
     for (size_t i = 0; i < records->count; i++)
         weir_ban_free_copy(&records->items[i].ban);
     free(records->items);
-    *records = (struct weir_records){0};
+    *records = (struct weir_fleet_records){0};
 }
 
-static void shift(struct weir_record *record, int64_t by)
+static void shift(struct weir_fleet_record *record, int64_t by)
 {
     int64_t *times[] = {&record->ban.since, &record->ban.expires, &record->keep};
 
@@ -35,9 +35,9 @@ static void shift(struct weir_record *record, int64_t by)
         *times[i] = *times[i] == WEIR_FOREVER ? WEIR_FOREVER : WEIR_MAX(*times[i] + by, 1);
 }
 
-char *weir_record_text(const struct weir_record *record, int64_t skew)
+char *weir_record_text(const struct weir_fleet_record *record, int64_t skew)
 {
-    struct weir_record shifted = *record;
+    struct weir_fleet_record shifted = *record;
     char *text;
 
     shift(&shifted, skew);
@@ -52,11 +52,11 @@ char *weir_record_text(const struct weir_record *record, int64_t skew)
     return json && asprintf(&text, "%lld %s", (long long)record->rank, json) > 0 ? text : NULL;
 }
 
-int weir_records_parse(struct weir_records *records, const char *text, int64_t skew,
+int weir_records_parse(struct weir_fleet_records *records, const char *text, int64_t skew,
                        struct weir_error *error)
 {
     char *rest;
-    struct weir_record record = {.rank = strtoll(text, &rest, 10)};
+    struct weir_fleet_record record = {.rank = strtoll(text, &rest, 10)};
     json_auto_t *object = strnlen(text, TEXT_MAX) < TEXT_MAX ? json_loads(rest, 0, NULL) : NULL;
     const struct weir_ban *ban = &record.ban;
 
@@ -65,7 +65,7 @@ int weir_records_parse(struct weir_records *records, const char *text, int64_t s
         record.rank < 1 || record.rank > RANK_MAX || record.keep < WEIR_FOREVER ||
         record.keep > RANK_MAX || weir_ban_from_json(object, &record.ban, error) < 0 ||
         !ban->expires || !weir_ban_is_name(ban->origin) ||
-        weir_ban_check_terms(ban->jail, ban->ports, ban->protocols, error) < 0)
+        weir_ban_check_fields(ban->jail, ban->ports, ban->protocols, error) < 0)
         return -EBADMSG;
     shift(&record, -skew);
     return weir_records_add(records, &record, error);

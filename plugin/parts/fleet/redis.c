@@ -43,7 +43,7 @@ struct weir_prefix weir_redis_address(const struct weir_redis *redis)
                                          : weir_prefix_of(AF_INET6, &peer.v6.sin6_addr);
 }
 
-/* For after an operation that did not finish. */
+/* Waits until an unfinished OpenSSL operation can go on. */
 static int await(const struct weir_redis *redis, const char *what, struct weir_error *error)
 {
     struct pollfd fds[] = {
@@ -53,7 +53,7 @@ static int await(const struct weir_redis *redis, const char *what, struct weir_e
 
     if (!BIO_should_retry(redis->bio))
         return fail_openssl(error, what);
-    if (TEMP_FAILURE_RETRY(poll(fds, WEIR_COUNT(fds), WEIR_REDIS_PATIENCE_MS)) <= 0)
+    if (TEMP_FAILURE_RETRY(poll(fds, WEIR_COUNT(fds), WEIR_REDIS_TIMEOUT_MS)) <= 0)
         return weir_fail(error, ETIMEDOUT, "%s: no answer", what);
     return fds[1].revents ? weir_fail(error, ECANCELED, "stopping") : 0;
 }

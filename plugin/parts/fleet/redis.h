@@ -9,7 +9,7 @@
 #include <hiredis/hiredis.h>
 #include <openssl/bio.h>
 
-#define WEIR_REDIS_PATIENCE_MS 4000
+#define WEIR_REDIS_TIMEOUT_MS 4000
 
 struct weir_redis {
     BIO *bio;

@@ -149,12 +149,12 @@ static sqlite3_stmt *with_number(struct weir_registry *registry, enum statement 
     return registry->statements[which];
 }
 
-static int fetch(sqlite3_stmt *query, struct weir_records *found, struct weir_error *error)
+static int fetch(sqlite3_stmt *query, struct weir_fleet_records *found, struct weir_error *error)
 {
     int result;
 
     while ((result = weir_db_step(query, error)) > 0) {
-        struct weir_record record = {
+        struct weir_fleet_record record = {
             .rank = sqlite3_column_int64(query, 8),
             .keep = sqlite3_column_int64(query, 9),
             .mine = sqlite3_column_int(query, 10),
@@ -169,24 +169,24 @@ static int fetch(sqlite3_stmt *query, struct weir_records *found, struct weir_er
 }
 
 int weir_registry_get(struct weir_registry *registry, const struct weir_ban *key,
-                      struct weir_records *found, struct weir_error *error)
+                      struct weir_fleet_records *found, struct weir_error *error)
 {
     return fetch(with_key(registry, GET, key), found, error);
 }
 
 int weir_registry_page(struct weir_registry *registry, const struct weir_ban *after,
-                       struct weir_records *found, struct weir_error *error)
+                       struct weir_fleet_records *found, struct weir_error *error)
 {
     return fetch(with_key(registry, PAGE, after), found, error);
 }
 
-int weir_registry_unsent(struct weir_registry *registry, bool only_mine, struct weir_records *found,
-                         struct weir_error *error)
+int weir_registry_unsent(struct weir_registry *registry, bool only_mine,
+                         struct weir_fleet_records *found, struct weir_error *error)
 {
     return fetch(with_number(registry, UNSENT, only_mine), found, error);
 }
 
-int weir_registry_put(struct weir_registry *registry, const struct weir_record *record,
+int weir_registry_put(struct weir_registry *registry, const struct weir_fleet_record *record,
                       enum weir_delivery delivery, struct weir_error *error)
 {
     sqlite3_stmt *put = weir_ban_bind_row(registry->statements[PUT], &record->ban);

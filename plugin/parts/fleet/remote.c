@@ -5,8 +5,8 @@
 /* Records that may be kept besides the bans: this node's own, and those of lifted bans. */
 #define SPARE_RECORDS 2000000
 
-static bool admit(struct weir_fleet *fleet, const struct weir_record *record,
-                  const struct weir_record *old)
+static bool admit(struct weir_fleet *fleet, const struct weir_fleet_record *record,
+                  const struct weir_fleet_record *old)
 {
     int64_t now = weir_unix_ms();
     bool one_more =
@@ -36,22 +36,23 @@ static int lift_own(struct weir_fleet *fleet, const struct weir_ban *ban, struct
 }
 
 /* Whether this host's clock was set since it took the record. */
-static bool was_mistimed(const struct weir_record *old, const struct weir_record *record)
+static bool was_mistimed(const struct weir_fleet_record *old,
+                         const struct weir_fleet_record *record)
 {
     return !old->mine && llabs(old->ban.expires - record->ban.expires) > WEIR_CLOCK_STEP_MS;
 }
 
-/* Returns 1 if the record is news. */
-static int merge_one(struct weir_fleet *fleet, const struct weir_record *record,
+/* Returns 1 if the record is newer than what the registry had. */
+static int merge_one(struct weir_fleet *fleet, const struct weir_fleet_record *record,
                      struct weir_error *error)
 {
     bool followed = weir_fleet_jails_have(&fleet->settings.follow, record->ban.jail);
     WEIR_RECORDS(found);
     int result = weir_registry_get(fleet->registry, &record->ban, &found, error);
-    const struct weir_record *old = found.items;
+    const struct weir_fleet_record *old = found.items;
 
     if (!result && !old)
-        result = weir_fleet_disown(fleet, record, error);
+        result = weir_fleet_lift_lost(fleet, record, error);
     if (result || (old && old->rank > record->rank))
         return WEIR_MIN(result, 0);
     if (old && ((old->rank == record->rank && !was_mistimed(old, record)) || !followed))
@@ -67,25 +68,25 @@ static int merge_one(struct weir_fleet *fleet, const struct weir_record *record,
 }
 
 /* A batch may hold several versions of one ban, so the registry says which counts. */
-static int merge_all(struct weir_fleet *fleet, const struct weir_records *records,
-                     struct weir_records *news, struct weir_error *error)
+static int merge_all(struct weir_fleet *fleet, const struct weir_fleet_records *records,
+                     struct weir_fleet_records *newer, struct weir_error *error)
 {
-    WEIR_FREE bool *is_news = calloc(records->count, sizeof(*is_news));
-    int result = is_news ? 0 : weir_fail(error, ENOMEM, "out of memory");
+    WEIR_FREE bool *is_newer = calloc(records->count, sizeof(*is_newer));
+    int result = is_newer ? 0 : weir_fail(error, ENOMEM, "out of memory");
 
     for (size_t i = 0; result >= 0 && i < records->count; i++)
-        is_news[i] = (result = merge_one(fleet, &records->items[i], error)) > 0;
+        is_newer[i] = (result = merge_one(fleet, &records->items[i], error)) > 0;
     for (size_t i = 0; result >= 0 && i < records->count; i++) {
-        if (is_news[i])
-            result = weir_registry_get(fleet->registry, &records->items[i].ban, news, error);
+        if (is_newer[i])
+            result = weir_registry_get(fleet->registry, &records->items[i].ban, newer, error);
     }
     return weir_registry_finish(fleet->registry, WEIR_MIN(result, 0), error);
 }
 
-int weir_fleet_merge(struct weir_fleet *fleet, const struct weir_records *records,
+int weir_fleet_merge(struct weir_fleet *fleet, const struct weir_fleet_records *records,
                      struct weir_error *error)
 {
-    WEIR_RECORDS(news);
+    WEIR_RECORDS(newer);
 
     if (!records->count)
         return 0;
@@ -98,9 +99,9 @@ int weir_fleet_merge(struct weir_fleet *fleet, const struct weir_records *record
         weir_is_due(&fleet->recount_at, 1))
         result = weir_fleet_recount(fleet, error);
     if (!result)
-        result = merge_all(fleet, records, &news, error);
+        result = merge_all(fleet, records, &newer, error);
     if (!result)
-        result = weir_fleet_enforce(fleet, &news, error);
+        result = weir_fleet_enforce(fleet, &newer, error);
     fleet->reconciled &= result == 0;
     return result;
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The weir.fleet section. Its texts and nodes live as long as the settings that it was read from.
- */
+/* Reads the weir.fleet section. Its texts and nodes live as long as the settings that they came
+ * from. */
 #pragma once
 
 #include "core/settings.h"

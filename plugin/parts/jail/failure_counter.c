@@ -32,7 +32,7 @@ static void find_own_addresses(struct weir_failure_counter *counter)
     for (size_t i = 0; room && i < counter->own.list.count; i++)
         room = WEIR_PUSH(counter->guarded.list, counter->own.list.items[i]);
     if (counter->bans)
-        weir_bans_guarded(counter->bans, &counter->guarded.list);
+        weir_bans_list_protected(counter->bans, &counter->guarded.list);
     weir_prefix_set_sort(&counter->guarded);
 }
 

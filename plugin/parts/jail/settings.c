@@ -157,11 +157,11 @@ static int check_terms(const struct weir_jail *jail, struct weir_error *error)
     const struct weir_node *wrong = NULL;
     struct weir_error cause;
 
-    if (weir_ban_check_terms(jail->name, NULL, NULL, &cause) < 0)
+    if (weir_ban_check_fields(jail->name, NULL, NULL, &cause) < 0)
         wrong = jail->node;
-    else if (weir_ban_check_terms(jail->name, NULL, jail->protocols, &cause) < 0)
+    else if (weir_ban_check_fields(jail->name, NULL, jail->protocols, &cause) < 0)
         wrong = weir_node_get(jail->node, "protocol");
-    else if (weir_ban_check_terms(jail->name, jail->ports, jail->protocols, &cause) < 0)
+    else if (weir_ban_check_fields(jail->name, jail->ports, jail->protocols, &cause) < 0)
         wrong = weir_node_get(jail->node, "ports");
     return wrong ? weir_node_fail(wrong, error, "cannot ban: %s", cause.text) : 0;
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Loads, pins and finds the ban program and its maps. */
-#include "parts/ban/maps.h"
+#include "parts/ban/kernel/maps.h"
 
 #include "core/bpf.h"
 #include "core/text.h"
@@ -60,7 +60,7 @@ static bool map_control(struct weir_maps *maps)
     return maps->control;
 }
 
-void weir_maps_follow(struct weir_maps *maps, const char *folder)
+void weir_maps_reopen(struct weir_maps *maps, const char *folder)
 {
     char path[PATH_MAX];
     struct stat pin;
@@ -139,7 +139,7 @@ void weir_maps_unpin(const char *folder)
         unlink(pin_path(folder, pin, path));
 }
 
-/* Judges by the nearest folder that exists. */
+/* Checks the nearest folder that exists. */
 static bool is_on_bpffs(const char *folder)
 {
     char path[PATH_MAX], *at = path;

@@ -4,9 +4,9 @@
 #pragma once
 
 #include "core/eve.h"
-#include "parts/ban/attach.h"
-#include "parts/ban/lock.h"
-#include "parts/ban/store.h"
+#include "parts/ban/kernel/attach.h"
+#include "parts/ban/store/lock.h"
+#include "parts/ban/store/store.h"
 
 struct weir_bans {
     char state_dir[PATH_MAX], folder[PATH_MAX]; /* of the store, and of the pins */
@@ -14,21 +14,22 @@ struct weir_bans {
     struct weir_lock_wait wait;
     struct weir_store *store;
     struct weir_maps maps;
-    struct weir_survey survey;
+    struct weir_host_network network;
     struct weir_eve *eve;
     struct weir_ban_settings settings; /* as they were when the handle was opened */
-    struct weir_error fault;           /* no ban is added while this is set */
+    struct weir_error settings_error;  /* no ban is added while this is set */
     /* The settings in force, as read from the store. */
     struct weir_ban_setup setup;
     struct weir_prefix_set allowed;
     int64_t settings_token;
-    bool offered; /* the handle's settings were offered to the present file of the store */
-    bool adopted; /* they were offered to any file */
-    bool settled; /* the attachments and the kernel's allow list fit the settings and the network */
-    bool attached;             /* the program blocks on some interface */
-    struct weir_error trouble; /* why it does not on any other */
-    int64_t booted;            /* weir_booted_ns(), when the lock was taken */
-    struct weir_error damage;  /* if set, the store is salvaged when the lock is next taken */
+    bool offered;    /* the handle's settings were offered to the present file of the store */
+    bool adopted;    /* they were offered to any file */
+    bool configured; /* the attachments and the kernel's allow list fit the settings and the network
+                      */
+    bool attached;   /* the program blocks on some interface */
+    struct weir_error last_error; /* why it does not on any other */
+    int64_t booted;               /* weir_booted_ns(), when the lock was taken */
+    struct weir_error corruption; /* if set, the store is salvaged when the lock is next taken */
 };
 
 /* Unix time in milliseconds, by the clock as it was set when the lock was taken. */
@@ -67,7 +68,7 @@ int weir_bans_with_lock(struct weir_bans *bans, enum weir_retry retry, weir_bans
 void weir_bans_unlock(struct weir_bans *bans);
 
 /* For work that cannot be repeated: turns EUCLEAN into EIO, and leaves the salvage for later. */
-int weir_bans_note(struct weir_bans *bans, int result, const struct weir_error *error);
+int weir_bans_defer_corruption(struct weir_bans *bans, int result, const struct weir_error *error);
 
 /* salvage.c; from here on, all need the lock. */
 
@@ -83,7 +84,7 @@ int weir_bans_read_stored_settings(struct weir_bans *bans, struct weir_error *er
 int weir_bans_adopt_settings(struct weir_bans *bans, struct weir_error *error);
 
 /* Ends a transaction that changed no ban, and so needs no rebuild of the maps. */
-int weir_bans_commit_settings(struct weir_bans *bans, int result, bool was_in_step,
+int weir_bans_commit_settings(struct weir_bans *bans, int result, bool was_in_sync,
                               struct weir_error *error);
 
 /* prune.c */
@@ -94,23 +95,23 @@ int weir_bans_prune_scopes(struct weir_bans *bans, struct weir_error *error);
 /* sync.c */
 
 /* Whether the maps hold what the store does. */
-bool weir_bans_in_step(const struct weir_bans *bans);
+bool weir_bans_in_sync(const struct weir_bans *bans);
 
 /* Records that the maps hold what the store does. A kill before this leads to a rebuild. */
-void weir_bans_mark(struct weir_bans *bans);
+void weir_bans_mark_synced(struct weir_bans *bans);
 
 /* Loads, fills and attaches whatever is missing, with room for so many more bans. */
-int weir_bans_enforce(struct weir_bans *bans, size_t more, struct weir_error *error);
+int weir_bans_sync(struct weir_bans *bans, size_t more, struct weir_error *error);
 
 /* Syncs only if the program is loaded, since removing or listing bans must attach nothing. */
-int weir_bans_keep_up(struct weir_bans *bans, struct weir_error *error);
+int weir_bans_sync_if_loaded(struct weir_bans *bans, struct weir_error *error);
 
 /* Makes the kernel's entries for a prefix those of the store. Gives the entries that it had. */
-int weir_bans_refresh(struct weir_bans *bans, const struct weir_prefix *prefix,
-                      struct weir_chain *before, struct weir_error *error);
+int weir_bans_sync_prefix(struct weir_bans *bans, const struct weir_prefix *prefix,
+                          struct weir_chain *before, struct weir_error *error);
 
 /* Fails with ENETDOWN if the last sync left no interface with the program. */
 int weir_bans_need_interface(const struct weir_bans *bans, struct weir_error *error);
 
 /* Reads the host's interfaces, addresses and routes again, if they have changed. */
-int weir_bans_survey(struct weir_bans *bans, struct weir_error *error);
+int weir_bans_read_network(struct weir_bans *bans, struct weir_error *error);

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "parts/ban/attach.h"
+#include "parts/ban/kernel/attach.h"
 
 #include "core/text.h"
-#include "parts/ban/tc.h"
+#include "parts/ban/kernel/tc.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
@@ -40,7 +40,7 @@ static const enum hook choices[][4] = {
 };
 static const enum hook choices_of_nic[] = {NATIVE, TCX, FILTER, GENERIC, NONE};
 
-struct port {
+struct attach_target {
     const struct weir_maps *maps;
     const char *folder;
     const struct weir_link *link;
@@ -60,11 +60,11 @@ static bool has_entry(const char *folder, const char *kind, unsigned int ifindex
     return access(entry(folder, kind, ifindex, path), F_OK) == 0;
 }
 
-static void mark(const struct port *port, const char *kind)
+static void mark(const struct attach_target *target, const char *kind)
 {
     char path[PATH_MAX];
 
-    mkdir(entry(port->folder, kind, port->link->index, path), 0700);
+    mkdir(entry(target->folder, kind, target->link->index, path), 0700);
 }
 
 static uint32_t program_id(int program)
@@ -82,32 +82,32 @@ static bool is_xdp(enum hook hook)
 }
 
 /* The mark tells a process that was given other settings, and so cannot know. */
-static bool is_copied(const struct port *port)
+static bool is_copied(const struct attach_target *target)
 {
-    return port->link->copied || has_entry(port->folder, COPIED_MARK, port->link->index);
+    return target->link->copied || has_entry(target->folder, COPIED_MARK, target->link->index);
 }
 
 /* The earliest hook that has the maps' program. */
-static enum hook find_hook(const struct port *port, bool *behind)
+static enum hook find_hook(const struct attach_target *target, bool *behind)
 {
     LIBBPF_OPTS(bpf_xdp_query_opts, xdp);
-    unsigned int ifindex = port->link->index;
+    unsigned int ifindex = target->link->index;
 
     *behind = false;
-    if (!port->maps->control || bpf_xdp_query((int)ifindex, 0, &xdp) < 0)
+    if (!target->maps->control || bpf_xdp_query((int)ifindex, 0, &xdp) < 0)
         return NONE;
 
-    uint32_t id = program_id(port->maps->fds[WEIR_PIN_XDP]);
+    uint32_t id = program_id(target->maps->fds[WEIR_PIN_XDP]);
 
     if (xdp.drv_prog_id == id || xdp.skb_prog_id == id)
         return xdp.drv_prog_id == id ? NATIVE : GENERIC;
-    id = program_id(port->maps->fds[WEIR_PIN_TC]);
+    id = program_id(target->maps->fds[WEIR_PIN_TC]);
 
     struct weir_tc_place place = weir_tcx_find(ifindex, id);
     enum hook hook = place.program ? TCX : FILTER;
 
     if (hook == FILTER)
-        place = weir_filter_find(port->folder, ifindex);
+        place = weir_filter_find(target->folder, ifindex);
     *behind = place.program == id && place.behind;
     return place.program == id ? hook : NONE;
 }
@@ -119,12 +119,12 @@ int weir_ban_attached(const struct weir_maps *maps, const char *folder,
         [NONE] = "none", [NATIVE] = "xdp-native", [GENERIC] = "xdp-generic",
         [TCX] = "tc",    [FILTER] = "tc",
     };
-    const struct port port = {maps, folder, link};
+    const struct attach_target target = {maps, folder, link};
     bool behind;
-    enum hook hook = find_hook(&port, &behind);
+    enum hook hook = find_hook(&target, &behind);
 
     *name = names[hook];
-    if (maps->control && is_copied(&port) && !is_xdp(hook))
+    if (maps->control && is_copied(&target) && !is_xdp(hook))
         return weir_fail(error, ENODEV, COPIED "; run `weir ban restore`", link->name);
     if (behind)
         return weir_fail(error, ENODEV, BEHIND "; run `weir ban restore`", link->name);
@@ -156,7 +156,7 @@ static bool has_tcx_link(const char *folder, unsigned int ifindex)
     return is_tcx_link(link);
 }
 
-bool weir_ban_is_overtaken(const struct weir_maps *maps, const char *folder, unsigned int ifindex)
+bool weir_ban_is_preempted(const struct weir_maps *maps, const char *folder, unsigned int ifindex)
 {
     return (has_tcx_link(folder, ifindex) || has_entry(folder, FILTER_MARK, ifindex)) &&
            weir_tcx_find(ifindex, program_id(maps->fds[WEIR_PIN_TC])).behind;
@@ -192,79 +192,79 @@ static int remove_all_but(enum hook kept, const char *folder, unsigned int ifind
 }
 
 /* The kernel refuses an XDP link where the interface has a program, so nobody's is replaced. */
-static int add_link(const struct port *port, enum hook hook)
+static int add_link(const struct attach_target *target, enum hook hook)
 {
     static const uint32_t flags[] = {
         [NATIVE] = XDP_FLAGS_DRV_MODE, [GENERIC] = XDP_FLAGS_SKB_MODE, [TCX] = WEIR_TCX_FIRST};
     LIBBPF_OPTS(bpf_link_create_opts, options, .flags = flags[hook]);
-    unsigned int ifindex = port->link->index;
+    unsigned int ifindex = target->link->index;
     bool xdp = is_xdp(hook);
     char path[PATH_MAX];
-    WEIR_CLOSE int link = bpf_link_create(port->maps->fds[xdp ? WEIR_PIN_XDP : WEIR_PIN_TC],
+    WEIR_CLOSE int link = bpf_link_create(target->maps->fds[xdp ? WEIR_PIN_XDP : WEIR_PIN_TC],
                                           (int)ifindex, xdp ? BPF_XDP : WEIR_TCX_INGRESS, &options);
 
     /* The link that it replaces goes only now, so there is no gap. */
-    int result = link < 0 ? link : remove_link(port->folder, ifindex);
+    int result = link < 0 ? link : remove_link(target->folder, ifindex);
 
-    return result < 0 ? result : bpf_obj_pin(link, entry(port->folder, LINK, ifindex, path));
+    return result < 0 ? result : bpf_obj_pin(link, entry(target->folder, LINK, ifindex, path));
 }
 
-static int add_filter(const struct port *port)
+static int add_filter(const struct attach_target *target)
 {
-    mark(port, FILTER_MARK);
-    if (weir_qdisc_add(port->link->index))
-        mark(port, QDISC_MARK);
-    return weir_filter_attach(port->folder, port->link->index, port->maps->fds[WEIR_PIN_TC]);
+    mark(target, FILTER_MARK);
+    if (weir_qdisc_add(target->link->index))
+        mark(target, QDISC_MARK);
+    return weir_filter_attach(target->folder, target->link->index, target->maps->fds[WEIR_PIN_TC]);
 }
 
 /* The update fails if the link's interface is gone, whatever has its number now. */
-static void update_link(const struct port *port)
+static void update_link(const struct attach_target *target)
 {
     char path[PATH_MAX];
-    WEIR_CLOSE int link = bpf_obj_get(entry(port->folder, LINK, port->link->index, path));
-    int program = port->maps->fds[is_tcx_link(link) ? WEIR_PIN_TC : WEIR_PIN_XDP];
+    WEIR_CLOSE int link = bpf_obj_get(entry(target->folder, LINK, target->link->index, path));
+    int program = target->maps->fds[is_tcx_link(link) ? WEIR_PIN_TC : WEIR_PIN_XDP];
 
     if (link >= 0 && bpf_link_update(link, program, NULL) < 0)
         unlink(path);
 }
 
 /* Swaps the maps' program in for an older one of ours, with no gap. */
-static enum hook update(const struct port *port, bool *behind)
+static enum hook update(const struct attach_target *target, bool *behind)
 {
-    enum hook hook = find_hook(port, behind);
+    enum hook hook = find_hook(target, behind);
 
     if (hook)
         return hook;
-    update_link(port);
-    if (weir_filter_find(port->folder, port->link->index).program)
-        add_filter(port);
-    return find_hook(port, behind);
+    update_link(target);
+    if (weir_filter_find(target->folder, target->link->index).program)
+        add_filter(target);
+    return find_hook(target, behind);
 }
 
 /* A filter that comes too late stays, since it may be all that there is. */
-static int try_hook(const struct port *port, enum hook hook)
+static int try_hook(const struct attach_target *target, enum hook hook)
 {
-    unsigned int ifindex = port->link->index;
+    unsigned int ifindex = target->link->index;
 
     if (is_xdp(hook))
-        return port->link->ethernet ? add_link(port, hook) : -EOPNOTSUPP;
+        return target->link->ethernet ? add_link(target, hook) : -EOPNOTSUPP;
     if (hook == TCX) {
-        /* One that was overtaken: tcx takes no program twice. */
-        if (has_tcx_link(port->folder, ifindex))
-            remove_link(port->folder, ifindex);
-        return add_link(port, hook);
+        /* One that was preempted: tcx takes no program twice. */
+        if (has_tcx_link(target->folder, ifindex))
+            remove_link(target->folder, ifindex);
+        return add_link(target, hook);
     }
 
-    struct weir_tc_place place = weir_filter_find(port->folder, ifindex);
-    int result = place.program ? 0 : add_filter(port);
+    struct weir_tc_place place = weir_filter_find(target->folder, ifindex);
+    int result = place.program ? 0 : add_filter(target);
 
-    return !result && weir_filter_find(port->folder, ifindex).behind ? -ENOLINK : result;
+    return !result && weir_filter_find(target->folder, ifindex).behind ? -ENOLINK : result;
 }
 
-static int explain(const struct port *port, enum weir_ban_attach how, int code,
+static int explain(const struct attach_target *target, enum weir_ban_attach how, int code,
                    struct weir_error *error)
 {
-    const char *name = port->link->name;
+    const char *name = target->link->name;
     const char *cause = code == EBUSY || code == EEXIST ? "another XDP program holds it"
                         : how == WEIR_BAN_TC            ? "weir.ban.attach is tc"
                                                         : strerror(code);
@@ -272,9 +272,9 @@ static int explain(const struct port *port, enum weir_ban_attach how, int code,
 
     if (how == WEIR_BAN_NATIVE)
         return weir_fail(error, code, "cannot attach to %s with the driver's XDP: %s", name, cause);
-    if (is_copied(port))
+    if (is_copied(target))
         return weir_fail(error, code, COPIED ": %s", name, cause);
-    if (find_hook(port, &behind) && behind)
+    if (find_hook(target, &behind) && behind)
         return weir_fail(error, code, BEHIND "; give it a later priority%s", name,
                          how == WEIR_BAN_TC ? ", or set weir.ban.attach to auto" : "");
     return weir_fail(error, code, "cannot attach to %s: %s", name, strerror(code));
@@ -283,15 +283,15 @@ static int explain(const struct port *port, enum weir_ban_attach how, int code,
 int weir_ban_attach(const struct weir_maps *maps, const char *folder, const struct weir_link *link,
                     enum weir_ban_attach how, struct weir_error *error)
 {
-    const struct port port = {maps, folder, link};
-    bool behind, copied = is_copied(&port);
-    enum hook held = update(&port, &behind);
+    const struct attach_target target = {maps, folder, link};
+    bool behind, copied = is_copied(&target);
+    enum hook held = update(&target, &behind);
     bool blocks = is_xdp(held) || (held && !behind && !copied && how != WEIR_BAN_NATIVE);
     int result = -EOPNOTSUPP;
 
     how = how < WEIR_COUNT(choices) ? how : WEIR_BAN_AUTO;
     if (copied)
-        mark(&port, COPIED_MARK);
+        mark(&target, COPIED_MARK);
     /* Asking a driver for XDP again and again could reset its link each time. */
     if (blocks && !is_xdp(held))
         return 0;
@@ -299,14 +299,14 @@ int weir_ban_attach(const struct weir_maps *maps, const char *folder, const stru
          *hook; hook++) {
         if (copied && !is_xdp(*hook))
             continue;
-        result = blocks && *hook == held ? 0 : try_hook(&port, *hook);
+        result = blocks && *hook == held ? 0 : try_hook(&target, *hook);
         if (!result) {
             remove_all_but(*hook, folder, link->index);
             return 0;
         }
     }
     if (!blocks)
-        return explain(&port, how, -result, error);
+        return explain(&target, how, -result, error);
     remove_all_but(held, folder, link->index);
     return 0;
 }

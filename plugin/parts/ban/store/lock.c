@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "parts/ban/lock.h"
+#include "parts/ban/store/lock.h"
 
 #include "core/log.h"
 

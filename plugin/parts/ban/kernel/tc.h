@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The two hooks at tc ingress: tcx programs (Linux 6.6), and after them the qdisc's filters. Each
- * program or filter there can take a packet away from all that come later. */
+/* Finds and attaches programs at tc ingress, which has two hooks: tcx programs (Linux 6.6), and
+ * after them the qdisc's filters. Each program or filter can take a packet away from all later
+ * ones. */
 #pragma once
 
 #include "core/util.h"

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The ban program and its maps, pinned in one folder. */
+/* Loads the ban program, pins it with its maps in one folder, and reads and writes the maps. */
 #pragma once
 
 #include "core/prefix_set.h"
-#include "parts/ban/terms.h"
+#include "parts/ban/kernel/port_scope.h"
 
 enum weir_ban_pin {
     WEIR_PIN_BANS,
@@ -36,7 +36,7 @@ bool weir_chain_has(const struct weir_chain *chain, const char *jail);
 uint64_t weir_chain_drops(const struct weir_chain *chain, const char *jail, uint64_t scope);
 
 /* Opens what is pinned now, unless it is open. Leaves them closed if nothing of this version is. */
-void weir_maps_follow(struct weir_maps *maps, const char *folder);
+void weir_maps_reopen(struct weir_maps *maps, const char *folder);
 void weir_maps_close(struct weir_maps *maps);
 
 /* Loads the program with empty maps. */
@@ -47,15 +47,15 @@ bool weir_maps_are_this_build(const struct weir_maps *maps);
 int weir_maps_pin(struct weir_maps *maps, const char *folder, struct weir_error *error);
 void weir_maps_unpin(const char *folder);
 
-/* Tells the kernel the time, which it lacks a clock for. */
+/* Gives the program the Unix time of the boot, since BPF has no wall clock. */
 void weir_maps_set_clock(struct weir_maps *maps, int64_t booted);
 
-/* By all bans, since the program was first attached. */
+/* The packets dropped by all bans since the program was first attached. */
 uint64_t weir_maps_drops(const struct weir_maps *maps);
 
 /* The functions below need open maps. */
 
-int weir_maps_put_scope(struct weir_maps *maps, const struct weir_terms *terms,
+int weir_maps_put_scope(struct weir_maps *maps, const struct weir_port_scope *port_scope,
                         struct weir_error *error);
 void weir_maps_get(const struct weir_maps *maps, const struct weir_prefix *prefix,
                    struct weir_chain *chain);
@@ -65,7 +65,7 @@ int weir_maps_put(struct weir_maps *maps, const struct weir_prefix *prefix,
                   struct weir_chain *chain, const struct weir_chain *before,
                   struct weir_error *error);
 
-/* Appends what the kernel lets pass. False if memory ran out. */
+/* Appends the kernel's allow list. False if memory ran out. */
 bool weir_maps_allowed(const struct weir_maps *maps, struct weir_prefixes *list);
-int weir_maps_allow(struct weir_maps *maps, const struct weir_prefix_set *allowed,
-                    const struct weir_prefix_set *own, struct weir_error *error);
+int weir_maps_put_allowed(struct weir_maps *maps, const struct weir_prefix_set *allowed,
+                          const struct weir_prefix_set *own, struct weir_error *error);

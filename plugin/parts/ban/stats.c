@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "parts/ban/census.h"
+#include "parts/ban/stats.h"
 
 #include "parts/ban/row.h"
 
@@ -48,7 +48,7 @@ static int begin(sqlite3 *db, const char *sql, sqlite3_stmt **query, struct weir
     return sqlite3_bind_int64(*query, 1, weir_unix_ms());
 }
 
-static void tally(json_t *jails, const char *name)
+static void count_jail(json_t *jails, const char *name)
 {
     json_t *count = json_object_get(jails, name);
 
@@ -58,7 +58,7 @@ static void tally(json_t *jails, const char *name)
         json_object_set_new(jails, name, json_integer(1));
 }
 
-static int count_jails(sqlite3 *db, json_t *census, struct weir_error *error)
+static int count_jails(sqlite3 *db, json_t *stats, struct weir_error *error)
 {
     json_t *jails = json_object();
     json_int_t all = 0;
@@ -66,12 +66,12 @@ static int count_jails(sqlite3 *db, json_t *census, struct weir_error *error)
     int result = begin(db, jail_of_each, &query, error);
 
     for (; result >= 0 && (result = weir_db_step(query, error)) > 0; all++)
-        tally(jails, weir_db_text(query, 0));
-    json_object_update_new(census, json_pack("{s:I, s:o}", "count", all, "jails", jails));
+        count_jail(jails, weir_db_text(query, 0));
+    json_object_update_new(stats, json_pack("{s:I, s:o}", "count", all, "jails", jails));
     return result;
 }
 
-static int list_latest(sqlite3 *db, json_t *census, struct weir_error *error)
+static int list_latest(sqlite3 *db, json_t *stats, struct weir_error *error)
 {
     json_t *bans = json_array();
     struct weir_ban ban;
@@ -82,23 +82,23 @@ static int list_latest(sqlite3 *db, json_t *census, struct weir_error *error)
         if (weir_ban_read_row(query, &ban))
             json_array_append_new(bans, weir_ban_json(&ban));
     }
-    json_object_set_new(census, "latest", bans);
+    json_object_set_new(stats, "latest", bans);
     return result;
 }
 
-int weir_census_check(const char *state_dir, struct weir_error *error)
+int weir_ban_stats_check(const char *state_dir, struct weir_error *error)
 {
     CLOSE_DB sqlite3 *db = NULL;
 
     return open_db(state_dir, &db, error);
 }
 
-int weir_census_take(const char *state_dir, json_t *census, struct weir_error *error)
+int weir_ban_stats_read(const char *state_dir, json_t *stats, struct weir_error *error)
 {
     CLOSE_DB sqlite3 *db = NULL;
     int result = open_db(state_dir, &db, error);
 
     if (!result)
-        result = count_jails(db, census, error);
-    return result < 0 ? result : list_latest(db, census, error);
+        result = count_jails(db, stats, error);
+    return result < 0 ? result : list_latest(db, stats, error);
 }

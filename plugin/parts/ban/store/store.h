@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* state-dir/bans.db. Writers hold the lock of ban.c. */
+/* The store of bans, state-dir/bans.db: the bans, a log of their changes, the allow list and the
+ * settings in force. Writers must hold the lock of lock.h. */
 #pragma once
 
 #include "core/db/db.h"
@@ -25,9 +26,9 @@ extern const struct weir_db_format weir_store_format;
 int weir_store_check(struct weir_store *store, struct weir_error *error);
 
 /* Fails with EUCLEAN, for a row that makes no sense. */
-int weir_store_damage(struct weir_store *store, const char *why, struct weir_error *error);
+int weir_store_corrupt(struct weir_store *store, const char *why, struct weir_error *error);
 
-/* Whether its file was removed or replaced. */
+/* Whether the store's file was removed or replaced. */
 bool weir_store_moved(struct weir_store *store);
 
 /* Valid after weir_store_read_state(), and follows the changes made here. */
@@ -41,14 +42,14 @@ int weir_store_finish(struct weir_store *store, int result, struct weir_error *e
 int weir_store_put(struct weir_store *store, const struct weir_ban *ban, bool is_new,
                    struct weir_error *error);
 
-/* Returns 1 if it was there. */
+/* Returns 1 if the ban was there. */
 int weir_store_delete(struct weir_store *store, const struct weir_ban *ban, bool expired,
                       struct weir_error *error);
 
 /* Moves the bans' times along with the clock. The three are times of the boot: as the maps have
  * it, as the bans were last dated by, and as it is now. */
-int weir_store_step(struct weir_store *store, int64_t from, int64_t known, int64_t to,
-                    struct weir_error *error);
+int weir_store_shift_times(struct weir_store *store, int64_t from, int64_t known, int64_t to,
+                           struct weir_error *error);
 
 /* These stop when visit returns other than 0, and pass on an error from it. */
 

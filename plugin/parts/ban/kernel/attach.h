@@ -2,9 +2,9 @@
 /* Puts the ban program on interfaces. Each attachment has an entry in the folder of the pins. */
 #pragma once
 
-#include "parts/ban/maps.h"
+#include "parts/ban/host_network.h"
+#include "parts/ban/kernel/maps.h"
 #include "parts/ban/settings.h"
-#include "parts/ban/survey.h"
 
 /* Puts the maps' program at a hook where it blocks, in the place of any older one of ours. */
 int weir_ban_attach(const struct weir_maps *maps, const char *folder, const struct weir_link *link,
@@ -15,7 +15,7 @@ int weir_ban_attached(const struct weir_maps *maps, const char *folder,
                       const struct weir_link *link, const char **hook, struct weir_error *error);
 
 /* Whether another tcx program has gone before ours, of which the kernel sends no notice. */
-bool weir_ban_is_overtaken(const struct weir_maps *maps, const char *folder, unsigned int ifindex);
+bool weir_ban_is_preempted(const struct weir_maps *maps, const char *folder, unsigned int ifindex);
 
 /* Adds the interfaces that have an entry. False if memory ran out. */
 bool weir_ban_attachments(const char *folder, struct weir_indexes *indexes);

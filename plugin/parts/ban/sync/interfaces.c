@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "parts/ban/interfaces.h"
+#include "parts/ban/sync/interfaces.h"
 
 static bool want(struct weir_indexes *wanted, unsigned int index)
 {
@@ -10,23 +10,23 @@ static bool want(struct weir_indexes *wanted, unsigned int index)
 static bool add_defaults(const struct weir_bans *bans, struct weir_indexes *wanted,
                          struct weir_error *why)
 {
-    const struct weir_survey *survey = &bans->survey;
+    const struct weir_host_network *network = &bans->network;
     bool fits = true;
 
-    for (size_t i = 0; i < survey->uplinks.count; i++)
-        fits &= want(wanted, survey->uplinks.items[i]);
-    for (size_t i = 0; i < survey->links.count; i++) {
-        if (survey->links.items[i].copied)
-            fits &= want(wanted, survey->links.items[i].index);
+    for (size_t i = 0; i < network->uplinks.count; i++)
+        fits &= want(wanted, network->uplinks.items[i]);
+    for (size_t i = 0; i < network->links.count; i++) {
+        if (network->links.items[i].copied)
+            fits &= want(wanted, network->links.items[i].index);
     }
     fits &= weir_ban_attachments(bans->folder, wanted);
     if (!wanted->count)
         (void)weir_fail(why, ENODEV, "no interface holds a default route; set weir.ban.interfaces");
-    if (survey->forwarding.bypass)
+    if (network->forwarding.bypass)
         (void)weir_fail(why, ENODEV,
                         "Suricata forwards with %s, past the kernel and its bans; if they are for "
                         "this host only, set weir.ban.interfaces",
-                        survey->forwarding.bypass);
+                        network->forwarding.bypass);
     return fits;
 }
 
@@ -50,18 +50,19 @@ static bool is_left_out(const struct weir_bans *bans, const struct weir_link *li
                         struct weir_error *why)
 {
     /* A bridge has no driver's XDP, and its ports stand for it. */
-    if (bans->setup.attach == WEIR_BAN_NATIVE && weir_link_bridge(&bans->survey.links, link->index))
+    if (bans->setup.attach == WEIR_BAN_NATIVE &&
+        weir_link_bridge(&bans->network.links, link->index))
         return true;
     if (!weir_names_has(&bans->settings.mirrors, link->name) ||
         weir_names_has(&bans->setup.interfaces, link->name))
         return false;
-    if (!bans->setup.interfaces.count && weir_indexes_have(&bans->survey.uplinks, link->index))
+    if (!bans->setup.interfaces.count && weir_indexes_have(&bans->network.uplinks, link->index))
         (void)weir_fail(why, EINVAL, "%s holds a default route, but is in weir.offload.mirror",
                         link->name);
     return true;
 }
 
-/* Lists only interfaces that are in the survey. */
+/* Lists only interfaces that are in the snapshot of the network. */
 static int list_wanted(const struct weir_bans *bans, struct weir_indexes *wanted,
                        struct weir_error *why, struct weir_error *missing)
 {
@@ -77,9 +78,9 @@ static int list_wanted(const struct weir_bans *bans, struct weir_indexes *wanted
         else
             (void)weir_fail(missing, ENODEV, "there is no interface %s", names->items[i]);
     }
-    fits &= add_bridge_ports(&bans->survey.links, wanted);
+    fits &= add_bridge_ports(&bans->network.links, wanted);
     for (size_t i = 0; i < wanted->count; i++) {
-        const struct weir_link *link = weir_link_at(&bans->survey.links, wanted->items[i]);
+        const struct weir_link *link = weir_link_at(&bans->network.links, wanted->items[i]);
 
         if (link && !is_left_out(bans, link, why))
             wanted->items[kept++] = link->index;
@@ -96,7 +97,7 @@ int weir_bans_attach_all(struct weir_bans *bans, struct weir_error *why)
 
     weir_ban_attachments(bans->folder, &all);
     for (size_t i = 0; attached >= 0 && i < all.count; i++) {
-        const struct weir_link *link = weir_link_at(&bans->survey.links, all.items[i]);
+        const struct weir_link *link = weir_link_at(&bans->network.links, all.items[i]);
 
         if (i < wanted)
             attached += !weir_ban_attach(&bans->maps, bans->folder, link, bans->setup.attach, why);
@@ -107,13 +108,13 @@ int weir_bans_attach_all(struct weir_bans *bans, struct weir_error *why)
     return attached;
 }
 
-bool weir_bans_are_dormant(const struct weir_bans *bans)
+bool weir_bans_are_idle(const struct weir_bans *bans)
 {
     return bans->settings.dry_run && !weir_store_state(bans->store)->count &&
            access(bans->folder, F_OK) < 0;
 }
 
-bool weir_bans_are_overtaken(const struct weir_bans *bans)
+bool weir_bans_are_preempted(const struct weir_bans *bans)
 {
     struct weir_indexes all = {0};
     bool any = false;
@@ -121,7 +122,7 @@ bool weir_bans_are_overtaken(const struct weir_bans *bans)
     if (bans->maps.control)
         weir_ban_attachments(bans->folder, &all);
     for (size_t i = 0; !any && i < all.count; i++)
-        any = weir_ban_is_overtaken(&bans->maps, bans->folder, all.items[i]);
+        any = weir_ban_is_preempted(&bans->maps, bans->folder, all.items[i]);
     free(all.items);
     return any;
 }
@@ -148,14 +149,14 @@ int weir_bans_describe_interfaces(const struct weir_bans *bans, json_t *status,
                                   struct weir_error *leak, struct weir_error *missing)
 {
     const struct weir_names *names = &bans->setup.interfaces;
-    const char *unreadable = bans->survey.forwarding.unreadable.text;
+    const char *unreadable = bans->network.forwarding.unreadable.text;
     struct weir_indexes wanted = {0};
     struct weir_error why;
     int blocking = 0;
 
     list_wanted(bans, &wanted, leak, missing);
     for (size_t i = 0; i < wanted.count; i++) {
-        const struct weir_link *link = weir_link_at(&bans->survey.links, wanted.items[i]);
+        const struct weir_link *link = weir_link_at(&bans->network.links, wanted.items[i]);
         const char *hook;
         bool blocks = weir_ban_attached(&bans->maps, bans->folder, link, &hook, &why) == 0;
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* weir.ban and the allow list are kept in the store, so that a process that was started with older
  * settings cannot undo newer ones. */
-#include "parts/ban/handle.h"
+#include "parts/ban/sync/handle.h"
 
 #include <string.h>
 
@@ -18,7 +18,7 @@ int weir_bans_read_stored_settings(struct weir_bans *bans, struct weir_error *er
         result = weir_store_read_allowed(bans->store, WEIR_ALLOW_SETTINGS | WEIR_ALLOW_COMMAND,
                                          &bans->allowed, error);
     bans->settings_token = result ? 0 : token;
-    bans->settled = false;
+    bans->configured = false;
     return result;
 }
 
@@ -35,15 +35,15 @@ static int put_allowed(struct weir_store *store, const struct weir_prefix_set *t
     return result;
 }
 
-int weir_bans_commit_settings(struct weir_bans *bans, int result, bool was_in_step,
+int weir_bans_commit_settings(struct weir_bans *bans, int result, bool was_in_sync,
                               struct weir_error *error)
 {
     result = weir_store_finish(bans->store, result, error);
     if (!result)
         result = weir_bans_read_stored_settings(bans, error);
-    if (!result && was_in_step)
-        weir_bans_mark(bans);
-    return result < 0 ? result : weir_bans_keep_up(bans, error);
+    if (!result && was_in_sync)
+        weir_bans_mark_synced(bans);
+    return result < 0 ? result : weir_bans_sync_if_loaded(bans, error);
 }
 
 /* Returns 1 if anything differed. */
@@ -80,10 +80,10 @@ int weir_bans_adopt_settings(struct weir_bans *bans, struct weir_error *error)
     if (bans->adopted && bans->setup.capacity && bans->settings.setup.source == bans->setup.source)
         return 0;
 
-    bool in_step = weir_bans_in_step(bans);
+    bool in_sync = weir_bans_in_sync(bans);
     int result = put_settings(bans, error);
 
     if (result > 0 && bans->maps.control && bans->settings.setup.attach != bans->setup.attach)
         result = weir_ban_detach_all(bans->folder, error) < 0 ? -EIO : 1;
-    return result ? weir_bans_commit_settings(bans, result, in_step, error) : 0;
+    return result ? weir_bans_commit_settings(bans, result, in_sync, error) : 0;
 }

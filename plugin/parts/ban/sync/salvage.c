@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A ban that is lost lets packets pass. One that returns after it was lifted, or that has lost its
- * exception in the allow list, drops them wrongly. So where there is doubt, the ban goes. The
- * kernel's maps, if they are still there, are the witness of what was in force. */
-#include "parts/ban/handle.h"
+/* Salvages a corrupt store. A ban that is lost lets packets pass. One that returns after it was
+ * lifted, or that has lost its exception in the allow list, drops them wrongly. So a doubtful ban
+ * is left out. The kernel's maps, if they are still there, show what was in force. */
+#include "parts/ban/sync/handle.h"
 
 #include "core/log.h"
 
@@ -21,21 +21,21 @@ static bool is_prefix(sqlite3_value *value)
     return prefix && sqlite3_value_bytes(value) == sizeof(*prefix) && prefix->length <= 128;
 }
 
-/* is_sound(prefix, jail, ports, protocols), in SQL. */
-static void is_sound(sqlite3_context *context, int count, sqlite3_value **values)
+/* is_valid(prefix, jail, ports, protocols), in SQL. */
+static void is_valid(sqlite3_context *context, int count, sqlite3_value **values)
 {
     const struct weir_maps *maps = sqlite3_user_data(context);
     const char *jail = text_of(values[1]);
     struct weir_error ignored;
     struct weir_chain chain;
-    bool sound = is_prefix(values[0]) &&
-                 !weir_ban_check_terms(jail, text_of(values[2]), text_of(values[3]), &ignored);
+    bool valid = is_prefix(values[0]) &&
+                 !weir_ban_check_fields(jail, text_of(values[2]), text_of(values[3]), &ignored);
 
-    if (sound && maps->control) {
+    if (valid && maps->control) {
         weir_maps_get(maps, sqlite3_value_blob(values[0]), &chain);
-        sound = weir_chain_has(&chain, jail);
+        valid = weir_chain_has(&chain, jail);
     }
-    sqlite3_result_int(context, sound);
+    sqlite3_result_int(context, valid);
 }
 
 /* The kernel's list also has the host's own addresses, and those of the settings. */
@@ -45,7 +45,7 @@ static int take_allowed(sqlite3 *db, struct weir_bans *bans, struct weir_error *
         "INSERT INTO allow SELECT ?1, ?2 WHERE NOT EXISTS (SELECT 1 FROM allow WHERE prefix = ?1)";
     struct weir_prefixes list = {0};
     WEIR_STATEMENT(insert);
-    int result = weir_bans_survey(bans, error);
+    int result = weir_bans_read_network(bans, error);
 
     if (!result)
         result = weir_maps_allowed(&bans->maps, &list)
@@ -58,14 +58,14 @@ static int take_allowed(sqlite3 *db, struct weir_bans *bans, struct weir_error *
         sqlite3_bind_int(insert, 2,
                          weir_prefix_set_has(&bans->settings.allow, prefix) ? WEIR_ALLOW_SETTINGS
                                                                             : WEIR_ALLOW_COMMAND);
-        if (!weir_prefix_set_has(&bans->survey.own, prefix))
+        if (!weir_prefix_set_has(&bans->network.own, prefix))
             result = weir_db_change(insert, error);
     }
     free(list.items);
     return result;
 }
 
-static int tell(void *unused, int count, char **values, char **names)
+static int log_counts(void *unused, int count, char **values, char **names)
 {
     weir_log(WEIR_LOG_WARNING, "salvaged %s bans and %s entries of the allow list", values[0],
              values[1]);
@@ -76,7 +76,7 @@ static int complete(sqlite3 *db, const struct weir_salvage *salvage, struct weir
 {
     /* The changes start at a new number, which no reader's cursor fits. */
     static const char tidy[] =
-        "DELETE FROM bans WHERE NOT is_sound(prefix, jail, ports, protocols);"
+        "DELETE FROM bans WHERE NOT is_valid(prefix, jail, ports, protocols);"
         "DELETE FROM state WHERE rowid < (SELECT max(rowid) FROM state);"
         "UPDATE state SET token = random(), settings_token = random(),"
         "    count = (SELECT count(*) FROM bans);"
@@ -84,7 +84,7 @@ static int complete(sqlite3 *db, const struct weir_salvage *salvage, struct weir
     struct weir_bans *bans = salvage->data;
     int result = 0;
 
-    sqlite3_create_function(db, "is_sound", 4, SQLITE_UTF8, &bans->maps, is_sound, NULL, NULL);
+    sqlite3_create_function(db, "is_valid", 4, SQLITE_UTF8, &bans->maps, is_valid, NULL, NULL);
     if (bans->maps.control) {
         result = take_allowed(db, bans, error);
     } else if (!salvage->whole[ALLOW_TABLE]) {
@@ -93,7 +93,7 @@ static int complete(sqlite3 *db, const struct weir_salvage *salvage, struct weir
     }
     if (!result && !(result = weir_db_exec(db, tidy, error)))
         sqlite3_exec(db, "SELECT count, (SELECT count(DISTINCT prefix) FROM allow) FROM state",
-                     tell, NULL, NULL);
+                     log_counts, NULL, NULL);
     return result;
 }
 

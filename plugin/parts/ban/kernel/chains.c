@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Writes bans and the allow list into open maps. */
-#include "parts/ban/maps.h"
+#include "parts/ban/kernel/maps.h"
 
 #include "core/text.h"
 
@@ -84,18 +84,18 @@ static int update(int map, const void *key, const void *value, struct weir_error
     return 0;
 }
 
-int weir_maps_put_scope(struct weir_maps *maps, const struct weir_terms *terms,
+int weir_maps_put_scope(struct weir_maps *maps, const struct weir_port_scope *port_scope,
                         struct weir_error *error)
 {
-    if (!terms->key || terms->key == maps->known_scope)
+    if (!port_scope->key || port_scope->key == maps->known_scope)
         return 0;
 
-    int result = update(maps->fds[WEIR_PIN_SCOPES], &terms->key, &terms->scope, error);
+    int result = update(maps->fds[WEIR_PIN_SCOPES], &port_scope->key, &port_scope->value, error);
 
     if (result == -E2BIG)
         return weir_fail(error, ENOSPC, "bans already use %d different sets of ports",
                          WEIR_BAN_SCOPES);
-    maps->known_scope = result ? 0 : terms->key;
+    maps->known_scope = result ? 0 : port_scope->key;
     return result;
 }
 
@@ -128,8 +128,8 @@ void weir_maps_get(const struct weir_maps *maps, const struct weir_prefix *prefi
     }
 }
 
-/* Makes the kernel look for this prefix. */
-static void announce(struct weir_ban_control *control, const struct weir_prefix *prefix)
+/* Adds the prefix to the Bloom filter, and its length to those that the program tries. */
+static void add_to_filter(struct weir_ban_control *control, const struct weir_prefix *prefix)
 {
     struct weir_ban_lengths *lengths = &control->lengths[weir_prefix_is_ipv4(prefix)];
     struct weir_prefix mask = {.length = 128};
@@ -170,7 +170,7 @@ int weir_maps_put(struct weir_maps *maps, const struct weir_prefix *prefix,
         bpf_map_delete_elem(map, &key);
     }
     if (chain->count && !before->count)
-        announce(maps->control, prefix);
+        add_to_filter(maps->control, prefix);
     return result;
 }
 
@@ -210,8 +210,8 @@ bool weir_maps_allowed(const struct weir_maps *maps, struct weir_prefixes *list)
     return true;
 }
 
-int weir_maps_allow(struct weir_maps *maps, const struct weir_prefix_set *allowed,
-                    const struct weir_prefix_set *own, struct weir_error *error)
+int weir_maps_put_allowed(struct weir_maps *maps, const struct weir_prefix_set *allowed,
+                          const struct weir_prefix_set *own, struct weir_error *error)
 {
     int map = maps->fds[WEIR_PIN_ALLOW];
     struct weir_ban_allowed key, next;

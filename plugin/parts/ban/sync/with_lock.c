@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Runs each operation under the writers' lock, on a handle that is up to date, and recovers from a
  * step of the clock, a corrupt store or a full disk. */
-#include "parts/ban/handle.h"
+#include "parts/ban/sync/handle.h"
 
 #include "core/db/reserve.h"
 #include "core/log.h"
@@ -22,13 +22,13 @@ static int follow_clock(struct weir_bans *bans, struct weir_error *error)
     if (llabs(booted - known) < STEP_LEAST_NS)
         return 0;
 
-    int result = weir_store_step(bans->store, from, known, booted, error);
+    int result = weir_store_shift_times(bans->store, from, known, booted, error);
 
     if (result < 0)
         return result;
     weir_log(WEIR_LOG_NOTICE, "the clock was set by %+.0f s; bans keep their remaining time",
              (double)(booted - known) / 1e9);
-    return weir_bans_keep_up(bans, error);
+    return weir_bans_sync_if_loaded(bans, error);
 }
 
 /* Opens the store if it is not open, has moved or was found corrupt. */
@@ -36,18 +36,18 @@ static int open_store(struct weir_bans *bans, struct weir_error *error)
 {
     bool moved = bans->store && weir_store_moved(bans->store);
     /* Another process may have replaced it since. */
-    bool damaged = *bans->damage.text && bans->store && !moved;
+    bool corrupt = *bans->corruption.text && bans->store && !moved;
 
-    if (damaged)
-        *error = bans->damage;
-    *bans->damage.text = '\0';
-    if (bans->store && !moved && !damaged)
+    if (corrupt)
+        *error = bans->corruption;
+    *bans->corruption.text = '\0';
+    if (bans->store && !moved && !corrupt)
         return 0;
     weir_store_close(bans->store);
     bans->store = NULL;
     bans->offered = false;
 
-    int result = damaged ? -EUCLEAN : weir_store_open(bans->state_dir, &bans->store, error);
+    int result = corrupt ? -EUCLEAN : weir_store_open(bans->state_dir, &bans->store, error);
 
     if (result == -EUCLEAN && !(result = weir_bans_salvage(bans, error)))
         result = weir_store_open(bans->state_dir, &bans->store, error);
@@ -63,10 +63,10 @@ static int take_lock(struct weir_bans *bans, struct weir_error *error)
     bans->lock = weir_ban_lock_take(bans->state_dir, &bans->wait, error);
     if (bans->lock < 0)
         return bans->lock;
-    weir_maps_follow(&bans->maps, bans->folder);
+    weir_maps_reopen(&bans->maps, bans->folder);
     /* Another process may have pruned the cached port scope. */
     bans->maps.known_scope = 0;
-    bans->settled &= bans->maps.control == control && bans->maps.pin.st_ino == pin;
+    bans->configured &= bans->maps.control == control && bans->maps.pin.st_ino == pin;
     if ((result = open_store(bans, error)) < 0 ||
         (result = weir_store_read_state(bans->store, error)) < 0 ||
         (result = weir_bans_read_stored_settings(bans, error)) < 0 ||
@@ -88,7 +88,7 @@ static bool should_retry(struct weir_bans *bans, int result, enum weir_retry ret
                          const struct weir_error *error)
 {
     if (result == -EUCLEAN) {
-        bans->damage = *error;
+        bans->corruption = *error;
         return !(*tries)++;
     }
     /* A write that finds the disk full leads to a checkpoint, which may free enough. */
@@ -109,15 +109,15 @@ int weir_bans_with_lock(struct weir_bans *bans, enum weir_retry retry, weir_bans
             result = operate(bans, data, error);
         weir_bans_unlock(bans);
         if (retry == WEIR_NO_RETRY)
-            return weir_bans_note(bans, result, error);
+            return weir_bans_defer_corruption(bans, result, error);
     } while (result == WEIR_NEXT_BATCH || should_retry(bans, result, retry, &tries, error));
     return result;
 }
 
-int weir_bans_note(struct weir_bans *bans, int result, const struct weir_error *error)
+int weir_bans_defer_corruption(struct weir_bans *bans, int result, const struct weir_error *error)
 {
     if (result != -EUCLEAN)
         return result;
-    bans->damage = *error;
+    bans->corruption = *error;
     return -EIO;
 }

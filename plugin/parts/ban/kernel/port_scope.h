@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The ports and protocols that a ban is limited to. */
+/* Parses the ports and protocols that a ban is limited to, for the store and for the kernel. */
 #pragma once
 
 #include "core/util.h"
@@ -9,16 +9,16 @@
 #define WEIR_PORTS_SIZE (WEIR_BAN_RANGES * sizeof("65535:65535"))
 #define WEIR_PROTOCOLS_SIZE 1024
 
-struct weir_terms {
+struct weir_port_scope {
     /* In the one spelling that is stored. Empty where there is no limit. */
     char ports[WEIR_PORTS_SIZE], protocols[WEIR_PROTOCOLS_SIZE];
-    uint64_t key; /* 0 if there is no limit at all */
-    struct weir_ban_scope scope;
+    uint64_t key;                /* 0 if there is no limit at all */
+    struct weir_ban_scope value; /* in the map of scopes */
 };
 
 /* Either text may be NULL. */
-int weir_terms_parse(const char *ports, const char *protocols, struct weir_terms *terms,
-                     struct weir_error *error);
+int weir_port_scope_parse(const char *ports, const char *protocols,
+                          struct weir_port_scope *port_scope, struct weir_error *error);
 
 struct weir_ban;
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "parts/ban/store.h"
+#include "parts/ban/store/store.h"
 
 #include "parts/ban/row.h"
 
@@ -115,7 +115,7 @@ int weir_store_check(struct weir_store *store, struct weir_error *error)
     return weir_db_check(store->db, error);
 }
 
-int weir_store_damage(struct weir_store *store, const char *why, struct weir_error *error)
+int weir_store_corrupt(struct weir_store *store, const char *why, struct weir_error *error)
 {
     return weir_db_damage(store->db, why, error);
 }
@@ -198,8 +198,8 @@ int weir_store_delete(struct weir_store *store, const struct weir_ban *ban, bool
     return result < 0 ? result : 1;
 }
 
-int weir_store_step(struct weir_store *store, int64_t from, int64_t known, int64_t to,
-                    struct weir_error *error)
+int weir_store_shift_times(struct weir_store *store, int64_t from, int64_t known, int64_t to,
+                           struct weir_error *error)
 {
     sqlite3_stmt *note = store->statements[PUT_STEP];
     int64_t step_ms = (to - known) / WEIR_NS_PER_MS;

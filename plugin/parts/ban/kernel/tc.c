@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "parts/ban/tc.h"
+#include "parts/ban/kernel/tc.h"
 
 #include "core/netlink.h"
 #include "core/text.h"
@@ -80,7 +80,7 @@ static uint32_t weirs_program(const struct nlattr *options)
     return named ? id : 0;
 }
 
-struct search {
+struct filter_search {
     uint32_t handle;
     struct weir_tc_place place;
 };
@@ -90,7 +90,7 @@ static int on_filter(const struct nlmsghdr *message, void *data)
 {
     const struct tcmsg *filter = mnl_nlmsg_get_payload(message);
     const struct nlattr *attr, *options = NULL;
-    struct search *search = data;
+    struct filter_search *search = data;
     struct weir_tc_place *place = &search->place;
     uint32_t priority = TC_H_MAJ(filter->tcm_info) >> 16, chain = 0;
     bool is_bpf = false;
@@ -120,7 +120,7 @@ static int on_filter(const struct nlmsghdr *message, void *data)
 
 struct weir_tc_place weir_filter_find(const char *folder, unsigned int ifindex)
 {
-    struct search search = {.handle = handle_of(folder)};
+    struct filter_search search = {.handle = handle_of(folder)};
 
     list_filters(ifindex, TC_H_MIN_INGRESS, on_filter, &search);
     search.place.behind |= weir_tcx_find(ifindex, 0).behind;

@@ -1,23 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Keeps the kernel in step with the store. One remedy serves for a reboot, a killed writer, a new
- * program, a new capacity and a worn filter: fresh maps are filled, and then swapped in. */
-#include "parts/ban/interfaces.h"
+/* Keeps the kernel in sync with the store. One remedy serves for a reboot, a killed writer, a new
+ * program, a new capacity and a stale Bloom filter: fresh maps are filled, and then swapped in. */
+#include "parts/ban/sync/interfaces.h"
 
 #include "core/log.h"
 
 #include <string.h>
 
-/* Prefixes that may linger in the filter after their bans are gone. */
-#define WEAR_MAX 1000000
+/* Prefixes that may linger in the Bloom filter after their bans are gone. */
+#define STALE_MAX 1000000
 /* Most hosts never have more bans, and a table of this size stays in the cache. */
 #define SMALL_CAPACITY 8192
 
-bool weir_bans_in_step(const struct weir_bans *bans)
+bool weir_bans_in_sync(const struct weir_bans *bans)
 {
     return bans->maps.control && bans->maps.control->token == weir_store_state(bans->store)->token;
 }
 
-void weir_bans_mark(struct weir_bans *bans)
+void weir_bans_mark_synced(struct weir_bans *bans)
 {
     bans->maps.control->token = weir_store_state(bans->store)->token;
 }
@@ -34,16 +34,16 @@ struct filling {
 static int collect(const struct weir_ban *ban, void *data)
 {
     struct filling *filling = data;
-    struct weir_terms terms;
+    struct weir_port_scope port_scope;
 
-    if (weir_terms_parse(ban->ports, ban->protocols, &terms, filling->error) < 0)
-        return weir_store_damage(filling->store, "a ban's ports make no sense", filling->error);
-    weir_chain_add(&filling->chain, ban->jail, terms.key, weir_ban_end(ban));
-    return weir_maps_put_scope(filling->maps, &terms, filling->error);
+    if (weir_port_scope_parse(ban->ports, ban->protocols, &port_scope, filling->error) < 0)
+        return weir_store_corrupt(filling->store, "a ban's ports make no sense", filling->error);
+    weir_chain_add(&filling->chain, ban->jail, port_scope.key, weir_ban_end(ban));
+    return weir_maps_put_scope(filling->maps, &port_scope, filling->error);
 }
 
-int weir_bans_refresh(struct weir_bans *bans, const struct weir_prefix *prefix,
-                      struct weir_chain *before, struct weir_error *error)
+int weir_bans_sync_prefix(struct weir_bans *bans, const struct weir_prefix *prefix,
+                          struct weir_chain *before, struct weir_error *error)
 {
     struct filling filling = {.store = bans->store, .maps = &bans->maps, .error = error};
     int result = weir_store_list(bans->store, &(struct weir_ban_filter){.prefix = prefix}, NULL, 0,
@@ -108,64 +108,64 @@ static int rebuild(struct weir_bans *bans, uint32_t capacity, struct weir_error 
     fresh.control->earlier_drops = weir_maps_drops(&bans->maps);
     weir_maps_close(&bans->maps);
     bans->maps = fresh;
-    bans->settled = false;
+    bans->configured = false;
     return 0;
 }
 
-static bool is_fit(const struct weir_bans *bans, uint32_t capacity)
+static bool are_usable(const struct weir_bans *bans, uint32_t capacity)
 {
     const struct weir_ban_control *control = bans->maps.control;
 
-    return weir_bans_in_step(bans) && control->capacity >= capacity &&
-           control->inserted <= (uint64_t)weir_store_state(bans->store)->count + WEAR_MAX;
+    return weir_bans_in_sync(bans) && control->capacity >= capacity &&
+           control->inserted <= (uint64_t)weir_store_state(bans->store)->count + STALE_MAX;
 }
 
-static int settle(struct weir_bans *bans, struct weir_error *error)
+static int configure(struct weir_bans *bans, struct weir_error *error)
 {
     struct weir_error why = {""};
-    int result = weir_maps_allow(&bans->maps, &bans->allowed, &bans->survey.own, error);
+    int result = weir_maps_put_allowed(&bans->maps, &bans->allowed, &bans->network.own, error);
 
     if (result < 0)
         return result;
     bans->attached = weir_bans_attach_all(bans, &why) > 0;
     if (!bans->attached && !*why.text)
         (void)weir_fail(&why, ENODEV, "the interfaces have gone");
-    if (bans->attached && *why.text && strcmp(why.text, bans->trouble.text) != 0)
+    if (bans->attached && *why.text && strcmp(why.text, bans->last_error.text) != 0)
         weir_log(WEIR_LOG_WARNING, "bans do not cover every interface: %s", why.text);
-    bans->trouble = why;
-    bans->settled = true;
+    bans->last_error = why;
+    bans->configured = true;
     return 0;
 }
 
-int weir_bans_survey(struct weir_bans *bans, struct weir_error *error)
+int weir_bans_read_network(struct weir_bans *bans, struct weir_error *error)
 {
-    bans->survey.config = bans->settings.config;
+    bans->network.config = bans->settings.config;
 
-    int result = weir_survey_refresh(&bans->survey, error);
+    int result = weir_host_network_refresh(&bans->network, error);
 
-    bans->settled &= result == 0;
+    bans->configured &= result == 0;
     return WEIR_MIN(result, 0);
 }
 
-int weir_bans_enforce(struct weir_bans *bans, size_t more, struct weir_error *error)
+int weir_bans_sync(struct weir_bans *bans, size_t more, struct weir_error *error)
 {
     uint32_t capacity = capacity_for(bans, more);
-    int result = weir_bans_survey(bans, error);
+    int result = weir_bans_read_network(bans, error);
 
-    if (!result && !is_fit(bans, capacity))
+    if (!result && !are_usable(bans, capacity))
         result = rebuild(bans, capacity, error);
-    if (!result && !bans->settled)
-        result = settle(bans, error);
+    if (!result && !bans->configured)
+        result = configure(bans, error);
     if (result < 0)
         return result;
     weir_maps_set_clock(&bans->maps, bans->booted);
-    weir_bans_mark(bans);
+    weir_bans_mark_synced(bans);
     return 0;
 }
 
-int weir_bans_keep_up(struct weir_bans *bans, struct weir_error *error)
+int weir_bans_sync_if_loaded(struct weir_bans *bans, struct weir_error *error)
 {
-    return bans->maps.control || access(bans->folder, F_OK) == 0 ? weir_bans_enforce(bans, 0, error)
+    return bans->maps.control || access(bans->folder, F_OK) == 0 ? weir_bans_sync(bans, 0, error)
                                                                  : 0;
 }
 
@@ -173,5 +173,5 @@ int weir_bans_need_interface(const struct weir_bans *bans, struct weir_error *er
 {
     return bans->attached ? 0
                           : weir_fail(error, ENETDOWN, "bans are stored, but not enforced: %s",
-                                      bans->trouble.text);
+                                      bans->last_error.text);
 }

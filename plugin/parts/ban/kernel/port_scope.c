@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "parts/ban/terms.h"
+#include "parts/ban/kernel/port_scope.h"
 
 #include "core/text.h"
 #include "parts/ban/ban.h"
@@ -90,10 +90,11 @@ static bool add_range(struct weir_ban_scope *scope, uint16_t first, uint16_t las
     return true;
 }
 
-static int parse_ports(const char *text, struct weir_terms *terms, struct weir_error *error)
+static int parse_ports(const char *text, struct weir_port_scope *port_scope,
+                       struct weir_error *error)
 {
-    struct weir_ban_scope *scope = &terms->scope;
-    char word[WORD_SIZE], *end = terms->ports;
+    struct weir_ban_scope *scope = &port_scope->value;
+    char word[WORD_SIZE], *end = port_scope->ports;
     uint16_t first, last;
 
     while (next_word(&text, word)) {
@@ -119,9 +120,10 @@ static void add_protocol(struct weir_ban_scope *scope, int64_t protocol)
     scope->protocols[protocol / 64] |= 1ULL << protocol % 64;
 }
 
-static int parse_protocols(const char *text, struct weir_terms *terms, struct weir_error *error)
+static int parse_protocols(const char *text, struct weir_port_scope *port_scope,
+                           struct weir_error *error)
 {
-    char word[WORD_SIZE], *end = terms->protocols;
+    char word[WORD_SIZE], *end = port_scope->protocols;
     bool all = false;
 
     while (next_word(&text, word)) {
@@ -130,20 +132,20 @@ static int parse_protocols(const char *text, struct weir_terms *terms, struct we
         if (weir_word_index(word, everything, WEIR_COUNT(everything)) >= 0)
             all = true;
         else if (protocol >= 0 || weir_parse_number(word, 1, UINT8_MAX, &protocol))
-            add_protocol(&terms->scope, protocol);
+            add_protocol(&port_scope->value, protocol);
         else
             return weir_fail(error, EINVAL, "\"%s\" is not a protocol such as tcp, udp, icmp or 47",
                              word);
         if (protocol == IPPROTO_ICMP)
-            add_protocol(&terms->scope, IPPROTO_ICMPV6);
+            add_protocol(&port_scope->value, IPPROTO_ICMPV6);
     }
     if (all)
-        memset(terms->scope.protocols, 0, sizeof(terms->scope.protocols));
-    for (size_t at = 0; at < WEIR_COUNT(terms->scope.protocols); at++) {
-        for (uint64_t bits = terms->scope.protocols[at]; bits; bits &= bits - 1) {
+        memset(port_scope->value.protocols, 0, sizeof(port_scope->value.protocols));
+    for (size_t at = 0; at < WEIR_COUNT(port_scope->value.protocols); at++) {
+        for (uint64_t bits = port_scope->value.protocols[at]; bits; bits &= bits - 1) {
             size_t number = 64 * at + __builtin_ctzll(bits);
 
-            end = stpcpy(end, end > terms->protocols ? "," : "");
+            end = stpcpy(end, end > port_scope->protocols ? "," : "");
             end = protocol_names[number] ? stpcpy(end, protocol_names[number])
                                          : end + sprintf(end, "%zu", number);
         }
@@ -151,30 +153,30 @@ static int parse_protocols(const char *text, struct weir_terms *terms, struct we
     return 0;
 }
 
-int weir_terms_parse(const char *ports, const char *protocols, struct weir_terms *terms,
-                     struct weir_error *error)
+int weir_port_scope_parse(const char *ports, const char *protocols,
+                          struct weir_port_scope *port_scope, struct weir_error *error)
 {
     static const uint8_t with_ports[] = {IPPROTO_TCP, IPPROTO_UDP, IPPROTO_SCTP, IPPROTO_DCCP,
                                          IPPROTO_UDPLITE};
-    struct weir_ban_scope *scope = &terms->scope;
+    struct weir_ban_scope *scope = &port_scope->value;
 
     memset(scope, 0, sizeof(*scope));
-    *terms->ports = *terms->protocols = '\0';
-    terms->key = 0;
+    *port_scope->ports = *port_scope->protocols = '\0';
+    port_scope->key = 0;
     if ((!ports || !*ports) && (!protocols || !*protocols))
         return 0;
 
-    int result = parse_ports(ports, terms, error);
+    int result = parse_ports(ports, port_scope, error);
 
     if (!result)
-        result = parse_protocols(protocols, terms, error);
-    if (result < 0 || (!*terms->ports && !*terms->protocols))
+        result = parse_protocols(protocols, port_scope, error);
+    if (result < 0 || (!*port_scope->ports && !*port_scope->protocols))
         return result;
-    for (size_t i = 0; !*terms->protocols && i < WEIR_COUNT(with_ports); i++)
+    for (size_t i = 0; !*port_scope->protocols && i < WEIR_COUNT(with_ports); i++)
         add_protocol(scope, with_ports[i]);
-    terms->key = weir_hash(scope, offsetof(struct weir_ban_scope, ranges) +
-                                      scope->count * sizeof(*scope->ranges)) |
-                 1;
+    port_scope->key = weir_hash(scope, offsetof(struct weir_ban_scope, ranges) +
+                                           scope->count * sizeof(*scope->ranges)) |
+                      1;
     return 0;
 }
 
@@ -190,21 +192,21 @@ bool weir_ban_is_name(const char *name)
     return utf8;
 }
 
-int weir_ban_check_terms(const char *jail, const char *ports, const char *protocols,
-                         struct weir_error *error)
+int weir_ban_check_fields(const char *jail, const char *ports, const char *protocols,
+                          struct weir_error *error)
 {
-    struct weir_terms terms;
+    struct weir_port_scope port_scope;
 
     if (!weir_ban_is_name(jail))
         return weir_fail(error, EINVAL, WEIR_BAD_NAME);
-    return weir_terms_parse(ports, protocols, &terms, error);
+    return weir_port_scope_parse(ports, protocols, &port_scope, error);
 }
 
 uint64_t weir_ban_scope_key(const struct weir_ban *ban)
 {
-    struct weir_terms terms;
+    struct weir_port_scope port_scope;
     struct weir_error ignored;
 
-    weir_terms_parse(ban->ports, ban->protocols, &terms, &ignored);
-    return terms.key;
+    weir_port_scope_parse(ban->ports, ban->protocols, &port_scope, &ignored);
+    return port_scope.key;
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "parts/ban/list.h"
+#include "parts/ban/blocklist.h"
 
 #include <string.h>
 
@@ -8,28 +8,28 @@
 #define NO_BREAK_SPACE "\xc2\xa0"
 #define BOM "\xef\xbb\xbf"
 
-struct place {
-    const struct weir_list_reader *reader;
+struct line_context {
+    const struct weir_blocklist_reader *reader;
     size_t line;
     struct weir_error *error;
 };
 
-static int take(const struct place *place, const struct weir_prefix *prefix)
+static int take(const struct line_context *context, const struct weir_prefix *prefix)
 {
-    struct weir_ban ban = *place->reader->terms;
+    struct weir_ban ban = *context->reader->defaults;
 
     ban.prefix = *prefix;
-    return place->reader->take(place->line, &ban, place->reader->data, place->error);
+    return context->reader->take(context->line, &ban, context->reader->data, context->error);
 }
 
-static int complain(const struct place *place, const struct weir_error *why)
+static int reject(const struct line_context *context, const struct weir_error *why)
 {
-    place->reader->complain(place->line, why->text, place->reader->data);
+    context->reader->reject(context->line, why->text, context->reader->data);
     return 0;
 }
 
 /* Takes the fewest prefixes that make up what block has of the range. */
-static int take_range(const struct place *place, struct weir_prefix block,
+static int take_range(const struct line_context *context, struct weir_prefix block,
                       const struct weir_prefix *first, const struct weir_prefix *last)
 {
     uint8_t end[sizeof(block.bytes)];
@@ -42,13 +42,13 @@ static int take_range(const struct place *place, struct weir_prefix block,
         return 0;
     if (memcmp(block.bytes, first->bytes, sizeof(end)) >= 0 &&
         memcmp(end, last->bytes, sizeof(end)) <= 0)
-        return take(place, &block);
+        return take(context, &block);
 
     unsigned int bit = block.length++;
-    int result = take_range(place, block, first, last);
+    int result = take_range(context, block, first, last);
 
     block.bytes[bit / 8] |= 0x80 >> bit % 8;
-    return result < 0 ? result : take_range(place, block, first, last);
+    return result < 0 ? result : take_range(context, block, first, last);
 }
 
 static bool is_range(const struct weir_prefix *first, const struct weir_prefix *last)
@@ -57,40 +57,40 @@ static bool is_range(const struct weir_prefix *first, const struct weir_prefix *
            weir_prefix_is_ipv4(first) == weir_prefix_is_ipv4(last);
 }
 
-static int take_word(const struct place *place, const char *word, size_t size)
+static int take_word(const struct line_context *context, const char *word, size_t size)
 {
     const char *dash = memchr(word, '-', size);
     struct weir_prefix first, last;
     struct weir_error why;
 
     if (weir_prefix_parse(word, size, &first))
-        return take(place, &first);
+        return take(context, &first);
     if (dash && weir_prefix_parse(word, dash - word, &first) &&
         weir_prefix_parse(dash + 1, word + size - dash - 1, &last) && is_range(&first, &last))
-        return take_range(place, (struct weir_prefix){0}, &first, &last);
+        return take_range(context, (struct weir_prefix){0}, &first, &last);
     (void)weir_fail(&why, EINVAL, "\"%.*s\" is not an address, prefix or range",
                     (int)WEIR_MIN(size, 80), word);
-    return complain(place, &why);
+    return reject(context, &why);
 }
 
-int weir_list_take_word(const struct weir_list_reader *reader, const char *word,
-                        struct weir_error *error)
+int weir_blocklist_take_word(const struct weir_blocklist_reader *reader, const char *word,
+                             struct weir_error *error)
 {
-    return take_word(&(struct place){reader, 0, error}, word, strlen(word));
+    return take_word(&(struct line_context){reader, 0, error}, word, strlen(word));
 }
 
-static int take_json(const struct place *place, const char *text)
+static int take_json(const struct line_context *context, const char *text)
 {
-    struct weir_ban ban = *place->reader->terms;
+    struct weir_ban ban = *context->reader->defaults;
     struct weir_error why;
-    json_error_t fault;
-    json_auto_t *object = json_loads(text, 0, &fault);
+    json_error_t settings_error;
+    json_auto_t *object = json_loads(text, 0, &settings_error);
 
     if (!object)
-        (void)weir_fail(&why, EINVAL, "not JSON: %s", fault.text);
+        (void)weir_fail(&why, EINVAL, "not JSON: %s", settings_error.text);
     if (!object || weir_ban_from_json(object, &ban, &why) < 0)
-        return complain(place, &why);
-    return place->reader->take(place->line, &ban, place->reader->data, place->error);
+        return reject(context, &why);
+    return context->reader->take(context->line, &ban, context->reader->data, context->error);
 }
 
 /* Makes one word of "FIRST - LAST". */
@@ -108,7 +108,7 @@ static void join_range(char *text)
 
 /* The first field counts, and later ones are remarks. A second address leaves it unclear which was
  * meant: it may be a range's end, a netmask, a further entry or the victim. */
-static int take_line(const struct place *place, char *text)
+static int take_line(const struct line_context *context, char *text)
 {
     static const char ends[] = SPACE ",;#|\"";
     struct weir_prefix second;
@@ -119,7 +119,7 @@ static int take_line(const struct place *place, char *text)
     text += strncmp(text, BOM, strlen(BOM)) ? 0 : strlen(BOM);
     text += strspn(text, SPACE);
     if (*text == '{')
-        return take_json(place, text);
+        return take_json(context, text);
     if (strchr("#;\x1a", *text) || !strncmp(text, "//", 2) || !text[strspn(text, SPACE ",\"")])
         return 0;
     text += *text == '"';
@@ -129,10 +129,10 @@ static int take_line(const struct place *place, char *text)
     const char *next = text + size + strspn(text + size, SPACE ",|\"");
 
     if (!weir_prefix_parse(next, strcspn(next, ends), &second))
-        return take_word(place, text, size);
+        return take_word(context, text, size);
     (void)weir_fail(&why, EINVAL,
                     "it has two addresses; give one a line, or a range as FIRST-LAST");
-    return complain(place, &why);
+    return reject(context, &why);
 }
 
 /* Returns the line's length, even where that is more than fits, or -1 at the end. */
@@ -154,16 +154,16 @@ static ssize_t read_line(FILE *file, char text[LINE_SIZE])
     return byte == EOF && !size ? -1 : size;
 }
 
-int weir_list_read(const struct weir_list_reader *reader, FILE *file, const char *name,
-                   struct weir_error *error)
+int weir_blocklist_read(const struct weir_blocklist_reader *reader, FILE *file, const char *name,
+                        struct weir_error *error)
 {
     static const struct weir_error too_long = {"it is longer than 8191 bytes"};
-    struct place place = {reader, 1, error};
+    struct line_context context = {reader, 1, error};
     char text[LINE_SIZE];
     ssize_t size;
 
-    for (; (size = read_line(file, text)) >= 0; place.line++) {
-        int result = size < LINE_SIZE ? take_line(&place, text) : complain(&place, &too_long);
+    for (; (size = read_line(file, text)) >= 0; context.line++) {
+        int result = size < LINE_SIZE ? take_line(&context, text) : reject(&context, &too_long);
 
         if (result < 0)
             return result;
@@ -171,6 +171,6 @@ int weir_list_read(const struct weir_list_reader *reader, FILE *file, const char
     if (size == -EILSEQ)
         return weir_fail(error, EILSEQ,
                          "%s: line %zu has a zero byte; unpack the file, or save it as UTF-8", name,
-                         place.line);
+                         context.line);
     return ferror(file) ? weir_fail_errno(error, "%s", name) : 0;
 }
