@@ -21,39 +21,36 @@ static int allow_call(struct weir_seccomp_options *options, const char *name,
     return 0;
 }
 
-/* Adds each name of the list to the capabilities, or with NULL to the allowed calls. */
-static int take_list(struct weir_seccomp_options *options, uint64_t *capabilities, char *list,
-                     struct weir_error *error)
+static int take_allow(void *data, char *list, struct weir_error *error)
+{
+    struct weir_seccomp_options *options = data;
+    int result = 0;
+
+    options->shaped = true;
+    for (char *rest, *name = strtok_r(list, ", ", &rest); name && !result;
+         name = strtok_r(NULL, ", ", &rest))
+        result = allow_call(options, name, error);
+    return result;
+}
+
+static int add_capabilities(uint64_t *set, char *list, struct weir_error *error)
 {
     int result = 0;
 
     for (char *rest, *name = strtok_r(list, ", ", &rest); name && !result;
          name = strtok_r(NULL, ", ", &rest))
-        result = capabilities ? weir_seccomp_capability_add(capabilities, name, error)
-                              : allow_call(options, name, error);
+        result = weir_seccomp_capability_add(set, name, error);
     return result;
 }
 
-static int take_allow(void *data, char *text, struct weir_error *error)
+static int take_cap_add(void *options, char *list, struct weir_error *error)
 {
-    struct weir_seccomp_options *options = data;
-
-    options->shaped = true;
-    return take_list(options, NULL, text, error);
+    return add_capabilities(&((struct weir_seccomp_options *)options)->target.added, list, error);
 }
 
-static int take_cap_add(void *data, char *text, struct weir_error *error)
+static int take_cap_drop(void *options, char *list, struct weir_error *error)
 {
-    struct weir_seccomp_options *options = data;
-
-    return take_list(options, &options->target.added, text, error);
-}
-
-static int take_cap_drop(void *data, char *text, struct weir_error *error)
-{
-    struct weir_seccomp_options *options = data;
-
-    return take_list(options, &options->target.dropped, text, error);
+    return add_capabilities(&((struct weir_seccomp_options *)options)->target.dropped, list, error);
 }
 
 static uint32_t parse_refusal(const char *text)
