@@ -3,7 +3,7 @@
  * must too, or forged segments could move the kernel's copy of the session. */
 #pragma once
 
-#include "bpf/kernel.bpf.h"
+#include "bpf/offload/kernel.bpf.h"
 
 #define SUM_BLOCK 64
 

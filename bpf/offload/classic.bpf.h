@@ -3,7 +3,7 @@
  * program can be loaded once Suricata has dropped root. weir_classic_check() lists what it runs. */
 #pragma once
 
-#include "bpf/kernel.bpf.h"
+#include "bpf/offload/kernel.bpf.h"
 
 #include <linux/filter.h>
 

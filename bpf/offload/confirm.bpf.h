@@ -3,7 +3,7 @@
  * an interval [low, high] that holds every place it could be, so no match is ever denied. */
 #pragma once
 
-#include "bpf/kernel.bpf.h"
+#include "bpf/offload/kernel.bpf.h"
 
 enum outcome {
     FAILED,

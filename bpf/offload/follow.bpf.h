@@ -4,7 +4,7 @@
  * nothing is skipped until the plugin has checked the model against the real session. */
 #pragma once
 
-#include "bpf/kernel.bpf.h"
+#include "bpf/offload/kernel.bpf.h"
 
 /* A few microseconds. A holder that takes longer has lost its CPU. */
 #define LOCK_TRIES 512

@@ -3,7 +3,7 @@
  * usual outcome of each probe a taken branch, which triples its cost. */
 #pragma once
 
-#include "bpf/kernel.bpf.h"
+#include "bpf/offload/kernel.bpf.h"
 
 #define PROBES 16
 

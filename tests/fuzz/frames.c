@@ -2,7 +2,7 @@
 /* The offload's frame parser, and the socket program's copy of a bpf-filter. */
 #include "fuzz.h"
 
-#include "bpf/kernel.bpf.h"
+#include "bpf/offload/kernel.bpf.h"
 #include "suricata/offload/classic.h"
 
 /* libpcap and the kernel both define struct bpf_insn. */
