@@ -3,7 +3,6 @@
 
 #include "core/text.h"
 #include "parts/ban/ban.h"
-#include "parts/jail/settings.h"
 
 #include <string.h>
 
@@ -70,16 +69,28 @@ static struct weir_names read_mirrors(const struct weir_node *tree)
     return names;
 }
 
+/* The jails check their own settings. */
+static bool jail_flag(const struct weir_node *jail, const char *name, bool otherwise)
+{
+    const struct weir_node *node = weir_node_get(jail, name);
+    bool value;
+
+    return node && node->value && weir_parse_bool(node->value, &value) ? value : otherwise;
+}
+
 static bool is_dry_run(const struct weir_node *tree)
 {
-    WEIR_JAILS(jails);
-    struct weir_error ignored;
-    bool dry = weir_node_get(tree, "jails") && !weir_node_get(tree, "fleet") &&
-               weir_jails_read(&jails, tree, &ignored) >= 0 && jails.count;
+    const struct weir_node *jails = weir_node_get(tree, "jails");
+    bool any = false;
 
-    for (size_t i = 0; dry && i < jails.count; i++)
-        dry = jails.items[i].dry_run;
-    return dry;
+    for (size_t i = 0; i < weir_node_count(jails); i++) {
+        if (!jail_flag(jails->children.items[i], "enabled", true))
+            continue;
+        if (!jail_flag(jails->children.items[i], "dry-run", false))
+            return false;
+        any = true;
+    }
+    return any && !weir_node_get(tree, "fleet");
 }
 
 int weir_ban_settings_read(const struct weir_settings *all, struct weir_ban_settings *settings,
