@@ -52,7 +52,7 @@ def test_daemon_that_is_just_ending_is_replaced(cleanup):
     site.daemon()
 
 
-def test_keeper_that_is_killed_is_logged(cleanup, suricata):
+def test_respawn_parent_that_is_killed_is_logged(cleanup, suricata):
     site = Engine(cleanup, suricata)
     sensor = site.start(JAIL | AS_NOBODY, command="{suricata} --af-packet -D")
     site.daemon().signal(signal.SIGKILL)

@@ -146,7 +146,7 @@ class Engine:
         return [record for record in records if record["event_type"] == event_type]
 
     def daemon(self) -> Process:
-        """The daemon's keeper, which the plugin has started, once the daemon serves."""
+        """The parent that respawns the daemon, once the daemon serves."""
         self.sensor.wait_for_log("daemon: running")
         return Process(self.cleanup, int(re.findall(r"as process (\d+)", self.sensor.log)[0]))
 
