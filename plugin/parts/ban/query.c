@@ -145,6 +145,6 @@ json_t *weir_bans_status(struct weir_bans *bans, struct weir_error *error)
 {
     json_t *status = NULL;
 
-    weir_bans_with_lock(bans, WEIR_NO_RETRY, read_status, &status, error);
+    weir_bans_with_lock(bans, WEIR_NO_RETRY, read_status, (void *)&status, error);
     return status;
 }
