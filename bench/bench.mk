@@ -9,11 +9,13 @@ LAB := PYTHONPATH=tests:build/python python3 -B
 need_root = @[ "$$(id -u)" = 0 ] || { echo "weir: make $@ needs root: it loads BPF programs and \
 	makes network namespaces" >&2; exit 1; }
 
+# The series of Suricata: make demo ON=7
+ON := 8
 demo:
 	$(need_root)
 	@tools/install-packages build traffic
-	@$(MAKE) $(JOBS) engine-8
-	@$(LAB) bench/demo.py
+	@$(MAKE) $(JOBS) engine-$(ON)
+	@$(LAB) bench/demo.py $(ON)
 
 bench:
 	$(need_root)

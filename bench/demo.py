@@ -1,5 +1,6 @@
 """make demo: the same transfers through Suricata without and with weir."""
 
+import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -10,7 +11,7 @@ from lab.traffic import Traffic
 from rig import Rig, require_same, table
 
 
-def main() -> None:
+def main(series: int) -> None:
     with ExitStack() as cleanup:
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="weir-demo-")))
         print("Recording transfers of 40 MB in network namespaces ...", flush=True)
@@ -26,8 +27,8 @@ def main() -> None:
             for number, (name, transfer) in enumerate(transfers.items())
         }
 
-        print("Playing them to Suricata 8, without and with weir ...\n", flush=True)
-        rig = Rig(cleanup, folder)
+        print(f"Playing them to Suricata {series}, without and with weir ...\n", flush=True)
+        rig = Rig(cleanup, folder, series)
         rules = [ROOT / "rules/weir.rules", *rig.suricata.event_rules]
         rig.add("alone", rules, None)
         rig.add("weir", rules, "socket")
@@ -51,4 +52,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(int(sys.argv[1]))
