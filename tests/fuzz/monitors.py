@@ -41,7 +41,8 @@ def judge(machine, version, reason):
     with printing(version):
         yield suricata.check_version(suricata.version_of(machine), True)
         yield from fail2ban.check_version()
-    yield suricata.stands_aside(machine, machine.suricata, reason)
+    for code in ("other", *suricata.UNFIT, *suricata.INLINE, *suricata.SWITCHES):
+        yield suricata.offload_off(machine, machine.suricata, code, reason)
     for item in (*explain.port_findings(settings), *explain.depth_findings(settings)):
         yield from suricata.held_back(machine, item)
 

@@ -120,6 +120,11 @@ int __wrap_weir_bans_remove(struct weir_bans *bans, const struct weir_ban_filter
     return removed;
 }
 
+int __wrap_weir_bans_check_settings(const struct weir_bans *bans, struct weir_error *error)
+{
+    return 0;
+}
+
 int __wrap_weir_bans_restore(struct weir_bans *bans, struct weir_error *error)
 {
     return 0;

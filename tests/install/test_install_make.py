@@ -163,7 +163,8 @@ def test_completion(prefix, shell):
     def complete(line):
         return run(shell, "-c", SHELLS[shell], script, *line.split(" ")).split()
 
-    table = re.findall(r'^    \{"(\w+)", weir_', Path(ROOT, "plugin/cli/main.c").read_text(), re.M)
+    source = Path(ROOT, "plugin/cli/main.c").read_text()
+    table = re.findall(r'^    \{"(\w+)", weir_\w+,\s+"', source, re.M)  # those with a summary
     assert complete("weir ") == table
     assert complete("weir -c ban ban de") == ["del", "detach"]
     assert complete("weir ban add 192.0.2.7 --f") == ["--failures", "--file", "--force"]

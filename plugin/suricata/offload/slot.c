@@ -5,7 +5,7 @@
 
 /* Packets that two CPUs pass at once can reach the ring in either order. */
 #define ORDER_SLACK 2
-/* Until a packet matches a snapshot, the count may include packets from before the slot was opened. */
+/* Until a snapshot is matched, the count may include packets from before the slot was opened. */
 #define UNSYNCED_SLACK 256
 
 static uint32_t next_serial(struct weir_kernel *kernel)
