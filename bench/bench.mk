@@ -2,7 +2,7 @@
 
 .PHONY: demo bench
 HARNESS := tests/offload/c/harness.c $(CORE) $(OFFLOAD)
-BENCH_PROGRAMS := $(addprefix build/bench/,blast flood host-calls host-hooks scan seccomp transport) \
+BENCH_PROGRAMS := $(addprefix build/bench/,blast flood host-calls host-hooks play scan seccomp transport) \
 	build/bpf/drop.o .cache/venv/ready
 LAB := PYTHONPATH=tests:build/python python3 -B
 
@@ -30,9 +30,10 @@ build/obj/bench/host_hooks.o tidy/bench/host_hooks.c: build/bpf/host_baseline.sk
 build/bench/blast: $(call objects,bench/blast.c plugin/core/util.c)
 build/bench/host-calls: build/obj/bench/host_calls.o
 build/bench/host-hooks: build/obj/bench/host_hooks.o
+build/bench/play: $(call objects,bench/play.c plugin/core/util.c)
 build/bench/scan: $(call objects,bench/scan.c $(HARNESS))
 build/bench/seccomp: build/obj/bench/seccomp.o
-$(addprefix build/bench/,blast host-calls host-hooks scan seccomp):
+$(addprefix build/bench/,blast host-calls host-hooks play scan seccomp):
 	@mkdir -p $(@D)
 	$(CC) $^ -Wl,--as-needed $(LIBS) -o $@
 

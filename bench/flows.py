@@ -3,44 +3,50 @@
 import itertools
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
+from tempfile import TemporaryDirectory
 
+import captures
 import chart
 from lab import CORPUS, ET_OPEN, ROOT, net, pcap
 from lab.traffic import Traffic
-from rig import Cost, Rig, require_same, table
+from rig import BYPASS, Cost, Rig, Setup, require_same, table
 from weir import eve
 
 ROUNDS = 5
 SHORT_ROUNDS = 15
 # Some captures hold merged frames; the few that are longer still are left out.
 SHORT_MTU = 9000
-BYPASS = {"stream.bypass": "yes", "app-layer.protocols.tls.encryption-handling": "bypass"}
 OTHERS = {"bypass": "Suricata's bypass", "socket": "weir, socket filter", "xdp": "weir, XDP"}
+TRANSFERS: dict[str, tuple[str, Callable[[Traffic], None]]] = {
+    "TLS download": ("tls", Traffic.tls),
+    "HTTP, binary": ("http", Traffic.http),
+    "HTTP, text": ("text", Traffic.http_text),
+    "TCP upload": ("upload", Traffic.upload),
+    "UDP tunnel": ("tunnel", lambda traffic: traffic.tunnel(40000)),
+    "QUIC": ("quic", Traffic.quic),
+}
 
 
-def long_flows(rig: Rig, cleanup: ExitStack, folder: Path) -> dict[str, dict[str, Cost]]:
-    pair = net.Pair(cleanup, net.CPUS[0])
-    pair.limit("1gbit")
-    traffic = Traffic(pair, folder / "www")
-    ports = itertools.count(40000)
-    transfers: dict[str, Callable[[], None]] = {
-        "TLS download": traffic.tls,
-        "HTTP, binary": traffic.http,
-        "HTTP, text": traffic.http_text,
-        "TCP upload": traffic.upload,
-        "UDP tunnel": lambda: traffic.tunnel(next(ports)),
-        "QUIC": traffic.quic,
-    }
-    # Each round is a new transfer, which is then played to every sensor.
+def record(transfer: Callable[[Traffic], None], path: Path) -> None:
+    with ExitStack() as cleanup:
+        folder = Path(cleanup.enter_context(TemporaryDirectory(prefix="weir-bench-")))
+        pair = net.Pair(cleanup, net.CPUS[0])
+        pair.limit("1gbit")
+        traffic = Traffic(pair, folder)
+        traffic.record(path, partial(transfer, traffic))
+
+
+def prepare() -> dict[str, Path]:
     return {
-        name: rig.play_rounds(traffic.record(folder / "flow.pcap", transfer) for _ in range(ROUNDS))
-        for name, transfer in transfers.items()
+        name: captures.kept(f"long-{short}", partial(record, transfer))
+        for name, (short, transfer) in TRANSFERS.items()
     }
 
 
-def report_long(results: dict[str, dict[str, Cost]]) -> str:
+def report_long(results: dict[str, dict[str, Cost]], draw: bool) -> str:
     gains = {
         name: {other: costs["alone"].total / costs[other].total for other in OTHERS}
         for name, costs in results.items()
@@ -59,9 +65,9 @@ def report_long(results: dict[str, dict[str, Cost]]) -> str:
     rows.append(["Geometric mean", "", *(f"{means[other]:.1f}x" for other in OTHERS), "", ""])
     bars = {name: list(gain.values()) for name, gain in (gains | {"Geometric mean": means}).items()}
     title = "How many times less CPU than Suricata alone"
-    (ROOT / "docs/internals/performance.svg").write_text(
-        chart.bars(title, list(OTHERS.values()), bars)
-    )
+    if draw:
+        drawing = chart.bars(title, list(OTHERS.values()), bars)
+        (ROOT / "docs/internals/performance.svg").write_text(drawing)
     header = ["40 MB flow", "Alone, ms", *OTHERS.values(), "Socket: Suricata + BPF, ms", "Skipped"]
     return table(header, rows)
 
@@ -83,11 +89,11 @@ def short_flows(rig: Rig, folder: Path) -> str:
     chosen = [
         capture
         for capture in sorted((CORPUS / "pcaps").iterdir())
-        if not rig.play("probe", fresh([capture]), "--pps 20000").skipped
+        if not rig.play("probe", fresh([capture]), "20000pps").skipped
     ]
     rig.sensors.pop("probe").finish()
     rounds = (fresh(chosen) for _ in range(SHORT_ROUNDS))
-    costs = rig.play_rounds(rounds, "--pps 40000")
+    costs = rig.play_rounds(rounds, "40000pps")
     alone = costs.pop("alone")
     rows = [
         [OTHERS[name], f"{cost.total / alone.total - 1:+.1%}", f"{cost.bpf / alone.total:.1%}"]
@@ -97,19 +103,19 @@ def short_flows(rig: Rig, folder: Path) -> str:
     return table([title, "CPU", "BPF program's part"], rows)
 
 
-def run(folder: Path) -> str:
+def run(folder: Path, short: bool) -> str:
+    recorded = prepare()
     with ExitStack() as cleanup:
         rig = Rig(cleanup, folder)
-        rules = [ET_OPEN, *rig.suricata.event_rules]
-        for name, attach in (
-            ("alone", None),
-            ("bypass", None),
-            ("socket", "socket"),
-            ("xdp", "xdp"),
-        ):
-            rig.add(name, rules, attach, BYPASS if name == "bypass" else {})
-        rig.measure_idle()
-        parts = [report_long(long_flows(rig, cleanup, folder))]
+        setups = {"alone": Setup(), "bypass": Setup(settings=BYPASS)}
+        setups |= {attach: Setup(attach) for attach in ("socket", "xdp")}
+        rig.add_all([ET_OPEN, *rig.suricata.event_rules], setups)
+        rig.measure_idle(1 if short else 4)
+        results = {
+            name: rig.play_rounds(rig.fresh(capture) for _ in range(1 if short else ROUNDS))
+            for name, capture in recorded.items()
+        }
+        parts = [report_long(results, draw=not short)]
         outputs = rig.finish()
         rows = [
             [
@@ -122,18 +128,18 @@ def run(folder: Path) -> str:
         parts.append(table(["", "Alerts in all rounds", "Idle, ms a second"], rows))
         for name in ("socket", "xdp"):
             require_same(outputs["alone"], outputs[name])
-
-        rig = Rig(cleanup, folder)
-        for name, attach in (
-            ("alone", None),
-            ("socket", "socket"),
-            ("xdp", "xdp"),
-            ("probe", "socket"),
-        ):
-            rig.add(name, rules, attach, mtu=SHORT_MTU)
-        rig.measure_idle()
-        parts.append(short_flows(rig, folder))
-        outputs = rig.finish()
-        for name in ("socket", "xdp"):
-            require_same(outputs["alone"], outputs[name])
     return "\n\n".join(parts)
+
+
+def corpus(folder: Path) -> str:
+    with ExitStack() as cleanup:
+        rig = Rig(cleanup, folder)
+        setups = {"alone": Setup(), "socket": Setup("socket"), "xdp": Setup("xdp")}
+        rules = [ET_OPEN, *rig.suricata.event_rules]
+        rig.add_all(rules, {**setups, "probe": Setup("socket")}, SHORT_MTU)
+        rig.measure_idle()
+        report = short_flows(rig, folder)
+        outputs = rig.finish()
+    for name in ("socket", "xdp"):
+        require_same(outputs["alone"], outputs[name])
+    return report

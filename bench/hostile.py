@@ -3,20 +3,19 @@
 import itertools
 import random
 from collections.abc import Callable
-from contextlib import ExitStack
 from pathlib import Path
 
 import contents
-from lab import ET_OPEN, pcap
+from lab import pcap
 from lab.packets import CLIENT, SERVER, Tcp
-from rig import Rig, require_same, table
+from rig import Rig, table
 
 ROUNDS = 3
 PACKETS = 28000
 SIZE = 1440
 
 
-def run(folder: Path) -> str:
+def run(rig: Rig, short: bool) -> str:
     rng = random.Random(1)
     words = [word for word in map(contents.longest, contents.raw_rules()) if len(word) > 7]
     ports = itertools.count(30000)
@@ -36,7 +35,7 @@ def run(folder: Path) -> str:
                 flow.send(CLIENT, data)
             flow.segment(SERVER)
         flow.close()
-        return pcap.write(folder / "hostile.pcap", flow.packets)
+        return pcap.write(rig.folder / "hostile.pcap", flow.packets)
 
     kinds: dict[str, Callable[[], bytes]] = {
         # For sid 2017707, all but its pcre.
@@ -50,22 +49,10 @@ def run(folder: Path) -> str:
             :SIZE
         ],
     }
-    with ExitStack() as cleanup:
-        rig = Rig(cleanup, folder)
-        for name, attach in (("alone", None), ("weir", "socket")):
-            rig.add(name, [ET_OPEN, *rig.suricata.event_rules], attach)
-        rig.measure_idle()
-        rows = []
-        for name, payload in kinds.items():
-            costs = rig.play_rounds((capture(payload) for _ in range(ROUNDS)), "--mbps 300")
-            alone, ours = costs["alone"], costs["weir"]
-            rows.append(
-                [
-                    name,
-                    f"{alone.total / 1e6:.0f}",
-                    f"{ours.total / alone.total:.2f}",
-                    f"{ours.share:.0%}",
-                ]
-            )
-        require_same(*rig.finish().values())
+    rows = []
+    for name, payload in kinds.items():
+        rounds = (capture(payload) for _ in range(1 if short else ROUNDS))
+        alone, ours = rig.play_rounds(rounds, "300mbps", ["alone", "socket"]).values()
+        figures = [f"{alone.total / 1e6:.0f}", f"{ours.total / alone.total:.2f}"]
+        rows.append([name, *figures, f"{ours.share:.0%}"])
     return table(["40 MB upload", "Alone, ms", "With weir / alone", "Skipped"], rows)

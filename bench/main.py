@@ -1,5 +1,6 @@
-"""make bench [PARTS="flows scan ..."]: the figures of docs/internals/performance.md."""
+"""make bench [PARTS="site scan ..."] [SHORT=1] [ET_OPEN=FILE]: the figures of performance.md."""
 
+import os
 import sys
 import tempfile
 from collections.abc import Callable
@@ -11,23 +12,24 @@ import fleet
 import flood
 import flows
 import host
-import hostile
 import jails
 import paper
 import scale
 import scan
 import seccomp
+import sensors
 import snort
 import transport
-from lab import CORPUS
+from lab import CORPUS, ET_OPEN
 
+SHORT = bool(os.environ.get("SHORT"))
 PARTS: dict[str, Callable[[Path], str]] = {
-    "flows": flows.run,
+    "flows": lambda folder: flows.run(folder, SHORT),
+    "corpus": flows.corpus,
     "scan": scan.run,
-    "hostile": hostile.run,
     "start": scale.start,
     "many": scale.many_flows,
-    "paper": paper.run,
+    "paper": lambda folder: paper.run(folder, SHORT),
     "bans": bans.run,
     "bystander": bystander.run,
     "jails": jails.run,
@@ -38,16 +40,23 @@ PARTS: dict[str, Callable[[Path], str]] = {
     "snort": snort.run,
     "fleet": fleet.run,
 }
+ALL = [*sensors.PARTS, *PARTS]
+NEED_CORPUS = {"corpus", "snort", "seccomp"}
 
 
 def main(names: list[str]) -> None:
-    if unknown := set(names) - set(PARTS):
-        sys.exit(f"weir: {', '.join(unknown)}: not among the parts {', '.join(PARTS)}")
-    if not CORPUS.exists():
-        sys.exit(
-            f"weir: the benchmarks need the corpus at {CORPUS}; see docs/internals/performance.md"
-        )
-    for name in names or PARTS:
+    if unknown := set(names) - set(ALL):
+        sys.exit(f"weir: {', '.join(unknown)}: not among the parts {', '.join(ALL)}")
+    if not ET_OPEN.is_file():
+        sys.exit(f"weir: {ET_OPEN} is missing: give the rules as make bench ET_OPEN=FILE")
+    if not CORPUS.exists() and (needy := NEED_CORPUS & set(names)):
+        sys.exit(f"weir: {', '.join(needy)}: the corpus is not at {CORPUS}")
+    names = names or [name for name in ALL if CORPUS.exists() or name not in NEED_CORPUS]
+    if shared := [name for name in names if name in sensors.PARTS]:
+        with tempfile.TemporaryDirectory(prefix="weir-bench-") as folder:
+            for name, report in sensors.run(Path(folder), shared, SHORT):
+                print(f"## {name}\n\n{report}\n", flush=True)
+    for name in filter(PARTS.__contains__, names):
         print(f"## {name}\n", flush=True)
         with tempfile.TemporaryDirectory(prefix="weir-bench-") as folder:
             print(PARTS[name](Path(folder)), "\n", flush=True)

@@ -1,5 +1,7 @@
 """The experiment of Wang and Chang (2022), with packet mode against Suricata alone.
 
+Their peer was Snort's Aho-Corasick, so Suricata runs with its own too, beside Hyperscan.
+
 One sender cannot make weir lose packets, so this gives CPU for each packet, not the highest rate.
 """
 
@@ -11,7 +13,7 @@ from pathlib import Path
 import contents
 from lab import pcap
 from lab.packets import CLIENT, Flow
-from rig import Rig, table
+from rig import Rig, Setup, table
 from weir import eve
 
 ROUNDS = 3
@@ -21,6 +23,11 @@ HEADERS = 42
 RULES, SHARE, LENGTH = 6000, 0.01, 1500
 # The share of packets that raise an alert, and the length of a frame.
 LOADS = [(SHARE, 100), (SHARE, 500), (SHARE, LENGTH), (0.05, LENGTH), (0.10, LENGTH)]
+SETUPS = {
+    "hyperscan": Setup(),
+    "ac": Setup(settings={"mpm-algo": "ac"}),
+    "weir": Setup("xdp", {"weir.offload.mode": "packet"}),
+}
 
 
 def patterns(count: int) -> list[bytes]:
@@ -56,17 +63,17 @@ def measure(folder: Path, count: int, loads: list[tuple[float, int]]) -> list[li
     rows = []
     with ExitStack() as cleanup:
         rig = Rig(cleanup, folder)
-        rig.add("alone", [rules], None)
-        rig.add("weir", [rules], "xdp", {"weir.offload.mode": "packet"})
+        rig.add_all([rules], SETUPS)
         rig.measure_idle(2)
         for share, length in loads:
             capture = traffic(folder / "paper.pcap", words, share, length)
-            costs = rig.play_rounds([capture] * ROUNDS, "--pps 80000")
-            alone, ours = (costs[name].total / PACKETS / 1000 for name in ("alone", "weir"))
+            costs = rig.play_rounds([capture] * ROUNDS, "80000pps")
+            hyperscan, ac, ours = (costs[name].total / PACKETS / 1000 for name in SETUPS)
             bpf = costs["weir"].bpf / PACKETS / 1000
             # Suricata's time is net of its idle time, which can leave nothing.
             rest = f"{ours - bpf:.2f}" if ours > bpf else "~0"
-            figures = [f"{alone:.2f}", f"{rest} + {bpf:.2f}", f"{alone / ours:.1f}x"]
+            figures = [f"{hyperscan:.2f}", f"{ac:.2f}", f"{rest} + {bpf:.2f}"]
+            figures += [f"{hyperscan / ours:.1f}x", f"{ac / ours:.1f}x"]
             rows.append([str(count), f"{share:.0%}" if words else "0%", str(length), *figures])
         rig.finish()
         alerts = [
@@ -77,14 +84,14 @@ def measure(folder: Path, count: int, loads: list[tuple[float, int]]) -> list[li
             )
             for sensor in rig.sensors.values()
         ]
-    if alerts[0] != alerts[1]:
+    if any(other != alerts[0] for other in alerts):
         raise RuntimeError(f"packet mode's alerts differ with {count} rules")
     return rows
 
 
-def run(folder: Path) -> str:
+def run(folder: Path, short: bool) -> str:
     rows = measure(folder, RULES, LOADS)
-    for count in (0, 1000, 12000):
+    for count in () if short else (0, 1000, 12000):
         rows += measure(folder, count, [(SHARE, LENGTH)])
-    header = ["Rules", "Alert traffic", "Frame, bytes", "Alone, us", "Suricata + BPF, us"]
-    return table([*header, "Ratio"], rows)
+    header = ["Rules", "Alert traffic", "Frame, bytes", "Hyperscan, us", "`mpm-algo: ac`, us"]
+    return table([*header, "Suricata + BPF, us", "Over Hyperscan", "Over `ac`"], rows)

@@ -1,12 +1,15 @@
 """Sensors side by side, each of which is given the same packets in turn."""
 
+import itertools
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+import captures
 from lab import ROOT, net
 from lab.sensor import Sensor, timeless
 from lab.suricata import Settings, Suricata
@@ -14,6 +17,9 @@ from weir import eve
 
 BPF_ENABLE_STATS = 32
 HYPERSCAN_CACHE = ROOT / ".cache/hyperscan"
+PLAY = ROOT / "build/bench/play"
+BYPASS = {"stream.bypass": "yes", "app-layer.protocols.tls.encryption-handling": "bypass"}
+GIGABIT = "1000mbps"
 
 
 @dataclass
@@ -22,6 +28,7 @@ class Cost:
 
     suricata: float
     bpf: float
+    receiving: float  # the kernel's receive path, BPF included, and at first the sending too
     packets: int
     skipped: int
     alerts: int
@@ -31,8 +38,29 @@ class Cost:
         return self.suricata + self.bpf
 
     @property
+    def whole(self) -> float:
+        return self.suricata + self.receiving
+
+    @property
     def share(self) -> float:
         return self.skipped / self.packets
+
+
+@dataclass
+class Setup:
+    attach: str | None = None
+    settings: Settings = field(default_factory=dict)
+    capture: Settings = field(default_factory=dict)
+
+
+def median_round(rounds: list[dict[str, Cost]]) -> dict[str, Cost]:
+    """Each sensor's round of median cost."""
+    return {
+        name: sorted((costs[name] for costs in rounds), key=lambda cost: cost.total)[
+            len(rounds) // 2
+        ]
+        for name in sorted(rounds[0])
+    }
 
 
 def time_programs(cleanup: ExitStack) -> None:
@@ -47,65 +75,91 @@ class Rig:
         self.sender, self.host = net.Host(cleanup, net.CPUS[0]), net.Host(cleanup, net.CPUS[-1])
         self.sensors: dict[str, Sensor] = {}
         self.idle: dict[str, float] = {}
+        self.clients = itertools.count(1)
+        self.unheard = net.add_tap(self.sender, self.host)
         time_programs(cleanup)
 
-    def add(
-        self,
-        name: str,
-        rules: Iterable[Path],
-        attach: str | None,
-        settings: Settings | None = None,
-        mtu: int = 1500,
-    ) -> Sensor:
-        link = net.add_tap(self.sender, self.host, mtu)
+    def add_all(self, rules: list[Path], setups: dict[str, Setup], mtu: int = 1500) -> None:
+        """Start the sensors side by side on all CPUs, and then move them to their own."""
         cache = {"detect.sgh-mpm-caching": "yes", "detect.sgh-mpm-caching-path": HYPERSCAN_CACHE}
-        sensor = Sensor(self.suricata, self.host, self.folder / link, link)
-        sensor.start(rules, attach, {**cache, **(settings or {})}, {"threads": 1})
-        self.sensors[name] = sensor.ready()
-        return sensor
+        for name, setup in setups.items():
+            link = net.add_tap(self.sender, self.host, mtu)
+            sensor = self.sensors[name] = Sensor(self.suricata, self.host, self.folder / link, link)
+            filled = any(HYPERSCAN_CACHE.glob("*"))
+            settings, capture = {**cache, **setup.settings}, {"threads": 1, **setup.capture}
+            sensor.start(rules, setup.attach, settings, capture)
+            self._move(sensor, net.CPUS)
+            if not filled:
+                sensor.ready()
+        for name in setups:
+            self._move(self.sensors[name].ready(), net.CPUS[-1:])
 
-    def play_rounds(self, captures: Iterable[Path], pace: str = "--mbps 1000") -> dict[str, Cost]:
-        """Return each sensor's round of median cost."""
-        rounds = [self.play_all(capture, turn, pace) for turn, capture in enumerate(captures)]
-        return {
-            name: sorted((costs[name] for costs in rounds), key=lambda cost: cost.total)[
-                len(rounds) // 2
-            ]
-            for name in self.sensors
-        }
+    def _move(self, sensor: Sensor, cpus: list[int]) -> None:
+        self.host.run(f"taskset -acp {','.join(map(str, cpus))} {sensor.process.pid}")
+
+    def add(
+        self, name: str, rules: list[Path], attach: str | None, settings: Settings | None = None
+    ) -> Sensor:
+        self.add_all(rules, {name: Setup(attach, settings or {})})
+        return self.sensors[name]
+
+    def fresh(self, capture: Path) -> Path:
+        return captures.from_client(next(self.clients), capture, self.folder / "fresh.pcap")
+
+    def play_rounds(
+        self, rounds: Iterable[Path], pace: str = GIGABIT, names: Sequence[str] = ()
+    ) -> dict[str, Cost]:
+        return median_round(
+            [self.play_all(capture, turn, pace, names) for turn, capture in enumerate(rounds)]
+        )
 
     def measure_idle(self, seconds: float = 4) -> None:
         """Note each sensor's nanoseconds of CPU for each idle second."""
-        time.sleep(1)
+        time.sleep(seconds / 4)
         before = {name: sensor.cpu_ns() for name, sensor in self.sensors.items()}
         time.sleep(seconds)
         for name, sensor in self.sensors.items():
             self.idle[name] = (sensor.cpu_ns() - before[name]) / seconds
 
-    def play(self, name: str, capture: Path, pace: str = "--mbps 1000") -> Cost:
+    def _send(self, capture: Path, pace: str, links: list[str]) -> tuple[int, int]:
+        packets, nanoseconds = self.sender.run(f"{PLAY} {capture} {pace} {' '.join(links)}").split()
+        return int(packets), int(nanoseconds)
+
+    def time_sending(self, capture: Path, pace: str) -> int:
+        """The nanoseconds that it takes to send to an interface on which nothing listens."""
+        return self._send(capture, pace, [self.unheard])[1]
+
+    def play(self, name: str, capture: Path, pace: str = GIGABIT, also: Sequence[str] = ()) -> Cost:
         sensor = self.sensors[name]
         skipped, alerts, bpf = sensor.counter(), sensor.alerts(), sensor.bpf_ns()
         cpu, started = sensor.cpu_ns(), time.monotonic()
-        sent = self.sender.run(f"tcpreplay --no-flow-stats -K {pace} -i {sensor.link} {capture}")
+        links = [self.sensors[one].link for one in (name, *also)]
+        packets, sending = self._send(capture, pace, links)
         sensor.drain()
         return Cost(
             suricata=sensor.cpu_ns() - cpu - self.idle[name] * (time.monotonic() - started),
             bpf=sensor.bpf_ns() - bpf,
-            packets=int(sent.split("Successful packets:")[1].split()[0]),
+            receiving=sending,
+            packets=packets,
             skipped=sensor.counter() - skipped,
             alerts=sensor.alerts() - alerts,
         )
 
-    def play_all(self, capture: Path, turn: int = 0, pace: str = "--mbps 1000") -> dict[str, Cost]:
+    def play_all(
+        self, capture: Path, turn: int = 0, pace: str = GIGABIT, names: Sequence[str] = ()
+    ) -> dict[str, Cost]:
         """Give the capture to each sensor, starting with another one at each turn."""
-        names = list(self.sensors)
+        names = list(names or self.sensors)
         turn %= len(names)
         return {name: self.play(name, capture, pace) for name in names[turn:] + names[:turn]}
 
     def finish(self) -> dict[str, eve.Output]:
         """Stop the sensors and return their output. A run that dropped packets is no result."""
+        for sensor in self.sensors.values():
+            self._move(sensor, net.CPUS)
+        with ThreadPoolExecutor(len(self.sensors)) as pool:
+            list(pool.map(Sensor.finish, self.sensors.values()))
         for name, sensor in self.sensors.items():
-            sensor.finish()
             if drops := sensor.stats()["capture"]["kernel_drops"]:
                 raise RuntimeError(f"{name} dropped {drops} packets")
         return {

@@ -108,7 +108,7 @@ def many_flows(folder: Path) -> str:
                 rig.play(
                     "weir",
                     pcap.write(folder / "in.pcap", frames(batch, WARM_UP, 20)),
-                    "--pps 50000",
+                    "50000pps",
                 )
                 flows += batch
             busy = rng.sample(flows, 1000)

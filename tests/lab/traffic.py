@@ -14,6 +14,8 @@ MB = 1_000_000
 # rules/weir.rules matches both halves, and ET Open the second.
 MARKER = b" WEIR-TEST-MARKER uid=0(root) gid=0(root) "
 DATAGRAM = 1400
+# Debian 12's nginx does not offer it by default.
+TLS_1_3 = "ssl_protocols TLSv1.3;"
 
 NGINX = """
 daemon off; master_process off; pid {folder}/nginx.pid; error_log {folder}/nginx.log;
@@ -24,7 +26,7 @@ http {{
     client_body_temp_path {folder}; proxy_temp_path {folder}; fastcgi_temp_path {folder};
     uwsgi_temp_path {folder}; scgi_temp_path {folder};
     server {{
-        listen 80; listen [::]:80; listen 443 ssl;
+        listen 80; listen [::]:80; listen 443 ssl; {directives}
         ssl_certificate {folder}/cert.pem; ssl_certificate_key {folder}/key.pem;
     }}
 }}
@@ -50,14 +52,14 @@ def prose(size: int) -> bytes:
 
 
 class Traffic:
-    def __init__(self, pair: Pair, folder: Path, size: int = 40 * MB) -> None:
+    def __init__(self, pair: Pair, folder: Path, size: int = 40 * MB, directives: str = "") -> None:
         self.client, self.server, self.folder, self.size = pair.client, pair.server, folder, size
         folder.mkdir(parents=True, exist_ok=True)
         self.binary = with_markers(random.Random(1).randbytes(size))
         (folder / "file.bin").write_bytes(self.binary)
         (folder / "file.txt").write_bytes(with_markers(prose(size)))
         (folder / "weir-test").write_text("hello\n")
-        (folder / "nginx.conf").write_text(NGINX.format(folder=folder))
+        (folder / "nginx.conf").write_text(NGINX.format(folder=folder, directives=directives))
         self.server.run(
             "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 "
             f"-subj /CN=files.example -keyout {folder}/key.pem -out {folder}/cert.pem"

@@ -1,0 +1,28 @@
+"""Captures that are recorded once and kept in .cache/captures. Delete one to record it anew."""
+
+import socket
+from collections.abc import Callable
+from pathlib import Path
+
+from lab import ROOT, net
+
+FOLDER = ROOT / ".cache/captures"
+CLIENT, SERVER = socket.inet_aton(net.CLIENT), socket.inet_aton(net.SERVER)
+
+
+def kept(name: str, record: Callable[[Path], object]) -> Path:
+    path = FOLDER / f"{name}.pcap"
+    if not path.exists():
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        record(partial := path.with_suffix(".part"))
+        partial.with_suffix(".log").unlink(missing_ok=True)
+        partial.rename(path)
+    return path
+
+
+def from_client(number: int, capture: Path, copy: Path) -> Path:
+    """Copy it with another client address, which makes its flows new. The checksums still hold."""
+    client = bytes([CLIENT[0], CLIENT[1] - number, CLIENT[2], CLIENT[3] + number])
+    data = capture.read_bytes().replace(CLIENT + SERVER, client + SERVER)
+    copy.write_bytes(data.replace(SERVER + CLIENT, SERVER + client))
+    return copy
