@@ -37,7 +37,7 @@ static long sum_step(__u32 index, struct context *ctx)
     return AGAIN;
 }
 
-/* For a frame whose payload is loaded and whose TCP header is 20 or 32 bytes. */
+/* For a frame whose payload is loaded and that has no odd options. */
 static __always_inline bool checksum_ok(struct weir_work *work)
 {
     struct context ctx = {.work = work};
@@ -52,6 +52,8 @@ static __always_inline bool checksum_ok(struct weir_work *work)
                 __builtin_bswap32(WEIR_TCP + frame->l4_len + frame->payload_len) +
                 sum_words(tcp, 16) +
                 (frame->l4_len == 20 ? WEIR_LOAD(__u32, tcp + 16) : sum_words(tcp + 16, 16));
+    for (__u32 at = 32; frame->sack && at < 60 && at < frame->l4_len; at += 4)
+        work->sum += WEIR_LOAD(__u32, tcp + at);
     sum_stretch(work, 0);
     if (frame->payload_len > WEIR_STRETCH)
         bpf_loop((frame->payload_len - 1) / WEIR_STRETCH, sum_step, &ctx, 0);

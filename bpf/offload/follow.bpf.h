@@ -4,12 +4,15 @@
  * nothing is skipped until the plugin has checked the model against the real session. */
 #pragma once
 
-#include "bpf/offload/kernel.bpf.h"
+#include "bpf/offload/tls.bpf.h"
 
 /* A few microseconds. A holder that takes longer has lost its CPU. */
 #define LOCK_TRIES 512
 /* How far the kernel's idea of the packets' clock may be off. */
 #define CLOCK_ERROR_NS 10000000
+/* A number that is further behind belongs to another session, or shows that the model is wrong. */
+#define RECENT_BYTES (16U << 20)
+#define DEFAULT_OVERLAP_WINDOW 4096
 #define PROBE_SPACING 16
 
 struct lock_context {
@@ -52,42 +55,94 @@ static __always_inline void release(__u32 *word, __u32 value)
 #endif
 }
 
-static __always_inline bool in_session(const struct weir_frame *frame,
-                                       const struct weir_direction_config *config,
-                                       const struct weir_half *own, const struct weir_half *peer)
+/* Where nothing is reassembled, Suricata takes any data in the window. One byte may be a
+ * keep-alive. */
+static __always_inline bool in_sequence(const struct weir_frame *frame,
+                                        const struct weir_direction_config *config,
+                                        const struct weir_half *own)
 {
     __u32 end = frame->seq + frame->payload_len;
 
-    return frame->seq == own->next_seq && weir_leq(own->last_ack, frame->seq) &&
-           weir_leq(end, own->next_win) && weir_leq(peer->last_ack, frame->ack) &&
-           weir_leq(frame->ack, peer->next_seq) && weir_leq(frame->ack, peer->next_win) &&
-           /* One byte into a closed window is a probe, which Suricata remembers. */
-           (own->window || frame->payload_len != 1) && weir_leq(own->ts_seen, frame->tsval) &&
-           !frame->tsval == !own->ts_seen &&
-           /* stream_size wraps after 4 GB, which revives rules that were left out. */
-           end - config->isn >= frame->seq - config->isn;
+    if (config->flags & WEIR_CONFIG_RECORDS)
+        return frame->seq == own->next_seq &&
+               (!config->depth || end - config->isn <= config->depth);
+    return frame->seq == own->next_seq || frame->payload_len > 1;
 }
 
-/* After a held packet this is a guess, which the plugin checks before it arms the flow. */
-static __always_inline void advance_session(const struct weir_frame *frame,
-                                            const struct weir_direction_config *config,
-                                            struct weir_half *own, struct weir_half *peer,
-                                            bool held)
+static __always_inline bool has_valid_timestamp(const struct weir_frame *frame,
+                                                const struct weir_half *own)
 {
+    return !frame->tsval == !own->ts_seen &&
+           (weir_leq(own->ts_seen, frame->tsval) ||
+            (own->ts_kept && weir_leq(own->ts_kept, frame->tsval)));
+}
+
+/* A global function, so that the verifier does not follow each of its branches any further. */
+__noinline int weir_in_session(const struct weir_frame *frame,
+                               const struct weir_direction_config *config,
+                               const struct weir_half *own, const struct weir_half *peer)
+{
+    if (!frame || !config || !own || !peer)
+        return false;
+
+    __u32 end = frame->seq + frame->payload_len;
+
+    return in_sequence(frame, config, own) && weir_leq(own->last_ack, frame->seq) &&
+           weir_leq(frame->seq, own->next_win) && weir_leq(end, own->next_win) &&
+           weir_leq(peer->last_ack, frame->ack) && weir_leq(frame->ack, peer->next_seq) &&
+           weir_leq(frame->ack, peer->next_win) &&
+           /* One byte into a closed window is a probe, which Suricata remembers. */
+           (own->window || frame->payload_len != 1) && has_valid_timestamp(frame, own) &&
+           /* stream_size wraps after 4 GB, which revives rules that were left out. */
+           (weir_leq(end, own->next_seq) || end - config->isn >= own->next_seq - config->isn);
+}
+
+/* After a held packet this is a guess, which the plugin checks before it arms the flow. The guess
+ * is that a copy or a late packet changes nothing. */
+__noinline int weir_advance_session(const struct weir_frame *frame,
+                                    const struct weir_direction_config *config,
+                                    struct weir_half *own, struct weir_half *peer, int held)
+{
+    if (!frame || !config || !own || !peer)
+        return 0;
+
     __u32 window = (__u32)frame->window << (config->peer_wscale & 15);
+    __u32 end = frame->seq + frame->payload_len;
     bool kept =
         config->flags & WEIR_CONFIG_RFC7323 ? frame->seq == own->last_ack : !frame->payload_len;
+    bool old_data = frame->payload_len && weir_leq(end, own->next_seq);
 
-    own->next_seq = frame->seq + frame->payload_len;
-    own->ts_seen = frame->tsval;
-    peer->last_ack = frame->ack;
-    peer->window = window;
-    if (held || weir_leq(peer->next_win, frame->ack + window))
-        peer->next_win = frame->ack + window;
+    if (held)
+        old_data &= own->next_seq - end < RECENT_BYTES && weir_leq(own->next_seq, own->next_win);
+    if (!old_data)
+        own->next_seq = end;
+    if (held ? !old_data || !own->ts_seen || weir_leq(own->ts_seen, frame->tsval)
+             : weir_leq(own->ts_seen, frame->tsval))
+        own->ts_seen = frame->tsval;
+    if (frame->sack)
+        peer->sack_end = peer->next_seq;
     if (held)
         own->ts_kept = peer->ts_kept = 0;
     else if (kept)
         own->ts_kept = frame->tsval;
+    if (held && old_data && !weir_leq(own->last_ack, end))
+        return 0;
+    peer->last_ack = frame->ack;
+    peer->window = window;
+    if (held || weir_leq(peer->next_win, frame->ack + window))
+        peer->next_win = frame->ack + window;
+    return 0;
+}
+
+/* Suricata drops acknowledged bytes from a stream whenever its sender sends. */
+static __always_inline void advance_base(const struct weir_direction_config *config,
+                                         struct weir_half *own)
+{
+    __u32 kept = own->window ? own->window : DEFAULT_OVERLAP_WINDOW;
+    __u32 base = own->last_ack - (config->flags & WEIR_CONFIG_OVERLAPS ? kept : 0);
+
+    if (!weir_leq(base, own->base_seq) || !weir_leq(own->base_seq, own->last_ack))
+        own->base_seq = base;
 }
 
 /* Flow records hold each TCP flag, TTL and MAC address that Suricata saw. */
@@ -144,7 +199,7 @@ static __always_inline bool stale(struct weir_flow *flow, const struct weir_cont
     bool changed = !config_id || config_id != WEIR_READ(flow->config_id) ||
                    config_id != flow->seen_config_id || unparsed != flow->seen_unparsed ||
                    flow->generation != WEIR_READ(control->generation) ||
-                   now - flow->seen_at >= WEIR_HEARTBEAT_NS;
+                   now - flow->seen_at >= WEIR_HEARTBEAT_NS * (1 + flow->config[0].idle_seconds);
 
     flow->seen_unparsed = unparsed;
     flow->seen_config_id = config_id;
@@ -186,14 +241,26 @@ static __always_inline bool follow(struct weir_work *work, struct weir_flow *flo
     const struct weir_direction_config *config = &flow->config[side];
     struct weir_half *own = &flow->state.half[side], *peer = &flow->state.half[other];
     bool session = (config->flags & WEIR_CONFIG_SESSION) && !frame->quoted;
+    bool records = session && (config->flags & WEIR_CONFIG_RECORDS);
     __u64 now = control->clock ? control->clock : bpf_ktime_get_ns();
     __u32 missed = count_missed(flow);
 
     if (stale(flow, control, config_id, now) || missed)
         verdict = HOLD;
-    if (frame->quoted || note_new_headers(frame, flow, side) ||
-        (session && !in_session(frame, config, own, peer)))
+    if (frame->quoted || (session && !weir_in_session(frame, config, own, peer)) ||
+        (records &&
+         (!work->records.read || !work->records.plain || work->records.from != own->record_end)))
         verdict = HOLD;
+
+    bool is_new = !frame->quoted && note_new_headers(frame, flow, side);
+
+    /* Without a session it may be the first packet of its side, which changes the flow's state. */
+    if (is_new && !session)
+        verdict = HOLD;
+    /* Suricata must see these, but the model follows them. */
+    if (session && verdict == PLAIN &&
+        (is_new || frame->sack || weir_in_recovery(peer, frame->ack)))
+        verdict = HIT;
 
     __u32 queued = flow->head - WEIR_READ(flow->tail);
     bool armed = WEIR_READ(flow->armed[side]) == flow->epoch;
@@ -205,7 +272,10 @@ static __always_inline bool follow(struct weir_work *work, struct weir_flow *flo
         own->bytes += frame->len;
         flow->run_bytes += frame->len;
         flow->state.skipped_at = now;
-        work->counters.skipped[bounded(config->reason, WEIR_REASONS - 1)]++;
+        __u32 reason = records && !frame->payload_len ? WEIR_REASON_ACKS : config->reason;
+
+        advance_base(config, own);
+        work->counters.skipped[bounded(reason, WEIR_REASONS - 1)]++;
         work->counters.skipped_bytes += frame->len;
     } else {
         bool pending = flow->run_bytes || (flow->resync && queued < WEIR_SNAPSHOTS);
@@ -225,6 +295,8 @@ static __always_inline bool follow(struct weir_work *work, struct weir_flow *flo
         work->counters.passed++;
     }
     if (session)
-        advance_session(frame, config, own, peer, verdict == HOLD);
+        weir_advance_session(frame, config, own, peer, verdict == HOLD);
+    if (records && own->next_seq == frame->seq + frame->payload_len && work->records.read)
+        own->record_end = next_record(work);
     return skip;
 }

@@ -47,10 +47,12 @@ struct weir_frame {
     __u8 l4_len; /* its size */
     __u8 side;   /* which end of the key sent it */
     __u8 flags;
-    bool quoted;      /* an ICMP error; the key is that of the packet in it */
-    bool odd;         /* that, or IP options, extension headers or a first fragment */
-    bool unfinished;  /* a first fragment that others will follow */
-    bool odd_options; /* TCP options other than one timestamp */
+    bool quoted;     /* an ICMP error; the key is that of the packet in it */
+    bool odd;        /* that, or IP options, extension headers or a first fragment */
+    bool unfinished; /* a first fragment that others will follow */
+    bool
+        odd_options; /* TCP options other than a timestamp and SACK, as they are usually laid out */
+    bool sack;
 };
 
 struct weir_cursor {
@@ -152,7 +154,9 @@ WEIR_INLINE __u64 weir_mix(__u64 hash, __u64 word)
 WEIR_INLINE bool weir_parse_tcp(const __u8 *tcp, __u32 size, struct weir_frame *frame, __u64 *id)
 {
     __u32 header = (tcp[12] >> 4) * 4U;
-    bool stamped = header == 32 && weir_be32(tcp + 20) == 0x0101080a;
+    bool whole = frame->l4 + header <= WEIR_HEAD;
+    bool stamped = header >= 32 && whole && weir_be32(tcp + 20) == 0x0101080a;
+    __u32 plain = stamped ? 32 : 20;
 
     if (header < 20 || header > size)
         return false;
@@ -162,7 +166,13 @@ WEIR_INLINE bool weir_parse_tcp(const __u8 *tcp, __u32 size, struct weir_frame *
     frame->flags = tcp[13];
     frame->window = weir_be16(tcp + 14);
     frame->tsval = stamped ? weir_be32(tcp + 24) : 0;
-    frame->odd_options = header != 20 && !frame->tsval;
+    frame->sack = false;
+    frame->odd_options = header != plain || (stamped && !frame->tsval);
+    if (header >= plain + 12 && whole && (header - plain) % 8 == 4 &&
+        weir_be32(tcp + plain) == (0x01010500 | (header - plain - 2))) {
+        frame->sack = true;
+        frame->odd_options = stamped && !frame->tsval;
+    }
     *id = weir_mix(*id + frame->tsval, WEIR_LOAD(__u64, tcp + 4));
     *id = weir_mix(*id, WEIR_LOAD(__u64, tcp + 12));
     return true;
@@ -173,6 +183,7 @@ WEIR_INLINE bool weir_parse_udp(const __u8 *udp, __u32 size, struct weir_frame *
     if (size < 8)
         return false;
     frame->l4_len = 8;
+    frame->sack = false;
     frame->odd |= weir_be16(udp + 4) != size;
     *id = weir_mix(*id, WEIR_LOAD(__u64, udp));
     if (size >= 24) {

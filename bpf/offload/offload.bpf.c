@@ -86,14 +86,21 @@ static __always_inline enum verdict inspect(void *packet, bool xdp, struct weir_
 
     /* A packet that will be passed anyway matters only if it can hold the flow. */
     const struct weir_plan *plan = arena_at(arena, offset);
-    bool scanned = offset && (plan->holds || flow->armed[side] == flow->epoch);
+    bool hits_hold = config->flags & WEIR_CONFIG_HITS_HOLD;
+    bool scanned = offset && (plan->holds || hits_hold || flow->armed[side] == flow->epoch);
+    bool headers = (config->flags & WEIR_CONFIG_RECORDS) &&
+                   start_records(work, WEIR_READ(flow->state.half[side].record_end));
 
-    if ((scanned || summed) && !load_payload(packet, xdp, work))
+    if ((scanned || summed || headers) && !load_payload(packet, xdp, work))
         return HOLD;
+    if (headers)
+        weir_follow_records(work);
     if (summed && !checksum_ok(work))
         return HOLD;
+    if (scanned && scan(work, arena, offset) != PLAIN)
+        return hits_hold ? HOLD : work->scan.verdict;
     if (scanned)
-        return scan(work, arena, offset);
+        return PLAIN;
     return offset ? HIT : PLAIN;
 }
 
@@ -200,6 +207,7 @@ static __always_inline bool decide(void *packet, bool xdp, struct weir_work *wor
     __u32 config_id = control->paused ? 0 : WEIR_READ(flow->config_id);
     enum verdict verdict = HOLD;
 
+    work->records.read = false;
     if (config_id && frame->len <= control->ifaces[bounded(iface, WEIR_IFACES - 1)].max_len)
         verdict = inspect(packet, xdp, work, flow);
     if (!lock(work, flow)) {

@@ -36,10 +36,38 @@ struct weir_half {
     __u32 next_seq;
     __u32 last_ack;
     __u32 window;
-    __u32 next_win; /* a lower bound */
-    __u32 ts_seen;  /* the latest timestamp option */
-    __u32 ts_kept;  /* the latest that Suricata would keep, or 0 */
+    __u32 next_win;   /* a lower bound */
+    __u32 ts_seen;    /* the latest timestamp option */
+    __u32 ts_kept;    /* the latest that Suricata would keep, or 0 */
+    __u32 sack_end;   /* next_seq when the peer last sent SACK */
+    __u32 record_end; /* TLS: where the next record starts */
+    __u32 base_seq;   /* TLS: as of this side's last skipped packet */
+    __u32 unused;
 };
+
+/* True while Suricata may hold ranges that were acknowledged selectively. They widen its window,
+ * so it must see each further acknowledgement. */
+WEIR_INLINE bool weir_in_recovery(const struct weir_half *half, __u32 ack)
+{
+    return half->sack_end - ack - 1 < half->next_seq - ack;
+}
+
+#define WEIR_TLS_HEADER 5
+#define WEIR_TLS_FIRST_TYPE 20
+#define WEIR_TLS_APPLICATION 23
+#define WEIR_TLS_LAST_TYPE 24
+/* Suricata refuses longer records, and many shorter ones in a row. */
+#define WEIR_TLS_RECORD_MAX (16384 + 1024)
+#define WEIR_TLS_RECORD_MIN 16
+
+/* True for the header of a record that Suricata's parser only counts. */
+WEIR_INLINE bool weir_tls_is_plain(const __u8 *header)
+{
+    __u32 size = weir_be16(header + 3);
+
+    return header[0] == WEIR_TLS_APPLICATION && size >= WEIR_TLS_RECORD_MIN &&
+           size <= WEIR_TLS_RECORD_MAX;
+}
 
 struct weir_flow_state {
     struct weir_half half[2];
@@ -65,18 +93,23 @@ WEIR_INLINE __u64 weir_id_bit(__u32 id)
     return 1ULL << (id >> 26);
 }
 
-#define WEIR_CONFIG_DATA 0x01     /* payload is no longer reassembled or parsed */
-#define WEIR_CONFIG_SESSION 0x02  /* follow the TCP session */
-#define WEIR_CONFIG_CHECKSUM 0x04 /* Suricata ignores segments with a wrong checksum */
-#define WEIR_CONFIG_RFC7323 0x08  /* which timestamps Suricata keeps */
+#define WEIR_CONFIG_DATA 0x01      /* segments with payload can be skipped */
+#define WEIR_CONFIG_SESSION 0x02   /* follow the TCP session */
+#define WEIR_CONFIG_CHECKSUM 0x04  /* Suricata ignores segments with a wrong checksum */
+#define WEIR_CONFIG_RFC7323 0x08   /* which timestamps Suricata keeps */
+#define WEIR_CONFIG_RECORDS 0x10   /* the payload is still reassembled, for the TLS parser alone */
+#define WEIR_CONFIG_OVERLAPS 0x20  /* Suricata keeps a window of acknowledged bytes to compare */
+#define WEIR_CONFIG_HITS_HOLD 0x40 /* a transaction's rule may read the flowbit that a hit sets */
 
 /* How the kernel treats one direction of a flow. */
 struct weir_direction_config {
     __u32 plan;
     __u32 isn;
+    __u32 depth; /* with WEIR_CONFIG_RECORDS: where reassembly ends, or 0 */
     __u8 flags;
     __u8 reason;
-    __u16 peer_wscale;
+    __u8 peer_wscale;
+    __u8 idle_seconds; /* beyond the first, for which a silent flow surely does not time out */
 };
 
 struct weir_flow {
@@ -206,6 +239,12 @@ struct weir_work {
     struct weir_frame frame;
     __u8 head[WEIR_HEAD_ROOM];
     __u64 sum;
+
+    struct {
+        __u32 from; /* the record_end that this started with */
+        __u32 at;   /* of the next header, in the payload */
+        bool read, found, plain;
+    } records;
 
     struct {
         __u32 plan, len, at, verdict, done;

@@ -63,6 +63,35 @@ def test_span_port_copies_loses_and_reorders(suricata, tmp_path, seed):
     assert verdict.summary["lagging_counters"]["skipped_packets"] > len(packets) / 10
 
 
+def test_skipping_goes_on_through_loss_recovery_and_pauses(suricata, tmp_path):
+    rng = random.Random(1)
+    lossy, pausing = long_flow(pace=1000), long_flow(20001)
+    for _ in range(60):
+        lossy.stream(SERVER, noise(40_000))
+        storms.lose(lossy, SERVER, rng)
+        pausing.now += 5_000_000
+        pausing.stream(SERVER, noise(30_000))
+    verdict = check(suricata, tmp_path, [lossy, pausing])
+
+    verdict.assert_same()
+    sent = len(lossy.packets) + len(pausing.packets)
+    assert verdict.summary["lagging_counters"]["skipped_packets"] > 0.85 * sent
+
+
+def test_flow_on_which_every_packet_hits_is_taken_back(suricata, tmp_path):
+    flow = Flow((20000, 9999))
+    for _ in range(20_000):
+        flow.datagram(CLIENT, b"\xf0 count me")
+    rule = (
+        'alert udp any any -> any any (content:"count"; xbits:set,x,track ip_src; noalert; sid:1;)'
+    )
+    verdict = check(suricata, tmp_path, [flow], [rule])
+
+    verdict.assert_same()
+    assert verdict.counters["flows_given_up"] == 2
+    assert verdict.counters["scanned_packets"] < 7000
+
+
 def test_segment_does_not_take_the_snapshot_of_its_later_copy(suricata, tmp_path):
     flow = long_flow()
     for _ in range(30):

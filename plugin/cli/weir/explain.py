@@ -23,6 +23,7 @@ HEADINGS = {
     "unfit": "Rules that cannot work in packet mode",
     "blocks": "Rules that keep the flows they apply to from being skipped",
     "gated": "Rules that do so only at times",
+    "tls": "Rules that keep TLS flows with Suricata up to the stream depth",
     "slows": "Rules that slow the scan",
 }
 UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
@@ -54,6 +55,18 @@ def depth_findings(settings: dict[str, str]) -> Iterator[Finding]:
             yield setting(name, value, "these TCP flows are handed over only past this depth")
 
 
+def tls_findings(settings: dict[str, str]) -> Iterator[Finding]:
+    cause = "TLS flows stay with Suricata up to the stream depth"
+    for name, value in settings.items():
+        output = re.fullmatch(r"(outputs\.\d+\.eve-log)\.types\.\d+", name)
+        if name == "app-layer.protocols.tls.encryption-handling" and value == "full":
+            yield setting(name, value, cause)
+        elif output and value == "frame":
+            switches = (f"{output[1]}.enabled", f"{name}.frame.enabled")
+            if all(settings.get(key, "yes").lower() in engine.TRUE for key in switches):
+                yield setting(name, value, cause)
+
+
 def port_findings(settings: dict[str, str]) -> Iterator[Finding]:
     for name, value in settings.items():
         match = re.fullmatch(
@@ -77,7 +90,7 @@ def find(suricata: engine.Engine) -> list[Finding]:
         why = {"cause": report["reason"], "reason_code": report.get("reason_code", "other")}
         findings.append({"kind": "off", "where": "every interface", **why})
     if report.get("mode") != "packet":
-        findings += depth_findings(suricata.settings)
+        findings += [*depth_findings(suricata.settings), *tls_findings(suricata.settings)]
     # A rule for both directions is loaded twice.
     unique = {(item["kind"], item.get("sid") or item["where"]): item for item in findings}
     order = list(HEADINGS)

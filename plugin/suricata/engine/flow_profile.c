@@ -10,7 +10,10 @@
 
 /* A flow is heard of at least this often while it sends, so it must not time out sooner. */
 #define SHORTEST_TIMEOUT 2
+#define LONGEST_IDLE 250
 #define SENT_CAP 65536U
+
+SC_ATOMIC_EXTERN(unsigned int, flow_flags);
 
 /* Rounded down to a power of two, so that a flow seldom changes its rule group. */
 static uint32_t coarse_size(const TcpStream *stream)
@@ -20,8 +23,10 @@ static uint32_t coarse_size(const TcpStream *stream)
     return size ? 1U << (31 - __builtin_clz(size)) : 0;
 }
 
-static enum weir_reason tcp_reason(const Flow *flow, const TcpStream *stream)
+static enum weir_reason tcp_reason(const Flow *flow, const TcpStream *stream, bool records)
 {
+    if (records)
+        return WEIR_REASON_ENCRYPTED;
     if (!weir_stream_is_inert(flow->protoctx, stream))
         return WEIR_REASON_ACKS;
     if (!(flow->flags & FLOW_NOPAYLOAD_INSPECTION))
@@ -30,34 +35,45 @@ static enum weir_reason tcp_reason(const Flow *flow, const TcpStream *stream)
                                                                : WEIR_REASON_ENCRYPTED;
 }
 
-static bool tcp_profile(const Flow *flow, struct weir_flow_profile *profile)
+static bool tcp_profile(const Flow *flow, const struct weir_rules *rules,
+                        struct weir_flow_profile *profile)
 {
     const TcpSession *session = flow->protoctx;
 
-    if (!session || session->state != TCP_ESTABLISHED || (session->flags & STREAMTCP_FLAG_ASYNC) ||
-        !(weir_stream_is_inert(session, &session->client) ||
-          weir_stream_is_inert(session, &session->server)))
+    if (!session || session->state != TCP_ESTABLISHED || (session->flags & STREAMTCP_FLAG_ASYNC))
         return false;
 
     const TcpStream *streams[] = {&session->client, &session->server};
-    bool summed = stream_config.flags & STREAMTCP_INIT_FLAG_CHECKSUM_VALIDATION;
+    bool tls = rules && !rules->needs_records;
+    bool records[] = {tls && weir_tls_is_counting(flow, streams[0]),
+                      tls && weir_tls_is_counting(flow, streams[1])};
+    uint8_t shared =
+        WEIR_CONFIG_SESSION | WEIR_TIMESTAMP_CONFIG |
+        (stream_config.flags & STREAMTCP_INIT_FLAG_CHECKSUM_VALIDATION ? WEIR_CONFIG_CHECKSUM : 0) |
+        (rules && rules->compares_overlaps ? WEIR_CONFIG_OVERLAPS : 0) |
+        (records[0] || records[1] ? WEIR_CONFIG_HITS_HOLD : 0);
+    bool any = false;
 
     for (int sender = 0; sender < 2; sender++) {
-        enum weir_reason reason = tcp_reason(flow, streams[sender]);
+        enum weir_reason reason = tcp_reason(flow, streams[sender], records[sender]);
+        struct weir_direction_config *config = &profile->config[sender];
 
+        any |= reason != WEIR_REASON_ACKS;
         profile->sent[sender] = coarse_size(streams[sender]);
         profile->traits[sender] =
             WEIR_IS_TCP | WEIR_IS_ESTABLISHED | (reason == WEIR_REASON_ACKS ? WEIR_IS_EMPTY : 0);
-        profile->config[sender] = (struct weir_direction_config){
+        *config = (struct weir_direction_config){
             .isn = streams[sender]->isn,
-            .flags = WEIR_CONFIG_SESSION | WEIR_TIMESTAMP_CONFIG |
-                     (reason == WEIR_REASON_ACKS ? 0 : WEIR_CONFIG_DATA) |
-                     (summed ? WEIR_CONFIG_CHECKSUM : 0),
+            .flags = shared | (reason == WEIR_REASON_ACKS ? 0 : WEIR_CONFIG_DATA),
             .reason = reason,
             .peer_wscale = streams[!sender]->wscale,
         };
+        if (!records[sender])
+            continue;
+        config->flags |= WEIR_CONFIG_RECORDS;
+        config->depth = session->reassembly_depth;
     }
-    return true;
+    return any;
 }
 
 static void set_both(struct weir_flow_profile *profile, uint32_t traits, enum weir_reason reason)
@@ -84,7 +100,8 @@ static bool may_be_tunnel(const Flow *flow)
            (weir_is_tunnel_port(flow->sp) || weir_is_tunnel_port(flow->dp));
 }
 
-static bool state_profile(const Flow *flow, struct weir_flow_profile *profile)
+static bool state_profile(const Flow *flow, const struct weir_rules *rules,
+                          struct weir_flow_profile *profile)
 {
     bool udp = flow->proto == IPPROTO_UDP;
 
@@ -99,7 +116,7 @@ static bool state_profile(const Flow *flow, struct weir_flow_profile *profile)
         return false;
     profile->app = flow->alproto;
     if (!udp)
-        return tcp_profile(flow, profile);
+        return tcp_profile(flow, rules, profile);
     if (flow->alproto != ALPROTO_FAILED && flow->alproto != ALPROTO_QUIC)
         return false;
     set_both(profile,
@@ -109,11 +126,26 @@ static bool state_profile(const Flow *flow, struct weir_flow_profile *profile)
     return true;
 }
 
-bool weir_flow_profile_of(const Flow *flow, struct weir_flow_profile *profile)
+/* Suricata may enter its emergency mode at any time, and then also evicts flows that are idle. */
+static uint8_t idle_seconds(const Flow *flow)
+{
+    const FlowProtoTimeout *emergency = &flow_timeouts_emerg[flow->protomap];
+    uint32_t timeout = FlowIsBypassed(flow)                         ? emergency->bypassed_timeout
+                       : flow->flow_state == FLOW_STATE_ESTABLISHED ? emergency->est_timeout
+                                                                    : emergency->new_timeout;
+
+    timeout = WEIR_MIN(timeout, flow->timeout_policy);
+    if (timeout < SHORTEST_TIMEOUT || (SC_ATOMIC_GET(flow_flags) & FLOW_EMERGENCY))
+        return 0;
+    return WEIR_MIN(timeout - SHORTEST_TIMEOUT, (uint32_t)LONGEST_IDLE);
+}
+
+bool weir_flow_profile_of(const Flow *flow, const struct weir_rules *rules,
+                          struct weir_flow_profile *profile)
 {
     memset(profile, 0, sizeof(*profile));
-    if (!state_profile(flow, profile) || (flow->flags & FLOW_ACTION_DROP) || may_be_tunnel(flow) ||
-        flow->timeout_policy < SHORTEST_TIMEOUT)
+    if (!state_profile(flow, rules, profile) || (flow->flags & FLOW_ACTION_DROP) ||
+        may_be_tunnel(flow) || flow->timeout_policy < SHORTEST_TIMEOUT)
         return false;
 
     uint32_t shared = (FLOW_IS_IPV4(flow) ? WEIR_IS_IPV4 : WEIR_IS_IPV6) |
@@ -121,6 +153,7 @@ bool weir_flow_profile_of(const Flow *flow, struct weir_flow_profile *profile)
                       (flow->flags & WEIR_FLOW_UNINSPECTED ? WEIR_IS_UNINSPECTED : 0) |
                       (DecodeTeredoEnabledForPort(flow->sp, flow->dp) ? 0 : WEIR_IS_NOT_TEREDO);
 
+    profile->config[0].idle_seconds = profile->config[1].idle_seconds = idle_seconds(flow);
     profile->traits[0] |= shared | WEIR_IS_TO_SERVER;
     profile->traits[1] |= shared | WEIR_IS_TO_CLIENT;
     return true;
@@ -142,12 +175,34 @@ static void learn_quic(struct weir_flow_hints *hints, const Packet *packet)
     hints->transactions = transactions;
 }
 
+/* Once one direction is past the depth, the other may never give Suricata cause to run its rules
+ * again. Until it does, only its acknowledgements are skipped. */
+static void learn_tls(struct weir_flow_hints *hints, const Packet *packet,
+                      struct weir_flow_profile *profile)
+{
+    hints->tls_settled = weir_tls_note_inspection(&hints->tls, packet);
+    for (int sender = 0; sender < 2 && !hints->tls_settled; sender++) {
+        struct weir_direction_config *own = &profile->config[sender];
+        struct weir_direction_config *peer = &profile->config[!sender];
+
+        if ((peer->flags & (WEIR_CONFIG_DATA | WEIR_CONFIG_RECORDS)) != WEIR_CONFIG_DATA)
+            continue;
+        own->flags &= ~(WEIR_CONFIG_DATA | WEIR_CONFIG_RECORDS | WEIR_CONFIG_HITS_HOLD);
+        own->reason = WEIR_REASON_ACKS;
+        own->depth = 0;
+        peer->flags &= ~WEIR_CONFIG_HITS_HOLD;
+        profile->traits[sender] |= WEIR_IS_EMPTY;
+    }
+}
+
 void weir_learn_hints(struct weir_flow_hints *hints, const Packet *packet,
                       struct weir_flow_profile *profile)
 {
     hints->unsummed[!PKT_IS_TOSERVER(packet)] |= (packet->flags & PKT_IGNORE_CHECKSUM) != 0;
     if (profile->app == ALPROTO_QUIC && packet->flow->alstate)
         learn_quic(hints, packet);
+    if (profile->config[0].flags & WEIR_CONFIG_HITS_HOLD)
+        learn_tls(hints, packet, profile);
     for (int sender = 0; sender < 2; sender++) {
         if (hints->unsummed[sender])
             profile->config[sender].flags &= ~WEIR_CONFIG_CHECKSUM;
@@ -163,7 +218,8 @@ static bool has_frames(Flow *flow)
     return frames && (frames->toserver.cnt || frames->toclient.cnt);
 }
 
-bool weir_flow_at_rest(Packet *packet, const struct weir_rules *rules)
+bool weir_flow_at_rest(Packet *packet, const struct weir_rules *rules,
+                       const struct weir_flow_profile *profile, const struct weir_flow_hints *hints)
 {
     Flow *flow = packet->flow;
     bool to_server = PKT_IS_TOSERVER(packet);
@@ -180,7 +236,10 @@ bool weir_flow_at_rest(Packet *packet, const struct weir_rules *rules)
     /* Suricata 7 inspects open frames at every packet. */
     if (WEIR_SURICATA_MAJOR == 7 && rules->has_frame_rules && has_frames(flow))
         return false;
-    return weir_session_at_rest(flow->protoctx, packet);
+    if (profile->config[0].flags & WEIR_CONFIG_HITS_HOLD)
+        return hints->tls_settled && weir_session_at_rest(flow->protoctx, packet, profile->config);
+    return !packet->app_update_direction && !(flow->flags & WEIR_FLOW_APP_PENDING) &&
+           weir_session_at_rest(flow->protoctx, packet, profile->config);
 }
 
 static bool same_app(uint16_t rule, uint16_t flow)

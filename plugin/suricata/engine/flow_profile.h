@@ -4,6 +4,7 @@
 #pragma once
 
 #include "suricata/engine/rules.h"
+#include "suricata/engine/tls.h"
 
 #include "bpf/offload/offload.h"
 
@@ -20,14 +21,17 @@ struct weir_flow_profile {
 bool weir_is_tunnel_port(uint16_t port);
 bool weir_is_teredo_port(uint16_t port);
 
-/* False if the flow is in no state that can be handed over. */
-bool weir_flow_profile_of(const Flow *flow, struct weir_flow_profile *profile);
+/* False if the flow is in no state that can be handed over. The rules may be NULL. */
+bool weir_flow_profile_of(const Flow *flow, const struct weir_rules *rules,
+                          struct weir_flow_profile *profile);
 
 /* What only a flow's packets show, for the client and the server. */
 struct weir_flow_hints {
     bool unsummed[2];  /* Suricata does not check its checksums */
     bool quic_done[2]; /* the parser has its hello, and reads no further */
     uint64_t transactions;
+    struct weir_tls_inspections tls;
+    bool tls_settled;
 };
 
 /* Learns from a packet that Suricata has just handled, and adds all it knows to the profile. */
@@ -36,7 +40,9 @@ void weir_learn_hints(struct weir_flow_hints *hints, const Packet *packet,
 
 /* True if plain packets in this packet's direction would from now on run through packet rules only.
  */
-bool weir_flow_at_rest(Packet *packet, const struct weir_rules *rules);
+bool weir_flow_at_rest(Packet *packet, const struct weir_rules *rules,
+                       const struct weir_flow_profile *profile,
+                       const struct weir_flow_hints *hints);
 
 struct weir_detect_context {
     DetectEngineThreadCtx *detector;

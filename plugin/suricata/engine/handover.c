@@ -10,6 +10,8 @@
 
 /* Most flows end sooner, and would not repay their hand-over. */
 #define MIN_PACKETS 16
+/* A TLS flow is followed sooner if a segment this large suggests that more are to come. */
+#define LARGE_SEGMENT 1000
 #define RETRY_PACKETS 256
 /* After this many passed packets a flow must have paid, or it rests four times as long, and
  * the next trial is twice as long. */
@@ -48,7 +50,7 @@ struct followed {
 
     uint32_t rest, trial, passed, backlog, skipped;
     bool on_trial;       /* armed since the slot was opened */
-    uint32_t trial_from; /* the ordinal that the kernel had reached by then */
+    uint32_t trial_from; /* the kernel's ordinal by then, or when Suricata got the first packet */
 };
 
 FlowStorageId weir_handover_storage;
@@ -175,8 +177,11 @@ static void catch_up(Flow *flow, struct followed *followed, const struct weir_fl
     flow->tosrcbytecnt += skipped.bytes[!client];
     if (SCTIME_CMP_GT(end, flow->lastts))
         weir_flow_set_end(flow, end);
-    if (list_streams(flow, followed, streams))
+    if (list_streams(flow, followed, streams)) {
+        for (int side = 0; side < 2; side++)
+            weir_tls_repair(flow, streams[side], &state->half[side], skipped.packets[side]);
         weir_session_repair(flow->protoctx, streams, state, end);
+    }
     WEIR_COUNT_EVENT(repairs);
 }
 
@@ -205,13 +210,35 @@ static uint64_t arrival_now(const Packet *packet, const struct weir_iface *iface
     return now - arrival_of(packet) > LONGEST_LAG_NS ? 0 : now - CLOCK_JITTER_NS;
 }
 
+static bool follows_records(const struct followed *followed, int side)
+{
+    return followed->slot.flow->config[side].flags & WEIR_CONFIG_RECORDS;
+}
+
+static bool model_agrees(const Flow *flow, const struct followed *followed,
+                         const struct weir_flow_state *model)
+{
+    TcpStream *streams[2];
+    uint32_t end;
+
+    if (!list_streams(flow, followed, streams))
+        return true;
+    if (!weir_session_agrees(flow->protoctx, streams, model))
+        return false;
+    for (int side = 0; side < 2; side++) {
+        if (follows_records(followed, side) && (!weir_tls_record_end(flow, streams[side], &end) ||
+                                                end != model->half[side].record_end))
+            return false;
+    }
+    return true;
+}
+
 /* True if the kernel took a snapshot for this packet. */
 static bool sync_to_packet(Flow *flow, struct followed *followed, const Packet *packet,
                            const struct weir_frame *frame)
 {
     struct weir_iface *iface = &weir_plugin.kernel.control->ifaces[frame->key.iface];
     struct weir_sync sync;
-    TcpStream *streams[2];
 
     if (frame->len > iface->max_len && !(packet->flags & PKT_REBUILT_FRAGMENT))
         iface->max_len = frame->len;
@@ -240,8 +267,7 @@ static bool sync_to_packet(Flow *flow, struct followed *followed, const Packet *
     /* Only a packet's first fragment holds the flow, and its rules run at the last. */
     followed->probed = sync.snapshot.len == frame->len &&
                        weir_leq(sync.snapshot.fragmented, followed->rebuilt) &&
-                       (!list_streams(flow, followed, streams) ||
-                        weir_session_agrees(flow->protoctx, streams, &sync.snapshot.state));
+                       model_agrees(flow, followed, &sync.snapshot.state);
     return true;
 }
 
@@ -283,6 +309,28 @@ bool weir_before_packet(Packet *packet)
     return bypassed;
 }
 
+/* What the kernel starts from. It saves a trip through the ring if no packet is on its way. */
+static struct weir_flow_state guess_state(const Flow *flow, const struct followed *followed)
+{
+    struct weir_flow_state state = {0};
+    TcpStream *streams[2];
+
+    if (!list_streams(flow, followed, streams))
+        return state;
+    for (int side = 0; side < 2; side++) {
+        const TcpStream *stream = streams[side];
+
+        state.half[side] = (struct weir_half){.next_seq = stream->next_seq,
+                                              .last_ack = stream->last_ack,
+                                              .window = stream->window,
+                                              .next_win = stream->next_win,
+                                              .ts_seen = stream->last_ts};
+        if (weir_tls_is_counting(flow, stream))
+            weir_tls_record_end(flow, stream, &state.half[side].record_end);
+    }
+    return state;
+}
+
 static bool open_slot(Flow *flow, struct followed *followed, const Packet *packet)
 {
     struct weir_frame frame;
@@ -294,16 +342,19 @@ static bool open_slot(Flow *flow, struct followed *followed, const Packet *packe
 
     followed->opened_at = arrival_now(packet, &weir_plugin.kernel.control->ifaces[frame.key.iface]);
 
-    int result = weir_slot_open(&weir_plugin.kernel, &followed->slot, &frame.key);
+    followed->client_side = frame.side ^ !PKT_IS_TOSERVER(packet);
+
+    struct weir_flow_state guess = guess_state(flow, followed);
+    int result = weir_slot_open(&weir_plugin.kernel, &followed->slot, &frame.key, &guess);
 
     if (result == -ENOSPC)
         WEIR_COUNT_EVENT(no_room);
     if (result < 0)
         return false;
     followed->hash = flow->flow_hash;
-    followed->client_side = frame.side ^ !PKT_IS_TOSERVER(packet);
     followed->passed = followed->skipped = followed->rebuilt = 0;
     followed->probed = followed->on_trial = false;
+    followed->trial_from = 0;
     __atomic_add_fetch(&hash_users[followed->hash % HASH_BUCKETS], 1, __ATOMIC_RELAXED);
     return true;
 }
@@ -322,8 +373,11 @@ static void take_back(struct followed *followed)
 static bool is_worthwhile(struct followed *followed)
 {
     const struct weir_slot *slot = &followed->slot;
-    bool backlog =
-        !slot->synced || (followed->on_trial && weir_leq(slot->ordinal, followed->trial_from));
+
+    if (slot->ordinal && !followed->trial_from)
+        followed->trial_from = WEIR_READ(slot->flow->ordinal);
+
+    bool backlog = weir_leq(slot->ordinal, followed->trial_from);
 
     followed->passed += !backlog || ++followed->backlog % BACKLOG_DISCOUNT == 0;
     if (followed->passed < followed->trial)
@@ -346,22 +400,27 @@ static int set_config(struct followed *followed, const struct weir_flow_profile 
                       const struct weir_rules *rules, struct weir_detect_context *context)
 {
     struct weir_direction_config config[2];
+    const struct weir_flow *current = followed->slot.flow;
 
-    weir_slot_suspend(&followed->slot);
     for (int sender = 0; sender < 2; sender++) {
         struct weir_direction direction = weir_direction_of(profile, sender, context);
         struct weir_choice *choice = &followed->choices[sender];
         int result =
             weir_groups_choose(&weir_plugin.kernel.groups, &rules->set, &direction, choice);
 
-        if (result < 0)
+        if (result < 0) {
+            weir_slot_suspend(&followed->slot);
             return result;
+        }
         config[followed->client_side ^ sender] = profile->config[sender];
         config[followed->client_side ^ sender].plan = choice->plan;
     }
-    /* If the arena started over between the two, this generation is stale and is never armed. */
-    weir_slot_set_config(&weir_plugin.kernel, &followed->slot, followed->choices[0].generation,
-                         config);
+    /* A new config costs a trip through the ring. If the arena started over between the two
+     * choices, the first one's generation is stale and is never armed. */
+    if (!followed->slot.config_id || current->generation != followed->choices[0].generation ||
+        memcmp(current->config, config, sizeof(config)) != 0)
+        weir_slot_set_config(&weir_plugin.kernel, &followed->slot, followed->choices[0].generation,
+                             config);
     followed->profile = *profile;
     return 0;
 }
@@ -414,9 +473,12 @@ static void update_kernel(Flow *flow, struct followed *followed, struct weir_flo
             WEIR_COUNT_EVENT(no_room);
         if (result < 0)
             followed->rest = RETRY_PACKETS;
-    } else if (followed->probed && (FlowIsBypassed(flow) || weir_flow_at_rest(packet, rules))) {
-        arm(followed);
     }
+    /* A probe from before a new config arms nothing. */
+    if (followed->probed && followed->probe.config_id == followed->slot.config_id &&
+        followed->slot.config_id &&
+        (FlowIsBypassed(flow) || weir_flow_at_rest(packet, rules, profile, &followed->hints)))
+        arm(followed);
 }
 
 static struct followed *start_following(Flow *flow)
@@ -456,14 +518,19 @@ static void shun(Flow *flow)
         followed->shunned = true;
 }
 
+static bool is_young(const Flow *flow, const Packet *packet)
+{
+    return flow->todstpktcnt + flow->tosrcpktcnt < MIN_PACKETS && !FlowIsBypassed(flow) &&
+           !((flow->flags & FLOW_NOPAYLOAD_INSPECTION) && packet->payload_len >= LARGE_SEGMENT);
+}
+
 void weir_after_packet(Packet *packet, DetectEngineThreadCtx *detector)
 {
     Flow *flow = packet->flow;
 
     if (is_wrapped(packet))
         shun(flow);
-    if ((flow->todstpktcnt + flow->tosrcpktcnt < MIN_PACKETS && !FlowIsBypassed(flow)) ||
-        followed_of(flow) == &never_followed)
+    if (followed_of(flow) ? followed_of(flow) == &never_followed : is_young(flow, packet))
         return;
 
     struct weir_detect_context context = {.detector = detector, .packet = packet};
@@ -476,7 +543,7 @@ void weir_after_packet(Packet *packet, DetectEngineThreadCtx *detector)
     /* In a pause a bypassed flow keeps its slot, since nothing could give it another. */
     bool wanted = !(followed && (followed->rest || followed->shunned)) &&
                   (!weir_is_paused() || FlowIsBypassed(flow)) &&
-                  weir_flow_profile_of(flow, &profile);
+                  weir_flow_profile_of(flow, weir_rules_of(detector), &profile);
 
     if (!followed && !(wanted && (followed = start_following(flow))))
         return;

@@ -9,6 +9,7 @@
 #include "suricata/engine/plugin.h"
 #include "suricata/engine/report.h"
 #include "suricata/engine/signature.h"
+#include "suricata/engine/tls.h"
 
 #include "detect-tag.h"
 
@@ -270,6 +271,19 @@ static void load_exact(struct loader *loader, const Signature *s)
     }
 }
 
+/* Suricata never turns this off again, even if a reload removes the rule. */
+static bool compares_overlaps;
+
+static void note_stream_needs(struct weir_rules *rules, const Signature *s)
+{
+    const char *cause = weir_tls_rule_needs_records(s);
+
+    if (cause)
+        weir_add_finding(rules->findings, s, "tls", cause);
+    rules->needs_records |= cause != NULL;
+    compares_overlaps |= strstr(s->sig_str, "reassembly_overlap_different_data") != NULL;
+}
+
 static int load(struct weir_rules *rules, const DetectEngineCtx *engine)
 {
     struct loader loader = {.set = &rules->set};
@@ -288,6 +302,8 @@ static int load(struct weir_rules *rules, const DetectEngineCtx *engine)
 
         rules->has_frame_rules |= s->frame_inspect != NULL;
         rules->unfit += lack != NULL;
+        if (!packet_mode)
+            note_stream_needs(rules, s);
         if (lack)
             weir_add_finding(rules->findings, s, "unfit", lack);
         else if (weir_stage_of(s) == WEIR_STAGE_UNKNOWN)
@@ -297,6 +313,9 @@ static int load(struct weir_rules *rules, const DetectEngineCtx *engine)
         else
             load_exact(&loader, s);
     }
+    rules->needs_records |= weir_eve_logs("frame") || StreamTcpInlineMode() || EngineModeIsIPS();
+    rules->compares_overlaps =
+        compares_overlaps || weir_setting_is_on("stream.reassembly.check-overlap-different-data");
     weir_ruleset_finish(&rules->set);
     weir_find_costly_rules(rules->findings, &rules->set);
     free(loader.spans.items);

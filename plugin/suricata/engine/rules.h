@@ -16,6 +16,8 @@ struct weir_rules {
     struct weir_ruleset set;
     uint32_t version; /* of the engine */
     bool has_frame_rules;
+    bool needs_records; /* some rule or output must see each TLS record */
+    bool compares_overlaps;
     size_t unfit;     /* rules that cannot work in packet mode */
     json_t *findings; /* for `weir explain` */
     size_t users;

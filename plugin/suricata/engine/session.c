@@ -34,6 +34,7 @@ bool weir_session_agrees(const TcpSession *session, TcpStream *const streams[2],
         const struct weir_half *half = &model->half[side];
 
         if (stream->next_seq != half->next_seq || stream->last_ack != half->last_ack ||
+            (stream->sack_size && !weir_in_recovery(half, half->last_ack)) ||
             stream->window != half->window || !weir_leq(half->next_win, stream->next_win))
             return false;
         if ((session->flags & STREAMTCP_FLAG_TIMESTAMP) &&
@@ -68,11 +69,13 @@ static bool raw_data_ready(TcpSession *session, const TcpStream *stream, Packet 
     return ready;
 }
 
-static bool stream_at_rest(TcpSession *session, const TcpStream *stream, Packet *packet)
+static bool stream_at_rest(TcpSession *session, const TcpStream *stream, Packet *packet,
+                           const struct weir_direction_config *config)
 {
-    if ((stream->flags & UNSETTLED_STREAM) || stream->sack_size)
+    if (stream->flags & UNSETTLED_STREAM)
         return false;
-    if (stream->flags & STREAMTCP_STREAM_FLAG_NOREASSEMBLY)
+    if ((stream->flags & STREAMTCP_STREAM_FLAG_NOREASSEMBLY) ||
+        (config->flags & WEIR_CONFIG_RECORDS))
         return true;
     if ((stream->flags & STREAMTCP_STREAM_FLAG_DEPTH_REACHED) ||
         raw_data_ready(session, stream, packet))
@@ -82,14 +85,13 @@ static bool stream_at_rest(TcpSession *session, const TcpStream *stream, Packet 
             ((session->flags & STREAMTCP_FLAG_APP_LAYER_DISABLED) || parser_at_rest(stream)));
 }
 
-bool weir_session_at_rest(TcpSession *session, Packet *packet)
+bool weir_session_at_rest(TcpSession *session, Packet *packet,
+                          const struct weir_direction_config config[2])
 {
     /* If more than packet rules ran on this packet, the kernel could not foresee their effect. */
-    return !(session->flags & UNSETTLED_SESSION) && !packet->app_update_direction &&
-           !(packet->flags & PKT_DETECT_HAS_STREAMDATA) &&
-           !(packet->flow->flags & WEIR_FLOW_APP_PENDING) &&
-           stream_at_rest(session, &session->client, packet) &&
-           stream_at_rest(session, &session->server, packet);
+    return !(session->flags & UNSETTLED_SESSION) && !(packet->flags & PKT_DETECT_HAS_STREAMDATA) &&
+           stream_at_rest(session, &session->client, packet, &config[0]) &&
+           stream_at_rest(session, &session->server, packet, &config[1]);
 }
 
 static void raise_to(uint32_t *value, uint32_t floor)

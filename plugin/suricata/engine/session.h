@@ -13,8 +13,10 @@ bool weir_stream_is_inert(const TcpSession *session, const TcpStream *stream);
 bool weir_session_agrees(const TcpSession *session, TcpStream *const streams[2],
                          const struct weir_flow_state *model);
 
-/* True if, after this packet, more plain ones would set off no parsing or stream inspection. */
-bool weir_session_at_rest(TcpSession *session, Packet *packet);
+/* True if, after this packet, more plain ones would set off no stream inspection, and no
+ * parsing but that of TLS records. The configs are the client's and the server's. */
+bool weir_session_at_rest(TcpSession *session, Packet *packet,
+                          const struct weir_direction_config config[2]);
 
 /* Moves the session over skipped packets. */
 void weir_session_repair(const TcpSession *session, TcpStream *const streams[2],

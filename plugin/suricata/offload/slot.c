@@ -33,7 +33,7 @@ static struct weir_bucket *bucket_of(const struct weir_kernel *kernel, const str
 }
 
 static int open_locked(struct weir_kernel *kernel, struct weir_slot *slot,
-                       const struct weir_key *key)
+                       const struct weir_key *key, const struct weir_flow_state *guess)
 {
     uint32_t tag, number = kernel->free_slots[kernel->free_first];
     struct weir_bucket *bucket = bucket_of(kernel, key, &tag);
@@ -53,6 +53,7 @@ static int open_locked(struct weir_kernel *kernel, struct weir_slot *slot,
            offsetof(struct weir_flow, snapshots) - offsetof(struct weir_flow, epoch));
     flow->key = *key;
     flow->epoch = 1;
+    flow->state = *guess;
     __atomic_store_n(&flow->serial, next_serial(kernel), __ATOMIC_RELEASE);
     bucket->slots[place] = number;
     __atomic_store_n(&bucket->tags[place], tag, __ATOMIC_RELEASE);
@@ -60,11 +61,12 @@ static int open_locked(struct weir_kernel *kernel, struct weir_slot *slot,
     return 0;
 }
 
-int weir_slot_open(struct weir_kernel *kernel, struct weir_slot *slot, const struct weir_key *key)
+int weir_slot_open(struct weir_kernel *kernel, struct weir_slot *slot, const struct weir_key *key,
+                   const struct weir_flow_state *guess)
 {
     pthread_mutex_lock(&kernel->lock);
 
-    int result = open_locked(kernel, slot, key);
+    int result = open_locked(kernel, slot, key, guess);
 
     pthread_mutex_unlock(&kernel->lock);
     return result;

@@ -25,8 +25,10 @@ struct weir_skipped {
     uint32_t packets[2], bytes[2];
 };
 
-/* Fails with ENOSPC if all slots are taken, and with EEXIST if a flow has this key. */
-int weir_slot_open(struct weir_kernel *kernel, struct weir_slot *slot, const struct weir_key *key);
+/* Fails with ENOSPC if all slots are taken, and with EEXIST if a flow has this key. The
+ * kernel's model starts from the guess, whose counts must be 0. */
+int weir_slot_open(struct weir_kernel *kernel, struct weir_slot *slot, const struct weir_key *key,
+                   const struct weir_flow_state *guess);
 void weir_slot_close(struct weir_kernel *kernel, struct weir_slot *slot);
 
 /* Nothing is skipped after either of these, until weir_slot_arm() under the new config. */

@@ -99,7 +99,9 @@ void harness_hand_over(struct harness *harness, const struct weir_ruleset *rules
 
     harness_build(harness, (const uint8_t *)"", 0);
     if (!harness->slot.flow)
-        CHECK(weir_slot_open(&harness->kernel, &harness->slot, &harness->frame.key) == 0, "full");
+        CHECK(weir_slot_open(&harness->kernel, &harness->slot, &harness->frame.key,
+                             &(struct weir_flow_state){0}) == 0,
+              "full");
     weir_groups_use(groups, ruleset);
     CHECK(weir_groups_choose(groups, ruleset, &direction, &choice) == 0, "cannot compile");
 

@@ -1,0 +1,259 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "suricata/engine/tls.h"
+
+#include "suricata/engine/keywords.h"
+
+#include "app-layer-ssl.h"
+#include "flow-var.h"
+
+#define HELLOS (SSL_AL_FLAG_STATE_CLIENT_HELLO | SSL_AL_FLAG_STATE_SERVER_HELLO)
+#define ENDED_STREAM                                                                               \
+    (STREAMTCP_STREAM_FLAG_NOREASSEMBLY | STREAMTCP_STREAM_FLAG_DEPTH_REACHED |                    \
+     STREAMTCP_STREAM_FLAG_HAS_GAP)
+
+#if WEIR_SURICATA_MAJOR == 7
+#define HANDSHAKE_DONE(to_server) TLS_HANDSHAKE_DONE
+#else
+#define HANDSHAKE_DONE(to_server)                                                                  \
+    ((to_server) ? (int)TLS_STATE_CLIENT_HANDSHAKE_DONE : (int)TLS_STATE_SERVER_HANDSHAKE_DONE)
+#endif
+
+static SSLStateConnp *parser_of(const Flow *flow, const TcpStream *stream)
+{
+    SSLState *state = flow->alstate;
+
+    if (flow->alproto != ALPROTO_TLS || !state)
+        return NULL;
+    return stream == &((TcpSession *)flow->protoctx)->client ? &state->client_connp
+                                                             : &state->server_connp;
+}
+
+static uint64_t offset_of(const TcpStream *stream, uint32_t seq)
+{
+    return STREAM_BASE_OFFSET(stream) + (seq - stream->base_seq);
+}
+
+bool weir_tls_is_counting(const Flow *flow, const TcpStream *stream)
+{
+    const TcpSession *session = flow->protoctx;
+    const SSLStateConnp *parser = parser_of(flow, stream);
+    const SSLState *state = flow->alstate;
+
+    /* Urgent data shifts the stream against the sequence numbers. */
+    if (!parser || !(flow->flags & FLOW_NOPAYLOAD_INSPECTION) ||
+        (session->flags & STREAMTCP_FLAG_APP_LAYER_DISABLED) ||
+        (session->tcp_packet_flags & TH_URG) || AppLayerFramesGetContainer((Flow *)flow))
+        return false;
+    /* After the hellos, the parser no longer reads a record's version. */
+    return (stream->flags & (ENDED_STREAM | STREAMTCP_STREAM_FLAG_DISABLE_RAW)) ==
+               STREAMTCP_STREAM_FLAG_DISABLE_RAW &&
+           (state->flags & HELLOS) == HELLOS && parser->version != TLS_VERSION_UNKNOWN &&
+           parser->version != SSL_VERSION_2 && parser->content_type == WEIR_TLS_APPLICATION;
+}
+
+/* False unless the stream holds all bytes from the parser's place up to next_seq. */
+static bool unparsed_bytes(const TcpStream *stream, const uint8_t **bytes, uint32_t *len)
+{
+    const StreamingBufferBlock *block = stream->sb.head;
+    uint64_t from = STREAM_APP_PROGRESS(stream), to = offset_of(stream, stream->next_seq);
+
+    *len = 0;
+    if (from != offset_of(stream, stream->last_ack) || stream->data_required)
+        return false;
+    if (from < to && !block)
+        StreamingBufferGetDataAtOffset(&stream->sb, bytes, len, from);
+    else if (from < to && block->offset <= from && block->offset + block->len == to)
+        StreamingBufferSBBGetDataAtOffset(&stream->sb, block, bytes, len, from);
+    return from + *len == to;
+}
+
+bool weir_tls_record_end(const Flow *flow, const TcpStream *stream, uint32_t *end)
+{
+    const SSLStateConnp *parser = parser_of(flow, stream);
+    const uint8_t *bytes = NULL;
+    uint32_t len, at = 0;
+
+    if (!parser || !unparsed_bytes(stream, &bytes, &len) ||
+        (parser->bytes_processed && parser->bytes_processed < WEIR_TLS_HEADER))
+        return false;
+    if (parser->bytes_processed)
+        at = WEIR_TLS_HEADER + parser->record_length - parser->bytes_processed;
+    while (at < len) {
+        if (len - at < WEIR_TLS_HEADER || !weir_tls_is_plain(bytes + at))
+            return false;
+        at += WEIR_TLS_HEADER + weir_be16(bytes + at + 3);
+    }
+    *end = stream->last_ack + at;
+    return true;
+}
+
+/* As StreamTcpPruneSession() does after each packet that the stream's sender sends. */
+static void drop_bytes_before(TcpStream *stream, uint32_t seq)
+{
+    TcpSegment *segment;
+
+    StreamingBufferSlideToOffset(&stream->sb, &stream_config.sbcnf, offset_of(stream, seq));
+    stream->base_seq = seq;
+    stream->raw_progress_rel = stream->log_progress_rel = 0;
+    while ((segment = RB_MIN(TCPSEG, &stream->seg_tree)) &&
+           StreamingBufferSegmentIsBeforeWindow(&stream->sb, &segment->sbseg)) {
+        RB_REMOVE(TCPSEG, &stream->seg_tree, segment);
+        StreamTcpSegmentReturntoPool(segment);
+    }
+}
+
+/* Zeros stand for the skipped bytes. If stream.reassembly.memcap refuses them, Suricata finds a
+ * gap, as it would have with the real ones. */
+static void add_zeros(TcpStream *stream, uint64_t from, uint64_t to)
+{
+    static uint8_t zeros[1 << 17];
+    StreamingBufferSegment ignored;
+
+    while (from < to) {
+        uint32_t len = WEIR_MIN(to - from, sizeof(zeros));
+
+        if (StreamingBufferInsertAt(&stream->sb, &stream_config.sbcnf, &ignored, zeros, len, from))
+            return;
+        from += len;
+    }
+}
+
+void weir_tls_repair(Flow *flow, TcpStream *stream, const struct weir_half *model, bool sent)
+{
+    if (!weir_tls_is_counting(flow, stream) || !weir_leq(stream->next_seq, model->next_seq) ||
+        !weir_leq(stream->last_ack, model->last_ack) || !weir_leq(model->last_ack, model->next_seq))
+        return;
+
+    SSLStateConnp *parser = parser_of(flow, stream);
+    uint64_t had = offset_of(stream, stream->next_seq);
+    bool at_rest = stream->last_ack == model->next_seq;
+
+    if (sent && !weir_leq(model->base_seq, stream->base_seq) &&
+        weir_leq(model->base_seq, model->last_ack))
+        drop_bytes_before(stream, model->base_seq);
+    add_zeros(stream, WEIR_MAX(had, STREAM_BASE_OFFSET(stream)),
+              offset_of(stream, model->next_seq));
+    stream->segs_right_edge = model->next_seq;
+    stream->app_progress_rel = model->last_ack - stream->base_seq;
+    if (at_rest)
+        return;
+    /* To the parser, all that it has not read yet is the rest of one long record. */
+    parser->record_length = model->record_end - model->last_ack;
+    parser->bytes_processed = parser->record_length ? WEIR_TLS_HEADER : 0;
+}
+
+static uint64_t hash_vars(const Flow *flow)
+{
+    uint64_t hash = 0;
+
+    for (const GenericVar *var = flow->flowvar; var; var = var->next)
+        hash = weir_mix(hash + 1, (uint64_t)var->type << 32 | var->idx);
+    return hash;
+}
+
+bool weir_tls_note_inspection(struct weir_tls_inspections *inspections, const Packet *packet)
+{
+    const Flow *flow = packet->flow;
+    SSLState *state = flow->alstate;
+    bool to_server = PKT_IS_TOSERVER(packet);
+    int client = AppLayerParserGetStateProgress(IPPROTO_TCP, ALPROTO_TLS, state, STREAM_TOSERVER);
+    int server = AppLayerParserGetStateProgress(IPPROTO_TCP, ALPROTO_TLS, state, STREAM_TOCLIENT);
+    uint64_t parser =
+        weir_mix((uint64_t)state->flags << 32 | state->current_flags,
+                 (uint64_t)flow->de_ctx_version << 32 | state->events << 16 | client << 8 | server);
+    uint64_t vars = hash_vars(flow);
+    bool ran = packet->proto == IPPROTO_TCP &&
+               (packet->app_update_direction ||
+                (flow->flags & (to_server ? FLOW_TS_APP_UPDATED : FLOW_TC_APP_UPDATED))) &&
+               (to_server ? state->tx_data.updated_ts : state->tx_data.updated_tc);
+
+    if (parser != inspections->parser || vars != inspections->vars)
+        inspections->done[0] = inspections->done[1] = false;
+    /* Parsing comes before the rules, but a flowbit may have been set after some of them. */
+    inspections->done[!to_server] |= ran && vars == inspections->vars;
+    inspections->parser = parser;
+    inspections->vars = vars;
+    /* The parser clears current_flags only when it happens to start at a record. */
+    return inspections->done[0] && inspections->done[1] && !state->current_flags &&
+           client >= HANDSHAKE_DONE(true) && server >= HANDSHAKE_DONE(false);
+}
+
+static bool is_any_of(const SigMatchData *keyword, const char *const *names)
+{
+    while (*names && !weir_keyword_is(keyword, *names))
+        names++;
+    return *names;
+}
+
+static bool reads_only_the_transaction(const DetectEngineAppInspectionEngine *engine)
+{
+    /* Not lua, dataset or tls_cert_expired, whose answers change with time. */
+    static const char *const steady[] = {"content",
+                                         "pcre",
+                                         "bsize",
+                                         "isdataat",
+                                         "absent",
+                                         "byte_test",
+                                         "byte_jump",
+                                         "byte_extract",
+                                         "app-layer-event",
+                                         "ssl_version",
+                                         "ssl_state",
+                                         "tls.version",
+                                         "tls.subject",
+                                         "tls.issuerdn",
+                                         "tls.fingerprint",
+                                         "tls.cert_chain_len",
+                                         "tls_cert_notbefore",
+                                         "tls_cert_notafter",
+                                         NULL};
+
+    for (const SigMatchData *keyword = engine->smd; keyword;
+         keyword = keyword->is_last ? NULL : keyword + 1) {
+        if (!is_any_of(keyword, steady))
+            return false;
+    }
+    /* A bare hook matches at each run for as long as the transaction stands there. */
+    return engine->v2.Callback || engine->progress < HANDSHAKE_DONE(engine->dir == 0);
+}
+
+static bool reads_only_the_flow(const Signature *s)
+{
+    static const char *const steady[] = {"flow", "flowbits", "app-layer-protocol", NULL};
+
+    for (const DetectEnginePktInspectionEngine *engine = s->pkt_inspect; engine;
+         engine = engine->next) {
+        if (engine->sm_list != DETECT_SM_LIST_MATCH)
+            return false;
+    }
+    WEIR_EACH_KEYWORD (keyword, s, DETECT_SM_LIST_MATCH) {
+        if (!is_any_of(keyword, steady))
+            return false;
+    }
+    return true;
+}
+
+const char *weir_tls_rule_needs_records(const Signature *s)
+{
+    bool inspects = false, steady = true;
+
+    if (s->alproto != ALPROTO_TLS && s->alproto != ALPROTO_UNKNOWN)
+        return NULL;
+    if (s->frame_inspect)
+        return "it inspects each record as a frame";
+    for (const DetectEngineAppInspectionEngine *engine = s->app_inspect; engine;
+         engine = engine->next) {
+        if (engine->stream ||
+            (engine->alproto != ALPROTO_TLS && engine->alproto != ALPROTO_UNKNOWN))
+            continue;
+        /* Its fast pattern is in the handshake, which Suricata does not search again. */
+        if (engine->mpm && !(s->flags & SIG_FLAG_MPM_NEG) &&
+            engine->progress < HANDSHAKE_DONE(engine->dir == 0))
+            return NULL;
+        inspects = true;
+        steady &= reads_only_the_transaction(engine);
+    }
+    if (inspects && !(steady && reads_only_the_flow(s)))
+        return "it has no fast pattern in the handshake, and tests something that changes later";
+    return NULL;
+}

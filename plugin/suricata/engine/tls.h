@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Hands TLS flows over once they are encrypted. Suricata still reassembles them for its record
+ * parser, so after skipped records its stream and its parser must be moved on as well. */
+#pragma once
+
+#include "suricata/engine/compat.h"
+
+#include "bpf/offload/offload.h"
+
+/* True if the parser only counts the bytes of this stream's application records. */
+bool weir_tls_is_counting(const Flow *flow, const TcpStream *stream);
+
+/* For such a stream: finds where the first record that Suricata has no byte of starts. False if
+ * the bytes that wait for the parser hold a hole, or anything but application records. */
+bool weir_tls_record_end(const Flow *flow, const TcpStream *stream, uint32_t *end);
+
+/* Before weir_session_repair(): moves the stream and the parser over skipped packets. */
+void weir_tls_repair(Flow *flow, TcpStream *stream, const struct weir_half *model, bool sent);
+
+/* Suricata runs a TLS transaction's rules again each time that it parses. */
+struct weir_tls_inspections {
+    uint64_t parser, vars; /* hashes of what those rules read */
+    bool done[2];          /* they ran on that, for the client and for the server */
+};
+
+/* Call after each packet. True once further runs would find what the last ones found. */
+bool weir_tls_note_inspection(struct weir_tls_inspections *inspections, const Packet *packet);
+
+/* Why the rule may start to match at any application record, or NULL. */
+const char *weir_tls_rule_needs_records(const Signature *signature);

@@ -1,0 +1,122 @@
+"""Parity on TLS flows that are handed over before the stream depth."""
+
+import random
+from collections import defaultdict
+
+import pytest
+import storms
+import tls_flows
+from tls_flows import ALERT, DATA, HANDSHAKE, connection, data, heartbleed, record
+
+from lab import pcap
+from lab.packets import CLIENT, SERVER, Tcp
+from lab.suricata import write_rules
+from lab.verify import verify
+
+SEEDS = [1, 2, *(pytest.param(seed, marks=pytest.mark.full) for seed in range(3, 25))]
+HEARTBLEED, BAD_TYPE, BAD_LENGTH, DEPTH = 2230014, 2230002, 9, 5
+
+
+def packets_of(flows):
+    return sorted((packet for flow in flows for packet in flow.packets), key=lambda p: p[0])
+
+
+def check(suricata, folder, packets, rules=(), settings=None, event_rules=True):
+    capture = pcap.write(folder / "in.pcap", packets)
+    files = [write_rules(folder, *tls_flows.RULES, *rules), *suricata.event_rules * event_rules]
+    verdict = verify(suricata, folder, capture, files, settings)
+    verdict.assert_same()
+    return verdict
+
+
+def ports_by_sid(verdict):
+    """The clients' ports, which are the higher ones."""
+    ports = defaultdict(set)
+    for alert in verdict.records("alert"):
+        ports[alert["alert"]["signature_id"]].add(max(alert["src_port"], alert["dest_port"]))
+    return ports
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_storm(suricata, tmp_path, seed):
+    """With the event rules, Suricata keeps acknowledged bytes to compare them with copies."""
+    packets = tls_flows.storm(seed)
+    depth = {"stream.reassembly.depth": ["0", "200kb", "1mb"][seed % 3]}
+    settings = storms.SETTINGS | storms.SHORT_TIMEOUTS | depth
+    verdict = check(suricata, tmp_path, packets, settings=settings, event_rules=seed % 2)
+
+    assert verdict.counters["skipped_encrypted"] > len(packets) / 5
+    assert verdict.summary["lagging_counters"]["skipped_encrypted"] > len(packets) / 10
+    assert set(verdict.sids()) >= {1, 2, 4, 6}
+
+
+def test_records_that_matter_are_seen_after_skipped_ones(suricata, tmp_path):
+    rng = random.Random(1)
+    endings = [
+        heartbleed,
+        lambda flow: flow.stream(SERVER, record(HANDSHAKE, bytes(4))),
+        lambda flow: flow.stream(SERVER, record(ALERT, rng.randbytes(26))),
+        lambda flow: flow.stream(SERVER, data(rng, 700) + record(99, bytes(50)), 1400),
+        lambda flow: flow.stream(SERVER, data(rng, 700) + record(DATA, bytes(17_409)), 1400),
+        lambda flow: tls_flows.split_header(flow, SERVER, rng),
+        lambda flow: flow.stream(SERVER, data(rng, 1_000_000), 1400),
+    ]
+    flows = [connection(20000 + n, modern=n > 2, pace=2000) for n in range(len(endings))]
+    for flow, ending in zip(flows, endings, strict=True):
+        ending(flow)
+        flow.stream(SERVER, data(rng, 50_000), 1400)
+        flow.close()
+    verdict = check(suricata, tmp_path, packets_of(flows))
+
+    ports = ports_by_sid(verdict)
+    assert [ports[sid] for sid in (HEARTBLEED, BAD_TYPE, BAD_LENGTH, DEPTH)] == [
+        {20000},
+        {20003},
+        {20004},
+        {20006},
+    ]
+    assert verdict.counters["skipped_encrypted"] > 1200
+
+
+def test_early_data_and_starttls(suricata, tmp_path):
+    rng = random.Random(2)
+    early = tls_flows.shake_hands(Tcp((20000, 443), pace=2000).open(), rng, early=True)
+    mail = Tcp((20001, 25), pace=2000).open()
+    for turn, line in enumerate(["220 a ESMTP", "EHLO b", "250 STARTTLS", "STARTTLS", "220 go"]):
+        mail.stream(CLIENT if turn % 2 else SERVER, f"{line}\r\n".encode())
+    tls_flows.shake_hands(mail, rng, modern=False)
+    mail.stream(SERVER, data(rng, 100))
+    for flow in (early, mail):
+        flow.stream(CLIENT, data(rng, 300_000), 1400)
+        heartbleed(flow)
+    verdict = check(suricata, tmp_path, packets_of([early, mail]))
+
+    assert ports_by_sid(verdict)[HEARTBLEED] == {20000, 20001}
+    assert verdict.counters["skipped_encrypted"] > 380
+
+
+def test_a_response_of_100_kb_is_mostly_skipped_behind_a_ring(suricata, tmp_path):
+    flows = [connection(20000 + n, pace=2000) for n in range(20)]
+    small = [connection(21000 + n, size=800) for n in range(20)]
+    verdict = check(suricata, tmp_path, packets_of(flows + small))
+
+    counters = verdict.summary["lagging_counters"]
+    assert counters["skipped_packets"] > 0.7 * len(packets_of(flows))
+    assert counters["flows_handed_over"] == len(flows)
+
+
+@pytest.mark.once(case={"frame rule": 8, "frame log": 7, "full": 8, "stream_size": 7})
+@pytest.mark.parametrize("case", ["frame rule", "frame log", "full", "stream_size"])
+def test_what_needs_each_record_keeps_the_flow(suricata, tmp_path, case):
+    head = "alert tls any any -> any any"
+    rules, settings = {
+        "frame rule": ([f'{head} (frame:tls.pdu; content:"|17 03 03|"; depth:3; sid:99;)'], {}),
+        "frame log": ([], {"outputs.1.eve-log.types.1.frame.enabled": "yes"}),
+        "full": ([], {"app-layer.protocols.tls.encryption-handling": "full"}),
+        "stream_size": ([f"{head} (stream_size:server,>,70000; ssl_version:tls1.3; sid:99;)"], {}),
+    }[case]
+    verdict = check(suricata, tmp_path, connection(20000).packets, rules, settings)
+
+    assert verdict.counters["skipped_packets"] == 0
+    assert bool(verdict.sids()[99]) == bool(rules)
+    assert bool(verdict.records("frame")) == (case == "frame log")
