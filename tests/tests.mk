@@ -153,7 +153,7 @@ FUZZED := $(wildcard $(addsuffix .c,tests/fuzz/* plugin/worker/filter/* \
 	$(addprefix plugin/parts/seccomp/,compile filter json oci outcome target text verdict) \
 	$(addprefix adapters/libweirlog/,link peer reader ring) \
 	$(addprefix plugin/parts/jail/sources/,files journal log_settings suricata syslog) \
-	$(addprefix adapters/sources/,batch journal lines logfile suricata syslog_format)))
+	$(addprefix adapters/sources/,alert batch journal lines logfile suricata syslog_format)))
 FUZZ_OBJECTS := $(FUZZED:%.c=$(FUZZ_DIR)/%.o) \
 	$(call objects,$(filter-out $(FUZZED) plugin/cli/% plugin/daemon/%,$(CLI) $(CORE)) \
 	plugin/cli/cli.c)

@@ -3,6 +3,7 @@
  * the outside address of each alert that a jail has chosen. */
 #include "parts/jail/sources/suricata.h"
 #include "core/feed_format.h"
+#include "sources/alert.h"
 #include "sources/readers.h"
 #include "sources/timer.h"
 
@@ -28,63 +29,22 @@ struct alert_reader {
     WEIR_VECTOR(struct plugin *) plugins;
 };
 
-struct end {
-    const char *ip;
-    int home, target;
-};
-
-struct alert {
-    json_int_t sid, severity;
-    const char *class;
-    int handshake, tunnel;
-    struct end ends[2];
-};
-
-static bool has_sid(const weir_sid_ranges *ranges, int64_t sid)
-{
-    for (size_t i = 0; i < ranges->count; i++) {
-        if (ranges->items[i].first <= sid && sid <= ranges->items[i].last)
-            return true;
-    }
-    return false;
-}
-
-static bool is_chosen(const struct weir_alert_choice *choice, int64_t sid, const char *class,
-                      int64_t severity)
-{
-    bool chosen = has_sid(&choice->sids, sid) || (choice->severity && severity <= choice->severity);
-
-    for (size_t i = 0; !chosen && i < weir_node_count(choice->classes); i++)
-        chosen = !strcasecmp(weir_node_item(choice->classes, i)->value, class);
-    return chosen && !has_sid(&choice->ignored, sid);
-}
-
-/* NULL unless just one end is outside HOME_NET, and the rule does not call that one the victim. */
-static const struct end *offender(const struct alert *alert)
-{
-    const struct end *outside = &alert->ends[alert->ends[0].home != 0];
-
-    return alert->ends[0].home != alert->ends[1].home && !outside->target ? outside : NULL;
-}
-
 static void count_alert(struct alert_reader *self, const struct weir_alert_choice *choice,
-                        const struct alert *alert)
+                        const struct weir_rule_alert *alert)
 {
-    const struct end *end = offender(alert);
-    int family = end && strchr(end->ip, ':') ? AF_INET6 : AF_INET;
+    enum weir_alert_counter cause = WEIR_ALERT_COUNT_NO_OUTSIDE_END;
+    const char *ip = weir_alert_offender(choice, alert, &cause);
+    int family = ip && strchr(ip, ':') ? AF_INET6 : AF_INET;
     struct in6_addr address;
-    char reason[64];
+    char reason[256];
 
-    snprintf(reason, sizeof(reason), "Suricata's sid %lld", alert->sid);
+    snprintf(reason, sizeof(reason), "Suricata's sid %lld%s%s", alert->sid,
+             *alert->message ? ": " : "", alert->message);
     self->counters[WEIR_ALERT_COUNT_CHOSEN]++;
-    if (!end || inet_pton(family, end->ip, &address) != 1)
-        self->counters[WEIR_ALERT_COUNT_NO_OUTSIDE_END]++;
-    else if (alert->tunnel && !choice->tunnels)
-        self->counters[WEIR_ALERT_COUNT_TUNNELLED]++;
-    else if (choice->handshake && !alert->handshake)
-        self->counters[WEIR_ALERT_COUNT_NO_HANDSHAKE]++;
-    else
+    if (ip && inet_pton(family, ip, &address) == 1)
         weir_source_fail(self->source, choice->jail, family, &address, reason);
+    else
+        self->counters[cause]++;
 }
 
 /* Also true while some Suricata has not named its classes, or none runs. */
@@ -140,8 +100,8 @@ static void take(struct plugin *plugin, const char *text, size_t size)
     struct alert_reader *self = plugin->self;
     json_auto_t *message = json_loadb(text, size, 0, NULL);
     json_t *classes = json_object_get(message, "classes");
-    struct alert alert;
-    struct end *ends = alert.ends;
+    struct weir_rule_alert alert = {.message = "", .client = -1};
+    struct weir_alert_end *ends = alert.ends;
 
     if (json_is_array(classes)) {
         json_decref(plugin->classes);
@@ -153,13 +113,19 @@ static void take(struct plugin *plugin, const char *text, size_t size)
                     "sid", &alert.sid, "severity", &alert.severity, "class", &alert.class,
                     "handshake", &alert.handshake, "tunnel", &alert.tunnel, "ends", "ip",
                     &ends[0].ip, "home", &ends[0].home, "target", &ends[0].target, "ip",
-                    &ends[1].ip, "home", &ends[1].home, "target", &ends[1].target) < 0) {
+                    &ends[1].ip, "home", &ends[1].home, "target", &ends[1].target) < 0 ||
+        json_unpack(message, "{s?s, s?s, s?o, s?i}", "action", &alert.action, "message",
+                    &alert.message, "metadata", &alert.metadata, "client", &alert.client) < 0) {
         weir_source_problem(self->source, "alerts", "weir.so sends them in an unknown form");
         return;
     }
+    weir_source_problem(self->source, "weir.so",
+                        alert.client < 0 ? "it is too old to tell an alert's action, metadata, "
+                                           "message and direction; restart Suricata"
+                                         : NULL);
     self->counters[WEIR_ALERT_COUNT_ALL]++;
     for (size_t i = 0; i < self->settings->count; i++) {
-        if (is_chosen(&self->settings->choices[i], alert.sid, alert.class, alert.severity))
+        if (weir_alert_is_chosen(&self->settings->choices[i], &alert))
             count_alert(self, &self->settings->choices[i], &alert);
     }
 }

@@ -1,6 +1,8 @@
-# Bans outside hosts at which Suricata sees attacks over TCP. See docs/guide/suricata.md.
+# Bans outside hosts that open a TCP connection, on which Suricata sees attacks.
+# See docs/guide/suricata.md.
 # It chooses by class, since severity 1 also covers mere breaches of policy.
 suricata:
+  direction: incoming
   classes:
     - attempted-admin
     - attempted-user

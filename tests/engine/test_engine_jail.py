@@ -237,6 +237,54 @@ def test_choice_of_alerts_and_of_their_ends(cleanup, suricata):
     assert settle(site, "sids", b"IGNORED", "192.0.2.33")["sids"] == outside | {LAST}
 
 
+def test_choice_by_labels_and_direction(cleanup, suricata):
+    site = Engine(cleanup, suricata)
+    jails = {
+        "preset": {"preset": "suricata"},
+        "changed": {"preset": "suricata", "suricata": {"sids": [1]}},
+        "outgoing": {"suricata": {"sids": [1], "direction": "outgoing"}},
+        "action": {"suricata": {"action": "drop"}},
+        "metadata": {"suricata": {"metadata": ["confidence high", "cve"]}},
+        "message": {"suricata": {"message": 'et "scan"'}},
+    }
+    rules = [
+        rule(1, 'content:"ATTACK"; classtype:attempted-admin; metadata:confidence Higher;'),
+        rule(2, 'content:"DROP";').replace("alert", "drop"),
+        rule(3, 'content:"SURE"; metadata: a b , confidence High; metadata:c d;'),
+        rule(4, 'content:"KNOWN"; metadata:a b; metadata:cve CVE_2021_44228;'),
+        rule(5, 'content:"PROBE";').replace('"t"', r'"An ET \"SCAN\"\; metadata:cve 1"'),
+        'alert tcp 192.0.2.9 any -> any any (msg:"t"; flags:S; classtype:attempted-admin; sid:6;)',
+    ]
+    settings = {f"weir.jails.{name}": own | {"maxretry": 1} for name, own in jails.items()}
+    site.start(HOME | settings | {"weir.ban.interfaces": [site.link]}, rules)
+    wait_until_joined(site)
+    site.replay(
+        talk("192.0.2.1"),
+        talk("192.0.2.2", sender=SERVER),
+        talk(INSIDE, server="192.0.2.3"),
+        talk(INSIDE, server="192.0.2.4", sender=SERVER),
+        talk("192.0.2.5", b"DROP"),
+        talk("192.0.2.6", b"SURE"),
+        talk("192.0.2.7", b"KNOWN"),
+        talk("192.0.2.8", b"PROBE"),
+        talk("192.0.2.9", b"harmless"),
+    )
+
+    assert settle(site, "changed") == {
+        "preset": {"192.0.2.1", "192.0.2.2"},
+        "changed": {"192.0.2.1", "192.0.2.2"},
+        "outgoing": {"192.0.2.3", "192.0.2.4"},
+        "action": {"192.0.2.5"},
+        "metadata": {"192.0.2.6", "192.0.2.7"},
+        "message": {"192.0.2.8"},
+    }
+    reason = site.node.json("ban", "check", "192.0.2.8")[0]["reason"]
+    assert reason.startswith('Suricata\'s sid 5: An ET "SCAN"')
+    status = site.node.ask("status").stdout
+    assert "1 chosen alerts failed nobody: with no TCP handshake" in status
+    assert "chosen alerts failed nobody: the other end opened" in status
+
+
 @pytest.mark.parametrize(("series", "way"), [(8, "ips"), (7, "pcap"), (8, "landlock")])
 def test_other_ways_to_run_suricata(cleanup, series, way):
     site = Engine(cleanup, Suricata(series))

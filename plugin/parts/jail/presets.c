@@ -67,6 +67,11 @@ static bool merge(struct weir_node *target, const struct weir_node *defaults, bo
         if (own && weir_key_is(pair->key, "filter") && own->kind == WEIR_NODE_MAP &&
             !merge(own, pair, false))
             return false;
+        /* A jail that chooses other alerts must not so begin to ban the servers that are called. */
+        if (own && own->kind == WEIR_NODE_MAP && weir_node_get(pair, "direction") &&
+            !weir_node_get(own, "direction") &&
+            !weir_node_copy(weir_node_get(pair, "direction"), own))
+            return false;
         if (!own && !(own_sources && is_source(pair->key)) && !weir_node_copy(pair, target))
             return false;
     }

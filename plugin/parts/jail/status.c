@@ -101,6 +101,10 @@ static json_t *describe_source(const struct weir_supervisor *supervisor, size_t 
         snprintf(name, sizeof(name), "%s_%s", kind->key, kind->counters[i]);
         add(described, kind->counters[i], value);
         add(totals, name, value);
+        if (value && kind->remarks && kind->remarks[i])
+            json_array_append_new(summary, json_sprintf("%s: %lld %s", kind->key,
+                                                        number(described, kind->counters[i]),
+                                                        kind->remarks[i]));
     }
     json_object_foreach (problems, subject, problem)
         json_array_append_new(summary, json_sprintf("%s: %s", subject, json_string_value(problem)));

@@ -3,6 +3,7 @@
 
 #include "suricata/engine/handshake.h"
 #include "suricata/link/feed.h"
+#include "suricata/link/feed_rule.h"
 
 /* Replaced by a reload. Every worker has left the old rules before the next reload begins, so
  * the one before the last is free. */
@@ -34,24 +35,12 @@ static struct weir_feed_end describe_end(Address address)
     return end;
 }
 
-/* As in Suricata's parser, an option ends at a semicolon that follows no backslash. */
-static const char *next_option(const char *at)
+/* What the rule asks for, also where Suricata is not inline and drops nothing. */
+static const char *action_name(uint8_t action)
 {
-    while ((at = strchr(at + 1, ';')) && at[-1] == '\\')
-        continue;
-    return at;
-}
-
-/* A signature keeps only the description of its class, so the name comes from its text. */
-static void read_class(const char *rule, char name[WEIR_CLASS_ROOM])
-{
-    for (const char *at = rule ? strchr(rule, '(') : NULL; at; at = next_option(at)) {
-        const char *option = at + 1 + strspn(at + 1, " \t");
-
-        if (!strncasecmp(option, "classtype", strlen("classtype")) &&
-            sscanf(option + strlen("classtype"), " : %63[A-Za-z0-9_-]", name) == 1)
-            return;
-    }
+    if (action & (ACTION_REJECT | ACTION_REJECT_DST | ACTION_REJECT_BOTH))
+        return "reject";
+    return action & ACTION_DROP ? "drop" : "alert";
 }
 
 void weir_alerts_pass_on(const Packet *packet)
@@ -65,6 +54,7 @@ void weir_alerts_pass_on(const Packet *packet)
         .destination = describe_end(packet->dst),
         .handshake = weir_handshake_proves(packet),
         .tunnel = weir_came_by_tunnel(packet),
+        .to_client = PKT_IS_TOCLIENT(packet),
     };
 
     for (uint16_t i = 0; i < packet->alerts.cnt; i++) {
@@ -77,7 +67,11 @@ void weir_alerts_pass_on(const Packet *packet)
         alert.severity = signature->prio;
         alert.source.target = signature->flags & SIG_FLAG_SRC_IS_TARGET;
         alert.destination.target = signature->flags & SIG_FLAG_DEST_IS_TARGET;
-        read_class(signature->sig_str, alert.class);
-        weir_feed_put(&alert);
+        alert.action = action_name(packet->alerts.alerts[i].action);
+        /* A signature keeps only the description of its class, and its metadata only for EVE. */
+        alert.rule = weir_feed_rule(signature->sig_str ? signature->sig_str : "",
+                                    signature->msg ? signature->msg : "");
+        if (alert.rule)
+            weir_feed_put(&alert);
     }
 }

@@ -99,7 +99,7 @@ static void format_end(char *text, size_t room, int family, const struct weir_fe
              truth(end->target));
 }
 
-/* Nothing in it needs escaping: a class is letters, digits, _ and -. */
+/* The rule's object gives the last members, and the closing brace. */
 static size_t format_alert(char text[WEIR_FEED_MESSAGE_MAX], const struct weir_feed_alert *alert)
 {
     char ends[2][128];
@@ -107,10 +107,10 @@ static size_t format_alert(char text[WEIR_FEED_MESSAGE_MAX], const struct weir_f
     format_end(ends[0], sizeof(ends[0]), alert->family, &alert->source);
     format_end(ends[1], sizeof(ends[1]), alert->family, &alert->destination);
     return snprintf(text, WEIR_FEED_MESSAGE_MAX,
-                    "{\"sid\":%u,\"severity\":%d,\"class\":\"%s\",\"handshake\":%s,\"tunnel\":%s,"
-                    "\"ends\":[%s,%s]}",
-                    alert->sid, alert->severity, alert->class, truth(alert->handshake),
-                    truth(alert->tunnel), ends[0], ends[1]);
+                    "{\"sid\":%u,\"severity\":%d,\"action\":\"%s\",\"handshake\":%s,\"tunnel\":%s,"
+                    "\"client\":%d,\"ends\":[%s,%s],%s",
+                    alert->sid, alert->severity, alert->action, truth(alert->handshake),
+                    truth(alert->tunnel), alert->to_client, ends[0], ends[1], alert->rule + 1);
 }
 
 bool weir_feed_send(int fd, uint64_t *place)

@@ -5,8 +5,6 @@
 
 #include "core/util.h"
 
-#define WEIR_CLASS_ROOM 64
-
 struct weir_feed_end {
     uint8_t address[16];
     bool home;   /* in HOME_NET */
@@ -17,8 +15,9 @@ struct weir_feed_alert {
     uint32_t sid;
     int severity, family;
     struct weir_feed_end source, destination;
-    bool handshake, tunnel;
-    char class[WEIR_CLASS_ROOM];
+    bool handshake, tunnel, to_client;
+    const char *action; /* a literal */
+    const char *rule;   /* from feed_rule.h */
 };
 
 /* Returns a descriptor that is readable when weir_feed_collect() has work. */

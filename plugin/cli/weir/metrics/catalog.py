@@ -105,7 +105,7 @@ SOURCE: Catalog = {
         "source_unused_alerts_total",
         "Chosen alerts that failed nobody.",
         "reason",
-        *("no_outside_end", "no_handshake", "tunnelled"),
+        *("no_outside_end", "no_handshake", "tunnelled", "other_direction"),
     ),
 }
 

@@ -49,6 +49,7 @@ struct weir_source_kind {
     const char *key;                /* in a jail's mapping; also its name in status */
     const char *const *shared_keys; /* its keys in weir.log, ended by NULL; or NULL */
     const char *const *counters;    /* their names in status, ended by NULL; or NULL */
+    const char *const *remarks;     /* for each counter: what status says after it, or NULL */
     const char *group;              /* a group that the worker joins for it, if it exists */
     bool gives_failures;            /* in place of lines, so that its jails need no filter */
     size_t size;                    /* of self, which the caller allocates zeroed and frees */

@@ -39,6 +39,33 @@ static int read_sids(const struct weir_node *node, const struct weir_field *fiel
     return result;
 }
 
+static int read_actions(const struct weir_node *node, const struct weir_field *field, void *value,
+                        struct weir_error *error)
+{
+    static const char *const words[] = {"alert", "drop", "reject"};
+    int result = weir_field_texts(node, field, value, error);
+
+    for (size_t i = 0; !result && i < weir_node_count(node); i++) {
+        if (weir_word_index(weir_node_item(node, i)->value, words, WEIR_COUNT(words)) < 0)
+            return weir_node_expected(weir_node_item(node, i), error, "drop, reject or alert");
+    }
+    return result;
+}
+
+static int read_direction(const struct weir_node *node, const struct weir_field *field, void *value,
+                          struct weir_error *error)
+{
+    static const char *const words[] = {[WEIR_ALERT_ANY] = "any",
+                                        [WEIR_ALERT_INCOMING] = "incoming",
+                                        [WEIR_ALERT_OUTGOING] = "outgoing"};
+    int index = node->value ? weir_word_index(node->value, words, WEIR_COUNT(words)) : -1;
+
+    if (index < 0)
+        return weir_node_expected(node, error, "incoming, outgoing or any");
+    *(enum weir_alert_direction *)value = index;
+    return 0;
+}
+
 static int read_choice(struct weir_alert_choice *choice, unsigned jail,
                        const struct weir_node *node, struct weir_error *error)
 {
@@ -47,6 +74,10 @@ static int read_choice(struct weir_alert_choice *choice, unsigned jail,
         {"ignore-sids", read_sids, offsetof(struct weir_alert_choice, ignored), 0, 0},
         {"classes", weir_field_texts, offsetof(struct weir_alert_choice, classes), 0, 0},
         {"severity", weir_field_number, offsetof(struct weir_alert_choice, severity), 1, 255},
+        {"action", read_actions, offsetof(struct weir_alert_choice, actions), 0, 0},
+        {"metadata", weir_field_texts, offsetof(struct weir_alert_choice, metadata), 0, 0},
+        {"message", weir_field_texts, offsetof(struct weir_alert_choice, messages), 0, 0},
+        {"direction", read_direction, offsetof(struct weir_alert_choice, direction), 0, 0},
         {"handshake", weir_field_bool, offsetof(struct weir_alert_choice, handshake), 0, 0},
         {"tunnels", weir_field_bool, offsetof(struct weir_alert_choice, tunnels), 0, 0},
     };
@@ -56,8 +87,11 @@ static int read_choice(struct weir_alert_choice *choice, unsigned jail,
     int result = node->value ? 0 : weir_node_read(node, fields, WEIR_COUNT(fields), choice, error);
 
     /* Most rule sets also report harmless traffic, so "all" must be asked for. */
-    if (!result && !choice->sids.count && !weir_node_count(choice->classes) && !choice->severity)
-        return weir_node_fail(node, error, "must choose alerts by sids, classes or severity");
+    if (!result && !choice->sids.count && !choice->severity && !weir_node_count(choice->classes) &&
+        !weir_node_count(choice->actions) && !weir_node_count(choice->metadata) &&
+        !weir_node_count(choice->messages))
+        return weir_node_fail(
+            node, error, "must choose alerts by sids, classes, severity, action, metadata or message");
     return result;
 }
 
@@ -103,6 +137,19 @@ static void release(void *self)
     free(settings->run_dir);
 }
 
+static const char *const remarks[WEIR_MAX_SOURCE_COUNTERS] = {
+    [WEIR_ALERT_COUNT_NO_OUTSIDE_END] =
+        "chosen alerts failed nobody: both ends or neither are in HOME_NET, or the outside one is "
+        "the rule's target",
+    [WEIR_ALERT_COUNT_NO_HANDSHAKE] =
+        "chosen alerts failed nobody: with no TCP handshake, as on a SYN or UDP, the source may "
+        "be forged; see `handshake`",
+    [WEIR_ALERT_COUNT_TUNNELLED] =
+        "chosen alerts failed nobody: they came out of a tunnel; see `tunnels`",
+    [WEIR_ALERT_COUNT_OTHER_DIRECTION] =
+        "chosen alerts failed nobody: the other end opened the connection; see `direction`",
+};
+
 const struct weir_source_kind weir_suricata_source = {
     .key = "suricata",
     .counters = (const char *const[]){[WEIR_ALERT_COUNT_CONNECTED] = "connected",
@@ -111,7 +158,9 @@ const struct weir_source_kind weir_suricata_source = {
                                       [WEIR_ALERT_COUNT_NO_OUTSIDE_END] = "no_outside_end",
                                       [WEIR_ALERT_COUNT_NO_HANDSHAKE] = "no_handshake",
                                       [WEIR_ALERT_COUNT_TUNNELLED] = "tunnelled",
+                                      [WEIR_ALERT_COUNT_OTHER_DIRECTION] = "other_direction",
                                       NULL},
+    .remarks = remarks,
     .gives_failures = true,
     .size = sizeof(struct weir_alert_settings),
     .configure = configure,
