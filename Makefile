@@ -23,7 +23,7 @@ TRIPLET := $(shell $(CC) -dumpmachine 2>/dev/null || echo $$(uname -m)-linux-gnu
 BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -Wall -Werror -fno-strict-aliasing -iquote . \
 	-I/usr/include/$(TRIPLET) $(if $(filter x86_64-%,$(TRIPLET)),-DWEIR_STORES_ARE_ORDERED)
 LIBS := -lbpf -ljansson -lmnl -lyaml
-CLI_LIBS = $(LIBS) -lsqlite3 -lpcre2-8 -lsystemd -lseccomp -lhiredis -lssl -lcrypto -lz -lm
+CLI_LIBS = $(LIBS) -lsqlite3 -lpcre2-8 -lsystemd -lseccomp -lhiredis -lcurl -lssl -lcrypto -lz -lm
 
 sources = $(wildcard $(addsuffix /*.c,$(1)))
 # In both weir.so and the weir program.
@@ -33,7 +33,7 @@ OFFLOAD := $(filter-out $(CORE),$(call sources,plugin/suricata/offload))
 GLUE := $(call sources,plugin/suricata plugin/suricata/engine plugin/suricata/link)
 WEIRLOG := $(call sources,adapters/libweirlog)
 # weir doctor judges mirror ports as the plugin does.
-CLI := $(call sources,$(addprefix plugin/,cli daemon parts/* parts/*/* worker worker/* core/db) \
+CLI := $(call sources,$(addprefix plugin/,cli daemon parts/* parts/*/* worker worker/* core/*) \
 	adapters/sources) $(WEIRLOG) plugin/suricata/offload/mirror.c build/presets.c
 # The members of the Python package weir.
 PYTHON := $(filter-out %/__pycache__,$(wildcard plugin/cli/weir/*)) adapters/fail2ban adapters/snort

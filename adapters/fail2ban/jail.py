@@ -17,6 +17,7 @@ Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 USUAL_FORMULA = "ban.Time*(1<<(ban.Countifban.Count<20else20))*banFactor"
 LOOPBACK = ["127.0.0.0/8", "::1"]
+HOST_NAME = re.compile(r"(?!(?=.{,15}$)(\d+\.){3})(?=.{,253}$)([\w-]+\.)*[A-Za-z][\w-]*\.?", re.A)
 
 
 @dataclass
@@ -77,17 +78,22 @@ class Converter:
             self.settings["bantime-overalljails"] = True
 
     def convert_exemptions(self) -> None:
+        others: list[str] = []
         for word in values.words(self.section.get("ignoreip")):
             try:
                 for text in LOOPBACK if word == "localhost" else [word]:
                     self.jail.ignored.append(ipaddress.ip_network(text, strict=False))
             except ValueError:
-                self.note(f"ignoreip {word} is not carried over: give its addresses")
-        if self.jail.ignored:
-            self.settings["ignoreip"] = [
-                str(network if network.num_addresses > 1 else network[0])
-                for network in dict.fromkeys(self.jail.ignored)
-            ]
+                if path := re.fullmatch(r"file:(?://)?(/[^\d#;][^#;]*)", word):
+                    others.append(path[1])
+                elif HOST_NAME.fullmatch(word):
+                    # The dot tells weir that it is no mistyped word.
+                    others.append(word if "." in word else f"{word}.")
+                else:
+                    self.note(f"ignoreip {word} is not carried over: give its addresses")
+        networks = [str(one if one.num_addresses > 1 else one[0]) for one in self.jail.ignored]
+        if networks or others:
+            self.settings["ignoreip"] = list(dict.fromkeys(networks + others))
         if not values.is_true(self.section.get("ignoreself") or "yes"):
             self.settings["ignoreself"] = False
         if self.section.get("ignorecommand"):

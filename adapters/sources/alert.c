@@ -62,8 +62,7 @@ bool weir_alert_is_chosen(const struct weir_alert_choice *choice,
 }
 
 const char *weir_alert_offender(const struct weir_alert_choice *choice,
-                                const struct weir_rule_alert *alert,
-                                enum weir_alert_counter *cause)
+                                const struct weir_rule_alert *alert, enum weir_alert_counter *cause)
 {
     int outside = alert->ends[0].home != 0;
     int opener = choice->direction == WEIR_ALERT_INCOMING ? outside : !outside;

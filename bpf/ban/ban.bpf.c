@@ -82,6 +82,10 @@ __noinline int in_scope(const struct packet *packet, __u64 key)
         return true;
     if (!(scope->protocols[packet->protocol >> 6 & 3] >> (packet->protocol & 63) & 1))
         return false;
+    /* Without TCP's flags, a port that the ban names is taken for a service. */
+    if (scope->protocols[0] >> WEIR_BAN_INCOMING & 1 && !packet->opens &&
+        (!scope->count || packet->parsed != HAS_PORT || packet->protocol == IPPROTO_TCP))
+        return false;
     if (!scope->count || packet->parsed == NO_PORT)
         return true;
     /* Later fragments are of no use without the first, which is matched by its port. */

@@ -28,6 +28,9 @@ struct weir_ban_entry {
     __u32 more;  /* the chain goes on */
 };
 
+/* No ban can name protocol 0, so its bit says that only what opens a connection is dropped. */
+#define WEIR_BAN_INCOMING 0
+
 struct weir_ban_scope {
     __u64 protocols[4];
     __u32 count; /* 0 for all ports */

@@ -17,6 +17,11 @@
 #define DIRECT_MAX 1024
 #define IPV4_MARK 0xffff0000
 #define PROTO_DCCP 33
+#define TCP_SYN 0x02
+#define TCP_ACK 0x10
+#define ECHO_REQUEST 8
+#define ECHO_REQUEST_V6 128
+#define SERVICE_PORTS 1024
 
 enum hook {
     XDP,
@@ -35,6 +40,7 @@ struct packet {
     __u64 source[2];
     __u32 ipv4; /* also for an IPv4-mapped source in an IPv6 packet */
     __u32 parsed, protocol, port;
+    __u32 opens; /* it starts an exchange, as far as the packet alone can tell */
 };
 
 struct packet_cursor {
@@ -166,12 +172,26 @@ static __always_inline enum parse_result find_port(enum hook hook, struct packet
 
     if (parsed != HAS_PORT)
         return parsed;
-    if (!icmpv6 && !has_ports(packet->protocol))
+    if (!icmpv6 && !has_ports(packet->protocol)) {
+        packet->opens = packet->protocol == IPPROTO_ICMP &&
+                        load(hook, at, header, sizeof(header)) && header[0] == ECHO_REQUEST;
         return NO_PORT;
+    }
     if (!load(hook, at, header, sizeof(header)))
         return TRUNCATED;
-    if (icmpv6)
+    if (icmpv6) {
+        packet->opens = header[0] == ECHO_REQUEST_V6;
         return is_discovery(at, header[0]) ? DISCOVERY : NO_PORT;
+    }
     packet->port = weir_be16(header + 2);
+    if (packet->protocol == IPPROTO_TCP) {
+        at->offset += 12;
+        packet->opens =
+            !load(hook, at, header, sizeof(header)) || (header[1] & (TCP_SYN | TCP_ACK)) == TCP_SYN;
+    } else {
+        /* Replies go to a high port, or from one service's port to another, as with NTP and DHCP.
+         */
+        packet->opens = packet->port < SERVICE_PORTS && weir_be16(header) >= SERVICE_PORTS;
+    }
     return HAS_PORT;
 }

@@ -4,6 +4,7 @@
 
 #include "cli/ask.h"
 #include "core/log.h"
+#include "parts/ban/settings.h"
 
 #include <string.h>
 
@@ -14,6 +15,8 @@
 #define PICK_ORIGIN                                                                                \
     "  --origin NODE    only those that this node of the fleet made; '' for this one\n"
 #define PICK_REASON "  --reason TEXT    only those with exactly this reason\n"
+#define SHRINK                                                                                     \
+    "  --max-shrink N   keep the old list if the new one is over N% shorter (default: 50)\n"
 #define JSON "  --json           one object a line\n"
 
 static int restore(struct weir_ban_options *options)
@@ -64,7 +67,8 @@ static const struct command {
     const char *usage, *help;
 } commands[] = {
     {"add", "ban addresses or prefixes", weir_ban_add, SOME,
-     "file jail time since ports protocols reason failures force", "ADDR[/LEN]... [OPTION...]",
+     "file jail time since ports protocols reason failures force replace max-shrink incoming",
+     "ADDR[/LEN]... [OPTION...]",
      INPUT "  --jail NAME      the jail that they belong to (default: manual)\n"
            "  --time TIME      such as 90s, 10m or 1h30m (default: forever)\n"
            "  --since SECONDS  the Unix time from which --time counts (default: now)\n"
@@ -72,7 +76,12 @@ static const struct command {
            "  --protocols LIST only these, such as tcp,udp\n"
            "  --reason TEXT    for `weir ban check` and the EVE record\n"
            "  --failures N     how many led to it, for the EVE record\n"
-           "  --force          even if it is very wide, or covers a gateway or resolver\n"},
+           "  --force          even if it is very wide, or covers a gateway or resolver\n"
+           "  --incoming       only what opens a connection, so that this host can still call\n"
+           "  --replace        make the list all that --jail holds, in one step\n" SHRINK},
+    {"refresh", "fetch the block lists of the settings, and resolve allowed names",
+     weir_ban_refresh, ANY, "allow max-shrink scheduled", "[LIST...] [OPTION...]",
+     "  --allow          only the allow list and ignoreip\n" SHRINK},
     {"del", "lift the bans of exactly these addresses or prefixes", weir_ban_del, SOME,
      "file jail origin if-exists reason", "ADDR[/LEN]... [OPTION...]",
      INPUT PICK_JAIL PICK_ORIGIN PICK_REASON
@@ -85,8 +94,11 @@ static const struct command {
      PICK_JAIL PICK_ORIGIN JSON},
     {"check", "say why an address is blocked; exit with 1 if it is not", weir_ban_check, ONE,
      "json", "ADDR [--json]", JSON},
-    {"allow", "list the allow list, or add to it", weir_ban_allow, ANY, "del json",
-     "[ADDR[/LEN]...] [OPTION...]", "  --del            take them off instead\n" JSON},
+    {"allow", "list the allow list, or add to it", weir_ban_allow, ANY, "del json file time",
+     "[ADDR[/LEN]|NAME...] [OPTION...]",
+     "  -f, --file FILE  addresses, prefixes and host names; - for standard input\n"
+     "  --time TIME      such as 90s, 10m or 1h30m (default: forever)\n"
+     "  --del            take them off instead\n" JSON},
     {"status", "show where bans are enforced; exit with 1 if not everywhere", weir_ban_status, NONE,
      "json", "[--json]", JSON},
     {"restore", "attach, and enforce the stored bans and the settings", restore, NONE, "", "", ""},
@@ -158,6 +170,11 @@ static int parse(const struct command *command, const char **config, int argc, c
         {"reason", .text = &ban->reason},
         {"failures", .read = read_failures},
         {"force", .flag = &ban->force},
+        {"incoming", .flag = &options->incoming},
+        {"replace", .flag = &options->replace},
+        {"max-shrink", .number = &options->max_shrink, .max = 100},
+        {"allow", .flag = &options->allow},
+        {"scheduled", .flag = &options->scheduled},
         {"if-exists", .flag = &options->if_exists},
         {"del", .flag = &options->remove},
         {"json", .flag = &options->json},
@@ -172,6 +189,7 @@ static int parse(const struct command *command, const char **config, int argc, c
         "Usage: weir ban %s %s\n\nTo %s.\n\n%s  -c FILE          weir.yaml, or a suricata.yaml\n",
         command->name, command->usage, command->summary, command->help);
     ban->expires = WEIR_FOREVER;
+    options->max_shrink = -1;
 
     int status = weir_cli_parse(&syntax, config, argc, argv);
 
@@ -182,6 +200,11 @@ static int parse(const struct command *command, const char **config, int argc, c
     ban->since = ban->since ? ban->since : weir_unix_ms();
     if (ban->expires != WEIR_FOREVER)
         ban->expires += ban->since;
+    if (options->incoming) {
+        snprintf(options->protocols, sizeof(options->protocols), WEIR_INCOMING ",%s",
+                 ban->protocols ? ban->protocols : "");
+        ban->protocols = options->protocols;
+    }
     if (!has_operands(command->operands, options))
         return weir_cli_usage(help, false);
     if (weir_ban_check_fields(ban->jail ? ban->jail : WEIR_MANUAL_JAIL, ban->ports, ban->protocols,
@@ -224,6 +247,25 @@ static int read_settings(const struct command *command, const char *config,
     return options->folders_in_doubt ? 0 : WEIR_MIN(result, 0);
 }
 
+/* Comes before the handle is opened, which takes the allow list as it then stands. No ban is added
+ * before each allowed name has been tried once. */
+static bool resolve_names(const struct command *command, const struct weir_ban_options *options,
+                          const struct weir_settings *settings)
+{
+    bool all = command->run == weir_ban_refresh && (options->allow || !options->word_count);
+    struct weir_error error;
+
+    if (command->run != weir_ban_refresh && command->run != weir_ban_add &&
+        command->run != weir_ban_allow && command->run != weir_ban_serve)
+        return true;
+
+    int failed = weir_ban_resolve_spared(settings, !all, &error);
+
+    if (failed < 0)
+        weir_cli_fail(&error);
+    return !all || !failed;
+}
+
 static int run(const char *config, int argc, char **argv)
 {
     const struct command *command = commands;
@@ -240,6 +282,7 @@ static int run(const char *config, int argc, char **argv)
         return status;
     if (read_settings(command, config, &settings, &options) < 0)
         return WEIR_EXIT_FAILED;
+    options.unresolved = !resolve_names(command, &options, &settings);
     if (command->run != detach && weir_bans_open(&settings, &options.bans, &error) < 0)
         return weir_cli_fail(&error);
     if (options.bans && weir_bans_check_settings(options.bans, &error) < 0 &&

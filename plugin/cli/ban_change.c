@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* `weir ban add`, `del`, `flush` and `allow`. */
+/* `weir ban add`, `del` and `flush`. */
 #include "cli/ban.h"
 
 #include "core/log.h"
-#include "core/prefix_set.h"
 #include "parts/ban/blocklist.h"
 
 #include <string.h>
@@ -168,6 +167,8 @@ static int run_job(const struct weir_ban_options *options,
 
 int weir_ban_add(struct weir_ban_options *options)
 {
+    if (options->replace)
+        return weir_ban_replace(options);
     options->ban.jail = options->ban.jail ? options->ban.jail : WEIR_MANUAL_JAIL;
     return run_job(options, add_batch, "banned");
 }
@@ -189,44 +190,4 @@ int weir_ban_flush(struct weir_ban_options *options)
         return weir_cli_fail(&error);
     weir_print_line("%d lifted", result);
     return WEIR_EXIT_DONE;
-}
-
-static void list_allowed(const struct weir_ban_options *options)
-{
-    const struct weir_prefixes *allowed = weir_bans_allowed(options->bans);
-    char text[WEIR_PREFIX_SIZE];
-
-    for (size_t i = 0; i < allowed->count; i++)
-        weir_print_line(options->json ? "{\"address\":\"%s\"}" : "%s",
-                        weir_prefix_text(&allowed->items[i], text));
-}
-
-static void on_allow_refusal(size_t index, int code, const char *why, void *status)
-{
-    weir_log(WEIR_LOG_WARNING, "%s", why);
-    *(int *)status = WEIR_EXIT_FAILED;
-}
-
-int weir_ban_allow(struct weir_ban_options *options)
-{
-    struct weir_prefix_set prefixes = {0};
-    struct weir_error error;
-    int status = WEIR_EXIT_DONE;
-
-    if (!options->word_count)
-        list_allowed(options);
-    for (int i = 0; i < options->word_count; i++) {
-        struct weir_prefix prefix;
-
-        if (weir_prefix_read(options->words[i], &prefix, &error) < 0)
-            status = weir_cli_fail(&error);
-        else if (!WEIR_PUSH(prefixes.list, prefix))
-            status = weir_cli_fail(&(struct weir_error){"out of memory"});
-    }
-    weir_prefix_set_sort(&prefixes);
-    if (prefixes.list.count && weir_bans_allow(options->bans, &prefixes, !options->remove,
-                                               on_allow_refusal, &status, &error) < 0)
-        status = weir_cli_fail(&error);
-    free(prefixes.list.items);
-    return status;
 }

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <time.h>
 
-#define ROW "%-24s %-16s %-12s %10s  %s"
+#define ROW "%-24s %-16s %-12s %10s  %s%s"
 
 /* In whole seconds, or WEIR_FOREVER. */
 static int64_t remaining_ms(const struct weir_ban *ban)
@@ -18,7 +18,18 @@ static int64_t remaining_ms(const struct weir_ban *ban)
                : WEIR_MAX(ban->expires - weir_unix_ms() + 999, 0) / 1000 * 1000;
 }
 
-static int print_json(const struct weir_ban *ban, void *unused)
+struct listing {
+    const struct weir_prefix_set *allowed;
+    size_t rows;
+};
+
+/* Such a ban drops nothing. The listing may be NULL. */
+static bool is_allowed(const struct listing *listing, const struct weir_ban *ban)
+{
+    return listing && weir_prefix_set_covering(listing->allowed, &ban->prefix);
+}
+
+static int print_json(const struct weir_ban *ban, void *listing)
 {
     json_auto_t *object = weir_ban_json(ban);
     int64_t left = remaining_ms(ban);
@@ -26,6 +37,8 @@ static int print_json(const struct weir_ban *ban, void *unused)
     json_object_set_new(object, "remaining",
                         left == WEIR_FOREVER ? json_null() : json_integer(left / 1000));
     json_object_set_new(object, "drops", json_integer((json_int_t)ban->drops));
+    if (is_allowed(listing, ban))
+        json_object_set_new(object, "allowed", json_true());
     weir_print_json(object);
     return 0;
 }
@@ -37,17 +50,18 @@ static const char *scope_text(const struct weir_ban *ban, char text[WEIR_LINE_SI
     return *text ? text : "all";
 }
 
-static int print_row(const struct weir_ban *ban, void *rows)
+static int print_row(const struct weir_ban *ban, void *listing)
 {
     char address[WEIR_PREFIX_SIZE], left[WEIR_DURATION_SIZE], drops[24], scope[WEIR_LINE_SIZE];
     char jail[2 * WEIR_JAIL_SIZE];
 
-    if (!(*(size_t *)rows)++)
-        weir_print_line(ROW, "ADDRESS", "JAIL", "REMAINING", "DROPS", "PORTS");
+    if (!((struct listing *)listing)->rows++)
+        weir_print_line(ROW, "ADDRESS", "JAIL", "REMAINING", "DROPS", "PORTS", "");
     snprintf(drops, sizeof(drops), "%llu", (unsigned long long)ban->drops);
     snprintf(jail, sizeof(jail), "%s%s%s", ban->jail, *ban->origin ? "@" : "", ban->origin);
     weir_print_line(ROW, weir_prefix_text(&ban->prefix, address), jail,
-                    weir_duration_text(remaining_ms(ban), left), drops, scope_text(ban, scope));
+                    weir_duration_text(remaining_ms(ban), left), drops, scope_text(ban, scope),
+                    is_allowed(listing, ban) ? "  (allowed)" : "");
     return 0;
 }
 
@@ -99,9 +113,9 @@ int weir_ban_list(struct weir_ban_options *options)
     const struct weir_ban_filter filter = {.jail = options->ban.jail,
                                            .origin = options->ban.origin};
     struct weir_error error;
-    size_t rows = 0;
+    struct listing listing = {weir_bans_allowed(options->bans), 0};
     int result = weir_bans_list(options->bans, &filter, options->json ? print_json : print_row,
-                                &rows, &error);
+                                &listing, &error);
 
     if (!result && (filter.jail || filter.origin))
         result = explain_empty_list(options, &error);

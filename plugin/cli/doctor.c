@@ -92,7 +92,7 @@ static json_t *describe_settings(const struct weir_settings *settings)
     struct weir_error ignored;
 
     weir_ban_settings_read(settings, &ban, &ignored);
-    free(ban.allow.list.items);
+    weir_ban_settings_free(&ban);
     return json_pack(
         "{s:o, s:o, s:o, s:o, s:b, s:o, s:o, s:o, s:o, s:s, s:o, s:o, s:o, s:o}", "files",
         describe_files(settings), "file", weir_json_text(weir_settings_file(settings, "")),

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "cli/cli.h"
+#include "cli/list_reader.h"
 #include "sources/readers.h"
 #include "worker/worker.h"
 
@@ -26,6 +27,7 @@ static const struct weir_subcommand commands[] = {
     {"explain", weir_command_python, "name the rules and settings that hold the offload back"},
     {"peek", weir_command_peek, NULL},
     {"jail-worker", jail_worker, NULL},
+    {"list-reader", weir_command_list_reader, NULL},
 };
 
 int main(int argc, char **argv)

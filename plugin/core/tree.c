@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/tree.h"
 
-#include "core/address.h"
 #include "core/text.h"
 
 #include <limits.h>
@@ -201,36 +200,6 @@ int weir_field_texts(const struct weir_node *node, const struct weir_field *fiel
             return weir_node_expected(node, error, "a value or a list of values");
     }
     return weir_field_node(node, field, value, error);
-}
-
-/* One text may hold several, as fail2ban's ignoreip does. */
-static int add_prefixes(const struct weir_node *node, struct weir_prefixes *prefixes,
-                        struct weir_error *error)
-{
-    static const char separators[] = " \t\n,";
-
-    for (const char *at = node->value; *(at += strspn(at, separators));) {
-        size_t size = strcspn(at, separators);
-        struct weir_prefix prefix;
-
-        if (!weir_prefix_parse(at, size, &prefix))
-            return weir_node_expected(node, error, "addresses or prefixes, such as 192.0.2.0/24");
-        if (!WEIR_PUSH(*prefixes, prefix))
-            return weir_fail(error, ENOMEM, "out of memory");
-        at += size;
-    }
-    return 0;
-}
-
-int weir_field_prefixes(const struct weir_node *node, const struct weir_field *field, void *value,
-                        struct weir_error *error)
-{
-    const struct weir_node *list;
-    int result = weir_field_texts(node, field, (void *)&list, error);
-
-    for (size_t i = 0; !result && i < weir_node_count(node); i++)
-        result = add_prefixes(weir_node_item(node, i), value, error);
-    return result;
 }
 
 bool weir_names_has(const struct weir_names *names, const char *name)

@@ -100,7 +100,6 @@ weir_field_reader weir_field_duration; /* int64_t milliseconds; a min of WEIR_FO
 weir_field_reader weir_field_text;     /* const char *, which lives as long as the tree */
 weir_field_reader weir_field_texts;    /* const struct weir_node *, each item of which is a text */
 weir_field_reader weir_field_node;     /* const struct weir_node *, of any kind */
-weir_field_reader weir_field_prefixes; /* struct weir_prefixes, whose items the caller frees */
 
 #ifdef __clang_analyzer__
 #define weir_node_fail(...) (weir_node_fail(__VA_ARGS__), -1)

@@ -29,7 +29,7 @@ static int become(const json_t *identity, struct weir_error *error)
 }
 
 /* No source needs the network, another program or another process's memory. */
-static int forbid_calls(struct weir_error *error)
+int weir_confine_calls(struct weir_error *error)
 {
     static const int forbidden[] = {
         SCMP_SYS(execve),
@@ -64,7 +64,7 @@ static int forbid_calls(struct weir_error *error)
                : 0;
 }
 
-int weir_confine(const json_t *identity, struct weir_error *error)
+int weir_confine_user(const json_t *identity, struct weir_error *error)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
@@ -82,5 +82,12 @@ int weir_confine(const json_t *identity, struct weir_error *error)
     if (setsid() < 0 || syscall(SYS_capset, &header, none) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0 ||
         prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
         return weir_fail_errno(error, "the jails' worker cannot drop its privileges");
-    return forbid_calls(error);
+    return 0;
+}
+
+int weir_confine(const json_t *identity, struct weir_error *error)
+{
+    int result = weir_confine_user(identity, error);
+
+    return result < 0 ? result : weir_confine_calls(error);
 }

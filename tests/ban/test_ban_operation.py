@@ -314,9 +314,9 @@ def test_a_later_format_is_left_alone_and_detach_needs_no_store(wire):
     node, store = wire.node, wire.node.state_dir / "bans.db"
     node.weir("ban", "add", V4)
     with closing(sqlite3.connect(store)) as database:
-        assert database.execute("PRAGMA user_version").fetchone() == (1,)
+        assert database.execute("PRAGMA user_version").fetchone() == (2,)
         database.execute("PRAGMA user_version = 99")
-    assert "has format 99, and this weir reads up to 1" in refusal(node, "add", "192.0.2.8")
+    assert "has format 99, and this weir reads up to 2" in refusal(node, "add", "192.0.2.8")
     assert not list(node.state_dir.glob("*.damaged*"))
     store.write_bytes(b"damaged" * 999)
     assert not wire.passes(V4)

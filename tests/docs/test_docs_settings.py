@@ -25,6 +25,7 @@ NEEDS = {
     "NAME": {"weirlog": "yes", "filter": {"failregex": "^x <ADDR>"}},
     "filter": {"failregex": "^x <ADDR>"},
     "suricata": {"sids": [1]},
+    "LIST": {"url": "https://lists.example.org/drop.txt"},
 }
 UNKNOWN = "is not a setting"
 
@@ -76,12 +77,12 @@ def test_each_key_in_the_source_is_documented_and_no_other():
         assert keys, f"{path} has a table that this test cannot read"
         assert not keys - nearest, f"the reference lacks settings of {path}"
     in_source = set().union(*(keys for _, keys in found))
-    assert set().union(*mappings.values()) - in_source == {"NAME"}
+    assert set().union(*mappings.values()) - in_source == {"NAME", "LIST"}
 
 
 def test_weir_knows_each_setting_at_its_documented_place(check):
     assert [name for name in SETTINGS if UNKNOWN in check(name, "1")[1]] == []
-    for mapping in documented_keys().keys() - {"jails"}:
+    for mapping in documented_keys().keys() - {"jails", "ban.lists"}:
         assert UNKNOWN in check(f"{mapping}.no-such-key".lstrip("."), "1")[1], mapping
 
 

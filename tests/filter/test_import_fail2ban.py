@@ -124,9 +124,9 @@ def test_durations(text, seconds):
         ("action = cloudflare", {"dry-run": True}, "no action blocks"),
         ("ignorecommand = /bin/true", {"dry-run": True}, "ignorecommand"),
         (
-            "ignoreip = 10.0.0.1/255.0.0.0,::1 home.example.org\nignoreself = false",
-            {"ignoreip": ["10.0.0.0/8", "::1"], "ignoreself": False},
-            "home.example.org",
+            "ignoreip = 10.0.0.1/255.0.0.0,::1 home.example.org nas a/b\nignoreself = false",
+            {"ignoreip": ["10.0.0.0/8", "::1", "home.example.org", "nas."], "ignoreself": False},
+            "ignoreip a/b",
         ),
         (
             "bantime.increment = true\nbantime.multipliers = 1 5\nbantime.maxtime = 35d",

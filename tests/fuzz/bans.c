@@ -41,6 +41,7 @@ TARGET(ports)
 struct taken {
     size_t line, count;
     __uint128_t first, last;
+    bool rules; /* which have many prefixes on a line */
 };
 
 static __uint128_t number_of(const struct weir_prefix *prefix)
@@ -60,7 +61,7 @@ static int take_ban(size_t line, const struct weir_ban *ban, void *data, struct 
     __uint128_t rest = ban->prefix.length == 128 ? 0 : ~(__uint128_t)0 >> ban->prefix.length;
 
     CHECK(!(first & rest) && line >= taken->line);
-    if (taken->count++ && line == taken->line)
+    if (taken->count++ && line == taken->line && !taken->rules)
         CHECK(first == taken->last + 1);
     else
         taken->first = first;
@@ -91,14 +92,37 @@ static void check_range(struct input word)
 
 TARGET(block_list)
 {
+    struct taken taken = {.rules = memmem(input.at, input.size, "alert", 5) ||
+                                   memmem(input.at, input.size, "drop", 4) ||
+                                   memmem(input.at, input.size, "reject", 6)};
     struct weir_blocklist_reader reader = {&(struct weir_ban){.jail = "list"}, take_ban,
-                                           take_complaint, &(struct taken){0}};
+                                           take_complaint, &taken};
     WEIR_FCLOSE FILE *file = fmemopen((void *)input.at, input.size, "r");
     struct weir_error error;
 
     CHECK(file);
     CHECK(!weir_blocklist_read(&reader, file, "list", &error) == !memchr(input.at, 0, input.size));
     check_range(take_until(&input, "\n"));
+}
+
+/* An expiry can be written and read again. */
+TARGET(address_list)
+{
+    WEIR_FREE char *text = text_of(input);
+    char line[WEIR_DATE_SIZE + 16], date[WEIR_DATE_SIZE];
+    struct weir_error error;
+    WEIR_ADDRESS_LIST(list);
+
+    if (weir_address_list_parse(&list, text, true, &error) < 0)
+        return;
+    for (size_t i = 0; i < list.count; i++) {
+        WEIR_ADDRESS_LIST(again);
+
+        CHECK(!list.items[i].text == (list.items[i].kind == WEIR_ENTRY_PREFIX));
+        snprintf(line, sizeof(line), "::1 until %s", weir_date_text(list.items[i].until, date));
+        CHECK(!list.items[i].until || (!weir_address_list_parse(&again, line, false, &error) &&
+                                       again.items->until == list.items[i].until));
+    }
 }
 
 /* A node that passes a record on must not change it. */

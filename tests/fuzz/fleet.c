@@ -31,9 +31,9 @@ struct weir_prefix __wrap_weir_redis_address(const struct weir_redis *redis)
     return address_of("203.0.113.9");
 }
 
-const struct weir_prefixes *__wrap_weir_bans_allowed(const struct weir_bans *bans)
+const struct weir_prefix_set *__wrap_weir_bans_allowed(const struct weir_bans *bans)
 {
-    static const struct weir_prefixes none;
+    static const struct weir_prefix_set none;
 
     return &none;
 }

@@ -54,9 +54,8 @@ static void *subscribe(void)
     static struct weir_alert_settings settings;
     void *self = calloc(1, weir_suricata_reader.size);
 
-    jail.value =
-        tree_of("{sids: 100-200, ignore-sids: 150, classes: attempted-admin, severity: 1,"
-                " action: drop, metadata: a, message: m}");
+    jail.value = tree_of("{sids: 100-200, ignore-sids: 150, classes: attempted-admin, severity: 1,"
+                         " action: drop, metadata: a, message: m}");
     CHECK(sd_event_new(&loop) >= 0 && !weir_suricata_source.configure(&settings, &setup, &error));
     CHECK(!weir_suricata_reader.start(self, &settings, NULL, loop, &error));
     return self;

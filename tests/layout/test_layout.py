@@ -54,6 +54,7 @@ INCLUDES = {
     "plugin/cli": [
         *PART,
         "bpf/host/host.h",
+        "plugin/core/http/*.h",
         "plugin/daemon/*.h",
         "plugin/parts/*.h",
         "plugin/parts/*/*.h",

@@ -83,6 +83,17 @@ def test_pinned_maps(release, cleanup, tmp_path, restored):
     assert wire.passes("192.0.2.1")
 
 
+def test_old_program_is_replaced_for_a_ban_that_it_would_misread(release, cleanup, tmp_path):
+    wire, folder = Wire(cleanup, tmp_path, BAN_SETTINGS), release / "bans"
+    install(wire.node, folder)
+    pins.restore(wire.node.bpffs / "weir/ban", load(folder / "maps.json"), folder / "ban.bpf")
+    wire.node.weir("ban", "add", "192.0.2.9", "--incoming")
+
+    assert wire.passes("192.0.2.9", UDP, ports(40000))
+    assert not wire.passes("192.0.2.9", UDP, ports(53))
+    assert_enforced(wire)
+
+
 def move_position(state, log):
     """A position is filed under the log's inode and device, which no copy can keep."""
     name = f"{log.stat().st_ino}:{log.stat().st_dev}".encode()

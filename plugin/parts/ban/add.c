@@ -81,8 +81,8 @@ void weir_bans_list_protected(struct weir_bans *bans, struct weir_prefixes *list
     }
 }
 
-static int check_protected(const struct weir_bans *bans, const struct weir_ban *ban,
-                           struct weir_error *why)
+int weir_bans_check_protected(const struct weir_bans *bans, const struct weir_ban *ban,
+                              struct weir_error *why)
 {
     const struct weir_prefix *allowed = weir_prefix_set_covering(&bans->allowed, &ban->prefix);
     char text[WEIR_PREFIX_SIZE], other[WEIR_PREFIX_SIZE];
@@ -166,7 +166,7 @@ static int store_ban(struct weir_bans *bans, struct batch *batch, size_t index, 
     int code = normalize(&ban, batch->now, &port_scope, &why), result = 0;
     bool over = weir_ban_end(&ban) <= batch->now;
 
-    if (!code && !over && !(code = check_protected(bans, &ban, &why)))
+    if (!code && !over && !(code = weir_bans_check_protected(bans, &ban, &why)))
         result = weir_store_list(bans->store, &(struct weir_ban_filter){.prefix = &ban.prefix},
                                  NULL, 0, compare_stored, &found, error);
 
@@ -308,6 +308,9 @@ static int add(struct weir_bans *bans, void *request, struct weir_error *error)
         return weir_fail(error, ENOMEM, "out of memory");
     batch.outcomes = outcomes;
     batch.now = weir_bans_now(bans);
+
+    for (size_t i = 0; i < batch.count; i++)
+        weir_bans_need_program_for(bans, &batch.list[i]);
 
     int result = weir_bans_sync(bans, batch.count, error);
 

@@ -9,7 +9,7 @@
  *   sync/    the handle, which keeps the kernel in sync with the store */
 #pragma once
 
-#include "core/prefix_set.h"
+#include "core/address_list.h"
 #include "core/settings.h"
 #include "core/text.h"
 
@@ -17,6 +17,9 @@
 #define WEIR_REASON_SIZE 512
 #define WEIR_ALLOW_MAX 100000
 #define WEIR_MANUAL_JAIL "manual"
+#define WEIR_LIST_REASON "block list"
+/* Among a ban's protocols, it limits the ban to packets that open a connection. */
+#define WEIR_INCOMING "incoming"
 /* Bans in one transaction. This bounds the memory, and how long other writers wait. */
 #define WEIR_BAN_BATCH 4096
 
@@ -93,6 +96,21 @@ typedef void weir_ban_refusal(size_t index, int code, const char *why, void *dat
 int weir_bans_add(struct weir_bans *bans, const struct weir_ban *list, size_t count,
                   weir_ban_refusal *refused, void *data, struct weir_error *error);
 
+/* A block list, which is all that its jail holds. */
+struct weir_ban_list {
+    struct weir_ban terms; /* of each ban */
+    const struct weir_prefix_set *prefixes;
+    uint32_t max_shrink; /* in percent */
+    weir_ban_refusal *refused;
+    void *data;
+    size_t count, added, removed, refusals; /* the result */
+};
+
+/* Makes this node's bans in the jail those of the list, in one transaction and with one EVE record.
+ * What both the old and the new list have is enforced throughout. Fails with ERANGE, and changes
+ * nothing, if the list is empty or has shrunk too much. ENETDOWN is as above. */
+int weir_bans_replace(struct weir_bans *bans, struct weir_ban_list *list, struct weir_error *error);
+
 /* Fails if these could not be the jail, ports and protocols of a ban. */
 int weir_ban_check_fields(const char *jail, const char *ports, const char *protocols,
                           struct weir_error *error);
@@ -124,9 +142,12 @@ int weir_bans_remove(struct weir_bans *bans, const struct weir_ban_filter *filte
 
 /* Adds to or removes from the allow list, in one transaction. The list also has the entries of
  * weir.ban.allow. */
-int weir_bans_allow(struct weir_bans *bans, const struct weir_prefix_set *prefixes, bool allowed,
+int weir_bans_allow(struct weir_bans *bans, const struct weir_address_list *entries, bool allowed,
                     weir_ban_refusal *refused, void *data, struct weir_error *error);
-const struct weir_prefixes *weir_bans_allowed(const struct weir_bans *bans);
+const struct weir_prefix_set *weir_bans_allowed(const struct weir_bans *bans);
+
+/* The names and expiring prefixes that weir_bans_allow() has added, each with its expiry or 0. */
+json_t *weir_bans_timed_entries(const struct weir_bans *bans, struct weir_error *error);
 
 uint32_t weir_bans_capacity(const struct weir_bans *bans);
 

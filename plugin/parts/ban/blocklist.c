@@ -12,6 +12,8 @@ struct line_context {
     const struct weir_blocklist_reader *reader;
     size_t line;
     struct weir_error *error;
+    size_t column; /* of the addresses, from 1, if a header has named it */
+    bool has_data; /* so no header can follow */
 };
 
 static int take(const struct line_context *context, const struct weir_prefix *prefix)
@@ -76,7 +78,7 @@ static int take_word(const struct line_context *context, const char *word, size_
 int weir_blocklist_take_word(const struct weir_blocklist_reader *reader, const char *word,
                              struct weir_error *error)
 {
-    return take_word(&(struct line_context){reader, 0, error}, word, strlen(word));
+    return take_word(&(struct line_context){reader, .error = error}, word, strlen(word));
 }
 
 static int take_json(const struct line_context *context, const char *text)
@@ -85,7 +87,13 @@ static int take_json(const struct line_context *context, const char *text)
     struct weir_error why;
     json_error_t settings_error;
     json_auto_t *object = json_loads(text, 0, &settings_error);
+    const char *cidr = json_string_value(json_object_get(object, "cidr"));
+    const char *type = json_string_value(json_object_get(object, "type"));
 
+    if (cidr)
+        return take_word(context, cidr, strlen(cidr));
+    if (type && !strcmp(type, "metadata"))
+        return 0;
     if (!object)
         (void)weir_fail(&why, EINVAL, "not JSON: %s", settings_error.text);
     if (!object || weir_ban_from_json(object, &ban, &why) < 0)
@@ -106,9 +114,132 @@ static void join_range(char *text)
     }
 }
 
+/* Takes the next field off a line of CSV, without its quotes. NULL after the last. */
+static const char *next_field(const char **line, size_t *size)
+{
+    const char *start = *line ? *line + strspn(*line, SPACE) : NULL, *end = start;
+
+    if (!start)
+        return NULL;
+    for (bool quoted = false; *end && (quoted || !strchr(",;\t|", *end)); end++)
+        quoted ^= *end == '"';
+    *line = *end ? end + 1 : NULL;
+    start += *start == '"';
+    while (end > start && strchr(SPACE "\"", end[-1]))
+        end--;
+    *size = end - start;
+    return start;
+}
+
+/* The one column that a header gives to addresses, from 1. Else 0. */
+static size_t address_column(const char *line)
+{
+    static const char *const names[] = {
+        "ip",     "ips",   "ipaddress", "ipaddr", "address", "cidr", "prefix", "network",
+        "subnet", "dstip", "srcip",     "start",  "iprange", "ipv4", "ipv6",   "sourceip"};
+    size_t column = 0, size;
+    const char *field;
+
+    for (size_t number = 1; (field = next_field(&line, &size)); number++) {
+        char name[16] = "", *end = name;
+
+        for (size_t i = 0; size < sizeof(name) && i < size; i++) {
+            if (!strchr(" _-", field[i]))
+                *end++ = field[i];
+        }
+        if (weir_word_index(name, names, WEIR_COUNT(names)) < 0)
+            continue;
+        if (column)
+            return 0;
+        column = number;
+    }
+    return column;
+}
+
+static const char *find_column(const char *line, size_t column, size_t *size)
+{
+    const char *field = NULL;
+
+    while (column-- && (field = next_field(&line, size)))
+        continue;
+    return field;
+}
+
+/* "FIRST LAST LENGTH", if the three agree. */
+static bool parse_block(const char *text, struct weir_prefix *block)
+{
+    char first[WEIR_PREFIX_SIZE], last[WEIR_PREFIX_SIZE], length[4], joined[2 * WEIR_PREFIX_SIZE];
+    struct weir_prefix start, end;
+
+    if (sscanf(text, "%51[0-9a-fA-F.:]%*[ \t,]%51[0-9a-fA-F.:]%*[ \t,]%3[0-9]", first, last,
+               length) != 3)
+        return false;
+    snprintf(joined, sizeof(joined), "%s/%s", first, length);
+    if (!weir_prefix_parse(joined, strlen(joined), block) ||
+        !weir_prefix_parse(first, strlen(first), &start) ||
+        !weir_prefix_parse(last, strlen(last), &end) ||
+        memcmp(block->bytes, start.bytes, sizeof(start.bytes)) != 0)
+        return false;
+    for (unsigned int bit = block->length; bit < 128; bit++)
+        start.bytes[bit / 8] |= 0x80 >> bit % 8;
+    return !memcmp(&start, &end, sizeof(end));
+}
+
+static bool is_rule(const char *text)
+{
+    return !strncmp(text, "alert ", 6) || !strncmp(text, "drop ", 5) ||
+           !strncmp(text, "reject ", 7);
+}
+
+/* Takes a word off a rule's header, where blanks within brackets do not end one. */
+static char *next_rule_word(char **header)
+{
+    char *start = *header + strspn(*header, SPACE), *end = start;
+
+    for (int depth = 0; *end && (depth > 0 || !strchr(SPACE, *end)); end++)
+        depth += (*end == '[') - (*end == ']');
+    *header = end + !!*end;
+    *end = '\0';
+    return start;
+}
+
+static bool is_literal(const char *side)
+{
+    return strpbrk(side, ".:") && !strpbrk(side, "$!");
+}
+
+/* A rule lists bad addresses only if one side names them, and it looks at no payload. */
+static int take_rule(const struct line_context *context, char *text)
+{
+    static const struct weir_error why = {"it is a rule, but not one on a plain list of addresses"};
+    bool inspects = strstr(text, "content:") || strstr(text, "pcre:");
+    char *words[6], *rest = NULL;
+    int result = 0;
+
+    for (size_t i = 0; i < WEIR_COUNT(words); i++)
+        words[i] = next_rule_word(&text);
+    if (inspects || is_literal(words[2]) == is_literal(words[5]))
+        return reject(context, &why);
+    for (char *word = strtok_r(words[is_literal(words[2]) ? 2 : 5], SPACE "[],", &rest);
+         result >= 0 && word; word = strtok_r(NULL, SPACE "[],", &rest))
+        result = take_word(context, word, strlen(word));
+    return result;
+}
+
+/* A header may stand in a comment. True if the line is a header and no comment. */
+static bool read_header(struct line_context *context, const char *text)
+{
+    bool comment = *text == '#';
+    size_t column =
+        context->has_data || (comment && !strchr(text, ',')) ? 0 : address_column(text + comment);
+
+    context->column = column ? column : context->column;
+    return column && !comment;
+}
+
 /* The first field counts, and later ones are remarks. A second address leaves it unclear which was
  * meant: it may be a range's end, a netmask, a further entry or the victim. */
-static int take_line(const struct line_context *context, char *text)
+static int take_line(struct line_context *context, char *text)
 {
     static const char ends[] = SPACE ",;#|\"";
     struct weir_prefix second;
@@ -120,16 +251,28 @@ static int take_line(const struct line_context *context, char *text)
     text += strspn(text, SPACE);
     if (*text == '{')
         return take_json(context, text);
-    if (strchr("#;\x1a", *text) || !strncmp(text, "//", 2) || !text[strspn(text, SPACE ",\"")])
+    if (read_header(context, text) || strchr("#;\x1a", *text) || !strncmp(text, "//", 2) ||
+        !text[strspn(text, SPACE ",\"")])
         return 0;
+    context->has_data = true;
+    if (is_rule(text))
+        return take_rule(context, text);
+
+    size_t size = 0;
+    const char *field = context->column > 1 ? find_column(text, context->column, &size) : NULL;
+
+    if (field && weir_prefix_parse(field, size, &second))
+        return take(context, &second);
     text += *text == '"';
     join_range(text);
+    size = strcspn(text, ends);
 
-    size_t size = strcspn(text, ends);
     const char *next = text + size + strspn(text + size, SPACE ",|\"");
 
     if (!weir_prefix_parse(next, strcspn(next, ends), &second))
         return take_word(context, text, size);
+    if (parse_block(text, &second))
+        return take(context, &second);
     (void)weir_fail(&why, EINVAL,
                     "it has two addresses; give one a line, or a range as FIRST-LAST");
     return reject(context, &why);
@@ -158,7 +301,7 @@ int weir_blocklist_read(const struct weir_blocklist_reader *reader, FILE *file, 
                         struct weir_error *error)
 {
     static const struct weir_error too_long = {"it is longer than 8191 bytes"};
-    struct line_context context = {reader, 1, error};
+    struct line_context context = {reader, 1, .error = error};
     char text[LINE_SIZE];
     ssize_t size;
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Reads block lists, with an address, a prefix, a range or a JSON object on each line. */
+/* Reads block lists, in the forms that docs/guide/lists.md describes. */
 #pragma once
 
 #include "parts/ban/ban.h"

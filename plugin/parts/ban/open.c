@@ -68,7 +68,9 @@ void weir_bans_close(struct weir_bans *bans)
     weir_maps_close(&bans->maps);
     weir_host_network_free(&bans->network);
     weir_eve_close(bans->eve);
-    free(bans->settings.allow.list.items);
+    weir_ban_settings_free(&bans->settings);
+    weir_address_list_free(&bans->timed_file);
+    weir_address_set_free(&bans->timed);
     free(bans->allowed.list.items);
     free(bans);
 }

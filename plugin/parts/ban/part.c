@@ -4,7 +4,7 @@
 #include "core/log.h"
 #include "core/text.h"
 #include "parts/ban/ban.h"
-#include "parts/ban/settings.h"
+#include "parts/ban/schedule.h"
 
 #include <string.h>
 
@@ -14,6 +14,7 @@
 struct ban_service {
     const struct weir_daemon *daemon;
     struct weir_bans *bans;
+    struct weir_ban_schedule schedule;
     sd_event_source *timer;
     struct weir_error last_error;
     bool restored;  /* since the settings were taken */
@@ -25,7 +26,7 @@ static int check(const struct weir_settings *settings, struct weir_error *error)
     struct weir_ban_settings own;
     int result = weir_ban_settings_read(settings, &own, error);
 
-    free(own.allow.list.items);
+    weir_ban_settings_free(&own);
     if (result < 0 || own.given)
         return result < 0 ? result : 1;
     return weir_node_get(settings->tree, "jails") || weir_node_get(settings->tree, "fleet")
@@ -58,6 +59,7 @@ static int on_timer(sd_event_source *source, uint64_t now, void *data)
         service->restored ? weir_bans_maintain(service->bans, &error) : restore(service, &error);
 
     log_result(service, result, &error);
+    weir_ban_schedule_tick(&service->schedule);
     sd_event_source_set_time_relative(source, result >= WEIR_BAN_BATCH ? 0 : MAINTAIN_US);
     return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
 }
@@ -69,6 +71,7 @@ static int reload(void *state, struct weir_error *error)
     const struct weir_lock_wait wait = {.seconds = LOCK_WAIT_SECONDS};
     int result = weir_bans_open_waiting(service->daemon->settings, wait, &fresh, error);
 
+    weir_ban_schedule_take(&service->schedule, service->daemon->settings);
     if (result < 0)
         return result;
     weir_bans_close(service->bans);
@@ -86,6 +89,7 @@ static void stop(void *state)
     struct ban_service *service = state;
 
     sd_event_source_disable_unref(service->timer);
+    weir_ban_schedule_stop(&service->schedule);
     weir_bans_close(service->bans);
     json_decref(service->status);
     free(service);

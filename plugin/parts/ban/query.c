@@ -4,6 +4,7 @@
 
 #include "core/db/reserve.h"
 #include "core/text.h"
+#include "parts/ban/list_state.h"
 
 #include <string.h>
 
@@ -132,6 +133,7 @@ static int read_status(struct weir_bans *bans, void *out, struct weir_error *err
     bool enforced = check_enforcement(bans, status, &why);
     bool has_room = weir_reserve_fill(bans->state_dir, &full) >= 0;
 
+    weir_lists_describe(bans->state_dir, &bans->settings, status);
     if (enforced && !has_room)
         (void)weir_fail(&why, ENOSPC, "new bans are refused: %s", full.text);
     json_object_set_new(status, "enforced", json_boolean(enforced));

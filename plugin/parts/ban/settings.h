@@ -2,8 +2,13 @@
 /* Reads the weir.ban section of the settings. */
 #pragma once
 
-#include "core/prefix_set.h"
+#include "core/address_list.h"
 #include "core/settings.h"
+#include "parts/ban/ban.h"
+
+/* In state-dir: the entries of `weir ban allow` that are names or have an expiry. */
+#define WEIR_ALLOW_FILE "allow.list"
+#define WEIR_MAX_SHRINK 50
 
 enum weir_ban_attach {
     WEIR_BAN_AUTO,
@@ -20,6 +25,15 @@ struct weir_ban_setup {
     uint64_t source; /* stands for the file that it was read from */
 };
 
+/* weir.ban.lists.NAME. Its other texts live only as long as the settings' tree. */
+struct weir_list_settings {
+    char name[WEIR_JAIL_SIZE];
+    const char *url, *file, *ports, *protocols;
+    int64_t refresh_ms;
+    uint32_t max_shrink;
+    bool incoming, force;
+};
+
 struct weir_ban_settings {
     bool given; /* there is such a section */
     /* The sources whose lack of such a section empties the stored settings: the files that were
@@ -29,9 +43,24 @@ struct weir_ban_settings {
     bool dry_run;              /* there are jails, but neither they nor a fleet will make a ban */
     struct weir_names mirrors; /* weir.offload.mirror: interfaces that carry only copies */
     struct weir_ban_setup setup;
-    struct weir_prefix_set allow; /* the caller frees its items, also after a failure */
+    struct weir_address_list allow_entries;
+    struct weir_prefix_set allow; /* what those stand for now */
+    int64_t resolve_ms;
+    struct weir_lists {
+        struct weir_list_settings *items;
+        size_t count, room;
+    } lists;
 };
 
-/* A wrong section counts as none, and empties nothing. */
+/* A wrong section counts as none, and empties nothing. Free the settings even after a failure. */
 int weir_ban_settings_read(const struct weir_settings *all, struct weir_ban_settings *settings,
                            struct weir_error *error);
+void weir_ban_settings_free(struct weir_ban_settings *settings);
+
+/* Appends all entries that may change by themselves: those of weir.ban.allow, of `weir ban allow`
+ * and of each jail's ignoreip. */
+void weir_ban_list_spared(const struct weir_settings *all, struct weir_address_list *list);
+
+/* Resolves their host names, as weir_resolve_names() does. */
+int weir_ban_resolve_spared(const struct weir_settings *all, bool only_new,
+                            struct weir_error *error);

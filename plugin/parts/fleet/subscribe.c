@@ -80,7 +80,7 @@ static int read_clock(struct weir_replica *replica, struct weir_error *error)
 
 static uint64_t hash_allowed(const struct weir_replica *replica)
 {
-    const struct weir_prefixes *allowed = weir_bans_allowed(replica->fleet->bans);
+    const struct weir_prefixes *allowed = &weir_bans_allowed(replica->fleet->bans)->list;
 
     return weir_hash(allowed->items, allowed->count * sizeof(*allowed->items));
 }

@@ -49,7 +49,7 @@ static bool identify(struct weir_failure_counter *counter, const struct weir_jai
 {
     weir_prefix_cut(prefix, prefix->length);
     find_own_addresses(counter);
-    if (weir_prefix_set_overlaps(&jail->ignoreip, prefix) ||
+    if (weir_prefix_set_overlaps(&jail->ignored.prefixes, prefix) ||
         (jail->ignoreself && weir_prefix_set_overlaps(&counter->own, prefix)))
         return false;
     if (prefix->length == SINGLE && !is_never_widened(prefix)) {
@@ -57,7 +57,7 @@ static bool identify(struct weir_failure_counter *counter, const struct weir_jai
 
         weir_prefix_cut(&network, jail->ipv6_prefix);
         /* A ban that covers a guarded address would be refused, whatever ignoreself says. */
-        if (!weir_prefix_set_overlaps(&jail->ignoreip, &network) &&
+        if (!weir_prefix_set_overlaps(&jail->ignored.prefixes, &network) &&
             !weir_prefix_set_overlaps(&counter->guarded, &network))
             *prefix = network;
     }

@@ -2,6 +2,7 @@
 /* The jails, as a part of the daemon. */
 #include "core/log.h"
 #include "parts/ban/ban.h"
+#include "parts/jail/ignore.h"
 #include "parts/jail/status.h"
 #include "worker/filter/filter.h"
 
@@ -9,12 +10,13 @@
 #include <string.h>
 
 #define TIDY_US 30000000
+#define IGNORE_US 1000000
 #define LOCK_WAIT_SECONDS 0.02
 
 struct part {
     struct weir_failure_counter counter;
     struct weir_supervisor supervisor;
-    sd_event_source *tidy;
+    sd_event_source *tidy, *ignore;
 };
 
 static int check_filters(const struct weir_jails *jails, struct weir_error *error)
@@ -38,6 +40,7 @@ static int check(const struct weir_settings *settings, struct weir_error *error)
     int result = weir_jails_read(&jails, settings->tree, error);
 
     if (result < 0 || !jails.count || (result = check_filters(&jails, error)) < 0 ||
+        (result = weir_ignored_load(&jails, NULL, error)) < 0 ||
         (result = weir_sources_configure(&sources, &jails, settings->run_dir, error)) < 0)
         return result;
 
@@ -100,7 +103,7 @@ static int take_settings(struct part *part, struct weir_error *error)
     WEIR_JAILS(jails);
     int result = weir_jails_read(&jails, settings->tree, error);
 
-    if (result < 0)
+    if (result < 0 || (result = weir_ignored_load(&jails, settings->state_dir, error)) < 0)
         return result;
     if (!part->supervisor.child.pid || !same_inputs(&jails, &part->counter.state.jails))
         weir_supervisor_stop(&part->supervisor);
@@ -128,12 +131,28 @@ static void tidy(struct part *part)
     malloc_trim(0);
 }
 
+static void follow_ignored(struct part *part)
+{
+    /* Bans that wait for the lock would be stored after the lifting. */
+    if (!part->counter.pending_bans.count)
+        weir_ignored_follow(&part->counter.state.jails,
+                            part->supervisor.daemon->settings->state_dir, part->counter.bans);
+}
+
+static int on_ignore(sd_event_source *source, uint64_t now, void *part)
+{
+    follow_ignored(part);
+    sd_event_source_set_time_relative(source, IGNORE_US);
+    return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
+}
+
 static int reload(void *state, struct weir_error *error)
 {
     struct part *part = state;
     struct weir_error later;
     int result = take_settings(part, error);
 
+    follow_ignored(part);
     tidy(part);
     /* When a reload has ended, the state is saved as it has left it. */
     weir_state_log_wait(&part->counter.state.log);
@@ -162,6 +181,7 @@ static void stop(void *state)
     struct weir_error error;
 
     sd_event_source_disable_unref(part->tidy);
+    sd_event_source_disable_unref(part->ignore);
     weir_supervisor_free(&part->supervisor);
     if (finish_round(&part->counter, &error) < 0)
         weir_log(WEIR_LOG_WARNING, "%s; the next start reads their log lines again", error.text);
@@ -175,6 +195,8 @@ static int set_up(struct part *part, const struct weir_daemon *daemon, struct we
                                             on_tidy, part);
 
     if (result < 0 ||
+        (result = sd_event_add_time_relative(daemon->loop, &part->ignore, CLOCK_MONOTONIC, 0, 0,
+                                             on_ignore, part)) < 0 ||
         (result = sd_event_add_time(daemon->loop, &part->counter.retry, CLOCK_MONOTONIC, UINT64_MAX,
                                     1000, on_retry, &part->counter)) < 0 ||
         (result = weir_postponed_init(&part->counter.records, daemon)) < 0)

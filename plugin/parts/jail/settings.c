@@ -93,7 +93,7 @@ static const struct weir_field jail_fields[] = {
     {"bantime-maxtime", weir_field_duration, JAIL(growth.maxtime), 1000, 0},
     {"bantime-rndtime", weir_field_duration, JAIL(growth.rndtime), 0, TEN_YEARS},
     {"bantime-overalljails", weir_field_bool, JAIL(growth.overalljails), 0, 0},
-    {"ignoreip", weir_field_prefixes, JAIL(ignoreip.list), 0, 0},
+    {"ignoreip", weir_field_addresses, JAIL(ignoreip), 0, 0},
     {"ignoreself", weir_field_bool, JAIL(ignoreself), 0, 0},
     {"ports", read_words, JAIL(ports), 0, 0},
     {"protocol", read_words, JAIL(protocols), 0, 0},
@@ -195,14 +195,14 @@ static int read_jail(struct weir_jail *jail, struct weir_node *node, struct weir
         allow(&fields, weir_source_kinds[i]->key);
     if (!result)
         result = weir_node_read(node, fields.items, fields.count, jail, error);
-    weir_prefix_set_sort(&jail->ignoreip);
     return result < 0 || !jail->enabled ? result : check_jail(jail, error);
 }
 
 static void free_jail(struct weir_jail *jail)
 {
     free(jail->growth.multipliers.items);
-    free(jail->ignoreip.list.items);
+    weir_address_list_free(&jail->ignoreip);
+    weir_address_set_free(&jail->ignored);
     free(jail->ports);
     free(jail->protocols);
 }

@@ -2,7 +2,7 @@
 /* The settings under weir.jails and weir.log, which docs/reference/settings.md describes. */
 #pragma once
 
-#include "core/prefix_set.h"
+#include "core/address_list.h"
 #include "core/tree.h"
 
 #include <jansson.h>
@@ -30,7 +30,9 @@ struct weir_jail {
     uint32_t maxretry, ipv6_prefix, max_tracked;
     int64_t findtime, bantime;
     struct weir_growth growth;
-    struct weir_prefix_set ignoreip;
+    struct weir_address_list ignoreip;
+    struct weir_address_set ignored; /* what that stands for; see ignore.h */
+    bool lifted;                     /* the jail has no ban of an address in it */
     char *ports, *protocols;
 };
 

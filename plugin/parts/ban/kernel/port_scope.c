@@ -14,9 +14,11 @@
 static const char *const everything[] = {"all", "any", "anyport", "allports"};
 
 static const char *const protocol_names[256] = {
-    [IPPROTO_ICMP] = "icmp", [IPPROTO_TCP] = "tcp",         [IPPROTO_UDP] = "udp",
-    [IPPROTO_DCCP] = "dccp", [IPPROTO_GRE] = "gre",         [IPPROTO_ESP] = "esp",
-    [IPPROTO_SCTP] = "sctp", [IPPROTO_UDPLITE] = "udplite", [IPPROTO_ICMPV6] = "icmpv6",
+    [IPPROTO_ICMP] = "icmp",     [IPPROTO_TCP] = "tcp",
+    [IPPROTO_UDP] = "udp",       [IPPROTO_DCCP] = "dccp",
+    [IPPROTO_GRE] = "gre",       [IPPROTO_ESP] = "esp",
+    [IPPROTO_SCTP] = "sctp",     [IPPROTO_UDPLITE] = "udplite",
+    [IPPROTO_ICMPV6] = "icmpv6", [WEIR_BAN_INCOMING] = WEIR_INCOMING,
 };
 
 static bool next_word(const char **text, char word[WORD_SIZE])
@@ -139,8 +141,8 @@ static int parse_protocols(const char *text, struct weir_port_scope *port_scope,
         if (protocol == IPPROTO_ICMP)
             add_protocol(&port_scope->value, IPPROTO_ICMPV6);
     }
-    if (all)
-        memset(port_scope->value.protocols, 0, sizeof(port_scope->value.protocols));
+    for (size_t at = 0; all && at < WEIR_COUNT(port_scope->value.protocols); at++)
+        port_scope->value.protocols[at] &= at ? 0 : 1U << WEIR_BAN_INCOMING;
     for (size_t at = 0; at < WEIR_COUNT(port_scope->value.protocols); at++) {
         for (uint64_t bits = port_scope->value.protocols[at]; bits; bits &= bits - 1) {
             size_t number = 64 * at + __builtin_ctzll(bits);
@@ -172,8 +174,15 @@ int weir_port_scope_parse(const char *ports, const char *protocols,
         result = parse_protocols(protocols, port_scope, error);
     if (result < 0 || (!*port_scope->ports && !*port_scope->protocols))
         return result;
-    for (size_t i = 0; !*port_scope->protocols && i < WEIR_COUNT(with_ports); i++)
+
+    bool any = !*port_scope->protocols || !strcmp(port_scope->protocols, WEIR_INCOMING);
+
+    for (size_t i = 0; any && i < WEIR_COUNT(with_ports); i++)
         add_protocol(scope, with_ports[i]);
+    if (any && !*port_scope->ports) {
+        add_protocol(scope, IPPROTO_ICMP);
+        add_protocol(scope, IPPROTO_ICMPV6);
+    }
     port_scope->key = weir_hash(scope, offsetof(struct weir_ban_scope, ranges) +
                                            scope->count * sizeof(*scope->ranges)) |
                       1;

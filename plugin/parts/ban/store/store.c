@@ -18,6 +18,9 @@ static const char *const steps[] = {
     "    attach INTEGER, capacity INTEGER, source INTEGER, step_from INTEGER, step_to INTEGER,"
     "    stepped INTEGER);"
     "INSERT INTO state VALUES (random(), random(), 0, '', 0, 0, 0, 0, 0, 0)",
+    /* Version 2 has new values, which an earlier weir would take for damage or pass over: the
+     * protocol "incoming", and WEIR_ALLOW_TIMED. */
+    "",
 };
 
 const struct weir_db_format weir_store_format = {.name = "bans.db",

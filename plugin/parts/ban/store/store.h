@@ -65,6 +65,7 @@ int weir_store_changes(struct weir_store *store, int64_t *cursor, weir_ban_visit
 enum weir_allow_source {
     WEIR_ALLOW_SETTINGS = 1,
     WEIR_ALLOW_COMMAND = 2,
+    WEIR_ALLOW_TIMED = 4, /* derived from WEIR_ALLOW_FILE */
 };
 
 /* Replaces the set's members with those from any of these sources. */

@@ -22,6 +22,8 @@ struct weir_bans {
     struct weir_ban_setup setup;
     struct weir_prefix_set allowed;
     int64_t settings_token;
+    struct weir_address_list timed_file; /* just WEIR_ALLOW_FILE */
+    struct weir_address_set timed;       /* what that stood for when it was last stored */
     bool offered;    /* the handle's settings were offered to the present file of the store */
     bool adopted;    /* they were offered to any file */
     bool configured; /* the attachments and the kernel's allow list fit the settings and the network
@@ -37,6 +39,12 @@ static inline int64_t weir_bans_now(const struct weir_bans *bans)
 {
     return (bans->booted + weir_uptime_ns()) / WEIR_NS_PER_MS;
 }
+
+/* add.c */
+
+/* Fails with EPERM if the ban may not cover its prefix. */
+int weir_bans_check_protected(const struct weir_bans *bans, const struct weir_ban *ban,
+                              struct weir_error *why);
 
 /* remove.c; these need the lock. */
 
@@ -83,6 +91,13 @@ int weir_bans_read_stored_settings(struct weir_bans *bans, struct weir_error *er
 /* Stores the handle's own settings, unless the stored ones take precedence. */
 int weir_bans_adopt_settings(struct weir_bans *bans, struct weir_error *error);
 
+/* Brings the allow list up to date with WEIR_ALLOW_FILE, its names and the time, in the open
+ * transaction. Returns 1 if anything differed. */
+int weir_bans_put_timed(struct weir_bans *bans, struct weir_error *error);
+
+/* The same as a transaction of its own, if there is need. A failure is logged. */
+void weir_bans_follow_timed(struct weir_bans *bans);
+
 /* Ends a transaction that changed no ban, and so needs no rebuild of the maps. */
 int weir_bans_commit_settings(struct weir_bans *bans, int result, bool was_in_sync,
                               struct weir_error *error);
@@ -99,6 +114,9 @@ bool weir_bans_in_sync(const struct weir_bans *bans);
 
 /* Records that the maps hold what the store does. A kill before this leads to a rebuild. */
 void weir_bans_mark_synced(struct weir_bans *bans);
+
+/* Has the next sync replace a program of another build, if that may not understand the ban. */
+void weir_bans_need_program_for(struct weir_bans *bans, const struct weir_ban *ban);
 
 /* Loads, fills and attaches whatever is missing, with room for so many more bans. */
 int weir_bans_sync(struct weir_bans *bans, size_t more, struct weir_error *error);

@@ -22,6 +22,13 @@ void weir_bans_mark_synced(struct weir_bans *bans)
     bans->maps.control->token = weir_store_state(bans->store)->token;
 }
 
+void weir_bans_need_program_for(struct weir_bans *bans, const struct weir_ban *ban)
+{
+    if (ban->protocols && strcasestr(ban->protocols, WEIR_INCOMING) && weir_bans_in_sync(bans) &&
+        !weir_maps_are_this_build(&bans->maps))
+        bans->maps.control->token = 0;
+}
+
 struct filling {
     struct weir_store *store;
     struct weir_maps *maps;

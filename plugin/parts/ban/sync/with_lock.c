@@ -74,6 +74,7 @@ static int take_lock(struct weir_bans *bans, struct weir_error *error)
         return result;
     if (!bans->offered && (result = weir_bans_adopt_settings(bans, error)) < 0)
         return result;
+    weir_bans_follow_timed(bans);
     bans->offered = bans->adopted = true;
     return 0;
 }

@@ -91,7 +91,8 @@ static int read_choice(struct weir_alert_choice *choice, unsigned jail,
         !weir_node_count(choice->actions) && !weir_node_count(choice->metadata) &&
         !weir_node_count(choice->messages))
         return weir_node_fail(
-            node, error, "must choose alerts by sids, classes, severity, action, metadata or message");
+            node, error,
+            "must choose alerts by sids, classes, severity, action, metadata or message");
     return result;
 }
 

@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Fetches and parses a block list in a process without privileges, which hands back prefixes and
+ * nothing else. */
+#pragma once
+
+#include "cli/options.h"
+#include "core/prefix_set.h"
+
+/* Give a url, or else a path, which is "-" for standard input. Messages call the list name. The
+ * caller frees the set's items, also after a failure. Returns how many lines were wrong. */
+int weir_list_fetch(const char *name, const char *url, const char *path,
+                    struct weir_prefix_set *set, struct weir_error *error);
+
+/* That process. It is no part of the public surface. */
+weir_command weir_command_list_reader;
