@@ -13,6 +13,7 @@ enum outcome {
 
 #define SEARCH_SPAN 32 /* positions that one step tries */
 #define JUMP_SPAN 16
+#define LEAP_SPAN 512 /* positions that one step can rule out before that */
 #define NO_OP WEIR_OPS_MAX
 
 static __always_inline bool excerpt_at(const struct weir_content *content, const __u8 *bytes)
@@ -25,6 +26,29 @@ static __always_inline bool excerpt_at(const struct weir_content *content, const
     for (int i = 1; i < WEIR_EXCERPT_WORDS; i++)
         differ |= (WEIR_LOAD(__u64, bytes + 8L * i) & content->mask[i]) ^ content->value[i];
     return !differ;
+}
+
+/* The first position from first on, in steps of eight, near which the bytes that lie ahead by this
+ * much may be this pair. It looks no further than last and LEAP_SPAN. */
+static __always_inline __s32 leap(struct weir_work *work, __s32 first, __s32 last, __u32 ahead,
+                                  __u16 pair, __u16 mask)
+{
+    const __u8 *bytes = payload_at(work, first + ahead);
+    __u64 one = (__u8)pair * WEIR_EACH_BYTE, two = (pair >> 8) * WEIR_EACH_BYTE;
+    __u64 one_mask = (__u8)mask * WEIR_EACH_BYTE, two_mask = (mask >> 8) * WEIR_EACH_BYTE;
+    __s64 left = last - first, done;
+
+#pragma clang loop unroll(disable)
+    for (done = 0; done < LEAP_SPAN && done < left; done += 8) {
+        __u64 differ = ((WEIR_LOAD(__u64, bytes + done) & one_mask) ^ one) |
+                       ((WEIR_LOAD(__u64, bytes + done + 1) & two_mask) ^ two);
+
+        if ((differ - WEIR_EACH_BYTE) & ~differ & 0x80 * WEIR_EACH_BYTE)
+            break;
+    }
+    /* Through memory, so that the verifier need not follow each result. */
+    WEIR_WRITE(work->scan.leapt, first + (__s32)done);
+    return WEIR_READ(work->scan.leapt);
 }
 
 /* The first start in [first, last], no further than SEARCH_SPAN ahead, or -1. */
@@ -68,6 +92,8 @@ __noinline int weir_run_content(struct weir_work *work, const struct weir_op *op
     }
     if (first < work->scan.resume)
         first = work->scan.resume;
+    if (first + SEARCH_SPAN <= last)
+        first = leap(work, first, last, content->skip, content->value[0], content->mask[0]);
 
     __s32 found = find(work, content, first, last);
 
@@ -123,6 +149,12 @@ static __always_inline void try_jump(struct weir_work *work, const struct weir_o
         work->scan.jump_high = (__s32)target;
 }
 
+/* Whether a number leads past any payload unless its highest byte is 0. */
+static __always_inline bool jumps_far(const struct weir_number *number)
+{
+    return number->width == 4 && number->value - 1 < 0xffff && number->post_offset > -(1 << 23);
+}
+
 /* Jumps from each place where the cursor can be. Few numbers in a payload point into it. */
 __noinline int weir_run_jump(struct weir_work *work, const struct weir_op *op)
 {
@@ -141,6 +173,8 @@ __noinline int weir_run_jump(struct weir_work *work, const struct weir_op *op)
         first = work->scan.resume;
     if (last > (__s32)(work->scan.len - op->number.width))
         last = (__s32)(work->scan.len - op->number.width);
+    if (first + JUMP_SPAN <= last && jumps_far(&op->number))
+        first = leap(work, first, last, op->flags & WEIR_OP_LITTLE ? 3 : 0, 0, 0xff);
     for (int i = 0; i < JUMP_SPAN && first + i <= last; i++) {
         try_jump(work, op, first + i);
         forget();

@@ -28,13 +28,17 @@ struct context {
     struct weir_arena *arena;
 };
 
+/* Hides from the compiler where a value came from. */
+static __always_inline __u64 opaque(__u64 value)
+{
+    asm volatile("" : "+r"(value));
+    return value;
+}
+
 /* Masks in a way that the compiler cannot drop, since the verifier must see the bound. */
 static __always_inline __u64 bounded(__u64 value, __u64 mask)
 {
-    asm volatile("" : "+r"(value));
-    value &= mask;
-    asm volatile("" : "+r"(value));
-    return value;
+    return opaque(opaque(value) & mask);
 }
 
 /* Makes the compiler drop what it knows of memory. Paths that differ only in such knowledge then

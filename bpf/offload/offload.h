@@ -248,11 +248,13 @@ struct weir_work {
 
     struct {
         __u32 plan, len, at, verdict, done;
+        __u32 kind, floating_end, walked;
         __u32 proposal_count, proposal_next;
-        __u16 proposals[WEIR_PROPOSALS_MAX]; /* the position in the stretch * 4 + the lane */
+        __u64 state; /* of the shift-or */
+        __u64 proposals[WEIR_PROPOSALS_MAX];
         __u32 found_count, found_next;
         __u32 output, op; /* what is being confirmed */
-        __s32 pattern_end, start, low, high, resume, jump_low, jump_high;
+        __s32 pattern_end, start, low, high, resume, leapt, jump_low, jump_high;
         struct {
             __u32 outputs, end;
         } found[WEIR_FOUND_MAX];

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The first filters' inner loop. It is assembly because the compiler's BPF back end makes the
+/* The first filters' inner loops. They are assembly because the compiler's BPF back end makes the
  * usual outcome of each probe a taken branch, which triples its cost. */
 #pragma once
 
@@ -8,67 +8,79 @@
 #define PROBES 16
 
 /* clang-format off */
+#define EACH_GROUP(X) X(0) X(4) X(8) X(12)
 #define EACH_PROBE(X) \
     X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11) X(12) X(13) X(14) X(15)
 
-#define PROBE_END(n, condition) \
+#define PROPOSE_IF(n, condition) \
     "if " condition " goto .Lhit%=_" #n "\n" \
     ".Lnext%=_" #n ":\n"
 
-/* table[pair] & zone[n], with the zones in extra. */
-#define HEAD_PROBE(n) \
-    "r1 = *(u16 *)(%[bytes] + " #n ")\n" \
-    "r1 += %[table]\n" \
-    "r1 = *(u8 *)(r1 + 0)\n" \
-    "r2 = *(u8 *)(%[extra] + " #n ")\n" \
-    PROBE_END(n, "r1 & r2")
-
-/* table[pair & WEIR_SHORT_FILTER_MASK] */
-#define SHORT_PROBE(n) \
-    "r1 = *(u16 *)(%[bytes] + " #n " * %[stride])\n" \
-    "w1 &= %[short_mask]\n" \
-    "r1 += %[table]\n" \
-    "r1 = *(u8 *)(r1 + 0)\n" \
-    PROBE_END(n, "r1 != 0")
-
-/* !(table[weir_quad_slot(quad) & mask] & quad), with the mask in extra. */
-#define LONG_PROBE(n) \
-    "r2 = *(u32 *)(%[bytes] + " #n " * %[stride])\n" \
-    "w2 |= %[fold]\n" \
-    "w1 = w2\n" \
-    "w1 *= %[factor]\n" \
-    "w1 >>= %[shift]\n" \
-    "r1 &= %[extra]\n" \
-    "r1 += %[table]\n" \
-    "r1 = *(u8 *)(r1 + 0)\n" \
-    "w1 &= w2\n" \
-    PROBE_END(n, "w1 == 0")
-
-/* proposals[proposal_count++ % WEIR_PROPOSALS_MAX] = first + 4 * n * stride */
-#define PROPOSE(n) \
+/* proposals[proposal_count++ % WEIR_PROPOSALS_MAX] = bits + first + n * stride */
+#define PROPOSE(n, bits) \
     ".Lhit%=_" #n ":\n" \
     "r1 = *(u32 *)(%[work] + %[count])\n" \
     "w2 = w1\n" \
     "w2 += 1\n" \
     "*(u32 *)(%[work] + %[count]) = r2\n" \
     "w1 &= %[last]\n" \
-    "w1 <<= 1\n" \
+    "w1 <<= 3\n" \
     "r1 += %[work]\n" \
-    "r2 = %[first]\n" \
-    "r2 += 4 * " #n " * %[stride]\n" \
-    "*(u16 *)(r1 + %[list]) = r2\n" \
+    bits \
+    "r2 += %[first]\n" \
+    "r2 += " #n " * %[stride]\n" \
+    "*(u64 *)(r1 + %[list]) = r2\n" \
     "goto .Lnext%=_" #n "\n"
 
-/* Tries PROBES positions. first_ is the proposal to make for the first of them. */
-#define PROBE_BLOCK(PROBE, stride_, work_, table_, extra_, bytes_, first_) \
-    asm volatile(EACH_PROBE(PROBE) "goto .Ldone%=\n" EACH_PROBE(PROPOSE) ".Ldone%=:\n" \
+#define OPERANDS(work_, table_, bytes_, first_, stride_) \
+    [work] "r"(work_), [table] "r"(table_), [bytes] "r"(bytes_), [first] "r"((__u64)(first_)), \
+    [stride] "i"(stride_), [last] "i"(WEIR_PROPOSALS_MAX - 1), \
+    [count] "i"(__builtin_offsetof(struct weir_work, scan.proposal_count)), \
+    [list] "i"(__builtin_offsetof(struct weir_work, scan.proposals))
+
+/* table[pair] & zones[n] */
+#define HEAD_PROBE(n) \
+    "r1 = *(u16 *)(%[bytes] + " #n ")\n" \
+    "r1 += %[table]\n" \
+    "r1 = *(u8 *)(r1 + 0)\n" \
+    "r2 = *(u8 *)(%[zones] + " #n ")\n" \
+    PROPOSE_IF(n, "r1 & r2")
+
+#define HEAD_PROPOSE(n) PROPOSE(n, "r2 = 0\n")
+
+/* Tries PROBES positions, of which first_ is the first. */
+#define PROBE_HEAD(work_, table_, zones_, bytes_, first_) \
+    asm volatile(EACH_PROBE(HEAD_PROBE) "goto .Ldone%=\n" EACH_PROBE(HEAD_PROPOSE) ".Ldone%=:\n" \
         : \
-        : [work] "r"(work_), [table] "r"(table_), [extra] "r"(extra_), [bytes] "r"(bytes_), \
-          [first] "r"((__u64)(first_)), [stride] "i"(stride_), \
-          [count] "i"(__builtin_offsetof(struct weir_work, scan.proposal_count)), \
-          [list] "i"(__builtin_offsetof(struct weir_work, scan.proposals)), \
-          [last] "i"(WEIR_PROPOSALS_MAX - 1), [short_mask] "i"(WEIR_SHORT_FILTER_MASK), \
-          [fold] "i"(WEIR_FOLD * 0x01010101), [factor] "i"(WEIR_QUAD_FACTOR), \
-          [shift] "i"(WEIR_QUAD_SHIFT) \
+        : OPERANDS(work_, table_, bytes_, first_, 1), [zones] "r"(zones_) \
+        : "r1", "r2", "memory")
+
+/* to = table[pair & mask] */
+#define LOOK_UP(to, n, k) \
+    to " = *(u16 *)(%[bytes] + " #n " * %[stride] + " #k " * %[stride])\n" \
+    to " &= %[mask]\n" \
+    to " <<= 2\n" \
+    to " += %[table]\n" \
+    to " = *(u32 *)(" to " + 0)\n"
+
+#define SHIFT_IN(n, k) LOOK_UP("r2", n, k) "r1 <<= 8\n" "r1 |= r2\n"
+
+/* Four times state = state << 8 | table[pair & mask], in an order that lets the CPU overlap the
+ * groups. The state's upper five bytes have then been through all steps. */
+#define FLOATING_GROUP(n) \
+    LOOK_UP("r1", n, 0) SHIFT_IN(n, 1) SHIFT_IN(n, 2) SHIFT_IN(n, 3) \
+    "%[state] <<= 32\n" \
+    "%[state] |= r1\n" \
+    PROPOSE_IF(n, "%[state] < %[done]")
+
+#define FLOATING_PROPOSE(n) \
+    PROPOSE(n, "r2 = %[state]\n" "r2 ^= -1\n" "r2 &= %[done]\n" "%[state] |= %[done]\n")
+
+#define PROBE_FLOATING(work_, table_, mask_, state_, bytes_, first_, stride_) \
+    asm volatile(EACH_GROUP(FLOATING_GROUP) "goto .Ldone%=\n" EACH_GROUP(FLOATING_PROPOSE) \
+                 ".Ldone%=:\n" \
+        : [state] "+&r"(state_) \
+        : OPERANDS(work_, table_, bytes_, first_, stride_), [mask] "r"(mask_), \
+          [done] "i"(-(1 << WEIR_POSITION_BITS)) \
         : "r1", "r2", "memory")
 /* clang-format on */

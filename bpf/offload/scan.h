@@ -7,79 +7,104 @@
 
 #define WEIR_ARENA_SIZE (32U << 20)
 #define WEIR_TABLE_SIZE 65536U
-/* Drops the case and the top bit of a pair's second byte, which leaves 16 KB in use. */
-#define WEIR_SHORT_FILTER_MASK 0x5fffU
-#define WEIR_QUAD_FILTER_MAX (1U << 18)
+#define WEIR_PAIR_MASK_MAX 0x7fffU
 #define WEIR_PAYLOAD_MAX 65535U
 #define WEIR_HIT_COUNTERS 65536U
 
 struct weir_arena {
     /* The slack keeps a table lookup in bounds from any masked offset. */
-    __u8 bytes[WEIR_ARENA_SIZE + WEIR_QUAD_FILTER_MAX];
+    __u8 bytes[WEIR_ARENA_SIZE + 4 * WEIR_TABLE_SIZE];
     /* Apart from the programs: a scan that outlives a reload must not write into them. */
     __u64 hits[WEIR_HIT_COUNTERS];
 };
 
-/* A rule's fast pattern is a cut of at most this many bytes from one of its contents. */
-#define WEIR_PATTERN_MAX 7
+/* An automaton's word is a cut of at most this many bytes from one of a rule's contents. */
+#define WEIR_WORD_MAX 7
 
-/* Automata and the quad filter see every byte with this bit set, which folds case. */
-#define WEIR_FOLD 0x20
+#define WEIR_CASE_BIT 0x20
+#define WEIR_EACH_BYTE 0x0101010101010101ULL
+
+/* Folds the case of up to eight bytes. It also merges a few other pairs, such as [ and {. */
+WEIR_INLINE __u64 weir_fold(__u64 bytes)
+{
+    return bytes | (bytes & 0x40 * WEIR_EACH_BYTE) >> 1;
+}
 
 /* Each lane is a filter that proposes positions, and an automaton that is walked there. */
 enum weir_lane_kind {
-    WEIR_LANE_HEAD,  /* anchored near the start: byte pairs, by position */
-    WEIR_LANE_SHORT, /* short and floating: byte pairs */
-    WEIR_LANE_LONG,  /* long and floating: hashed quads at every second or fourth position */
+    WEIR_LANE_HEAD,     /* anchored near the start: byte pairs, by position */
+    WEIR_LANE_FLOATING, /* all others: shift-or over byte pairs */
     WEIR_LANES,
 };
 
 #define WEIR_HEAD_SPAN 256
-/* In the pair table, bit 7 belongs to the short lane and the others to zones of the head. */
-#define WEIR_PAIR_SHORT 0x80
 
 /* Rules for small packets only do not lengthen the scan of large ones. */
 #define WEIR_LARGE_PAYLOAD 512
 
 struct weir_lane {
-    __u32 filter;
     __u32 root;
-    __u32 stride;
-    __u32 end[2]; /* positions to probe in a small and in a large payload */
+    __u32 end[2]; /* where the words' starts end, in a small and in a large payload */
 };
 
+/* The floating lane has a filter for each kind. Either finds all, so a wrong guess only slows. */
+enum weir_payload_kind {
+    WEIR_PAYLOAD_TEXT,   /* and all else that has structure */
+    WEIR_PAYLOAD_RANDOM, /* encrypted or compressed */
+    WEIR_PAYLOAD_KINDS,
+};
+
+/* A probe reads a pair of bytes, and the next one lies a stride further. A position is proposed
+ * if the probes from there on pass all steps of some bucket. Words can then start at any of the
+ * stride places that end one byte after it. */
+#define WEIR_STEPS 4
+#define WEIR_BUCKETS 8
+#define WEIR_STRIDE_MAX 8
+
+/* A proposal is a position in the stretch. Above it, one from the floating lane has a bit for each
+ * bucket that passed there, and at each of the three probes before. */
+#define WEIR_POSITION_BITS 24
+
+struct weir_proposal_bit {
+    __u64 known; /* which of the eight bytes at the position all patterns of the bucket have */
+    __u64 back;  /* from the proposal's position */
+};
+
+struct weir_shift_or {
+    __u32 table; /* for each pair, a byte for each step, in which a bucket that passes has a 0 */
+    __u32 mask;  /* of a pair */
+    __u32 stride;
+    __u32 words; /* the second filter: a bit for each weir_word_bit() */
+    __u32 word_mask;
+    struct weir_proposal_bit bits[WEIR_STEPS * WEIR_BUCKETS]; /* by weir_bit_slot() */
+};
+
+/* Numbers the powers of two, by a de Bruijn sequence. BPF cannot count zeros. */
+WEIR_INLINE __u32 weir_bit_slot(__u32 bit)
+{
+    return bit * 0x077cb531U >> 27;
+}
+
+#define WEIR_WORD_BITS_MAX (1U << 19)
+
+WEIR_INLINE __u32 weir_word_bit(__u64 bytes, __u64 known)
+{
+    return (weir_fold(bytes) & known) * 0x9e3779b97f4a7c15ULL >> 45;
+}
+
 struct weir_plan {
-    struct weir_lane lane[WEIR_LANES + 1]; /* a power of two, for the verifier */
-    __u32 pairs;                           /* a byte for each pair of bytes */
-    __u32 words;                           /* a bit for each hash of a long pattern */
-    __u32 quad_mask;
-    __u32 always; /* outputs without a pattern, tried on every packet */
-    __u32 holds;  /* some output holds the flow */
+    struct weir_lane lane[WEIR_LANES];
+    __u32 pairs;     /* for each pair of bytes, a bit for each zone of the head */
+    __u32 always[2]; /* outputs without a pattern, tried on every small and large payload */
+    __u32 holds;     /* some output holds the flow */
     __u8 zone[WEIR_HEAD_SPAN];
+    struct weir_shift_or filters[WEIR_PAYLOAD_KINDS];
 };
 
 /* Packet mode scans with the plan of each of a packet's two ports. */
 struct weir_port_plans {
     __u32 plans[2][2][65536]; /* by TCP or UDP, source or target, and port */
 };
-
-#define WEIR_QUAD_FACTOR 0x1e35a7bdU
-#define WEIR_QUAD_SHIFT 14
-
-/* An entry of the quad filter is all ones but for the bits of the first byte of each quad that
- * hashes to it. That byte is folded, so it is never 0. */
-WEIR_INLINE __u32 weir_quad_slot(__u32 folded)
-{
-    return (folded * WEIR_QUAD_FACTOR) >> WEIR_QUAD_SHIFT;
-}
-
-/* Hashes to a bit of a table as many of eight bytes as each pattern of a long lane has. */
-WEIR_INLINE __u32 weir_word_bit(__u64 bytes, __u32 stride)
-{
-    __u64 word = (bytes | WEIR_FOLD * 0x0101010101010101ULL) << ((40 - 8 * stride) & 63);
-
-    return word * 0x9e3779b97f4a7c15ULL >> 45;
-}
 
 /* An Aho-Corasick state in a double array: on byte c, go to base + c * sizeof(node) if that
  * node's parent is this one, else follow fail. */

@@ -5,6 +5,13 @@
 
 #include "bpf/offload/probe.bpf.h"
 
+/* Several in each call, since a return is costly under some CPU mitigations. */
+#define PROPOSALS_IN_A_STEP 8
+#define RARE_BYTE 0xb7
+
+_Static_assert(WEIR_HEAD_SPAN + WEIR_STRETCH / 2 / WEIR_STEPS <= WEIR_PROPOSALS_MAX,
+               "the list holds all that a stretch can propose");
+
 static __always_inline void note_outputs(struct weir_work *work, __u32 outputs, __u32 end)
 {
     __u32 count = work->scan.found_count++;
@@ -24,9 +31,10 @@ __noinline int weir_walk(struct weir_work *work, const struct weir_arena *arena,
 
     __u32 state = root;
 
-    for (int step = 0; step < 2 * (WEIR_PATTERN_MAX + 4) && at < work->scan.len; step++) {
+    for (int step = 0; step < 2 * (WEIR_WORD_MAX + WEIR_STRIDE_MAX) && at < work->scan.len;
+         step++) {
         const struct weir_trie_node *node = arena_at(arena, state);
-        __u32 next = node->base + (*payload_at(work, at) | WEIR_FOLD) * sizeof(*node);
+        __u32 next = node->base + weir_fold(*payload_at(work, at)) * sizeof(*node);
         const struct weir_trie_node *child = arena_at(arena, next);
 
         if (child->parent == state) {
@@ -45,76 +53,93 @@ __noinline int weir_walk(struct weir_work *work, const struct weir_arena *arena,
     return 0;
 }
 
-/* The second filter of a lane. It may read up to three bytes before the payload. */
-static __always_inline bool worth_a_walk(const struct weir_arena *arena,
-                                         const struct weir_plan *plan, enum weir_lane_kind lane,
-                                         const __u8 *bytes)
+static __always_inline const struct weir_shift_or *filter_of(const struct weir_work *work,
+                                                             const struct weir_plan *plan)
 {
-    if (lane == WEIR_LANE_SHORT)
-        return ((const __u8 *)arena_at(arena, plan->pairs))[WEIR_LOAD(__u16, bytes)] >=
-               WEIR_PAIR_SHORT;
-    if (lane == WEIR_LANE_HEAD)
-        return true;
+    return &plan->filters[bounded(work->scan.kind, WEIR_PAYLOAD_KINDS - 1)];
+}
 
-    const __u8 *words = arena_at(arena, plan->words);
-    __u32 seen = 0;
+/* Walks where this bit of a proposal points, if the second filter agrees. */
+static __always_inline void try_bit(struct weir_work *work, const struct weir_arena *arena,
+                                    const struct weir_shift_or *filter, __u32 at, __u32 lowest)
+{
+    const struct weir_proposal_bit *meaning = &filter->bits[bounded(weir_bit_slot(lowest), 31)];
 
-    for (int back = 0; back < 4; back++) {
-        __u32 bit =
-            weir_word_bit(WEIR_LOAD(__u64, bytes - back), plan->lane[WEIR_LANE_LONG].stride);
+    at -= meaning->back;
 
-        seen |= words[bounded(bit / 8, WEIR_TABLE_SIZE - 1)] >> (bit % 8);
-    }
-    return seen & 1;
+    __u32 bit =
+        weir_word_bit(WEIR_LOAD(__u64, payload_at(work, at)), meaning->known) & filter->word_mask;
+    const __u8 *word = arena_at(arena, filter->words + bit / 8);
+
+    if (!(*word >> (bit % 8) & 1) || at == work->scan.walked)
+        return;
+
+    const struct weir_plan *plan = arena_at(arena, work->scan.plan);
+
+    work->scan.walked = at;
+    weir_walk(work, arena, plan->lane[WEIR_LANE_FLOATING].root, at ? at + 2 - filter->stride : 0,
+              at + 1);
 }
 
 static long proposal_step(__u32 index, struct context *ctx)
 {
     struct weir_work *work = ctx->work;
-    const struct weir_plan *plan = arena_at(ctx->arena, work->scan.plan);
+    const struct weir_arena *arena = ctx->arena;
+    const struct weir_plan *plan = arena_at(arena, work->scan.plan);
+    const struct weir_shift_or *filter = filter_of(work, plan);
 
-    /* Several in each call, since a return is costly under some CPU mitigations. */
-    for (int i = 0; i < 8; i++) {
-        __u32 next = work->scan.proposal_next++;
+    for (int i = 0; i < PROPOSALS_IN_A_STEP; i++) {
+        __u32 next = work->scan.proposal_next;
+        __u64 *proposal = &work->scan.proposals[bounded(next, WEIR_PROPOSALS_MAX - 1)];
+        __u32 at = work->scan.at + (*proposal & ((1 << WEIR_POSITION_BITS) - 1));
+        __u32 bits = *proposal >> WEIR_POSITION_BITS, lowest = bits & -bits;
 
-        if (next >= work->scan.proposal_count)
+        /* Move on after the last bit, without a branch that could be mispredicted. */
+        *proposal ^= (__u64)lowest << WEIR_POSITION_BITS;
+        work->scan.proposal_next = next + ((opaque(bits ^ lowest) - 1) >> 63);
+        if (!bits)
+            weir_walk(work, arena, plan->lane[WEIR_LANE_HEAD].root, at, at);
+        else if (at < work->scan.floating_end)
+            try_bit(work, arena, filter, at, lowest);
+        else
+            work->scan.proposal_next = work->scan.proposal_count;
+        forget();
+        if (work->scan.proposal_next >= work->scan.proposal_count)
             return STOP;
-
-        __u32 proposal = work->scan.proposals[bounded(next, WEIR_PROPOSALS_MAX - 1)];
-        __u32 at = work->scan.at + proposal / 4;
-        __u64 kind = bounded(proposal, 3);
-        const struct weir_lane *lane = &plan->lane[kind];
-
-        if (at < work->scan.len && worth_a_walk(ctx->arena, plan, kind, payload_at(work, at)))
-            weir_walk(work, ctx->arena, lane->root, at < lane->stride ? 0 : at - lane->stride + 1,
-                      at);
     }
     return AGAIN;
 }
 
-/* The first filter, over one stretch. No load waits for another, so the CPU overlaps them. */
-static __always_inline void sieve(struct weir_work *work, const struct weir_arena *arena,
-                                  enum weir_lane_kind kind, __s64 stride)
+static __always_inline __u32 end_of(const struct weir_work *work, const struct weir_lane *lane)
+{
+    __u32 end = work->scan.len >= WEIR_LARGE_PAYLOAD ? lane->end[1] : lane->end[0];
+
+    return end < work->scan.len ? end : work->scan.len;
+}
+
+/* The first filters. No load waits for another, so the CPU overlaps them. */
+static __always_inline void probe_head(struct weir_work *work, const struct weir_arena *arena)
 {
     const struct weir_plan *plan = arena_at(arena, work->scan.plan);
-    const struct weir_lane *lane = &plan->lane[kind];
-    const __u8 *table = arena_at(arena, lane->filter);
-    const __u8 *bytes = payload_at(work, work->scan.at);
-    __s64 span = kind == WEIR_LANE_HEAD ? WEIR_HEAD_SPAN : WEIR_STRETCH;
-    __u32 end = work->scan.len >= WEIR_LARGE_PAYLOAD ? lane->end[1] : lane->end[0];
-    __s64 left = (__s32)((end < work->scan.len ? end : work->scan.len) - work->scan.at);
-    __u64 mask = bounded(plan->quad_mask, WEIR_QUAD_FILTER_MAX - 1);
+    const __u8 *table = arena_at(arena, plan->pairs), *bytes = payload_at(work, 0);
+    __s64 left = (__s32)(end_of(work, &plan->lane[WEIR_LANE_HEAD]) - work->scan.at);
 
 #pragma clang loop unroll(disable)
-    for (__s64 done = 0; done < span && done < left; done += PROBES * stride) {
-        if (kind == WEIR_LANE_HEAD)
-            PROBE_BLOCK(HEAD_PROBE, 1, work, table, plan->zone + done, bytes + done,
-                        4 * done + kind);
-        else if (kind == WEIR_LANE_SHORT)
-            PROBE_BLOCK(SHORT_PROBE, stride, work, table, table, bytes + done, 4 * done + kind);
-        else
-            PROBE_BLOCK(LONG_PROBE, stride, work, table, mask, bytes + done, 4 * done + kind);
-    }
+    for (__s64 done = 0; done < WEIR_HEAD_SPAN && done < left; done += PROBES)
+        PROBE_HEAD(work, table, plan->zone + done, bytes + done, done);
+}
+
+static __always_inline void probe_floating(struct weir_work *work, const struct weir_arena *arena,
+                                           const struct weir_shift_or *filter, __s64 stride)
+{
+    const __u8 *table = arena_at(arena, filter->table), *bytes = payload_at(work, work->scan.at);
+    __s64 left = (__s32)(work->scan.floating_end - work->scan.at);
+    __u64 mask = bounded(filter->mask, WEIR_PAIR_MASK_MAX), state = work->scan.state;
+
+#pragma clang loop unroll(disable)
+    for (__s64 done = 0; done < WEIR_STRETCH && done < left; done += PROBES * stride)
+        PROBE_FLOATING(work, table, mask, state, bytes + done, done, stride);
+    work->scan.state = state;
 }
 
 /* Searches the stretch at scan.at. False if that would cost more than passing the packet. */
@@ -124,27 +149,23 @@ __noinline int weir_search_stretch(struct weir_work *work, struct weir_arena *ar
         return false;
 
     struct context ctx = {.work = work, .arena = arena};
-    const struct weir_plan *plan = arena_at(arena, work->scan.plan);
-    __u32 short_stride = plan->lane[WEIR_LANE_SHORT].stride;
 
     work->scan.proposal_count = work->scan.proposal_next = 0;
-    if (short_stride == 1)
-        sieve(work, arena, WEIR_LANE_SHORT, 1);
-    else if (short_stride == 2)
-        sieve(work, arena, WEIR_LANE_SHORT, 2);
-    else
-        sieve(work, arena, WEIR_LANE_SHORT, 3);
-    sieve(work, arena, WEIR_LANE_HEAD, 1);
-    if (plan->lane[WEIR_LANE_LONG].stride == 2)
-        sieve(work, arena, WEIR_LANE_LONG, 2);
-    else
-        sieve(work, arena, WEIR_LANE_LONG, 4);
+    probe_head(work, arena);
 
-    if (work->scan.proposal_count > WEIR_PROPOSALS_MAX)
-        return false;
+    const struct weir_shift_or *filter = filter_of(work, arena_at(arena, work->scan.plan));
+
+    if (filter->stride == 2)
+        probe_floating(work, arena, filter, 2);
+    else if (filter->stride == 4)
+        probe_floating(work, arena, filter, 4);
+    else
+        probe_floating(work, arena, filter, WEIR_STRIDE_MAX);
+
     if (work->scan.proposal_count)
-        bpf_loop(WEIR_PROPOSALS_MAX, proposal_step, &ctx, 0);
-    return work->scan.found_count <= WEIR_FOUND_MAX;
+        bpf_loop(WEIR_PROPOSALS_MAX / PROPOSALS_IN_A_STEP, proposal_step, &ctx, 0);
+    return work->scan.proposal_next >= work->scan.proposal_count &&
+           work->scan.found_count <= WEIR_FOUND_MAX;
 }
 
 static long stretch_step(__u32 index, struct context *ctx)
@@ -154,17 +175,38 @@ static long stretch_step(__u32 index, struct context *ctx)
     return ctx->work->scan.done ? AGAIN : STOP;
 }
 
+/* In random bytes about half have the top bit set. This counts them in 32 bytes. */
+static __always_inline enum weir_payload_kind kind_of_payload(const struct weir_work *work)
+{
+    __u64 tops = 0;
+
+    for (__u32 i = 1; i < 8; i += 2)
+        tops += WEIR_LOAD(__u64, payload_at(work, work->scan.len * i / 8)) >> 7 & WEIR_EACH_BYTE;
+    tops = tops * WEIR_EACH_BYTE >> 56;
+    return tops >= 8 && tops <= 24 ? WEIR_PAYLOAD_RANDOM : WEIR_PAYLOAD_TEXT;
+}
+
 /* Fills scan.found. False if the search gave up. */
 static __always_inline bool search(struct weir_work *work, struct weir_arena *arena)
 {
     struct context ctx = {.work = work, .arena = arena};
     const struct weir_plan *plan = arena_at(arena, work->scan.plan);
+    __u32 end = end_of(work, &plan->lane[WEIR_LANE_FLOATING]);
+    __u32 always = work->scan.len >= WEIR_LARGE_PAYLOAD ? plan->always[1] : plan->always[0];
 
+    work->scan.kind = kind_of_payload(work);
+    work->scan.state = -1ULL;
+    work->scan.walked = -1U;
+    /* The last steps may lie past the payload. A pattern in it passes them whatever is there, and
+     * a rare byte there keeps others from passing. */
+    for (int i = 0; i < WEIR_STEPS * WEIR_STRIDE_MAX; i += 8)
+        *(__u64 *)(payload_at(work, work->scan.len) + i) = RARE_BYTE * WEIR_EACH_BYTE;
+    work->scan.floating_end = end ? end + WEIR_STEPS * filter_of(work, plan)->stride : 0;
     work->scan.found_count = work->scan.at = 0;
-    if (plan->always)
-        note_outputs(work, plan->always, 0);
+    if (always)
+        note_outputs(work, always, 0);
     work->scan.done = !work->scan.len || weir_search_stretch(work, arena);
-    if (work->scan.done && work->scan.len > WEIR_STRETCH)
-        bpf_loop((work->scan.len - 1) / WEIR_STRETCH, stretch_step, &ctx, 0);
+    if (work->scan.done && work->scan.floating_end > WEIR_STRETCH)
+        bpf_loop((work->scan.floating_end - 1) / WEIR_STRETCH, stretch_step, &ctx, 0);
     return work->scan.done;
 }

@@ -114,7 +114,7 @@ void weir_find_costly_rules(json_t *findings, const struct weir_ruleset *ruleset
                              "while its flowbits or flowints allow it, most packets are hits");
         else if (!rejects_most(ruleset, entry))
             weir_add_finding(findings, entry->origin, "blocks", why_it_blocks(entry->origin));
-        else if (pattern->lane == WEIR_LANE_SHORT && pattern->len < 4 &&
+        else if (pattern->lane == WEIR_LANE_FLOATING && pattern->len < 4 &&
                  pattern->output.max_len >= WEIR_LARGE_PAYLOAD)
             weir_add_finding(findings, entry->origin, "slows",
                              "its best content is under four bytes and can be anywhere");

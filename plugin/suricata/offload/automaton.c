@@ -20,12 +20,14 @@ struct builder {
     uint32_t first_free;
 };
 
-/* Folded bytes are never 0, so a word sorts before those that extend it. */
+/* A word is padded with zeros, and sorts before those that extend it. */
 static int compare_words(const void *left, const void *right)
 {
     const struct weir_word *a = left, *b = right;
     int order = memcmp(a->folded, b->folded, sizeof(a->folded));
 
+    if (!order)
+        order = a->len - b->len;
     return order ? order : (a->output > b->output) - (a->output < b->output);
 }
 

@@ -5,7 +5,7 @@
 #include "suricata/offload/arena.h"
 
 struct weir_word {
-    uint8_t folded[WEIR_PATTERN_MAX];
+    uint8_t folded[WEIR_WORD_MAX];
     uint8_t len;
     uint32_t output; /* a struct weir_output in the arena, whose next is still 0 */
 };

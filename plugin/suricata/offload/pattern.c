@@ -5,29 +5,29 @@
 
 #define TYPICAL_PAYLOAD 1460
 #define EXCERPT_SIZE (8 * WEIR_EXCERPT_WORDS)
-/* A long content that can start this late is cheaper to find by its quads. */
-#define HEAD_LONG_SPAN 64
-/* What probing one position costs, in the same unit as one needless walk. */
-#define PAIR_PROBE_COST 1e-4
-#define QUAD_PROBE_COST 2e-7
+/* A word of this length that can start this late is cheaper to find in the floating lane. */
+#define FLOATING_LEN 4
+#define FLOATING_FROM 64
+/* Costs, in the unit of one needless walk: of probing a position of the head, of having the
+ * floating lane go a byte further, and at most of forcing that lane to a narrower stride. */
+#define HEAD_PROBE_COST 1e-4
+#define FLOATING_COST 2e-7
+#define NARROW_STRIDE_COST 3e-5
 #define IN_PLACE_COST 5e-3
-
-static bool is_letter(uint8_t byte)
-{
-    return (byte | WEIR_FOLD) >= 'a' && (byte | WEIR_FOLD) <= 'z';
-}
+/* What byte_share() adds up to, over all bytes that follow no other. */
+#define SHARES_SUM 3
 
 /* How often a byte occurs in the kind of payload that favours it: text, binary or random. */
 static double byte_share(const uint8_t *bytes, int at, bool nocase)
 {
-    uint8_t byte = nocase && is_letter(bytes[at]) ? bytes[at] | WEIR_FOLD : bytes[at];
+    uint8_t byte = nocase && weir_is_letter(bytes[at]) ? bytes[at] | WEIR_CASE_BIT : bytes[at];
 
-    if (at > 0 && bytes[at] == bytes[at - 1] && !is_letter(byte))
+    if (at > 0 && bytes[at] == bytes[at - 1] && !weir_is_letter(byte))
         return 0.5;
     if (byte == 0)
         return 0.2;
     /* Within a word a letter is far more likely than its frequency says. */
-    if (at > 0 && is_letter(bytes[at - 1]) && strchr(" etaoinsrhldcumpfgy", byte))
+    if (at > 0 && weir_is_letter(bytes[at - 1]) && strchr(" etaoinsrhldcumpfgy", byte))
         return 0.25;
     if (strchr(" etaoinsr", byte))
         return 0.1;
@@ -36,6 +36,11 @@ static double byte_share(const uint8_t *bytes, int at, bool nocase)
     if (strchr("wybv.,\r/\"=-_<>()01\x01", byte))
         return 0.02;
     return byte < 0x7f ? 0.008 : 0.004;
+}
+
+float weir_text_share(uint8_t byte, bool nocase)
+{
+    return (float)byte_share(&byte, 0, nocase) / SHARES_SUM;
 }
 
 static double run_share(const struct weir_check *check, int from, int len)
@@ -52,35 +57,28 @@ struct window {
     int first, last;
 };
 
-/* A probe must land on a whole pair of the pattern. */
-int weir_short_stride(int pattern_len)
-{
-    return WEIR_MIN(WEIR_MAX(pattern_len - 1, 1), 3);
-}
-
-/* How often the lane's filter proposes a position for this cut. */
-static double filter_share(const struct weir_check *check, enum weir_lane_kind lane, int cut,
-                           int len)
-{
-    double share = 0;
-
-    if (lane == WEIR_LANE_LONG) {
-        for (int i = 0; i < 4; i++)
-            share += run_share(check, cut + i, 4) / 4;
-        return share;
-    }
-    int pairs = lane == WEIR_LANE_SHORT ? weir_short_stride(len) : 1;
-
-    for (int i = 0; i < pairs; i++)
-        share += run_share(check, cut + i, WEIR_MIN(len, 2)) / pairs;
-    return share;
-}
-
 static enum weir_lane_kind lane_for(int len, int cut, struct window window)
 {
-    if (len == WEIR_PATTERN_MAX && window.last + cut >= HEAD_LONG_SPAN)
-        return WEIR_LANE_LONG;
-    return window.last + cut < WEIR_HEAD_SPAN ? WEIR_LANE_HEAD : WEIR_LANE_SHORT;
+    int last = window.last + cut;
+
+    return last < (len < FLOATING_LEN ? WEIR_HEAD_SPAN : FLOATING_FROM) ? WEIR_LANE_HEAD
+                                                                        : WEIR_LANE_FLOATING;
+}
+
+/* What the lane's filter costs for this cut: its probes, and what it proposes in vain. */
+static double filter_cost(const struct weir_check *check, enum weir_lane_kind lane, int cut,
+                          int starts, int reach)
+{
+    int tail = WEIR_MIN(check->op.content.len - cut, WEIR_TAIL_MAX);
+
+    if (lane == WEIR_LANE_HEAD)
+        return run_share(check, cut, WEIR_MIN(tail, 2)) * starts / 4 + reach * HEAD_PROBE_COST;
+
+    /* At the widest stride, the probes see two of each eight bytes. */
+    double wide = 1.0 / WEIR_STRIDE_MAX / (double)(1ULL << (2 * tail - 1)) / 2;
+
+    return reach * (run_share(check, cut, WEIR_MIN(tail, WEIR_WORD_MAX)) + FLOATING_COST +
+                    WEIR_MIN(wide, NARROW_STRIDE_COST));
 }
 
 /* Replaces the pattern with any cheaper cut of this content. */
@@ -92,19 +90,18 @@ static void consider(const struct weir_rule *rule, size_t index, struct window w
     int starts = WEIR_MAX(WEIR_MIN(window.last - window.first + 1, TYPICAL_PAYLOAD), 1);
 
     for (int cut = 0; cut == 0 || cut + 4 <= content_len; cut++) {
-        int len = WEIR_MIN(content_len - cut, WEIR_PATTERN_MAX);
+        int len = WEIR_MIN(content_len - cut, WEIR_WORD_MAX);
         enum weir_lane_kind lane = lane_for(len, cut, window);
         int reach = WEIR_MIN(window.last + cut, TYPICAL_PAYLOAD);
-        int probes = lane == WEIR_LANE_HEAD ? starts : reach + 1;
         double share = run_share(check, cut, len) * starts;
-        double cost = share + filter_share(check, lane, cut, len) * probes / 4 +
-                      reach * (lane == WEIR_LANE_LONG ? QUAD_PROBE_COST : PAIR_PROBE_COST) /
-                          (lane == WEIR_LANE_SHORT ? weir_short_stride(len) : 1);
+        double cost = share + filter_cost(check, lane, cut, starts, reach);
 
         if (cost >= *best_cost)
             continue;
         *best_cost = cost;
-        memcpy(best->bytes, check->bytes + cut, len);
+        best->tail = WEIR_MIN(content_len - cut, WEIR_TAIL_MAX);
+        memcpy(best->bytes, check->bytes + cut, best->tail);
+        best->before = cut ? check->bytes[cut - 1] : 0;
         best->len = len;
         best->lane = lane;
         best->nocase = check->nocase;
@@ -201,7 +198,7 @@ void weir_check_encode(const struct weir_check *check, struct weir_op *op)
     for (int i = 0; i < len; i++) {
         uint8_t byte = check->bytes[content->skip + i];
 
-        mask[i] = check->nocase && is_letter(byte) ? 0xff ^ WEIR_FOLD : 0xff;
+        mask[i] = check->nocase && weir_is_letter(byte) ? 0xff ^ WEIR_CASE_BIT : 0xff;
         value[i] = byte & mask[i];
     }
     memcpy(content->value, value, sizeof(value));

@@ -20,7 +20,11 @@ static uint8_t payload[WEIR_PAYLOAD_MAX];
 
 static struct {
     size_t matches, misses, needless;
+    size_t strides[WEIR_PAYLOAD_KINDS][WEIR_STRIDE_MAX + 1];
 } tally;
+
+/* The round's shortest content. Only long ones get wide strides. */
+static int shortest;
 
 /* A small alphabet makes patterns overlap, so that fail links matter. */
 static uint8_t random_byte(bool narrow)
@@ -32,11 +36,12 @@ static uint8_t random_byte(bool narrow)
 
 static void make_content(struct sample *sample, size_t index, bool narrow, bool crowded)
 {
-    static const int lengths[] = {1, 2, 3, 4, 5, 6, 7, 8, 12, CONTENT_MAX};
+    static const int lengths[] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 17, CONTENT_MAX};
     static const int places[] = {1, 4, 70, 300, 1600, 9000};
     int len = lengths[random_below(WEIR_COUNT(lengths))];
     bool placed = random_below(2);
 
+    len = WEIR_MAX(len, shortest);
     if (!placed && (narrow || crowded))
         len = WEIR_MAX(len, narrow ? 5 : 3);
     for (int i = 0; i < len; i++)
@@ -148,7 +153,7 @@ static void plant(const struct weir_rule *rule, int len)
             continue;
         memcpy(payload + at, check->bytes, size);
         if (!random_below(4))
-            payload[at + random_below(size)] ^= WEIR_FOLD;
+            payload[at + random_below(size)] ^= WEIR_CASE_BIT;
         cursor = at + size;
     }
 }
@@ -167,6 +172,15 @@ static int make_payload(size_t count, bool narrow)
     return len;
 }
 
+static void tally_strides(const struct harness *harness)
+{
+    const struct weir_plan *plan =
+        weir_space_at(&harness->kernel.groups.space, harness->slot.flow->config[0].plan);
+
+    for (int kind = 0; kind < WEIR_PAYLOAD_KINDS; kind++)
+        tally.strides[kind][plan->filters[kind].stride]++;
+}
+
 static void run_round(struct harness *harness, int round)
 {
     static const size_t counts[] = {1, 3, 20, RULES_MAX};
@@ -175,12 +189,14 @@ static void run_round(struct harness *harness, int round)
            contents = round % 2 ? CONTENTS_MAX : 1;
     bool narrow = count < RULES_MAX && random_below(2);
 
+    shortest = random_below(2) ? 1 : (int)random_below(16);
     for (size_t i = 0; i < count; i++) {
         make_rule(&samples[i], 1 + random_below(contents), narrow, count > 3);
         CHECK(weir_ruleset_add(&ruleset, &samples[i].rule) == 0, "out of memory");
     }
     weir_ruleset_finish(&ruleset);
     harness_hand_over(harness, &ruleset);
+    tally_strides(harness);
 
     for (int i = 0; i < PAYLOADS; i++) {
         int len = make_payload(count, narrow);
@@ -212,6 +228,10 @@ int main(int argc, char **argv)
            tally.needless);
     CHECK(tally.matches > tally.misses / 5 && tally.misses > tally.matches / 5, "one-sided");
     CHECK(tally.needless <= tally.misses / 100, "too many needless hits");
+    for (int kind = 0; kind < WEIR_PAYLOAD_KINDS; kind++) {
+        for (int stride = 2; stride <= WEIR_STRIDE_MAX; stride *= 2)
+            CHECK(tally.strides[kind][stride] >= (size_t)rounds / 50, "stride %d is rare", stride);
+    }
     harness_free(harness);
     return 0;
 }
