@@ -9,6 +9,7 @@ from weir.snort import (
     chains,
     contents,
     expressions,
+    frequency,
     header,
     http_buffers,
     labels,
@@ -200,6 +201,10 @@ def finish(draft: Draft) -> str:
         stay_on_packets(draft, linked)
     header.settle(draft, linked)
     settle_threshold(draft)
+    if draft.parsers or buffers.FILE in used:
+        frequency.settle_parsed(draft, linked)
+    else:
+        frequency.settle_packets(draft, linked)
     needed = {
         buffer: chains.cautious_size([chain for chain in linked if chain[0].buffer == buffer])
         for buffer in {chain[0].buffer for chain in linked}

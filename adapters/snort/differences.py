@@ -21,6 +21,7 @@ class Difference(Enum):
     )
     FILE_SERVICES = "file_data sees files in HTTP, FTP, SMTP, SMB and NFS, but not IMAP and POP3"
     FLOWBIT = "the rule tests a flowbit that only rules that were left out set"
+    FREQUENCY = "Suricata tests the rule more or less often than Snort, so counts of matches differ"
     HTTP_CURSOR = (
         "an option that follows an HTTP content looks at that buffer; Snort 2 looks at the packet"
     )
@@ -45,6 +46,7 @@ class Difference(Enum):
     SERVICE_PORTS = "Suricata cannot recognize the service, so the rule applies to its usual ports"
     SIP_TCP = "Suricata 7 parses SIP over UDP only"
     SIP_TEXT = "the SIP part is found in the payload, and a match may run past its end"
+    SPLIT_MATCH = "the rule counts packets, so it misses a match that is split between segments"
     THRESHOLD = "Suricata takes one threshold a rule: detection_filter was kept"
     TRAILER = "Suricata does not tell trailers from headers"
     TRUE_IP = "http_true_ip is the last address in the first X-Forwarded-For or True-Client-IP"

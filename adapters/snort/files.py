@@ -7,8 +7,10 @@ import io
 import lzma
 import os
 import tarfile
+import tempfile
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
 
@@ -30,7 +32,7 @@ class Source(NamedTuple):
     name: str
     # Bytes that are not UTF-8 are kept as surrogates, since a content means the bytes.
     text: str
-    # None inside an archive.
+    # None inside an archive, and for a download.
     path: Path | None
 
 
@@ -44,6 +46,16 @@ def decode(data: bytes) -> str:
         return data.decode("utf-16", "replace")
     # Files that were joined with cat have a BOM each, and DOS ends one with Ctrl-Z.
     return data.decode("utf-8-sig", "surrogateescape").replace("\n\ufeff", "\n").rstrip("\x1a")
+
+
+@contextmanager
+def explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, OSError) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise WeirError(f"cannot read {name}: {error.strerror}") from None
+        raise WeirError(f"{name} is damaged: {error}") from None
 
 
 class Reader:
@@ -64,7 +76,7 @@ class Reader:
             raise WeirError(f"{name}: the input is larger than the limit of {MOST_BYTES // MB} MB")
         return decode(b"".join(chunks))
 
-    def _members(self, path: Path, stream: IO[bytes]) -> list[Source]:
+    def _members(self, path: str, stream: IO[bytes]) -> list[Source]:
         found = []
         with tarfile.open(fileobj=stream, mode="r|") as archive:
             for count, member in enumerate(archive):
@@ -80,16 +92,23 @@ class Reader:
             raise tarfile.TarError("there is data after the last file")
         return sorted(found)
 
-    def _file(self, path: Path) -> list[Source]:
-        with path.open("rb") as file:
-            magic = file.peek(BLOCK)
-            opener = next((opener for start, opener in PACKED if magic.startswith(start)), None)
-            stream = io.BufferedReader(opener(file)) if opener else file
-            if magic.startswith(b"PK\3\4"):
-                raise WeirError(f"{path} is a zip archive; unpack it, and name the directory")
-            if stream.peek(BLOCK)[257:262] == b"ustar":
-                return self._members(path, stream)
-            return [Source(str(path), self._take(str(path), stream, path.stat().st_size), path)]
+    def _sources(self, name: str, file: io.BufferedReader, path: Path | None) -> list[Source]:
+        magic = file.peek(BLOCK)
+        opener = next((opener for start, opener in PACKED if magic.startswith(start)), None)
+        stream = io.BufferedReader(opener(file)) if opener else file
+        if magic.startswith(b"PK\3\4"):
+            raise WeirError(f"{name} is a zip archive; unpack it, and name the directory")
+        if stream.peek(BLOCK)[257:262] == b"ustar":
+            return self._members(name, stream)
+        return [Source(name, self._take(name, stream, os.fstat(file.fileno()).st_size), path)]
+
+    def receive(self, name: str, fill: Callable[[IO[bytes]], None]) -> list[Source]:
+        """Read what fill() writes. It comes from elsewhere, so it cannot include local files."""
+        with explained(name), tempfile.TemporaryFile() as file:
+            fill(file)
+            file.seek(0)
+            with open(file.fileno(), "rb", closefd=False) as received:
+                return self._sources(name, received, None)
 
     def read(self, path: Path) -> Iterator[Source]:
         if path.is_dir():
@@ -99,9 +118,6 @@ class Reader:
                     yield from self.read(inner)
         elif (real := Path(os.path.realpath(path))) not in self.seen:
             self.seen.add(real)
-            try:
-                yield from self._file(path)
-            except (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, OSError) as error:
-                if isinstance(error, OSError) and error.errno:
-                    raise WeirError(f"cannot read {path}: {error.strerror}") from None
-                raise WeirError(f"{path} is damaged: {error}") from None
+            with explained(str(path)), path.open("rb") as file:
+                sources = self._sources(str(path), file, path)
+            yield from sources

@@ -2,10 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import IO
 
 from weir.errors import WeirError
 from weir.snort import labels, lua, statements
@@ -51,6 +52,14 @@ class Inputs:
                 self._lua(source)
             else:
                 self._text(source)
+
+    def receive(self, name: str, fill: Callable[[IO[bytes]], None]) -> None:
+        before = len(self.files)
+        for source in self.reader.receive(name, fill):
+            self._text(source)
+        # Such as an error page. Among other inputs, its rules would silently be gone.
+        if not any(rules for _, rules in self.files[before:]):
+            raise WeirError(f"no Snort rule was found in {name}")
 
     def _text(self, source: Source) -> None:
         found, open_comment = statements.scan(source.text)

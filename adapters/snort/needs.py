@@ -47,7 +47,6 @@ SNORT_VARIABLES = {
     **{"SIP_PORTS": "[5060,5061,5600]", "GTP_PORTS": "[2123,2152,3386]", "MAIL_PORTS": "[110,143]"},
 }
 SNORT_PRIORITIES = {"sdf": "2", "file-format": "1", "malware-cnc": "1", "client-side-exploit": "1"}
-YAML_VARIABLE = re.compile(r"^[ \t]+([A-Z][A-Z0-9_]*):[ \t]+[\"']?([^\"'#\n]*)", re.MULTILINE)
 
 
 class Need(NamedTuple):
@@ -70,9 +69,9 @@ def as_list(value: str) -> str:
 
 
 class Needs:
-    def __init__(self, inputs: Inputs, suricata_yaml: str | None) -> None:
+    def __init__(self, inputs: Inputs, defined: dict[str, str] | None) -> None:
         self.inputs = inputs
-        self.defined = dict(YAML_VARIABLE.findall(suricata_yaml)) if suricata_yaml else VARIABLES
+        self.defined = VARIABLES if defined is None else defined
         # The lists of addresses and ports in use, and whether each is of ports.
         self.groups: set[tuple[str, bool]] = set()
         self.classes: set[str] = set()

@@ -10,7 +10,7 @@ from weir.errors import printable
 from weir.snort.differences import Difference
 from weir.snort.model import Place
 from weir.snort.needs import Need
-from weir.snort.ruleset import COMMENTED, DIFFERS, EXACT, LEFT_OUT, Outcome
+from weir.snort.ruleset import COMMENTED, DIFFERS, EXACT, IN_ET_OPEN, LEFT_OUT, Outcome
 
 EXAMPLES = 3
 REMARKS = {"missing": "", "guessed": "  # a guess: the input does not define it", "other": ""}
@@ -21,10 +21,11 @@ class Report:
     outcomes: list[Outcome]
     problems: list[tuple[Place, str]]
     needs: list[Need]
+    policy: str | None = None
 
     def summary(self) -> dict[str, int]:
         counts = Counter(outcome.status for outcome in self.outcomes)
-        statuses = (EXACT, DIFFERS, LEFT_OUT, COMMENTED)
+        statuses = (EXACT, DIFFERS, LEFT_OUT, COMMENTED, IN_ET_OPEN)
         return {"rules": len(self.outcomes)} | {
             status.replace("-", "_"): counts[status] for status in statuses
         }
@@ -51,10 +52,21 @@ class Report:
             if not verbose and len(outcomes) > EXAMPLES:
                 yield f"  and {len(outcomes) - EXAMPLES} more; --verbose lists all"
 
+    def _twins(self, verbose: bool) -> Iterator[str]:
+        twins = [outcome for outcome in self.outcomes if outcome.et_open and outcome.text]
+        for outcome in twins if verbose else twins[:EXAMPLES]:
+            yield f"{where(outcome)} is sid {outcome.et_open}"
+        if not verbose and len(twins) > EXAMPLES:
+            yield f"and {len(twins) - EXAMPLES} more; --verbose lists all"
+
     def _sections(self, verbose: bool) -> Iterator[tuple[str, list[str]]]:
         yield "Converted with a difference:", indented(self._differences(verbose))
         left_out = (outcome for outcome in self.outcomes if outcome.reason)
         yield "Left out:", indented(f"{where(outcome)}: {outcome.reason}" for outcome in left_out)
+        yield (
+            "ET Open has these too, so both alert; see --skip-et-open:",
+            indented(self._twins(verbose)),
+        )
         yield "Problems:", indented(f"{place}: {problem}" for place, problem in self.problems)
         variables = [need for need in self.needs if need.where.endswith("-groups")]
         lacking = [need for need in variables if need.why != "other"]
@@ -72,8 +84,14 @@ class Report:
         counts = self.summary()
         line = "{rules} rules: {exact} converted exactly, {differs} with a difference, "
         line += "{left_out} left out"
-        if counts["commented"]:
+        if counts["in_et_open"]:
+            line += ", {in_et_open} skipped as ET Open has them"
+        if counts["commented"] and self.policy:
+            line += ", {commented} outside the policy"
+        elif counts["commented"]:
             line += ", {commented} commented out (--commented converts those too)"
+        if off := sum(1 for outcome in self.outcomes if outcome.text and not outcome.enabled):
+            line += f"; {off} of the converted are commented out"
         yield line.format(**counts)
 
 
@@ -96,6 +114,10 @@ def rule_record(outcome: Outcome) -> dict[str, object]:
     record: dict[str, object] = {"type": "rule", **outcome.place._asdict()}
     record |= {"gid": outcome.gid, "sid": outcome.sid, "dialect": outcome.dialect}
     record["status"] = outcome.status
+    if outcome.text:
+        record["enabled"] = outcome.enabled
+    if outcome.et_open:
+        record["et_open"] = outcome.et_open
     if outcome.reason:
         record["reason"] = outcome.reason
     if outcome.differences:

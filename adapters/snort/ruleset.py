@@ -5,16 +5,15 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from weir.snort import convert, syntax
+from weir.snort import convert, et_open, selection, syntax
 from weir.snort.differences import Difference
 from weir.snort.model import Draft, LeftOut, Place, Rule
 from weir.snort.needs import Needs
+from weir.snort.selection import FLOWBIT_CHANGE, FLOWBIT_SET, FLOWBIT_TEST, flowbits
 from weir.snort.statements import Statement
 
 EXACT, DIFFERS, LEFT_OUT, COMMENTED = "exact", "differs", "left-out", "commented"
-FLOWBIT_SET = re.compile(r"flowbits\s*:\s*(?:setx?|toggle)\s*,([^;,]+)")
-FLOWBIT_TEST = re.compile(r"flowbits:is(?:not)?set,([^;]+)")
-DISABLED = re.compile(r"[;(]\s*enable\s*:\s*(?:no|false)\s*[;)]")
+IN_ET_OPEN = "in-et-open"
 GID = re.compile(r"[;(]\s*gid\s*:\s*([0-9]{1,10})\s*[;)]")
 LONGEST_STATEMENT = 1 << 16
 # How many of a file's rules are asked for the dialect of those that do not show it.
@@ -33,12 +32,15 @@ class Outcome:
     text: str = ""
     reason: str = ""
     differences: dict[Difference, str] = field(default_factory=dict)
+    enabled: bool = True
+    # The sid of the same rule in ET Open.
+    et_open: int | None = None
 
     @property
     def status(self) -> str:
         if self.text:
             return DIFFERS if self.differences else EXACT
-        return LEFT_OUT if self.reason else COMMENTED
+        return LEFT_OUT if self.reason else IN_ET_OPEN if self.et_open else COMMENTED
 
     def leave_out(self, reason: str) -> None:
         self.text, self.reason, self.differences = "", reason, {}
@@ -68,6 +70,9 @@ class Job:
     needs: Needs
     dialect: int | None = None
     commented: bool = False
+    keep_commented: bool = False
+    policy: str | None = None
+    helpers: set[str] = field(default_factory=set)
 
     def _draft(self, outcome: Outcome, usual: int | None) -> Draft:
         rule = split(outcome.original)
@@ -80,11 +85,15 @@ class Job:
 
     def _convert(self, place: Place, statement: Statement, usual: int | None) -> Outcome:
         text = statement.text
-        commented = statement.commented or ("enable" in text and bool(DISABLED.search(text)))
-        outcome = Outcome(place, text, commented, None)
+        outcome = Outcome(place, text, selection.is_commented(statement), None)
+        if self.policy:
+            outcome.commented = not (text in self.helpers or selection.in_policy(text, self.policy))
+        outcome.enabled = self.commented or not outcome.commented
         try:
-            if self.commented or not commented:
+            if outcome.enabled or self.keep_commented:
                 draft = self._draft(outcome, usual)
+                if text in self.helpers and not any("noalert" in e for e in draft.effects):
+                    draft.effects.append(("flowbits", "noalert"))
                 named = dict(draft.labels)
                 outcome.sid, outcome.gid = int(named["sid"]), int(named.get("gid", 1))
                 outcome.rev = int(named.get("rev", 0))
@@ -109,6 +118,9 @@ class Job:
     def run(
         self, files: list[tuple[str, list[Statement]]], progress: Callable[[int], None]
     ) -> list[Outcome]:
+        if self.policy:
+            texts = [statement.text for _, rules in files for statement in rules]
+            self.helpers = selection.helpers(texts, self.policy)
         outcomes = []
         for outcome in self._each(files):
             outcomes.append(outcome)
@@ -133,8 +145,14 @@ def resolve_clashes(outcomes: list[Outcome]) -> None:
             )
 
 
-def flowbits(pattern: re.Pattern[str], text: str) -> set[str]:
-    return {name for names in pattern.findall(text) for name in re.findall(r"[\w.-]+", names)}
+def note_twins(outcomes: list[Outcome], rules: dict[int, str], skip: bool) -> None:
+    for outcome in outcomes:
+        if outcome.text and outcome.gid == 1 and outcome.sid:
+            outcome.et_open = et_open.twin(rules, outcome.sid, outcome.text)
+        # ET names its flowbits differently, and its rules only alert.
+        replaceable = outcome.text.startswith("alert ") and not FLOWBIT_CHANGE.search(outcome.text)
+        if skip and outcome.et_open and replaceable:
+            outcome.text, outcome.differences = "", {}
 
 
 def note_lost_flowbits(outcomes: list[Outcome]) -> None:

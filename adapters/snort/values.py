@@ -9,6 +9,8 @@ NAME = re.compile(r"[A-Za-z_][\w.-]*", re.ASCII)
 RANGE = re.compile(r"(\w*)(<=>|<>|<=|>=|!=|[<>=!-]|)(\w*)")
 QUOTED = re.compile(r'(!?)\s*"(?>((?:[^"\\]++|\\.)*))"\s*(.*)', re.DOTALL)
 UNDECODED = re.compile("[\udc80-\udcff]")
+# Not str.isprintable(), which also fails joiners, wide spaces and characters newer than Python.
+CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 U8, U16, U32 = 2**8 - 1, 2**16 - 1, 2**32 - 1
 
 
@@ -71,7 +73,7 @@ def prose(text: str) -> str:
     if text.isascii() and text.isprintable():
         return text
     text = UNDECODED.sub(lambda match: chr(ord(match[0]) & 0xFF), text)
-    return "".join(char if char.isprintable() else " " for char in text)
+    return CONTROL.sub(" ", text)
 
 
 def limits(text: str, top: int, inclusive: bool = False) -> Range:

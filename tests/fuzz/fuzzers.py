@@ -10,7 +10,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 SCRIPTS = {
-    "importers.py": "fail2ban_config fail2ban_regex snort_config snort_lua snort_rules",
+    "importers.py": "fail2ban_config fail2ban_regex snort_config snort_lua snort_rules snort_yaml",
     "monitors.py": "doctor top",
 }
 PYTHON_TARGETS = {name: HERE / file for file, names in SCRIPTS.items() for name in names.split()}

@@ -12,7 +12,7 @@ with atheris.instrument_imports(include=["weir"]):
     from weir.errors import WeirError
 
     if TARGET.startswith("snort"):
-        from weir.snort import inputs, needs, report, ruleset
+        from weir.snort import inputs, needs, report, ruleset, suricata_yaml
     else:
         from weir.fail2ban import ini, jail, output, regex
 
@@ -63,6 +63,11 @@ def snort_config(data):
 def snort_lua(data):
     with files(data, "snort.lua", "more.lua", "local.rules") as path:
         convert_snort(path)
+
+
+def snort_yaml(data):
+    with files(data, "suricata.yaml", "a.yaml", "b.yaml") as path:
+        assert all(re.fullmatch(r"\w+", name) for name in suricata_yaml.variables(path))
 
 
 def fail2ban_config(data):

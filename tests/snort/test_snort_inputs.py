@@ -15,7 +15,7 @@ from snort_lab import convert, convert_lines, differences, weir_import
 
 from lab import ROOT, WEIR
 from lab.suricata import Suricata
-from weir.snort import needs
+from weir.snort import needs, suricata_yaml
 from weir.snort.differences import Difference
 
 HEAD = "alert tcp $EXTERNAL_NET any -> $HOME_NET 80"
@@ -238,7 +238,7 @@ def test_actions_and_effects(tmp_path, suricata):
         rule(4, 'content:"a"; replace:"b"; tag:host,3,seconds,dst;', f"alert {tail}"),
         rule(
             5,
-            "flowbits:isset,a; flowbits:isset,b; flowbits:set,c; flowbits:set,d; "
+            "dsize:<65535; flowbits:isset,a; flowbits:isset,b; flowbits:set,c; flowbits:set,d; "
             "tag:session,5,packets; target:dest_ip;",
         ),
     ]
@@ -258,7 +258,7 @@ def test_clashing_sids(tmp_path):
     lines = [rule(1, "rev:1;"), rule(1, "rev:3;"), rule(1, "rev:3; ttl:1;"), rule(1, "gid:2000;")]
     result = convert_lines(tmp_path, "in", [*lines, "# " + rule(1, "rev:9;")], "--commented")
 
-    assert result.rules == [lines[1], lines[3]]
+    assert result.rules == [lines[at].replace("(", "(dsize:<65535; ") for at in (1, 3)]
     reason = f"the sid clashes with rev 3 at {tmp_path}/in.snort:2, which is kept"
     assert [record.get("reason") for record in result.of_type("rule")] == [
         reason,
@@ -457,7 +457,7 @@ def test_what_suricata_comes_with_is_known(suricata):
             )
         )
 
-    defined = dict(needs.YAML_VARIABLE.findall((suricata.etc / "suricata.yaml").read_text()))
+    defined = suricata_yaml.variables(suricata.etc / "suricata.yaml")
     assert needs.VARIABLES.items() <= defined.items()
     assert names("classification.config") >= needs.CLASSES
     assert names("reference.config") >= needs.SYSTEMS
