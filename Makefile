@@ -1,26 +1,29 @@
 # make        build/weir, and build/weir.so for the suricata on PATH
-# make deb    the packages weir and weir-suricata, in build/deb
+# make deb    the packages, in build/deb
 # make install, make uninstall   the same without packages; see docs/guide/install.md
 # make demo   Suricata without and with weir, side by side
 # make test   linters and tests, against Suricata 7 and 8
 # make bench  the figures of docs/internals/performance.md
 
 SURICATA ?= suricata
-# A configured Suricata source tree. Without it, Debian's source is downloaded.
+# Suricata's release tarball or source tree. Without it, Debian's source is downloaded.
 SURICATA_SRC ?=
-CLANG ?= clang-19
-LLVM_STRIP ?= llvm-strip-19
+CLANG ?= $(shell tools/find-clang 2>/dev/null || echo clang)
+LLVM_STRIP ?= $(shell $(CLANG) -print-prog-name=llvm-strip)
 BPFTOOL ?= $(shell PATH="$$PATH:/usr/sbin" command -v bpftool)
 CFLAGS ?= -O2 -g
 
 SERIES := 7 8
 JOBS := -j$(shell nproc) -s
-WARNINGS := -Wall -Wextra -Wshadow -Wno-unused-parameter -Werror
+# Another compiler's new warning must not stop a user's build.
+WERROR ?= -Werror
+all install: export WERROR :=
+WARNINGS := -Wall -Wextra -Wshadow -Wno-unused-parameter $(WERROR)
 C_FLAGS = -std=gnu11 -D_GNU_SOURCE -iquote . -Iplugin -Iadapters -isystem build/bpf $(WARNINGS)
 COMPILE = $(CC) $(C_FLAGS) $(CPPFLAGS) $(CFLAGS) -fPIC -fvisibility=hidden -MD -MP
 # A bare machine has no compiler until a target has installed it.
 TRIPLET := $(shell $(CC) -dumpmachine 2>/dev/null || echo $$(uname -m)-linux-gnu)
-BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -Wall -Werror -fno-strict-aliasing -iquote . \
+BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -Wall $(WERROR) -fno-strict-aliasing -iquote . \
 	-I/usr/include/$(TRIPLET) $(if $(filter x86_64-%,$(TRIPLET)),-DWEIR_STORES_ARE_ORDERED)
 LIBS := -lbpf -ljansson -lmnl -lyaml
 CLI_LIBS = $(LIBS) -lsqlite3 -lpcre2-8 -lsystemd -lseccomp -lhiredis -lcurl -lssl -lcrypto -lz -lm
@@ -99,6 +102,11 @@ build/include/weirlog.h: adapters/libweirlog/weirlog.h
 build/weirlog.pc: adapters/libweirlog/weirlog.pc.in plugin/core/util.h
 	@mkdir -p $(@D)
 	$(FILL) $< >$@
+
+# Installed as weir.so. In a checkout, Suricata loads a build directly.
+build/loader.so: plugin/suricata/loader/loader.c plugin/suricata/fit.h plugin/core/util.h
+	@mkdir -p $(@D)
+	$(CC) $(C_FLAGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -fPIC -fvisibility=hidden -shared $< -o $@
 
 # The plugin, for the Suricata whose configured headers are in HEADERS.
 glue_version = $(shell sed -n 's/^.define PACKAGE_VERSION "\(.*\)"/\1/p' $(1)/src/autoconf.h)

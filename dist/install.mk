@@ -3,7 +3,7 @@
 .PHONY: install install-weir install-plugin install-rebuild installable uninstall deb
 
 PREFIX ?= /usr
-LIBDIR ?= $(PREFIX)/lib/$(TRIPLET)
+LIBDIR ?= $(PREFIX)/$(if $(wildcard /usr/lib/$(TRIPLET)),lib/$(TRIPLET),lib64)
 UNITDIR ?= $(PREFIX)/lib/systemd/system
 OWNDIR := $(PREFIX)/lib/weir
 SHARE := $(PREFIX)/share
@@ -31,7 +31,8 @@ SETTINGS := dist/weir.yaml:/etc/weir/weir.yaml dist/logrotate:/etc/logrotate.d/w
 LINKS := ../lib/weir/weir:$(PREFIX)/bin/weir $(WEIRLOG_SONAME):$(LIBDIR)/libweirlog.so
 REBUILD := dist/scripts/weir-rebuild:$(PREFIX)/sbin/weir-rebuild
 # What weir-rebuild compiles. With the skeleton it needs no clang.
-PLUGIN_SOURCE := Makefile $(addprefix tools/,debian.sh find-headers fetch-headers install-packages) \
+PLUGIN_SOURCE := Makefile $(addprefix tools/,debian.sh find-headers fetch-headers configure-headers \
+	install-packages name-missing) \
 	$(wildcard $(addsuffix /*.[ch],$(addprefix plugin/,core parts suricata suricata/*))) \
 	$(wildcard bpf/*.h bpf/offload/*.h) \
 	build/bpf/offload.skel.h
@@ -57,7 +58,7 @@ build/dist/ready: build/weir $(wildcard dist/*/*) $(MANUAL) \
 	PYTHONPATH=dist python3 -B -m manual build/weir dist/scripts/weir-rebuild docs $(@D)
 	touch $@
 
-installable: cli build/dist/ready
+installable: cli build/dist/ready build/loader.so
 
 not_packaged = @[ -n '$(DESTDIR)' ] || ! dpkg-query -S /usr/lib/weir/weir >/dev/null 2>&1 || \
 	{ echo "weir: the package weir is installed, so use apt; see docs/guide/install.md" >&2; exit 1; }
@@ -69,7 +70,9 @@ install:
 	@if [ -n '$(SURICATA_SRC)' ] || [ '$(origin SURICATA)' != file ] || \
 		$(SURICATA) -V 2>/dev/null | grep -q 'version [78]\.'; then \
 		headers=$$(tools/find-headers '$(SURICATA)' '$(SURICATA_SRC)') && \
-		$(MAKE) $(JOBS) install-plugin HEADERS="$$headers" PLUGIN=build/dist/weir.so; \
+		$(MAKE) $(JOBS) plugin HEADERS="$$headers" PLUGIN=build/dist/weir.so && \
+		rm -rf '$(DESTDIR)$(OWNDIR)/builds' && \
+		$(MAKE) -s install-plugin HEADERS="$$headers" PLUGIN=build/dist/weir.so; \
 	else echo "weir: there is no Suricata 7 or 8 on PATH, so weir.so is left out;" \
 		"weir-rebuild adds it later" >&2; fi
 ifeq ($(DESTDIR),)
@@ -84,15 +87,20 @@ install-weir: installable
 		ln -sfn $(call source_of,$(pair)) $(call place_of,$(pair))$(end))
 	rm -rf '$(DESTDIR)$(OWNDIR)/python'
 	umask 022; $(call copy,build,$(OWNDIR),$$(cd build && find -L python/weir $(NO_CACHES) -type f -print))
-	umask 022; $(call copy,build/dist,$(SHARE),$$(cd build/dist && find man -type f))
+	umask 022; [ ! -d build/dist/man ] || \
+		{ $(call copy,build/dist,$(SHARE),$$(cd build/dist && find man -type f)); }
 
 install-rebuild: installable
 	$(call put,$(REBUILD),755)
 	rm -rf '$(DESTDIR)$(OWNDIR)/source'
 	umask 022; $(call copy,.,$(OWNDIR)/source,$(PLUGIN_SOURCE))
 
-install-plugin: plugin
-	install -D -m 644 $(PLUGIN) '$(DESTDIR)$(OWNDIR)/weir.so'
+# The loader goes by the name up to "_", and prefers weir-rebuild's VERSION_rebuilt.so if both fit.
+BUILD_NAME = $(call glue_version,$(HEADERS))_shipped$(subst :,-,$(addprefix -,$(file <$(HEADERS)/package-version)))
+
+install-plugin: plugin build/loader.so
+	install -D -m 644 $(PLUGIN) '$(DESTDIR)$(OWNDIR)/builds/$(BUILD_NAME).so'
+	install -m 644 build/loader.so '$(DESTDIR)$(OWNDIR)/weir.so'
 
 uninstall:
 	$(not_packaged)
@@ -114,20 +122,24 @@ endif
 # The packages are built in a copy, with Debian's compiler flags. REUSE=yes takes this checkout's
 # objects instead, which lack that hardening. The time of the last commit makes each an upgrade.
 DEB := build/deb
+# Folders of headers, for the builds beside the one for SURICATA.
+OFFERED ?= $$(tools/offered-headers)
 COMMITTED = @$(shell git log -1 --format=%ct 2>/dev/null || date +%s)
 
 deb:
 	@tools/install-packages build install deb
-	@rm -rf $(addprefix $(DEB)/,source weir_* weir-suricata_*) && mkdir -p $(DEB)/source/build
+	@rm -rf $(addprefix $(DEB)/,source optional weir_* weir-suricata_*) && mkdir -p $(DEB)/source/build
 	@find $(filter-out build tests bench,$(wildcard *)) $(NO_CACHES) ! -type d \
 		-exec cp -a --parents -t $(DEB)/source {} +
 	@$(if $(REUSE),cp -a build/bpf build/obj build/presets.c $(DEB)/source/build && \
 		ln -s $(CURDIR)/.cache $(DEB)/source)
 	@sed -i "1s/(.*)/($(VERSION)+$$(date -ud $(COMMITTED) +%Y%m%d%H%M%S))/; \
 		s/>  .*/>  $$(date -uRd $(COMMITTED))/" $(DEB)/source/debian/changelog
-	@headers=$$(tools/find-headers --or-debian '$(SURICATA)' '$(SURICATA_SRC)') && \
-		headers=$$(realpath -s "$$headers") && cd $(DEB)/source && echo "weir: building the packages" >&2 && \
-		{ MAKEFLAGS= SURICATA_SRC=$$headers dpkg-buildpackage -b -nc -uc --ignore-builtin-builddeps \
+	@own=$$(tools/find-headers --optional '$(SURICATA)' '$(SURICATA_SRC)') && \
+		headers=$$(for folder in $$own $(OFFERED); do realpath -s $$folder; done | sort -u | xargs) && \
+		cd $(DEB)/source && echo "weir: building the packages" >&2 && \
+		{ MAKEFLAGS= ALL_HEADERS=$$headers dpkg-buildpackage -b -nc -uc --ignore-builtin-builddeps \
 			>../build.log 2>&1 || { tail -n 30 ../build.log >&2; exit 1; }; }
 	@rm -rf $(DEB)/source
-	@ls $(DEB)/*.deb
+	@mkdir $(DEB)/optional && mv $(DEB)/weir-autorebuild_*.deb $(DEB)/optional
+	@ls $(DEB)/*.deb $(DEB)/optional/*.deb

@@ -4,6 +4,8 @@
 say() { echo "weir: $*" >&2; }
 die() { say "$@"; exit 1; }
 
+is_debian() { grep -qx ID=debian /etc/os-release && hash apt-get dpkg-query; } 2>/dev/null
+
 codename() { sed -n 's/^VERSION_CODENAME=//p' /etc/os-release; }
 
 # mirror_of SUITE: where this machine's apt gets it, if it does.
@@ -47,6 +49,14 @@ apt_use() {
 
 private_apt() { apt-get "${APT_OPTIONS[@]}" -qq -y "$@" >/dev/null; }
 private_apt_cache() { LC_ALL=C apt-cache "${APT_OPTIONS[@]}" "$@"; }
+
+# Prints the folder with the headers of that version of Debian's Suricata, fetching them if need be.
+debian_headers() {
+    local dir
+    dir=.cache/headers-$(tr -c 'a-z0-9.\n' - <<<"${1#*:}")
+    [ -d "$dir" ] || "$(dirname "$0")/fetch-headers" "$1" "$dir" || return
+    echo "$dir"
+}
 
 # Sets SCRATCH to a folder that goes away with the script.
 use_scratch() {

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The entry point. It may run in a Suricata that the plugin was not built for, so it includes
- * none of its headers, and all of Suricata's symbols are linked weakly. */
+/* A build's entry point, for the loader or for Suricata itself. It may run in a Suricata that it
+ * was not built for, so it includes none of its headers, and all its symbols are linked weakly. */
 #include "suricata/engine/hooks.h"
 #include "suricata/engine/layout.h"
 #include "suricata/engine/plugin.h"
+#include "suricata/fit.h"
 #include "suricata/mismatch.h"
 
 #include "core/log.h"
@@ -11,22 +12,12 @@
 #include <dlfcn.h>
 #include <stdio.h>
 
-#define SURICATA_LOG_WARNING 2
-#define DESCRIPTION "the weir project"
-/* weir-rebuild finds the versions in weir.so by the messages that end in this. */
+/* weir-rebuild finds a build's versions by the messages that end in this. */
 #define REBUILD "run weir-rebuild, or in a checkout make"
-
-static const char *running_version(void)
-{
-    const char *(*get)(void) = (const char *(*)(void))dlsym(RTLD_DEFAULT, "GetProgramVersion");
-
-    return get ? get() : "0.0";
-}
 
 static void log_to_suricata(enum weir_log_level level, const char *line)
 {
-    void (*log)(int, const char *, const char *, int, const char *, const char *, ...) =
-        (__typeof__(log))dlsym(RTLD_DEFAULT, "SCLog");
+    weir_suricata_log *log = (weir_suricata_log *)dlsym(RTLD_DEFAULT, "SCLog");
 
     if (log)
         log(SURICATA_LOG_WARNING + (int)level, __FILE__, __func__, __LINE__, "weir", "%s", line);
@@ -66,7 +57,7 @@ static int check_package(struct weir_error *error)
 
 static int check_suricata(struct weir_error *error)
 {
-    const char *running = running_version();
+    const char *running = weir_running_version();
     size_t len = strcspn(running, " ");
 
     if (len != strlen(WEIR_SURICATA_VERSION) || strncmp(running, WEIR_SURICATA_VERSION, len) != 0)
@@ -78,6 +69,19 @@ static int check_suricata(struct weir_error *error)
     int result = check_package(error);
 
     return result < 0 ? result : weir_check_layout(error);
+}
+
+enum weir_fit weir_build_fit(void)
+{
+    struct weir_error ignored;
+    char installed[128];
+
+    if (check_suricata(&ignored) < 0)
+        return WEIR_FIT_NONE;
+    if (!*WEIR_SURICATA_PACKAGE)
+        return WEIR_FIT_SOURCE;
+    read_package_version(installed, sizeof(installed));
+    return *installed ? WEIR_FIT_PACKAGE : WEIR_FIT_UNKNOWN_PACKAGE;
 }
 
 static void init(void)
@@ -96,25 +100,7 @@ static void init(void)
         weir_run_mismatched(&error);
 }
 
-__attribute__((visibility("default"))) void *SCPluginRegister(void);
-
-/* The record has one layout in Suricata 7, and another from 8 on. */
 void *SCPluginRegister(void)
 {
-    static struct {
-        const char *name, *license, *author;
-        void (*init)(void);
-    } record7 = {"weir", "GPL-2.0-only", DESCRIPTION, init};
-    static struct {
-        uint64_t api;
-        const char *built_for, *name, *version, *license, *author;
-        void (*init)(void);
-    } record8 = {0, WEIR_SURICATA_VERSION, "weir", WEIR_VERSION, "GPL-2.0-only", DESCRIPTION, init};
-    char *rest;
-    unsigned long major = strtoul(running_version(), &rest, 10);
-
-    if (major < 8)
-        return &record7;
-    record8.api = major << 8 | strtoul(rest + 1, NULL, 10);
-    return &record8;
+    return weir_plugin_record(WEIR_SURICATA_VERSION, init);
 }

@@ -1,12 +1,13 @@
 import pytest
-from shipping import make
+from shipping import headers, make
 
 from lab.suricata import Suricata
 
 
 @pytest.fixture(scope="session")
 def packages(tmp_path_factory):
-    """Both, by name, made of the objects that the other tests run."""
+    """Each, by name, made of the objects that the other tests run."""
     folder = tmp_path_factory.mktemp("packages")
-    make("deb", f"DEB={folder}", "REUSE=yes", f"SURICATA={Suricata(7).program}")
-    return {file.name.partition("_")[0]: file for file in folder.glob("*.deb")}
+    builds = f"SURICATA={Suricata(7).program}", f"OFFERED={headers(Suricata(8))}"
+    make("deb", f"DEB={folder}", "REUSE=yes", *builds)
+    return {file.name.partition("_")[0]: file for file in folder.rglob("*.deb")}

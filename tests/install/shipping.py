@@ -20,6 +20,14 @@ def make(*words):
     return run("make", "-s", "-C", ROOT, *words, env=plain)
 
 
+def headers(suricata):
+    return ROOT / run("tools/find-headers", suricata.program, cwd=ROOT).splitlines()[-1]
+
+
+def debian_mirror():
+    return run("bash", "-c", ". tools/debian.sh; debian_mirror", cwd=ROOT).strip()
+
+
 def wait_until_dropped(pair):
     """A stall can look like a drop, so the callers also check what is attached or counted."""
     net.wait_for("the drop", lambda: not net.reaches(pair.client, net.SERVER))

@@ -2,12 +2,11 @@
 
 import json
 import random
-import re
 from collections import Counter
 
 import pytest
 from machine import Machine
-from shipping import attachments, run, wait_until_dropped, wait_until_reached
+from shipping import attachments, debian_mirror, run, wait_until_dropped, wait_until_reached
 
 from lab import ROOT, net, pcap
 from lab.net import CLIENT
@@ -37,10 +36,9 @@ FOREGROUND = "[Service]\nExecStart=\nExecStart=suricata --af-packet\n"
 
 
 def clean_root(folder):
-    mirror = run("bash", "-c", ". tools/debian.sh; debian_mirror", cwd=ROOT).strip()
     command = "unshare --mount mmdebstrap --mode=root --variant=minbase --dpkgopt=force-unsafe-io"
     command += " --include=systemd-sysv,dbus,iproute2,procps,git,make trixie"
-    run(*command.split(), folder, mirror)
+    run(*command.split(), folder, debian_mirror())
     run("git", "clone", "--bare", "--no-local", ROOT, folder / "srv/weir.git")
     return folder
 
@@ -129,14 +127,21 @@ def upgrade_suricata(machine, traffic, wanted):
     said = machine.run(
         f"apt-get -q update; {APT} -t trixie-backports install suricata", online=True
     )
-    assert re.search(r"built for Suricata 7.*not 8.*run weir-rebuild", said)
+    assert "weir-rebuild" not in said
     machine.write("/etc/systemd/system/suricata.service.d/foreground.conf", FOREGROUND)
     machine.run("systemctl daemon-reload")
-    assert_stands_aside(machine, traffic, wanted)
+    assert_offload_works(machine, traffic, wanted)
 
+    # As if the packages were older than this Suricata.
+    machine.run("mv /usr/lib/weir/builds/8.* /root")
+    assert_stands_aside(machine, traffic, wanted)
     machine.run(f"{APT} purge --autoremove clang-19 llvm-19 gcc libbpf-dev libpcap-dev debhelper")
     machine.run("weir-rebuild; weir-rebuild --check", online=True)
-    assert machine.run("dpkg --verify weir-suricata") == ""
+    assert_offload_works(machine, traffic, wanted)
+
+    machine.run(f"{APT} install /root/packages/optional/*.deb", online=True)
+    machine.run("rm /usr/lib/weir/builds/8.*")
+    machine.run(f"{APT} -t trixie-backports reinstall suricata; weir-rebuild --check", online=True)
     assert_offload_works(machine, traffic, wanted)
 
 
@@ -152,9 +157,8 @@ def remove(machine, pair):
     wait_until_reached(pair)
     machine.wait_for("test $(grep -c 'Engine started' /var/log/suricata/suricata.log) = 3", 300)
     assert machine.ask("grep /usr/lib/weir /proc/[0-9]*/maps").stdout == ""
-    machine.run(f"{APT} purge weir weir-suricata")
+    machine.run(f"{APT} purge weir weir-suricata weir-autorebuild")
     assert machine.run("find /etc /usr /var/lib /var/log /sys/fs/bpf -name '*weir*'") == ""
-    assert "weir" not in machine.run("dpkg-divert --list")
 
 
 def install_without_packages(machine, traffic, pair, wanted):

@@ -4,11 +4,12 @@ import json
 import os
 import random
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
-from shipping import make, run
+from shipping import headers, make, run
 
 from lab import ROOT, pcap
 from lab.manual import broken_links
@@ -19,10 +20,6 @@ PREFIX = "/opt/weir"
 RELEASED_TOPICS = """bans commands daemon doctor faults filters fleet host install jails logs
     monitoring offload seccomp snort suricata"""
 SEVEN, EIGHT = Suricata(7), Suricata(8)
-
-
-def headers(suricata):
-    return ROOT / run("tools/find-headers", suricata.program, cwd=ROOT).splitlines()[0]
 
 
 def install(root):
@@ -83,8 +80,28 @@ def test_main_job_before_and_after_an_upgrade_of_suricata(prefix, tmp_path):
         run(*rebuild, EIGHT.program, "--source", tmp_path)
 
     run(*rebuild, EIGHT.program, "--source", headers(EIGHT), env=os.environ | {"CFLAGS": "-O0"})
-    assert files(prefix) == before
+    [added] = files(prefix) ^ before
+    assert re.fullmatch(r"lib/weir/builds/8\.0\.\d+_rebuilt\.so", added)
     assert_main_job_works(prefix, EIGHT, tmp_path / "eight")
+    assert "fits" in run(*rebuild, SEVEN.program, "--check")
+
+
+def test_the_packages_loader_picks_the_build_that_fits(packages, suricata, tmp_path):
+    for name in ("weir", "weir-suricata"):
+        run("dpkg-deb", "-x", packages[name], tmp_path)
+    prefix, builds = tmp_path / "usr", tmp_path / "usr/lib/weir/builds"
+    [own] = builds.glob(f"{suricata.series}.*")
+    [other] = set(builds.iterdir()) - {own}
+    # These come first, and are named for this Suricata.
+    version = own.name.partition("_")[0]
+    (builds / f"{version}_a.so").write_text("no program")
+    shutil.copy(other, builds / f"{version}_b.so")
+    assert_main_job_works(prefix, suricata, tmp_path / "fits")
+
+    shutil.rmtree(builds)
+    aside = verify(prefix, suricata, tmp_path / "none")
+    assert aside.returncode == 1
+    assert "no usable build" in aside.stdout + aside.stderr
 
 
 def test_all_is_readable_and_nothing_leads_outside(root):
@@ -123,7 +140,7 @@ def test_systemd_accepts_the_units(prefix, tmp_path):
     for unit in units:
         (tmp_path / unit.name).write_text(unit.read_text().replace(PREFIX, f"{tmp_path}/prefix"))
     copies = [tmp_path / unit.name for unit in units]
-    assert len(copies) == 4
+    assert len(copies) == 6
     assert "weir" not in run("systemd-analyze", "verify", "--man=no", *copies)
 
 
@@ -193,7 +210,9 @@ def test_what_the_packages_hold_and_need(packages):
     def relations(package):
         return run("dpkg-deb", "-f", packages[package], "Depends", "Breaks", "Conflicts")
 
-    assert set(packages) == {"weir", "weir-suricata"}
+    assert set(packages) == {"weir", "weir-suricata", "weir-autorebuild"}
+    assert "gcc" in relations("weir-autorebuild")
+    assert "gcc" not in relations("weir") + relations("weir-suricata")
     assert {"/usr/lib/weir/weir.so", "/usr/sbin/weir-rebuild"} < set(names("weir-suricata"))
     assert {"weir", "weir.py", "weir.conf", "weirlog.h", "weirlog.pc", "libweirlog.so.1"} < {
         Path(name).name for name in names("weir")

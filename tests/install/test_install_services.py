@@ -22,6 +22,9 @@ weir:
 # Not waiting for triggers spares the indexing of this machine's man pages.
 INSTALL = "cd /root; dpkg --no-triggers -i weir_*.deb weir-suricata_*.deb; ldconfig"
 SERVERS = "/opt/servers"
+UPDATE = """#!/bin/sh
+PYTHONPATH=$(echo /opt/venv/lib/*/site-packages) exec python3 /opt/venv/bin/suricata-update
+"""
 AS_SERVER = "setpriv --reuid www-data --regid www-data --clear-groups"
 
 
@@ -32,7 +35,7 @@ def pair(cleanup):
 
 @pytest.fixture
 def machine(pair, packages, tmp_path):
-    borrowed = [*BORROWED, f"{ROOT}/.cache/servers:{SERVERS}"]
+    borrowed = [*BORROWED, f"{ROOT}/.cache/servers:{SERVERS}", f"{ROOT}/.cache/venv:/opt/venv"]
     machine = Machine(pair.server, bare_root(tmp_path / "root"), borrowed).boot()
     machine.take(*packages.values())
     machine.run(INSTALL)
@@ -108,6 +111,31 @@ def test_every_part_works_within_the_units_limits(machine, pair):
     assert machine.unit("weir", "Result") == "success"
     assert len(attachments(pair.server)) == 2
     assert_no_unit_failed(machine)
+
+
+def test_the_daily_import_of_snort_rules(machine):
+    machine.run(
+        "mkdir -p /etc/suricata /srv/rules /var/lib/suricata; cp /dev/null /srv/rules/et.rules"
+    )
+    machine.write("/srv/rules/a.rules", 'alert tcp any any -> any any (content:"a"; sid:77;)\n')
+    machine.write(
+        "/etc/suricata/update.yaml",
+        "local: [/var/lib/weir-snort/snort.rules]\nsources: ['file:///srv/rules/et.rules']\n",
+    )
+    machine.write("/etc/weir/snort.env", "ARGUMENTS=http://127.0.0.1:8000/a.rules --keep-commented")
+    machine.write("/usr/local/bin/suricata-update", UPDATE)
+    machine.run("""
+        chmod +x /usr/local/bin/suricata-update
+        systemd-run -q -u rules python3 -m http.server -b 127.0.0.1 -d /srv/rules
+    """)
+    machine.wait_for("curl -s http://127.0.0.1:8000")
+    updated = "grep sid:77 /var/lib/suricata/rules/suricata.rules"
+    machine.run(f"systemctl start weir-snort-rules; {updated}")
+
+    machine.run("rm /srv/rules/a.rules /var/lib/suricata/rules/suricata.rules")
+    assert machine.ask("systemctl start weir-snort-rules").returncode
+    machine.run(f"{updated}; systemctl is-failed weir-snort-rules")
+    assert machine.unit("weir-snort-rules.timer", "UnitFileState") == "disabled"
 
 
 def test_bans_outlast_reboot_and_upgrade_but_not_removal(machine, pair):

@@ -58,7 +58,9 @@ class Run:
     @property
     def complaints(self) -> str:
         lines = self.console.splitlines()
-        telling = [line for line in lines if re.search(r"^E:|Error|Failed to open", line)]
+        telling = [
+            line for line in lines if re.search(r"^E:|Error|Failed to open|usable build", line)
+        ]
         return " / ".join(telling[:3] or lines[-3:])
 
     @property

@@ -6,12 +6,14 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from .container import check_container, is_container
 from .finding import Finding, broken, ok, unchecked, warning
 from .machine import Machine, shell
 
 OLDEST = (6, 1)
 BTF = Path("/sys/kernel/btf/vmlinux")
 BPFFS = Path("/sys/fs/bpf")
+LOCKDOWN = Path("/sys/kernel/security/lockdown")
 NEW_KERNEL = "apt-get install linux-image-$(dpkg --print-architecture)"
 
 
@@ -54,11 +56,16 @@ def check_bpffs(machine: Machine) -> Finding:
     pins = machine.folder("pin-dir")
     if file_systems().get(nearest(pins).stat().st_dev) == "bpf":
         return ok("bpffs", f"pin-dir {pins} is in a BPF file system")
+    text = f"pin-dir {pins} is not in a BPF file system, so no ban can be enforced"
+    mend = "Mount one. systemd does so at /sys/fs/bpf; elsewhere, add it to /etc/fstab too."
+    if is_container():
+        mend = "Give the container the host's /sys/fs/bpf as a volume. One that is mounted inside "
+        mend += "it takes CAP_SYS_ADMIN, and its bans end with the container."
     place = BPFFS if pins.is_relative_to(BPFFS) else pins
     return broken(
         "bpffs",
-        f"pin-dir {pins} is not in a BPF file system, so no ban can be enforced",
-        "Mount one. systemd does so at /sys/fs/bpf; elsewhere, add it to /etc/fstab too.",
+        text,
+        mend,
         f"{shell('mkdir', '-p', place)} && {shell('mount', '-t', 'bpf', 'bpf', place)}",
     )
 
@@ -81,6 +88,21 @@ def check_detector(machine: Machine) -> Iterator[Finding]:
         )
 
 
+def check_lockdown(machine: Machine) -> Iterator[Finding]:
+    mode = re.search(r"\[(\w+)\]", LOCKDOWN.read_text()) if os.access(LOCKDOWN, os.R_OK) else None
+    if mode and mode[1] == "integrity":
+        yield ok(
+            "lockdown", "it is locked down for integrity, which forbids nothing that weir does"
+        )
+    elif mode and mode[1] == "confidentiality":
+        text = "it is locked down for confidentiality, so BPF programs cannot read its memory"
+        if "host" in machine.daemon_parts:
+            mend = "Boot with lockdown=integrity, or do without the host detector."
+            yield broken("lockdown", f"{text}, which the host detector needs", mend)
+        else:
+            yield ok("lockdown", f"{text}; only the host detector would need that")
+
+
 def check_kernel(machine: Machine) -> Iterator[Finding]:
     yield check_version()
     if machine.may_load:
@@ -88,6 +110,7 @@ def check_kernel(machine: Machine) -> Iterator[Finding]:
     elif machine.bpf["errno"] not in (0, errno.EPERM, errno.EACCES):
         text = f"it loads no XDP program: {os.strerror(machine.bpf['errno'])}"
         yield lacks("bpf", text, "CONFIG_BPF_SYSCALL")
+    yield from check_lockdown(machine)
     if machine.uses_bans:
         yield check_bpffs(machine)
     if "host" in machine.daemon_parts:
@@ -119,3 +142,4 @@ def check_rights(machine: Machine) -> Iterator[Finding]:
         )
     else:
         yield ok("rights", "root, with CAP_BPF, CAP_PERFMON and CAP_NET_ADMIN")
+    yield from check_container(machine)

@@ -62,6 +62,11 @@ def find_program(name: str) -> str | None:
     return shutil.which(name) or shutil.which(name, path=SERVICE_PATH)
 
 
+def held_capabilities() -> int:
+    status = Path("/proc/self/status").read_text(errors="replace")
+    return int(status.partition("CapEff:")[2].split()[0], 16)
+
+
 def is_weir_action(call: Call) -> bool:
     return call.name in ("weir", "weir.py")
 
@@ -118,8 +123,7 @@ class Machine:
 
     @cached_property
     def lacking_rights(self) -> list[str]:
-        status = Path("/proc/self/status").read_text(errors="replace")
-        held = int(status.partition("CapEff:")[2].split()[0], 16)
+        held = held_capabilities()
         admin = held >> 21 & 1  # CAP_SYS_ADMIN, which includes the first two
         return [
             name

@@ -36,7 +36,7 @@ def plugin_file(engine: Engine) -> Path:
 def rebuild(machine: Machine, engine: Engine, text: str) -> Finding:
     mend = "Build weir.so for this Suricata, and restart Suricata."
     if not machine.checkout:
-        mend += " For a Suricata that is not Debian's, add --source DIR."
+        mend += " For a Suricata that is not Debian's, add --source with its release tarball."
         return broken("fit", text, mend, "weir-rebuild")
     built = machine.home / "weir.so"
     steps = [shell("make", "-C", machine.checkout, f"SURICATA={machine.suricata_program}")]
@@ -134,14 +134,23 @@ def try_plugin(machine: Machine, engine: Engine) -> Iterator[Finding]:
             yield from held_back(machine, item) if item["kind"] == "setting" else ()
 
 
+def built_for(path: Path) -> set[str]:
+    """The version of Suricata that a build names. The loader names none."""
+    marks = re.findall(rb"built for Suricata ([-\w.]+), not", path.read_bytes())
+    return {mark.decode() for mark in marks}
+
+
 def check_plugin(machine: Machine, engine: Engine, version: str) -> Iterator[Finding]:
     path = plugin_file(engine)
     if not path.exists():
         yield rebuild(machine, engine, f"{path} is listed, but does not exist")
         return
-    mark = re.search(rb"built for Suricata ([-\w.]+), not", path.read_bytes())
-    if mark and mark[1].decode() != version:
-        yield rebuild(machine, engine, f"{path} was built for {mark[1].decode()}, not {version}")
+    built = built_for(path) or {
+        known for build in path.resolve().parent.glob("builds/*.so") for known in built_for(build)
+    }
+    if built and version not in built:
+        text = f"{path} was built for {' and '.join(sorted(built))}, not {version}"
+        yield rebuild(machine, engine, text)
     elif machine.is_root and machine.may_load:
         yield from try_plugin(machine, engine)
     else:
