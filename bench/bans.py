@@ -1,10 +1,12 @@
 """Bans: through fail2ban, for each packet, and after a reboot; each beside nftables."""
 
 import json
+import random
 import re
 import statistics
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from ipaddress import IPv4Address
@@ -225,5 +227,38 @@ def restore(folder: Path) -> str:
     )
 
 
+def refresh(folder: Path) -> str:
+    """Packets from a part of the list that stays are sent throughout, and all must be dropped."""
+    rng, count, changed, steady = random.Random(1), 1_000_000, 10_000, 1000
+    networks = rng.sample(range(11 << 16, 100 << 16), count + changed - steady)
+    prefixes = [f"{IPv4Address(one << 8)}/{rng.choice((24, 28, 32))}" for one in networks]
+    old, new = addresses(steady) + prefixes[:-changed], addresses(steady) + prefixes[changed:]
+    with ExitStack() as cleanup:
+        target, file = Target(cleanup, folder / "refresh"), folder / "list.txt"
+        load = partial(target.node.weir, "ban", "add", "--replace", "--jail", "l", "--file", file)
+        file.write_text("\n".join(old))
+        first = seconds(load)
+        file.write_text("\n".join(new))
+        with ThreadPoolExecutor() as pool:
+            refreshing, sent = pool.submit(seconds, load), 0
+            while not refreshing.done():
+                target.cost(BANNED, steady)
+                sent += PACKETS
+        record = target.node.records()[-1]["alert"]["metadata"]
+        if (record["added"], record["removed"]) != ([str(changed)], [str(changed)]):
+            raise RuntimeError(f"the refresh did something else: {record}")
+        script = NFT_SET.replace("ipv4_addr;", "ipv4_addr; flags interval;").format(
+            hook="input priority -1", elements=f"elements = {{ {','.join(new)} }}"
+        )
+        peer = seconds(partial(target.host.run, "nft -f -", script))
+        passed = f"{sent - target.dropped()} of {sent:,}"
+    rows = [
+        ["weir, the first load", f"{first:.1f}", ""],
+        ["weir, with 1% changed", f"{refreshing.result():.1f}", passed],
+        ["`nft -f` of the whole set", f"{peer:.1f}", ""],
+    ]
+    return table(["A million prefixes", "Seconds", "Packets that passed meanwhile"], rows)
+
+
 def run(folder: Path) -> str:
-    return "\n\n".join(part(folder) for part in (actions, drops, restore, scale))
+    return "\n\n".join(part(folder) for part in (actions, drops, restore, scale, refresh))

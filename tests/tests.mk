@@ -121,7 +121,8 @@ build/tests/jail/reports: \
 	$(call sanitized,tests/jail/reports.c $(filter-out plugin/cli/%,$(CLI)) $(CORE))
 build/tests/logs/writer.sanitized: $(call sanitized,tests/logs/writer.c $(WEIRLOG))
 build/tests/logs/syslog_format: \
-	$(call sanitized,tests/logs/syslog_format.c adapters/sources/syslog_format.c)
+	$(call sanitized,tests/logs/syslog_format.c adapters/sources/syslog_format.c \
+	plugin/worker/filter/syslog_header.c)
 $(addprefix build/tests/,weir.sanitized jail/offenders jail/reports logs/writer.sanitized \
 		logs/syslog_format):
 	@mkdir -p $(@D)
@@ -153,7 +154,7 @@ FUZZED := $(wildcard $(addsuffix .c,tests/fuzz/* plugin/worker/filter/* \
 	$(addprefix plugin/parts/seccomp/,compile filter json oci outcome target text verdict) \
 	$(addprefix adapters/libweirlog/,link peer reader ring) \
 	$(addprefix plugin/parts/jail/sources/,files journal log_settings suricata syslog) \
-	$(addprefix adapters/sources/,alert batch journal lines logfile suricata syslog_format)))
+	$(addprefix adapters/sources/,alert batch journal* lines logfile suricata syslog_format)))
 FUZZ_OBJECTS := $(FUZZED:%.c=$(FUZZ_DIR)/%.o) \
 	$(call objects,$(filter-out $(FUZZED) plugin/cli/% plugin/daemon/%,$(CLI) $(CORE)) \
 	plugin/cli/cli.c)

@@ -3,21 +3,11 @@
 #pragma once
 
 #include "sources/lines.h"
+#include "worker/filter/syslog_header.h"
 
 #define WEIR_BATCH_LINES 4096
 /* How many messages a reader takes before it returns to the event loop. */
 #define WEIR_MESSAGES_A_TURN 8192
-
-struct weir_text {
-    const char *start;
-    size_t length;
-};
-
-/* What syslog and the journal know of a message. Any part may be empty. */
-struct weir_log_entry {
-    struct weir_text host, program, pid, message;
-    int64_t time;
-};
 
 struct weir_batch {
     struct weir_stream *stream;

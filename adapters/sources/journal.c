@@ -2,6 +2,7 @@
 /* The systemd journal. Each jail has its own matches, and so its own reader and cursor. */
 #include "parts/jail/sources/journal.h"
 #include "sources/batch.h"
+#include "sources/journal_entry.h"
 #include "sources/readers.h"
 #include "sources/timer.h"
 
@@ -30,45 +31,11 @@ struct journals {
     struct journal_reader readers[WEIR_MAX_JAILS];
 };
 
-/* Adds one text of matches as an alternative. */
-static int add_matches(sd_journal *journal, const char *text)
-{
-    int result = 0;
-
-    for (size_t size; result >= 0 && (size = weir_journal_next_word(&text)); text += size)
-        result = size == 1 && *text == '+' ? sd_journal_add_disjunction(journal)
-                                           : sd_journal_add_match(journal, text, size);
-    return result < 0 ? result : sd_journal_add_disjunction(journal);
-}
-
-/* Valid until the next field is asked for. */
-static struct weir_text get_field(sd_journal *journal, const char *name)
-{
-    size_t size, skipped = strlen(name) + 1;
-    const void *data;
-
-    if (sd_journal_get_data(journal, name, &data, &size) < 0 || size < skipped)
-        return (struct weir_text){"", 0};
-    return (struct weir_text){(const char *)data + skipped, size - skipped};
-}
-
-static struct weir_text copy_field(sd_journal *journal, const char *name, const char *otherwise,
-                                   char copy[NAME_SIZE])
-{
-    struct weir_text field = get_field(journal, name);
-
-    if (field.length == 0 && otherwise)
-        field = get_field(journal, otherwise);
-    field.length = WEIR_MIN(field.length, NAME_SIZE);
-    field.start = memcpy(copy, field.start, field.length);
-    return field;
-}
-
 static void add_entry(struct journal_reader *reader)
 {
-    char host[NAME_SIZE], program[NAME_SIZE], pid[NAME_SIZE];
+    struct weir_journal_names names;
     sd_journal *journal = reader->journal;
-    struct weir_log_entry entry;
+    struct weir_log_entry entry = weir_journal_entry(journal, &names);
     enum weir_arrival arrival;
     uint64_t time = 0;
 
@@ -78,16 +45,10 @@ static void add_entry(struct journal_reader *reader)
         weir_batch_deliver(reader->batch);
     reader->batch->arrival = arrival;
     weir_source_counters(reader->journals->source)[0]++;
-    if (!reader->jail->prefix) {
-        weir_batch_add(reader->batch, get_field(journal, "MESSAGE"));
-        return;
-    }
-    entry.time = (int64_t)(time / WEIR_SECOND);
-    entry.host = copy_field(journal, "_HOSTNAME", NULL, host);
-    entry.program = copy_field(journal, "SYSLOG_IDENTIFIER", "_COMM", program);
-    entry.pid = copy_field(journal, "SYSLOG_PID", "_PID", pid);
-    entry.message = get_field(journal, "MESSAGE");
-    weir_batch_add_entry(reader->batch, &entry);
+    if (reader->jail->prefix)
+        weir_batch_add_entry(reader->batch, &entry);
+    else
+        weir_batch_add(reader->batch, entry.message);
 }
 
 static void save_cursor(const struct journal_reader *reader)
@@ -187,18 +148,8 @@ static int seek(const struct journal_reader *reader)
 
 static int open_journal(struct journal_reader *reader)
 {
-    const char *directory = reader->journals->directory;
-    int result = directory ? sd_journal_open_directory(&reader->journal, directory, 0)
-                           : sd_journal_open(&reader->journal, SD_JOURNAL_LOCAL_ONLY);
-    uint64_t bytes = 0;
+    int result = weir_journal_open(&reader->journal, reader->journals->directory, reader->jail);
 
-    /* sd_journal_open succeeds even where no file is readable. */
-    if (result >= 0 && (sd_journal_get_usage(reader->journal, &bytes) < 0 || bytes == 0))
-        return -ENOENT;
-    for (size_t i = 0; result >= 0 && i < weir_node_count(reader->jail->matches); i++)
-        result = add_matches(reader->journal, weir_node_item(reader->jail->matches, i)->value);
-    if (result >= 0)
-        result = sd_journal_set_data_threshold(reader->journal, 2 * WEIR_FILTER_MAX_LINE);
     if (result >= 0)
         result = sd_journal_get_fd(reader->journal);
     if (result >= 0)

@@ -1,14 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Syslog's messages (RFC 3164 and 5424), and their framing on a stream (RFC 6587). */
+/* The framing of syslog's messages on a stream (RFC 6587). */
 #pragma once
 
 #include "sources/batch.h"
 
 /* Room for the longest line and a header. */
 #define WEIR_SYSLOG_MAX (WEIR_FILTER_MAX_LINE + 2048)
-
-/* Never fails: what is no header belongs to the message. The parts point into the text. */
-struct weir_log_entry weir_syslog_parse(struct weir_text text);
 
 /* What ends a message that is not counted. The other byte is then part of the text. */
 enum weir_syslog_ending {

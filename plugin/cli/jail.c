@@ -1,9 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "cli/cli.h"
+#include "cli/jail_alerts.h"
 #include "core/address.h"
 #include "core/log.h"
 #include "core/text.h"
-#include "parts/jail/settings.h"
+#include "parts/jail/nodes.h"
+#include "parts/jail/sources.h"
+#include "parts/jail/sources/suricata.h"
+#include "sources/journal_entry.h"
 #include "worker/filter/filter.h"
 #include "worker/filter/log_file.h"
 
@@ -15,12 +19,15 @@
 #define LINES_PER_PROGRESS (1 << 20)
 
 static const char test_help[] =
-    "Usage: weir jail test [-c FILE] --jail NAME [OPTION...] LOG\n"
+    "Usage: weir jail test [-c FILE] --jail NAME [OPTION...] LOG|--journal\n"
     "       weir jail test --regex FAILREGEX [--datepattern PATTERN] [OPTION...] LOG\n\n"
     "Shows the failures that a jail's filter finds in a log, and bans nobody.\n"
-    "LOG may be compressed with gzip, and - is standard input.\n\n"
+    "LOG may be compressed with gzip, and - is standard input.\n"
+    "For a jail on Suricata's alerts, it is an eve.json.\n\n"
     "  --jail NAME      a jail in the settings, enabled or not, or a preset\n"
     "  --regex TEXT     an expression to try; give it again for more\n"
+    "  --journal        read the journal, with the jail's matches\n"
+    "  --home-net LIST  for alerts, in place of the HOME_NET of suricata.yaml\n"
     "  --json           one object for each failure, and nothing else\n"
     "  --quiet          only the totals\n"
     "  --missed         also print the lines that did not match\n"
@@ -29,11 +36,15 @@ static const char test_help[] =
     "  --now SECONDS    the Unix time by which to place dates that have no year\n";
 
 struct trial {
-    const char *config, *jail, *path;
+    const char *config, *jail, *path, *home_net;
     json_t *given; /* a filter from the command line */
-    bool json, quiet, missed, ignored, no_dates;
+    bool json, quiet, missed, ignored, no_dates, journal;
     int64_t now;
 
+    struct weir_settings settings;
+    struct weir_node *tree;
+    const struct weir_node *node; /* the jail's, in that tree */
+    struct weir_line_pieces pieces;
     struct weir_filter *filter;
     struct weir_matcher *matcher;
     struct weir_filter_state *state;
@@ -44,6 +55,8 @@ struct trial {
 static void release_trial(struct trial *trial)
 {
     json_decref(trial->given);
+    weir_settings_free(&trial->settings);
+    weir_node_free(trial->tree);
     weir_filter_free(trial->filter);
     weir_matcher_free(trial->matcher);
     weir_filter_state_free(trial->state);
@@ -67,23 +80,22 @@ static int add_datepattern(void *trial, char *text, struct weir_error *error)
     return add_to_filter(trial, "datepattern", text);
 }
 
-static int load_filter(struct trial *trial)
+/* Leaves the filter NULL for a jail that reads only alerts. */
+static int load_filter(struct trial *trial, struct weir_error *error)
 {
-    WEIR_SETTINGS(settings);
     WEIR_FREE char *text = trial->given ? json_dumps(trial->given, 0) : NULL;
-    struct weir_error error;
-    int result;
 
-    if (text) {
-        result = weir_tree_parse(text, "command line", &settings.tree, &error);
-        if (result == 0)
-            result = weir_filter_compile(&trial->filter, settings.tree, &error);
-    } else if (weir_cli_settings(&settings, trial->config) < 0) {
-        return WEIR_EXIT_FAILED;
-    } else {
-        result = weir_jail_load_filter(&trial->filter, settings.tree, trial->jail, &error);
-    }
-    return result < 0 ? weir_cli_fail(&error) : WEIR_EXIT_DONE;
+    if (text)
+        return weir_tree_parse(text, "command line", &trial->tree, error) < 0
+                   ? -EINVAL
+                   : weir_filter_compile(&trial->filter, trial->tree, error);
+    if (!(trial->node = weir_jail_find(&trial->tree, trial->settings.tree, trial->jail, error)))
+        return -EINVAL;
+    if (weir_node_get(trial->node, "filter"))
+        return weir_filter_compile(&trial->filter, weir_node_get(trial->node, "filter"), error);
+    return weir_source_named(trial->node, &weir_suricata_source) && !trial->journal
+               ? 0
+               : weir_fail(error, EINVAL, "the jail %.80s has no filter", trial->jail);
 }
 
 /* NULL if the failure has no address. */
@@ -142,10 +154,10 @@ static void note_failure(struct trial *trial, const struct weir_failure *failure
         print_text(trial->lines, failure);
 }
 
-static void try_line(void *context, const char *text, size_t length)
+static void try_text(struct trial *trial, const char *text, size_t length, int64_t time)
 {
-    struct trial *trial = context;
-    struct weir_filter_line line = {text, length, trial->now, trial->no_dates ? trial->now : 0};
+    struct weir_filter_line line = {text, length, trial->now, time,
+                                    weir_line_is_piece(&trial->pieces, text, length)};
     struct weir_failure failure;
     enum weir_verdict verdict =
         weir_filter_match(trial->filter, trial->matcher, trial->state, &line, &failure);
@@ -163,6 +175,47 @@ static void try_line(void *context, const char *text, size_t length)
         weir_print_line("line %zu ignored: %.*s", trial->lines, (int)length, text);
     if (trial->lines % LINES_PER_PROGRESS == 0 && isatty(STDERR_FILENO))
         fprintf(stderr, "%zu lines\r", trial->lines);
+}
+
+static void try_line(void *context, const char *text, size_t length)
+{
+    struct trial *trial = context;
+
+    try_text(trial, text, length, trial->no_dates ? trial->now : 0);
+}
+
+static void try_entry(struct trial *trial, sd_journal *journal, bool prefix)
+{
+    static char text[WEIR_FILTER_MAX_LINE + 2];
+    struct weir_journal_names names;
+    struct weir_log_entry entry = weir_journal_entry(journal, &names);
+    int size = !prefix ? 0
+                       : snprintf(text, sizeof(text), "%.*s %.*s%s%.*s%s: ", (int)entry.host.length,
+                                  entry.host.start, (int)entry.program.length, entry.program.start,
+                                  entry.pid.length ? "[" : "", (int)entry.pid.length,
+                                  entry.pid.start, entry.pid.length ? "]" : "");
+    size_t length = WEIR_MIN(entry.message.length, sizeof(text) - size);
+
+    memcpy(text + size, entry.message.start, length);
+    try_text(trial, text, size + length, prefix ? entry.time : 0);
+}
+
+static int try_journal(struct trial *trial, struct weir_error *error)
+{
+    const struct weir_node *own = weir_source_named(trial->node, &weir_journal_source);
+    const struct weir_source_setup setup = {&(struct weir_subscriber){.value = own}, own != NULL,
+                                            weir_node_get(trial->settings.tree, "log"), ""};
+    struct weir_journal_settings settings = {.jails[0].prefix = true};
+    __attribute__((cleanup(sd_journal_closep))) sd_journal *journal = NULL;
+    int result = weir_journal_source.configure(&settings, &setup, error);
+
+    if (result < 0)
+        return result;
+    result = weir_journal_open(&journal, settings.directory, settings.jails);
+    while (result >= 0 && (result = sd_journal_next(journal)) > 0)
+        try_entry(trial, journal, settings.jails->prefix);
+    return result < 0 ? weir_fail(error, -result, "cannot read the journal: %s", strerror(-result))
+                      : 0;
 }
 
 static void print_totals(const struct trial *trial)
@@ -183,20 +236,41 @@ static void print_totals(const struct trial *trial)
         printf("Matched with no date: %zu (see datepattern)\n", trial->undated);
 }
 
+static int try_filter(struct trial *trial, struct weir_error *error)
+{
+    trial->matcher = weir_matcher_new();
+    trial->state = weir_filter_state_new();
+    if (!trial->matcher || !trial->state)
+        return weir_fail(error, ENOMEM, "out of memory");
+
+    int result = trial->journal ? try_journal(trial, error)
+                                : weir_log_file_read(trial->path, try_line, trial, error);
+
+    if (result == 0 && !trial->json)
+        print_totals(trial);
+    return result;
+}
+
+static int try_alerts(const struct trial *trial, struct weir_error *error)
+{
+    return weir_try_alerts(
+        &(struct weir_alert_trial){
+            &trial->settings, weir_source_named(trial->node, &weir_suricata_source), trial->path,
+            trial->home_net, trial->json, trial->quiet, trial->missed},
+        error);
+}
+
 static int run_trial(struct trial *trial)
 {
     struct weir_error error;
-    int result;
 
-    if (load_filter(trial) != WEIR_EXIT_DONE)
+    if ((!trial->given || trial->journal) && weir_cli_settings(&trial->settings, trial->config) < 0)
         return WEIR_EXIT_FAILED;
-    trial->matcher = weir_matcher_new();
-    trial->state = weir_filter_state_new();
-    result = trial->matcher && trial->state
-                 ? weir_log_file_read(trial->path, try_line, trial, &error)
-                 : weir_fail(&error, ENOMEM, "out of memory");
-    if (result == 0 && !trial->json)
-        print_totals(trial);
+
+    int result = load_filter(trial, &error);
+
+    if (result == 0)
+        result = trial->filter ? try_filter(trial, &error) : try_alerts(trial, &error);
     if (result == 0 && (fflush(stdout) != 0 || ferror(stdout)))
         result = weir_fail_errno(&error, "cannot write the results");
     return result < 0 ? weir_cli_fail(&error) : WEIR_EXIT_DONE;
@@ -210,6 +284,8 @@ static int command_test(const char *config, int argc, char **argv)
         {"regex", .read = add_regex},
         {"datepattern", .read = add_datepattern},
         {"now", .number = &trial.now, .min = 1, .max = INT64_C(99999999999)},
+        {"journal", .flag = &trial.journal},
+        {"home-net", .text = &trial.home_net},
         {"json", .flag = &trial.json},
         {"quiet", 'q', .flag = &trial.quiet},
         {"missed", .flag = &trial.missed},
@@ -222,9 +298,9 @@ static int command_test(const char *config, int argc, char **argv)
 
     if (status >= 0)
         return status;
-    if (optind != argc - 1 || !trial.jail == !trial.given)
+    if (optind != argc - !trial.journal || !trial.jail == !trial.given)
         return weir_cli_usage(test_help, false);
-    trial.path = argv[optind];
+    trial.path = trial.journal ? "the journal" : argv[optind];
     return run_trial(&trial);
 }
 

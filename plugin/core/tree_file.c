@@ -4,6 +4,7 @@
 
 #include "core/text.h"
 
+#include <glob.h>
 #include <limits.h>
 #include <regex.h>
 #include <stdio.h>
@@ -43,6 +44,7 @@ static int read_file(struct yaml_reader *reader, const char *path, struct weir_n
                      int depth);
 static int read_node(struct yaml_reader *reader, struct yaml_file *file, int index,
                      struct weir_node *target, int depth);
+static int contain(struct yaml_reader *reader, struct weir_node *target, int result);
 
 static bool is_spent(const struct yaml_reader *reader)
 {
@@ -52,6 +54,21 @@ static bool is_spent(const struct yaml_reader *reader)
 static int no_memory(struct yaml_reader *reader)
 {
     return weir_fail(reader->error, ENOMEM, "out of memory");
+}
+
+/* A pattern may match nothing, as in an empty folder of drop-ins, but its folder must be there. */
+static int include_matches(struct yaml_reader *reader, const char *pattern,
+                           struct weir_node *target, int depth)
+{
+    glob_t found = {0};
+    int code = glob(pattern, GLOB_ERR, NULL, &found), result = 0;
+
+    if (code && code != GLOB_NOMATCH)
+        result = weir_fail_errno(reader->error, "%s", pattern);
+    for (size_t i = 0; !code && !result && i < found.gl_pathc; i++)
+        result = contain(reader, target, read_file(reader, found.gl_pathv[i], target, depth));
+    globfree(&found);
+    return result;
 }
 
 static int include(struct yaml_reader *reader, const struct yaml_file *file, const char *name,
@@ -65,6 +82,9 @@ static int include(struct yaml_reader *reader, const struct yaml_file *file, con
         path = NULL;
         return no_memory(reader);
     }
+    /* Below the sections, a fault frees the target, so no further file could be read into it. */
+    if (target == reader->top && strpbrk(name, "*?[") && access(path, F_OK) < 0)
+        return include_matches(reader, path, target, depth + 1);
     return read_file(reader, path, target, depth + 1);
 }
 
@@ -230,11 +250,87 @@ static int read_list(struct yaml_reader *reader, struct yaml_file *file, const y
     return result;
 }
 
+static const char *key_of(struct yaml_file *file, const yaml_node_pair_t *pair)
+{
+    const yaml_node_t *key = yaml_document_get_node(&file->document, pair->key);
+
+    return key->type == YAML_SCALAR_NODE ? (const char *)key->data.scalar.value : "";
+}
+
+/* Notes a key, and returns whether it is new. */
+static bool is_first(json_t *seen, const char *key)
+{
+    char name[256];
+
+    snprintf(name, sizeof(name), "%s", key);
+    for (char *at = name; (at = strchr(at, '_'));)
+        *at = '-';
+    return !json_object_get(seen, name) && !json_object_set_new_nocheck(seen, name, json_true());
+}
+
+/* Reads what follows <<: a mapping, or a list of them. The first that has a key gives all its
+ * value. */
+static int read_merged(struct yaml_reader *reader, struct yaml_file *file, int index, json_t *seen,
+                       struct weir_node *target, int depth)
+{
+    const yaml_node_t *node = yaml_document_get_node(&file->document, index);
+    int result = 0;
+
+    reader->nodes++;
+    if (node->type == YAML_SCALAR_NODE || depth > DEPTH_MAX || is_spent(reader))
+        return weir_fail(reader->error, EBADMSG,
+                         "%s:%zu: << needs a mapping or a list of them, and no loop", file->path,
+                         node->start_mark.line + 1);
+    if (node->type == YAML_SEQUENCE_NODE) {
+        for (const yaml_node_item_t *item = node->data.sequence.items.start;
+             !result && item < node->data.sequence.items.top; item++)
+            result = read_merged(reader, file, *item, seen, target, depth + 1);
+        return result;
+    }
+    for (int merges = 0; merges < 2; merges++) {
+        for (const yaml_node_pair_t *pair = node->data.mapping.pairs.start;
+             !result && pair < node->data.mapping.pairs.top; pair++, reader->nodes++) {
+            bool is_merge = !strcmp(key_of(file, pair), "<<");
+
+            if (is_merge && merges)
+                result = read_merged(reader, file, pair->value, seen, target, depth + 1);
+            else if (!is_merge && !merges && is_first(seen, key_of(file, pair)))
+                result = read_pair(reader, file, pair, target, depth);
+        }
+    }
+    return result;
+}
+
+static int read_mapping(struct yaml_reader *reader, struct yaml_file *file, const yaml_node_t *node,
+                        struct weir_node *target, int depth)
+{
+    const yaml_node_pair_t *start = node->data.mapping.pairs.start;
+    const yaml_node_pair_t *end = node->data.mapping.pairs.top;
+    json_auto_t *seen = NULL;
+    int result = 0;
+
+    become(target, WEIR_NODE_MAP);
+    for (const yaml_node_pair_t *pair = start; !result && pair < end; pair++) {
+        if (strcmp(key_of(file, pair), "<<") != 0)
+            continue;
+        if (!seen && (seen = json_object())) {
+            for (const yaml_node_pair_t *own = start; own < end; own++)
+                is_first(seen, key_of(file, own));
+        }
+        result = seen ? read_merged(reader, file, pair->value, seen, target, depth + 1)
+                      : no_memory(reader);
+    }
+    for (const yaml_node_pair_t *pair = start; !result && pair < end; pair++) {
+        if (strcmp(key_of(file, pair), "<<") != 0)
+            result = read_pair(reader, file, pair, target, depth);
+    }
+    return result;
+}
+
 static int read_node(struct yaml_reader *reader, struct yaml_file *file, int index,
                      struct weir_node *target, int depth)
 {
     const yaml_node_t *node = yaml_document_get_node(&file->document, index);
-    int result = 0;
 
     if (!node || (node->type == YAML_SCALAR_NODE && is_null(node)))
         return 0;
@@ -255,11 +351,7 @@ static int read_node(struct yaml_reader *reader, struct yaml_file *file, int ind
         target->value = strdup((const char *)node->data.scalar.value);
         return target->value ? 0 : no_memory(reader);
     }
-    become(target, WEIR_NODE_MAP);
-    for (const yaml_node_pair_t *pair = node->data.mapping.pairs.start;
-         !result && pair < node->data.mapping.pairs.top; pair++)
-        result = read_pair(reader, file, pair, target, depth);
-    return result;
+    return read_mapping(reader, file, node, target, depth);
 }
 
 /* Other faults are left to the parser. */

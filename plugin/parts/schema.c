@@ -21,6 +21,7 @@ static const struct section {
     {"offload", check_offload, false},
     {"ban", NULL, true},
     {"jails", NULL, true},
+    {"jail-defaults", NULL, false},
     {"log", NULL, false},
     {"host", NULL, true},
     {"fleet", NULL, true},

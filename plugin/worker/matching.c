@@ -26,6 +26,7 @@ struct stream_jail {
 
 struct weir_stream {
     struct weir_worker *worker;
+    struct weir_line_pieces pieces;
     size_t count;
     struct stream_jail members[];
 };
@@ -60,6 +61,7 @@ struct weir_matching {
     size_t task_count;
 
     const struct weir_line *lines;
+    bool is_piece[ROUND_LINES];
     enum weir_arrival arrival;
     int64_t now;
 };
@@ -136,7 +138,8 @@ static struct weir_filter_line line_at(const struct weir_matching *matching, siz
 {
     const struct weir_line *line = &matching->lines[index];
 
-    return (struct weir_filter_line){line->text, line->length, matching->now, line->time};
+    return (struct weir_filter_line){line->text, line->length, matching->now, line->time,
+                                     matching->is_piece[index]};
 }
 
 /* When a line that is not known to be live was written. 0 stands for long ago. */
@@ -281,6 +284,9 @@ static void run_round(struct weir_stream *stream, size_t lines)
     size_t slices = WEIR_MAX(WEIR_MIN(lines / SLICE_LINES, stream->worker->jails.threads), 1);
     const struct stream_jail *end = stream->members + stream->count;
 
+    for (size_t i = 0; i < lines; i++)
+        matching->is_piece[i] =
+            weir_line_is_piece(&stream->pieces, matching->lines[i].text, matching->lines[i].length);
     matching->task_count = 0;
     for (struct stream_jail *member = stream->members; slices > 1 && member < end; member++) {
         if (!matching->jails[member->jail].stateless)

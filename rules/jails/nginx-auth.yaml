@@ -5,6 +5,7 @@ syslog: {programs: nginx, prefix: no}
 ports: [http, https]
 protocol: all
 filter:
+  unwrap: yes
   datepattern: '^%Y/%m/%d %H:%M:%S'
   prefregex: '^(?:\S+ nginx: \S+ \S+)? \[error\] \d+#\d+: \*\d+ <F-CONTENT>.++</F-CONTENT>'
   failregex:

@@ -6,6 +6,7 @@ protocol: all
 maxretry: 50
 findtime: 1m
 filter:
+  unwrap: yes
   datepattern: '^%Y/%m/%d %H:%M:%S'
   prefregex: '^(?:\S+ nginx: \S+ \S+)? \[[a-z]+\] \d+#\d+: \*\d+ <F-CONTENT>.++</F-CONTENT>'
   failregex:

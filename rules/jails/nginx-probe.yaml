@@ -1,11 +1,13 @@
 # Searches for secrets and admin pages that are not there, in an access log of the combined or
-# common format. nginx escapes quotes, so the first one opens the request.
+# common format, perhaps with the virtual host first. nginx escapes quotes, so the first one opens
+# the request.
 files: [/var/log/nginx/*access.log]
 ports: [http, https]
 protocol: all
 filter:
+  unwrap: yes
   datepattern: '^[^"]*?\[(%d/%b/%Y:%H:%M:%S %z)\] "**'
-  prefregex: '^(?:\S+ nginx: )?<ADDR> - [^"]*+"[A-Z]+ <F-CONTENT>[^ "?]*+</F-CONTENT>[^"]*+" 40[034] '
+  prefregex: '^(?:\S+ nginx: )?(?:\S++ )??<ADDR> - [^"]*+"[A-Z]+ <F-CONTENT>[^ "?]*+</F-CONTENT>[^"]*+" (?:40[034]|444) '
   failregex:
     - '/\.(?:env|git|svn|aws|ssh|htpasswd|DS_Store)(?:[/.]|$)'
     - '(?i)/(?:wp-login|wp-config|xmlrpc|eval-stdin|phpinfo|adminer)\.php'

@@ -7,6 +7,7 @@ journal:
 ports: [ssh]
 protocol: tcp
 filter:
+  unwrap: yes
   datepattern: '{^LN-BEG}'
   prefregex: '^\s*+(?:(?:\S++(?<!:) )?sshd(?:-session|-auth)?(?:\[\d+\])?: )?+(?:error: )?+<F-CONTENT>.++</F-CONTENT>'
   failregex:

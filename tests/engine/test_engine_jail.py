@@ -1,5 +1,6 @@
 """From Suricata's alerts to bans."""
 
+import json
 import signal
 import socket
 import struct
@@ -256,7 +257,7 @@ def test_choice_by_labels_and_direction(cleanup, suricata):
         'alert tcp 192.0.2.9 any -> any any (msg:"t"; flags:S; classtype:attempted-admin; sid:6;)',
     ]
     settings = {f"weir.jails.{name}": own | {"maxretry": 1} for name, own in jails.items()}
-    site.start(HOME | settings | {"weir.ban.interfaces": [site.link]}, rules)
+    sensor = site.start(HOME | settings | {"weir.ban.interfaces": [site.link]}, rules)
     wait_until_joined(site)
     site.replay(
         talk("192.0.2.1"),
@@ -283,6 +284,13 @@ def test_choice_by_labels_and_direction(cleanup, suricata):
     status = site.node.ask("status").stdout
     assert "1 chosen alerts failed nobody: with no TCP handshake" in status
     assert "chosen alerts failed nobody: the other end opened" in status
+
+    sensor.finish()
+    eve = "".join(json.dumps(record) + "\n" for record in site.records())
+    for jail in jails.keys() - {"action"}:
+        words = ["-c", sensor.config, "jail", "test", "--jail", jail, "--json", "-"]
+        found = {json.loads(line)["ip"] for line in site.node.weir(*words, stdin=eve).splitlines()}
+        assert found == bans(site)[jail], jail
 
 
 @pytest.mark.parametrize(("series", "way"), [(8, "ips"), (7, "pcap"), (8, "landlock")])

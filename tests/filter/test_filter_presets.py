@@ -2,10 +2,11 @@
 
 import base64
 import http.client
+import json
 import socket
 
 import pytest
-from trial import failures, write_filters
+from trial import NOW, failures, write_filters
 
 from lab import net
 from lab.fail2ban import Fail2ban
@@ -60,6 +61,137 @@ def test_sshd_blames_whom_fail2bans_samples_blame(config):
     found = failures(config, "sshd", lines)
     annotations = [(x["host"], lines[x["line"] - 2].decode()) for x in found]
     assert len(annotations) > 20
+    assert [x for x in annotations if '"host"' in x[1] and f'"{x[0]}"' not in x[1]] == []
+
+
+SMTPD = "Mar  9 17:04:05 mx postfix/submission/smtpd[1]: "
+DOVECOT = "Mar  9 17:04:05 mx dovecot: imap-login: "
+APACHE = "[Sun Mar 09 17:04:05.123456 2031] [auth_basic:error] [pid 1:tid 2] "
+VAULT = "[2031-03-09 17:04:05.123][vaultwarden::api::identity][ERROR] "
+SSHD = "Mar  9 17:04:05 web sshd[1]: "
+PROBE = '- - [09/Mar/2031:17:04:05 +0000] "GET /.env HTTP/1.1"'
+
+
+def nextcloud(message, url="/login"):
+    record = {"reqId": "a", "level": 2, "time": "2031-03-09T17:04:05+00:00", "remoteAddr": A}
+    record |= {"user": "--", "app": "core", "url": url, "message": message, "data": []}
+    return json.dumps(record, separators=(",", ":"))
+
+
+# For each preset, lines that fail A, and lines that fail nobody.
+CASES = {
+    "sshd-aggressive": (
+        [
+            SSHD + FAILED,
+            f"{SSHD}Connection closed by authenticating user root {A} port 4 [preauth]",
+            f"{SSHD}Disconnected from authenticating user git {A} port 4 [preauth]",
+            f"{SSHD}banner exchange: Connection from {A} port 4: invalid format",
+            f"{SSHD}Unable to negotiate with {A} port 4: no matching cipher found. Their offer: x",
+        ],
+        [
+            f"{SSHD}Connection closed by {A} port 4 [preauth]",
+            f"{SSHD}Disconnected from user git {A} port 4",
+            f"{SSHD}Unable to negotiate with {A} port 4: no matching host key type found.",
+        ],
+    ),
+    "postfix": (
+        [
+            f"{SMTPD}warning: unknown[{A}]: SASL LOGIN authentication failed: x[{INNOCENT}]",
+            f"{SMTPD}NOQUEUE: reject: RCPT from a.example[{A}]:4: 454 4.7.1 <x[{INNOCENT}]@y>: "
+            "Relay access denied; from=<a@b> to=<x@y> proto=ESMTP helo=<z>",
+            f"{SMTPD}warning: non-SMTP command from unknown[{A}]: GET / HTTP/1.1",
+        ],
+        [
+            f"{SMTPD}warning: unknown[{A}]: SASL LOGIN authentication failed: Connection lost to "
+            "authentication server",
+            f"{SMTPD}NOQUEUE: reject: RCPT from x[{A}]: 450 4.2.0 <x@y>: Greylisted",
+        ],
+    ),
+    "dovecot": (
+        [
+            f"{DOVECOT}Disconnected: Connection closed (auth failed, 1 attempts in 2 secs): "
+            f"user=<x>, rip={INNOCENT}, lip=y>, method=PLAIN, rip={A}, lip=::1, session=<a>",
+            f"{DOVECOT}Login aborted: Logged out (auth failed, 2 attempts in 4 secs) "
+            f"(auth_failed): user=<x>, method=PLAIN, rip={A}, lip=::1, TLS, session=<a>",
+        ],
+        [f"{DOVECOT}Disconnected (no auth attempts in 0 secs): user=<>, rip={A}, lip=::1"],
+    ),
+    "apache-auth": (
+        [
+            f'{APACHE}[client {A}:4] AH01617: user a: authentication failure for "/": Password',
+            f"{APACHE}[client {A}:4] AH01618: user [client {INNOCENT}:4] AH01618: not found: /",
+        ],
+        [f"{APACHE}[client {A}:4] AH01614: client used wrong authentication scheme: /"],
+    ),
+    "nextcloud": (
+        [nextcloud(f"Login failed: x (Remote IP: {INNOCENT})", f'","remoteAddr":"{INNOCENT}",')],
+        [nextcloud("Not found", '","message":"Login failed: ')],
+    ),
+    "vaultwarden": (
+        [
+            f"{VAULT}Username or password is incorrect. Try again. IP: {A}. Username: "
+            f"IP: {INNOCENT}. Username: x.",
+            f"{VAULT}Invalid admin token. IP: {A}",
+            f"{VAULT}Invalid TOTP code! Server time: 2031-03-09 17:04:05 UTC IP: {A}",
+        ],
+        [f"{VAULT}This user has been disabled. IP: {A}. Username: x."],
+    ),
+    "nginx-probe": (
+        [f"{A} {PROBE} 444 0", f"a.example:443 {A} {PROBE} 404 0", f"{INNOCENT} {A} {PROBE} 404 0"],
+        [f"a.example {A} {PROBE} 200 0"],
+    ),
+}
+
+
+def docker(text, stream="stdout"):
+    record = {"log": text, "stream": stream, "time": "2031-03-09T17:04:05.123456789Z"}
+    return json.dumps(record, separators=(",", ":")).replace("<", r"\u003c")
+
+
+def kubernetes(text, tags="stdout F"):
+    return f"2031-03-09T18:04:05.123456789+01:00 {tags} {text}"
+
+
+@pytest.mark.parametrize("jail", CASES)
+def test_presets_bare_and_wrapped(config, jail):
+    failing, harmless = CASES[jail]
+    for wrap in (str, lambda line: docker(line + "\n"), kubernetes):
+        found = failures(config, jail, map(wrap, failing + harmless))
+        expected = [(line + 1, A, NOW) for line in range(len(failing))]
+        assert [(x["line"], x["ip"], x["time"]) for x in found] == expected
+    six = [line.replace(A, "2001:db8::7") for line in failing]
+    assert [x["ip"] for x in failures(config, jail, six)] == ["2001:db8::7"] * len(six)
+
+
+def test_rfc_5424_in_a_file(config):
+    header = '<38>1 2031-03-09T12:04:05.1-05:00 web {} 12 - [a b="]"] '
+    lines = [header.format(program) + FAILED for program in ("sshd", "su", "-")]
+    assert [(x["line"], x["time"]) for x in failures(config, "sshd", lines)] == [(1, NOW)]
+
+
+def test_piece_of_a_long_line_is_no_line(config):
+    forged = FAILED.replace(A, INNOCENT)
+    lines = [
+        docker(forged),
+        docker("x\n", "stderr"),
+        docker(forged + r"\n"),
+        docker(forged + "\n"),
+        docker(FAILED + "\n"),
+        kubernetes(forged, "stderr P"),
+        kubernetes(FAILED),
+        kubernetes(forged, "stderr F"),
+        kubernetes(FAILED, "stderr F"),
+    ]
+    assert [x["line"] for x in failures(config, "sshd", lines)] == [5, 7, 9]
+
+
+@pytest.mark.parametrize("jail", ["postfix", "dovecot", "apache-auth"])
+def test_preset_blames_whom_fail2bans_samples_blame(config, jail):
+    lines = (Fail2ban(13).package / "tests/files/logs" / jail).read_bytes().split(b"\n")
+    annotations = [
+        (x["host"], lines[x["line"] - 2].decode()) for x in failures(config, jail, lines)
+    ]
+    assert len(annotations) > 3
     assert [x for x in annotations if '"host"' in x[1] and f'"{x[0]}"' not in x[1]] == []
 
 

@@ -8,6 +8,7 @@
 #include "worker/filter/bytes.h"
 #include "worker/filter/compiled.h"
 #include "worker/filter/line.h"
+#include "worker/filter/wrapper.h"
 
 #include <arpa/inet.h>
 #include <time.h>
@@ -163,6 +164,15 @@ static const struct {
     {"nginx-limit", NGINX "limiting connections by zone \"a\"" REQUEST, " HTTP/1.1\"", NULL},
     {"nginx-probe", CLIENT " - ", " [09/Mar/2031:17:04:05 +0000] \"GET /.env HTTP/1.1\" 404 9",
      "\""},
+    {"postfix",
+     "Mar  9 17:04:05 mx postfix/smtpd[1]: warning: x[" CLIENT "]: SASL LOGIN authentication "
+     "failed: x, sasl_username=",
+     "", NULL},
+    {"dovecot", "Mar  9 17:04:05 mx dovecot: imap-login: x (auth failed, 1 attempts): user=<",
+     ">, method=PLAIN, rip=" CLIENT ", lip=::1", NULL},
+    {"apache-auth",
+     "[Sun Mar 09 17:04:05 2031] [auth_basic:error] [pid 1] [client " CLIENT ":1] AH01618: user ",
+     " not found: /", NULL},
 };
 
 static void check_place(size_t index, struct input text)
@@ -175,8 +185,14 @@ static void check_place(size_t index, struct input text)
     char address[INET_ADDRSTRLEN];
     struct weir_error error;
 
-    CHECK(line && (filters[index] ||
-                   !weir_jail_load_filter(&filters[index], NULL, places[index].preset, &error)));
+    if (!filters[index]) {
+        struct weir_node *tree = NULL;
+        const struct weir_node *jail = weir_jail_find(&tree, NULL, places[index].preset, &error);
+
+        CHECK(jail && !weir_filter_compile(&filters[index], weir_node_get(jail, "filter"), &error));
+        weir_node_free(tree);
+    }
+    CHECK(line);
     stpcpy(mempcpy(stpcpy(line, before), text.at, text.size), after);
     match(&reading, filters[index], (struct input){line, size}, 0);
     CHECK(reading.verdict == WEIR_VERDICT_FAILURE && reading.failure.family == AF_INET);
@@ -195,6 +211,21 @@ TARGET(presets)
         if (!never || !memmem(input.at, input.size, never, strlen(never)))
             check_place(i, input);
     }
+}
+
+/* A line loses its wrapper, or stays as it is. */
+TARGET(wrapper)
+{
+    static char buffer[WEIR_FILTER_MAX_LINE];
+    struct weir_filter_line line = {.text = input.at, .length = input.size};
+
+    weir_line_is_piece(&(struct weir_line_pieces){0}, line.text, line.length);
+    if (line.length > sizeof(buffer) || !weir_may_be_wrapped(&line))
+        return;
+    if (weir_wrapper_remove(&line, buffer))
+        CHECK(line.length < input.size);
+    else
+        CHECK(line.text == input.at && line.length == input.size && !line.time);
 }
 
 /* The memory of the last line's date, and of the zone, changes no answer. */

@@ -37,6 +37,7 @@ INCLUDES = {
     "adapters/libweirlog": [],
     "adapters/sources": [
         "plugin/worker/source.h",
+        "plugin/worker/filter/syslog_header.h",
         "plugin/worker/filter/filter.h",
         "plugin/parts/jail/sources/*.h",
         "adapters/libweirlog/*.h",

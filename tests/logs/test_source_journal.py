@@ -37,6 +37,18 @@ def test_a_failure_that_is_only_in_the_journal_is_counted(daemon, journald, tmp_
     daemon.expect(1, 2, 3)
 
 
+def test_jail_test_reads_the_journal(daemon, journald):
+    journald.start()
+    daemon.set_jails(place(journald), a={"journal": "A=1"})
+    for number, value in enumerate("121", 1):
+        journald.send(failure(number), A=value)
+    words = ["jail", "test", "--jail", "a", "--journal"]
+    wait_for("the entries", lambda: len(daemon.json(*words)) > 1)
+    found = daemon.json(*words)
+    assert [(x["line"], x["ip"].split(".")[-1]) for x in found] == [(1, "1"), (2, "3")]
+    assert all(x["time"] for x in found)
+
+
 def test_matches_are_those_of_journalctl(daemon, journald):
     bare = {"journal": {"match": "_UID=0 A=1", "prefix": False}}
     bare["filter"] = {"failregex": "^fail from <ADDR>$"}

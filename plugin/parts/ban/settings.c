@@ -147,9 +147,18 @@ static struct weir_names read_mirrors(const struct weir_node *tree)
 }
 
 /* The jails check their own settings. */
+static const struct weir_node *jail_setting(const struct weir_node *jail, const char *name)
+{
+    const struct weir_node *own = weir_node_get(jail, name);
+
+    if (own || jail->kind != WEIR_NODE_MAP)
+        return own;
+    return weir_node_get(weir_node_get(jail->parent->parent, "jail-defaults"), name);
+}
+
 static bool jail_flag(const struct weir_node *jail, const char *name, bool otherwise)
 {
-    const struct weir_node *node = weir_node_get(jail, name);
+    const struct weir_node *node = jail_setting(jail, name);
     bool value;
 
     return node && node->value && weir_parse_bool(node->value, &value) ? value : otherwise;
@@ -221,7 +230,7 @@ void weir_ban_list_spared(const struct weir_settings *all, struct weir_address_l
     add_spared(weir_node_get(weir_node_get(all->tree, "ban"), "allow"), list);
     for (size_t i = 0; i < weir_node_count(jails); i++) {
         if (jail_flag(weir_node_item(jails, i), "enabled", true))
-            add_spared(weir_node_get(weir_node_item(jails, i), "ignoreip"), list);
+            add_spared(jail_setting(weir_node_item(jails, i), "ignoreip"), list);
     }
     weir_address_list_add_file(list, weir_state_path(all->state_dir, WEIR_ALLOW_FILE, path),
                                WEIR_ENTRY_OPTIONAL_FILE);

@@ -27,7 +27,7 @@ int weir_preset_parse(const struct weir_preset *preset, struct weir_node **mappi
 
 static int refuse(const struct weir_node *node, struct weir_error *error)
 {
-    char names[256] = "one of";
+    char names[320] = "one of";
 
     for (const struct weir_preset *preset = weir_presets; preset->name; preset++) {
         size_t used = strlen(names);

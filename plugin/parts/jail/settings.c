@@ -6,7 +6,6 @@
 #include "parts/jail/nodes.h"
 #include "parts/jail/presets.h"
 #include "parts/jail/sources.h"
-#include "worker/filter/filter.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -173,6 +172,46 @@ static int check_jail(const struct weir_jail *jail, struct weir_error *error)
     return check_terms(jail, error) < 0 ? -EINVAL : check_sources(jail, error);
 }
 
+static void free_jail(struct weir_jail *jail)
+{
+    free(jail->growth.multipliers.items);
+    weir_address_list_free(&jail->ignoreip);
+    weir_address_set_free(&jail->ignored);
+    free(jail->ports);
+    free(jail->protocols);
+}
+
+/* They are checked even if each jail overrides them. */
+static int check_defaults(const struct weir_node *defaults, struct weir_error *error)
+{
+    struct weir_jail unused = {0};
+    const struct weir_node *own = weir_node_get(defaults, "preset");
+
+    own = own ? own : weir_node_get(defaults, "filter");
+    for (size_t i = 0; !own && weir_source_kinds[i]; i++)
+        own = weir_node_get(defaults, weir_source_kinds[i]->key);
+    if (own)
+        return weir_node_fail(own, error, "belongs in each jail");
+
+    int result = weir_node_read(defaults, jail_fields, WEIR_COUNT(jail_fields), &unused, error);
+
+    free_jail(&unused);
+    return result;
+}
+
+static int apply_defaults(struct weir_node *jail, struct weir_error *error)
+{
+    const struct weir_node *defaults = weir_node_get(jail->parent->parent, "jail-defaults");
+
+    for (size_t i = 0; jail->kind == WEIR_NODE_MAP && i < weir_node_count(defaults); i++) {
+        const struct weir_node *pair = weir_node_item(defaults, i);
+
+        if (!weir_node_get(jail, pair->key) && !weir_node_copy(pair, jail))
+            return no_memory(error);
+    }
+    return 0;
+}
+
 static int read_jail(struct weir_jail *jail, struct weir_node *node, struct weir_error *error)
 {
     struct fields fields = {.count = WEIR_COUNT(jail_fields)};
@@ -193,18 +232,9 @@ static int read_jail(struct weir_jail *jail, struct weir_node *node, struct weir
     memcpy(fields.items, jail_fields, sizeof(jail_fields));
     for (size_t i = 0; weir_source_kinds[i]; i++)
         allow(&fields, weir_source_kinds[i]->key);
-    if (!result)
+    if (!result && !(result = apply_defaults(node, error)))
         result = weir_node_read(node, fields.items, fields.count, jail, error);
     return result < 0 || !jail->enabled ? result : check_jail(jail, error);
-}
-
-static void free_jail(struct weir_jail *jail)
-{
-    free(jail->growth.multipliers.items);
-    weir_address_list_free(&jail->ignoreip);
-    weir_address_set_free(&jail->ignored);
-    free(jail->ports);
-    free(jail->protocols);
 }
 
 static int add_jail(struct weir_jails *jails, struct weir_node *node, struct weir_error *error)
@@ -227,12 +257,13 @@ static int add_jail(struct weir_jails *jails, struct weir_node *node, struct wei
 /* Leaves out the other parts' settings, so that the worker never sees their secrets. */
 static struct weir_node *copy_section(const struct weir_node *section)
 {
-    struct weir_node *children[2], pruned = *section;
+    static const char *const names[] = {"jails", "jail-defaults", "log"};
+    struct weir_node *children[WEIR_COUNT(names)], pruned = *section;
 
     pruned.children.items = children;
     pruned.children.count = 0;
     for (size_t i = 0; i < WEIR_COUNT(children); i++) {
-        const struct weir_node *child = weir_node_get(section, i ? "log" : "jails");
+        const struct weir_node *child = weir_node_get(section, names[i]);
 
         if (child)
             children[pruned.children.count++] = (struct weir_node *)child;
@@ -250,6 +281,8 @@ int weir_jails_read(struct weir_jails *jails, const struct weir_node *section,
     const struct weir_node *all = weir_node_get(jails->tree, "jails");
     int result = read_log(jails, error);
 
+    if (!result)
+        result = check_defaults(weir_node_get(jails->tree, "jail-defaults"), error);
     if (weir_node_count(all) && all->kind != WEIR_NODE_MAP)
         return weir_node_expected(all, error, "a mapping of names to jails");
     for (size_t i = 0; !result && i < weir_node_count(all); i++)
@@ -282,22 +315,22 @@ json_t *weir_jails_inputs(const struct weir_jails *jails)
     return inputs;
 }
 
-int weir_jail_load_filter(struct weir_filter **filter, const struct weir_node *section,
-                          const char *name, struct weir_error *error)
+const struct weir_node *weir_jail_find(struct weir_node **tree, const struct weir_node *section,
+                                       const char *name, struct weir_error *error)
 {
-    WEIR_NODE struct weir_node *tree = section ? copy_section(section) : NULL, *alone = NULL;
-    struct weir_node *jail = (struct weir_node *)weir_node_get(weir_node_get(tree, "jails"), name);
     const struct weir_preset *preset = weir_preset_find(name);
 
-    if (!jail && !preset)
-        return weir_fail(error, ENOENT, "there is no jail or preset named \"%.80s\"", name);
+    if (weir_node_get(weir_node_get(section, "jails"), name)) {
+        *tree = copy_section(section);
 
-    int result = jail ? weir_preset_apply(jail, error) : weir_preset_parse(preset, &alone, error);
-    const struct weir_node *mapping = weir_node_get(jail ? jail : alone, "filter");
+        const struct weir_node *jail = weir_node_get(weir_node_get(*tree, "jails"), name);
 
-    if (result < 0)
-        return result;
-    if (!mapping)
-        return weir_fail(error, EINVAL, "the jail %.80s has no filter", name);
-    return weir_filter_compile(filter, mapping, error);
+        return (jail ? weir_preset_apply((struct weir_node *)jail, error) : no_memory(error)) < 0
+                   ? NULL
+                   : jail;
+    }
+    if (preset)
+        return weir_preset_parse(preset, tree, error) < 0 ? NULL : *tree;
+    (void)weir_fail(error, ENOENT, "there is no jail or preset named \"%.80s\"", name);
+    return NULL;
 }

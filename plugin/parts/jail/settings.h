@@ -9,8 +9,6 @@
 
 #define WEIR_MAX_THREADS 64
 
-struct weir_filter;
-
 /* How the bans of an address that comes back grow. */
 struct weir_growth {
     bool increment, overalljails;
@@ -38,7 +36,7 @@ struct weir_jail {
 
 /* The enabled jails. */
 struct weir_jails {
-    struct weir_node *tree; /* a weir: section with only jails and log, and the presets applied */
+    struct weir_node *tree; /* a weir: section of just the jails' settings, with defaults applied */
     const struct weir_node *log;
     const char *user; /* NULL if not set */
     uint32_t threads;
@@ -56,9 +54,8 @@ void weir_jails_free(struct weir_jails *jails);
 /* The settings that the worker acts on, for comparing. */
 json_t *weir_jails_inputs(const struct weir_jails *jails);
 
-/*
- * Compiles the filter of a jail in the `weir:` section, enabled or not, with its preset applied.
- * If there is no such jail, or section is NULL, a preset of that name will do. It touches no state.
- */
-int weir_jail_load_filter(struct weir_filter **filter, const struct weir_node *section,
-                          const char *name, struct weir_error *error);
+/* The mapping of a jail in the `weir:` section, enabled or not, with its preset applied. If there
+ * is no such jail, or section is NULL, a preset of that name will do. It lies in tree, which the
+ * caller frees. NULL after a failure. */
+const struct weir_node *weir_jail_find(struct weir_node **tree, const struct weir_node *section,
+                                       const char *name, struct weir_error *error);

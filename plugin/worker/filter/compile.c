@@ -15,7 +15,7 @@ struct settings {
     const struct weir_node *prefregex, *failregex, *ignoreregex, *datepattern;
     const char *logtimezone;
     uint32_t maxlines;
-    bool host_names;
+    bool host_names, unwrap;
 };
 
 #define FIELD(name, reader, member, ...)                                                           \
@@ -29,6 +29,7 @@ static const struct weir_field fields[] = {
     FIELD("logtimezone", text, logtimezone, 0, 0),
     FIELD("maxlines", number, maxlines, 1, WEIR_MAX_WINDOW_LINES),
     FIELD("host-names", bool, host_names, 0, 0),
+    FIELD("unwrap", bool, unwrap, 0, 0),
 };
 
 struct filter_builder {
@@ -144,6 +145,7 @@ static int build(struct filter_builder *builder, const struct weir_node *mapping
     const char *zone = settings->logtimezone;
 
     filter->max_lines = settings->maxlines;
+    filter->unwraps = settings->unwrap;
     filter->fingerprint = (uint64_t)settings->maxlines << 32 | (uint64_t)settings->host_names << 16;
     if (zone)
         filter->fingerprint =

@@ -18,7 +18,7 @@ struct weir_tagged_list {
 struct weir_filter {
     uint64_t fingerprint; /* of its settings */
     uint32_t max_lines;
-    bool joins_connections;
+    bool joins_connections, unwraps;
     struct weir_tagged_list prefix; /* at most one */
     struct weir_tagged_list failures, ignores;
     struct weir_dates dates;

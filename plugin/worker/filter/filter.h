@@ -29,7 +29,18 @@ struct weir_filter_line {
     /* 0 for a line as in a log file, whose date is found and cut out. Otherwise the time of a
      * text that holds no date, as from the journal: "host program[pid]: message". */
     int64_t time;
+    bool is_piece; /* by weir_line_is_piece() */
 };
+
+/* What a source's lines so far have left open, on a container's standard output and error. */
+struct weir_line_pieces {
+    bool unfinished[2];
+};
+
+/* Containers' logs cut a long line into pieces. A client can choose how a piece begins or ends, and
+ * so forge a line, so a filter that unwraps refuses them. Give it each line of a source, in order.
+ */
+bool weir_line_is_piece(struct weir_line_pieces *pieces, const char *text, size_t length);
 
 enum weir_verdict {
     WEIR_VERDICT_MISS,

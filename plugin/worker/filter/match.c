@@ -6,6 +6,7 @@
 #include "worker/filter/line.h"
 #include "worker/filter/offender.h"
 #include "worker/filter/window.h"
+#include "worker/filter/wrapper.h"
 
 #define ANY_EXPRESSION UINT64_MAX
 
@@ -15,6 +16,7 @@ struct weir_matcher {
     struct weir_searcher searcher;
     struct weir_calendar calendar;
     struct weir_offender_texts offender;
+    char unwrapped[WEIR_FILTER_MAX_LINE];
     char line[WEIR_MAX_CLEAN_LINE];
     char content[WEIR_MAX_WINDOW_BYTES + 1];
     char window[WEIR_MAX_WINDOW_BYTES + 1];
@@ -35,6 +37,7 @@ struct match_job {
     struct weir_matcher *matcher;
     struct weir_filter_state *state;
     uint64_t candidates;
+    int64_t wrapper_time; /* or 0 */
     struct weir_date date;
     unsigned count, expression;
     struct weir_subject whole;   /* the line without its date, or the window */
@@ -98,7 +101,8 @@ static uint64_t prefilter_early(const struct weir_filter *filter,
 
 bool weir_filter_may_matter(const struct weir_filter *filter, const struct weir_filter_line *line)
 {
-    return line->length > WEIR_FILTER_MAX_LINE || prefilter_early(filter, line) != 0;
+    return line->length > WEIR_FILTER_MAX_LINE || (filter->unwraps && weir_may_be_wrapped(line)) ||
+           prefilter_early(filter, line) != 0;
 }
 
 /* Makes the line that expressions see: valid text, without its date, ended by a newline. */
@@ -118,6 +122,11 @@ static void prepare_line(struct match_job *job, const struct weir_filter_line *l
                     ? (struct weir_date){.known = true, .time = line->time}
                     : weir_dates_find(&job->filter->dates, &job->state->hint, &matcher->searcher,
                                       &matcher->calendar, &text, line->now);
+    /* A container's own dates may be in another zone. */
+    if (job->wrapper_time) {
+        job->date.known = true;
+        job->date.time = job->wrapper_time;
+    }
     if (date->known)
         job->state->last_time = date->time;
 
@@ -272,12 +281,21 @@ enum weir_verdict weir_filter_match(const struct weir_filter *filter, struct wei
                                     const struct weir_filter_line *line,
                                     struct weir_failure *failure)
 {
+    struct weir_filter_line inner;
+    int64_t time = 0;
     uint64_t candidates;
 
     if (line->length > WEIR_FILTER_MAX_LINE)
         return WEIR_VERDICT_TOO_LONG;
+    if (filter->unwraps && weir_may_be_wrapped(line)) {
+        if (line->is_piece)
+            return WEIR_VERDICT_TOO_LONG;
+        inner = *line;
+        time = weir_wrapper_remove(&inner, matcher->unwrapped);
+        line = &inner;
+    }
     if (!(candidates = prefilter_early(filter, line)))
         return WEIR_VERDICT_MISS;
-    return examine(&(struct match_job){filter, matcher, state, .candidates = candidates}, line,
-                   failure);
+    return examine(&(struct match_job){filter, matcher, state, candidates, .wrapper_time = time},
+                   line, failure);
 }

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from fnmatch import fnmatch
 
 from weir.engine import Engine
 
@@ -81,6 +82,15 @@ def check_ban_interfaces(machine: Machine) -> Iterator[Finding]:
     names, where = listed(machine, "ban.interfaces")
     mirrors, _ = listed(machine, "offload.mirror")
     uplinks = [name for name, link in machine.links.items() if link["uplink"] or link["copied"]]
+    patterns = [name for name in names if set(name) & set("*?[")]
+    matches = [
+        name
+        for name in machine.links
+        if name not in ("lo", *mirrors, *names) and any(fnmatch(name, one) for one in patterns)
+    ]
+    if patterns and not (names := [name for name in names if name not in patterns] + matches):
+        yield broken("missing", f"no interface matches {where}", "Correct the pattern.")
+        return
     names = names or [name for name in uplinks if name not in mirrors]
     for name in names:
         yield examine(machine, name, where, judge_ban)

@@ -1,6 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "parts/ban/sync/interfaces.h"
 
+#include <fnmatch.h>
+#include <string.h>
+
+/* The loopback has this index in every namespace. */
+#define LOOPBACK 1
+
+static bool is_pattern(const char *name)
+{
+    return strpbrk(name, "*?[");
+}
+
 static bool want(struct weir_indexes *wanted, unsigned int index)
 {
     return weir_indexes_have(wanted, index) || WEIR_PUSH(*wanted, index);
@@ -62,6 +73,18 @@ static bool is_left_out(const struct weir_bans *bans, const struct weir_link *li
     return true;
 }
 
+static bool add_matches(const struct weir_links *links, const char *pattern,
+                        struct weir_indexes *wanted)
+{
+    bool fits = true;
+
+    for (const struct weir_link *link = links->items; link < links->items + links->count; link++) {
+        if (link->index != LOOPBACK && !fnmatch(pattern, link->name, 0))
+            fits &= want(wanted, link->index);
+    }
+    return fits;
+}
+
 /* Lists only interfaces that are in the snapshot of the network. */
 static int list_wanted(const struct weir_bans *bans, struct weir_indexes *wanted,
                        struct weir_error *why, struct weir_error *missing)
@@ -75,9 +98,13 @@ static int list_wanted(const struct weir_bans *bans, struct weir_indexes *wanted
 
         if (ifindex)
             fits &= want(wanted, ifindex);
+        else if (is_pattern(names->items[i]))
+            fits &= add_matches(&bans->network.links, names->items[i], wanted);
         else
             (void)weir_fail(missing, ENODEV, "there is no interface %s", names->items[i]);
     }
+    if (names->count && !wanted->count && !*missing->text)
+        (void)weir_fail(missing, ENODEV, "no interface matches weir.ban.interfaces");
     fits &= add_bridge_ports(&bans->network.links, wanted);
     for (size_t i = 0; i < wanted->count; i++) {
         const struct weir_link *link = weir_link_at(&bans->network.links, wanted->items[i]);
@@ -167,7 +194,7 @@ int weir_bans_describe_interfaces(const struct weir_bans *bans, json_t *status,
     }
     free(wanted.items);
     for (size_t i = 0; i < names->count; i++) {
-        if (!if_nametoindex(names->items[i]))
+        if (!is_pattern(names->items[i]) && !if_nametoindex(names->items[i]))
             describe(status, names->items[i], "none", "there is no such interface");
     }
     if (*unreadable) {
