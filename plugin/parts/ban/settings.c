@@ -170,9 +170,9 @@ static bool is_dry_run(const struct weir_node *tree)
     bool any = false;
 
     for (size_t i = 0; i < weir_node_count(jails); i++) {
-        if (!jail_flag(jails->children.items[i], "enabled", true))
+        if (!jail_flag(weir_node_item(jails, i), "enabled", true))
             continue;
-        if (!jail_flag(jails->children.items[i], "dry-run", false))
+        if (!jail_flag(weir_node_item(jails, i), "dry-run", false))
             return false;
         any = true;
     }
