@@ -49,7 +49,7 @@ def rootfs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("image")
     make_base(folder)
     build_image(folder)
-    return folder / "rootfs"
+    return (folder / "rootfs").resolve()
 
 
 class Container:
@@ -67,7 +67,9 @@ class Container:
         host.cleanup.callback(self.ask, "delete", "--force", self.name)
 
     def ask(self, *words):
-        return subprocess.run([*self.runc, *words], capture_output=True, text=True, check=False)
+        """With the host's network, `runc exec` stays in the network namespace of its caller."""
+        with self.host.inside():
+            return subprocess.run([*self.runc, *words], capture_output=True, text=True, check=False)
 
     def _mount(self, volume):
         name, place, *options = volume.split(":")
@@ -92,7 +94,6 @@ class Container:
         spec["process"]["env"].append("container=oci")
         spec["root"] = {"path": str(self.rootfs)}
         spec["mounts"] += map(self._mount, SERVICE["volumes"])
-        spec["mounts"].append({"destination": "/run", "type": "tmpfs", "source": "tmpfs"})
         spec["linux"]["namespaces"].remove({"type": "network"})
         (self.folder / "config.json").write_text(json.dumps(spec))
         log = self.folder / "console"
@@ -111,7 +112,7 @@ class Container:
 
     def weir(self, command):
         done = self.ask("exec", self.name, "weir", *command.split())
-        assert done.stdout or not done.returncode, done.stderr
+        assert not done.returncode or command.startswith(("doctor", "status")), done.stderr
         return done.stdout
 
     def json(self, command):
@@ -136,6 +137,7 @@ def test_the_offload_is_on_and_a_ban_holds(cleanup, rootfs, tmp_path):
     assert container.broken() == []
 
     container.weir(f"ban add {CLIENT}")
+    assert attachments(pair.server)
     wait_until_dropped(pair)
     container.stop()
     assert attachments(pair.server)
