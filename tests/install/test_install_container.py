@@ -53,7 +53,10 @@ def rootfs(tmp_path_factory):
 
 
 class Container:
-    """The host is a network namespace of the test's, with a BPF file system of its own."""
+    """The host is a network namespace of the test's, with a BPF file system of its own.
+
+    runc needs the folder to end the container, so a test names tmp_path before cleanup.
+    """
 
     def __init__(self, host, rootfs, folder):
         self.host, self.rootfs, self.folder = host, rootfs, folder
@@ -64,7 +67,7 @@ class Container:
         (folder / "bpf").mkdir()
         run("mount", "-t", "bpf", "none", folder / "bpf")
         host.cleanup.callback(run, "umount", folder / "bpf")
-        host.cleanup.callback(self.ask, "delete", "--force", self.name)
+        host.cleanup.callback(run, *self.runc, "delete", "--force", self.name)
 
     def ask(self, *words):
         """With the host's network, `runc exec` stays in the network namespace of its caller."""
@@ -125,7 +128,7 @@ class Container:
         return [found["text"] for found in self.json("doctor") if found["level"] == "broken"]
 
 
-def test_the_offload_is_on_and_a_ban_holds(cleanup, rootfs, tmp_path):
+def test_the_offload_is_on_and_a_ban_holds(rootfs, tmp_path, cleanup):
     pair = net.Pair(cleanup)
     pair.server.run("ip route replace default dev eth0")
     container = Container(pair.server, rootfs, tmp_path)
@@ -148,7 +151,7 @@ def test_the_offload_is_on_and_a_ban_holds(cleanup, rootfs, tmp_path):
     wait_until_reached(pair)
 
 
-def test_jails_need_the_capabilities_that_the_doctor_names(cleanup, rootfs, tmp_path):
+def test_jails_need_the_capabilities_that_the_doctor_names(rootfs, tmp_path, cleanup):
     pair = net.Pair(cleanup)
     pair.server.run("ip route replace default dev eth0")
     container = Container(pair.server, rootfs, tmp_path)
