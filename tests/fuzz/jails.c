@@ -2,6 +2,7 @@
 /* What the jails store, and what their worker reports. */
 #include "fuzz.h"
 
+#include "parts/jail/ignore.h"
 #include "parts/jail/nodes.h"
 #include "parts/jail/reports.h"
 
@@ -33,7 +34,7 @@ static int open_counter(struct weir_failure_counter *counter)
 
     section = section ? section : tree_of(jails_text);
     *counter = (struct weir_failure_counter){0};
-    CHECK(!weir_jails_read(&jails, section, &error) &&
+    CHECK(!weir_jails_read(&jails, section, &error) && !weir_ignored_load(&jails, NULL, &error) &&
           !weir_jails_state_adopt(&counter->state, &jails, &error));
     return weir_jails_state_load(&counter->state, STATE_DIR, &error);
 }
