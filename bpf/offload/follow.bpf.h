@@ -97,6 +97,31 @@ __noinline int weir_in_session(const struct weir_frame *frame,
            (weir_leq(end, own->next_seq) || end - config->isn >= own->next_seq - config->isn);
 }
 
+static __always_inline bool is_sound(const struct weir_sack *sack, __u32 ack,
+                                     const struct weir_half *peer)
+{
+    return sack->left - ack < sack->right - ack && sack->right - ack <= peer->next_seq - ack;
+}
+
+/* Suricata must see a SACK, and each ACK while it holds ranges, unless that only makes the last
+ * one's first block longer. The plugin can do that for it. */
+__noinline int weir_sack_matters(const struct weir_frame *frame,
+                                 const struct weir_direction_config *config,
+                                 const struct weir_half *peer)
+{
+    if (!frame || !config || !peer)
+        return true;
+    if (!weir_in_recovery(peer, frame->ack))
+        return frame->sack;
+
+    const struct weir_sack *was = &peer->sack, *is = &frame->blocks;
+
+    return !(frame->sack && frame->ack == peer->last_ack && is_sound(was, frame->ack, peer) &&
+             is_sound(is, frame->ack, peer) && is->left == was->left && is->rest == was->rest &&
+             weir_leq(was->right, is->right) &&
+             (__u32)frame->window << (config->peer_wscale & 15) >= peer->window);
+}
+
 /* After a held packet this is a guess, which the plugin checks before it arms the flow. The guess
  * is that a copy or a late packet changes nothing. */
 __noinline int weir_advance_session(const struct weir_frame *frame,
@@ -119,8 +144,12 @@ __noinline int weir_advance_session(const struct weir_frame *frame,
     if (held ? !old_data || !own->ts_seen || weir_leq(own->ts_seen, frame->tsval)
              : weir_leq(own->ts_seen, frame->tsval))
         own->ts_seen = frame->tsval;
-    if (frame->sack)
+    if (frame->sack) {
         peer->sack_end = peer->next_seq;
+        peer->sack = frame->blocks;
+    }
+    if (held || (frame->sack && !is_sound(&frame->blocks, frame->ack, peer)))
+        peer->sack.left = peer->sack.right;
     if (held)
         own->ts_kept = peer->ts_kept = 0;
     else if (kept)
@@ -258,8 +287,7 @@ static __always_inline bool follow(struct weir_work *work, struct weir_flow *flo
     if (is_new && !session)
         verdict = HOLD;
     /* Suricata must see these, but the model follows them. */
-    if (session && verdict == PLAIN &&
-        (is_new || frame->sack || weir_in_recovery(peer, frame->ack)))
+    if (session && verdict == PLAIN && (is_new || weir_sack_matters(frame, config, peer)))
         verdict = HIT;
 
     __u32 queued = flow->head - WEIR_READ(flow->tail);

@@ -27,6 +27,12 @@ struct weir_key {
     __u32 zero;
 };
 
+/* A SACK option. */
+struct weir_sack {
+    __u32 left, right; /* of its first block */
+    __u32 rest;        /* a hash of the others */
+};
+
 struct weir_frame {
     /* Set by the caller. */
     __u32 wire_len;
@@ -42,6 +48,7 @@ struct weir_frame {
     __u32 ack;
     __u32 tsval;
     __u32 payload_len;
+    struct weir_sack blocks; /* if sack is set */
     __u16 window;
     __u8 l4;     /* offset of the TCP or UDP header */
     __u8 l4_len; /* its size */
@@ -170,6 +177,12 @@ WEIR_INLINE bool weir_parse_tcp(const __u8 *tcp, __u32 size, struct weir_frame *
     frame->odd_options = header != plain || (stamped && !frame->tsval);
     if (header >= plain + 12 && whole && (header - plain) % 8 == 4 &&
         weir_be32(tcp + plain) == (0x01010500 | (header - plain - 2))) {
+        __u64 rest = header;
+
+        for (__u32 at = 12; at <= 28 && plain + at < header; at += 8)
+            rest = weir_mix(rest, WEIR_LOAD(__u64, tcp + plain + at));
+        frame->blocks =
+            (struct weir_sack){weir_be32(tcp + plain + 4), weir_be32(tcp + plain + 8), rest};
         frame->sack = true;
         frame->odd_options = stamped && !frame->tsval;
     }

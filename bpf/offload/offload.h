@@ -36,17 +36,16 @@ struct weir_half {
     __u32 next_seq;
     __u32 last_ack;
     __u32 window;
-    __u32 next_win;   /* a lower bound */
-    __u32 ts_seen;    /* the latest timestamp option */
-    __u32 ts_kept;    /* the latest that Suricata would keep, or 0 */
-    __u32 sack_end;   /* next_seq when the peer last sent SACK */
-    __u32 record_end; /* TLS: where the next record starts */
-    __u32 base_seq;   /* TLS: as of this side's last skipped packet */
-    __u32 unused;
+    __u32 next_win;        /* a lower bound */
+    __u32 ts_seen;         /* the latest timestamp option */
+    __u32 ts_kept;         /* the latest that Suricata would keep, or 0 */
+    __u32 sack_end;        /* next_seq when the peer last sent SACK */
+    __u32 record_end;      /* TLS: where the next record starts */
+    __u32 base_seq;        /* TLS: as of this side's last skipped packet */
+    struct weir_sack sack; /* the latest that Suricata would take, or empty */
 };
 
-/* True while Suricata may hold ranges that were acknowledged selectively. They widen its window,
- * so it must see each further acknowledgement. */
+/* True while Suricata may hold ranges that were acknowledged selectively. They widen its window. */
 WEIR_INLINE bool weir_in_recovery(const struct weir_half *half, __u32 ack)
 {
     return half->sack_end - ack - 1 < half->next_seq - ack;

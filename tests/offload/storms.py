@@ -3,7 +3,21 @@
 import random
 import struct
 
-from lab.packets import ACK, CLIENT, ECE, FIN, PSH, RST, SERVER, START, SYN, URG, Flow, Tcp
+from lab.packets import (
+    ACK,
+    CLIENT,
+    ECE,
+    FIN,
+    PSH,
+    RST,
+    SERVER,
+    START,
+    SYN,
+    URG,
+    WINDOW_SCALE,
+    Flow,
+    Tcp,
+)
 
 TIMEOUT = 6
 SETTINGS = {
@@ -55,15 +69,27 @@ def payload(rng):
     return data
 
 
-def lose(flow, side, rng):
-    data = payload(rng)
-    flow.seqs[side] += len(data)
-    hole = flow.seqs[side]
-    flow.send(side, payload(rng))
-    gap = flow.seqs[side] - hole + len(data)
-    sack = struct.pack("!III", 0x0101050A, hole % 2**32, flow.seqs[side] % 2**32)
-    flow.segment(1 - side, ack=-gap, options=sack)
-    flow.segment(side, data, seq=-gap)
+def lose(flow, side, rng, overshoot=True):
+    """Up to three segments go missing among many, and the receiver reports each arrival."""
+    start, missing, blocks = flow.seqs[side], [], []
+    for count in range(rng.choice([2, 6, 14])):
+        data, at = payload(rng), flow.seqs[side]
+        if not count or (rng.random() < 0.1 and len(missing) < 3):
+            missing.append((at, data))
+            flow.seqs[side] += len(data)
+            continue
+        flow.send(side, data)
+        left = blocks.pop(0)[0] if blocks and blocks[0][1] == at else at
+        blocks.insert(0, (left, flow.seqs[side]))
+        edges = b"".join((edge % 2**32).to_bytes(4) for block in blocks for edge in block)
+        sack = bytes([1, 1, 5, 2 + len(edges)]) + edges
+        flow.segment(1 - side, ack=start - flow.seqs[side], options=sack)
+    if overshoot and rng.random() < 0.3:
+        # Suricata widens the window by what was reported, and this ends near that edge.
+        edge = start + (flow.windows[1 - side] << WINDOW_SCALE) - flow.seqs[side]
+        flow.segment(side, bytes(100), seq=edge + rng.randint(0, 12_000))
+    for at, data in missing:
+        flow.segment(side, data, seq=at - flow.seqs[side])
 
 
 def close_window(flow, side, rng):

@@ -68,7 +68,7 @@ def test_skipping_goes_on_through_loss_recovery_and_pauses(suricata, tmp_path):
     lossy, pausing = long_flow(pace=1000), long_flow(20001)
     for _ in range(60):
         lossy.stream(SERVER, noise(40_000))
-        storms.lose(lossy, SERVER, rng)
+        storms.lose(lossy, SERVER, rng, overshoot=False)
         pausing.now += 5_000_000
         pausing.stream(SERVER, noise(30_000))
     verdict = check(suricata, tmp_path, [lossy, pausing])

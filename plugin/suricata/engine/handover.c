@@ -19,7 +19,7 @@
 #define LONGEST_TRIAL (1 << 20)
 /* Packets that were in the ring before the kernel could act count this much less. */
 #define BACKLOG_DISCOUNT 64
-#define HASH_BUCKETS 65536
+#define HASH_BUCKETS 8192
 /* How much the time that the kernel program reads may differ from the packet's. */
 #define CLOCK_JITTER_NS 200000
 /* A packet that seems to have waited longer in the ring bears another clock's time. */

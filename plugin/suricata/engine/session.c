@@ -100,6 +100,22 @@ static void raise_to(uint32_t *value, uint32_t floor)
         *value = floor;
 }
 
+/* Suricata has seen the block's start, in a SACK that was passed. */
+static void lengthen_sack(TcpStream *stream, const struct weir_sack *sack)
+{
+    StreamTcpSackRecord *range, *next;
+
+    RB_FOREACH_SAFE (range, TCPSACK, &stream->sack_tree, next) {
+        uint32_t right = next && weir_leq(next->le, sack->right) ? next->le : sack->right;
+
+        if (sack->left == sack->right || !weir_leq(range->le, sack->left) ||
+            !weir_leq(sack->left, range->re) || !weir_leq(range->re, right))
+            continue;
+        stream->sack_size += right - range->re;
+        range->re = right;
+    }
+}
+
 void weir_session_repair(const TcpSession *session, TcpStream *const streams[2],
                          const struct weir_flow_state *model, SCTime_t now)
 {
@@ -112,6 +128,8 @@ void weir_session_repair(const TcpSession *session, TcpStream *const streams[2],
         raise_to(&stream->next_win, half->next_win);
         stream->window = half->window;
         StreamTcpSackPruneList(stream);
+        lengthen_sack(stream, &half->sack);
+        raise_to(&stream->next_win, stream->last_ack + stream->window + stream->sack_size);
         if (!(session->flags & STREAMTCP_FLAG_TIMESTAMP) || !half->ts_seen)
             continue;
         stream->last_pkt_ts = (uint32_t)SCTIME_SECS(now);

@@ -89,6 +89,18 @@ static bool note_vars(struct weir_ruleset *ruleset, const struct weir_rule *rule
     return true;
 }
 
+static const uint32_t kind_traits[WEIR_KINDS] = {WEIR_IS_ENCRYPTED, WEIR_IS_UDP, WEIR_IS_TCP};
+
+static bool list_entry(struct weir_ruleset *ruleset, const struct weir_scope *scope)
+{
+    for (int kind = 0; kind < WEIR_KINDS; kind++) {
+        if (!(scope->excludes & kind_traits[kind]) &&
+            !WEIR_PUSH(ruleset->of_kind[kind], (uint32_t)ruleset->entries.count - 1))
+            return false;
+    }
+    return true;
+}
+
 int weir_ruleset_add(struct weir_ruleset *ruleset, const struct weir_rule *rule)
 {
     struct weir_rule_entry entry = {
@@ -106,7 +118,8 @@ int weir_ruleset_add(struct weir_ruleset *ruleset, const struct weir_rule *rule)
     entry.gated = rule->reads.count && entry.pattern.share > GATE_SHARE;
 
     if (!WEIR_RESERVE(ruleset->ops, ruleset->ops.count + rule->check_count) ||
-        !note_vars(ruleset, rule, entry.gated) || !WEIR_PUSH(ruleset->entries, entry))
+        !note_vars(ruleset, rule, entry.gated) || !WEIR_PUSH(ruleset->entries, entry) ||
+        !list_entry(ruleset, &entry.scope))
         return -ENOMEM;
     for (size_t i = 0; i < rule->check_count; i++)
         weir_check_encode(&rule->checks[i], &ruleset->ops.items[ruleset->ops.count++]);
@@ -167,11 +180,18 @@ int weir_ruleset_select(const struct weir_ruleset *ruleset, const struct weir_di
 {
     WEIR_FREE void *answers = calloc(ruleset->sets.count + 1, WEIR_FIELDS);
     struct matcher matcher = {.ruleset = ruleset, .answers = answers};
+    int kind = 0;
 
-    if (!answers || !WEIR_RESERVE(*selection, ruleset->entries.count))
+    while (kind < WEIR_KIND_TCP && !(direction->traits & kind_traits[kind]))
+        kind++;
+
+    const weir_entry_list *list = &ruleset->of_kind[kind];
+
+    if (!answers || !WEIR_RESERVE(*selection, list->count))
         return -ENOMEM;
     selection->count = 0;
-    for (uint32_t i = 0; i < ruleset->entries.count; i++) {
+    for (size_t at = 0; at < list->count; at++) {
+        uint32_t i = list->items[at];
         const struct weir_rule_entry *entry = &ruleset->entries.items[i];
 
         if (!applies(&matcher, &entry->scope, direction))
@@ -188,6 +208,8 @@ void weir_ruleset_clear(struct weir_ruleset *ruleset)
 {
     tdestroy(ruleset->set_tree, free);
     free(ruleset->entries.items);
+    for (int kind = 0; kind < WEIR_KINDS; kind++)
+        free(ruleset->of_kind[kind].items);
     free(ruleset->ops.items);
     free((void *)ruleset->sets.items);
     free(ruleset->writes.items);

@@ -25,8 +25,19 @@ struct weir_write {
     uint32_t entry, var;
 };
 
+/* Entry numbers. */
+typedef WEIR_VECTOR(uint32_t) weir_entry_list;
+
+enum weir_flow_kind {
+    WEIR_KIND_ENCRYPTED,
+    WEIR_KIND_UDP,
+    WEIR_KIND_TCP,
+    WEIR_KINDS,
+};
+
 struct weir_ruleset {
     WEIR_VECTOR(struct weir_rule_entry) entries;
+    weir_entry_list of_kind[WEIR_KINDS]; /* so that a hand-over need not look at each entry */
     WEIR_VECTOR(struct weir_op) ops;
     WEIR_VECTOR(struct weir_span_set *) sets;
     void *set_tree;
