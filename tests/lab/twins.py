@@ -23,9 +23,6 @@ def pair_on_one_cpu(cleanup: ExitStack, mtu: int = 1500) -> net.Pair:
     """
     pair = net.Pair(cleanup, net.CPUS[0], mtu)
     pair.limit("300mbit")
-    for host in (pair.client, pair.server):
-        # Loss probes come whenever a receiver waits for the CPU, and each one pauses skipping.
-        host.set("ipv4/tcp_early_retrans", 0)
     return pair
 
 

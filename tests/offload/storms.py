@@ -1,7 +1,6 @@
 """Seeded flows in which everything that can go wrong sometimes does."""
 
 import random
-import struct
 
 from lab.packets import (
     ACK,

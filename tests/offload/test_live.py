@@ -26,8 +26,6 @@ TIMEOUT = 4
 LATE_RULE = 'alert tcp any any -> any any (msg:"new"; content:"only after the reload"; sid:77;)'
 TCP_REPAIR, TCP_REPAIR_QUEUE, TCP_QUEUE_SEQ, SEND_QUEUE = 19, 20, 21, 2
 CPU = net.CPUS[0]
-# Nothing is skipped while TCP recovers, which with megabytes in flight can take the whole transfer.
-SHORT_WINDOW = 64_000
 ATTACH = ["socket", "xdp"]
 EACH_PLAY_ONCE = pytest.mark.once(played={"socket": 8, "xdp": 7})
 
@@ -86,6 +84,13 @@ def tls(stage, port):
     stage.traffic.download(f"https://{SERVER}", options=f"--local-port {port}")
 
 
+def tls_pages(stage, port):
+    """One connection, which ends before the stream depth."""
+    (stage.traffic.folder / "page").write_bytes(stage.traffic.binary[:100_000])
+    pages = f"-o /dev/null https://{SERVER}/page " * 9
+    stage.traffic.client.run(f"curl -ksSf --noproxy * --local-port {port} --rate 10/s {pages}")
+
+
 def http_binary(stage, port):
     stage.traffic.download(f"http://{SERVER}", options=f"--local-port {port}")
 
@@ -106,7 +111,7 @@ def loss(stage, port):
     with firewall(
         stage.traffic.server, "input", f"tcp dport {port} numgen inc mod 2500 == 2499", "drop"
     ):
-        stage.upload(port, buffer=SHORT_WINDOW)
+        stage.upload(port)
 
 
 def reordering(stage, port):
@@ -120,7 +125,7 @@ def reordering(stage, port):
     with firewall(
         client, "output", f"tcp dport {port} numgen inc mod 3000 > 2995", 'meta priority set "1:2"'
     ):
-        stage.upload(port, buffer=SHORT_WINDOW)
+        stage.upload(port)
     client.run("tc qdisc replace dev eth0 root tbf rate 300mbit burst 128k limit 16m")
 
 
@@ -198,12 +203,13 @@ def reload_in_mid_flow(stage, port):
 # The least that must be skipped, and rules that must fire.
 SCENES = {
     tls: (10000, []),
+    tls_pages: (400, []),
     http_binary: (10000, [MARKER_SID]),
     http_text_ipv6: (10000, [MARKER_SID]),
     tcp_upload: (10000, [MARKER_SID]),
     udp: (5000, [MARKER_SID]),
-    loss: (3000, [MARKER_SID]),
-    reordering: (3000, [MARKER_SID]),
+    loss: (10000, [MARKER_SID]),
+    reordering: (8000, [MARKER_SID]),
     window_changes: (10000, [MARKER_SID]),
     sequence_wrap: (10000, [MARKER_SID]),
     forged_reset: (8000, [MARKER_SID]),

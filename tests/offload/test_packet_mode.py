@@ -160,9 +160,13 @@ def test_explain_names_rules_and_settings(suricata, tmp_path):
         rule(4, 'content:"ab"; flowbits:set,bit;'),
         rule(5, 'content:"ab"; depth:2;'),
         rule(6, "dsize:8;"),
+        rule(7, 'frame:tls.pdu; content:"|17|";', "tls any any -> any any"),
+        rule(8, 'stream_size:client,>,9; tls.sni; content:"a.example";', "tls any any -> any any"),
     ]
     files = [write_rules(tmp_path, *rules)]
     settings = {"stream.reassembly.depth": 0, "af-packet.0.xdp-filter-file": "own.bpf"}
+    settings["app-layer.protocols.tls.encryption-handling"] = "full"
+    settings["outputs.1.eve-log.types.1.frame.enabled"] = "yes"
     found = kinds(explain(suricata, tmp_path, files, settings, "--json"))
     text = explain(suricata, tmp_path, files, settings)
 
@@ -170,10 +174,13 @@ def test_explain_names_rules_and_settings(suricata, tmp_path):
         2: "blocks",
         3: "gated",
         4: "slows",
+        7: "tls",
     }
     assert (
         found["stream.reassembly.depth = 0"]
         == found["xdp-filter-file of eth0 = own.bpf"]
+        == found["app-layer.protocols.tls.encryption-handling = full"]
+        == found["outputs.1.eve-log.types.1 = frame"]
         == "setting"
     )
     assert text.returncode == 0
