@@ -260,6 +260,31 @@ static __always_inline __u64 next_heartbeat(const struct weir_control *control, 
     return now - into + (into < CLOCK_ERROR_NS ? CLOCK_ERROR_NS : WEIR_HEARTBEAT_NS);
 }
 
+/* What the packet means for a flow in this state. */
+static __always_inline enum verdict check_model(const struct weir_work *work,
+                                                struct weir_flow *flow, __u64 side)
+{
+    const struct weir_frame *frame = &work->frame;
+    const struct weir_direction_config *config = &flow->config[side];
+    const struct weir_half *own = &flow->state.half[side];
+    const struct weir_half *peer = &flow->state.half[bounded(side ^ 1, 1)];
+
+    if (frame->quoted)
+        return HOLD;
+
+    bool is_new = note_new_headers(frame, flow, side);
+
+    /* Without a session it may be the first packet of its side, which changes the flow's state. */
+    if (!(config->flags & WEIR_CONFIG_SESSION))
+        return is_new ? HOLD : PLAIN;
+    if (!weir_in_session(frame, config, own, peer))
+        return HOLD;
+    if ((config->flags & WEIR_CONFIG_RECORDS) &&
+        (!work->records.read || !work->records.plain || work->records.from != own->record_end))
+        return HOLD;
+    return is_new || weir_sack_matters(frame, config, peer) ? HIT : PLAIN;
+}
+
 /* Takes the verdict that was reached under config_id. True to skip the packet. */
 static __always_inline bool follow(struct weir_work *work, struct weir_flow *flow,
                                    const struct weir_control *control, __u32 config_id,
@@ -276,19 +301,10 @@ static __always_inline bool follow(struct weir_work *work, struct weir_flow *flo
 
     if (stale(flow, control, config_id, now) || missed)
         verdict = HOLD;
-    if (frame->quoted || (session && !weir_in_session(frame, config, own, peer)) ||
-        (records &&
-         (!work->records.read || !work->records.plain || work->records.from != own->record_end)))
-        verdict = HOLD;
 
-    bool is_new = !frame->quoted && note_new_headers(frame, flow, side);
+    enum verdict by_model = check_model(work, flow, side);
 
-    /* Without a session it may be the first packet of its side, which changes the flow's state. */
-    if (is_new && !session)
-        verdict = HOLD;
-    /* Suricata must see these, but the model follows them. */
-    if (session && verdict == PLAIN && (is_new || weir_sack_matters(frame, config, peer)))
-        verdict = HIT;
+    verdict = by_model > verdict ? by_model : verdict;
 
     __u32 queued = flow->head - WEIR_READ(flow->tail);
     bool armed = WEIR_READ(flow->armed[side]) == flow->epoch;
@@ -296,12 +312,12 @@ static __always_inline bool follow(struct weir_work *work, struct weir_flow *flo
                 flow->run_bytes < WEIR_HEARTBEAT_BYTES;
 
     if (skip) {
+        __u32 reason = records && !frame->payload_len ? WEIR_REASON_ACKS : config->reason;
+
         own->packets++;
         own->bytes += frame->len;
         flow->run_bytes += frame->len;
         flow->state.skipped_at = now;
-        __u32 reason = records && !frame->payload_len ? WEIR_REASON_ACKS : config->reason;
-
         advance_base(config, own);
         work->counters.skipped[bounded(reason, WEIR_REASONS - 1)]++;
         work->counters.skipped_bytes += frame->len;
