@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
+import inline
 from lab import ROOT, net
 from lab.traffic import Traffic
 from rig import Rig, require_same, table
@@ -49,6 +50,8 @@ def main(series: int) -> None:
         print(
             "and Suricata's event rules; docs/internals/performance.md has the figures for ET Open."
         )
+        print("\nThe same Suricata as a gateway's IPS, over NFQUEUE ...\n", flush=True)
+        print(inline.demo(folder / "gateway"))
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ import fleet
 import flood
 import flows
 import host
+import inline
 import jails
 import paper
 import scale
@@ -25,6 +26,7 @@ from lab import CORPUS, ET_OPEN
 SHORT = bool(os.environ.get("SHORT"))
 PARTS: dict[str, Callable[[Path], str]] = {
     "flows": lambda folder: flows.run(folder, SHORT),
+    "inline": lambda folder: inline.run(folder, SHORT),
     "corpus": flows.corpus,
     "scan": scan.run,
     "start": scale.start,

@@ -38,6 +38,7 @@ struct weir_frame {
     __u32 wire_len;
     __u16 stripped_tag; /* a VLAN tag that the kernel moved out of the frame, or 0 */
     __u16 vlan_mask;    /* 0 when VLANs do not tell flows apart */
+    bool raw_ip;        /* it has no link header, as from an NFQUEUE */
 
     struct weir_key key;
     /* MAC addresses, tags, TTL and TCP header size: constant within a direction. */
@@ -81,6 +82,10 @@ WEIR_INLINE __u32 weir_parse_link(struct weir_cursor *cur, struct weir_frame *fr
     __u32 type = weir_be16(cur->head + 12);
     __u32 outer = frame->stripped_tag, inner = 0;
 
+    if (frame->raw_ip) {
+        frame->len = frame->wire_len;
+        return cur->head[0] >> 4 == 6 ? 0x86dd : 0x0800;
+    }
     cur->at = 14;
     frame->len = frame->wire_len + (outer ? 4 : 0);
     if (!outer && weir_is_vlan(type)) {
@@ -246,8 +251,8 @@ WEIR_INLINE bool weir_parse_quote(struct weir_cursor *cur, const __u8 *icmp, __u
     return true;
 }
 
-/* False for anything but whole TCP or UDP headers in plain Ethernet, or an ICMP error about such a
- * packet. Leaves key.iface alone. */
+/* False for anything but whole TCP or UDP headers in plain Ethernet or raw IP, or an ICMP error
+ * about such a packet. Leaves key.iface alone. */
 WEIR_INLINE bool weir_frame_parse(const __u8 head[WEIR_HEAD_ROOM], struct weir_frame *frame)
 {
     struct weir_cursor cur = {.head = head};

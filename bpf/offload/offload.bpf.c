@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The offload: one decision, reached from XDP and from a socket filter. */
+/* The offload: one decision, reached from XDP, from a capture's socket and from an NFQUEUE's. */
 #include "bpf/offload/checksum.bpf.h"
 #include "bpf/offload/classic.bpf.h"
 #include "bpf/offload/confirm.bpf.h"
 #include "bpf/offload/follow.bpf.h"
+#include "bpf/offload/queue.bpf.h"
 #include "bpf/offload/search.bpf.h"
 
 char LICENSE[] SEC("license") = "GPL";
@@ -41,8 +42,8 @@ static __always_inline bool load(void *packet, bool xdp, __u32 offset, void *to,
 
 static __always_inline bool load_payload(void *packet, bool xdp, struct weir_work *work)
 {
-    return load(packet, xdp, work->frame.l4 + work->frame.l4_len, work->data + WEIR_PAYLOAD_AT,
-                work->frame.payload_len, WEIR_PAYLOAD_MAX + 1);
+    return load(packet, xdp, work->frame_at + work->frame.l4 + work->frame.l4_len,
+                work->data + WEIR_PAYLOAD_AT, work->frame.payload_len, WEIR_PAYLOAD_MAX + 1);
 }
 
 static __always_inline enum verdict scan(struct weir_work *work, struct weir_arena *arena,
@@ -190,7 +191,7 @@ static __always_inline bool decide(void *packet, bool xdp, struct weir_work *wor
 
     frame->vlan_mask = control->vlan_mask;
     frame->key.iface = iface;
-    if (!load(packet, xdp, 0, work->head, frame->wire_len, WEIR_HEAD) ||
+    if (!load(packet, xdp, work->frame_at, work->head, frame->wire_len, WEIR_HEAD) ||
         !weir_frame_parse(work->head, frame))
         return false;
     forget();
@@ -318,6 +319,49 @@ int weir_filter(struct __sk_buff *skb)
         keep = 0;
     release(&work->busy, 0);
     return (int)keep;
+}
+
+/* Takes weir_filter()'s place on an NFQUEUE's socket. Returns 0 to park the packet. */
+SEC("socket")
+int weir_queue_filter(struct __sk_buff *skb)
+{
+    struct weir_control *control = LOOKUP(weir_control, 0);
+    struct queue_message message = {0};
+
+    if (!control || !weir_read_message(skb, &message))
+        return -1;
+
+    int iface = find_iface(control, message.queue_number + 1);
+    struct weir_queue *queue = LOOKUP(weir_queues, iface);
+    struct weir_work *work = NULL;
+
+    if (!queue)
+        return -1;
+    if (!queue_has_room(queue, message.entry.id)) {
+        __sync_fetch_and_add(&control->unparsed, 1);
+        return -1;
+    }
+    if (is_repeated(queue, message.entry.mark))
+        message.entry.kind = WEIR_QUEUED_REPEATED;
+    else if (!message.packet_len)
+        __sync_fetch_and_add(&control->unparsed, 1);
+    else
+        work = claim_work(control);
+    if (work) {
+        __u64 passed = work->counters.passed;
+
+        work->frame_at = message.packet_at;
+        work->frame.wire_len = message.packet_len;
+        work->frame.raw_ip = true;
+        if (decide(skb, false, work, control, iface))
+            message.entry.kind = WEIR_QUEUED_PARKED;
+        else if (work->counters.passed != passed)
+            message.entry.kind = WEIR_QUEUED_FOLLOWED;
+        message.entry.flow = weir_key_hash(&work->frame.key, control->seed);
+        release(&work->busy, 0);
+    }
+    publish(queue, iface, &message.entry);
+    return message.entry.kind == WEIR_QUEUED_PARKED ? 0 : -1;
 }
 
 struct {

@@ -99,6 +99,8 @@ WEIR_INLINE __u64 weir_id_bit(__u32 id)
 #define WEIR_CONFIG_RECORDS 0x10   /* the payload is still reassembled, for the TLS parser alone */
 #define WEIR_CONFIG_OVERLAPS 0x20  /* Suricata keeps a window of acknowledged bytes to compare */
 #define WEIR_CONFIG_HITS_HOLD 0x40 /* a transaction's rule may read the flowbit that a hit sets */
+/* Inline, where a mistake would deliver a packet: data out of order and SACK hold the flow. */
+#define WEIR_CONFIG_IN_ORDER 0x80
 
 /* How the kernel treats one direction of a flow. */
 struct weir_direction_config {
@@ -183,9 +185,9 @@ WEIR_INLINE __u64 weir_mark_hash(const struct weir_frame *frame, __u32 serial, _
 
 struct weir_iface {
     __u64 clock_offset; /* from the kernel's time to the packets'; 0 until the plugin knows it */
-    __u32 ifindex;
-    __u32 max_len;     /* the longest frame known to reach Suricata whole */
-    __u32 classic_len; /* instructions of the user's bpf-filter */
+    __u32 ifindex;      /* or the number of an NFQUEUE, plus 1 */
+    __u32 max_len;      /* the longest frame known to reach Suricata whole */
+    __u32 classic_len;  /* instructions of the user's bpf-filter */
 };
 
 struct weir_control {
@@ -235,6 +237,7 @@ struct weir_counters {
 struct weir_work {
     struct weir_counters counters;
     __u32 busy;
+    __u32 frame_at; /* where the frame starts in what the program was given */
     struct weir_frame frame;
     __u8 head[WEIR_HEAD_ROOM];
     __u64 sum;

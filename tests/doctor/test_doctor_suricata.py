@@ -207,8 +207,20 @@ def test_a_suricata_that_was_started_with_other_capture(patient):
 def test_suricata_on_a_netfilter_queue_is_left_there(patient):
     suricata, node = Suricata(8), patient.node
     install(patient, suricata)
-    process = patient.host.start(f"{suricata.program} -c {node.config} -q 0")
-    patient.host.cleanup.callback(process.kill)
-    net.wait_for("the plugin", lambda: node.status("offload").get("reason_code") == "ips-mode")
+
+    def start():
+        process = patient.host.start(f"{suricata.program} -c {node.config} -q 0")
+        patient.host.cleanup.callback(process.kill)
+        net.wait_for("the plugin", lambda: node.status("offload").get("pid") == process.pid)
+        return process
+
+    process = start()
+    assert node.status("offload")["reason_code"] == "ips-mode"
     assert "--af-packet" not in node.ask("status").stdout
-    assert_keeps_the_traffic(patient)
+    found = [item for name, item in patient.faults().items() if name != IDLE]
+    assert {item["paste"] for item in found} == {"weir.offload.inline: yes"}
+    patient.mend(found[0])
+    net.kill(process)
+    start()
+    assert patient.faults() == {}
+    assert node.status("offload")["interfaces"][0]["attach"] == "nfqueue"

@@ -57,6 +57,7 @@ def verify(
     rules: Iterable[Path],
     settings: Settings | None = None,
     plugin: Path | None = None,
+    options: Iterable[str] = (),
 ) -> Verdict:
     config = suricata.configure(folder, rules, {**QUICK_START, **(settings or {})})
     command: list[str | Path] = [
@@ -70,7 +71,7 @@ def verify(
         "--keep",
         folder / "runs",
     ]
-    command += ["--suricata", suricata.program, "--plugin", plugin or suricata.plugin]
+    command += ["--suricata", suricata.program, "--plugin", plugin or suricata.plugin, *options]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     lines = [json.loads(line) for line in done.stdout.splitlines()]
     return Verdict(done.returncode, lines, done.stderr, folder / "runs")

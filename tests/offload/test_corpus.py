@@ -53,3 +53,17 @@ def test_each_capture_as_it_is(suricata, captures, tmp_path, depth):
         assert verdict.status == 0, (capture, verdict.differences[:3])
         skipped += verdict.counters["skipped_packets"]
     assert skipped > 18000
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("depth", ["32kb", "2kb"])
+def test_as_an_ips(suricata, whole_corpus, tmp_path, depth):
+    rules = tmp_path / "drop.rules"
+    rules.write_bytes(ET_OPEN.read_bytes().replace(b"\nalert ", b"\ndrop "))
+    settings = NO_CHECKSUMS | {"stream.reassembly.depth": depth}
+    both = [rules, *suricata.event_rules]
+    verdict = verify(suricata, tmp_path, whole_corpus, both, settings, options=["--simulate-ips"])
+
+    verdict.assert_same()
+    assert verdict.summary["drops"] > 1000
+    assert verdict.counters["skipped_packets"] > 10000

@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 from lab import ROOT, WEIR, pcap
+from lab.gateway import DROP_LOG
 from lab.packets import CLIENT, Flow
 from lab.suricata import OWN_RULES
 
@@ -193,3 +194,15 @@ def test_a_corrupt_capture_is_not_taken_for_a_cut_one(verify, capture):
     done = verify(capture)
     assert done.returncode == 1
     assert f"Suricata cannot read {capture}" in done.stderr
+
+
+@pytest.mark.once(logs_drops={False: 7, True: 8})
+@pytest.mark.parametrize("logs_drops", [False, True])
+def test_verify_as_an_ips_compares_drops(verify, capture, tmp_path, logs_drops):
+    rules = tmp_path / "drop.rules"
+    rules.write_text('drop udp any any -> any any (content:"WEIR-TEST-MARKER"; sid:1;)\n')
+    done = verify(capture, DROP_LOG if logs_drops else {}, "--simulate-ips", "-S", rules, "--json")
+    summary = json.loads(done.stdout)
+
+    assert (done.returncode, summary["same"], summary["drops"]) == (0, True, 1)
+    assert summary["counters"]["skipped_packets"] > 50

@@ -40,6 +40,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--plugin", metavar="FILE", help="default: the weir.so in YAML, else the one beside weir"
     )
+    parser.add_argument(
+        "--simulate-ips",
+        action="store_true",
+        help="run Suricata in IPS mode, and weir as with offload.inline",
+    )
     parser.add_argument("--json", action="store_true", help="print one object a line")
 
 
@@ -113,6 +118,9 @@ class Engine:
         self.overridden = {setting.partition("=")[0].strip() for setting in options.settings}
         if options.rules:
             self.command += ["-S", options.rules]
+        self.ips = getattr(options, "simulate_ips", False)
+        if self.ips:
+            self.command.append("--simulate-ips")
 
         self.plugins = [name for name in self.settings if re.fullmatch(r"plugins\.\d+", name)]
         self.listed = [name for name in self.plugins if self._is_weir(Path(self.settings[name]))]
@@ -136,10 +144,10 @@ class Engine:
         pairs = (line.partition(" = ") for line in done.stdout.splitlines())
         return {name: value for name, _, value in pairs if value and value != "(null)"}
 
-    def _eve_types(self) -> set[str]:
-        """The types of record that some EVE output writes."""
+    def _eve_types(self) -> dict[str, str]:
+        """The types of record that some EVE output writes, each with the prefix of its settings."""
         return {
-            value
+            value: f"{name}.{value}"
             for name, value in self.settings.items()
             if (match := EVE_TYPE.fullmatch(name))
             and self.settings.get(f"{match[1]}.enabled", "no").lower() in TRUE
@@ -147,16 +155,24 @@ class Engine:
         }
 
     def _own_eve(self) -> list[str]:
-        """Add an EVE output if alerts would otherwise go uncompared."""
-        types = self._eve_types() - {"stats"}
-        if "alert" in types:
-            return []
+        """Add an EVE output if alerts, or any dropped packet, would otherwise go uncompared."""
+        prefixes = self._eve_types()
+        types = prefixes.keys() - {"stats"}
+        added: list[object] = [] if "alert" in types else ["alert"] if types else [*EVE_TYPES]
+        changes = []
+        # Suricata allows only one log of drops.
+        if self.ips and "drop" in types:
+            changes.append(f"{prefixes['drop']}.flows=all")
+        elif self.ips:
+            added.append({"drop": {"alerts": "yes", "flows": "all"}})
+        if not added:
+            return changes
         entries = (re.match(r"outputs\.(\d+)", name) for name in self.settings)
         number = max((int(entry[1]) for entry in entries if entry), default=-1) + 1
         eve = f"outputs.{number}.eve-log"
-        changes = [f"outputs.{number}=eve-log", f"{eve}.enabled=yes"]
+        changes += [f"outputs.{number}=eve-log", f"{eve}.enabled=yes"]
         changes += [f"{eve}.filename=eve-{number}.json"]
-        return [*changes, f"{eve}.types={json.dumps(['alert'] if types else EVE_TYPES)}"]
+        return [*changes, f"{eve}.types={json.dumps(added)}"]
 
     def _outputs(self, folder: Path) -> list[str]:
         """Point each output at the folder, and turn off those that lead elsewhere."""
@@ -216,7 +232,7 @@ class Engine:
         changes = self._isolation(folder) + [f"{name}={path}" for name, path in plugins.items()]
         if weir is not None:
             changes += ["weir.offload.offline=yes", f"weir.offload.report={folder}/report.json"]
-            changes += weir
+            changes += ["weir.offload.inline=yes", *weir] if self.ips else weir
         command = [*self.command, "-r", str(capture), "-l", str(folder), "--no-random"]
         command += ["--runmode", "single", *self._apply(changes, folder / "changes.yaml")]
         run = Run(folder)

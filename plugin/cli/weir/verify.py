@@ -66,8 +66,9 @@ def print_text(summary: dict[str, Any], differences: list[eve.Difference]) -> No
         return
     verdict = "same" if summary["same"] else f"{len(differences)} differences"
     skipped = summary["counters"]["skipped_packets"]
+    drops = f" and {summary['drops']} drops" if summary["drops"] else ""
     print(
-        f"{verdict}: {summary['records']} records, {summary['alerts']} of them alerts; "
+        f"{verdict}: {summary['records']} records, {summary['alerts']} of them alerts{drops}; "
         f"weir skipped {skipped} packets"
     )
     if not skipped:
@@ -122,6 +123,7 @@ def verify(suricata: engine.Engine, folder: Path, options: argparse.Namespace) -
         "cut": reports["weir"]["cut"],
         "records": eve.count(runs["stock"][0]),
         "alerts": eve.count(runs["stock"][0], "alert"),
+        "drops": eve.count(runs["stock"][0], "drop"),
         "differences": len(differences),
         "only_when_lagging": bool(differences) and not at_once,
         "unstable": sorted(set().union(*map(eve.unstable, runs.values()))),

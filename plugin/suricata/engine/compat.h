@@ -63,6 +63,7 @@ static inline void weir_flow_set_end(Flow *flow, SCTime_t time)
 #define SCConfNode ConfNode
 #define SCConfGet ConfGet
 #define SCConfGetBool ConfGetBool
+#define SCConfGetInt ConfGetInt
 #define SCConfGetNode ConfGetNode
 #define SCConfGetChildValueWithDefault ConfGetChildValueWithDefault
 #define SCConfNodeLookupChild ConfNodeLookupChild

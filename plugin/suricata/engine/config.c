@@ -84,17 +84,39 @@ static bool has_ndpi(void)
     return false;
 }
 
+int weir_check_inline(struct weir_error *error)
+{
+    bool ips = EngineModeIsIPS(), wanted = weir_plugin.offload.is_inline;
+
+    if (EngineModeIsFirewall())
+        return weir_refuse(error, "ips-mode", "firewall mode needs every packet");
+    if (ips && !weir_plugin.queued && !weir_plugin.offline)
+        return weir_refuse(error, "ips-mode",
+                           "in IPS mode a skipped packet would not be forwarded, except over "
+                           "NFQUEUE");
+    if (ips && weir_in_packet_mode())
+        return weir_refuse(error, "ips-mode",
+                           "in IPS mode, packet mode would deliver what Suricata drops");
+    if (weir_plugin.queued && LiveGetDeviceCount() > WEIR_IFACES)
+        return weir_refuse(error, "ips-mode", "Suricata reads %d queues, and the limit is %d",
+                           LiveGetDeviceCount(), WEIR_IFACES);
+    if (ips && !wanted)
+        return weir_refuse(error, "ips-mode", "in IPS mode it needs weir.offload.inline: yes");
+    if (!ips && weir_setting_is_on("stream.inline") && !wanted)
+        return weir_refuse(error, "stream-inline", "stream.inline is on");
+    return 0;
+}
+
 int weir_check_engine(struct weir_error *error)
 {
-    if (EngineModeIsIPS() || EngineModeIsFirewall())
-        return weir_refuse(error, "ips-mode",
-                           "in IPS mode a skipped packet would not be forwarded");
-    if (weir_setting_is_on("stream.inline"))
-        return weir_refuse(error, "stream-inline", "stream.inline is on");
+    int result = weir_check_inline(error);
+
+    if (result < 0)
+        return result;
     if (weir_setting_is_on("multi-detect.enabled"))
         return weir_refuse(error, "multi-detect", "multi-tenancy (multi-detect) is on");
     /* A packet on one interface could not hold its flow on another, whose ring has its own lag. */
-    if (!g_livedev_mask && LiveGetDeviceCount() > 1)
+    if (!weir_plugin.queued && !g_livedev_mask && LiveGetDeviceCount() > 1)
         return weir_fail(error, EINVAL,
                          "livedev.use-for-tracking is off, so a flow may span interfaces");
     if (g_detect_disabled)

@@ -9,6 +9,9 @@ bool weir_setting_is_on(const char *name);
 /* True if some enabled EVE output has that type. */
 bool weir_eve_logs(const char *type);
 
+/* Fails, saying why, if Suricata is inline in a way that rules the offload out. */
+int weir_check_inline(struct weir_error *error);
+
 /* Fails, saying why, if a setting of Suricata needs every packet. */
 int weir_check_engine(struct weir_error *error);
 

@@ -98,6 +98,8 @@ static const char *why_it_blocks(const Signature *s)
         return "weir does not know when Suricata runs it, so all packets are hits";
     if (stage != WEIR_STAGE_PASSED && !weir_keywords_listed(s))
         return "it has a keyword that weir does not read, so most packets are hits";
+    if (weir_drops_for_unseen_fault(s))
+        return "it drops for a checksum or a stream event, so all packets are hits";
     return "it has no content for the kernel to find, so most packets are hits";
 }
 

@@ -51,6 +51,7 @@ static bool tcp_profile(const Flow *flow, const struct weir_rules *rules,
         WEIR_CONFIG_SESSION | WEIR_TIMESTAMP_CONFIG |
         (stream_config.flags & STREAMTCP_INIT_FLAG_CHECKSUM_VALIDATION ? WEIR_CONFIG_CHECKSUM : 0) |
         (rules && rules->compares_overlaps ? WEIR_CONFIG_OVERLAPS : 0) |
+        (EngineModeIsIPS() || StreamTcpInlineMode() ? WEIR_CONFIG_IN_ORDER : 0) |
         (records[0] || records[1] ? WEIR_CONFIG_HITS_HOLD : 0);
     bool any = false;
 

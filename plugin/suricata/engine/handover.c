@@ -3,6 +3,7 @@
 
 #include "suricata/engine/audit.h"
 #include "suricata/engine/flow_profile.h"
+#include "suricata/engine/nfqueue.h"
 #include "suricata/engine/offline.h"
 #include "suricata/engine/plugin.h"
 #include "suricata/engine/session.h"
@@ -86,16 +87,18 @@ void weir_handover_free(void *data)
 static bool parse_packet(const Packet *packet, struct weir_frame *frame)
 {
     uint8_t head[WEIR_HEAD_ROOM] = {0};
-    size_t interface = 0;
+    bool queued = weir_plugin.queued;
+    size_t interface = queued ? weir_nfqueue_index(packet) : 0;
 
-    if (packet->datalink != LINKTYPE_ETHERNET || packet->recursion_level)
+    if ((!queued && packet->datalink != LINKTYPE_ETHERNET) || packet->recursion_level)
         return false;
-    while (!weir_plugin.offline && weir_plugin.devices[interface] != packet->livedev) {
+    while (!queued && !weir_plugin.offline && weir_plugin.devices[interface] != packet->livedev) {
         if (++interface == weir_plugin.interfaces.count)
             return false;
     }
     *frame = (struct weir_frame){.wire_len = GET_PKT_LEN(packet),
                                  .vlan_mask = weir_plugin.kernel.control->vlan_mask,
+                                 .raw_ip = queued,
                                  .key.iface = interface};
     memcpy(head, GET_PKT_DATA(packet), WEIR_MIN(frame->wire_len, WEIR_HEAD));
     return weir_frame_parse(head, frame);
@@ -190,9 +193,11 @@ static bool within(uint64_t one, uint64_t other, uint64_t distance)
     return one - other + distance <= 2 * distance;
 }
 
-/* Orders packets: by number in a capture, else by time. */
+/* Orders packets: by number in a capture or a queue, else by time. */
 static uint64_t arrival_of(const Packet *packet)
 {
+    if (weir_plugin.queued)
+        return weir_nfqueue_id(packet);
     return weir_plugin.offline ? packet->pcap_cnt : weir_nanoseconds(packet->ts);
 }
 
@@ -201,6 +206,8 @@ static uint64_t arrival_now(const Packet *packet, const struct weir_iface *iface
 {
     if (weir_plugin.offline)
         return weir_offline_position();
+    if (weir_plugin.queued)
+        return WEIR_READ(weir_plugin.kernel.queues[weir_nfqueue_index(packet)].newest);
 
     uint64_t now = weir_nanoseconds(TimeGet());
 
@@ -499,7 +506,7 @@ static bool is_wrapped(const Packet *packet)
     struct weir_frame frame = {0};
 
     if (packet->recursion_level || packet->datalink != LINKTYPE_ETHERNET)
-        return true;
+        return packet->recursion_level || !weir_plugin.queued;
 
     uint32_t type = weir_parse_link(&cursor, &frame);
 
@@ -524,11 +531,18 @@ static bool is_young(const Flow *flow, const Packet *packet)
            !((flow->flags & FLOW_NOPAYLOAD_INSPECTION) && packet->payload_len >= LARGE_SEGMENT);
 }
 
+/* Suricata's flows span its queues, but the kernel follows each on one. */
+static bool is_on_other_queue(const Packet *packet, const struct followed *followed)
+{
+    return weir_plugin.queued && followed && followed->slot.flow &&
+           followed->slot.flow->key.iface != weir_nfqueue_index(packet);
+}
+
 void weir_after_packet(Packet *packet, DetectEngineThreadCtx *detector)
 {
     Flow *flow = packet->flow;
 
-    if (is_wrapped(packet))
+    if (is_wrapped(packet) || is_on_other_queue(packet, followed_of(flow)))
         shun(flow);
     if (followed_of(flow) ? followed_of(flow) == &never_followed : is_young(flow, packet))
         return;

@@ -9,6 +9,7 @@
 #include "suricata/engine/handover.h"
 #include "suricata/engine/handshake.h"
 #include "suricata/engine/loaded_rules.h"
+#include "suricata/engine/nfqueue.h"
 #include "suricata/engine/offline.h"
 #include "suricata/engine/plugin.h"
 #include "suricata/engine/report.h"
@@ -84,6 +85,9 @@ static TmEcode on_worker_init(ThreadVars *thread, const void *settings, void **d
 /* A packet logger that never logs. It is the first, so it runs right after detection. */
 static weir_log_condition on_detected(ThreadVars *thread, void *data, const Packet *packet)
 {
+    if (weir_plugin.queued && packet->flow && (packet->flow->flags & FLOW_ACTION_DROP) &&
+        !PKT_IS_PSEUDOPKT(packet))
+        weir_nfqueue_drops_flow(packet);
     if (packet->flow && packet->pkt_src == PKT_SRC_FFR)
         weir_end_flow(packet->flow);
     else if (packet->flow && !PKT_IS_PSEUDOPKT(packet) && !weir_in_packet_mode())
@@ -362,6 +366,7 @@ void weir_register(void)
 
     weir_plugin.reason_code = result < 0 ? "settings" : NULL;
     weir_plugin.offline = mode == RUNMODE_PCAP_FILE && weir_plugin.offload.offline;
+    weir_plugin.queued = mode == RUNMODE_NFQ;
     /* `weir verify` would else compare Suricata with itself. */
     if (weir_plugin.offline && weir_in_audit())
         weir_plugin.offload.mode = WEIR_MODE_EXACT;

@@ -4,6 +4,7 @@
 #include "detect-bytejump.h"
 #include "detect-bytetest.h"
 #include "detect-content.h"
+#include "detect-engine-event.h"
 #include "detect-engine-uint.h"
 #include "detect-flow.h"
 #include "detect-flowbits.h"
@@ -483,13 +484,46 @@ static bool has_only_readers(const Signature *signature, int list)
     return true;
 }
 
+/* The kernel skips only in established sessions. Suricata's own rules drop for a handshake event.
+ */
+static bool is_event_of_established(const SigMatchData *keyword)
+{
+    static const char *const other_states[] = {"3whs_",    "4whs_",    "fin",       "closewait_",
+                                               "closing_", "lastack_", "timewait_", "shutdown_"};
+
+    if (!weir_keyword_is(keyword, "stream-event") && !weir_keyword_is(keyword, "engine-event"))
+        return false;
+
+    const char *name = DEvents[((const DetectEngineEventData *)keyword->ctx)->event].event_name;
+    size_t prefix = strlen("stream.");
+    bool established = !strncmp(name, "stream.", prefix);
+
+    for (size_t i = 0; established && i < WEIR_COUNT(other_states); i++)
+        established = strncmp(name + prefix, other_states[i], strlen(other_states[i])) != 0;
+    return established;
+}
+
+bool weir_drops_for_unseen_fault(const Signature *signature)
+{
+    bool drops = signature->action & (ACTION_DROP | ACTION_REJECT_ANY), unseen = false;
+
+    WEIR_EACH_KEYWORD (keyword, signature, DETECT_SM_LIST_THRESHOLD)
+        drops |= ((const DetectThresholdData *)keyword->ctx)->type == TYPE_RATE;
+    WEIR_EACH_KEYWORD (keyword, signature, DETECT_SM_LIST_MATCH) {
+        unseen |=
+            strstr(sigmatch_table[keyword->type].name, "-csum") || is_event_of_established(keyword);
+    }
+    return drops && unseen && EngineModeIsIPS();
+}
+
 bool weir_read_keywords(const Signature *signature, struct weir_rule *rule)
 {
     static const int conditions[] = {DETECT_SM_LIST_PMATCH, DETECT_SM_LIST_MATCH};
     static const int effects[] = {DETECT_SM_LIST_POSTMATCH, DETECT_SM_LIST_THRESHOLD};
     /* A keyword without a reader may act even if the rule then fails, as lua does. So only what
      * Suricata checks before it counts. */
-    bool unknown = has_other_engine(signature) || !weir_keywords_listed(signature);
+    bool unknown = has_other_engine(signature) || !weir_keywords_listed(signature) ||
+                   weir_drops_for_unseen_fault(signature);
 
     for (size_t i = 0; i < WEIR_COUNT(conditions); i++) {
         WEIR_EACH_KEYWORD (keyword, signature, conditions[i]) {

@@ -13,6 +13,9 @@ bool weir_read_keywords(const Signature *signature, struct weir_rule *rule);
 /* False if it has a keyword that weir does not know. None of its keywords is then relied on. */
 bool weir_keywords_listed(const Signature *signature);
 
+/* True if, in IPS mode, it may drop a packet for a fault that the kernel does not look for. */
+bool weir_drops_for_unseen_fault(const Signature *signature);
+
 /* Whether the flowbits and flowints that the signature tests let it match now. */
 bool weir_vars_allow(const Signature *signature, DetectEngineThreadCtx *detector, Packet *packet);
 

@@ -24,6 +24,7 @@ struct weir_plugin {
     struct weir_handover_counts counts;
     double load_seconds, read_seconds; /* for the BPF programs, and for the latest rules */
     bool offline;
+    bool queued;     /* packets come from NFQUEUEs, which take the place of interfaces */
     bool mismatched; /* built for another Suricata */
     bool active;
     struct weir_error reason; /* why not */

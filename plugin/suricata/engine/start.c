@@ -4,6 +4,7 @@
 #include "core/log.h"
 #include "suricata/engine/compat.h"
 #include "suricata/engine/config.h"
+#include "suricata/engine/nfqueue.h"
 #include "suricata/engine/offline.h"
 #include "suricata/engine/plugin.h"
 #include "suricata/engine/service.h"
@@ -12,16 +13,15 @@ int weir_offload_check_mode(int mode, struct weir_error *error)
 {
     if (weir_plugin.offload.mode == WEIR_MODE_OFF)
         return weir_refuse(error, "mode-off", "weir.offload.mode is off");
-    /* Under NFQUEUE, advice to capture in another way would end all blocking. */
+    /* In IPS mode, advice to capture in another way would end all blocking. */
+    if (EngineModeIsIPS())
+        return weir_check_inline(error);
     if (mode != RUNMODE_AFP_DEV && !weir_plugin.offline)
-        return EngineModeIsIPS()
-                   ? weir_refuse(error, "ips-mode",
-                                 "in IPS mode a skipped packet would not be forwarded")
-                   : weir_refuse(error, "capture-method", "it needs AF_PACKET capture");
+        return weir_refuse(error, "capture-method", "it needs AF_PACKET capture");
     return 0;
 }
 
-static int attach(struct weir_error *error)
+static int attach_interfaces(struct weir_error *error)
 {
     struct weir_capture_interfaces *interfaces = &weir_plugin.interfaces;
     int result = weir_list_interfaces(&weir_plugin, error);
@@ -33,6 +33,16 @@ static int attach(struct weir_error *error)
         return weir_fail(error, ENODEV, "%s: %s", interfaces->items[0].name,
                          interfaces->items[0].reason.text);
     }
+    return 0;
+}
+
+static int attach(struct weir_error *error)
+{
+    const struct weir_capture_interfaces *interfaces = &weir_plugin.interfaces;
+    int result = weir_plugin.queued ? weir_nfqueue_attach(error) : attach_interfaces(error);
+
+    if (result < 0)
+        return result;
     for (size_t i = 0; i < interfaces->count; i++) {
         const struct weir_capture_interface *interface = &interfaces->items[i];
 
@@ -50,12 +60,15 @@ static int attach(struct weir_error *error)
 
 int weir_offload_start(struct weir_error *error)
 {
-    __typeof__(&weir_kernel_load) load =
-        weir_in_audit() ? weir_kernel_load_audit : weir_kernel_load;
+    const struct weir_kernel_options options = {
+        .max_flows = weir_plugin.offload.max_flows,
+        .audit = weir_in_audit(),
+        .queues = weir_plugin.queued ? LiveGetDeviceCount() : 0,
+    };
     int result = weir_check_engine(error);
 
     if (!result)
-        result = load(&weir_plugin.kernel, weir_plugin.offload.max_flows, error);
+        result = weir_kernel_load_with(&weir_plugin.kernel, options, error);
     if (result < 0)
         return result;
     weir_plugin.kernel.control->vlan_mask = g_vlan_mask & 0xfff;

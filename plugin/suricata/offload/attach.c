@@ -21,7 +21,7 @@
 
 const char *weir_attach_name(enum weir_attach attach)
 {
-    static const char *const names[] = {"none", "socket", "xdp-native", "xdp-generic"};
+    static const char *const names[] = {"none", "socket", "xdp-native", "xdp-generic", "nfqueue"};
 
     return names[attach];
 }
@@ -231,7 +231,8 @@ bool weir_interfaces_refresh(struct weir_capture_interfaces *interfaces, struct 
         if (changed && interface->link_fd >= 0)
             recheck_mirror(interface, kernel->control->ifaces[i].ifindex);
         filtered |= interface->attach == WEIR_ATTACH_SOCKET;
-        interface->sockets = 0;
+        if (interface->attach != WEIR_ATTACH_NFQUEUE)
+            interface->sockets = 0;
     }
     if (filtered)
         refresh_sockets(interfaces, kernel);

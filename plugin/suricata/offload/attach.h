@@ -11,6 +11,7 @@ enum weir_attach {
     WEIR_ATTACH_SOCKET,
     WEIR_ATTACH_XDP_NATIVE,
     WEIR_ATTACH_XDP_GENERIC,
+    WEIR_ATTACH_NFQUEUE,
 };
 
 struct weir_capture_interface {

@@ -9,7 +9,7 @@
 
 #include "offload.skel.h"
 
-#define SHARED_MAPS 7
+#define SHARED_MAPS 8
 
 static size_t map_size(const struct bpf_map *map)
 {
@@ -26,7 +26,15 @@ static uint32_t bucket_count(const struct weir_kernel *kernel)
     return count;
 }
 
-static int load_object(struct weir_kernel *kernel, bool audit, struct weir_error *error)
+static int use_queue_filter(const struct offload_bpf *object)
+{
+    int program = bpf_program__fd(object->progs.weir_queue_filter);
+
+    return bpf_map_update_elem(bpf_map__fd(object->maps.weir_programs), &(int){0}, &program, 0);
+}
+
+static int load_object(struct weir_kernel *kernel, struct weir_kernel_options options,
+                       struct weir_error *error)
 {
     int cpus = libbpf_num_possible_cpus();
 
@@ -37,8 +45,12 @@ static int load_object(struct weir_kernel *kernel, bool audit, struct weir_error
     bpf_map__set_max_entries(kernel->object->maps.weir_work, kernel->work_areas);
     bpf_map__set_max_entries(kernel->object->maps.weir_flows, kernel->max_flows);
     bpf_map__set_max_entries(kernel->object->maps.weir_index, bucket_count(kernel));
-    bpf_map__set_max_entries(kernel->object->maps.weir_marks, audit ? WEIR_MARKS : 1);
-    if (offload_bpf__load(kernel->object) == 0)
+    bpf_map__set_max_entries(kernel->object->maps.weir_marks, options.audit ? WEIR_MARKS : 1);
+    bpf_map__set_max_entries(kernel->object->maps.weir_queues, WEIR_MAX(options.queues, 1U));
+    bpf_program__set_autoload(kernel->object->progs.weir_xdp, !options.queues);
+    bpf_program__set_autoload(kernel->object->progs.weir_queue_filter, options.queues > 0);
+    if (offload_bpf__load(kernel->object) == 0 &&
+        (!options.queues || use_queue_filter(kernel->object) == 0))
         return 0;
     if (errno == EPERM)
         return weir_fail(error, EPERM,
@@ -64,6 +76,7 @@ static void list_shared(struct weir_kernel *kernel, struct shared_map maps[SHARE
     maps[4] = (struct shared_map){object->maps.weir_arena, (void **)&kernel->groups.space.arena};
     maps[5] = (struct shared_map){object->maps.weir_index, (void **)&kernel->index};
     maps[6] = (struct shared_map){object->maps.weir_marks, (void **)&kernel->marks};
+    maps[7] = (struct shared_map){object->maps.weir_queues, (void **)&kernel->queues};
 }
 
 static int share_maps(struct weir_kernel *kernel, struct weir_error *error)
@@ -83,14 +96,16 @@ static int share_maps(struct weir_kernel *kernel, struct weir_error *error)
     return 0;
 }
 
-static int load(struct weir_kernel *kernel, uint32_t max_flows, bool audit,
-                struct weir_error *error)
+int weir_kernel_load_with(struct weir_kernel *kernel, struct weir_kernel_options options,
+                          struct weir_error *error)
 {
+    uint32_t max_flows = options.max_flows;
+
     *kernel = (struct weir_kernel){.max_flows = max_flows, .free_count = max_flows};
     pthread_mutex_init(&kernel->lock, NULL);
 
     libbpf_print_fn_t previous = weir_bpf_quiet();
-    int result = load_object(kernel, audit, error);
+    int result = load_object(kernel, options, error);
 
     libbpf_set_print(previous);
     if (!result)
@@ -105,22 +120,19 @@ static int load(struct weir_kernel *kernel, uint32_t max_flows, bool audit,
         kernel->free_slots[slot] = slot;
     kernel->xdp_fd = bpf_program__fd(kernel->object->progs.weir_xdp);
     kernel->socket_fd = bpf_program__fd(kernel->object->progs.weir_socket);
+    kernel->wakeups_fd = bpf_map__fd(kernel->object->maps.weir_wakeups);
     kernel->control->bucket_mask = bucket_count(kernel) - 1;
     arc4random_buf(&kernel->control->seed, sizeof(kernel->control->seed));
     kernel->control->vlan_mask = 0xfff;
-    kernel->control->audit = audit;
+    kernel->control->audit = options.audit;
     weir_groups_init(&kernel->groups, kernel->control, kernel->groups.space.arena);
     return 0;
 }
 
 int weir_kernel_load(struct weir_kernel *kernel, uint32_t max_flows, struct weir_error *error)
 {
-    return load(kernel, max_flows, false, error);
-}
-
-int weir_kernel_load_audit(struct weir_kernel *kernel, uint32_t max_flows, struct weir_error *error)
-{
-    return load(kernel, max_flows, true, error);
+    return weir_kernel_load_with(kernel, (struct weir_kernel_options){.max_flows = max_flows},
+                                 error);
 }
 
 void weir_kernel_unload(struct weir_kernel *kernel)

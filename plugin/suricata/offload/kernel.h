@@ -4,15 +4,18 @@
 
 #include "suricata/offload/groups.h"
 
+#include "bpf/offload/queue.h"
+
 struct weir_kernel {
     struct offload_bpf *object;
-    int xdp_fd, socket_fd;
+    int xdp_fd, socket_fd, wakeups_fd;
     struct weir_bucket *index;
     struct weir_control *control;
     struct weir_classic *classic;
     struct weir_work *work;
     struct weir_flow *flows;
     struct weir_mark *marks;
+    struct weir_queue *queues;
     size_t work_areas, map_bytes;
     struct weir_groups groups;
 
@@ -22,11 +25,16 @@ struct weir_kernel {
     uint32_t max_flows, free_first, free_count, serial;
 };
 
+struct weir_kernel_options {
+    uint32_t max_flows;
+    bool audit;      /* the programs only mark what they would skip */
+    uint32_t queues; /* if not 0, socket_fd is for the sockets of so many NFQUEUEs */
+};
+
 /* Needs CAP_BPF, CAP_PERFMON and CAP_NET_ADMIN. Nothing else here does. */
+int weir_kernel_load_with(struct weir_kernel *kernel, struct weir_kernel_options options,
+                          struct weir_error *error);
 int weir_kernel_load(struct weir_kernel *kernel, uint32_t max_flows, struct weir_error *error);
-/* The same, but the programs only mark what they would skip. */
-int weir_kernel_load_audit(struct weir_kernel *kernel, uint32_t max_flows,
-                           struct weir_error *error);
 void weir_kernel_unload(struct weir_kernel *kernel);
 
 void weir_kernel_count(const struct weir_kernel *kernel, struct weir_counters *sum);

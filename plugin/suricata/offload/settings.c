@@ -43,6 +43,7 @@ static int read_mode(const struct weir_node *node, const struct weir_field *fiel
 static const struct weir_field fields[] = {
     {"mode", read_mode, AT(mode), 0, 0},
     {"mirror", weir_field_interfaces, AT(mirror), 0, 0},
+    {"inline", weir_field_bool, AT(is_inline), 0, 0},
     {"offline", weir_field_bool, AT(offline), 0, 0},
     {"lag", weir_field_duration, AT(lag), 0, MAX_LAG_MS},
     {"max-flows", weir_field_number, AT(max_flows), 1, MAX_FLOWS_LIMIT},

@@ -18,6 +18,7 @@ enum weir_mode {
 struct weir_offload_settings {
     enum weir_mode mode;
     struct weir_names mirror;
+    bool is_inline;
     bool offline;
     int64_t lag; /* in milliseconds */
     uint32_t max_flows;

@@ -10,6 +10,8 @@ from .machine import Machine
 # The plugin's reason codes that show Suricata to be inline.
 INLINE = ("ips-mode", "copy-mode", "stream-inline")
 MODE_OFF = "set weir.offload.mode to off, and restart Suricata. Bans and jails go on working."
+# The plugin names this setting in its reason only where nothing else about IPS mode is in the way.
+OPT_IN = "weir.offload.inline"
 LEAVE_PORT = "Leave it so, since traffic passes through Suricata there."
 
 
@@ -25,6 +27,13 @@ def without_offload(machine: Machine, check: str, text: str, mend: str) -> Findi
 
 
 def stay_inline(machine: Machine, text: str) -> Finding:
+    if OPT_IN in text:
+        mend = (
+            "Try your rules with `weir verify --simulate-ips`, then turn it on and restart "
+            "Suricata. The firewall needs no change."
+        )
+        file = machine.file_of("offload")
+        return Finding(Level.BROKEN, "offload", text, mend, file=file, paste=f"{OPT_IN}: yes")
     return without_offload(machine, "offload", text, f"Keep Suricata inline: {MODE_OFF}")
 
 

@@ -106,9 +106,9 @@ def check_ban_interfaces(machine: Machine) -> Iterator[Finding]:
 def captured(machine: Machine) -> list[str]:
     """A running Suricata knows better than its file."""
     running = machine.running("offload")
-    names = [port["name"] for status in running for port in status.get("interfaces", [])]
-    if names or not isinstance(machine.suricata, Engine):
-        return names
+    ports = [port for status in running for port in status.get("interfaces", [])]
+    if ports or not isinstance(machine.suricata, Engine):
+        return [port["name"] for port in ports if not port["name"].startswith("NFQ#")]
     return [
         value
         for name, value in machine.suricata.settings.items()

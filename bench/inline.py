@@ -1,0 +1,168 @@
+"""A gateway over NFQUEUE with ET Open: no IPS, Suricata alone, and with weir."""
+
+import os
+import socket
+import time
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from statistics import median, quantiles
+
+from lab import ET_OPEN, net
+from lab.gateway import FORWARD, Gateway
+from lab.sensor import Sensor
+from lab.suricata import Suricata, write_rules
+from lab.traffic import MB, Traffic
+from rig import HYPERSCAN_CACHE, table
+
+ROUNDS = 3
+SIZE = 200 * MB
+PACED_SIZE = 20 * MB
+PINGS = 500
+WAYS = ("No IPS", "Suricata", "With weir")
+
+
+@dataclass
+class Result:
+    seconds: float
+    cpu: float  # seconds, of the whole machine
+    skipped: float  # the share of queued packets
+
+
+def idle_seconds() -> float:
+    fields = Path("/proc/stat").read_text().split()
+    return (int(fields[4]) + int(fields[5])) / os.sysconf("SC_CLK_TCK")
+
+
+class Site:
+    """Both Suricatas run all the time, and the firewall picks one's queue."""
+
+    def __init__(self, cleanup: ExitStack, folder: Path, rules: Iterable[Path], size: int) -> None:
+        self.gateway, suricata = Gateway(cleanup), Suricata(8)
+        cache = {"detect.sgh-mpm-caching": "yes", "detect.sgh-mpm-caching-path": HYPERSCAN_CACHE}
+        rules = [*rules, *suricata.event_rules]
+        self.sensors: dict[str, Sensor] = {}
+        for queue, way in enumerate(WAYS[1:]):
+            options = f"-q {queue} --runmode workers"
+            self.sensors[way] = self.gateway.launch(
+                suricata, folder / str(queue), rules, way == "With weir", cache, options
+            )
+        self.traffic = Traffic(self.gateway, folder / "www", size)
+        for sensor in self.sensors.values():
+            sensor.ready()
+
+    def choose(self, way: str) -> None:
+        queue = WAYS.index(way) - 1
+        self.gateway.firewall(*([f"{FORWARD} --queue-num {queue}"] if queue >= 0 else []))
+
+    def fetch(self, url: str, options: str = "") -> None:
+        self.gateway.client.run(f"curl -ksSf --noproxy * {options} -o /dev/null {url}")
+
+    def measure(self, way: str, transfer: Callable[[], None]) -> Result:
+        self.choose(way)
+        ours = self.sensors["With weir"]
+        skipped, queued = ours.counter(), self.gateway.queued()
+        began, idle = time.monotonic(), idle_seconds()
+        transfer()
+        seconds = time.monotonic() - began
+        cpu = seconds * (os.cpu_count() or 1) - (idle_seconds() - idle)
+        share = (ours.counter() - skipped) / max(self.gateway.queued() - queued, 1)
+        return Result(seconds, cpu, share)
+
+    def compare(self, transfer: Callable[[], None], count: int) -> list[Result]:
+        """Each way's medians."""
+        rounds = [[self.measure(way, transfer) for way in WAYS] for _ in range(count)]
+        return [
+            Result(
+                median(one.seconds for one in results),
+                median(one.cpu for one in results),
+                median(one.skipped for one in results),
+            )
+            for results in zip(*rounds, strict=True)
+        ]
+
+    def round_trips(self, way: str) -> list[float]:
+        """Of one UDP flow that asks every millisecond, in microseconds."""
+        self.choose(way)
+        with self.gateway.server.inside():
+            server = socket.socket(type=socket.SOCK_DGRAM)
+        with server, self.gateway.client.inside(), socket.socket(type=socket.SOCK_DGRAM) as client:
+            server.bind((net.SERVER, 9300))
+            times = []
+            for _ in range(PINGS):
+                time.sleep(0.001)
+                began = time.perf_counter()
+                client.sendto(b"\xf0" * 100, (net.SERVER, 9300))
+                server.sendto(*server.recvfrom(100))
+                client.recv(100)
+                times.append((time.perf_counter() - began) * 1e6)
+        return times
+
+
+def demo(folder: Path) -> str:
+    """A clean download, and one with a late match on a drop rule."""
+    rule = 'drop tcp any any -> any any (msg:"WEIR drop marker"; content:"DROP-THIS"; sid:1901100;)'
+    with ExitStack() as cleanup:
+        site = Site(cleanup, folder, [write_rules(folder, rule)], SIZE)
+        (folder / "www/bad.bin").write_bytes(site.traffic.binary[: 5 * MB] + b"DROP-THIS " * 1000)
+        results = site.compare(partial(site.fetch, f"https://{net.SERVER}/file.bin"), 1)
+        rows: list[list[str]] = []
+        for way, result in zip(WAYS, results, strict=True):
+            site.choose(way)
+            copy = folder / f"copy{len(rows)}"
+            with suppress(RuntimeError):
+                site.gateway.client.run(
+                    f"curl -sN --noproxy * -m 2 -o {copy} http://{net.SERVER}/bad.bin"
+                )
+            got = copy.read_bytes()
+            fate = "delivered" if b"DROP-THIS" in got else f"stopped at {len(got) / MB:.1f} MB"
+            rate = f"{SIZE * 8 / result.seconds / 1e9:.2f}"
+            rows.append([way, rate, f"{result.skipped:.0%}", fate])
+    return table(["Gateway", "TLS, Gbit/s", "Skipped", "A file with a drop marker at 5 MB"], rows)
+
+
+def run(folder: Path, short: bool) -> str:
+    with ExitStack() as cleanup:
+        site = Site(cleanup, folder, [ET_OPEN], SIZE)
+        rounds = 1 if short else ROUNDS
+        urls = {
+            "TLS download": f"https://{net.SERVER}/file.bin",
+            "HTTP, binary": f"http://{net.SERVER}/file.bin",
+        }
+        rates = []
+        for name, url in urls.items():
+            results = site.compare(partial(site.fetch, url), rounds)
+            _, alone, ours = results
+            rates.append(
+                [
+                    name,
+                    *(f"{SIZE * 8 / one.seconds / 1e9:.2f}" for one in results),
+                    f"{alone.seconds / ours.seconds:.1f}x",
+                    f"{alone.cpu / ours.cpu:.1f}x",
+                    f"{ours.skipped:.0%}",
+                ]
+            )
+
+        delays = []
+        for way in WAYS:
+            times = site.round_trips(way)
+            delays.append([way, f"{median(times):.0f}", f"{quantiles(times, n=100)[98]:.0f}"])
+
+        # Single packets, as a slower link before the gateway would deliver them.
+        site.gateway.server.run(f"ethtool -K eth0 {net.NO_OFFLOADS}")
+        site.gateway.server.run("tc qdisc add dev eth0 root tbf rate 200mbit burst 4k limit 4m")
+        results = site.compare(
+            partial(site.fetch, urls["TLS download"], f"-r 1-{PACED_SIZE}"), rounds
+        )
+        _, alone, ours = results
+        loads = [f"{one.cpu / one.seconds:.0%}" for one in results]
+        paced = ["TLS download", *loads, f"{alone.cpu / ours.cpu:.1f}x", f"{ours.skipped:.0%}"]
+    return "\n\n".join(
+        [
+            table(["Gbit/s", *WAYS, "Rate", "Less CPU", "Skipped"], rates),
+            table(["At 200 Mbit/s, share of a core", *WAYS, "Less CPU", "Skipped"], [paced]),
+            table(["Round trip, µs", "Median", "99th percentile"], delays),
+        ]
+    )
