@@ -111,6 +111,9 @@ int weir_ban_allow(struct weir_ban_options *options)
     if (options->file && read_file(options->file, &list, &error) < 0)
         return weir_cli_fail(&error);
     for (int i = 0; i < options->word_count; i++) {
+        /* The entry before it would else be allowed for ever. */
+        if (!strcmp(options->words[i], "until"))
+            return weir_cli_fail(&(struct weir_error){"give --time, or quote 'ENTRY until DATE'"});
         if (weir_address_list_parse(&list, options->words[i], false, &error) < 0)
             status = weir_cli_fail(&error);
     }

@@ -98,7 +98,8 @@ static int read_confined(struct list_reading *reading, struct weir_error *error)
         result = body ? download(url, body, error) : weir_fail_errno(error, "the download");
     if (!result)
         result = weir_confine_calls(error);
-    return result < 0 ? result : weir_blocklist_read(&reader, body ? body : stdin, "it", error);
+    return result < 0 ? result
+                      : weir_blocklist_read(&reader, body ? body : stdin, "its text", error);
 }
 
 int weir_command_list_reader(const char *config, int argc, char **argv)

@@ -57,6 +57,7 @@ def test_commands(site, tmp_path):
     assert node.ask("ban", "refresh").returncode == 1
     assert f"name      {NAME}" in node.weir("ban", "status")
     node.weir("ban", "allow", "--del", NAME, TWO)
+    assert node.ask("ban", "allow", TWO, "until", "2999-01-01").returncode == 1
     node.weir("ban", "allow", ONE)
     node.weir("ban", "allow", ONE, "--time", "1s")
     net.wait_for("the expiry", lambda: not allowed(site))
