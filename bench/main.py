@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import actions
 import bans
 import bystander
 import fleet
@@ -35,6 +36,7 @@ PARTS: dict[str, Callable[[Path], str]] = {
     "bans": bans.run,
     "bystander": bystander.run,
     "jails": jails.run,
+    "actions": actions.run,
     "flood": flood.run,
     "transport": transport.run,
     "host": host.run,

@@ -20,6 +20,10 @@ weir:
   #  probes: {preset: nginx-probe}
   #  attacks: {preset: suricata}
 
+  # See weir-actions(7).
+  #actions:
+  #  mail: {recipe: mail, to: root}
+
   # See weir-host(7).
   #host:
   #  cgroups: [/system.slice/nginx.service]

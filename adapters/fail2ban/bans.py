@@ -67,6 +67,9 @@ def obstacle(jail: Jail | None, ignored: dict[str, Networks], address: str) -> s
         return "their jail is not enabled"
     if not jail.scope.blocks:
         return "their jail blocks nothing on this machine"
+    # A ban that stood here would keep the jail from making the rule again.
+    if any(notifier.settings["recipe"] == "cloudflare" for notifier in jail.notifiers):
+        return "their rules at Cloudflare end with fail2ban, and the jail must ban anew"
     try:
         banned = ipaddress.ip_network(address, strict=False)
     except ValueError:

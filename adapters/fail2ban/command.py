@@ -13,7 +13,7 @@ from weir.files import write_aside
 
 from . import bans
 from .jail import Jail, read_jails
-from .output import render
+from .output import HEADER, render, shared_actions
 
 OTHER_SETTING = re.compile(r"^(?!weir:[ \t\r]*$|  jails:)(?:  )?[\w.-]+:", re.MULTILINE)
 
@@ -21,8 +21,9 @@ OTHER_SETTING = re.compile(r"^(?!weir:[ \t\r]*$|  jails:)(?:  )?[\w.-]+:", re.MU
 def parse_arguments(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="weir import fail2ban",
-        description="Writes fail2ban's enabled jails as a weir: section, adds its live bans to "
-        "weir's, and names whatever it cannot carry over. fail2ban's files are only read.",
+        description="Writes fail2ban's enabled jails and their actions as a weir: section, adds "
+        "its live bans to weir's, and names whatever it cannot carry over. fail2ban's files are "
+        "only read.",
     )
     add = parser.add_argument
     add("--from", dest="folder", type=Path, default="/etc/fail2ban", metavar="DIR",
@@ -69,6 +70,26 @@ class Import:
         self.check(jails[: len(jails) // 2])
         self.check(jails[len(jails) // 2 :])
 
+    def write_secrets(self, jails: list[Jail]) -> Path:
+        """Returns their folder, which only its owner can enter."""
+        folder = Path(f"{self.options.output.absolute()}.secrets")
+        secrets = {name: x.secret for name, (x, _) in shared_actions(jails).items() if x.secret}
+        if not secrets:
+            return folder
+        if self.options.output.exists() and not self.options.output.is_file():
+            self.report("note", None, f"-o is no file, so secrets were not written to {folder}")
+            return folder
+        try:
+            folder.mkdir(mode=0o700, exist_ok=True)
+            folder.chmod(0o700)
+            for name, secret in secrets.items():
+                (folder / name).touch(0o600)
+                write_aside(folder / name, [f"{secret}\n"])
+        except OSError as error:
+            raise WeirError(f"cannot write to {folder}: {error.strerror}") from None
+        self.report("note", None, f"the actions' secrets are in {folder}")
+        return folder
+
     def carry_jails(self) -> list[Jail]:
         jails, output = read_jails(self.options.folder), self.options.output
         self.check([jail for jail in jails if not jail.error])
@@ -80,7 +101,7 @@ class Import:
         done = sum(not jail.error for jail in jails)
         if done < len(jails) and (self.options.strict or not done):
             raise WeirError(f"not every jail was carried over; {output} was not written")
-        write_aside(output, [render(jails)])
+        write_aside(output, [render(jails, self.write_secrets(jails))])
         self.report("done", None, f"{done} of {len(jails)} enabled jails in {output}")
         return jails
 
@@ -114,7 +135,10 @@ def check_output(options: argparse.Namespace) -> None:
     """An earlier import may be replaced, but not settings of another kind."""
     output = options.output
     named = options.config and Path(options.config).resolve() == output.resolve()
-    if named or (output.is_file() and OTHER_SETTING.search(output.read_text("latin-1"))):
+    text = output.read_text("latin-1") if output.is_file() else ""
+    if text.startswith(HEADER):
+        text = text.replace("\n  actions:\n", "\n", 1)
+    if named or OTHER_SETTING.search(text):
         raise WeirError(f"-o would replace the settings in {output}: name another file")
 
 

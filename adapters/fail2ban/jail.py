@@ -11,6 +11,7 @@ from . import regex, values
 from .actions import Scope, read_scope
 from .definition import Call, Definition, parse_calls
 from .ini import Config, ConfigError, Section
+from .notifiers import Notifier, read_notifiers
 
 Value = bool | int | float | str | list["Value"] | dict[str, "Value"]
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
@@ -28,6 +29,7 @@ class Jail:
     notes: list[str] = field(default_factory=list)
     error: str | None = None  # why it is left out
     actions: list[Call] = field(default_factory=list)
+    notifiers: list[Notifier] = field(default_factory=list)
 
     # For its live bans, which are carried over even if the jail is not.
     scope: Scope = field(default_factory=Scope)
@@ -102,7 +104,12 @@ class Converter:
 
     def convert_actions(self) -> None:
         self.jail.actions = parse_calls(self.section.get("action") or "")
-        self.jail.scope = scope = read_scope(self.folder, self.jail.actions, self.jail.notes)
+        notifiers, calls = read_notifiers(self.folder, self.jail.actions, self.jail.notes)
+        self.jail.notifiers = notifiers
+        self.jail.scope = scope = read_scope(self.folder, calls, self.jail.notes)
+        if not scope.blocks and any(x.settings["recipe"] == "cloudflare" for x in notifiers):
+            scope.widen(["http", "https"], ["tcp"])
+            self.note("its bans also close this machine's http and https, not only Cloudflare")
         if not scope.blocks:
             self.settings["dry-run"] = True
             self.note("no action blocks on this machine, so the jail is a dry run")
@@ -177,6 +184,12 @@ class Converter:
         if not reads_as_utf8(encoding := self.section.get("logencoding") or "auto"):
             self.note(f"logencoding {encoding} is not carried over: logs are read as UTF-8")
 
+    def convert_recidive(self, call: Call) -> None:
+        """fail2ban finds its bans in its own log, which ends with it."""
+        self.settings["preset"] = "recidive"
+        if call.options or self.option("ignoreregex") or self.section.get("failregex"):
+            self.note("it counts the bans of all other jails: to choose some, set banned-by")
+
     def convert(self) -> None:
         try:
             self.load_filter()
@@ -184,8 +197,17 @@ class Converter:
             self.convert_limits()
             self.convert_exemptions()
             self.convert_actions()
+        if self.jail.notifiers and self.settings.get("dry-run"):
+            self.note("a dry run sends no mail and no report")
+        calls = parse_calls(self.section.get("filter") or "")
+        if calls and calls[0].name == "recidive":
+            self.convert_recidive(calls[0])
+            return
         self.convert_sources()
         self.convert_filter()
+        sources = str(self.settings.get("files") or self.settings["journal"])
+        if re.search(r"\bfail2ban\.(log|service)", sources):
+            self.note("it reads fail2ban's own log, which ends with it: see the preset recidive")
 
 
 def reads_as_utf8(encoding: str) -> bool:

@@ -1,12 +1,14 @@
-"""Writes jails as a `weir:` section."""
+"""Writes jails and their actions as a `weir:` section."""
 
 import json
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 from weir.errors import printable
 
-from .jail import Jail, Value
+from .jail import Jail, Value, free_name
+from .notifiers import Notifier
 
 HEADER = """\
 # Made by weir import fail2ban. Bans are enforced on the interfaces in weir.ban.interfaces.
@@ -49,7 +51,33 @@ def jail_lines(jail: Jail) -> Iterator[str]:
     yield from mapping({scalar(jail.name): jail.settings}, "    # " if jail.error else "    ")
 
 
-def render(jails: list[Jail]) -> str:
+def shared_actions(jails: list[Jail]) -> dict[str, tuple[Notifier, list[str]]]:
+    """Equal actions become one, or one jail's unban would undo another's ban."""
+    actions: dict[str, tuple[Notifier, list[str]]] = {}
+    names, taken = dict[str, str](), set[str]()
+    for jail in jails:
+        for notifier in [] if jail.error else jail.notifiers:
+            if (key := repr((notifier.settings, notifier.secret))) not in names:
+                names[key] = free_name(str(notifier.settings["recipe"]), taken)
+            actions.setdefault(names[key], (notifier, []))[1].append(jail.name)
+    return actions
+
+
+def action_lines(jails: list[Jail], secrets: Path) -> Iterator[str]:
+    for index, (name, (notifier, users)) in enumerate(shared_actions(jails).items()):
+        settings: dict[str, Value] = {
+            key: [*value] if isinstance(value, list) else value
+            for key, value in notifier.settings.items()
+        }
+        if notifier.secret:
+            settings["secret-file"] = str(secrets / name)
+        settings["jails"] = [*dict.fromkeys(users)]
+        yield "" if index else "\n  actions:"
+        yield from mapping({name: settings}, "    ")
+
+
+def render(jails: list[Jail], secrets: Path = Path("/")) -> str:
     working = any(not jail.error for jail in jails)
     body = "\n".join("".join(f"{line}\n" for line in jail_lines(jail)) for jail in jails)
-    return f"{HEADER}  jails:{'' if working else ' {}'}\n{body}"
+    actions = "".join(f"{line}\n" for line in action_lines(jails, secrets))
+    return f"{HEADER}  jails:{'' if working else ' {}'}\n{body}{actions}"

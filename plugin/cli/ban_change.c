@@ -2,6 +2,7 @@
 /* `weir ban add`, `del` and `flush`. */
 #include "cli/ban.h"
 
+#include "cli/ban_history.h"
 #include "core/log.h"
 #include "parts/ban/blocklist.h"
 
@@ -16,6 +17,7 @@ struct job {
     const char *source; /* NULL for arguments */
     struct weir_ban bans[WEIR_BAN_BATCH];
     size_t lines[WEIR_BAN_BATCH];
+    bool refused[WEIR_BAN_BATCH];
     size_t count, done, faults;
 };
 
@@ -33,6 +35,7 @@ static void complain(size_t line, const char *why, void *data)
 
 static void on_refusal(size_t index, int code, const char *why, void *data)
 {
+    ((struct job *)data)->refused[index] = true;
     complain(((struct job *)data)->lines[index], why, data);
 }
 
@@ -40,7 +43,13 @@ static int add_batch(struct job *job, struct weir_error *error)
 {
     for (size_t i = 0; i < job->count; i++)
         job->bans[i].origin = NULL;
-    return weir_bans_add(job->options->bans, job->bans, job->count, on_refusal, job, error);
+    memset(job->refused, 0, sizeof(job->refused));
+
+    int result = weir_bans_add(job->options->bans, job->bans, job->count, on_refusal, job, error);
+
+    if (!job->source && (result >= 0 || result == -ENETDOWN))
+        weir_ban_history_add(job->options->settings, job->bans, job->refused, job->count);
+    return result;
 }
 
 static void complain_of_absence(struct job *job, size_t index)

@@ -2,6 +2,7 @@
 /* `weir ban list`, `check` and `status`. */
 #include "cli/ban.h"
 
+#include "cli/ban_history.h"
 #include "core/log.h"
 #include "core/text.h"
 
@@ -29,9 +30,9 @@ static bool is_allowed(const struct listing *listing, const struct weir_ban *ban
     return listing && weir_prefix_set_covering(listing->allowed, &ban->prefix);
 }
 
-static int print_json(const struct weir_ban *ban, void *listing)
+static json_t *listed_json(const struct weir_ban *ban, const struct listing *listing)
 {
-    json_auto_t *object = weir_ban_json(ban);
+    json_t *object = weir_ban_json(ban);
     int64_t left = remaining_ms(ban);
 
     json_object_set_new(object, "remaining",
@@ -39,6 +40,13 @@ static int print_json(const struct weir_ban *ban, void *listing)
     json_object_set_new(object, "drops", json_integer((json_int_t)ban->drops));
     if (is_allowed(listing, ban))
         json_object_set_new(object, "allowed", json_true());
+    return object;
+}
+
+static int print_json(const struct weir_ban *ban, void *listing)
+{
+    json_auto_t *object = listed_json(ban, listing);
+
     weir_print_json(object);
     return 0;
 }
@@ -122,8 +130,9 @@ int weir_ban_list(struct weir_ban_options *options)
     return result < 0 ? weir_cli_fail(&error) : WEIR_EXIT_DONE;
 }
 
-static int print_cause(const struct weir_ban *ban, void *unused)
+static int print_cause(const struct weir_ban *ban, void *history)
 {
+    json_auto_t *lines = weir_ban_history_take_lines(history, ban);
     char address[WEIR_PREFIX_SIZE], left[WEIR_DURATION_SIZE], scope[WEIR_LINE_SIZE], date[32] = "";
     time_t end = ban->expires / 1000;
     struct tm parts;
@@ -139,6 +148,23 @@ static int print_cause(const struct weir_ban *ban, void *unused)
     else
         weir_print_line("  expires  never");
     weir_print_line("  drops    %llu", (unsigned long long)ban->drops);
+    weir_ban_history_print_lines(lines);
+    return 0;
+}
+
+static int print_cause_json(const struct weir_ban *ban, void *history)
+{
+    json_auto_t *object = listed_json(ban, NULL), *earlier = json_array();
+    json_t *entry;
+    size_t i;
+
+    json_object_set_new(object, "lines", weir_ban_history_take_lines(history, ban));
+    json_array_foreach ((json_t *)history, i, entry) {
+        if (json_equal(json_object_get(entry, "jail"), json_object_get(object, "jail")))
+            json_array_append(earlier, entry);
+    }
+    json_object_set(object, "earlier", earlier);
+    weir_print_json(object);
     return 0;
 }
 
@@ -165,23 +191,24 @@ int weir_ban_check(struct weir_ban_options *options)
     }
 
     const struct weir_prefix *exemption = weir_bans_exemption(options->bans, &prefix);
+    json_auto_t *history = weir_ban_history_read(options->settings, &prefix);
     FILE *verdicts = options->json ? stderr : stdout;
-    int count = exemption
-                    ? 0
-                    : weir_bans_covering(options->bans, &prefix,
-                                         options->json ? print_json : print_cause, NULL, &error);
+    int count = exemption ? 0
+                          : weir_bans_covering(options->bans, &prefix,
+                                               options->json ? print_cause_json : print_cause,
+                                               history, &error);
 
     if (count < 0)
         return weir_cli_fail(&error);
     weir_prefix_text(&prefix, text);
-    if (count)
-        return is_enforced(options->bans) ? WEIR_EXIT_DONE : WEIR_EXIT_FAILED;
     if (exemption)
         fprintf(verdicts, "%s is not blocked: %s is allowed\n", text,
                 weir_prefix_text(exemption, other));
-    else
+    else if (!count)
         fprintf(verdicts, "%s is not banned\n", text);
-    return WEIR_EXIT_FAILED;
+    if (!options->json)
+        weir_ban_history_print(history);
+    return count && is_enforced(options->bans) ? WEIR_EXIT_DONE : WEIR_EXIT_FAILED;
 }
 
 int weir_ban_status(struct weir_ban_options *options)

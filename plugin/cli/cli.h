@@ -10,6 +10,7 @@
 weir_command weir_command_status, weir_command_run, weir_command_reload;
 weir_command weir_command_ban, weir_command_jail, weir_command_log, weir_command_host;
 weir_command weir_command_seccomp, weir_command_offload, weir_command_doctor;
+weir_command weir_command_jail_status, weir_command_action, weir_command_action_worker;
 
 /* What `weir top` and `weir metrics` read. It is no part of the public surface. */
 weir_command weir_command_peek;

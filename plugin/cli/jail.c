@@ -307,6 +307,7 @@ static int command_test(const char *config, int argc, char **argv)
 int weir_command_jail(const char *config, int argc, char **argv)
 {
     static const struct weir_subcommand commands[] = {
+        {"status", weir_command_jail_status, "show what the jails read, and who is failing"},
         {"test", command_test, "show the failures that a jail finds in a log"},
     };
 

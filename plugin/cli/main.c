@@ -17,7 +17,8 @@ static const struct weir_subcommand commands[] = {
     {"run", weir_command_run, "run the daemon: jails, bans and the host detector"},
     {"reload", weir_command_reload, "make the daemon read its settings again"},
     {"ban", weir_command_ban, "add, remove, list and check bans"},
-    {"jail", weir_command_jail, "try a jail on a log"},
+    {"jail", weir_command_jail, "show the running jails, or try one on a log"},
+    {"action", weir_command_action, "try an action, such as mail, that follows a ban"},
     {"log", weir_command_log, "send log messages to the jails, or read along"},
     {"host", weir_command_host, "show and steer the host detector"},
     {"seccomp", weir_command_seccomp, "explain seccomp filters, and export them from profiles"},
@@ -27,6 +28,7 @@ static const struct weir_subcommand commands[] = {
     {"explain", weir_command_python, "name the rules and settings that hold the offload back"},
     {"peek", weir_command_peek, NULL},
     {"jail-worker", jail_worker, NULL},
+    {"action-worker", weir_command_action_worker, NULL},
     {"list-reader", weir_command_list_reader, NULL},
 };
 

@@ -35,4 +35,7 @@ struct weir_part {
      * active: true are added. "summary" is a list of lines for the terminal. The numbers in
      * "counters" also go to stats.weir.NAME. It is asked for every second, so keep it cheap. */
     json_t *(*status)(void *state);
+
+    /* Answers weir_control_call(), or gives NULL and the error. May be NULL. */
+    json_t *(*answer)(void *state, const json_t *request, struct weir_error *error);
 };

@@ -17,10 +17,11 @@
 #define ANSWER_US 100000 /* of a tick, from asking the parts to sending their counters */
 
 extern const struct weir_part weir_ban_part, weir_jail_part, weir_host_part, weir_fleet_part;
+extern const struct weir_part weir_action_part;
 
 /* Started in this order, and stopped in reverse. */
-static const struct weir_part *const parts[] = {&weir_ban_part, &weir_jail_part, &weir_host_part,
-                                                &weir_fleet_part};
+static const struct weir_part *const parts[] = {&weir_ban_part, &weir_action_part, &weir_jail_part,
+                                                &weir_host_part, &weir_fleet_part};
 
 /* What the settings ask of a part. */
 struct part_plan {
@@ -204,6 +205,17 @@ static json_t *dispatch(const char *name, const json_t *request, void *data,
 
     if (!strcmp(name, "reload"))
         return reload(daemon, error) < 0 ? NULL : json_true();
+    for (size_t i = 0; i < WEIR_COUNT(parts); i++) {
+        const char *fault = daemon->plans[i].fault.text;
+
+        if (!parts[i]->answer || strcmp(name, parts[i]->name) != 0)
+            continue;
+        if (runs(daemon, i))
+            return weir_runner_call(daemon->runners[i], request, error);
+        (void)weir_fail(error, ENOENT, "the daemon's %s part is off: %s", name,
+                        *fault ? fault : "its settings do not turn it on");
+        return NULL;
+    }
     (void)weir_fail(error, ENOENT, "the daemon has no such command");
     return NULL;
 }

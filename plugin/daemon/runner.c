@@ -33,6 +33,8 @@ struct weir_runner {
     uint64_t asked, answered; /* the numbers of questions for the status */
     double asked_at;          /* of the first that is open */
     json_t *status;
+    json_t *request, *answer; /* the request is NULL once it is answered, or given up */
+    struct weir_error refusal;
 };
 
 static void finish_job(struct weir_runner *runner, int result, const struct weir_error *error)
@@ -75,6 +77,32 @@ static void publish_status(struct weir_runner *runner, uint64_t question)
     pthread_mutex_unlock(&runner->lock);
 }
 
+/* The caller may give up meanwhile, and the next may ask something else. */
+static void answer_request(struct weir_runner *runner)
+{
+    struct weir_error error = {"out of memory"};
+
+    pthread_mutex_lock(&runner->lock);
+
+    json_auto_t *request = json_deep_copy(runner->request);
+
+    pthread_mutex_unlock(&runner->lock);
+    if (!request)
+        return;
+
+    json_auto_t *answer = runner->part->answer(runner->state, request, &error);
+
+    pthread_mutex_lock(&runner->lock);
+    if (json_equal(request, runner->request)) {
+        json_decref(runner->request);
+        runner->request = NULL;
+        runner->answer = json_deep_copy(answer);
+        runner->refusal = error;
+        pthread_cond_broadcast(&runner->changed);
+    }
+    pthread_mutex_unlock(&runner->lock);
+}
+
 static int on_wake(sd_event_source *source, int fd, uint32_t events, void *data)
 {
     struct weir_runner *runner = data;
@@ -95,6 +123,7 @@ static int on_wake(sd_event_source *source, int fd, uint32_t events, void *data)
     }
     if (is_asked)
         publish_status(runner, question);
+    answer_request(runner);
     return stopping ? sd_event_exit(runner->daemon.loop, 0) : 0;
 }
 
@@ -260,6 +289,29 @@ int weir_runner_reload(struct weir_runner *runner, const struct weir_settings *s
     pthread_mutex_unlock(&runner->lock);
     eventfd_write(runner->wake_fd, 1);
     return await_job(runner, error);
+}
+
+json_t *weir_runner_call(struct weir_runner *runner, const json_t *request,
+                         struct weir_error *error)
+{
+    const struct timespec deadline = {(time_t)weir_monotonic_seconds() + HUNG_SECONDS, 0};
+
+    pthread_mutex_lock(&runner->lock);
+    (void)weir_fail(&runner->refusal, EBUSY, "the daemon's %s part is too busy to answer",
+                    runner->part->name);
+    runner->request = json_deep_copy(request);
+    eventfd_write(runner->wake_fd, 1);
+    while (runner->request &&
+           !pthread_cond_clockwait(&runner->changed, &runner->lock, CLOCK_MONOTONIC, &deadline))
+        continue;
+
+    json_t *answer = runner->answer;
+
+    json_decref(runner->request);
+    runner->request = runner->answer = NULL;
+    *error = runner->refusal;
+    pthread_mutex_unlock(&runner->lock);
+    return answer;
 }
 
 void weir_runner_stop(struct weir_runner *runner)

@@ -16,6 +16,10 @@ int weir_runner_start(struct weir_runner **runner, const struct weir_part *part,
 int weir_runner_reload(struct weir_runner *runner, const struct weir_settings *settings,
                        struct weir_error *error);
 
+/* The part's answer to a request, or NULL if it has none within a few seconds. */
+json_t *weir_runner_call(struct weir_runner *runner, const json_t *request,
+                         struct weir_error *error);
+
 /* Takes NULL. */
 void weir_runner_stop(struct weir_runner *runner);
 

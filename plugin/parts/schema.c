@@ -23,6 +23,7 @@ static const struct section {
     {"jails", NULL, true},
     {"jail-defaults", NULL, false},
     {"log", NULL, false},
+    {"actions", NULL, true},
     {"host", NULL, true},
     {"fleet", NULL, true},
 };

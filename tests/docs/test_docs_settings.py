@@ -23,6 +23,7 @@ NEEDS = {
     "host": {"scope": "commands", "alert-lfc": 1},
     "responses[]": {"executable": "/bin/true", "delay": "1ms"},
     "NAME": {"weirlog": "yes", "filter": {"failregex": "^x <ADDR>"}},
+    "ACTION": {"command": "true"},
     "filter": {"failregex": "^x <ADDR>"},
     "suricata": {"sids": [1]},
     "LIST": {"url": "https://lists.example.org/drop.txt"},
@@ -77,12 +78,12 @@ def test_each_key_in_the_source_is_documented_and_no_other():
         assert keys, f"{path} has a table that this test cannot read"
         assert not keys - nearest, f"the reference lacks settings of {path}"
     in_source = set().union(*(keys for _, keys in found))
-    assert set().union(*mappings.values()) - in_source == {"NAME", "LIST"}
+    assert set().union(*mappings.values()) - in_source == {"ACTION", "NAME", "LIST"}
 
 
 def test_weir_knows_each_setting_at_its_documented_place(check):
     assert [name for name in SETTINGS if UNKNOWN in check(name, "1")[1]] == []
-    for mapping in documented_keys().keys() - {"jails", "ban.lists"}:
+    for mapping in documented_keys().keys() - {"actions", "jails", "ban.lists"}:
         assert UNKNOWN in check(f"{mapping}.no-such-key".lstrip("."), "1")[1], mapping
 
 

@@ -79,11 +79,14 @@ def settings_for(release, folder):
         x.name for x in sorted(logs.iterdir()) if (folder / f"filter.d/{x.name}.conf").exists()
     ]
     runs = [run for name in names for run in runs_of(logs, name)]
+    # By its own name, recidive would become a preset that has no filter.
+    shutil.copy(folder / "filter.d/recidive.conf", folder / "filter.d/bans.conf")
     with (folder / "jail.conf").open("w") as jails:
         print("[DEFAULT]\nenabled = true\nlogpath = /var/log/x\naction = route", file=jails)
         for index, run in enumerate(runs):
             options = ",".join(f"{key}={value}" for key, value in run.options.items())
-            print(f"[j{index}]\nfilter = {run.name}[{options}]", file=jails)
+            name = "bans" if run.name == "recidive" else run.name
+            print(f"[j{index}]\nfilter = {name}[{options}]", file=jails)
     return runs
 
 

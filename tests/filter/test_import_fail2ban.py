@@ -73,10 +73,12 @@ def test_every_stock_jail_is_read_as_fail2ban_reads_it(tmp_path, debian, backend
     assert {jail.original for jail in ours} == set(theirs)
     assert len(ours) > 90
     for jail in ours:
-        expected, mapping = theirs[jail.original], jail.settings["filter"]
-        for key in ("prefregex", "failregex", "ignoreregex", "datepattern"):
+        expected, mapping = theirs[jail.original], jail.settings.get("filter", {})
+        assert jail.settings.get("preset") == ("recidive" if jail.name == "recidive" else None)
+        for key in ("prefregex", "failregex", "ignoreregex", "datepattern") if mapping else ():
             lines = [line for text in expected[key] for line in text.split("\n") if line]
             assert as_list(mapping.get(key, [])) == list(map(regex.translate, lines)), jail.name
+        assert bool(mapping) != ("preset" in jail.settings)
         assert [mapping.get("maxlines", 1)] == (expected["maxlines"] or [1])
         assert [jail.settings["maxretry"]] == expected["maxretry"]
         for key in ("findtime", "bantime"):
@@ -113,7 +115,8 @@ def test_durations(text, seconds):
             None,
         ),
         ("banaction = nftables[type=allports]\nprotocol = tcp,udp", {}, "other protocols too"),
-        ("action = %(action_mw)s", {"dry-run": None}, "sendmail-whois is not carried over"),
+        ("action = %(action_mw)s", {"dry-run": None}, "mail goes to the SMTP server"),
+        ("action = %(action_xarf)s", {"dry-run": None}, "xarf-login-attack is not carried over"),
         ("banaction = firewallcmd-allports", {"ports": None, "protocol": "all"}, None),
         ("banaction = iptables[blocktype=LOG]", {"dry-run": True}, "its blocktype is LOG"),
         ("banaction = ufw[destination=192.0.2.9]", {"dry-run": None}, "one destination"),

@@ -11,6 +11,7 @@
 #include "parts/schema.h"
 
 extern const struct weir_part weir_ban_part, weir_jail_part, weir_host_part, weir_fleet_part;
+extern const struct weir_part weir_action_part;
 
 /* The worker gets its settings this way. */
 static void check_copy(const struct weir_node *tree)
@@ -26,7 +27,7 @@ static void check_copy(const struct weir_node *tree)
 TARGET(settings)
 {
     const struct weir_part *parts[] = {&weir_ban_part, &weir_jail_part, &weir_host_part,
-                                       &weir_fleet_part};
+                                       &weir_fleet_part, &weir_action_part};
     struct weir_error error = {""};
     WEIR_SETTINGS(settings);
 

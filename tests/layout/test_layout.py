@@ -18,6 +18,7 @@ INCLUDES = {
     "bpf/offload": [],
     "plugin/core": [],
     "plugin/parts": ["plugin/suricata/offload/settings.h"],
+    "plugin/parts/action": [*PART, BAN_API],
     "plugin/parts/ban": [*PART, "bpf/ban/ban.h"],
     "plugin/parts/fleet": [*PART, BAN_API],
     "plugin/parts/host": [*PART, "bpf/host/host.h", "bpf/host/model.h"],
@@ -28,6 +29,7 @@ INCLUDES = {
         "adapters/libweirlog/*.h",
     ],
     "plugin/parts/seccomp": [*PART, "plugin/parts/host/*.h", "bpf/host/host.h"],
+    "plugin/worker/action": ["plugin/core/http/*.h", "plugin/parts/action/job.h"],
     "plugin/worker/filter": [],
     "plugin/worker": [
         "plugin/parts/jail/nodes.h",
@@ -61,6 +63,7 @@ INCLUDES = {
         "plugin/parts/*/*.h",
         "plugin/parts/jail/sources/*.h",
         "plugin/worker/*.h",
+        "plugin/worker/action/perform.h",
         "plugin/worker/filter/*.h",
         "adapters/*/*.h",
         *(f"plugin/suricata/offload/{name}.h" for name in ("mirror", "pause", "settings")),

@@ -14,7 +14,7 @@ from weir.errors import WeirError
 
 Json = dict[str, Any]
 
-PARTS = ("offload", "ban", "jail", "host", "fleet")
+PARTS = ("offload", "ban", "jail", "action", "host", "fleet")
 JAILS_MAX = 256
 POLL_SECONDS = 0.01
 # A dear command, such as the census of a million bans, gets at most this share of a CPU.

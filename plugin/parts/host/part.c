@@ -170,4 +170,9 @@ static void stop(void *state)
     free(state);
 }
 
-const struct weir_part weir_host_part = {"host", check, start, reload, stop, status};
+const struct weir_part weir_host_part = {.name = "host",
+                                         .check = check,
+                                         .start = start,
+                                         .reload = reload,
+                                         .stop = stop,
+                                         .status = status};

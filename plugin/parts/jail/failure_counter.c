@@ -126,12 +126,13 @@ static void count(struct weir_failure_counter *counter, const struct weir_report
     uint32_t failures = weir_offender_fail(offender, when, WEIR_MIN(weighted, UINT16_MAX), now,
                                            jail->offenders.findtime);
 
+    weir_recent_lines_add(&jail->recent_lines, prefix, when, weighted, text, record->size);
     if (failures >= jail->settings->maxretry) {
         char reason[WEIR_MAX_EXCERPT + 1];
 
         memcpy(reason, text, record->size);
         reason[record->size] = '\0';
-        weir_pending_ban_add(counter, jail, offender, failures, reason);
+        weir_pending_ban_add(counter, jail, offender, failures, &record->prefix, reason);
         counter->has_banned = true;
     }
 }
@@ -159,9 +160,38 @@ bool weir_failure_counter_add(struct weir_failure_counter *counter,
     return true;
 }
 
-void weir_failure_counter_end(struct weir_failure_counter *counter)
+static void count_ban(struct weir_failure_counter *counter, struct weir_made_ban made)
+{
+    struct weir_report_record record = {.count = 1, .prefix = made.source};
+    char text[WEIR_MAX_EXCERPT], address[WEIR_PREFIX_SIZE], length[WEIR_DURATION_SIZE] = "ever";
+
+    if (made.length != WEIR_FOREVER)
+        weir_duration_text(made.length / 1000 * 1000, length);
+    snprintf(text, sizeof(text), "jail %s banned %s for %s", made.jail->settings->name,
+             weir_prefix_text(&made.source, address), length);
+    record.size = strlen(text);
+    for (unsigned i = 0; i < counter->state.jails.count; i++) {
+        record.owner = i;
+        if (weir_jail_set_has(&made.jail->counted_by, i))
+            weir_failure_counter_add(counter, &record, text);
+    }
+}
+
+/* This ends even if jails count each other's bans, since none bans an address twice in a round. */
+static void apply_and_count_bans(struct weir_failure_counter *counter)
 {
     weir_pending_bans_apply(counter);
+    while (counter->made_bans.count) {
+        for (size_t i = 0; i < counter->made_bans.count; i++)
+            count_ban(counter, counter->made_bans.items[i]);
+        counter->made_bans.count = 0;
+        weir_pending_bans_apply(counter);
+    }
+}
+
+void weir_failure_counter_end(struct weir_failure_counter *counter)
+{
+    apply_and_count_bans(counter);
     if (counter->pending_bans.count) {
         sd_event_source_set_time_relative(counter->retry, RETRY_US);
         sd_event_source_set_enabled(counter->retry, SD_EVENT_ONESHOT);
@@ -193,5 +223,6 @@ void weir_failure_counter_free(struct weir_failure_counter *counter)
     free(counter->own.list.items);
     free(counter->guarded.list.items);
     free(counter->pending_bans.items);
+    free(counter->made_bans.items);
     free(counter->changes.items);
 }

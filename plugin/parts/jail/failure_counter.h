@@ -20,7 +20,15 @@ struct weir_pending_ban {
     int64_t length;              /* in milliseconds, or WEIR_FOREVER */
     uint32_t failures;
     bool refused;
+    struct weir_prefix source; /* the address that failed last */
     char reason[WEIR_MAX_EXCERPT + 1];
+};
+
+/* A ban that is yet to count as a failure in other jails. */
+struct weir_made_ban {
+    const struct weir_jail_state *jail;
+    struct weir_prefix source;
+    int64_t length;
 };
 
 struct weir_changed_offender {
@@ -43,6 +51,7 @@ struct weir_failure_counter {
     double waiting_since; /* monotonic, or 0 */
     struct weir_error waiting_for;
     WEIR_VECTOR(struct weir_pending_ban) pending_bans;
+    WEIR_VECTOR(struct weir_made_ban) made_bans;
     WEIR_VECTOR(struct weir_changed_offender) changes;
 };
 
@@ -62,7 +71,8 @@ void weir_clear_unbanned(struct weir_failure_counter *counter);
 
 /* Queues a ban for an offender at maxretry, and resets its failures. */
 void weir_pending_ban_add(struct weir_failure_counter *counter, struct weir_jail_state *jail,
-                          struct weir_offender *offender, uint32_t failures, const char *reason);
+                          struct weir_offender *offender, uint32_t failures,
+                          const struct weir_prefix *source, const char *reason);
 
 /* Stores the pending bans. If the lock is taken they stay pending, unless too many wait. */
 void weir_pending_bans_apply(struct weir_failure_counter *counter);

@@ -2,7 +2,9 @@
 /* The jails, as a part of the daemon. */
 #include "core/log.h"
 #include "parts/ban/ban.h"
+#include "parts/jail/details.h"
 #include "parts/jail/ignore.h"
+#include "parts/jail/sources/banned_by.h"
 #include "parts/jail/status.h"
 #include "worker/filter/filter.h"
 
@@ -33,6 +35,17 @@ static int check_filters(const struct weir_jails *jails, struct weir_error *erro
     return result;
 }
 
+static int check_banned_by(const struct weir_jails *jails, struct weir_error *error)
+{
+    int result = 0;
+
+    for (size_t i = 0; !result && i < jails->count; i++)
+        result =
+            weir_banned_by_check(weir_source_named(jails->items[i].node, &weir_banned_by_source),
+                                 weir_node_get(jails->tree, "jails"), error);
+    return result;
+}
+
 static int check(const struct weir_settings *settings, struct weir_error *error)
 {
     WEIR_JAILS(jails);
@@ -40,6 +53,7 @@ static int check(const struct weir_settings *settings, struct weir_error *error)
     int result = weir_jails_read(&jails, settings->tree, error);
 
     if (result < 0 || !jails.count || (result = check_filters(&jails, error)) < 0 ||
+        (result = check_banned_by(&jails, error)) < 0 ||
         (result = weir_ignored_load(&jails, NULL, error)) < 0 ||
         (result = weir_sources_configure(&sources, &jails, settings->run_dir, error)) < 0)
         return result;
@@ -229,6 +243,13 @@ static json_t *status(void *state)
     return weir_jails_status(&part->supervisor);
 }
 
+static json_t *answer(void *state, const json_t *request, struct weir_error *error)
+{
+    const struct part *part = state;
+
+    return weir_jails_details(&part->supervisor, request, error);
+}
+
 const struct weir_part weir_jail_part = {
     .name = "jail",
     .check = check,
@@ -236,4 +257,5 @@ const struct weir_part weir_jail_part = {
     .reload = reload,
     .stop = stop,
     .status = status,
+    .answer = answer,
 };

@@ -129,7 +129,16 @@ static void report_name(const struct weir_failure_counter *counter,
                  jail->settings->name, pending->reason);
 }
 
-static void report_dry_run(const struct weir_failure_counter *counter,
+static void pass_on(struct weir_failure_counter *counter, const struct weir_pending_ban *pending)
+{
+    const struct weir_made_ban made = {pending->jail, pending->source, pending->length};
+
+    if (memcmp(&pending->jail->counted_by, &(struct weir_jail_set){0},
+               sizeof(struct weir_jail_set)) != 0)
+        (void)WEIR_PUSH(counter->made_bans, made);
+}
+
+static void report_dry_run(struct weir_failure_counter *counter,
                            const struct weir_pending_ban *pending)
 {
     char prefix[WEIR_PREFIX_SIZE], address[WEIR_PREFIX_SIZE], length[WEIR_DURATION_SIZE];
@@ -140,6 +149,7 @@ static void report_dry_run(const struct weir_failure_counter *counter,
     snprintf(address, sizeof(address), "%.*s", (int)strcspn(prefix, "/"), prefix);
     report(counter, pending, &alert, "address", json_string(prefix));
     pending->jail->counters[WEIR_COUNT_DRY_BANS]++;
+    pass_on(counter, pending);
     weir_log(WEIR_LOG_NOTICE, "jail %s would ban %s for %s (dry run)",
              pending->jail->settings->name, prefix, weir_duration_text(pending->length, length));
 }
@@ -156,9 +166,11 @@ static void record_ban(const struct weir_failure_counter *counter,
 }
 
 void weir_pending_ban_add(struct weir_failure_counter *counter, struct weir_jail_state *jail,
-                          struct weir_offender *offender, uint32_t failures, const char *reason)
+                          struct weir_offender *offender, uint32_t failures,
+                          const struct weir_prefix *source, const char *reason)
 {
-    struct weir_pending_ban pending = {.jail = jail, .before = *offender, .failures = failures};
+    struct weir_pending_ban pending = {
+        .jail = jail, .before = *offender, .failures = failures, .source = *source};
 
     offender->marks |= WEIR_MARK_AT_MAXRETRY;
     memset(offender->counts, 0, sizeof(offender->counts));
@@ -224,6 +236,20 @@ static struct weir_ban ban_of(const struct weir_pending_ban *pending, int64_t no
     };
 }
 
+static void note_made(struct weir_failure_counter *counter, const struct weir_pending_ban *pending,
+                      const struct weir_ban *ban)
+{
+    struct weir_jail_state *jail = pending->jail;
+    WEIR_FREE char *lines = weir_recent_lines_of(jail->recent_lines, &ban->prefix,
+                                                 pending->before.times[0], pending->failures);
+
+    jail->counters[WEIR_COUNT_BANS]++;
+    pass_on(counter, pending);
+    weir_postponed_add(
+        &counter->records,
+        &(struct weir_history_entry){.ban = *ban, .source = pending->source, .lines = lines});
+}
+
 void weir_pending_bans_apply(struct weir_failure_counter *counter)
 {
     struct weir_pending_ban *pending_bans = counter->pending_bans.items;
@@ -253,9 +279,8 @@ void weir_pending_bans_apply(struct weir_failure_counter *counter)
     for (size_t i = 0; i < count; i++) {
         if (result < 0 && result != -ENETDOWN && !pending_bans[i].refused)
             roll_back(&pending_bans[i], -EIO, error.text);
-        pending_bans[i].jail->counters[WEIR_COUNT_BANS] += !pending_bans[i].refused;
-        if (bans && later && !pending_bans[i].refused)
-            weir_postponed_add(&counter->records, &bans[i]);
+        if (bans && !pending_bans[i].refused)
+            note_made(counter, &pending_bans[i], &bans[i]);
     }
     counter->pending_bans.count = 0;
 }

@@ -1,15 +1,18 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* EVE records of bans that wait until the daemon is idle. A record costs as much as its ban, and in
- * a flood the next bans matter more. */
+/* Records each ban of a jail: in the log, in the history and as an EVE record. In a flood that
+ * waits until the daemon is idle, since it costs more than the ban, and the next bans matter more.
+ */
 #pragma once
 
 #include "core/part.h"
-#include "parts/ban/ban.h"
+#include "parts/ban/history.h"
 
 struct weir_postponed {
     struct weir_eve *eve;
     sd_event_source *idle;
-    WEIR_VECTOR(struct weir_ban) bans;
+    struct weir_history history;
+    bool history_fails;
+    WEIR_VECTOR(struct weir_history_entry) bans;
     size_t written;
 };
 
@@ -21,4 +24,6 @@ void weir_postponed_free(struct weir_postponed *records);
 /* Whether the records of so many new bans should wait. They must if any waits, to keep the order.
  */
 bool weir_postponed_should_wait(const struct weir_postponed *records, size_t count);
-void weir_postponed_add(struct weir_postponed *records, const struct weir_ban *ban);
+
+/* A ban that is marked as unrecorded waits. Any other has its EVE record, and gets the rest now. */
+void weir_postponed_add(struct weir_postponed *records, const struct weir_history_entry *entry);

@@ -2,6 +2,7 @@
 #include "parts/jail/sources.h"
 
 #include "core/text.h"
+#include "parts/jail/sources/banned_by.h"
 #include "parts/jail/sources/files.h"
 #include "parts/jail/sources/journal.h"
 #include "parts/jail/sources/suricata.h"
@@ -10,8 +11,13 @@
 
 /* Files start before the journal, which may be their fallback. */
 const struct weir_source_kind *const weir_source_kinds[] = {
-    &weir_files_source,   &weir_journal_source,  &weir_syslog_source,
-    &weir_weirlog_source, &weir_suricata_source, NULL,
+    &weir_files_source,
+    &weir_journal_source,
+    &weir_syslog_source,
+    &weir_weirlog_source,
+    &weir_suricata_source,
+    &weir_banned_by_source,
+    NULL,
 };
 
 const struct weir_node *weir_source_named(const struct weir_node *jail,
@@ -42,7 +48,7 @@ int weir_sources_configure(struct weir_sources *sources, const struct weir_jails
             if (value)
                 subscribers[setup.count++] = (struct weir_subscriber){i, jail->name, value};
         }
-        if (!setup.count)
+        if (!setup.count || !weir_source_kinds[kind]->configure)
             continue;
         if (!(sources->selves[kind] = calloc(1, weir_source_kinds[kind]->size)))
             return weir_fail(error, ENOMEM, "out of memory");

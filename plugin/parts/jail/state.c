@@ -2,6 +2,7 @@
 #include "parts/jail/state.h"
 
 #include "core/log.h"
+#include "parts/jail/sources/banned_by.h"
 
 #include <string.h>
 #include <time.h>
@@ -41,6 +42,7 @@ static void free_jails(struct weir_jails_state *state)
     for (size_t i = 0; i < state->jails.count; i++) {
         weir_offenders_free(&state->items[i].offenders);
         json_decref(state->items[i].host_names);
+        free(state->items[i].recent_lines);
     }
     free(state->items);
     weir_jails_free(&state->jails);
@@ -53,6 +55,27 @@ static bool shares_bans(const struct weir_jails *jails)
             return true;
     }
     return false;
+}
+
+static const struct weir_node *banned_by(const struct weir_jail *jail)
+{
+    return weir_source_named(jail->node, &weir_banned_by_source);
+}
+
+/* "all" leaves out the jails that count bans themselves, and a dry run leads to no real ban. */
+static struct weir_jail_set find_counting(const struct weir_jails *jails,
+                                          const struct weir_jail *jail)
+{
+    struct weir_jail_set counting = {0};
+
+    for (unsigned i = 0; i < jails->count; i++) {
+        const struct weir_jail *other = &jails->items[i];
+
+        if (other != jail && (other->dry_run || !jail->dry_run) &&
+            weir_banned_by_names(banned_by(other), jail->name, !banned_by(jail)))
+            weir_jail_set_add(&counting, i);
+    }
+    return counting;
 }
 
 int weir_jails_state_adopt(struct weir_jails_state *state, struct weir_jails *jails,
@@ -71,6 +94,7 @@ int weir_jails_state_adopt(struct weir_jails_state *state, struct weir_jails *ja
         if (old)
             *old = (struct weir_jail_state){0};
         items[i].settings = settings;
+        items[i].counted_by = find_counting(jails, settings);
         items[i].offenders.limit = settings->max_tracked;
         items[i].offenders.findtime = weir_seconds(settings->findtime);
         items[i].offenders.remember = settings->growth.increment || shares_bans(jails);

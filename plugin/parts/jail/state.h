@@ -2,6 +2,7 @@
 /* What the daemon knows of its jails. It outlives workers and reloads, and most of it is saved. */
 #pragma once
 
+#include "parts/jail/recent_lines.h"
 #include "parts/jail/state_log.h"
 
 enum weir_jail_counter {
@@ -20,6 +21,8 @@ enum weir_jail_counter {
 struct weir_jail_state {
     const struct weir_jail *settings;
     struct weir_offenders offenders;
+    struct weir_recent_lines *recent_lines;
+    struct weir_jail_set counted_by; /* the jails in which its bans are failures */
     uint64_t counters[WEIR_JAIL_COUNTERS];
     json_t *host_names; /* the latest that reached maxretry */
     double quiet_until; /* for warnings that could come by the thousand */

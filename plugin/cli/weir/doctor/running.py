@@ -53,6 +53,9 @@ def check_part(machine: Machine, status: Json) -> Iterator[Finding]:
         text = f"the daemon's {part} part is off: {status.get('reason')}"
         mend = "Remove that cause. The daemon keeps trying; this shows when it has recovered."
         yield broken("part", text, mend, machine.command("status"))
+    elif part == "action" and status.get("partial"):
+        mend = "Remove that cause. `weir action test` tries an action."
+        yield warning("action", status["reason"], mend)
     if part == "jail":
         yield from check_jails(machine, status)
 

@@ -84,6 +84,17 @@ JAIL: Catalog = {
     "evicted": Metric("jail_evicted_addresses_total", "Addresses forgotten at max-tracked."),
 }
 
+ACTION: Catalog = {
+    **kinds(
+        "action_events_total",
+        "Bans and unbans that an action is through with.",
+        "outcome",
+        *("done", "failed", "dropped"),
+    ),
+    "retried": Metric("action_retries_total", "Tries that failed, and were followed by another."),
+    "waiting": Metric("action_waiting_events", "Bans and unbans in the action's queue."),
+}
+
 _CONNECTIONS = Metric("source_connections", "Writers or Suricatas that are connected.")
 _RECEIVED = Metric("source_messages_total", "Messages or alerts that the source received.")
 

@@ -102,6 +102,8 @@ def render(snapshot: Snapshot) -> str:
     add_bans(out, snapshot)
     if "jails" in (jails := snapshot.first("jail")):
         add_jails(out, jails)
+    for name, counters in snapshot.first("action").get("actions", {}).items():
+        out.add_all(catalog.ACTION, counters, action=name)
     if "counters" in (host := snapshot.first("host")):
         out.add(catalog.HOST_PAUSED, host["paused"])
         out.add_all(catalog.HOST, host["counters"])

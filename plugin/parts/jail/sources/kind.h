@@ -54,7 +54,7 @@ struct weir_source_kind {
     bool gives_failures;            /* in place of lines, so that its jails need no filter */
     size_t size;                    /* of self, which the caller allocates zeroed and frees */
 
-    /* Reads the settings into self, and touches nothing else. */
+    /* Reads the settings into self, and touches nothing else. NULL if the kind has no reader. */
     int (*configure)(void *self, const struct weir_source_setup *setup, struct weir_error *error);
 
     /* Answers weir_source_open, and must not hang. The request comes from the worker, so it may
