@@ -2,9 +2,13 @@
 /* The thesis's table, after lmbench. Prints each line's name and its nanoseconds: the best of
  * many short bursts, which leaves out what else the machine did. */
 #include <fcntl.h>
+#include <net/if.h>
+#include <netinet/in.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/select.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -15,7 +19,8 @@
 #define BURSTS 20
 #define SELECTED 100
 
-static int zero, null, by_pipe[2], by_socket[2];
+static char scratch[] = "/tmp/weir-bench-XXXXXX";
+static int zero, null, tcp, udp, by_pipe[2], by_socket[2];
 static fd_set files;
 static struct stat status;
 static char byte;
@@ -58,6 +63,40 @@ static void do_open(void)
     int fd = open("/etc/passwd", O_RDONLY);
 
     need(fd >= 0 && !close(fd));
+}
+
+static void do_open_to_write(void)
+{
+    int fd = open(scratch, O_WRONLY);
+
+    need(fd >= 0 && !close(fd));
+}
+
+static int connect_to_nobody(int fd)
+{
+    const struct sockaddr_in nobody = {AF_INET, htons(9), {htonl(INADDR_LOOPBACK)}, {0}};
+
+    return connect(fd, (const struct sockaddr *)&nobody, sizeof(nobody));
+}
+
+static void do_tcp(void)
+{
+    need(connect_to_nobody(tcp) < 0);
+}
+
+static void do_udp(void)
+{
+    need(!connect_to_nobody(udp));
+}
+
+static void make_own_network(void)
+{
+    struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP};
+
+    need(!unshare(CLONE_NEWNET));
+    tcp = socket(AF_INET, SOCK_STREAM, 0);
+    udp = socket(AF_INET, SOCK_DGRAM, 0);
+    need(tcp >= 0 && udp >= 0 && !ioctl(udp, SIOCSIFFLAGS, &loopback));
 }
 
 static void do_select(void)
@@ -142,6 +181,9 @@ static struct {
     {"fstat", do_fstat, 200, 0},
     {"stat", do_stat, 100, 0},
     {"open, close", do_open, 50, 0},
+    {"open to write, close", do_open_to_write, 50, 0},
+    {"TCP connect, refused", do_tcp, 20, 0},
+    {"UDP connect", do_udp, 50, 0},
     {"select, 100 files", do_select, 50, 0},
     {"install a handler", do_sigaction, 300, 0},
     {"handle a signal", do_signal, 50, 0},
@@ -188,6 +230,8 @@ int main(void)
 {
     int there[2], back[2], pair[2];
 
+    make_own_network();
+    need(!close(mkstemp(scratch)));
     zero = open("/dev/zero", O_RDONLY);
     null = open("/dev/null", O_WRONLY);
     for (int i = 0; i < SELECTED; i++) {
@@ -201,6 +245,7 @@ int main(void)
     start_echo(by_socket, pair, (int[]){pair[1], pair[0]});
     for (size_t turn = 0; turn < BURSTS * LINES; turn++)
         burst(turn % LINES);
+    unlink(scratch);
     stop_echo(by_pipe);
     stop_echo(by_socket);
     for (size_t line = 0; line < LINES; line++)

@@ -13,6 +13,7 @@ import fleet
 import flood
 import flows
 import host
+import host_facts
 import inline
 import jails
 import paper
@@ -40,6 +41,7 @@ PARTS: dict[str, Callable[[Path], str]] = {
     "flood": flood.run,
     "transport": transport.run,
     "host": host.run,
+    "facts": host_facts.run,
     "seccomp": seccomp.run,
     "snort": snort.run,
     "fleet": fleet.run,

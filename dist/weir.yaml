@@ -27,6 +27,8 @@ weir:
   # See weir-host(7).
   #host:
   #  cgroups: [/system.slice/nginx.service]
+  #  # Alert on new programs, ports and folders, but not on a new order of system calls.
+  #  sequence-alerts: no
 
   # See weir-fleet(7).
   #fleet:

@@ -20,9 +20,10 @@ static __always_inline bool in_scope(struct scratch *scratch, const struct task_
     return match ? match->included : anywhere;
 }
 
-/* python3.11 is listed as python. */
-static __always_inline bool is_interpreter(const struct file *file)
+/* Returns an enum weir_host_role. python3.11 is listed as python. */
+static __always_inline __u32 role_of(const struct file *file)
 {
+    const struct weir_host_match *match;
     char name[WEIR_HOST_NAME] __attribute__((aligned(8))) = {};
     __u8 inside = 0;
 
@@ -31,7 +32,8 @@ static __always_inline bool is_interpreter(const struct file *file)
         inside |= (__u8)(('9' - (__u8)name[at]) >> 8); /* no branch, for the verifier's sake */
         name[at] = (char)(name[at] & inside);
     }
-    return bpf_map_lookup_elem(&weir_interpreters, name);
+    match = bpf_map_lookup_elem(&weir_interpreters, name);
+    return match ? match->included : WEIR_HOST_BINARY;
 }
 
 /* A script is what came with #! or through binfmt_misc, or an interpreter's first argument. */
@@ -46,7 +48,7 @@ static __always_inline void find_script(struct scratch *scratch, const struct ta
         bpf_probe_read_kernel_str(scratch->script, TEXT, binary->filename);
         return;
     }
-    if (!is_interpreter(BPF_CORE_READ(task, mm, exe_file)))
+    if (!role_of(BPF_CORE_READ(task, mm, exe_file)))
         return;
     size = bpf_probe_read_user_str(scratch->text, TEXT, argument);
     if (size <= 0 || size == TEXT || (__u64)argument + size >= task->mm->arg_end ||

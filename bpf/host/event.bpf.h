@@ -32,7 +32,9 @@ static __always_inline struct weir_host_event *start_event(const struct task_str
         __sync_fetch_and_add(&weir_control.lost_events, 1);
         return NULL;
     }
-    __builtin_memset(event, 0, __builtin_offsetof(struct weir_host_event, cgroup) + 8);
+    __builtin_memset(event, 0, __builtin_offsetof(struct weir_host_event, parents) + 8);
+    event->arguments_size = 0;
+    event->cgroup[0] = 0;
     event->type = type;
     event->slot = slot;
     event->pid = pid_of(task);
@@ -42,7 +44,33 @@ static __always_inline struct weir_host_event *start_event(const struct task_str
     return event;
 }
 
-/* Sends the task's burst so far. A global function, so that the verifier checks it once. */
+static __always_inline void name_parents(struct weir_host_event *event,
+                                         const struct task_struct *task)
+{
+    for (int level = 0; level < WEIR_HOST_PARENTS; level++) {
+        task = BPF_CORE_READ(task, real_parent, group_leader);
+        event->parents[level].pid = tid_of(task);
+        BPF_CORE_READ_STR_INTO(&event->parents[level].comm, task, comm);
+        if (!event->parents[level].pid)
+            break;
+    }
+}
+
+/* Of the running task. They are for the reader: nothing is judged by them. */
+static __always_inline void copy_arguments(struct weir_host_event *event,
+                                           const struct task_struct *task)
+{
+    __u64 start = BPF_CORE_READ(task, mm, arg_start);
+    __u64 size = BPF_CORE_READ(task, mm, arg_end) - start;
+    __u64 kept = bounded(size < WEIR_HOST_ARGUMENTS ? size : WEIR_HOST_ARGUMENTS - 1,
+                         WEIR_HOST_ARGUMENTS - 1);
+
+    if (!bpf_probe_read_user(event->arguments, kept, pointer_to(start)))
+        event->arguments_size = size;
+}
+
+/* Sends the task's burst so far, or the fact in scratch, and returns whether it could. A global
+ * function, so that the verifier checks it once. */
 __noinline int weir_report(__u32 user, __u32 type, __u32 slot, __u32 action)
 {
     struct task_struct *task = bpf_get_current_task_btf();
@@ -57,17 +85,26 @@ __noinline int weir_report(__u32 user, __u32 type, __u32 slot, __u32 action)
     if (!event)
         return 0;
     bpf_probe_read_kernel_str(event->cgroup, sizeof(event->cgroup), scratch->text);
-    if (type == WEIR_HOST_ANOMALY) {
+    name_parents(event, task);
+    if (weir_control.model.arguments)
+        copy_arguments(event, task);
+    event->program = state->profile;
+    event->action = action;
+    if (type == WEIR_HOST_NEW_FACT) {
+        bpf_probe_read_kernel(&event->fact, sizeof(event->fact), &scratch->fact);
+        bpf_probe_read_kernel_str(event->path, sizeof(event->path), scratch->path);
+        __builtin_memcpy(event->address, scratch->remote, sizeof(event->address));
+        event->port = scratch->port;
+    } else if (type == WEIR_HOST_ANOMALY) {
         event->lfc = state->last_lfc;
         event->count = state->unreported;
-        event->action = action;
         event->delay_ns = action == WEIR_HOST_DELAY ? state->delay_ns : 0;
         event->call = state->last_call;
         event->window = state->last_window;
         state->unreported = 0;
     }
     bpf_ringbuf_submit(event, 0);
-    return 0;
+    return 1;
 }
 
 static __always_inline __u32 choose_action(const struct weir_host_profile *profile, __u32 lfc,

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The host detector's hooks. A task is watched if it has an entry in weir_tasks. */
+#include "bpf/host/act.bpf.h"
 #include "bpf/host/bind.bpf.h"
 #include "bpf/host/scan.bpf.h"
 #include "bpf/host/signal.bpf.h"
@@ -92,15 +93,14 @@ static __always_inline bool is_behind(const struct weir_host_task *state,
            (state->epoch ^ profile->epoch) | (state->signals ^ profile->signals);
 }
 
-/* Apart from the hook, whose usual path then needs few registers and no stack. */
+/* Not inlined, since its stack and that of the facts would be more than the kernel allows. */
 static __noinline void take_call(struct task_struct *task, struct weir_host_task *state,
                                  struct weir_host_profile *profile, __u32 number,
                                  const struct pt_regs *regs)
 {
-    __u32 call = number < WEIR_HOST_NUMBERS ? number : WEIR_HOST_NUMBERS - 1, verdict;
+    __u32 call = call_of(task, number), verdict;
     struct weir_host_window before;
 
-    call = bounded(call + (in_compat_call(task) ? WEIR_HOST_COMPAT : 0), WEIR_HOST_CALLS - 1);
     if (set_aside(state, profile, call) ||
         (is_behind(state, profile) && !catch_up(task, state, profile, call, regs->sp)))
         return;
@@ -117,19 +117,37 @@ static __noinline void take_call(struct task_struct *task, struct weir_host_task
         cache_insert(task, state);
 }
 
+/* Apart from the hook, whose usual path then needs few registers and no stack. */
+static __noinline void take_slowly(const __u64 *context)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct weir_host_task *state = own_state(task);
+    struct weir_host_profile *profile = state ? profile_of(state) : NULL;
+
+    if (!profile)
+        return;
+    follow_acts(task, state, context[1], pointer_to(context[0]));
+    take_call(task, state, profile, context[1], pointer_to(context[0]));
+}
+
+/* The fast path refuses 32-bit calls by itself. */
+static __always_inline bool carries_fact(const __u64 *context, __u64 number)
+{
+    __u32 act = weir_acts[bounded(number, WEIR_HOST_NUMBERS - 1)];
+
+    return rarely(act) && is_followed(act, pointer_to(WEIR_READ(context[0])), false);
+}
+
+/* The context is the task's registers and the call's number. */
 SEC("tp_btf/sys_enter")
-int BPF_PROG(weir_call, struct pt_regs *regs, __u64 number)
+int weir_call(const __u64 *context)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     struct cached_task *cached = cache_find(task->pid);
-    struct weir_host_profile *profile;
-    struct weir_host_task *state;
 
-    if (cached && pass_cached(task, cached, number))
-        return 0;
-    state = own_state(task);
-    if (state && (profile = profile_of(state)))
-        take_call(task, state, profile, number, regs);
+    if (rarely(!cached || carries_fact(context, context[1]) ||
+               !pass_cached(task, cached, context[1])))
+        take_slowly(context);
     return 0;
 }
 
@@ -143,6 +161,8 @@ int BPF_PROG(weir_signal, int number, void *info, struct k_sigaction *action)
 
     if (!profile)
         return 0;
+    if (state->awaited.act) /* the signal may be the thread's end */
+        weir_finish_act(FOR_SIGNAL, state, 0);
     if (task->signal->nr_threads > 1) {
         hear_threads(task, state, profile);
         tell_threads(task, state, profile);
@@ -171,6 +191,7 @@ int BPF_PROG(weir_fork, struct task_struct *parent, struct task_struct *child)
     bpf_probe_read_kernel(state, sizeof(*state), old);
     state->track.pending = state->unreported = state->peak = 0;
     state->track.counted = state->delay_ns = 0;
+    state->owner.cgroup = cgroup_of(parent);
     if (state->adoption)
         state->adoption = WEIR_HOST_FOUND;
     if (child->mm == parent->mm) /* on a stack of its own, and so in no handler */
@@ -186,14 +207,37 @@ static __always_inline bool is_alarming(const struct weir_host_task *state)
 }
 
 /* The execve itself has been judged already, at its entry and against the old profile. The frame
- * carries over, so that a new program is no way out of it. */
+ * carries over, so that a new program is no way out of it. Leaves the program's key in scratch, and
+ * returns the owner that started it. Apart from the hook, for the sake of the stack. */
+static __noinline __u32 change_program(struct scratch *scratch, struct task_struct *task,
+                                       struct weir_host_task *state,
+                                       const struct linux_binprm *binary)
+{
+    __u32 starter = state->owner.profile, slot;
+    struct weir_host_profile *profile;
+
+    find_script(scratch, task, binary);
+    slot = find_slot(scratch, task);
+    if ((profile = profile_of(state)) && !weir_control.paused && !is_alarming(state))
+        note_start(profile, slot);
+    bind(state, slot);
+    state->script.calls = state->awaited.act = 0;
+    choose_owner(task, state, state->owner, slot, role_as_owner(scratch, task));
+    if (!(profile = profile_at(slot)))
+        return starter;
+    __sync_fetch_and_add(&profile->starts, !weir_control.paused);
+    if (take_version(profile, task))
+        weir_report(FOR_EXEC, WEIR_HOST_REPLACED, slot, WEIR_HOST_NO_ACTION);
+    weir_settle(FOR_EXEC);
+    return starter;
+}
+
 SEC("tp_btf/sched_process_exec")
 int BPF_PROG(weir_exec, struct task_struct *task, int old_pid, struct linux_binprm *binary)
 {
     struct weir_host_task *state = state_of(task);
     struct scratch *scratch = scratch_for(FOR_EXEC);
-    struct weir_host_profile *profile;
-    __u32 slot;
+    __u32 starter;
 
     cache_write_back(old_pid, state);
     if (state && state->doomed) /* in case the first signal could not be sent */
@@ -205,19 +249,23 @@ int BPF_PROG(weir_exec, struct task_struct *task, int old_pid, struct linux_binp
         bpf_task_storage_delete(&weir_tasks, task);
         return 0;
     }
-    if (!(state = new_state(task)))
+    if ((state = new_state(task)) && (starter = change_program(scratch, task, state, binary)))
+        weir_take_start(starter);
+    return 0;
+}
+
+/* Only the task that connects puts a socket into this state. */
+SEC("tp_btf/inet_sock_set_state")
+int BPF_PROG(weir_connect, const struct sock *sock, int old, int new)
+{
+    const struct weir_host_task *state;
+
+    if (new != TCP_SYN_SENT)
         return 0;
-    find_script(scratch, task, binary);
-    slot = find_slot(scratch, task);
-    if ((profile = profile_of(state)) && !weir_control.paused && !is_alarming(state))
-        note_start(profile, slot);
-    bind(state, slot);
-    if (!(profile = profile_at(slot)))
-        return 0;
-    __sync_fetch_and_add(&profile->starts, !weir_control.paused);
-    if (take_version(profile, task))
-        weir_report(FOR_EXEC, WEIR_HOST_REPLACED, slot, WEIR_HOST_NO_ACTION);
-    weir_settle(FOR_EXEC);
+    state = state_of(bpf_get_current_task_btf());
+    if (state && state->profile)
+        weir_judge_socket(FOR_CONNECT, state->owner.profile - 1, address_of(sock),
+                          WEIR_HOST_CONNECTS, false);
     return 0;
 }
 

@@ -52,7 +52,71 @@ struct weir_host_key {
 /* Each response applies above its LFC. */
 struct weir_host_response {
     __u32 delay_above, exec_above, kill_above;
+    __u32 on_fact; /* enum weir_host_action */
     __u64 delay_ns, max_delay_ns;
+};
+
+#define WEIR_HOST_FACTS 256
+#define WEIR_HOST_FACT_KEYS 512 /* twice that, so that probes are short */
+#define WEIR_HOST_FACT_POOL 16384
+#define WEIR_HOST_HIGH_PORT 32768
+#define WEIR_HOST_SHARED_FOLDERS 16
+
+/* In the order of their sids. Those that start a program come first. */
+enum weir_host_fact_kind {
+    WEIR_HOST_NO_FACT,
+    WEIR_HOST_STARTS,
+    WEIR_HOST_RUNS_WRITTEN,
+    WEIR_HOST_RUNS_MEMFD,
+    WEIR_HOST_CONNECTS,
+    WEIR_HOST_LISTENS,
+    WEIR_HOST_WRITES,
+    WEIR_HOST_READS,
+    WEIR_HOST_FACT_KINDS,
+};
+
+enum weir_host_peer {
+    WEIR_HOST_PEER_ANY,
+    WEIR_HOST_PEER_HOST,
+    WEIR_HOST_PEER_PRIVATE,
+    WEIR_HOST_PEER_PUBLIC,
+};
+
+struct weir_host_fact {
+    __u8 kind, peer, udp, unused;
+    __u16 port; /* 0 for any high one */
+    __u16 length;
+    char text[WEIR_HOST_PATH];
+};
+
+enum weir_host_fact_state {
+    WEIR_HOST_FACTS_UNSEEN, /* the program has not run as a service */
+    WEIR_HOST_FACTS_TRAINING,
+    WEIR_HOST_FACTS_NORMAL,
+};
+
+struct weir_host_stage {
+    __u32 state;
+    __u64 quiet_ms; /* watched since the last new fact; user space counts it up */
+};
+
+/* A file that was opened for writing, by the kernel's addresses, which may since be another's. */
+struct weir_host_written {
+    __u64 mount, dentry, folder, identity;
+};
+
+struct weir_host_facts {
+    struct weir_host_stage stages[2]; /* reads have their own, as they may be asked for later */
+    __u64 accept_until;               /* the end of a maintenance window */
+    __u64 overflows;
+    __u32 count, used, changes;
+    __u32 high_ports[2]; /* connected to, and listened on */
+
+    __u32 told[WEIR_HOST_FACT_KINDS];      /* the minute << 8, and the alerts in it */
+    struct weir_host_written last_written; /* by any task that counts for the profile */
+    __u64 keys[WEIR_HOST_FACT_KEYS];
+    /* Facts, each cut after its text. The last may reach past WEIR_HOST_FACT_POOL. */
+    char pool[WEIR_HOST_FACT_POOL + sizeof(struct weir_host_fact)];
 };
 
 struct weir_host_profile {
@@ -62,7 +126,7 @@ struct weir_host_profile {
     __u32 span;    /* bit d-1 for each distance d in the window */
     __u32 signals; /* taken by those of its processes that have threads */
     __u32 used;
-    __u16 excluded, responds;
+    __u8 excluded, responds, spared; /* no response touches a program that is spared */
     struct weir_host_response response;
     __u64 version; /* of the file that the kernel loads; 0 if not known yet */
 
@@ -73,6 +137,8 @@ struct weir_host_profile {
     __u32 strays; /* isolated anomalies since the last alert */
     __u32 ids, learned;
     __u32 started_unknown; /* it started a program that has no profile */
+    __u32 dropped;         /* a watched program wrote this file and then ran it */
+    __u64 gone_ms;         /* for how long user space has found the file gone */
 
     union {
         struct {
@@ -85,14 +151,16 @@ struct weir_host_profile {
     __u64 started[WEIR_HOST_PROFILES / 64]; /* by slot */
     struct weir_host_key key;
     __u64 script_version; /* kept by user space: the kernel's hook does not get the script's file */
+    struct weir_host_facts facts;
 } __attribute__((aligned(64)));
 
-_Static_assert(sizeof(struct weir_host_profile) <= 40000, "a profile takes at most 40 KB");
+_Static_assert(sizeof(struct weir_host_profile) < 64000, "a profile stays under 64 KB");
 
 struct weir_host_model {
     __u32 window, frame, handlers, batch;
     __u32 freeze_ratio, alert_lfc, wipe_lfc, anomaly_limit;
-    __u64 normal_wait_ns;
+    __u64 normal_wait_ns, fact_repeat_ns;
+    bool reads, arguments;
 };
 
 /* Whether a signal broke off the latest call, so that a repeat of it is no new call. */
@@ -123,6 +191,52 @@ enum weir_host_adoption {
     WEIR_HOST_LISTED, /* user space has had the chance to name its script */
 };
 
+/* What a program is to the facts. The map of interpreters holds these. */
+enum weir_host_role {
+    WEIR_HOST_BINARY,
+    WEIR_HOST_INTERPRETER, /* or a script */
+    WEIR_HOST_SHELL,       /* without a script */
+};
+
+/* Which of the programs that a task starts go on counting for its owner. */
+enum weir_host_keeps {
+    WEIR_HOST_KEEPS_NONE,
+    WEIR_HOST_KEEPS_SCRIPTS, /* and shells and interpreters */
+    WEIR_HOST_KEEPS_ALL,
+};
+
+struct weir_host_owner {
+    __u32 profile; /* slot + 1, or 0 */
+    __u32 tgid, keeps;
+    __u64 cgroup; /* of the task's parent, at the fork */
+};
+
+/* The calls that can carry a fact. */
+enum weir_host_act {
+    WEIR_HOST_NO_ACT,
+    WEIR_HOST_OPEN,   /* with its flags second */
+    WEIR_HOST_OPENAT, /* third */
+    WEIR_HOST_CREATE, /* in no register */
+    WEIR_HOST_BIND,   /* these three are in socketcall's order */
+    WEIR_HOST_CONNECT,
+    WEIR_HOST_LISTEN,
+    WEIR_HOST_SOCKETCALL,
+    WEIR_HOST_RENAME,
+};
+
+/* A thread's last call, if its result has yet to be looked at. */
+struct weir_host_awaited {
+    __u32 act;
+    __u32 fd;      /* for an open, the index of a word of descriptors */
+    __u64 open[2]; /* that word and the next, before the open */
+};
+
+/* A script that its interpreter has yet to open. */
+struct weir_host_script {
+    __u64 name[2];
+    __u32 starter, calls;
+};
+
 struct weir_host_task {
     struct weir_host_track track;
     __u32 profile; /* slot + 1, or 0 */
@@ -136,6 +250,11 @@ struct weir_host_task {
     __u32 doomed;
     __u64 delay_ns; /* of a SIGSTOP that is under way */
 
+    struct weir_host_owner owner;
+    struct weir_host_awaited awaited;
+    struct weir_host_script script;
+    struct weir_host_written last_written;
+
     /* The current burst of anomalies. */
     __u32 peak, unreported, last_call, last_lfc;
     struct weir_host_window last_window;
@@ -148,7 +267,7 @@ struct weir_host_task {
 
 /* What the task iterator writes for each watched thread. */
 struct weir_host_thread {
-    __u32 pid, tid, uid, profile, adoption, epoch;
+    __u32 pid, tid, uid, profile, owner, adoption, epoch;
     __u64 calls, frame[2];
     char comm[WEIR_HOST_NAME];
 };
@@ -159,6 +278,7 @@ enum weir_host_event_type {
     WEIR_HOST_STOPPED,
     WEIR_HOST_REPLACED,
     WEIR_HOST_OVER_LIMIT,
+    WEIR_HOST_NEW_FACT,
 };
 
 enum weir_host_action {
@@ -168,13 +288,28 @@ enum weir_host_action {
     WEIR_HOST_KILL,
 };
 
+#define WEIR_HOST_PARENTS 8
+#define WEIR_HOST_ARGUMENTS 512
+
 struct weir_host_event {
     __u32 type, slot, pid, tid, uid;
     __u32 lfc, count, action, call;
     __u64 delay_ns;
     struct weir_host_window window; /* before call */
     char comm[WEIR_HOST_NAME];
+    struct {
+        __u32 pid; /* 0 ends the chain */
+        char comm[WEIR_HOST_NAME];
+    } parents[WEIR_HOST_PARENTS];
+    __u32 arguments_size; /* which may be more than was kept */
+    __u32 program;        /* the task's own profile, as slot + 1; slot is its owner's for a fact */
     char cgroup[WEIR_HOST_PREFIX];
+    char arguments[WEIR_HOST_ARGUMENTS];
+
+    /* A new fact, and the act that showed it. */
+    struct weir_host_fact fact;
+    char path[WEIR_HOST_PATH];
+    __u32 address[4], port; /* IPv4 is mapped into IPv6 */
 };
 
 /* A key of the tries of cgroups and excluded programs. A whole path includes its NUL. */
@@ -199,6 +334,8 @@ struct weir_host_control {
     __u32 binding;  /* the iterator gives listed tasks their profiles */
     __u32 orphaned; /* weir is ending, and would resume nobody */
     __u64 boot_time;
+    __u32 fact_epoch; /* a change makes the kernel forget which folders were known, and what it told
+                       */
 
     /* Where weir's own process runs. The iterator fills these in. */
     __u32 own_tid, pid_level;
@@ -206,7 +343,7 @@ struct weir_host_control {
 
     __u64 moves __attribute__((aligned(64))); /* of tasks between cgroups */
     __u64 lost_events, profiles_full, tasks_full, failed_responses;
-    __u64 delays, stopped_execs, kills;
+    __u64 delays, stopped_execs, kills, new_facts, muted_facts;
 };
 
 /* Never 0. Inode and device numbers stay out: they change with a reboot or a restore. */

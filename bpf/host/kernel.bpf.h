@@ -14,12 +14,14 @@
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 struct qstr {
+    __u64 hash_len;
     const char *name;
 };
 
 struct dentry {
     struct dentry *d_parent;
     struct qstr d_name;
+    struct inode *d_inode;
 };
 
 struct vfsmount {
@@ -43,7 +45,10 @@ struct timespec64 {
 };
 
 struct inode {
-    unsigned int i_nlink;
+    unsigned short i_mode;
+    struct super_block *i_sb;
+    unsigned long i_ino;
+    unsigned int i_nlink, i_generation;
     __s64 i_size, i_mtime_sec;
     __u32 i_mtime_nsec;
 };
@@ -61,6 +66,40 @@ struct inode___6_1 {
 struct file {
     struct path f_path;
     struct inode *f_inode;
+    unsigned int f_mode;
+    __s64 f_pos;
+    void *private_data;
+};
+
+struct fdtable {
+    unsigned int max_fds;
+    struct file **fd;
+    unsigned long *open_fds, *full_fds_bits;
+};
+
+struct files_struct {
+    struct fdtable *fdt;
+    unsigned int next_fd;
+};
+
+struct in6_addr {
+    __u32 words[4];
+};
+
+struct sock_common {
+    __u32 skc_daddr, skc_rcv_saddr;
+    __u16 skc_dport, skc_num, skc_family;
+    __u8 skc_state;
+    struct in6_addr skc_v6_daddr, skc_v6_rcv_saddr;
+};
+
+struct sock {
+    __u8 sk_userlocks : 4;
+};
+
+struct socket {
+    short type;
+    struct sock *sk;
 };
 
 struct fs_struct {
@@ -144,19 +183,24 @@ struct task_struct {
     int pid, tgid;
     __u64 start_time;
     struct mm_struct *mm;
-    struct task_struct *group_leader;
+    struct task_struct *group_leader, *real_parent;
     struct pid *thread_pid;
     struct signal_struct *signal;
     const struct cred *real_cred;
     char comm[WEIR_HOST_NAME];
     struct fs_struct *fs;
+    struct files_struct *files;
     struct nsproxy *nsproxy;
     struct css_set *cgroups;
     unsigned long sas_ss_sp, sas_ss_size;
 };
 
 struct pt_regs {
-    unsigned long sp, ax, orig_ax;
+    unsigned long sp, ax, orig_ax, di, si, dx, bx, cx;
+};
+
+struct pt_regs___arm64 {
+    __u64 regs[31];
 };
 
 struct sigaction {
@@ -196,6 +240,20 @@ static __always_inline __u64 bounded(__u64 value, __u64 mask)
     return value;
 }
 
+/* A global function takes a kernel pointer only as a number, and a map keeps it as one. */
+static __always_inline __u64 address_of(const void *pointer)
+{
+    __u64 address = 0;
+
+    bpf_probe_read_kernel(&address, sizeof(address), (const void *)&pointer);
+    return address;
+}
+
+static __always_inline const void *pointer_to(__u64 address)
+{
+    return (const void *)address; /* NOLINT(performance-no-int-to-ptr) */
+}
+
 /* Whether the call in progress came through the 32-bit entry, which on x86 a 64-bit program can
  * use too. The flags are TS_COMPAT and arm64's TIF_32BIT. */
 static __always_inline bool in_compat_call(const struct task_struct *task)
@@ -203,6 +261,32 @@ static __always_inline bool in_compat_call(const struct task_struct *task)
     if (bpf_core_field_exists(task->thread_info.status))
         return task->thread_info.status & 0x2;
     return task->thread_info.flags & 1 << 22;
+}
+
+/* The call in progress, as an index of WEIR_HOST_CALLS. */
+static __always_inline __u32 call_of(const struct task_struct *task, __u32 number)
+{
+    __u32 call = number < WEIR_HOST_NUMBERS ? number : WEIR_HOST_NUMBERS - 1;
+
+    return bounded(call + (in_compat_call(task) ? WEIR_HOST_COMPAT : 0), WEIR_HOST_CALLS - 1);
+}
+
+/* One of a call's first three arguments. The barriers keep each load's offset a constant. */
+static __always_inline __u64 argument(const struct pt_regs *regs, const int index, bool compat)
+{
+    const struct pt_regs___arm64 *arm = (const void *)regs;
+    __u64 native, narrow;
+
+    if (!bpf_core_field_exists(regs->di)) {
+        native = index == 0 ? arm->regs[0] : index == 1 ? arm->regs[1] : arm->regs[2];
+        barrier_var(native);
+        return native;
+    }
+    native = index == 0 ? regs->di : index == 1 ? regs->si : regs->dx;
+    narrow = index == 0 ? regs->bx : index == 1 ? regs->cx : regs->dx;
+    barrier_var(native);
+    barrier_var(narrow);
+    return compat ? narrow : native;
 }
 
 /* Whether the task was in a call that returned EINTR or one of the ERESTART codes. */

@@ -7,9 +7,13 @@
 #define DEPTH 64
 #define TEXT 1024
 #define NO_SLOT 0xffffffffU
+#define KNOWN_FOLDERS 8192
+#define FACT_HEAD __builtin_offsetof(struct weir_host_fact, text)
 
 struct weir_host_control weir_control;
 const volatile struct weir_host_special weir_special[2];
+const volatile __u8 weir_acts[WEIR_HOST_CALLS]; /* enum weir_host_act */
+const volatile __u64 weir_seed, weir_shared_folders[WEIR_HOST_SHARED_FOLDERS];
 
 struct {
     __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
@@ -45,7 +49,7 @@ struct trie {
     __uint(max_entries, 8192);
     __type(key, struct weir_host_prefix);
     __type(value, struct weir_host_match);
-} weir_cgroups SEC(".maps"), weir_excluded SEC(".maps");
+} weir_cgroups SEC(".maps"), weir_excluded SEC(".maps"), weir_protected SEC(".maps");
 
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
@@ -71,10 +75,38 @@ struct {
     __type(value, __u64);
 } weir_stopped SEC(".maps");
 
+/* By file: the owner that last opened it for writing. */
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, 32768);
+    __type(key, __u64);
+    __type(value, __u32);
+} weir_written SEC(".maps");
+
+/* By profile and new fact: when it last raised an alert. */
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, 4096);
+    __type(key, __u64);
+    __type(value, __u64);
+} weir_told SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, KNOWN_FOLDERS);
+    __type(key, __u32);
+    __type(value, __u64);
+} weir_known_folders SEC(".maps");
+
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
-    __uint(max_entries, 1 << 20);
+    __uint(max_entries, 1 << 22);
 } weir_events SEC(".maps");
+
+/* What tells a made-up name from one that a person chose. */
+struct name_shape {
+    __u32 length, start, digits, switches, class, beyond_hex;
+};
 
 /* Loop state lives here, where the verifier does not track it, so it checks each callback once. */
 struct scratch {
@@ -86,6 +118,19 @@ struct scratch {
     char script[TEXT];
     __u32 bits; /* with text, a struct weir_host_prefix */
     char text[TEXT + 256];
+
+    /* The fact in hand, and the act that showed it. The sizes are those that masks can bound. */
+    __u64 hash;
+    union {
+        struct weir_host_fact fact;
+        char fact_room[FACT_HEAD + 512];
+    };
+    char path[512];
+    __u32 remote[4], local[4], port;
+    __u32 slot, folder, last_name;
+    struct weir_host_written file;
+    struct name_shape name;
+    bool covered;
 };
 
 /* The kernel never nests a program within itself on a CPU, but one may preempt another. */
@@ -94,6 +139,8 @@ enum user {
     FOR_EXEC,
     FOR_EXIT,
     FOR_SCAN,
+    FOR_SIGNAL,
+    FOR_CONNECT,
     USERS,
 };
 

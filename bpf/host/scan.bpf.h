@@ -3,6 +3,7 @@
 #pragma once
 
 #include "bpf/host/bind.bpf.h"
+#include "bpf/host/owner.bpf.h"
 #include "bpf/host/task_cache.bpf.h"
 
 static __always_inline void locate_weir(const struct task_struct *self)
@@ -28,7 +29,24 @@ static __always_inline void announce_replaced(struct scratch *scratch,
     if (!(event = start_event(task, WEIR_HOST_REPLACED, slot)))
         return;
     bpf_probe_read_kernel_str(event->cgroup, sizeof(event->cgroup), scratch->text);
+    name_parents(event, task);
     bpf_ringbuf_submit(event, 0);
+}
+
+/* Tasks are visited by rising id, so a parent has mostly had its turn. */
+static __always_inline void adopt_owner(const struct scratch *scratch,
+                                        const struct task_struct *task,
+                                        struct weir_host_task *state, __u32 slot)
+{
+    const struct weir_host_task *parent = state_of(task->real_parent);
+    struct weir_host_owner from = {};
+
+    if (parent)
+        from = parent->owner;
+    if (parent && from.profile && parent->profile == slot + 1)
+        state->owner = from;
+    else
+        choose_owner(task, state, from, slot, role_as_owner(scratch, task));
 }
 
 /* A process may still run a file that has been replaced, which is no new version. */
@@ -47,6 +65,7 @@ static __always_inline void adopt(struct scratch *scratch, const struct task_str
         (!profile->version || BPF_CORE_READ(task, mm, exe_file, f_inode, i_nlink)) &&
         take_version(profile, task))
         announce_replaced(scratch, task, slot);
+    adopt_owner(scratch, task, state, slot);
     bind(state, slot);
 }
 
@@ -59,6 +78,7 @@ static __always_inline void list(struct seq_file *out, const struct task_struct 
         .tid = tid_of(task),
         .uid = BPF_CORE_READ(task, real_cred, uid.val),
         .profile = state->profile,
+        .owner = state->owner.profile,
         .adoption = state->adoption,
         .epoch = state->epoch,
         .calls = state->track.counted + (cached ? cached->pending : state->track.pending),

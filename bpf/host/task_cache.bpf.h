@@ -45,6 +45,7 @@ static __always_inline void cache_insert(const struct task_struct *task,
     struct cached_task *cached = cache_entry(task->pid);
 
     if (!cached || cached->tid || state->depth || state->track.window.interrupted ||
+        state->awaited.act || state->script.calls ||
         state->track.frame[0] | state->track.frame[1] ||
         __sync_val_compare_and_swap(&cached->tid, 0, task->pid))
         return;

@@ -6,12 +6,14 @@
 #include "parts/host/record.h"
 
 #include <string.h>
+#include <time.h>
 
 enum operands {
     NOTHING,
     ANY_PROGRAMS,
     SOME_PROGRAMS,
     FILES,
+    ALERTS, /* ids, or with a time, programs */
     SETTING
 };
 
@@ -29,7 +31,12 @@ static const struct verb verbs[] = {
      "list the watched processes"},
     {"profiles", "[--json] [EXECUTABLE...]", "json pid", ANY_PROGRAMS, weir_host_print_profiles,
      "list the profiles and their states"},
-    {"show", SOME, weir_host_print_tables, "show a profile's calls and pairs"},
+    {"show", SOME, weir_host_print_tables, "show a profile's facts, calls and pairs"},
+    {"alerts", "[--json] [--since TIME] [--until TIME] [EXECUTABLE...]", "json pid since until",
+     ANY_PROGRAMS, weir_host_print_alerts, "list the recent alerts"},
+    {"accept",
+     "[--json] ID... | --since TIME [--until TIME] [EXECUTABLE...] | --for TIME [EXECUTABLE...]",
+     "json since until for", ALERTS, weir_host_print_alerts, "take new facts into their profiles"},
     {"normalize", SOME, weir_host_print_profiles,
      "accept what a profile has learned, and alert on the rest"},
     {"tolerize", SOME, weir_host_print_profiles, "return a profile to training"},
@@ -53,6 +60,49 @@ struct arguments {
     json_t *request;
 };
 
+static bool has_window(const json_t *request)
+{
+    return json_object_get(request, "since") || json_object_get(request, "for");
+}
+
+/* A time ago, or a date and time in UTC as `weir host alerts` prints it. */
+static int read_moment(json_t *request, const char *name, const char *value,
+                       struct weir_error *error)
+{
+    struct tm parts = {0};
+    const char *rest = strptime(value, "%Y-%m-%dT%H:%M", &parts);
+    int64_t ago;
+
+    if (rest && *rest == ':')
+        rest = strptime(rest, ":%S", &parts);
+    if (rest && (!*rest || !strcmp(rest, "Z") || !strcmp(rest, "+0000")))
+        return json_object_set_new(request, name, json_integer(timegm(&parts)));
+    if (!weir_parse_duration(value, &ago) || ago == WEIR_FOREVER)
+        return weir_fail(
+            error, EINVAL,
+            "--%s takes a time ago, such as 30m, or one in UTC, such as 2031-05-04T22:00", name);
+    return json_object_set_new(request, name, json_integer((weir_unix_ms() - ago) / 1000));
+}
+
+static int read_since(void *request, char *value, struct weir_error *error)
+{
+    return read_moment(request, "since", value, error);
+}
+
+static int read_until(void *request, char *value, struct weir_error *error)
+{
+    return read_moment(request, "until", value, error);
+}
+
+static int read_for(void *request, char *value, struct weir_error *error)
+{
+    int64_t length;
+
+    if (!weir_parse_duration(value, &length))
+        return weir_fail(error, EINVAL, "--for takes a time such as 30m");
+    return json_object_set_new(request, "for", json_integer(length));
+}
+
 static bool operands_fit(const struct verb *verb, const json_t *request, int count)
 {
     bool all = json_object_get(request, "all"), some = count || json_object_get(request, "pid");
@@ -62,6 +112,10 @@ static bool operands_fit(const struct verb *verb, const json_t *request, int cou
         return all != some;
     case FILES:
         return count;
+    case ALERTS:
+        if (json_object_get(request, "since"))
+            return !json_object_get(request, "for");
+        return !json_object_get(request, "until") && (count || has_window(request));
     case SETTING:
         return count == 0 || count == 2;
     default:
@@ -79,19 +133,31 @@ static int parse(const struct verb *verb, struct arguments *arguments, int argc,
         {"pid", .number = &pid, .min = 1, .max = INT_MAX},
         {"all", .flag = &all},
         {"o", 'o', .text = &arguments->output},
+        {"since", .read = read_since},
+        {"until", .read = read_until},
+        {"for", .read = read_for},
         {"json", .flag = &arguments->json},
         {0},
     };
     char help[WEIR_HELP_SIZE];
-    const struct weir_syntax syntax = {help, options, verb->options, NULL, WEIR_OPERANDS};
+    const struct weir_syntax syntax = {help, options, verb->options, arguments->request,
+                                       WEIR_OPERANDS};
 
     snprintf(help, sizeof(help),
-             "Usage: weir host %s [-c FILE] %s\n\n%c%s.\n\n" WEIR_HOST_CONFIG_HELP "%s%s%s%s%s",
+             "Usage: weir host %s [-c FILE] %s\n\n%c%s.\n\n" WEIR_HOST_CONFIG_HELP "%s%s%s%s%s%s%s",
              verb->name, verb->usage, verb->summary[0] - 'a' + 'A', verb->summary + 1,
              strstr(verb->options, "threads") ? "  --threads    a line for each thread\n" : "",
              strstr(verb->options, "pid") ? "  --pid N      the profile of that process\n" : "",
              strstr(verb->options, "all") ? "  --all        every profile\n" : "",
              strstr(verb->options, " o") ? "  -o FILE      write there\n" : "",
+             strstr(verb->options, "since")
+                 ? "  --since TIME, --until TIME\n"
+                   "               those first seen between these: 30m for a time ago,\n"
+                   "               or 2031-05-04T22:00 in UTC\n"
+                 : "",
+             strstr(verb->options, "for")
+                 ? "  --for TIME   learn new facts for so long, with no alert; 0 ends that\n"
+                 : "",
              strstr(verb->options, "json") ? "  --json       one JSON object a line\n" : "");
 
     int status = weir_cli_parse(&syntax, &arguments->config, argc, argv);
@@ -138,6 +204,12 @@ static int add_operands(const struct verb *verb, json_t *request, int count, cha
         json_object_set_new(request, "value", weir_json_bytes(operands[1], strlen(operands[1])));
         return 0;
     }
+    if (verb->operands == ALERTS && !has_window(request)) {
+        for (int i = 0; i < count; i++)
+            json_array_append_new(list, weir_json_bytes(operands[i], strlen(operands[i])));
+        return json_object_set(request, "ids", list) ? weir_fail(error, ENOMEM, "out of memory")
+                                                     : 0;
+    }
     if (json_object_set(request, verb->operands == FILES ? "records" : "programs", list))
         return weir_fail(error, ENOMEM, "out of memory");
     for (int i = 0; !result && i < count; i++)
@@ -180,7 +252,9 @@ static int carry_out(const struct verb *verb, const struct arguments *arguments,
         return weir_host_write_export(answer, arguments->output, error);
     for (size_t i = 0; arguments->json && i < json_array_size(answer); i++)
         weir_print_json(json_array_get(answer, i));
-    if (!arguments->json && verb->print)
+    if (!arguments->json && json_object_get(arguments->request, "for"))
+        weir_host_print_profiles(answer);
+    else if (!arguments->json && verb->print)
         verb->print(answer);
     return 0;
 }

@@ -11,7 +11,7 @@ weir_command weir_host_command_run, weir_host_command_replay;
 /* Each prints an answer as a table. */
 typedef void weir_host_printer(const json_t *answer);
 weir_host_printer weir_host_print_tasks, weir_host_print_profiles, weir_host_print_tables,
-    weir_host_print_settings;
+    weir_host_print_settings, weir_host_print_alerts;
 
 /* The path is NULL for standard output. */
 int weir_host_write_export(const json_t *records, const char *path, struct weir_error *error);

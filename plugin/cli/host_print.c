@@ -68,16 +68,23 @@ void weir_host_print_tasks(const json_t *answer)
 
 static void print_heading(void)
 {
-    weir_print_line("%-8s %12s %12s %9s %-16s %-9s %s", "STATE", "CALLS", "UNCHANGED", "ANOMALIES",
-                    "NORMAL AT (UTC)", "RESPONSES", "EXECUTABLE");
+    weir_print_line("%-8s %12s %12s %9s %-16s %-13s %-9s %s", "STATE", "CALLS", "UNCHANGED",
+                    "ANOMALIES", "NORMAL AT (UTC)", "FACTS", "RESPONSES", "EXECUTABLE");
 }
 
 static void print_profile(const json_t *profile)
 {
-    weir_print_line("%-8s %12lld %12lld %9lld %-16.16s %-9s %s", text(profile, "state"),
-                    number(profile, "calls"), number(profile, "last_mod_count"),
-                    number(profile, "anomalies"), text(profile, "normal_at"),
-                    joined(profile, "responses").text, title(profile).text);
+    const char *state = json_is_string(json_object_get(profile, "accepting_until"))
+                            ? "accepting"
+                            : text(profile, "fact_state");
+
+    weir_print_line("%-8s %12lld %12lld %9lld %-16.16s %-9s %3lld %-9s %s%s%s",
+                    text(profile, "state"), number(profile, "calls"),
+                    number(profile, "last_mod_count"), number(profile, "anomalies"),
+                    text(profile, "normal_at"), state, number(profile, "fact_count"),
+                    joined(profile, "responses").text, title(profile).text,
+                    json_is_true(json_object_get(profile, "dropped")) ? " (dropped)" : "",
+                    number(profile, "fact_overflows") ? " (too many facts)" : "");
 }
 
 void weir_host_print_profiles(const json_t *answer)
@@ -99,6 +106,8 @@ static void print_tables(const json_t *profile)
 
     print_heading();
     print_profile(profile);
+    json_array_foreach (json_object_get(profile, "facts"), i, item)
+        weir_print_line("%s", json_string_value(item));
     json_array_foreach (json_object_get(profile, "started"), i, item)
         weir_print_line("started %s", json_string_value(item));
     printf("\n%-24s %-24s %-16s %s\n", "CALL", "NUMBER", "TRAINING", "TESTING");
@@ -118,6 +127,29 @@ void weir_host_print_tables(const json_t *answer)
             putchar('\n');
         print_tables(json_array_get(answer, i));
     }
+}
+
+static void print_alert(const json_t *alert)
+{
+    static const char *const details[] = {"path",      "address", "sequence", "program",
+                                          "arguments", "parents", "unit",     "container"};
+
+    weir_print_line("%-12s %-19.19s %5lld %-9s %s %s", text(alert, "id"), text(alert, "last"),
+                    number(alert, "count"), text(alert, "status"), title(alert).text,
+                    json_object_get(alert, "fact") ? text(alert, "fact") : "makes unusual calls");
+    for (size_t i = 0; i < WEIR_COUNT(details); i++) {
+        if (json_object_get(alert, details[i]))
+            weir_print_line("%13s%-10s %s", "", details[i], text(alert, details[i]));
+    }
+    if (strcmp(text(alert, "response"), "none") != 0)
+        weir_print_line("%13s%-10s %s", "", "response", text(alert, "response"));
+}
+
+void weir_host_print_alerts(const json_t *answer)
+{
+    weir_print_line("%-12s %-19s %5s %-9s %s", "ID", "LAST (UTC)", "COUNT", "STATUS", "ALERT");
+    for (size_t i = 0; i < json_array_size(answer); i++)
+        print_alert(json_array_get(answer, i));
 }
 
 void weir_host_print_settings(const json_t *answer)

@@ -89,8 +89,8 @@ static void fit(json_t *record, const struct export_file *file)
                         json_sprintf("%016llx", (unsigned long long)version));
     if (theirs ? json_equal(theirs, ours) : version == file->version)
         return;
-    weir_log(WEIR_LOG_WARNING, "%s is not the file that was trained, so it goes back to training",
-             file->path);
+    weir_log(WEIR_LOG_WARNING,
+             "%s is not the file that was trained, so its pairs go back to training", file->path);
     json_object_update_new(
         record, json_pack("{ss si si}", "state", "training", "train_count", 0, "modified_at", 0));
 }
@@ -119,6 +119,9 @@ static int read_record(json_t *records, FILE *file, struct weir_error *error)
         return -EINVAL;
     if (json_array_size(records) == WEIR_HOST_PROFILES)
         return weir_fail(error, E2BIG, "there can be no more than %d", WEIR_HOST_PROFILES);
+    /* A maintenance window, and the time that a file has been gone, are the other machine's. */
+    json_object_update_new(record,
+                           json_pack("{ss si}", "accept_until", "0000000000000000", "gone_ms", 0));
     for (size_t i = 0, count = files_of(&parsed, files); i < count; i++)
         fit(record, &files[i]);
     return json_array_append(records, record) ? weir_fail(error, ENOMEM, "out of memory") : 0;

@@ -54,6 +54,7 @@ TARGET(host_profile)
     CHECK(!weir_host_record_read(&again, written, &error));
     CHECK(!memcmp(&profile.key, &again.key, sizeof(again.key)));
     CHECK(!memcmp(profile.words, again.words, sizeof(again.words)));
+    CHECK(!memcmp(profile.facts.pool, again.facts.pool, sizeof(again.facts.pool)));
     CHECK(profile.state == again.state && profile.span == again.span &&
           profile.calls == again.calls && profile.learned == again.learned);
 }

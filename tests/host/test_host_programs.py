@@ -39,7 +39,12 @@ def test_one_extra_write_is_flagged(bed):
     cgroup = Path("/proc/self/cgroup").read_text().partition("0::")[2].strip()
     assert alert.pop("first_sequence").endswith(" write write")
     assert len(alert.pop("sequence").split()) == 9
+    assert alert.pop("id") == bed.host_json("alerts")[0]["id"]
+    assert f"[{os.getpid()}]" in alert.pop("parents")
+    for name in ("unit", "container"):  # those of whatever runs the tests
+        assert alert.pop(name, "") in cgroup
     assert alert == {
+        "arguments": f"{bed.subject} hello oops",
         "sid": ANOMALY,
         "action": "allowed",
         "executable": str(bed.subject),
@@ -141,7 +146,8 @@ def start_server(bed):
 def test_server_that_starts_a_shell_is_flagged(bed):
     path = start_server(bed.watch())
     assert request(path, "!echo inside") == "inside\n"
-    (alert,) = bed.alerts()
+    start, alert = bed.alerts()
+    assert (start["fact"], start["arguments"]) == ("starts /usr/bin/dash", "sh -c echo inside")
     assert (alert["sid"], alert["executable"]) == (ANOMALY, str(bed.subject))
     assert alert["sequence"].endswith("read dup2 dup2 dup2 setsid execve")
     assert bed.profile(bed.subject)["started"] == []

@@ -129,7 +129,7 @@ def test_damaged_import_changes_nothing(bed):
     good = json.loads(bed.weir("host", "export"))
     bed.weir("host", "forget", bed.player)
     for change, complaint in [
-        ({"version": 2}, "format version 2"),
+        ({"version": 3}, "format version 3"),
         ({"machine": "vax"}, "is not for"),
         ({"cells": "ffff0001"}, '"cells"'),
         ({"cells": good["cells"][:-1]}, '"cells"'),

@@ -12,6 +12,7 @@ from lab import ROOT, Record, net
 from lab.node import SANITIZED, Node
 
 ANOMALY, DELAYED, EXEC_STOPPED, KILLED, RETRAINING, FULL = range(1900200, 1900206)
+STARTS, WRITTEN, MEMFD, CONNECTS, LISTENS, WRITES, READS = range(1900210, 1900217)
 USUAL = ["600", "601", "602"] * 6
 STRANGE = [str(number) for number in range(700, 800)]
 Child = subprocess.Popen[Any]

@@ -136,7 +136,9 @@ ACTS: dict[str, tuple[Scene, str]] = {
         "198.51.100.2:81",
     ),
     "nginx stores a file among keys": (
-        partial(nginx_with, "location /odd/ {{ alias {site}/home/.ssh/; dav_methods PUT; }}", "PUT"),
+        partial(
+            nginx_with, "location /odd/ {{ alias {site}/home/.ssh/; dav_methods PUT; }}", "PUT"
+        ),
         "/.ssh/",
     ),
     "Redis saves into cron's folder": (redis_saves_elsewhere, "/cron.d/"),

@@ -21,7 +21,7 @@ INCLUDES = {
     "plugin/parts/action": [*PART, BAN_API],
     "plugin/parts/ban": [*PART, "bpf/ban/ban.h"],
     "plugin/parts/fleet": [*PART, BAN_API],
-    "plugin/parts/host": [*PART, "bpf/host/host.h", "bpf/host/model.h"],
+    "plugin/parts/host": [*PART, "bpf/host/host.h", "bpf/host/model.h", "bpf/host/facts.h"],
     "plugin/parts/jail": [
         *PART,
         BAN_API,

@@ -27,7 +27,7 @@ from lab.engine import Engine
 from lab.fleet import Fleet
 from lab.suricata import Suricata
 
-BANS, JAILS, HOST = range(4), range(100, 102), range(200, 206)
+BANS, JAILS, HOST = range(4), range(100, 102), [*range(200, 206), 210]
 # What a jail's name may hold: printable UTF-8 is all that is asked of it.
 JAIL = 'j"\\{é\u202e'
 # A line of a log ends at a newline, which the others may hold.
@@ -131,6 +131,7 @@ def test_without_suricata(cleanup, tmp_path):
         *(("ban", "check", f"192.0.2.{last}") for last in (1, 2)),
         ("host", "ps"),
         ("host", "profiles"),
+        ("host", "alerts"),
         ("host", "show", program),
         ("top", "--once", "--interval", "0.1"),
     ]

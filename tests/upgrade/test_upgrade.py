@@ -141,6 +141,28 @@ def test_profile_export(release, cleanup, tmp_path):
     assert_same(bed.host_json("show", "--all"), load(release / "host/show.json"))
 
 
+@pytest.mark.parametrize("source", ["host.db", "export.json"])
+def test_profiles_without_facts_go_on_to_learn_them(release, cleanup, tmp_path, source):
+    """Normal pairs must not make an empty set of facts alert, even after `normalize`."""
+    bed, released = Detector(cleanup, tmp_path).settle(), load(release / "host/show.json")
+    paths = [profile["executable"] for profile in released]
+    if source == "host.db":
+        install(bed, release / "host")
+    else:
+        bed.weir("host", "import", release / "host" / source)
+    bed.start().train()
+    bed.play("x", bed.subject)
+    bed.stop()
+
+    assert_same(bed.host_json("show", *paths), released)
+    assert [alert["fact"] for alert in bed.host_json("alerts")] == [f"starts {bed.subject}"]
+    bed.weir("host", "normalize", *paths)
+    for profile in bed.host_json("show", *paths):
+        assert (profile["fact_state"], profile["facts"]) == ("unseen", [])
+    assert {json.loads(line)["version"] for line in bed.weir("host", "export").splitlines()} == {2}
+    assert kept(bed) == []
+
+
 def test_fleet_and_its_redis(release, cleanup, tmp_path):
     fleet, folder = Fleet(cleanup, tmp_path, SANITIZED), release / "fleet"
     shutil.copy(folder / "dump.rdb", tmp_path)

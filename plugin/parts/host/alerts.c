@@ -3,9 +3,9 @@
 
 #include "core/text.h"
 #include "parts/host/calls.h"
+#include "parts/host/context.h"
 #include "parts/sids.h"
 
-#include <pwd.h>
 #include <string.h>
 
 #define PROCESSES_APART 8 /* of one program, in one fold; the rest share the last one's record */
@@ -20,6 +20,8 @@ enum sid {
     SID_FULL,
 };
 
+#define SID_FACT 10 /* and on, in the order of enum weir_host_fact_kind */
+
 static const struct {
     const char *signature, *response;
     int severity;
@@ -30,38 +32,14 @@ static const struct {
     {"WEIR HOST Anomalous system calls, process killed", "kill", 1},
     {"WEIR HOST Profile returned to training", NULL, 3},
     {"WEIR HOST No room for more profiles", NULL, 3},
+    [SID_FACT] = {"WEIR HOST New program started", "none", 1},
+    {"WEIR HOST Program ran a file that it wrote", "none", 1},
+    {"WEIR HOST Program ran a file from memory", "none", 1},
+    {"WEIR HOST New port connected to", "none", 1},
+    {"WEIR HOST New port listened on", "none", 1},
+    {"WEIR HOST New folder written in", "none", 1},
+    {"WEIR HOST New folder read in", "none", 1},
 };
-
-static json_t *text_of(const char *text, size_t room)
-{
-    return weir_json_bytes(text, strnlen(text, room));
-}
-
-json_t *weir_host_describe_key(const struct weir_host_key *key)
-{
-    return json_pack("{so so? so?}", "executable", text_of(key->path, sizeof(key->path)),
-                     "interpreter",
-                     *key->interpreter ? text_of(key->interpreter, sizeof(key->interpreter)) : NULL,
-                     "image", key->image ? json_sprintf("%016llx", key->image) : NULL);
-}
-
-json_t *weir_host_user_name(uid_t uid)
-{
-    const struct passwd *user = getpwuid(uid);
-
-    return user ? text_of(user->pw_name, SIZE_MAX >> 1) : json_sprintf("%u", uid);
-}
-
-static json_t *describe_process(const struct weir_host_event *event)
-{
-    size_t length = strnlen(event->cgroup, sizeof(event->cgroup));
-
-    length -= length > 1 && event->cgroup[length - 1] == '/';
-    return json_pack("{si si sI so so so}", "pid", event->pid, "tid", event->tid, "uid",
-                     (json_int_t)event->uid, "user", weir_host_user_name(event->uid), "comm",
-                     text_of(event->comm, sizeof(event->comm)), "cgroup",
-                     weir_json_bytes(event->cgroup, length));
-}
 
 /* One string, oldest call first: some readers sort the values of a list, or drop repeats. */
 static json_t *describe_sequence(const struct weir_host_profile *profile,
@@ -78,7 +56,8 @@ static json_t *describe_sequence(const struct weir_host_profile *profile,
     return json_string(text);
 }
 
-static void write_alert(struct weir_host_alerts *alerts, enum sid sid, json_t *metadata)
+static void write_alert(struct weir_host_alerts *alerts, unsigned int sid, uint32_t action,
+                        json_t *metadata)
 {
     weir_eve_alert(alerts->eve, &(struct weir_alert){
                                     .sid = WEIR_SID_HOST + sid,
@@ -86,7 +65,7 @@ static void write_alert(struct weir_host_alerts *alerts, enum sid sid, json_t *m
                                     .category = kinds[sid].response ? "Potentially Bad Traffic"
                                                                     : "Misc activity",
                                     .severity = kinds[sid].severity,
-                                    .blocked = sid == SID_EXEC_STOPPED || sid == SID_KILLED,
+                                    .blocked = action > WEIR_HOST_DELAY,
                                     .metadata = metadata,
                                 });
     alerts->written++;
@@ -96,7 +75,7 @@ static void write_burst(struct weir_host_alerts *alerts, const struct weir_host_
 {
     json_t *metadata = weir_host_describe_key(&burst->profile->key);
 
-    json_object_update_new(metadata, describe_process(&burst->worst));
+    json_object_update_new(metadata, weir_host_describe_process(&burst->worst));
     json_object_update_new(
         metadata, json_pack("{si sI sI so so ss}", "lfc", burst->lfc, "anomalies",
                             (json_int_t)burst->anomalies, "processes", (json_int_t)burst->processes,
@@ -106,7 +85,25 @@ static void write_burst(struct weir_host_alerts *alerts, const struct weir_host_
     if (burst->worst.delay_ns)
         json_object_set_new(metadata, "delay_ms",
                             json_integer((json_int_t)(burst->worst.delay_ns / 1000000)));
-    write_alert(alerts, burst->action, metadata);
+    weir_host_recent_add(alerts->recent, &burst->profile->key, NULL, metadata);
+    write_alert(alerts, burst->action, burst->action, metadata);
+}
+
+void weir_host_alerts_fact(struct weir_host_alerts *alerts,
+                           const struct weir_host_profiles *profiles,
+                           const struct weir_host_event *event)
+{
+    const struct weir_host_key *key = &profiles->items[event->slot].key;
+    json_t *metadata = weir_host_describe_key(key);
+
+    json_object_update_new(metadata, weir_host_describe_act(event));
+    if (event->program)
+        json_object_set_new(metadata, "program",
+                            weir_json_text(profiles->items[event->program - 1].key.path));
+    json_object_update_new(metadata, weir_host_describe_process(event));
+    json_object_set_new(metadata, "response", json_string(kinds[event->action].response));
+    weir_host_recent_add(alerts->recent, key, &event->fact, metadata);
+    write_alert(alerts, SID_FACT + event->fact.kind - WEIR_HOST_STARTS, event->action, metadata);
 }
 
 void weir_host_alerts_flush(struct weir_host_alerts *alerts)
@@ -172,12 +169,13 @@ void weir_host_alerts_retraining(struct weir_host_alerts *alerts,
     json_t *metadata = weir_host_describe_key(&profile->key);
 
     if (event)
-        json_object_update_new(metadata, describe_process(event));
+        json_object_update_new(metadata, weir_host_describe_process(event));
     json_object_set_new(metadata, "reason", json_string(reason));
-    write_alert(alerts, SID_RETRAINING, metadata);
+    write_alert(alerts, SID_RETRAINING, WEIR_HOST_NO_ACTION, metadata);
 }
 
 void weir_host_alerts_full(struct weir_host_alerts *alerts, uint32_t max_profiles)
 {
-    write_alert(alerts, SID_FULL, json_pack("{si}", "max_profiles", max_profiles));
+    write_alert(alerts, SID_FULL, WEIR_HOST_NO_ACTION,
+                json_pack("{si}", "max_profiles", max_profiles));
 }

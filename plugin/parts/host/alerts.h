@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Turns the kernel's anomaly events into EVE alerts, one for each burst. */
+/* Turns the kernel's events into EVE alerts: one for each new fact, or burst of anomalies. */
 #pragma once
 
 #include "core/eve.h"
-#include "parts/host/profiles.h"
+#include "parts/host/recent.h"
 
 #include <systemd/sd-event.h>
 
@@ -16,6 +16,7 @@ struct weir_host_burst {
 
 struct weir_host_alerts {
     struct weir_eve *eve;
+    struct weir_host_recent *recent;
     sd_event *loop;
     sd_event_source *timer;
     WEIR_VECTOR(struct weir_host_burst) bursts;
@@ -35,6 +36,7 @@ void weir_host_alerts_retraining(struct weir_host_alerts *alerts,
                                  const struct weir_host_event *event);
 void weir_host_alerts_full(struct weir_host_alerts *alerts, uint32_t max_profiles);
 
-/* The fields that name a profile, in alerts and in answers. */
-json_t *weir_host_describe_key(const struct weir_host_key *key);
-json_t *weir_host_user_name(uid_t uid);
+/* The alert is written at once. */
+void weir_host_alerts_fact(struct weir_host_alerts *alerts,
+                           const struct weir_host_profiles *profiles,
+                           const struct weir_host_event *event);

@@ -20,10 +20,11 @@ static const char *const steps[] = {
     "CREATE TABLE profiles (executable BLOB NOT NULL, interpreter BLOB NOT NULL,"
     " image INTEGER NOT NULL, state INTEGER NOT NULL, calls INTEGER NOT NULL,"
     " record TEXT NOT NULL, PRIMARY KEY (executable, interpreter, image))",
+    "CREATE TABLE alerts (place INTEGER PRIMARY KEY, id TEXT NOT NULL, record TEXT NOT NULL)",
 };
 
 static const struct weir_db_format format = {
-    FILE_NAME, steps, WEIR_COUNT(steps), {"profiles"}, NULL};
+    FILE_NAME, steps, WEIR_COUNT(steps), {"profiles", "alerts"}, NULL};
 
 static int prepare(sqlite3 *db, const char *sql, sqlite3_stmt **statement, struct weir_error *error)
 {
@@ -54,13 +55,17 @@ static int open_sound(struct weir_host_archive *archive, struct weir_error *erro
     if (!result)
         result = weir_db_check(archive->db, error);
     return result ? result
-                  : weir_db_exec(archive->db, "SELECT " COLUMNS " FROM profiles LIMIT 0", error);
+                  : weir_db_exec(archive->db,
+                                 "SELECT " COLUMNS " FROM profiles LIMIT 0;"
+                                 "SELECT place, id, record FROM alerts LIMIT 0",
+                                 error);
 }
 
 /* For a writer. What it holds in memory makes up for what a damaged file has lost. */
 static int reopen(struct weir_host_archive *archive, struct weir_error *error)
 {
     memset(archive->saved, 0, sizeof(archive->saved));
+    archive->recent.unsaved = json_object_size(archive->recent.entries);
     sqlite3_close(archive->db);
 
     int result = open_sound(archive, error);
@@ -101,6 +106,7 @@ int weir_host_archive_open(struct weir_host_archive *archive, const char *state_
 
     memset(archive, 0, sizeof(*archive));
     archive->lock = -1;
+    archive->recent.entries = json_object();
     snprintf(path, sizeof(path), "%s/" FILE_NAME, state_dir);
     if (!write && access(path, F_OK) < 0)
         return errno == ENOENT ? 0 : weir_fail_errno(error, "%s", path);
@@ -115,6 +121,7 @@ void weir_host_archive_close(struct weir_host_archive *archive)
 {
     for (size_t slot = 0; slot < WEIR_HOST_PROFILES; slot++)
         json_decref(archive->libraries[slot]);
+    json_decref(archive->recent.entries);
     sqlite3_close(archive->db);
     weir_cleanup_close(&archive->lock);
 }
@@ -158,7 +165,8 @@ int weir_host_archive_each(sqlite3 *db, const char *path, weir_host_archive_visi
 /* Nothing is learned without a change to the counts. */
 static uint64_t digest(const struct weir_host_profile *profile)
 {
-    return weir_hash(profile, offsetof(struct weir_host_profile, call)) ^ profile->script_version;
+    return weir_hash(profile, offsetof(struct weir_host_profile, call)) ^ profile->script_version ^
+           weir_hash(&profile->facts, offsetof(struct weir_host_facts, told));
 }
 
 struct loading {
@@ -190,6 +198,20 @@ static int load_one(const struct weir_host_profile *parsed, json_t *record, void
     return 0;
 }
 
+static int load_recent(struct weir_host_archive *archive, struct weir_error *error)
+{
+    WEIR_STATEMENT(rows);
+    int result = prepare(archive->db, "SELECT id, record FROM alerts ORDER BY place", &rows, error);
+
+    while (result >= 0 && (result = weir_db_step(rows, error)) > 0) {
+        json_auto_t *entry = json_loads(weir_db_text(rows, 1), 0, NULL);
+
+        if (json_is_object(entry) && json_object_size(archive->recent.entries) < WEIR_HOST_RECENT)
+            json_object_set(archive->recent.entries, weir_db_text(rows, 0), entry);
+    }
+    return result;
+}
+
 int weir_host_archive_load(struct weir_host_archive *archive, struct weir_host_profiles *profiles,
                            struct weir_error *error)
 {
@@ -209,7 +231,7 @@ int weir_host_archive_load(struct weir_host_archive *archive, struct weir_host_p
         archive->saved[slot] = digest(profile);
         archive->owned[slot] = true;
     }
-    return result;
+    return result < 0 || !archive->db ? result : load_recent(archive, error);
 }
 
 static void bind_key(sqlite3_stmt *statement, const struct weir_host_key *key)
@@ -262,6 +284,38 @@ static int save_one(sqlite3_stmt *insert, const struct weir_host_profiles *profi
     return weir_db_change(insert, error);
 }
 
+static int write_recent(struct weir_host_archive *archive, struct weir_error *error)
+{
+    WEIR_STATEMENT(clear);
+    WEIR_STATEMENT(insert);
+    const char *id;
+    json_t *entry;
+    int result;
+
+    if ((result = prepare(archive->db, "DELETE FROM alerts", &clear, error)) < 0 ||
+        (result = prepare(archive->db, "INSERT INTO alerts (id, record) VALUES (?, ?)", &insert,
+                          error)) < 0 ||
+        (result = weir_db_change(clear, error)) < 0)
+        return result;
+    json_object_foreach (archive->recent.entries, id, entry) {
+        sqlite3_bind_text(insert, 1, id, -1, SQLITE_STATIC);
+        sqlite3_bind_text(insert, 2, json_dumps(entry, JSON_COMPACT), -1, free);
+        if ((result = weir_db_change(insert, error)) < 0)
+            return result;
+    }
+    return 0;
+}
+
+void weir_host_archive_save_recent(struct weir_host_archive *archive)
+{
+    struct weir_error ignored;
+
+    archive->recent.has_new_fact = false;
+    if (archive->db && archive->recent.unsaved)
+        archive->recent.unsaved =
+            weir_db_finish(archive->db, write_recent(archive, &ignored), &ignored) < 0;
+}
+
 int weir_host_archive_save(struct weir_host_archive *archive,
                            const struct weir_host_profiles *profiles, struct weir_error *error)
 {
@@ -285,8 +339,12 @@ int weir_host_archive_save(struct weir_host_archive *archive,
         archive->saved[slot] = now;
         archive->owned[slot] = true;
     }
+    if (result >= 0 && archive->recent.unsaved)
+        result = write_recent(archive, error);
     if ((result = weir_db_finish(archive->db, result, error)) < 0)
         memset(archive->saved, 0, sizeof(archive->saved));
+    else
+        archive->recent.unsaved = false;
     return result;
 }
 

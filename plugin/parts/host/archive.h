@@ -1,15 +1,16 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Loads and saves the profiles in state-dir/host.db. */
+/* Loads and saves the profiles, and the recent alerts, in state-dir/host.db. */
 #pragma once
 
 #include "core/db/db.h"
-#include "parts/host/profiles.h"
+#include "parts/host/recent.h"
 
 struct weir_host_archive {
     char state_dir[PATH_MAX];
     sqlite3 *db; /* NULL if a reader found no file */
     int lock;    /* held by a writer, of which there is one at a time; else -1 */
     uint32_t left_out;
+    struct weir_host_recent recent;
     uint64_t saved[WEIR_HOST_PROFILES];    /* a digest of each profile as the file has it */
     bool owned[WEIR_HOST_PROFILES];        /* its row, if it has one, was loaded or written here */
     json_t *libraries[WEIR_HOST_PROFILES]; /* see libraries.h; saved with it, but not exported */
@@ -29,6 +30,10 @@ int weir_host_archive_load(struct weir_host_archive *archive, struct weir_host_p
 /* Writes all that have changed, in one transaction. */
 int weir_host_archive_save(struct weir_host_archive *archive,
                            const struct weir_host_profiles *profiles, struct weir_error *error);
+
+/* Writes the recent alerts alone. If that fails, the next save has them, and reports it. */
+void weir_host_archive_save_recent(struct weir_host_archive *archive);
+
 int weir_host_archive_delete(struct weir_host_archive *archive, uint32_t slot,
                              const struct weir_host_key *key, struct weir_error *error);
 

@@ -5,6 +5,7 @@
 
 #include <seccomp.h>
 #include <stdio.h>
+#include <string.h>
 
 #define NO_CALL 0x10000
 
@@ -56,4 +57,36 @@ void weir_host_special_calls(struct weir_host_special *special, bool compat)
         .execve = number_of("execve", compat),
         .execveat = number_of("execveat", compat),
     };
+}
+
+/* By number, since libseccomp resolves the names of 32-bit socket calls to socketcall. */
+void weir_host_act_calls(__u8 acts[WEIR_HOST_CALLS])
+{
+    static const struct {
+        const char *name;
+        enum weir_host_act act;
+    } calls[] = {
+        {"open", WEIR_HOST_OPEN},
+        {"openat", WEIR_HOST_OPENAT},
+        {"open_by_handle_at", WEIR_HOST_OPENAT},
+        {"creat", WEIR_HOST_CREATE},
+        {"openat2", WEIR_HOST_CREATE},
+        {"bind", WEIR_HOST_BIND},
+        {"connect", WEIR_HOST_CONNECT},
+        {"listen", WEIR_HOST_LISTEN},
+        {"socketcall", WEIR_HOST_SOCKETCALL},
+        {"rename", WEIR_HOST_RENAME},
+        {"renameat", WEIR_HOST_RENAME},
+        {"renameat2", WEIR_HOST_RENAME},
+    };
+
+    for (__u32 call = 0; call < WEIR_HOST_CALLS; call++) {
+        struct weir_syscall_name name =
+            weir_syscall_name(architecture(call >= WEIR_HOST_COMPAT), call % WEIR_HOST_NUMBERS);
+
+        for (size_t i = 0; name.named && i < WEIR_COUNT(calls); i++) {
+            if (!strcmp(name.text, calls[i].name))
+                acts[call] = calls[i].act;
+        }
+    }
 }

@@ -15,3 +15,6 @@ struct weir_host_name weir_host_call_name(__u32 call);
 struct weir_host_name weir_host_id_name(const struct weir_host_profile *profile, __u32 id);
 
 void weir_host_special_calls(struct weir_host_special *special, bool compat);
+
+/* Fills in an enum weir_host_act for each call. */
+void weir_host_act_calls(__u8 acts[WEIR_HOST_CALLS]);

@@ -2,10 +2,14 @@
 #include "parts/host/commands.h"
 
 #include "bpf/host/model.h"
+#include "parts/host/accept.h"
+#include "parts/host/facts.h"
 #include "parts/host/record.h"
 #include "parts/host/views.h"
 
 #include <string.h>
+
+#define WINDOW_MOST_MS (30 * 86400000LL)
 
 struct call {
     struct weir_host *host;
@@ -14,6 +18,7 @@ struct call {
     struct weir_error *error;
     weir_host_threads threads;
     bool chosen[WEIR_HOST_PROFILES];
+    bool gained[WEIR_HOST_PROFILES]; /* it has accepted a fact in this call */
 };
 
 static const char *text_in(const json_t *request, const char *name)
@@ -90,25 +95,56 @@ static int export(struct call *call, struct weir_host_profile *profile)
     return reply(call, weir_host_record_write(&call->host->profiles, profile));
 }
 
+static json_int_t number_in(const json_t *request, const char *name, json_int_t otherwise)
+{
+    const json_t *number = json_object_get(request, name);
+
+    return json_is_integer(number) ? json_integer_value(number) : otherwise;
+}
+
+static bool is_for_all(const struct call *call)
+{
+    return json_is_true(json_object_get(call->request, "all"));
+}
+
+/* A file that was dropped, or is gone, is accepted only by name. */
+static int normalize_facts(struct call *call)
+{
+    struct weir_host *host = call->host;
+    const struct weir_host_choice choice = {call->chosen, INT64_MIN, INT64_MAX, !is_for_all(call),
+                                            call->gained};
+    int result = 0;
+
+    WEIR_HOST_EACH (profile, &host->profiles) {
+        if (!result && is_for_all(call) && (profile->dropped || weir_host_is_gone(profile))) {
+            call->chosen[weir_host_slot(&host->profiles, profile)] = false;
+            result = list(call, profile);
+        }
+    }
+    return result < 0 ? result : weir_host_accept_chosen(host, &choice, NULL, call->error);
+}
+
 /* An empty table would make every call an anomaly. */
 static int normalize(struct call *call, struct weir_host_profile *profile)
 {
+    bool facts =
+        weir_host_facts_shift(&profile->facts, WEIR_HOST_FACTS_TRAINING, WEIR_HOST_FACTS_NORMAL) ||
+        call->gained[weir_host_slot(&call->host->profiles, profile)];
+
     if (profile->learned) {
         weir_host_normalize(profile);
         __sync_fetch_and_add(&profile->epoch, 1);
-    } else if (!json_is_true(json_object_get(call->request, "all"))) {
+    } else if (!facts && !is_for_all(call)) {
         return weir_fail(call->error, EINVAL, "%s has an empty training table; let it run first",
                          profile->key.path);
     }
+    profile->dropped = 0;
     return list(call, profile);
 }
 
 static void retrain(struct call *call, struct weir_host_profile *profile)
 {
-    if (weir_host_tolerize(profile))
-        weir_host_alerts_retraining(&call->host->alerts, profile, text_in(call->request, "command"),
-                                    NULL);
-    __sync_fetch_and_add(&profile->epoch, 1);
+    weir_host_retrain(call->host, profile, text_in(call->request, "command"));
 }
 
 static int tolerize(struct call *call, struct weir_host_profile *profile)
@@ -120,6 +156,7 @@ static int tolerize(struct call *call, struct weir_host_profile *profile)
 static int sensitize(struct call *call, struct weir_host_profile *profile)
 {
     weir_host_sensitize(profile);
+    weir_host_recent_dismiss(&call->host->archive.recent, &profile->key);
     return list(call, profile);
 }
 
@@ -127,27 +164,78 @@ static int reset(struct call *call, struct weir_host_profile *profile)
 {
     retrain(call, profile);
     weir_host_profile_reset(profile, call->host->settings.model.window);
+    weir_host_recent_dismiss(&call->host->archive.recent, &profile->key);
     return list(call, profile);
 }
 
 static int forget(struct call *call, struct weir_host_profile *profile)
 {
-    struct weir_host *host = call->host;
-    uint32_t slot = weir_host_slot(&host->profiles, profile);
+    uint32_t slot = weir_host_slot(&call->host->profiles, profile);
+    json_auto_t *view = NULL;
     int result;
 
     for (size_t i = 0; i < call->threads.count; i++) {
-        if (call->threads.items[i].profile == slot + 1)
-            return weir_fail(call->error, EBUSY, "%s runs as process %u; reset its profile instead",
-                             profile->key.path, call->threads.items[i].pid);
+        const struct weir_host_thread *thread = &call->threads.items[i];
+
+        if (thread->profile == slot + 1 || thread->owner == slot + 1)
+            return weir_fail(call->error, EBUSY, "%s %s process %u; reset its profile instead",
+                             profile->key.path,
+                             thread->profile == slot + 1 ? "runs as" : "has started", thread->pid);
     }
-    if ((result = weir_host_archive_delete(&host->archive, slot, &profile->key, call->error)) < 0)
-        return result;
-    result = tolerize(call, profile);
-    weir_host_profiles_remove(&host->profiles, profile);
-    memset(&host->checked[slot], 0, sizeof(host->checked[slot]));
-    host->told_full = false;
+    view = weir_host_view_profile(call->host, profile);
+    result = weir_host_remove(call->host, profile, "forget", call->error);
+    return result < 0 ? result : reply(call, json_incref(view));
+}
+
+static int alerts(struct call *call)
+{
+    const struct weir_host_profiles *profiles = &call->host->profiles;
+    bool some = json_array_size(json_object_get(call->request, "programs")) ||
+                json_object_get(call->request, "pid");
+    json_int_t since = number_in(call->request, "since", INT64_MIN);
+    json_int_t until = number_in(call->request, "until", INT64_MAX);
+    const char *id;
+    json_t *entry;
+
+    json_object_foreach (call->host->archive.recent.entries, id, entry) {
+        struct weir_host_recent_alert alert = weir_host_recent_read(profiles, entry);
+
+        if (alert.first >= since && alert.first <= until &&
+            (!some || (alert.profile && call->chosen[weir_host_slot(profiles, alert.profile)])) &&
+            reply(call, weir_host_recent_view(profiles, entry)) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+static int open_window(struct call *call, json_int_t milliseconds)
+{
+    uint64_t now = weir_booted_ns() + weir_uptime_ns();
+    int result = 0;
+
+    if (milliseconds < 0 || milliseconds > WINDOW_MOST_MS)
+        return weir_fail(call->error, EINVAL, "--for takes a time of at most 30d");
+    WEIR_HOST_EACH (profile, &call->host->profiles) {
+        if (result || !call->chosen[weir_host_slot(&call->host->profiles, profile)])
+            continue;
+        profile->facts.accept_until = milliseconds ? now + milliseconds * WEIR_NS_PER_MS : 0;
+        result = list(call, profile);
+    }
     return result;
+}
+
+static int accept_facts(struct call *call)
+{
+    const json_t *ids = json_object_get(call->request, "ids");
+    const struct weir_host_choice choice = {
+        call->chosen, number_in(call->request, "since", INT64_MAX),
+        number_in(call->request, "until", INT64_MAX), false, call->gained};
+
+    if (ids)
+        return weir_host_accept_ids(call->host, ids, call->answer, call->error);
+    if (json_object_get(call->request, "for"))
+        return open_window(call, number_in(call->request, "for", -1));
+    return weir_host_accept_chosen(call->host, &choice, call->answer, call->error);
 }
 
 /* Nothing changes unless all the records are sound and fit. */
@@ -180,7 +268,9 @@ static int import(struct call *call)
     for (size_t i = 0; !result && i < json_array_size(records); i++) {
         weir_host_record_read(&parsed, json_array_get(records, i), call->error);
         profile = weir_host_profiles_find(profiles, &parsed.key);
-        if (profile && parsed.state != WEIR_HOST_NORMAL)
+        if (profile && (parsed.state != WEIR_HOST_NORMAL ||
+                        (profile->facts.stages[0].state == WEIR_HOST_FACTS_NORMAL &&
+                         parsed.facts.stages[0].state != WEIR_HOST_FACTS_NORMAL)))
             retrain(call, profile);
         if (!weir_host_record_install(profiles, &parsed))
             result = weir_fail(call->error, ENOSPC, "there is no room for %s", parsed.key.path);
@@ -260,14 +350,23 @@ static const struct command {
     int (*once)(struct call *call);
     unsigned int needs;
 } commands[] = {
-    {"profiles", list, NULL, 0},          {"show", show, NULL, 0},
-    {"export", export, NULL, 0},          {"normalize", normalize, NULL, WRITES},
-    {"tolerize", tolerize, NULL, WRITES}, {"sensitize", sensitize, NULL, WRITES},
-    {"reset", reset, NULL, WRITES},       {"forget", forget, NULL, WRITES | THREADS},
-    {"import", NULL, import, WRITES},     {"save", NULL, NULL, WRITES | KERNEL},
-    {"ps", NULL, ps, KERNEL | THREADS},   {"pause", NULL, pause_all, KERNEL},
-    {"resume", NULL, resume_all, KERNEL}, {"set", NULL, set, KERNEL},
+    {"profiles", list, NULL, 0},
+    {"show", show, NULL, 0},
+    {"export", export, NULL, 0},
+    {"normalize", normalize, normalize_facts, WRITES},
+    {"tolerize", tolerize, NULL, WRITES},
+    {"sensitize", sensitize, NULL, WRITES},
+    {"reset", reset, NULL, WRITES},
+    {"forget", forget, NULL, WRITES | THREADS},
+    {"import", NULL, import, WRITES},
+    {"save", NULL, NULL, WRITES | KERNEL},
+    {"ps", NULL, ps, KERNEL | THREADS},
+    {"pause", NULL, pause_all, KERNEL},
+    {"resume", NULL, resume_all, KERNEL},
+    {"set", NULL, set, KERNEL},
     {"watch", NULL, watch, KERNEL},
+    {"alerts", NULL, alerts, 0},
+    {"accept", NULL, accept_facts, WRITES},
 };
 
 static const struct command *find_command(const json_t *request)
@@ -318,6 +417,8 @@ static int carry_out(struct call *call, const struct command *command)
         if (!result && command->each && call->chosen[weir_host_slot(&host->profiles, profile)])
             result = command->each(call, profile);
     }
+    if ((command->needs & (WRITES | KERNEL)) == WRITES)
+        weir_host_facts_changed(host);
     if (command->needs & WRITES && weir_host_save(host, result ? &later : call->error) < 0)
         return -EIO;
     return result;
@@ -325,7 +426,7 @@ static int carry_out(struct call *call, const struct command *command)
 
 json_t *weir_host_command(struct weir_host *host, const json_t *request, struct weir_error *error)
 {
-    struct call call = {host, request, json_array(), error, {0}, {0}};
+    struct call call = {host, request, json_array(), error, {0}, {0}, {0}};
     const struct command *command = find_command(request);
     int result = command ? carry_out(&call, command)
                          : weir_fail(error, EINVAL, "the host detector has no such command");

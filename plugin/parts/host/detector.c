@@ -4,6 +4,7 @@
 #include "core/control.h"
 #include "core/log.h"
 #include "core/rundir.h"
+#include "parts/host/aging.h"
 
 #include <bpf/libbpf.h>
 #include <string.h>
@@ -28,6 +29,9 @@ static int on_tick(sd_event_source *tick, uint64_t now, void *data)
     struct weir_error error;
 
     weir_host_catch_up(host);
+    weir_host_age(host);
+    if (host->archive.recent.has_new_fact)
+        weir_host_archive_save_recent(&host->archive);
     if (weir_is_due(&host->find_libraries_at, LIBRARIES_SECONDS))
         weir_host_find_libraries(host);
     if (host->settings.delays && weir_host_delays_guard(&host->delays, &error) < 0)
@@ -115,6 +119,8 @@ static int start(struct weir_host *host, const struct weir_settings *settings, s
         result = weir_host_archive_load(&host->archive, &host->profiles, error);
     if (result < 0 || !weir_host_runs(host))
         return result;
+    WEIR_HOST_EACH (profile, &host->profiles)
+        host->swept_starts[weir_host_slot(&host->profiles, profile)] = profile->starts;
     if (host->archive.left_out)
         weir_log(WEIR_LOG_WARNING, "%u saved profiles are damaged or beyond weir.host.max-profiles",
                  host->archive.left_out);
@@ -138,6 +144,7 @@ int weir_host_open(struct weir_host **opened, enum weir_host_mode mode,
         return weir_fail(error, ENOMEM, "out of memory");
     host->mode = mode;
     host->alerts.eve = eve;
+    host->alerts.recent = &host->archive.recent;
     host->listener = host->archive.lock = -1;
     if (!realpath("/proc/self/exe", host->own_path))
         host->own_path[0] = '\0';

@@ -3,6 +3,7 @@
 
 #include "core/bpf.h"
 #include "parts/host/calls.h"
+#include "parts/host/facts.h"
 #include "parts/host/script.h"
 
 #include <bpf/bpf.h>
@@ -45,6 +46,11 @@ static int load_object(struct weir_host_kernel *kernel, uint32_t max_profiles,
         return weir_fail_errno(error, "cannot open the host detector's BPF programs");
     weir_host_special_calls(&object->rodata->weir_special[0], false);
     weir_host_special_calls(&object->rodata->weir_special[1], true);
+    weir_host_act_calls(object->rodata->weir_acts);
+    object->rodata->weir_seed = weir_host_text_hash("", 0);
+    for (size_t i = 0; i < WEIR_HOST_SHARED_FOLDERS; i++)
+        object->rodata->weir_shared_folders[i] =
+            weir_host_text_hash(weir_host_shared_folders[i], strlen(weir_host_shared_folders[i]));
     bpf_map__set_max_entries(object->maps.weir_profiles, max_profiles);
     bpf_map__set_max_entries(object->maps.weir_slots, max_profiles);
     bpf_map__set_max_entries(object->maps.weir_free, max_profiles);
@@ -132,9 +138,9 @@ static int put_cgroups(const struct weir_host_kernel *kernel, const struct weir_
     return result;
 }
 
-static int put_excluded(const struct weir_host_kernel *kernel, const struct weir_node *list)
+static int put_programs(const struct weir_host_kernel *kernel, const struct bpf_map *trie,
+                        const struct weir_node *list)
 {
-    const struct bpf_map *trie = kernel->object->maps.weir_excluded;
     char real[PATH_MAX + 1];
     int result = 0;
 
@@ -150,7 +156,6 @@ static int put_excluded(const struct weir_host_kernel *kernel, const struct weir
 
 static int put_interpreters(const struct weir_host_kernel *kernel, const struct weir_node *list)
 {
-    const struct weir_host_match match = {true, kernel->stamp};
     size_t count = list ? weir_node_count(list) : WEIR_COUNT(usual_interpreters);
     int result = 0;
 
@@ -159,6 +164,11 @@ static int put_interpreters(const struct weir_host_kernel *kernel, const struct 
 
         snprintf(name, sizeof(name), "%s",
                  list ? weir_node_item(list, i)->value : usual_interpreters[i]);
+
+        bool shell = strlen(name) >= 2 && !strcmp(name + strlen(name) - 2, "sh");
+        const struct weir_host_match match = {shell ? WEIR_HOST_SHELL : WEIR_HOST_INTERPRETER,
+                                              kernel->stamp};
+
         result = bpf_map_update_elem(bpf_map__fd(kernel->object->maps.weir_interpreters), name,
                                      &match, BPF_ANY);
     }
@@ -186,10 +196,13 @@ int weir_host_kernel_configure(struct weir_host_kernel *kernel,
     kernel->stamp++;
     if (put_cgroups(kernel, settings->cgroups, true) ||
         put_cgroups(kernel, settings->exclude_cgroups, false) ||
-        put_excluded(kernel, settings->exclude) || put_interpreters(kernel, settings->interpreters))
+        put_programs(kernel, kernel->object->maps.weir_excluded, settings->exclude) ||
+        put_programs(kernel, kernel->object->maps.weir_protected, settings->protect) ||
+        put_interpreters(kernel, settings->interpreters))
         return weir_fail_errno(error, "cannot give the scope to the kernel");
     drop_older(kernel, kernel->object->maps.weir_cgroups);
     drop_older(kernel, kernel->object->maps.weir_excluded);
+    drop_older(kernel, kernel->object->maps.weir_protected);
     drop_older(kernel, kernel->object->maps.weir_interpreters);
     kernel->control->model = settings->model;
     __sync_synchronize();
@@ -263,7 +276,9 @@ uint64_t weir_host_kernel_misses(const struct weir_host_kernel *kernel)
         struct bpf_prog_info info = {0};
         uint32_t size = sizeof(info);
 
-        if (bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size) == 0)
+        /* That one is re-entered only for arriving packets, which it ignores. */
+        if (program != kernel->object->progs.weir_connect &&
+            bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size) == 0)
             misses += info.recursion_misses;
     }
     return misses;

@@ -14,8 +14,22 @@ struct running {
 
 struct totals {
     json_int_t profiles, states[WEIR_HOST_NORMAL + 1], responding, calls, anomalies, crowded;
-    uint64_t next_normal; /* nanoseconds since 1970, or 0 */
+    json_int_t fact_states[WEIR_HOST_FACTS_NORMAL + 1], alerting, accepting, facts, overflows;
+    int64_t longest_quiet; /* milliseconds, among the facts in training */
+    uint64_t next_normal;  /* nanoseconds since 1970, or 0 */
 };
+
+static void add_facts(struct totals *totals, const struct weir_host_facts *facts)
+{
+    const struct weir_host_stage *stage = &facts->stages[0];
+
+    totals->fact_states[stage->state]++;
+    totals->facts += facts->count;
+    totals->overflows += (json_int_t)facts->overflows;
+    totals->accepting += (time_t)(facts->accept_until / 1000000000) >= time(NULL);
+    if (stage->state == WEIR_HOST_FACTS_TRAINING)
+        totals->longest_quiet = WEIR_MAX(totals->longest_quiet, (int64_t)stage->quiet_ms);
+}
 
 static struct totals add_up(const struct weir_host *host)
 {
@@ -24,10 +38,16 @@ static struct totals add_up(const struct weir_host *host)
     WEIR_HOST_EACH (profile, &host->profiles) {
         uint32_t state = profile->state;
         uint64_t due = profile->frozen_at + host->settings.model.normal_wait_ns;
+        bool facts = profile->facts.stages[0].state == WEIR_HOST_FACTS_NORMAL;
+        bool pairs = state == WEIR_HOST_NORMAL;
 
+        add_facts(&totals, &profile->facts);
+        totals.alerting += facts || (pairs && host->settings.sequence_alerts);
         totals.profiles++;
         totals.states[state]++;
-        totals.responding += profile->responds && state == WEIR_HOST_NORMAL;
+        totals.responding +=
+            profile->responds && ((pairs && weir_host_responds_to_pairs(&profile->response)) ||
+                                  (facts && profile->response.on_fact));
         totals.calls += (json_int_t)profile->calls;
         totals.anomalies += (json_int_t)profile->anomalies;
         totals.crowded += profile->ids > WEIR_HOST_SHARED_ID;
@@ -50,6 +70,14 @@ static json_t *list_counters(const struct weir_host *host, const struct totals *
         {"normal", totals->states[WEIR_HOST_NORMAL]},
         {"calls", totals->calls},
         {"anomalies", totals->anomalies},
+        {"alerting_profiles", totals->alerting},
+        {"facts", totals->facts},
+        {"facts_training", totals->fact_states[WEIR_HOST_FACTS_TRAINING]},
+        {"facts_normal", totals->fact_states[WEIR_HOST_FACTS_NORMAL]},
+        {"new_facts", control->new_facts},
+        {"muted_facts", control->muted_facts},
+        {"fact_overflows", totals->overflows},
+        {"expired_profiles", host->expired},
         {"alerts", host->alerts.written},
         {"delays", control->delays},
         {"stopped_execs", control->stopped_execs},
@@ -76,6 +104,8 @@ static void add_troubles(json_t *lines, const json_t *counters)
         {"profiles_full", "starts went unwatched for want of a profile; raise max-profiles"},
         {"unloaded_profiles", "saved profiles are damaged or beyond max-profiles"},
         {"tasks_full", "threads went unwatched for want of memory"},
+        {"fact_overflows", "facts found their profile full; see `weir host profiles`"},
+        {"muted_facts", "new facts came too fast to raise an alert each"},
         {"lost_events", "events were lost"},
         {"missed_hooks", "hooks were skipped by the kernel"},
         {"failed_responses", "responses failed"},
@@ -101,12 +131,27 @@ static json_t *summarize(const struct weir_host *host, const struct totals *tota
         json_sprintf("%s %s", host->kernel.control->paused ? "paused; not watching" : "watching",
                      scopes[host->settings.scope]),
         json_sprintf("%lld of %lld profiles can alert; %lld frozen, %lld in training",
-                     totals->states[WEIR_HOST_NORMAL], totals->profiles,
-                     totals->states[WEIR_HOST_FROZEN], totals->states[WEIR_HOST_TRAINING]),
+                     totals->alerting, totals->profiles, totals->states[WEIR_HOST_FROZEN],
+                     totals->states[WEIR_HOST_TRAINING]),
         json_sprintf("%lld calls, %lld anomalies; %lld profiles have a response in force",
                      totals->calls, totals->anomalies, totals->responding));
 
-    if (totals->next_normal)
+    json_array_append_new(lines,
+                          json_sprintf("%lld profiles alert on new facts, and %lld learn theirs",
+                                       totals->fact_states[WEIR_HOST_FACTS_NORMAL],
+                                       totals->fact_states[WEIR_HOST_FACTS_TRAINING]));
+    if (totals->fact_states[WEIR_HOST_FACTS_TRAINING]) {
+        int64_t left = (host->settings.fact_wait - totals->longest_quiet) / 1000;
+
+        json_array_append_new(lines,
+                              json_sprintf("the next facts can be normal in %s",
+                                           weir_duration_text(WEIR_MAX(left, 1) * 1000, text)));
+    }
+    if (totals->accepting)
+        json_array_append_new(lines,
+                              json_sprintf("%lld profiles accept new facts for now, with no alert",
+                                           totals->accepting));
+    if (totals->next_normal && host->settings.sequence_alerts)
         json_array_append_new(lines,
                               json_sprintf("the next profile can alert in %s",
                                            weir_duration_text(WEIR_MAX(wait, 1) * 1000, text)));

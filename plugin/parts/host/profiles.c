@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "parts/host/profiles.h"
 
+#include "parts/host/facts.h"
 #include "parts/host/store.h"
 
 #include <bpf/bpf.h>
@@ -133,6 +134,7 @@ void weir_host_profile_reset(struct weir_host_profile *profile, uint32_t window)
     __sync_synchronize();
     memset(profile->words, 0, sizeof(profile->words));
     memset(profile->started, 0, sizeof(profile->started));
+    weir_host_facts_clear(&profile->facts);
     __sync_fetch_and_add(&profile->epoch, 1);
     WEIR_WRITE(profile->span, (1U << (window - 1)) - 1);
 }
@@ -188,6 +190,12 @@ int weir_host_spell(struct weir_host_spellings *spellings, const char *name,
     if (!realpath(spellings->written, spellings->real))
         memcpy(spellings->real, spellings->written, PATH_MAX);
     return 0;
+}
+
+bool weir_host_is_gone(const struct weir_host_profile *profile)
+{
+    return !profile->key.image && access(profile->key.path, F_OK) < 0 &&
+           (errno == ENOENT || errno == ENOTDIR);
 }
 
 uint64_t weir_host_file_version(const char *path)

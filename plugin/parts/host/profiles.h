@@ -68,5 +68,8 @@ struct weir_host_spellings {
 int weir_host_spell(struct weir_host_spellings *spellings, const char *name,
                     struct weir_error *error);
 
+/* Whether its file is known not to exist, which for one in a container is never known. */
+bool weir_host_is_gone(const struct weir_host_profile *profile);
+
 /* 0 if there is no such file. */
 uint64_t weir_host_file_version(const char *path);

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "parts/host/record.h"
 
+#include "parts/host/escape.h"
+#include "parts/host/facts.h"
 #include "parts/host/store.h"
 
 #include <stdio.h>
@@ -9,6 +11,7 @@
 
 #define FORMAT "weir-host-profile"
 #define CELL_DIGITS 8
+#define FORMAT_1_NUMBERS 8 /* the first ones */
 
 static const struct {
     const char *name;
@@ -23,68 +26,39 @@ static const struct {
     {"frozen_at", offsetof(struct weir_host_profile, frozen_at), true},
     {"file_version", offsetof(struct weir_host_profile, version), true},
     {"script_version", offsetof(struct weir_host_profile, script_version), true},
+    {"gone_ms", offsetof(struct weir_host_profile, gone_ms), false},
+    {"fact_quiet_ms", offsetof(struct weir_host_profile, facts.stages[0].quiet_ms), false},
+    {"read_quiet_ms", offsetof(struct weir_host_profile, facts.stages[1].quiet_ms), false},
+    {"fact_overflows", offsetof(struct weir_host_profile, facts.overflows), false},
+    {"accept_until", offsetof(struct weir_host_profile, facts.accept_until), true},
 };
+
+static const char *const stage_fields[] = {"fact_state", "read_state"};
 
 static json_t *write_hex(__u64 value)
 {
     return json_sprintf("%016llx", value);
 }
 
-static bool read_digits(const char *text, int digits, __u64 *value)
-{
-    static const char alphabet[] = "0123456789abcdef";
-    const char *digit;
-
-    for (*value = 0; digits-- > 0; text++) {
-        if (!*text || !(digit = strchr(alphabet, *text)))
-            return false;
-        *value = *value << 4 | (digit - alphabet);
-    }
-    return true;
-}
-
 static bool read_hex(const json_t *text, __u64 *value)
 {
-    return json_string_length(text) == 16 && read_digits(json_string_value(text), 16, value);
-}
-
-/* A path is bytes, and need not be UTF-8. */
-static json_t *write_path(const char *path)
-{
-    char text[3 * WEIR_HOST_PATH + 1], *end = text;
-
-    for (const unsigned char *at = (const unsigned char *)path; *at; at++)
-        end += sprintf(end, *at < ' ' || *at > '~' || *at == '%' ? "%%%02x" : "%c", *at);
-    return json_stringn(text, end - text);
-}
-
-static bool read_path(const json_t *string, char *path, size_t size)
-{
-    const char *text = json_string_value(string);
-
-    for (size_t length = 0; text && *text; text++) {
-        __u64 byte = (unsigned char)*text;
-
-        if (length + 1 == size || (*text == '%' && (!read_digits(text + 1, 2, &byte) || !byte)))
-            return false;
-        path[length++] = (char)byte;
-        text += *text == '%' ? 2 : 0;
-    }
-    return text;
+    return json_string_length(text) == 16 &&
+           weir_host_read_digits(json_string_value(text), 16, value);
 }
 
 json_t *weir_host_record_write_key(const struct weir_host_key *key)
 {
-    return json_pack("{so so so}", "executable", write_path(key->path), "interpreter",
-                     write_path(key->interpreter), "image", write_hex(key->image));
+    return json_pack("{so so so}", "executable", weir_host_write_path(key->path), "interpreter",
+                     weir_host_write_path(key->interpreter), "image", write_hex(key->image));
 }
 
 bool weir_host_record_key(struct weir_host_key *key, const json_t *object)
 {
     memset(key, 0, sizeof(*key));
-    return read_path(json_object_get(object, "executable"), key->path, sizeof(key->path)) &&
-           read_path(json_object_get(object, "interpreter"), key->interpreter,
-                     sizeof(key->interpreter)) &&
+    return weir_host_read_path(json_object_get(object, "executable"), key->path,
+                               sizeof(key->path)) &&
+           weir_host_read_path(json_object_get(object, "interpreter"), key->interpreter,
+                               sizeof(key->interpreter)) &&
            read_hex(json_object_get(object, "image"), &key->image);
 }
 
@@ -115,7 +89,7 @@ static bool read_cells(struct weir_host_profile *profile, const json_t *string)
     for (; text && *text; text += CELL_DIGITS) {
         __u32 index, id;
 
-        if (!read_digits(text, CELL_DIGITS, &entry) || entry >> 16 >= WEIR_HOST_CELLS)
+        if (!weir_host_read_digits(text, CELL_DIGITS, &entry) || entry >> 16 >= WEIR_HOST_CELLS)
             return false;
         index = entry >> 16;
         id = index < WEIR_HOST_CALLS ? entry % WEIR_HOST_IDS : 0;
@@ -137,6 +111,21 @@ static json_t *write_started(const struct weir_host_profiles *profiles,
             json_array_append_new(started, weir_host_record_write_key(&profiles->items[slot].key));
     }
     return started;
+}
+
+static int write_facts(json_t *record, const struct weir_host_facts *facts)
+{
+    json_t *list = json_array();
+    struct weir_host_fact fact;
+    int failed = 0;
+
+    for (size_t i = 0; i < WEIR_COUNT(stage_fields); i++)
+        failed |=
+            json_object_set_new(record, stage_fields[i],
+                                json_string(weir_host_fact_state_name(facts->stages[i].state)));
+    for (uint32_t at = 0; weir_host_facts_next(facts, &at, &fact);)
+        failed |= json_array_append_new(list, weir_host_fact_write(&fact));
+    return failed | json_object_set_new(record, "facts", list);
 }
 
 json_t *weir_host_record_write(const struct weir_host_profiles *profiles,
@@ -162,6 +151,8 @@ json_t *weir_host_record_write(const struct weir_host_profiles *profiles,
                           "window", __builtin_popcount(profile->span) + 1, "strays",
                           profile->strays, "started_unknown", profile->started_unknown, "started",
                           write_started(profiles, profile)));
+    failed |= json_object_set_new(record, "dropped", json_boolean(profile->dropped));
+    failed |= write_facts(record, &profile->facts);
     failed |= json_object_set_new(record, "cells", write_cells(profile));
     if (failed)
         json_decref(record);
@@ -181,12 +172,37 @@ static bool has_text(const json_t *record, const char *name, const char *expecte
     return text && !strcmp(text, expected);
 }
 
-/* Returns the name of the first field that is wrong. */
-static const char *read_fields(struct weir_host_profile *profile, const json_t *record)
+/* CPUs that learn at the same moment can take a profile a little past WEIR_HOST_FACTS. */
+static const char *read_facts(struct weir_host_facts *facts, const json_t *record)
+{
+    const json_t *list = json_object_get(record, "facts");
+    struct weir_host_fact fact;
+
+    for (size_t i = 0; i < WEIR_COUNT(stage_fields); i++) {
+        while (
+            !has_text(record, stage_fields[i], weir_host_fact_state_name(facts->stages[i].state))) {
+            if (++facts->stages[i].state > WEIR_HOST_FACTS_NORMAL)
+                return stage_fields[i];
+        }
+    }
+    if (!json_is_array(list) || json_array_size(list) > WEIR_HOST_FACT_KEYS)
+        return "facts";
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        if (!weir_host_fact_read(&fact, json_array_get(list, i)))
+            return "facts";
+        if (!weir_host_facts_add(facts, &fact) && facts->overflows < INT64_MAX)
+            facts->overflows++;
+    }
+    return NULL;
+}
+
+/* Returns the name of the first field that is wrong. Format 1 has no facts, so they are unseen. */
+static const char *read_fields(struct weir_host_profile *profile, const json_t *record,
+                               bool has_facts)
 {
     __u64 window, strays;
 
-    for (size_t i = 0; i < WEIR_COUNT(numbers); i++) {
+    for (size_t i = 0; i < (has_facts ? WEIR_COUNT(numbers) : FORMAT_1_NUMBERS); i++) {
         const json_t *field = json_object_get(record, numbers[i].name);
         __u64 *value = (__u64 *)((char *)profile + numbers[i].offset);
 
@@ -209,7 +225,10 @@ static const char *read_fields(struct weir_host_profile *profile, const json_t *
     profile->started_unknown = json_is_true(json_object_get(record, "started_unknown"));
     if (!weir_host_record_key(&profile->key, record))
         return "executable";
-    return read_cells(profile, json_object_get(record, "cells")) ? NULL : "cells";
+    if (!read_cells(profile, json_object_get(record, "cells")))
+        return "cells";
+    profile->dropped = json_is_true(json_object_get(record, "dropped"));
+    return has_facts ? read_facts(&profile->facts, record) : NULL;
 }
 
 int weir_host_record_read(struct weir_host_profile *profile, const json_t *record,
@@ -223,13 +242,14 @@ int weir_host_record_read(struct weir_host_profile *profile, const json_t *recor
     memset(profile, 0, sizeof(*profile));
     if (!has_text(record, "format", FORMAT))
         return weir_fail(error, EINVAL, "not a profile from weir host export");
-    if (version != WEIR_HOST_RECORD_VERSION)
-        return weir_fail(error, EINVAL, "the profile has format version %lld; this weir reads %d",
-                         version, WEIR_HOST_RECORD_VERSION);
+    if (version < 1 || version > WEIR_HOST_RECORD_VERSION)
+        return weir_fail(error, EINVAL,
+                         "the profile has format version %lld; this weir reads 1 to %d", version,
+                         WEIR_HOST_RECORD_VERSION);
     if (!has_text(record, "machine", system.machine))
         return weir_fail(error, EINVAL, "the profile is not for %s, whose calls have other numbers",
                          system.machine);
-    wrong = read_fields(profile, record);
+    wrong = read_fields(profile, record, version > 1);
     return wrong ? weir_fail(error, EINVAL, "the profile's \"%s\" is missing or damaged", wrong)
                  : 0;
 }
@@ -251,6 +271,8 @@ struct weir_host_profile *weir_host_record_install(struct weir_host_profiles *pr
     profile->strays = parsed->strays;
     profile->learned = parsed->learned;
     profile->started_unknown = parsed->started_unknown;
+    profile->dropped = parsed->dropped;
+    weir_host_facts_copy(&profile->facts, &parsed->facts);
     __sync_fetch_and_add(&profile->epoch, 1);
     WEIR_WRITE(profile->span, parsed->span);
     WEIR_WRITE(profile->state, parsed->state);

@@ -4,7 +4,7 @@
 
 #include "parts/host/profiles.h"
 
-#define WEIR_HOST_RECORD_VERSION 1
+#define WEIR_HOST_RECORD_VERSION 2
 
 /* NULL if memory ran out. */
 json_t *weir_host_record_write(const struct weir_host_profiles *profiles,

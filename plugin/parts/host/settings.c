@@ -29,6 +29,17 @@ static int read_scope(const struct weir_node *node, const struct weir_field *fie
     return scope < 0 ? weir_node_expected(node, error, "host, cgroups, commands or off") : 0;
 }
 
+static int read_action(const struct weir_node *node, const struct weir_field *field, void *value,
+                       struct weir_error *error)
+{
+    static const char *const words[] = {"alert", "stop-exec", "kill"};
+    static const uint32_t actions[] = {WEIR_HOST_NO_ACTION, WEIR_HOST_STOP_EXEC, WEIR_HOST_KILL};
+    int index = node->value ? weir_word_index(node->value, words, WEIR_COUNT(words)) : -1;
+
+    *(uint32_t *)value = actions[WEIR_MAX(index, 0)];
+    return index < 0 ? weir_node_expected(node, error, "alert, stop-exec or kill") : 0;
+}
+
 static int read_paths(const struct weir_node *node, const struct weir_field *field, void *value,
                       struct weir_error *error)
 {
@@ -65,6 +76,17 @@ static int read_names(const struct weir_node *node, const struct weir_field *fie
     return result;
 }
 
+/* 0 would delete a profile in the moment that an upgrade takes its file away. */
+static int read_expiry(const struct weir_node *node, const struct weir_field *field, void *value,
+                       struct weir_error *error)
+{
+    int result = weir_field_duration(node, field, value, error);
+
+    if (!result && *(int64_t *)value != WEIR_FOREVER && *(int64_t *)value < SECOND)
+        return weir_node_expected(node, error, "a time of at least 1s, or forever");
+    return result;
+}
+
 static int read_rule(const struct weir_node *node, struct rule *rule, struct weir_error *error)
 {
 #define AT(member) offsetof(struct rule, member)
@@ -75,6 +97,7 @@ static int read_rule(const struct weir_node *node, struct rule *rule, struct wei
         {"delay-above", weir_field_number, AT(response.delay_above), 0, WEIR_HOST_FRAME - 1},
         {"stop-exec-above", weir_field_number, AT(response.exec_above), 0, WEIR_HOST_FRAME - 1},
         {"kill-above", weir_field_number, AT(response.kill_above), 0, WEIR_HOST_FRAME - 1},
+        {"new-fact", read_action, AT(response.on_fact), 0, 0},
     };
 #undef AT
     int result;
@@ -117,6 +140,12 @@ static const struct weir_field fields[] = {
     {"anomaly-limit", weir_field_number, AT(model.anomaly_limit), 0, INT32_MAX},
     {"fold", weir_field_duration, AT(fold), 0, HOUR},
     {"save-interval", weir_field_duration, AT(save_interval), SECOND, 30 * DAY},
+    {"sequence-alerts", weir_field_bool, AT(sequence_alerts), 0, 0},
+    {"fact-wait", weir_field_duration, AT(fact_wait), 0, 3650 * DAY},
+    {"fact-repeat", weir_field_duration, AT(fact_repeat), 0, 30 * DAY},
+    {"reads", weir_field_bool, AT(model.reads), 0, 0},
+    {"arguments", weir_field_bool, AT(model.arguments), 0, 0},
+    {"expire", read_expiry, AT(expire), WEIR_FOREVER, 3650 * DAY},
 };
 #undef AT
 
@@ -124,6 +153,7 @@ static int finish_model(struct weir_host_settings *host, const struct weir_node 
                         struct weir_error *error)
 {
     host->model.normal_wait_ns = host->normal_wait * NS_PER_MS;
+    host->model.fact_repeat_ns = host->fact_repeat * NS_PER_MS;
     if (host->model.alert_lfc > host->model.frame)
         return weir_node_fail(section, error, "could never alert: alert-lfc is over frame");
     return 0;
@@ -172,7 +202,12 @@ int weir_host_settings_read(struct weir_host_settings *host, const struct weir_s
                   .freeze_ratio = 4,
                   .alert_lfc = 4,
                   .wipe_lfc = 12,
-                  .anomaly_limit = 30},
+                  .anomaly_limit = 30,
+                  .arguments = true},
+        .sequence_alerts = true,
+        .fact_wait = 12 * HOUR,
+        .fact_repeat = 60 * SECOND,
+        .expire = 30 * DAY,
         .normal_wait = 7 * DAY,
         .fold = 2 * SECOND,
         .save_interval = 300 * SECOND,
@@ -210,8 +245,9 @@ json_t *weir_host_settings_list(const struct weir_host_settings *host)
 
     for (size_t i = FIXED; i < WEIR_COUNT(fields); i++) {
         const void *at = (const char *)host + fields[i].offset;
-        json_t *value = fields[i].read == weir_field_number
-                            ? json_integer(*(const uint32_t *)at)
+        json_t *value = fields[i].read == weir_field_number ? json_integer(*(const uint32_t *)at)
+                        : fields[i].read == weir_field_bool
+                            ? json_string(*(const bool *)at ? "yes" : "no")
                             : json_string(weir_duration_text(*(const int64_t *)at, time));
 
         json_array_append_new(list, json_pack("{ss so}", "name", fields[i].name, "value", value));
@@ -276,6 +312,5 @@ bool weir_host_response_for(const struct weir_host_settings *host, const char *p
             *response = rule.response;
         }
     }
-    return best &&
-           (response->delay_above & response->exec_above & response->kill_above) != WEIR_HOST_NEVER;
+    return best && (response->on_fact || weir_host_responds_to_pairs(response));
 }

@@ -14,14 +14,15 @@ struct weir_host_settings {
         *responses;
     uint32_t max_profiles;
     struct weir_host_model model;
-    int64_t normal_wait, save_interval, fold; /* milliseconds */
-    bool delays;                              /* some response has one */
+    int64_t normal_wait, save_interval, fold, fact_wait, fact_repeat, expire; /* milliseconds */
+    bool sequence_alerts;
+    bool delays; /* some response has one */
 };
 
 int weir_host_settings_read(struct weir_host_settings *host, const struct weir_settings *settings,
                             struct weir_error *error);
 
-/* Changes, or lists, the settings that are one number or time. */
+/* Changes, or lists, the settings that are one number, time or switch. */
 int weir_host_settings_set(struct weir_host_settings *host, const char *name, const char *value,
                            struct weir_error *error);
 json_t *weir_host_settings_list(const struct weir_host_settings *host);
@@ -33,3 +34,8 @@ bool weir_host_patterns_match(const struct weir_node *patterns, const char *path
 /* The response of the longest pattern that fits. False if there is none. */
 bool weir_host_response_for(const struct weir_host_settings *host, const char *path,
                             struct weir_host_response *response);
+
+static inline bool weir_host_responds_to_pairs(const struct weir_host_response *response)
+{
+    return (response->delay_above & response->exec_above & response->kill_above) != WEIR_HOST_NEVER;
+}

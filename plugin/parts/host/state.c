@@ -3,6 +3,7 @@
 
 #include "bpf/host/model.h"
 #include "core/log.h"
+#include "parts/host/facts.h"
 #include "parts/host/libraries.h"
 
 #include <bpf/libbpf.h>
@@ -19,9 +20,11 @@ static bool is_protected(const struct weir_host *host, const struct weir_host_ke
 static void apply_rules(struct weir_host *host, struct weir_host_profile *profile)
 {
     struct weir_host_response response;
-    bool responds = weir_host_response_for(&host->settings, profile->key.path, &response) &&
-                    !is_protected(host, &profile->key);
+    bool spared = is_protected(host, &profile->key);
+    bool responds =
+        !spared && weir_host_response_for(&host->settings, profile->key.path, &response);
 
+    profile->spared = spared;
     profile->excluded = weir_host_patterns_match(host->settings.exclude, profile->key.path);
     if (responds)
         profile->response = response;
@@ -59,7 +62,8 @@ static void check_libraries(struct weir_host *host, struct weir_host_profile *pr
 /* Only for the programs that a false alarm would harm. In a container, paths mean other files. */
 static bool needs_libraries(const struct weir_host_profile *profile)
 {
-    return profile->responds && !profile->key.image;
+    return profile->responds && weir_host_responds_to_pairs(&profile->response) &&
+           !profile->key.image;
 }
 
 void weir_host_find_libraries(struct weir_host *host)
@@ -92,6 +96,8 @@ static void on_anomaly(struct weir_host *host, struct weir_host_profile *profile
 {
     if (host->checked[event->slot].starts != profile->starts)
         check_script(host, profile);
+    if (!event->action && !host->settings.sequence_alerts)
+        return;
     /* A script that was just found edited is back in training, so this is no anomaly. */
     if (event->action || profile->state == WEIR_HOST_NORMAL || !profile->key.interpreter[0])
         weir_host_alerts_add(&host->alerts, profile, event, host->settings.fold);
@@ -110,10 +116,12 @@ int weir_host_on_event(void *data, void *bytes, size_t size)
     profile = &host->profiles.items[event->slot];
     if (event->type == WEIR_HOST_ANOMALY) {
         on_anomaly(host, profile, event);
+    } else if (event->type == WEIR_HOST_NEW_FACT) {
+        weir_host_alerts_fact(&host->alerts, &host->profiles, event);
     } else if (event->type == WEIR_HOST_CREATED) {
         apply_rules(host, profile);
         check_script(host, profile);
-    } else {
+    } else if (event->type == WEIR_HOST_REPLACED || host->settings.sequence_alerts) {
         weir_host_alerts_retraining(
             &host->alerts, profile,
             event->type == WEIR_HOST_REPLACED ? "replaced" : "anomaly-limit", event);
@@ -177,6 +185,42 @@ void weir_host_catch_up(struct weir_host *host)
         if (host->ring && !host->kernel.control->paused)
             weir_host_advance_state(&host->settings.model, profile, now);
     }
+}
+
+void weir_host_retrain(struct weir_host *host, struct weir_host_profile *profile,
+                       const char *reason)
+{
+    bool had_facts =
+        weir_host_facts_shift(&profile->facts, WEIR_HOST_FACTS_NORMAL, WEIR_HOST_FACTS_TRAINING);
+
+    if (weir_host_tolerize(profile) || had_facts)
+        weir_host_alerts_retraining(&host->alerts, profile, reason, NULL);
+    __sync_fetch_and_add(&profile->epoch, 1);
+}
+
+void weir_host_facts_changed(struct weir_host *host)
+{
+    if (host->kernel.control)
+        __sync_fetch_and_add(&host->kernel.control->fact_epoch, 1);
+}
+
+int weir_host_remove(struct weir_host *host, struct weir_host_profile *profile, const char *reason,
+                     struct weir_error *error)
+{
+    uint32_t slot = weir_host_slot(&host->profiles, profile);
+    int result = weir_host_archive_delete(&host->archive, slot, &profile->key, error);
+
+    if (result < 0)
+        return result;
+    weir_host_alerts_flush(&host->alerts);
+    weir_host_retrain(host, profile, reason);
+    weir_host_recent_dismiss(&host->archive.recent, &profile->key);
+    weir_host_profiles_remove(&host->profiles, profile);
+    weir_host_facts_changed(host);
+    memset(&host->checked[slot], 0, sizeof(host->checked[slot]));
+    host->swept_starts[slot] = 0;
+    host->told_full = false;
+    return 0;
 }
 
 int weir_host_save(struct weir_host *host, struct weir_error *error)

@@ -29,7 +29,9 @@ struct weir_host {
     int listener;
     sd_event_source *events, *commands, *tick;
     double saved_at, find_libraries_at;
-    uint64_t failed_saves;
+    int64_t aged_at, unswept_ms;
+    uint64_t swept_starts[WEIR_HOST_PROFILES]; /* each profile's starts at the last sweep */
+    uint64_t failed_saves, expired;
     bool told_full, save_soon, closing;
     char own_path[PATH_MAX];
     struct {
@@ -47,6 +49,17 @@ void weir_host_find_libraries(struct weir_host *host);
 /* Handles the events that wait, and brings each profile's state and response up to date. */
 void weir_host_catch_up(struct weir_host *host);
 int weir_host_save(struct weir_host *host, struct weir_error *error);
+
+/* Returns its pairs and facts to training, with an alert that gives the reason if it was normal. */
+void weir_host_retrain(struct weir_host *host, struct weir_host_profile *profile,
+                       const char *reason);
+
+/* Deletes a profile that no task has, or counts for. */
+int weir_host_remove(struct weir_host *host, struct weir_host_profile *profile, const char *reason,
+                     struct weir_error *error);
+
+/* Makes the kernel judge all facts afresh. For after a change to any profile. */
+void weir_host_facts_changed(struct weir_host *host);
 
 static inline bool weir_host_runs(const struct weir_host *host)
 {

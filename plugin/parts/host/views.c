@@ -4,6 +4,8 @@
 #include "bpf/host/model.h"
 #include "core/text.h"
 #include "parts/host/calls.h"
+#include "parts/host/context.h"
+#include "parts/host/facts.h"
 #include "parts/host/store.h"
 
 #include <string.h>
@@ -12,13 +14,35 @@
 static json_t *view_normal_at(const struct weir_host *host, const struct weir_host_profile *profile)
 {
     time_t due = (time_t)((profile->frozen_at + host->settings.model.normal_wait_ns) / 1000000000);
-    struct tm parts;
-    char text[48];
 
-    if (profile->state != WEIR_HOST_FROZEN)
-        return json_null();
-    strftime(text, sizeof(text), "%FT%T+0000", gmtime_r(&due, &parts));
-    return json_string(text);
+    return profile->state == WEIR_HOST_FROZEN ? weir_host_describe_time(due) : json_null();
+}
+
+static json_t *view_fact_states(const struct weir_host_profile *profile)
+{
+    const struct weir_host_facts *facts = &profile->facts;
+    time_t until = (time_t)(facts->accept_until / 1000000000);
+
+    return json_pack("{ss ss si sI so sb}", "fact_state",
+                     weir_host_fact_state_name(facts->stages[0].state), "read_state",
+                     weir_host_fact_state_name(facts->stages[1].state), "fact_count", facts->count,
+                     "fact_overflows", (json_int_t)facts->overflows, "accepting_until",
+                     until >= time(NULL) ? weir_host_describe_time(until) : json_null(), "dropped",
+                     profile->dropped);
+}
+
+static json_t *view_facts(const struct weir_host_facts *facts)
+{
+    struct weir_host_fact fact;
+    json_t *list = json_array();
+
+    for (uint32_t kind = 0; kind < WEIR_HOST_FACT_KINDS; kind++) {
+        for (uint32_t at = 0; weir_host_facts_next(facts, &at, &fact);) {
+            if (fact.kind == kind)
+                json_array_append_new(list, weir_host_fact_words(&fact));
+        }
+    }
+    return list;
 }
 
 static json_t *view_responses(const struct weir_host_profile *profile)
@@ -29,7 +53,7 @@ static json_t *view_responses(const struct weir_host_profile *profile)
     json_t *list = json_array();
 
     for (size_t i = 0; profile->responds && i < WEIR_COUNT(names); i++) {
-        if (limits[i] != WEIR_HOST_NEVER)
+        if (limits[i] != WEIR_HOST_NEVER || profile->response.on_fact == WEIR_HOST_DELAY + i)
             json_array_append_new(list, json_string(names[i]));
     }
     return list;
@@ -49,6 +73,7 @@ json_t *weir_host_view_profile(const struct weir_host *host,
                   (json_int_t)profile->anomalies, "starts", (json_int_t)profile->starts, "window",
                   __builtin_popcount(profile->span) + 1, "normal_at", view_normal_at(host, profile),
                   "responses", view_responses(profile)));
+    json_object_update_new(view, view_fact_states(profile));
     return view;
 }
 
@@ -109,8 +134,9 @@ json_t *weir_host_view_tables(const struct weir_host *host, const struct weir_ho
             json_array_append_new(started,
                                   weir_json_bytes(child->key.path, strlen(child->key.path)));
     }
-    json_object_update_new(view, json_pack("{so so so}", "started", started, "syscalls",
-                                           view_calls(profile), "pairs", view_pairs(profile)));
+    json_object_update_new(view, json_pack("{so so so so}", "facts", view_facts(&profile->facts),
+                                           "started", started, "syscalls", view_calls(profile),
+                                           "pairs", view_pairs(profile)));
     return view;
 }
 

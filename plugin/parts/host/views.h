@@ -7,7 +7,7 @@
 json_t *weir_host_view_profile(const struct weir_host *host,
                                const struct weir_host_profile *profile);
 
-/* The same, with its calls, its pairs and the programs that it started. */
+/* The same, with its facts, its calls, its pairs and the programs that it started. */
 json_t *weir_host_view_tables(const struct weir_host *host,
                               const struct weir_host_profile *profile);
 

@@ -126,10 +126,17 @@ HOST: Catalog = {
     # These two fall when one profile is reset, which Prometheus would take for a restart.
     "calls": Metric("host_profile_calls", "System calls in the lives of all profiles."),
     "anomalies": Metric("host_profile_anomalies", "Anomalies in the lives of all profiles."),
+    "alerting_profiles": Metric("host_alerting_profiles", "Profiles that can alert."),
+    "facts": Metric("host_facts", "Facts in all profiles."),
+    "facts_training": Metric("host_fact_training_profiles", "Profiles that learn their facts."),
+    "facts_normal": Metric("host_fact_normal_profiles", "Profiles that alert on a new fact."),
+    "fact_overflows": Metric("host_fact_overflows", "Facts that found their profile full."),
+    "new_facts": Metric("host_new_facts_total", "Acts that a normal profile did not know."),
+    "expired_profiles": Metric("host_expired_profiles_total", "Profiles whose files were gone."),
     "alerts": Metric("host_alerts_total", "EVE records of the host detector."),
     **kinds(
         "host_responses_total",
-        "Responses to anomalies.",
+        "Responses to anomalies and new facts.",
         "response",
         *("delays", "stopped_execs", "kills"),
     ),
@@ -138,7 +145,7 @@ HOST: Catalog = {
         "What the host detector failed to see or do.",
         "kind",
         *("failed_responses", "failed_saves", "lost_events", "missed_hooks"),
-        *("profiles_full", "tasks_full"),
+        *("profiles_full", "tasks_full", "muted_facts"),
     ),
     "crowded_profiles": Metric("host_crowded_profiles", "Profiles with over 127 different calls."),
     "unloaded_profiles": Metric(

@@ -124,7 +124,7 @@ def anomalies(view: Json) -> Section | None:
         return None
     summary = (
         f"{amount(found['anomalies_rate'])}/s in {amount(found['calls_rate'])} calls/s; "
-        f"{amount(found['alerts'])} alerts; {found['normal']} of {found['profiles']} "
+        f"{amount(found['alerts'])} alerts; {found['alerting']} of {found['profiles']} "
         "profiles can alert"
     )
     columns = [

@@ -115,6 +115,8 @@ def host(snapshot: Snapshot, rates: Rates) -> Json | None:
     counters = status["counters"]
     return (
         pick(counters, "profiles", "normal")
+        # A daemon from before an upgrade has no facts.
+        | {"alerting": counters.get("alerting_profiles", counters["normal"])}
         | rates.add("host", status, **pick(counters, "calls", "anomalies", "alerts"))
         | {"programs": busiest(programs, "anomalies")[:PROGRAMS_SHOWN]}
     )
