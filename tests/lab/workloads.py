@@ -71,7 +71,6 @@ class Services:
 
     def _start(self, port: int, *command: str | Path) -> Child:
         process = self.bed.spawn(*command, stdout=subprocess.DEVNULL)
-        self.bed.cleanup.callback(net.stop, process)
         self.host.wait_for_port(port)
         return process
 
@@ -90,6 +89,8 @@ class Services:
         config.write_text(NGINX.format(site=self.site, more=""))
         log = self.site / "log/nginx/error.log"
         self.nginx = self._start(80, "/usr/sbin/nginx", "-e", log, "-c", config)
+        # Its workers would outlive a kill. The others are killed, as Redis may refuse to stop.
+        self.bed.cleanup.callback(net.stop, self.nginx)
 
     def start_worker(self) -> None:
         self.worker = self.bed.spawn(PYTHON, self.site / "bin/worker.py", self.site)
