@@ -120,3 +120,35 @@ def test_what_needs_each_record_keeps_the_flow(suricata, tmp_path, case):
     assert verdict.counters["skipped_packets"] == 0
     assert bool(verdict.sids()[99]) == bool(rules)
     assert bool(verdict.records("frame")) == (case == "frame log")
+
+
+@pytest.mark.parametrize("action", ["", "flowint:runs,+,1; noalert;"], ids=["alert", "count"])
+def test_a_negated_fast_pattern_matches_as_often_as_without_weir(suricata, tmp_path, action):
+    rule = f'alert tls any any -> any any (tls.sni; content:!"allowed"; {action} sid:99;)'
+    verdict = check(suricata, tmp_path, connection(20000).packets, [rule], event_rules=False)
+
+    assert bool(verdict.sids()[99]) == (not action)
+    assert bool(verdict.counters["skipped_packets"]) == (suricata.series > 7)
+
+
+@pytest.mark.parametrize("tested", ["resent", "never|resent"])
+def test_a_flowbit_set_after_skipped_records_alerts_on_the_same_packet(suricata, tmp_path, tested):
+    rules = [
+        'alert tls any any -> any any (tls.sni; content:"example"; flowbits:set,named; sid:97;)',
+        "alert tcp any any -> any any"
+        " (stream-event:pkt_spurious_retransmission; flowbits:set,resent; sid:98;)",
+        f"alert tls any any -> any any (flowbits:isset,{tested}; tls.version:1.2; sid:99;)",
+    ]
+    rng = random.Random(3)
+    flows = [connection(20000 + n, 30_000 + 1400 * n, modern=False, pace=2000) for n in range(4)]
+    for flow in flows:
+        for _ in range(3):
+            flow.stream(CLIENT, data(rng, 300))
+            flow.stream(SERVER, data(rng, 20_000), 1400)
+        flow.segment(SERVER, bytes(100), seq=-20_000)
+        flow.stream(SERVER, data(rng, 20_000), 1400)
+        flow.close()
+    verdict = check(suricata, tmp_path, packets_of(flows), rules)
+
+    # Suricata 8 does not come back to a rule on the hello.
+    assert len(ports_by_sid(verdict)[99 if suricata.series == 7 else 98]) == len(flows)

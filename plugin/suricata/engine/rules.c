@@ -274,9 +274,10 @@ static void load_exact(struct loader *loader, const Signature *s)
 /* Suricata never turns this off again, even if a reload removes the rule. */
 static bool compares_overlaps;
 
-static void note_stream_needs(struct weir_rules *rules, const Signature *s)
+static void note_stream_needs(struct weir_rules *rules, const Signature *s,
+                              const struct weir_tls_late_bits *bits)
 {
-    const char *cause = weir_tls_rule_needs_records(s);
+    const char *cause = weir_tls_rule_needs_records(s, bits);
 
     if (cause)
         weir_add_finding(rules->findings, s, "tls", cause);
@@ -288,7 +289,9 @@ static int load(struct weir_rules *rules, const DetectEngineCtx *engine)
 {
     struct loader loader = {.set = &rules->set};
     bool packet_mode = weir_in_packet_mode();
+    struct weir_tls_late_bits late_bits;
 
+    weir_tls_find_late_bits(&late_bits, engine->sig_list);
     if (weir_plugin.offload.explain)
         rules->findings = json_array();
     if (packet_mode) {
@@ -303,7 +306,7 @@ static int load(struct weir_rules *rules, const DetectEngineCtx *engine)
         rules->has_frame_rules |= s->frame_inspect != NULL;
         rules->unfit += lack != NULL;
         if (!packet_mode)
-            note_stream_needs(rules, s);
+            note_stream_needs(rules, s, &late_bits);
         if (lack)
             weir_add_finding(rules->findings, s, "unfit", lack);
         else if (weir_stage_of(s) == WEIR_STAGE_UNKNOWN)

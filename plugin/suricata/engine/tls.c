@@ -2,8 +2,10 @@
 #include "suricata/engine/tls.h"
 
 #include "suricata/engine/keywords.h"
+#include "suricata/engine/signature.h"
 
 #include "app-layer-ssl.h"
+#include "detect-flowbits.h"
 #include "flow-var.h"
 
 #define HELLOS (SSL_AL_FLAG_STATE_CLIENT_HELLO | SSL_AL_FLAG_STATE_SERVER_HELLO)
@@ -233,7 +235,40 @@ static bool reads_only_the_flow(const Signature *s)
     return true;
 }
 
-const char *weir_tls_rule_needs_records(const Signature *s)
+void weir_tls_find_late_bits(struct weir_tls_late_bits *bits, const Signature *first)
+{
+    memset(bits, 0, sizeof(*bits));
+    for (const Signature *s = first; s; s = s->next) {
+        if (weir_stage_of(s) == WEIR_STAGE_PASSED || (s->mask & SIG_MASK_REQUIRE_PAYLOAD))
+            continue;
+        WEIR_EACH_KEYWORD (keyword, s, DETECT_SM_LIST_POSTMATCH) {
+            const DetectFlowbitsData *data = (const DetectFlowbitsData *)keyword->ctx;
+
+            if (weir_keyword_is(keyword, "flowbits"))
+                bits->written[data->idx % WEIR_COUNT(bits->written)] = true;
+        }
+    }
+}
+
+/* Whether a transaction's rules run on the packet that sets the bit, or only on a later one,
+ * depends on the packets before it. */
+static bool reads_late_bit(const Signature *s, const struct weir_tls_late_bits *bits)
+{
+    bool late = false;
+
+    WEIR_EACH_KEYWORD (keyword, s, DETECT_SM_LIST_MATCH) {
+        const DetectFlowbitsData *data = (const DetectFlowbitsData *)keyword->ctx;
+
+        if (!weir_keyword_is(keyword, "flowbits"))
+            continue;
+        late |= !data->or_list_size && bits->written[data->idx % WEIR_COUNT(bits->written)];
+        for (int i = 0; i < data->or_list_size; i++)
+            late |= bits->written[data->or_list[i] % WEIR_COUNT(bits->written)];
+    }
+    return late;
+}
+
+const char *weir_tls_rule_needs_records(const Signature *s, const struct weir_tls_late_bits *bits)
 {
     bool inspects = false, steady = true;
 
@@ -246,14 +281,19 @@ const char *weir_tls_rule_needs_records(const Signature *s)
         if (engine->stream ||
             (engine->alproto != ALPROTO_TLS && engine->alproto != ALPROTO_UNKNOWN))
             continue;
+
+        bool past = engine->mpm && engine->progress < HANDSHAKE_DONE(engine->dir == 0);
+
         /* Its fast pattern is in the handshake, which Suricata does not search again. */
-        if (engine->mpm && !(s->flags & SIG_FLAG_MPM_NEG) &&
-            engine->progress < HANDSHAKE_DONE(engine->dir == 0))
+        if (past && !(s->flags & SIG_FLAG_MPM_NEG))
             return NULL;
+        /* Suricata 7 relies on that for a negated one too, and so does not remember the match. */
+        if (past && WEIR_SURICATA_MAJOR == 7)
+            return "its fast pattern is negated, so Suricata 7 matches it again at each record";
         inspects = true;
         steady &= reads_only_the_transaction(engine);
     }
-    if (inspects && !(steady && reads_only_the_flow(s)))
+    if (inspects && (!steady || !reads_only_the_flow(s) || reads_late_bit(s, bits)))
         return "it has no fast pattern in the handshake, and tests something that changes later";
     return NULL;
 }

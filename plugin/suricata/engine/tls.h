@@ -26,5 +26,13 @@ struct weir_tls_inspections {
 /* Call after each packet. True once further runs would find what the last ones found. */
 bool weir_tls_note_inspection(struct weir_tls_inspections *inspections, const Packet *packet);
 
-/* Why the rule may start to match at any application record, or NULL. */
-const char *weir_tls_rule_needs_records(const Signature *signature);
+/* The flowbits that a packet rule can change in an encrypted flow. Bits may share a place. */
+struct weir_tls_late_bits {
+    bool written[1 << 14];
+};
+
+void weir_tls_find_late_bits(struct weir_tls_late_bits *bits, const Signature *first);
+
+/* Why the rule may match at any application record, or NULL. */
+const char *weir_tls_rule_needs_records(const Signature *signature,
+                                        const struct weir_tls_late_bits *bits);
