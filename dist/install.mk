@@ -56,7 +56,7 @@ build/dist/ready: build/weir $(wildcard dist/*/*) $(MANUAL) \
 		$(shell find $(PYTHON) $(NO_CACHES) -name '*.py' -print) | build/python/ready
 	rm -rf $(@D)
 	PYTHONPATH=dist python3 -B -m manual build/weir dist/scripts/weir-rebuild docs $(@D)
-	touch $@
+	[ ! -d $(@D)/man ] || touch $@ # without lowdown, the next run tries again
 
 installable: cli build/dist/ready build/loader.so
 
