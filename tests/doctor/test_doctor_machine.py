@@ -22,11 +22,11 @@ def test_a_machine_is_not_faulted_for_what_it_does_not_use(patient):
 
 
 def test_the_text_gives_each_mend_and_cannot_drive_the_terminal(patient):
-    patient.node.configure({"ban.interfaces": ["eth0", "x\x1b[2J"]})
+    patient.node.configure({"ban.interfaces": ["eth0", "x\x1bc"]})
     patient.host.run("ip link set eth0 down")
     done = patient.shell(patient.command())
     assert done.returncode == 1
-    assert "\n  broken    there is no interface x?[2J\n" in done.stdout
+    assert "\n  broken    there is no interface x?c\n" in done.stdout
     assert "\n            Bring it up.\n              ip link set dev eth0 up\n" in done.stdout
     assert done.stdout.splitlines()[-1].startswith("Broken: 2.")
     assert patient.shell(f"{WEIR} doctor --what").returncode == 2
