@@ -306,7 +306,8 @@ static __always_inline bool follow(struct weir_work *work, struct weir_flow *flo
 
     enum verdict by_model = check_model(work, flow, side);
 
-    verdict = by_model > verdict ? by_model : verdict;
+    if (by_model == HOLD || verdict == PLAIN)
+        verdict = by_model;
 
     __u32 queued = flow->head - WEIR_READ(flow->tail);
     bool armed = WEIR_READ(flow->armed[side]) == flow->epoch;

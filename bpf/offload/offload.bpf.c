@@ -185,7 +185,7 @@ __noinline int weir_leave_mark(__u64 hash, int skip)
 
 /* True to skip the packet. The caller has set the frame's length and tag. */
 static __always_inline bool decide(void *packet, bool xdp, struct weir_work *work,
-                                   const struct weir_control *control, __u64 iface)
+                                   const struct weir_control *control, __u64 iface, bool queued)
 {
     struct weir_frame *frame = &work->frame;
 
@@ -195,8 +195,9 @@ static __always_inline bool decide(void *packet, bool xdp, struct weir_work *wor
         !weir_frame_parse(work->head, frame))
         return false;
     forget();
+    /* A queue has no packet mode, and on Linux 6.1 its program has no stack left for one. */
     if (control->packet_mode)
-        return !control->paused && decide_alone(packet, xdp, work, control);
+        return !queued && !control->paused && decide_alone(packet, xdp, work, control);
 
     __u32 serial = 0;
     struct weir_flow *flow = find_flow(control, &frame->key, &serial);
@@ -282,7 +283,7 @@ int weir_xdp(struct xdp_md *ctx)
     work->frame.wire_len = bpf_xdp_get_buff_len(ctx);
     work->frame.stripped_tag = 0;
 
-    bool skip = decide(ctx, true, work, control, iface);
+    bool skip = decide(ctx, true, work, control, iface, false);
 
     release(&work->busy, 0);
     return skip ? XDP_DROP : XDP_PASS;
@@ -315,7 +316,7 @@ int weir_filter(struct __sk_buff *skb)
         return (int)keep;
     work->frame.wire_len = skb->len;
     work->frame.stripped_tag = skb->vlan_present ? skb->vlan_tci : 0;
-    if (decide(skb, false, work, control, iface))
+    if (decide(skb, false, work, control, iface, false))
         keep = 0;
     release(&work->busy, 0);
     return (int)keep;
@@ -353,7 +354,7 @@ int weir_queue_filter(struct __sk_buff *skb)
         work->frame_at = message.packet_at;
         work->frame.wire_len = message.packet_len;
         work->frame.raw_ip = true;
-        if (decide(skb, false, work, control, iface))
+        if (decide(skb, false, work, control, iface, true))
             message.entry.kind = WEIR_QUEUED_PARKED;
         else if (work->counters.passed != passed)
             message.entry.kind = WEIR_QUEUED_FOLLOWED;
