@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "suricata/engine/handover.h"
 
+#include "suricata/engine/arrival.h"
 #include "suricata/engine/audit.h"
 #include "suricata/engine/flow_profile.h"
 #include "suricata/engine/nfqueue.h"
-#include "suricata/engine/offline.h"
 #include "suricata/engine/plugin.h"
 #include "suricata/engine/session.h"
 #include "suricata/offload/slot.h"
@@ -21,10 +21,6 @@
 /* Packets that were in the ring before the kernel could act count this much less. */
 #define BACKLOG_DISCOUNT 64
 #define HASH_BUCKETS 8192
-/* How much the time that the kernel program reads may differ from the packet's. */
-#define CLOCK_JITTER_NS 200000
-/* A packet that seems to have waited longer in the ring bears another clock's time. */
-#define LONGEST_LAG_NS 60000000000ULL
 
 struct followed {
     struct weir_slot slot;
@@ -44,7 +40,7 @@ struct followed {
     struct weir_audited audited;
 
     uint32_t rebuilt;      /* packets that Suricata put together since the slot was opened */
-    uint64_t opened_at;    /* see arrival_of() */
+    uint64_t opened_at;    /* see weir_arrival_of() */
     uint64_t clock_offset; /* from the kernel's time to the packets' */
     bool postponed;
     SCTime_t true_end;
@@ -82,26 +78,6 @@ void weir_handover_free(void *data)
     free(followed->choices[0].gates.items);
     free(followed->choices[1].gates.items);
     free(followed);
-}
-
-static bool parse_packet(const Packet *packet, struct weir_frame *frame)
-{
-    uint8_t head[WEIR_HEAD_ROOM] = {0};
-    bool queued = weir_plugin.queued;
-    size_t interface = queued ? weir_nfqueue_index(packet) : 0;
-
-    if ((!queued && packet->datalink != LINKTYPE_ETHERNET) || packet->recursion_level)
-        return false;
-    while (!queued && !weir_plugin.offline && weir_plugin.devices[interface] != packet->livedev) {
-        if (++interface == weir_plugin.interfaces.count)
-            return false;
-    }
-    *frame = (struct weir_frame){.wire_len = GET_PKT_LEN(packet),
-                                 .vlan_mask = weir_plugin.kernel.control->vlan_mask,
-                                 .raw_ip = queued,
-                                 .key.iface = interface};
-    memcpy(head, GET_PKT_DATA(packet), WEIR_MIN(frame->wire_len, WEIR_HEAD));
-    return weir_frame_parse(head, frame);
 }
 
 /* Returns, locked, the followed flow that the packet may belong to. */
@@ -193,30 +169,6 @@ static bool within(uint64_t one, uint64_t other, uint64_t distance)
     return one - other + distance <= 2 * distance;
 }
 
-/* Orders packets: by number in a capture or a queue, else by time. */
-static uint64_t arrival_of(const Packet *packet)
-{
-    if (weir_plugin.queued)
-        return weir_nfqueue_id(packet);
-    return weir_plugin.offline ? packet->pcap_cnt : weir_nanoseconds(packet->ts);
-}
-
-/* An arrival that the kernel program has surely got past, or 0. */
-static uint64_t arrival_now(const Packet *packet, const struct weir_iface *iface)
-{
-    if (weir_plugin.offline)
-        return weir_offline_position();
-    if (weir_plugin.queued)
-        return WEIR_READ(weir_plugin.kernel.queues[weir_nfqueue_index(packet)].newest);
-
-    uint64_t now = weir_nanoseconds(TimeGet());
-
-    /* A card may stamp packets by its own clock, which is known only once a flow has shown it. */
-    if (now - arrival_of(packet) > LONGEST_LAG_NS)
-        now = (uint64_t)(weir_monotonic_seconds() * 1e9) + iface->clock_offset;
-    return now - arrival_of(packet) > LONGEST_LAG_NS ? 0 : now - CLOCK_JITTER_NS;
-}
-
 static bool follows_records(const struct followed *followed, int side)
 {
     return followed->slot.flow->config[side].flags & WEIR_CONFIG_RECORDS;
@@ -250,7 +202,8 @@ static bool sync_to_packet(Flow *flow, struct followed *followed, const Packet *
     if (frame->len > iface->max_len && !(packet->flags & PKT_REBUILT_FRAGMENT))
         iface->max_len = frame->len;
     /* The kernel did not count a packet that was in the ring before the flow had its slot. */
-    if (!followed->slot.synced && arrival_of(packet) && arrival_of(packet) <= followed->opened_at)
+    if (!followed->slot.synced && weir_arrival_of(packet) &&
+        weir_arrival_of(packet) <= followed->opened_at)
         return false;
     weir_slot_sync(&followed->slot, frame, &sync);
     /* Any more had their first fragment before the slot was opened. */
@@ -261,7 +214,7 @@ static bool sync_to_packet(Flow *flow, struct followed *followed, const Packet *
         followed->clock_offset = weir_nanoseconds(packet->ts) - sync.snapshot.time;
         /* Seldom written, since every CPU reads it. */
         if (!weir_plugin.offline &&
-            !within(iface->clock_offset, followed->clock_offset, CLOCK_JITTER_NS))
+            !within(iface->clock_offset, followed->clock_offset, WEIR_CLOCK_JITTER_NS))
             iface->clock_offset = followed->clock_offset;
     }
     if (sync.pending)
@@ -297,7 +250,7 @@ bool weir_before_packet(Packet *packet)
 
     struct followed *followed = followed_of(flow);
     struct weir_frame frame;
-    bool known = parse_packet(packet, &frame) &&
+    bool known = weir_parse_packet(packet, &frame) &&
                  !memcmp(&frame.key, &followed->slot.flow->key, sizeof(frame.key));
     bool bypassed = FlowIsBypassed(flow);
 
@@ -342,12 +295,13 @@ static bool open_slot(Flow *flow, struct followed *followed, const Packet *packe
 {
     struct weir_frame frame;
 
-    if (!parse_packet(packet, &frame) || frame.quoted || frame.key.proto != flow->proto ||
+    if (!weir_parse_packet(packet, &frame) || frame.quoted || frame.key.proto != flow->proto ||
         (!weir_plugin.offline &&
          weir_plugin.interfaces.items[frame.key.iface].attach == WEIR_ATTACH_NONE))
         return false;
 
-    followed->opened_at = arrival_now(packet, &weir_plugin.kernel.control->ifaces[frame.key.iface]);
+    followed->opened_at =
+        weir_arrival_now(packet, &weir_plugin.kernel.control->ifaces[frame.key.iface]);
 
     followed->client_side = frame.side ^ !PKT_IS_TOSERVER(packet);
 
@@ -499,20 +453,6 @@ static struct followed *start_following(Flow *flow)
     return followed;
 }
 
-/* True if more than VLAN tags comes before the packet's IP header, such as MPLS or a tunnel. */
-static bool is_wrapped(const Packet *packet)
-{
-    struct weir_cursor cursor = {.head = GET_PKT_DATA(packet)};
-    struct weir_frame frame = {0};
-
-    if (packet->recursion_level || packet->datalink != LINKTYPE_ETHERNET)
-        return packet->recursion_level || !weir_plugin.queued;
-
-    uint32_t type = weir_parse_link(&cursor, &frame);
-
-    return type != ETHERNET_TYPE_IP && type != ETHERNET_TYPE_IPV6;
-}
-
 /* Leaves the flow with Suricata for good. A packet that the kernel cannot tie to it does not hold
  * it, so a flowbit or tag that such a packet sets would come too late for those behind it. */
 static void shun(Flow *flow)
@@ -542,7 +482,7 @@ void weir_after_packet(Packet *packet, DetectEngineThreadCtx *detector)
 {
     Flow *flow = packet->flow;
 
-    if (is_wrapped(packet) || is_on_other_queue(packet, followed_of(flow)))
+    if (weir_is_wrapped(packet) || is_on_other_queue(packet, followed_of(flow)))
         shun(flow);
     if (followed_of(flow) ? followed_of(flow) == &never_followed : is_young(flow, packet))
         return;

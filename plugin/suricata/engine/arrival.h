@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* How one of Suricata's packets looked to the kernel program, and when it got there. */
+#pragma once
+
+#include "suricata/engine/compat.h"
+
+#include "bpf/offload/offload.h"
+
+/* How much the time that the kernel program reads may differ from the packet's. */
+#define WEIR_CLOCK_JITTER_NS 200000
+
+/* Parses the packet as the kernel program did. False for one that the program cannot parse. */
+bool weir_parse_packet(const Packet *packet, struct weir_frame *frame);
+
+/* True if more than VLAN tags comes before the packet's IP header, such as MPLS or a tunnel. */
+bool weir_is_wrapped(const Packet *packet);
+
+/* Orders packets: by number in a capture or a queue, else by time. */
+uint64_t weir_arrival_of(const Packet *packet);
+
+/* An arrival that the kernel program has surely got past, or 0. */
+uint64_t weir_arrival_now(const Packet *packet, const struct weir_iface *iface);
