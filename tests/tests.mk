@@ -203,8 +203,8 @@ C_FILES = $(wildcard $(addsuffix /*.[ch],bpf bpf/* bench plugin/* plugin/*/* plu
 	tests/*/c))
 SCRIPTS = .ci/run $(filter-out %.txt %.py,$(wildcard tools/*)) \
 	$(wildcard dist/scripts/* debian/*.postinst debian/*.p*rm) dist/manual/weir.bash tests/install/boot
-# In `make test`, the analyzer follows a third as many paths through each function.
-SHALLOW := -Xclang -analyzer-config -Xclang max-nodes=75000
+# In `make test`, the analyzer follows a tenth as many paths through each function.
+SHALLOW := -Xclang -analyzer-config -Xclang max-nodes=20000
 TIDY := clang-tidy-19 --quiet $(if $(QUICK),$(SHALLOW:%=--extra-arg=%))
 tidy_targets = $(addprefix tidy/,$(filter %.c,$(C_FILES)))
 

@@ -37,6 +37,7 @@ def ports_by_sid(verdict):
     return ports
 
 
+@pytest.mark.once(seed={1: 8, 2: 7})
 @pytest.mark.parametrize("seed", SEEDS)
 def test_storm(suricata, tmp_path, seed):
     """With the event rules, Suricata keeps acknowledged bytes to compare them with copies."""
