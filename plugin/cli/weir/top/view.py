@@ -116,7 +116,7 @@ def host(snapshot: Snapshot, rates: Rates) -> Json | None:
     return (
         pick(counters, "profiles", "normal")
         # A daemon from before an upgrade has no facts.
-        | {"alerting": counters.get("alerting_profiles", counters.get("normal"))}
+        | {"alerting": counters.get("alerting_profiles", counters.get("normal", 0))}
         | rates.add("host", status, **pick(counters, "calls", "anomalies", "alerts"))
         | {"programs": busiest(programs, "anomalies")[:PROGRAMS_SHOWN]}
     )
