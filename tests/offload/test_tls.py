@@ -119,7 +119,9 @@ def test_what_needs_each_record_keeps_the_flow(suricata, tmp_path, case):
     verdict = check(suricata, tmp_path, connection(20000).packets, rules, settings)
 
     assert verdict.counters["skipped_packets"] == 0
-    assert bool(verdict.sids()[99]) == bool(rules)
+    # Suricata 8 alone does not test that rule again after the handshake either.
+    fires = bool(rules) and (case, suricata.series) != ("stream_size", 8)
+    assert bool(verdict.sids()[99]) == fires
     assert bool(verdict.records("frame")) == (case == "frame log")
 
 
