@@ -13,7 +13,8 @@ from lab.packets import CLIENT, SERVER, Tcp
 from lab.suricata import write_rules
 from lab.verify import verify
 
-SEEDS = [1, 2, *(pytest.param(seed, marks=pytest.mark.full) for seed in range(3, 25))]
+# In 23, sequence numbers wrap just after a hand-over.
+SEEDS = [1, 2, 23, *(pytest.param(seed, marks=pytest.mark.full) for seed in range(3, 23))]
 HEARTBLEED, BAD_TYPE, BAD_LENGTH, DEPTH = 2230014, 2230002, 9, 5
 
 
@@ -37,7 +38,7 @@ def ports_by_sid(verdict):
     return ports
 
 
-@pytest.mark.once(seed={1: 8, 2: 7})
+@pytest.mark.once(seed={1: 8, 2: 7, 23: 8})
 @pytest.mark.parametrize("seed", SEEDS)
 def test_storm(suricata, tmp_path, seed):
     """With the event rules, Suricata keeps acknowledged bytes to compare them with copies."""

@@ -284,7 +284,8 @@ static struct weir_flow_state guess_state(const Flow *flow, const struct followe
                                               .last_ack = stream->last_ack,
                                               .window = stream->window,
                                               .next_win = stream->next_win,
-                                              .ts_seen = stream->last_ts};
+                                              .ts_seen = stream->last_ts,
+                                              .base_seq = stream->base_seq};
         if (weir_tls_is_counting(flow, stream))
             weir_tls_record_end(flow, stream, &state.half[side].record_end);
     }
