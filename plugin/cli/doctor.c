@@ -18,26 +18,6 @@
 #include <string.h>
 #include <sys/ioctl.h>
 
-static json_t *values_of(const struct weir_node *node)
-{
-    if (!node || node->kind == WEIR_NODE_EMPTY)
-        return json_null();
-    if (node->kind == WEIR_NODE_TEXT)
-        return weir_json_text(node->value);
-
-    json_t *values = node->kind == WEIR_NODE_MAP ? json_object() : json_array();
-
-    for (size_t i = 0; i < node->children.count; i++) {
-        const struct weir_node *child = node->children.items[i];
-
-        if (child->key)
-            json_object_set_new(values, child->key, values_of(child));
-        else
-            json_array_append_new(values, values_of(child));
-    }
-    return values;
-}
-
 static json_t *place_of(const struct weir_node *node)
 {
     return node ? json_sprintf("%s:%zu", node->file, node->line) : NULL;
@@ -66,7 +46,7 @@ static json_t *describe_jails(const struct weir_node *section)
         json_array_append_new(all,
                               json_pack("{s:o, s:b, s:o?, s:o}", "name", weir_json_text(jail->name),
                                         "dry_run", jail->dry_run, "where", place_of(jail->node),
-                                        "settings", values_of(jail->node)));
+                                        "settings", weir_node_json(jail->node)));
     }
     return all;
 }
@@ -106,7 +86,7 @@ static json_t *describe_settings(const struct weir_settings *settings)
         "ban.interfaces",
         describe_list(&ban.setup.interfaces,
                       weir_node_get(weir_node_get(tree, "ban"), "interfaces")),
-        "jails", describe_jails(tree), "section", values_of(tree));
+        "jails", describe_jails(tree), "section", weir_node_json(tree));
 }
 
 /* The name of its XDP program, which is "" if that has none or we may not see it, or NULL. */

@@ -241,3 +241,23 @@ int weir_field_path(const struct weir_node *node, const struct weir_field *field
     snprintf(value, PATH_MAX, "%s", node->value);
     return 0;
 }
+
+json_t *weir_node_json(const struct weir_node *node)
+{
+    if (!node || node->kind == WEIR_NODE_EMPTY)
+        return json_null();
+    if (node->kind == WEIR_NODE_TEXT)
+        return weir_json_text(node->value);
+
+    json_t *values = node->kind == WEIR_NODE_MAP ? json_object() : json_array();
+
+    for (size_t i = 0; i < node->children.count; i++) {
+        const struct weir_node *child = node->children.items[i];
+
+        if (child->key)
+            json_object_set_new(values, child->key, weir_node_json(child));
+        else
+            json_array_append_new(values, weir_node_json(child));
+    }
+    return values;
+}

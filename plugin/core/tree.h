@@ -4,6 +4,8 @@
 
 #include "core/util.h"
 
+#include <jansson.h>
+
 #include <net/if.h>
 
 #define WEIR_NAMES_MAX 32
@@ -105,3 +107,6 @@ weir_field_reader weir_field_node;     /* const struct weir_node *, of any kind 
 #define weir_node_fail(...) (weir_node_fail(__VA_ARGS__), -1)
 #define weir_node_expected(...) (weir_node_expected(__VA_ARGS__), -1)
 #endif
+
+/* The values under a node, as texts, lists and objects. Takes NULL. */
+json_t *weir_node_json(const struct weir_node *node);

@@ -69,24 +69,6 @@ static void add_failing(json_t *described, const struct weir_offenders *offender
     json_object_set_new(described, "addresses", addresses);
 }
 
-static json_t *setting_json(const struct weir_node *node)
-{
-    if (node->value || node->kind == WEIR_NODE_EMPTY)
-        return weir_json_text(node->value);
-
-    json_t *json = node->kind == WEIR_NODE_MAP ? json_object() : json_array();
-
-    for (size_t i = 0; i < node->children.count; i++) {
-        const struct weir_node *child = node->children.items[i];
-
-        if (child->key)
-            json_object_set_new(json, child->key, setting_json(child));
-        else
-            json_array_append_new(json, setting_json(child));
-    }
-    return json;
-}
-
 static bool mentions(const struct weir_node *node, const char *text)
 {
     for (size_t i = 0; i < node->children.count; i++) {
@@ -130,7 +112,7 @@ static json_t *describe_sources(const struct weir_jails *jails, const struct wei
         if (value)
             json_object_set_new(
                 sources, kind->key,
-                json_pack("{s:o, s:o}", "setting", setting_json(value), "problems",
+                json_pack("{s:o, s:o}", "setting", weir_node_json(value), "problems",
                           own_problems(jails, jail, kind, json_object_get(shared, "problems"))));
     }
     return sources;
