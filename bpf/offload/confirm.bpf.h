@@ -231,7 +231,8 @@ static __always_inline bool begin_rule(struct weir_work *work, const struct weir
     __s32 start = work->scan.pattern_end - (__s32)output->back;
 
     if (start < output->first || start > output->last || work->scan.len < output->min_len ||
-        work->scan.len > output->max_len || (work->scan.verdict == HIT && !output->holds))
+        work->scan.len > output->max_len ||
+        (work->scan.verdict == HIT && !output->holds && !work->every_rule))
         return false;
     if (rule->anchor != NO_OP && !excerpt_at(anchor, payload_at(work, start + anchor->skip)))
         return false;
@@ -298,7 +299,11 @@ static long confirm_step(__u32 round, struct context *ctx)
     const struct weir_plan *plan = arena_at(ctx->arena, work->scan.plan);
 
     ctx->arena->hits[bounded(rule->counter, WEIR_HIT_COUNTERS - 1)]++;
-    work->scan.verdict = output->holds ? HOLD : HIT;
+    work->hit_rules.numbers[bounded(work->hit_rules.count++, WEIR_HIT_RULES - 1)] = rule->counter;
+    if (work->scan.verdict != HOLD)
+        work->scan.verdict = output->holds ? HOLD : HIT;
+    if (work->every_rule)
+        return next_output(work, output);
     /* After a plain hit, only a rule that holds can still change the verdict. */
     return output->holds || !plan->holds ? finish(work) : next_output(work, output);
 }

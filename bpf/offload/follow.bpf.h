@@ -4,6 +4,7 @@
  * nothing is skipped until the plugin has checked the model against the real session. */
 #pragma once
 
+#include "bpf/offload/passes.bpf.h"
 #include "bpf/offload/tls.bpf.h"
 
 /* A few microseconds. A holder that takes longer has lost its CPU. */
@@ -324,9 +325,11 @@ static __always_inline bool follow(struct weir_work *work, struct weir_flow *flo
         advance_base(config, own);
         work->counters.skipped[bounded(reason, WEIR_REASONS - 1)]++;
         work->counters.skipped_bytes += frame->len;
+        work->by_iface[bounded(work->iface, WEIR_IFACES - 1)].skipped++;
     } else {
         bool pending = flow->run_bytes || (flow->resync && queued < WEIR_SNAPSHOTS);
 
+        weir_count_pass(work, flow, verdict == HOLD);
         flow->ordinal++;
         if (pending || (verdict != HOLD && !armed && wants_probe(flow, side, queued)))
             take_snapshot(frame, flow, missed, now);

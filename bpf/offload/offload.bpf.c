@@ -55,9 +55,11 @@ static __always_inline enum verdict scan(struct weir_work *work, struct weir_are
     work->scan.plan = offset;
     work->scan.len = work->frame.payload_len;
     work->scan.verdict = PLAIN;
+    work->hit_rules.count = 0;
     if (!search(work, arena) || (work->scan.found_count && !confirm(work, arena)))
         work->scan.verdict = plan->holds ? HOLD : HIT;
-    work->counters.hits += work->scan.verdict != PLAIN;
+    work->hit = work->scan.verdict != PLAIN;
+    work->counters.hits += work->hit;
     return work->scan.verdict;
 }
 
@@ -139,6 +141,7 @@ static __always_inline bool decide_alone(void *packet, bool xdp, struct weir_wor
         work->counters.passed++;
         return false;
     }
+    work->by_iface[bounded(work->iface, WEIR_IFACES - 1)].skipped++;
     work->counters.skipped[WEIR_REASON_NO_HIT]++;
     work->counters.skipped_bytes += frame->len;
     return true;
@@ -189,6 +192,8 @@ static __always_inline bool decide(void *packet, bool xdp, struct weir_work *wor
 {
     struct weir_frame *frame = &work->frame;
 
+    work->iface = iface;
+    work->by_iface[bounded(iface, WEIR_IFACES - 1)].seen++;
     frame->vlan_mask = control->vlan_mask;
     frame->key.iface = iface;
     if (!load(packet, xdp, work->frame_at, work->head, frame->wire_len, WEIR_HEAD) ||
@@ -209,7 +214,7 @@ static __always_inline bool decide(void *packet, bool xdp, struct weir_work *wor
     __u32 config_id = control->paused ? 0 : WEIR_READ(flow->config_id);
     enum verdict verdict = HOLD;
 
-    work->records.read = false;
+    work->records.read = work->hit = false;
     if (config_id && frame->len <= control->ifaces[bounded(iface, WEIR_IFACES - 1)].max_len)
         verdict = inspect(packet, xdp, work, flow);
     if (!lock(work, flow)) {

@@ -113,6 +113,29 @@ struct weir_direction_config {
     __u8 idle_seconds; /* beyond the first, for which a silent flow surely does not time out */
 };
 
+/* Why a packet of a followed flow was passed. */
+enum weir_pass {
+    WEIR_PASS_STATE, /* Suricata is not ready for it to be skipped, and the plugin knows why */
+    WEIR_PASS_OTHER,
+    WEIR_PASS_LOSS,
+    WEIR_PASS_HIT,
+    WEIR_PASSES, /* a power of two, for the verifier */
+};
+
+#define WEIR_HIT_RULES 4
+
+/* The rules that a packet hit, or the last few. None if its scan ran over the budget. */
+struct weir_hit_rules {
+    __u32 count;
+    __u32 numbers[WEIR_HIT_RULES];
+};
+
+struct weir_passes {
+    __u32 count[WEIR_PASSES];
+    __u32 waits_for; /* why the flow was held, which goes for the packets until it is armed */
+    struct weir_hit_rules rules; /* of the latest hit */
+};
+
 struct weir_flow {
     /* Written by the plugin. */
     struct weir_key key;
@@ -143,6 +166,7 @@ struct weir_flow {
     __u64 seen_at;
     __u64 link[2][3];
     struct weir_flow_state state;
+    struct weir_passes passes;
     struct weir_snapshot snapshots[WEIR_SNAPSHOTS];
 };
 
@@ -224,6 +248,10 @@ struct weir_counters {
     __u64 passed; /* packets of followed flows */
 };
 
+struct weir_iface_counters {
+    __u64 seen, skipped;
+};
+
 #define WEIR_PROPOSALS_MAX 512 /* in one stretch */
 #define WEIR_FOUND_MAX 256
 #define WEIR_PAYLOAD_AT 64
@@ -241,6 +269,11 @@ struct weir_work {
     struct weir_frame frame;
     __u8 head[WEIR_HEAD_ROOM];
     __u64 sum;
+    __u32 iface; /* on which the packet arrived */
+    bool hit;
+    bool every_rule; /* set by the plugin for `weir explain`: a scan goes on after a hit */
+    struct weir_hit_rules hit_rules;
+    struct weir_iface_counters by_iface[WEIR_IFACES];
 
     struct {
         __u32 from; /* the record_end that this started with */

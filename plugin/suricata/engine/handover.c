@@ -3,6 +3,7 @@
 
 #include "suricata/engine/arrival.h"
 #include "suricata/engine/audit.h"
+#include "suricata/engine/causes.h"
 #include "suricata/engine/flow_profile.h"
 #include "suricata/engine/nfqueue.h"
 #include "suricata/engine/plugin.h"
@@ -27,6 +28,7 @@ struct followed {
     uint32_t hash;
     uint8_t client_side;
     struct weir_flow_hints hints;
+    struct weir_flow_causes causes;
     bool was_armed;
     bool shunned; /* see shun() */
 
@@ -479,12 +481,29 @@ static bool is_on_other_queue(const Packet *packet, const struct followed *follo
            followed->slot.flow->key.iface != weir_nfqueue_index(packet);
 }
 
+static void note_cause(const Packet *packet, DetectEngineThreadCtx *detector)
+{
+    struct followed *followed = followed_of(packet->flow);
+    struct weir_handover_view view = {.young = !followed && is_young(packet->flow, packet),
+                                      .shunned = followed == &never_followed};
+
+    if (followed && !view.shunned)
+        view = (struct weir_handover_view){.causes = &followed->causes,
+                                           .slot = followed->slot.flow,
+                                           .resting = followed->rest > 0,
+                                           .shunned = followed->shunned,
+                                           .was_armed = followed->was_armed,
+                                           .would_skip = followed->audited.unseen};
+    weir_causes_judge(packet, detector, &view);
+}
+
 void weir_after_packet(Packet *packet, DetectEngineThreadCtx *detector)
 {
     Flow *flow = packet->flow;
 
     if (weir_is_wrapped(packet) || is_on_other_queue(packet, followed_of(flow)))
         shun(flow);
+    note_cause(packet, detector);
     if (followed_of(flow) ? followed_of(flow) == &never_followed : is_young(flow, packet))
         return;
 

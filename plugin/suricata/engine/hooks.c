@@ -3,6 +3,7 @@
 
 #include "core/log.h"
 #include "suricata/engine/alerts.h"
+#include "suricata/engine/causes.h"
 #include "suricata/engine/compat.h"
 #include "suricata/engine/config.h"
 #include "suricata/engine/eve_output.h"
@@ -44,11 +45,14 @@ static DetectEngineThreadCtx *detector(void)
 
 static TmEcode on_packet(ThreadVars *thread, Packet *packet, void *data)
 {
+    weir_causes_begin(packet);
+
     bool bypassed = (packet->flags & PKT_WANTS_FLOW) && weir_before_packet(packet);
     TmEcode result = wrapped.flow_worker.Func(thread, packet, data);
 
     if (bypassed)
         weir_after_bypassed_packet(packet, detector());
+    weir_causes_end(packet);
     return result;
 }
 

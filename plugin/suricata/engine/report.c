@@ -6,6 +6,7 @@
 #include "core/text.h"
 #include "suricata/engine/audit.h"
 #include "suricata/engine/plugin.h"
+#include "suricata/engine/tally.h"
 
 #define COSTLIEST_RULES 10
 #define COUNTER_PREFIX "weir.offload."
@@ -33,7 +34,18 @@ static uint64_t all_skipped(struct weir_counters counters)
     return sum;
 }
 
+#define EACH_CAUSE(X, traffic)                                                                     \
+    X(kept_start, (traffic).kept[WEIR_CAUSE_START])                                                \
+    X(kept_parsed, (traffic).kept[WEIR_CAUSE_PARSED])                                              \
+    X(kept_loss, (traffic).kept[WEIR_CAUSE_LOSS])                                                  \
+    X(kept_rule, (traffic).kept[WEIR_CAUSE_RULE])                                                  \
+    X(kept_setting, (traffic).kept[WEIR_CAUSE_SETTING])                                            \
+    X(kept_paused, (traffic).kept[WEIR_CAUSE_PAUSED])                                              \
+    X(kept_other, (traffic).kept[WEIR_CAUSE_OTHER])
+
 #define EACH_COUNTER(X)                                                                            \
+    X(seen_packets, weir_traffic_in_all().seen)                                                    \
+    EACH_CAUSE(X, weir_traffic_in_all())                                                           \
     X(skipped_packets, all_skipped(counters_if(false)))                                            \
     X(skipped_bytes, counters_if(false).skipped_bytes)                                             \
     X(skipped_depth, counters_if(false).skipped[WEIR_REASON_DEPTH])                                \
@@ -74,6 +86,19 @@ static const char *code_of(const struct weir_error *reason, const char *code)
     return !*reason->text ? NULL : code ?: "other";
 }
 
+static json_t *describe_traffic(struct weir_traffic traffic)
+{
+    json_t *values = json_object();
+
+#define ADD_VALUE(name, value)                                                                     \
+    json_object_set_new(values, #name, json_integer((json_int_t)(value)));
+    ADD_VALUE(seen_packets, traffic.seen)
+    ADD_VALUE(skipped_packets, weir_in_audit() ? 0 : traffic.skipped)
+    ADD_VALUE(would_skip_packets, weir_in_audit() ? traffic.skipped : 0)
+    EACH_CAUSE(ADD_VALUE, traffic)
+    return values;
+}
+
 static json_t *describe_interfaces(void)
 {
     json_t *interfaces = json_array();
@@ -88,6 +113,8 @@ static json_t *describe_interfaces(void)
                                         (json_int_t)interface->sockets, "reason",
                                         weir_json_text(interface->reason.text), "reason_code",
                                         code_of(&interface->reason, interface->reason_code)));
+        json_object_set_new(json_array_get(interfaces, i), "counters",
+                            describe_traffic(weir_traffic_on(i)));
     }
     return interfaces;
 }
@@ -161,6 +188,9 @@ json_t *weir_status(void)
                                   weir_plugin.read_seconds, "compiling",
                                   weir_plugin.kernel.groups.compile_seconds));
     json_object_set_new(status, "costliest_rules", describe_costliest());
+    json_object_set_new(
+        status, "since_reload",
+        weir_tally_describe(weir_plugin.offload.explain ? SIZE_MAX : COSTLIEST_RULES));
     json_object_set_new(status, "map_bytes",
                         json_integer((json_int_t)weir_plugin.kernel.map_bytes));
     return status;

@@ -9,6 +9,7 @@
 #include "suricata/engine/plugin.h"
 #include "suricata/engine/report.h"
 #include "suricata/engine/signature.h"
+#include "suricata/engine/tally.h"
 #include "suricata/engine/tls.h"
 
 #include "detect-tag.h"
@@ -281,6 +282,8 @@ static void note_stream_needs(struct weir_rules *rules, const Signature *s,
 
     if (cause)
         weir_add_finding(rules->findings, s, "tls", cause);
+    if (cause && !rules->records_sid)
+        rules->records_sid = s->id;
     rules->needs_records |= cause != NULL;
     compares_overlaps |= strstr(s->sig_str, "reassembly_overlap_different_data") != NULL;
 }
@@ -360,6 +363,7 @@ static struct weir_rules *build(const DetectEngineCtx *engine)
     if (rules && load(rules, engine) == 0) {
         rules->version = engine->version;
         weir_groups_use(groups, &rules->set);
+        weir_tally_restart();
         if (weir_in_packet_mode())
             start_packet_mode(rules, engine->sig_cnt);
         else

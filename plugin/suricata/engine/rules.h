@@ -16,7 +16,8 @@ struct weir_rules {
     struct weir_ruleset set;
     uint32_t version; /* of the engine */
     bool has_frame_rules;
-    bool needs_records; /* some rule or output must see each TLS record */
+    bool needs_records;   /* some rule or output must see each TLS record */
+    uint32_t records_sid; /* the first such rule, or 0 */
     bool compares_overlaps;
     size_t unfit;     /* rules that cannot work in packet mode */
     json_t *findings; /* for `weir explain` */

@@ -73,6 +73,8 @@ int weir_offload_start(struct weir_error *error)
         return result;
     weir_plugin.kernel.control->vlan_mask = g_vlan_mask & 0xfff;
     weir_plugin.kernel.control->packet_mode = weir_in_packet_mode();
+    for (size_t area = 0; area < weir_plugin.kernel.work_areas; area++)
+        weir_plugin.kernel.work[area].every_rule = weir_plugin.offload.explain;
     result = weir_plugin.offline ? weir_offline_start(error) : attach(error);
     if (result < 0)
         weir_kernel_unload(&weir_plugin.kernel);

@@ -22,7 +22,30 @@ def kinds(name: str, help: str, label: str, *counters: str, prefix: str = "") ->
     return {prefix + counter: Metric(name, help, (label, counter)) for counter in counters}
 
 
+CAUSES = ("start", "parsed", "loss", "rule", "setting", "paused", "other")
+
+# For each interface.
+TRAFFIC: Catalog = {
+    "seen_packets": Metric("offload_seen_packets_total", "All packets, skipped or not."),
+    **dict.fromkeys(
+        ("skipped_packets", "would_skip_packets"),
+        Metric(
+            "offload_interface_skipped_packets_total",
+            "Packets that were skipped, or that an audit would have skipped.",
+        ),
+    ),
+    **kinds(
+        "offload_kept_packets_total",
+        "Packets that were not skipped, by cause.",
+        "cause",
+        *CAUSES,
+        prefix="kept_",
+    ),
+}
+
 OFFLOAD: Catalog = {
+    "seen_packets": None,
+    **dict.fromkeys(f"kept_{cause}" for cause in CAUSES),
     "skipped_packets": None,
     **kinds(
         "offload_skipped_packets_total",

@@ -63,6 +63,10 @@ def add_offload(out: Exposition, sensor: str, status: Json) -> None:
     out.add(catalog.OFFLOAD_INFO, 1, sensor=sensor, **info)
     out.add(catalog.PAUSED, status["paused"], sensor=sensor)
     out.add(catalog.MAP_BYTES, status["map_bytes"], sensor=sensor)
+    for port in status["interfaces"]:
+        # A plugin from before an upgrade does not count by interface.
+        counters = port.get("counters", {})
+        out.add_all(catalog.TRAFFIC, counters, sensor=sensor, interface=port["name"])
     out.add_all(catalog.OFFLOAD, status["counters"], sensor=sensor)
     add_interfaces(out, status, sensor=sensor)
     for rule in status["costliest_rules"]:

@@ -1,0 +1,260 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "suricata/engine/causes.h"
+
+#include "suricata/engine/nfqueue.h"
+#include "suricata/engine/plugin.h"
+#include "suricata/engine/session.h"
+#include "suricata/engine/tls.h"
+
+/* Suricata's usual stream.reassembly.depth. Only what is reassembled beyond it is a setting's. */
+#define USUAL_DEPTH (1 << 20)
+/* A flow that waits for more packets than this is not being handed over. */
+#define LONGEST_WAIT 2048
+
+static __thread struct {
+    const Packet *packet; /* NULL if it is not counted */
+    struct weir_blame blame;
+} current;
+
+static struct weir_blame plain(enum weir_cause cause)
+{
+    return (struct weir_blame){.cause = cause};
+}
+
+static struct weir_blame setting(enum weir_culprit_kind kind, uint32_t id)
+{
+    return (struct weir_blame){.cause = WEIR_CAUSE_SETTING, .kind = kind, .count = 1, .ids = {id}};
+}
+
+static uint64_t bytes_sent(const TcpStream *stream)
+{
+    return STREAM_BASE_OFFSET(stream) + (stream->next_seq - stream->base_seq);
+}
+
+static struct weir_blame blame_depth(const Flow *flow)
+{
+    uint32_t depth = ((const TcpSession *)flow->protoctx)->reassembly_depth;
+
+    if (depth == stream_config.reassembly_depth)
+        return setting(WEIR_CULPRIT_DEPTH, 0);
+    if (flow->alproto != ALPROTO_UNKNOWN && flow->alproto != ALPROTO_FAILED &&
+        depth == AppLayerParserGetStreamDepth(flow))
+        return setting(WEIR_CULPRIT_PROTOCOL_DEPTH, flow->alproto);
+    return setting(WEIR_CULPRIT_FILE_DEPTH, 0);
+}
+
+static bool inspects_encrypted(AppProto protocol)
+{
+    static __thread struct {
+        bool known, tls, ssh;
+    } full;
+
+    if (!full.known) {
+        const char *tls = NULL, *ssh = NULL;
+
+        SCConfGet("app-layer.protocols.tls.encryption-handling", &tls);
+        SCConfGet("app-layer.protocols.ssh.encryption-handling", &ssh);
+        full.tls = tls && !strcmp(tls, "full");
+        full.ssh = ssh && !strcmp(ssh, "full") && WEIR_SURICATA_MAJOR > 7;
+        full.known = true;
+    }
+    return protocol == ALPROTO_TLS ? full.tls : protocol == ALPROTO_SSH && full.ssh;
+}
+
+static struct weir_blame blame_tls(const TcpStream *stream, const struct weir_rules *rules)
+{
+    if (StreamTcpInlineMode() || EngineModeIsIPS())
+        return plain(WEIR_CAUSE_PARSED);
+    if (rules && rules->records_sid)
+        return (struct weir_blame){.cause = WEIR_CAUSE_RULE,
+                                   .kind = WEIR_CULPRIT_TLS_RULE,
+                                   .count = 1,
+                                   .ids = {rules->records_sid}};
+    if (rules && rules->needs_records)
+        return setting(WEIR_CULPRIT_FRAME_LOG, 0);
+    return plain(stream->flags & STREAMTCP_STREAM_FLAG_HAS_GAP ? WEIR_CAUSE_LOSS
+                                                               : WEIR_CAUSE_PARSED);
+}
+
+static struct weir_blame blame_reassembly(const Flow *flow, const TcpStream *stream,
+                                          const struct weir_rules *rules)
+{
+    bool encrypts = flow->alproto == ALPROTO_TLS || flow->alproto == ALPROTO_SSH;
+    struct weir_blame blame =
+        plain(flow->alstate && !encrypts ? WEIR_CAUSE_PARSED : WEIR_CAUSE_START);
+
+    if (encrypts && inspects_encrypted(flow->alproto))
+        return setting(WEIR_CULPRIT_ENCRYPTION, flow->alproto);
+    if (flow->alproto == ALPROTO_TLS && (flow->flags & FLOW_NOPAYLOAD_INSPECTION))
+        blame = blame_tls(stream, rules);
+    /* The segments around the depth itself are not beyond it. */
+    if (blame.cause <= WEIR_CAUSE_PARSED && bytes_sent(stream) > USUAL_DEPTH &&
+        ((const TcpSession *)flow->protoctx)->reassembly_depth - 1 >= USUAL_DEPTH)
+        return blame_depth(flow);
+    return blame;
+}
+
+static bool is_reassembled(const Flow *flow, const TcpStream *stream,
+                           const struct weir_rules *rules)
+{
+    return !weir_stream_is_inert(flow->protoctx, stream) &&
+           !(rules && !rules->needs_records && weir_tls_is_counting(flow, stream));
+}
+
+/* For a flow in a state that can be handed over. */
+static struct weir_blame blame_wait(const struct weir_handover_view *view)
+{
+    if (view->resting && !view->slot && !WEIR_READ(weir_plugin.kernel.free_count))
+        return setting(WEIR_CULPRIT_MAX_FLOWS, 0);
+    if (view->resting || (view->causes && view->causes->taken[WEIR_PASS_STATE] > LONGEST_WAIT))
+        return plain(WEIR_CAUSE_OTHER);
+    return plain(WEIR_CAUSE_START);
+}
+
+static struct weir_blame blame_tcp(const Packet *packet, const struct weir_rules *rules,
+                                   const struct weir_handover_view *view)
+{
+    const Flow *flow = packet->flow;
+    const TcpSession *session = flow->protoctx;
+
+    if (!session || session->state != TCP_ESTABLISHED || (session->flags & STREAMTCP_FLAG_ASYNC))
+        return view->slot && !session ? blame_wait(view) : plain(WEIR_CAUSE_OTHER);
+
+    /* An acknowledgement goes with the data that it is for. */
+    bool of_client = !!PKT_IS_TOSERVER(packet) == (packet->payload_len > 0);
+    const TcpStream *stream = of_client ? &session->client : &session->server;
+    const TcpStream *other = of_client ? &session->server : &session->client;
+
+    if (is_reassembled(flow, stream, rules))
+        return blame_reassembly(flow, stream, rules);
+    if (view->was_armed && is_reassembled(flow, other, rules))
+        return blame_reassembly(flow, other, rules);
+    return blame_wait(view);
+}
+
+static struct weir_blame blame_state(const Packet *packet, const struct weir_rules *rules,
+                                     const struct weir_handover_view *view)
+{
+    const Flow *flow = packet->flow;
+
+    if (view->shunned || (flow->flags & (FLOW_ACTION_DROP | FLOW_WRONG_THREAD)))
+        return plain(WEIR_CAUSE_OTHER);
+    if (flow->proto == IPPROTO_TCP)
+        return blame_tcp(packet, rules, view);
+    return view->causes ? blame_wait(view) : plain(WEIR_CAUSE_OTHER);
+}
+
+/* A hit on a guard, which has no sid, is a datagram that a parser reads. */
+static struct weir_blame blame_hit(const struct weir_hit_rules *hit, const struct weir_rules *rules)
+{
+    struct weir_blame blame = {.cause = WEIR_CAUSE_RULE, .kind = WEIR_CULPRIT_RULE};
+
+    for (uint32_t i = 0; rules && i < WEIR_MIN(hit->count, (uint32_t)WEIR_HIT_RULES); i++) {
+        uint32_t number = hit->numbers[i];
+        uint32_t sid = number < rules->set.entries.count ? rules->set.entries.items[number].sid : 0;
+        uint32_t at = 0;
+
+        while (at < blame.count && blame.ids[at] != sid)
+            at++;
+        if (sid && at == blame.count)
+            blame.ids[blame.count++] = sid;
+    }
+    return hit->count && !blame.count ? plain(WEIR_CAUSE_PARSED) : blame;
+}
+
+/* The kernel counts a flow's passes, and each packet takes one of those. So the sums are right
+ * although no packet is matched with its own. */
+static enum weir_pass take_pass(struct weir_flow_causes *causes, const struct weir_flow *slot)
+{
+    enum weir_pass pass = WEIR_PASSES - 1;
+
+    if (causes->serial != slot->serial)
+        *causes = (struct weir_flow_causes){.serial = slot->serial};
+    while (pass != WEIR_PASS_STATE && causes->taken[pass] == WEIR_READ(slot->passes.count[pass]))
+        pass--;
+    causes->taken[pass]++;
+    if (pass == WEIR_PASS_HIT)
+        causes->rules = slot->passes.rules;
+    return pass;
+}
+
+/* What made a flow rest: the most frequent pass of its trial. */
+static enum weir_pass commonest_pass(const struct weir_flow_causes *causes)
+{
+    enum weir_pass most = WEIR_PASS_STATE;
+
+    for (enum weir_pass pass = 0; pass < WEIR_PASSES; pass++) {
+        if (causes->taken[pass] > causes->taken[most])
+            most = pass;
+    }
+    return most;
+}
+
+static struct weir_blame blame_flow(const Packet *packet, const struct weir_rules *rules,
+                                    const struct weir_handover_view *view)
+{
+    enum weir_pass pass = view->slot      ? take_pass(view->causes, view->slot)
+                          : view->resting ? commonest_pass(view->causes)
+                                          : WEIR_PASS_STATE;
+
+    if (pass == WEIR_PASS_STATE)
+        return blame_state(packet, rules, view);
+    if (pass == WEIR_PASS_HIT)
+        return blame_hit(&view->causes->rules, rules);
+    return plain(pass == WEIR_PASS_LOSS ? WEIR_CAUSE_LOSS : WEIR_CAUSE_OTHER);
+}
+
+void weir_causes_judge(const Packet *packet, DetectEngineThreadCtx *detector,
+                       const struct weir_handover_view *view)
+{
+    const Flow *flow = packet->flow;
+    bool udp = flow->proto == IPPROTO_UDP;
+
+    if (packet != current.packet || (!udp && flow->proto != IPPROTO_TCP))
+        return;
+    if (view->would_skip)
+        current.blame.cause = WEIR_CAUSE_AUDIT;
+    else if (udp && !view->slot && flow->alstate && flow->alproto != ALPROTO_QUIC)
+        current.blame.cause = WEIR_CAUSE_PARSED;
+    else if (view->young)
+        current.blame.cause = WEIR_CAUSE_START;
+    else
+        current.blame = blame_flow(packet, weir_rules_of(detector), view);
+}
+
+void weir_causes_begin(const Packet *packet)
+{
+    /* So far only a tunnel's packet or a last fragment has this flag. Suricata has made another
+     * packet of it, which is counted in its place. */
+    bool counted = !PKT_IS_PSEUDOPKT(packet) && !(packet->flags & PKT_NOPAYLOAD_INSPECTION);
+    bool hit = weir_in_packet_mode() && (packet->flags & PKT_WANTS_FLOW) &&
+               (packet->proto == IPPROTO_TCP || packet->proto == IPPROTO_UDP);
+
+    current.packet = counted ? packet : NULL;
+    current.blame = plain(hit ? WEIR_CAUSE_RULE : WEIR_CAUSE_OTHER);
+}
+
+static size_t interface_of(const Packet *packet)
+{
+    if (weir_plugin.queued)
+        return weir_nfqueue_index(packet);
+    for (size_t i = 1; i < weir_plugin.interfaces.count; i++) {
+        if (weir_plugin.devices[i] == packet->livedev)
+            return i;
+    }
+    return 0;
+}
+
+void weir_causes_end(const Packet *packet)
+{
+    if (packet != current.packet)
+        return;
+
+    size_t interface = interface_of(packet);
+
+    if (!weir_plugin.offline && weir_plugin.interfaces.items[interface].attach == WEIR_ATTACH_NONE)
+        current.blame = setting(WEIR_CULPRIT_INTERFACE, interface);
+    else if (weir_is_paused() && current.blame.cause != WEIR_CAUSE_AUDIT)
+        current.blame = plain(WEIR_CAUSE_PAUSED);
+    weir_tally_add(interface, &current.blame);
+}

@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Counts all packets by interface and by what became of them. Each worker has counts of its own,
+ * which are summed only when someone asks. */
+#pragma once
+
+#include "bpf/offload/offload.h"
+
+#include <jansson.h>
+
+/* Why a packet reached Suricata. */
+enum weir_cause {
+    WEIR_CAUSE_START,
+    WEIR_CAUSE_PARSED,
+    WEIR_CAUSE_LOSS,
+    WEIR_CAUSE_RULE,
+    WEIR_CAUSE_SETTING,
+    WEIR_CAUSE_PAUSED,
+    WEIR_CAUSE_OTHER,
+    WEIR_CAUSE_AUDIT, /* it would have been skipped */
+    WEIR_CAUSES,
+};
+
+/* Which rule or setting. Each says what its id is. */
+enum weir_culprit_kind {
+    WEIR_CULPRIT_RULE,           /* the sid */
+    WEIR_CULPRIT_TLS_RULE,       /* the first sid that needs each TLS record */
+    WEIR_CULPRIT_DEPTH,          /* 0 */
+    WEIR_CULPRIT_PROTOCOL_DEPTH, /* the AppProto */
+    WEIR_CULPRIT_FILE_DEPTH,     /* 0 */
+    WEIR_CULPRIT_ENCRYPTION,     /* the AppProto */
+    WEIR_CULPRIT_FRAME_LOG,      /* 0 */
+    WEIR_CULPRIT_MAX_FLOWS,      /* 0 */
+    WEIR_CULPRIT_INTERFACE,      /* its number */
+};
+
+struct weir_blame {
+    uint8_t cause, kind, count;
+    uint32_t ids[WEIR_HIT_RULES];
+};
+
+struct weir_traffic {
+    uint64_t seen, skipped; /* in an audit, what would have been */
+    uint64_t kept[WEIR_CAUSES];
+};
+
+/* For a worker, with each packet. */
+void weir_tally_add(size_t interface, const struct weir_blame *blame);
+
+/* Forgets the culprits, since other rules are in use from now on. */
+void weir_tally_restart(void);
+
+/* A capture file is interface 0. */
+struct weir_traffic weir_traffic_on(size_t interface);
+struct weir_traffic weir_traffic_in_all(void);
+
+/* The packets since the rules were loaded, and the costliest rules and settings among them. */
+json_t *weir_tally_describe(size_t most);
