@@ -3,7 +3,7 @@
 .PHONY: demo bench
 HARNESS := tests/offload/c/harness.c $(CORE) $(OFFLOAD)
 BENCH_PROGRAMS := $(addprefix build/bench/,blast flood host-calls host-hooks play scan seccomp transport) \
-	build/bpf/drop.o build/tests/host-player build/tests/host-subject .cache/venv/ready
+	build/bpf/drop.o build/bpf/least.o build/tests/host-player build/tests/host-subject .cache/venv/ready
 LAB := PYTHONPATH=tests:build/python python3 -B
 
 need_root = @[ "$$(id -u)" = 0 ] || { echo "weir: make $@ needs root: it loads BPF programs and \

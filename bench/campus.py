@@ -133,6 +133,10 @@ def key_of(frame: bytes) -> Key:
     return frame[23], server, client
 
 
+def payload_size(segment: bytes) -> int:
+    return len(segment) - 34 - (segment[46] >> 4) * 4
+
+
 def flows_of(mix: str) -> list[list[bytes]]:
     flows: dict[Key, list[bytes]] = defaultdict(list)
     for _, frame in pcap.read(captures.kept("campus", record)):
@@ -170,8 +174,38 @@ def marked(capture: Path) -> Iterator[pcap.Packet]:
         counts[key] += 1
         past = counts[key] > HANDSHAKES.get(key[:2], math.inf) or sizes[key] > DEPTH
         if key[0] == TCP:
-            sizes[key] += len(frame) - 34 - (frame[46] >> 4) * 4
+            sizes[key] += payload_size(frame)
         yield time, frame[:6] + spared + frame[12:] if past else frame
+
+
+def closing(kept: list[bytes], time: int) -> list[pcap.Packet]:
+    """The packets that would close a TLS connection right after these."""
+    seqs = [0, 0]
+    for frame in kept:
+        port, seq = struct.unpack_from("!H2xI", frame, 34)
+        seqs[port == 443] = seq + payload_size(frame)
+    ports, addresses = (key_of(kept[0])[2], 443), (net.CLIENT, net.SERVER)
+    flow = packets.Tcp(ports, addresses, now=time, pace=GAP, seqs=seqs, timestamps=False)
+    flow.close()
+    return flow.packets
+
+
+def closed(capture: Path) -> list[pcap.Packet]:
+    """As marked(), but TLS connections also end. Suricata must see that, to log them in time."""
+    timed = list(marked(capture))
+    flows: dict[Key, list[int]] = defaultdict(list)
+    whole = list(pcap.read(capture))
+    for number, (_, frame) in enumerate(whole):
+        if key_of(frame)[:2] == (TCP, 443):
+            flows[key_of(frame)].append(number)
+    for numbers in flows.values():
+        kept = [whole[number][1] for number in numbers[: HANDSHAKES[TCP, 443]]]
+        if any(frame[47] & packets.FIN for frame in kept):
+            for number in numbers:
+                timed[number] = whole[number]
+        else:
+            timed += closing(kept, whole[numbers[-1]][0])
+    return sorted(timed, key=lambda packet: packet[0])
 
 
 def capture(mix: str) -> Path:
@@ -180,3 +214,7 @@ def capture(mix: str) -> Path:
 
 def floor(mix: str) -> Path:
     return captures.kept(f"{mix}-floor", lambda path: pcap.write(path, marked(capture(mix))))
+
+
+def closed_floor(mix: str) -> Path:
+    return captures.kept(f"{mix}-closed", lambda path: pcap.write(path, closed(capture(mix))))

@@ -5,14 +5,15 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 from tempfile import TemporaryDirectory
 
 import captures
 import chart
+import least
 from lab import CORPUS, ET_OPEN, ROOT, net, pcap
 from lab.traffic import Traffic
-from rig import BYPASS, Cost, Rig, Setup, require_same, table
+from rig import BYPASS, GIGABIT, Cost, Rig, Setup, require_same, table
 from weir import eve
 
 ROUNDS = 5
@@ -72,6 +73,16 @@ def report_long(results: dict[str, dict[str, Cost]], draw: bool) -> str:
     return table(header, rows)
 
 
+def report_limit(rig: Rig, capture: Path, costs: dict[str, Cost]) -> str:
+    spent = median(least.run_time(rig, capture, GIGABIT) for _ in range(ROUNDS))
+    alone, ours = costs["alone"], costs["socket"]
+    rows = [
+        [name, f"{bpf / ours.packets:.0f}", f"{alone.total / (ours.suricata + bpf):.1f}x"]
+        for name, bpf in (("weir", ours.bpf), ("Only a copy and a checksum", spent))
+    ]
+    return table(["TLS download", "BPF, ns a packet", "Gain"], rows)
+
+
 def short_flows(rig: Rig, folder: Path) -> str:
     """Each round is in a VLAN of its own, which makes its flows new."""
     vlans = itertools.count(100)
@@ -116,6 +127,7 @@ def run(folder: Path, short: bool) -> str:
             for name, capture in recorded.items()
         }
         parts = [report_long(results, draw=not short)]
+        parts.append(report_limit(rig, recorded["TLS download"], results["TLS download"]))
         outputs = rig.finish()
         rows = [
             [

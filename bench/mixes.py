@@ -1,10 +1,12 @@
 """site and pages: many flows at once, beside Suricata's own bypass and the floor."""
 
 import campus
+import least
 from rig import Cost, Rig, median_round, table
 
 ROUNDS = 5
-NAMES = {"alone": "Alone", "bypass": "Suricata's bypass", "socket": "weir", "floor": "Floor"}
+SENSORS = {"alone": "Alone", "bypass": "Suricata's bypass", "socket": "weir", "floor": "Floor"}
+NAMES = SENSORS | {"limit": "Limit"}
 
 
 def run(mix: str, rig: Rig, short: bool) -> str:
@@ -14,6 +16,9 @@ def run(mix: str, rig: Rig, short: bool) -> str:
         sending = rig.time_sending(played, "recorded")
         costs = rig.play_all(played, turn, "recorded", ["alone", "bypass", "socket"])
         costs["floor"] = rig.play("floor", rig.fresh(campus.floor(mix)), "recorded")
+        limit = costs["limit"] = rig.play("floor", rig.fresh(campus.closed_floor(mix)), "recorded")
+        limit.bpf = least.run_time(rig, played, "recorded") * costs["socket"].share
+        limit.receiving += limit.bpf
         for cost in costs.values():
             cost.receiving -= sending
         rounds.append(costs)
@@ -27,7 +32,7 @@ def run(mix: str, rig: Rig, short: bool) -> str:
             f"{alone.total / cost.total:.2f}x",
             f"{cost.whole / 1e6:.0f}",
             f"{alone.whole / cost.whole:.2f}x",
-            f"{cost.share:.0%}" if cost.bpf else "",
+            f"{cost.share:.0%}" if cost.skipped else "",
         ]
         for name, cost in costs.items()
     ]

@@ -31,7 +31,7 @@ class Part:
 
 PARTS = {
     **{
-        mix: Part(partial(mixes.run, mix), list(mixes.NAMES), partial(campus.floor, mix))
+        mix: Part(partial(mixes.run, mix), list(mixes.SENSORS), partial(campus.floor, mix))
         for mix in campus.SECONDS
     },
     "loss": Part(loss.run, ["alone", "socket"], loss.prepare),
