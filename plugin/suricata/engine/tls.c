@@ -108,7 +108,8 @@ static void drop_bytes_before(TcpStream *stream, uint32_t seq)
  * gap, as it would have with the real ones. */
 static void add_zeros(TcpStream *stream, uint64_t from, uint64_t to)
 {
-    static uint8_t zeros[1 << 17];
+    /* Most gaps fit at once, which spares the buffer from growing in steps. Never written. */
+    static uint8_t zeros[1 << 20];
     StreamingBufferSegment ignored;
 
     while (from < to) {
