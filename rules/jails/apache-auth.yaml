@@ -5,7 +5,7 @@ ports: [http, https]
 protocol: all
 filter:
   unwrap: yes
-  datepattern: '^\[(%a %b %d %H:%M:%S(?:\.%f)? %Y)\]'
-  prefregex: '^(?:\[\]|\S+ (?:apache2|httpd)(?:\[\d+\])?:)?+ ?\[(?:auth_basic|auth_digest)?:error\] \[pid [^\]]++\] <F-CONTENT>.++</F-CONTENT>'
+  datepattern: ['^\[(%a %b %d %H:%M:%S(?:\.%f)? %Y)\]', '{^LN-BEG}']
+  prefregex: '^(?:\[\]| ?\S++ (?:apache2|httpd)(?:\[\d+\])?:)?+ ?\[(?:auth_basic|auth_digest)?:error\] \[pid [^\]]++\] <F-CONTENT>.++</F-CONTENT>'
   failregex:
     - '^\[(?:client|remote) <ADDR>:\d+\] AH0(?:1617|1618|1790|1794): '

@@ -5,6 +5,10 @@ ports: [http, https]
 protocol: all
 filter:
   unwrap: yes
-  datepattern: '"time":"(%Y-%m-%dT%H:%M:%S%z)"'
+  # ISO 8601, the default logdateformat, and the one in config.sample.php. The default zone is UTC.
+  datepattern:
+    - '"time":"(%Y-%m-%d[T ]%H:%M:%S(?:\.%f)?(?:%z)?)"'
+    - '"time":"(%B %d, %Y %H:%M:%S)"'
+  logtimezone: UTC
   failregex:
-    - '^(?:\S+ Nextcloud(?:\[\d+\])?: )?\{(?:"\w+":(?:"(?:[^"\\]|\\.)*+"|\w+),)*?"remoteAddr":"<ADDR>",(?:"\w+":(?:"(?:[^"\\]|\\.)*+"|\w+),)*?"message":"(?:Login|Two-factor challenge) failed: '
+    - '^(?:(?:(?:\w{3} [ \d]\d [\d:]{8}|\d{4}-\S++) )?\S++ [Nn]extcloud(?:\[\d+\])?: )?\{(?:"\w+":(?:"(?:[^"\\]|\\.)*+"|\w+),)*?"remoteAddr":"<ADDR>",(?:"\w+":(?:"(?:[^"\\]|\\.)*+"|\w+),)*?"message":"(?:Login|Two-factor challenge) failed: '

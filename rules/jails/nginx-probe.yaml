@@ -7,7 +7,7 @@ protocol: all
 filter:
   unwrap: yes
   datepattern: '^[^"]*?\[(%d/%b/%Y:%H:%M:%S %z)\] "**'
-  prefregex: '^(?:\S+ nginx: )?(?:\S++ )??<ADDR> - [^"]*+"[A-Z]+ <F-CONTENT>[^ "?]*+</F-CONTENT>[^"]*+" (?:40[034]|444) '
+  prefregex: '^(?:(?:(?:\w{3} [ \d]\d [\d:]{8}|\d{4}-\S++) )?\S++ nginx: )?(?:\S++ )??<ADDR> - [^"]*+"[A-Z]+ <F-CONTENT>[^ "?]*+</F-CONTENT>[^"]*+" (?:40[034]|444) '
   failregex:
     - '/\.(?:env|git|svn|aws|ssh|htpasswd|DS_Store)(?:[/.]|$)'
     - '(?i)/(?:wp-login|wp-config|xmlrpc|eval-stdin|phpinfo|adminer)\.php'

@@ -72,8 +72,8 @@ SSHD = "Mar  9 17:04:05 web sshd[1]: "
 PROBE = '- - [09/Mar/2031:17:04:05 +0000] "GET /.env HTTP/1.1"'
 
 
-def nextcloud(message, url="/login"):
-    record = {"reqId": "a", "level": 2, "time": "2031-03-09T17:04:05+00:00", "remoteAddr": A}
+def nextcloud(message, url="/login", time="2031-03-09T17:04:05+00:00"):
+    record = {"reqId": "a", "level": 2, "time": time, "remoteAddr": A}
     record |= {"user": "--", "app": "core", "url": url, "message": message, "data": []}
     return json.dumps(record, separators=(",", ":"))
 
@@ -124,13 +124,18 @@ CASES = {
         [f"{APACHE}[client {A}:4] AH01614: client used wrong authentication scheme: /"],
     ),
     "nextcloud": (
-        [nextcloud(f"Login failed: x (Remote IP: {INNOCENT})", f'","remoteAddr":"{INNOCENT}",')],
+        [
+            nextcloud(f"Login failed: x (Remote IP: {INNOCENT})", f'","remoteAddr":"{INNOCENT}",'),
+            nextcloud("Two-factor challenge failed: x", time="March 09, 2031 17:04:05"),
+            nextcloud("Login failed: 'x'", time="2031-03-09 17:04:05"),
+        ],
         [nextcloud("Not found", '","message":"Login failed: ')],
     ),
     "vaultwarden": (
         [
             f"{VAULT}Username or password is incorrect. Try again. IP: {A}. Username: "
             f"IP: {INNOCENT}. Username: x.",
+            f"{VAULT}Token is invalid! IP: {A}",
             f"{VAULT}Invalid admin token. IP: {A}",
             f"{VAULT}Invalid TOTP code! Server time: 2031-03-09 17:04:05 UTC IP: {A}",
         ],
@@ -161,6 +166,28 @@ def test_presets_bare_and_wrapped(config, jail):
         assert [(x["line"], x["ip"], x["time"]) for x in found] == expected
     six = [line.replace(A, "2001:db8::7") for line in failing]
     assert [x["ip"] for x in failures(config, jail, six)] == ["2001:db8::7"] * len(six)
+
+
+@pytest.mark.parametrize(
+    ("jail", "program"),
+    [
+        ("nextcloud", "Nextcloud[7]"),
+        ("vaultwarden", "vaultwarden[7]"),
+        ("apache-auth", "apache2[7]"),
+        ("nginx-probe", "nginx"),
+    ],
+)
+def test_presets_in_rsyslogs_files(config, jail, program):
+    """Another program's line may quote a client, who must not be able to pose as this one."""
+    line = CASES[jail][0][0]
+    if jail == "apache-auth":  # It sends no date to syslog.
+        line = line.partition("] ")[2]
+    dates = ["Mar  9 17:04:05", "2025-03-09T17:04:05.123456+00:00"]
+    lines = [f"{date} web {program}: {line}" for date in dates]
+    lines += [f"{date} web sshd[1]: Invalid user x {program}: {line}" for date in dates]
+    found = failures(config, jail, lines)
+    assert [(x["line"], x["ip"]) for x in found] == [(1, A), (2, A)]
+    assert (found[0]["time"], found[1]["time"] is None) == (NOW, False)
 
 
 def test_rfc_5424_in_a_file(config):
