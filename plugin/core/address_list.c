@@ -105,7 +105,7 @@ int weir_address_list_parse(struct weir_address_list *list, const char *text, bo
     if (!copy)
         return no_memory(error);
     for (char *at = copy; (at = strpbrk(at, "#;"));)
-        memset(at, ' ', strcspn(at, "\n"));
+        memset(at, ' ', strcspn(at, "\r\n"));
     for (char *word = strtok_r(copy, SEPARATORS, &rest); !result && word;
          word = strtok_r(NULL, SEPARATORS, &rest)) {
         if (strcmp(word, "until") != 0 || list->count == before)

@@ -1,6 +1,7 @@
 """Block lists that are replaced and refreshed."""
 
 import http.server
+import json
 import random
 import socket
 import struct
@@ -21,6 +22,9 @@ PUBLISHED = {
     f"{B}\t{B}\t32\t1\n",
     "CSV": f'# x\n"seen, UTC","dst_ip","via"\n"1, 2","{A}","10.1.1.1"\n"3",{B},\n# END\n',
     "commented header": f"# Firstseen,DstIP,DstPort\n2031-03-09 17:04:05,{A},443\nx,{B},1\n",
+    "ThreatFox": '# "first_seen_utc","ioc_id","ioc_value","ioc_type"\r\n'
+    f'"2031-03-09 17:04:05", "1", "{B}:443", "ip:port"\r\n"x", "2", "{A}", "ip:port"\r\n',
+    "spreadsheet": f"\ufeffsep=;\r\nid;IP address\r\n1;{A}\r\n2;{B}-{B}\r\n;\r\n",
     "rules": f'alert ip [{A}] any -> $HOME_NET any (msg:"a"; sid:1;)\n'
     f"#alert ip [{C}] any -> any any (sid:2;)\ndrop tcp $HOME_NET any -> [{B}, {A}] 80 (sid:3;)\n",
 }
@@ -45,6 +49,20 @@ def test_published_formats(wire):
     ]
     done = wire.node.ask("ban", "add", "-", stdin="\n".join(unclear))
     assert done.stdout == "0 banned, 4 refused\n"
+    for table in (f"reporter,ip\n{B},\n{B},n/a\n", "name,start,end\nx,192.0.2.0,192.0.2.255\n"):
+        assert wire.node.ask("ban", "add", "-", stdin=table).stdout == "0 banned, 2 refused\n"
+    wire.node.weir("ban", "add", "-", stdin="id,ip\n1,[2001:db8:9::1]:443\n2,2001:db8:9::2:443\n")
+    assert {"2001:db8:9::1", "2001:db8:9::2:443"} < wire.node.banned()
+
+
+def test_bogons_in_a_list_cut_off_no_private_network(wire):
+    bogons = ["0.0.0.0/8", "100.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12", "192.168.0.0/16"]
+    done = replace(wire.node, [*bogons, "172.20.0.0/24", A])
+    assert done.stderr.count("holds a whole private or local range") == len(bogons)
+    assert wire.node.banned() == {"172.20.0.0/24", A}
+    assert wire.passes("192.168.7.7")
+    replace(wire.node, ["192.168.0.0/16", A], "--force")
+    assert not wire.passes("192.168.7.7")
 
 
 def test_replacing(wire):
@@ -162,6 +180,12 @@ def test_bad_download_keeps_the_old_list(wire, publisher):
     assert node.json("ban", "status")[0]["lists"]["l"]["error"] is None
     assert len(publisher.users) == 7
     assert 0 not in publisher.users
+
+    publisher.answer = answers["status 404"]
+    for page in ("a", "a", "b"):
+        node.configure({"ban.lists.l.url": f"http://127.0.0.1/{page}"})
+        node.ask("ban", "refresh")
+    assert json.loads((node.state_dir / "lists.json").read_text())["members"]["l"]["failures"] == 1
 
 
 def test_daemon_refreshes(wire, publisher, tmp_path):

@@ -13,6 +13,7 @@ struct line_context {
     size_t line;
     struct weir_error *error;
     size_t column; /* of the addresses, from 1, if a header has named it */
+    bool binding;  /* that header was no comment, so no other column may stand in */
     bool has_data; /* so no header can follow */
 };
 
@@ -134,9 +135,10 @@ static const char *next_field(const char **line, size_t *size)
 /* The one column that a header gives to addresses, from 1. Else 0. */
 static size_t address_column(const char *line)
 {
-    static const char *const names[] = {
-        "ip",     "ips",   "ipaddress", "ipaddr", "address", "cidr", "prefix", "network",
-        "subnet", "dstip", "srcip",     "start",  "iprange", "ipv4", "ipv6",   "sourceip"};
+    static const char *const names[] = {"ip",       "ips",     "ipaddress", "ipaddr", "address",
+                                        "cidr",     "prefix",  "network",   "subnet", "dstip",
+                                        "srcip",    "start",   "iprange",   "ipv4",   "ipv6",
+                                        "sourceip", "iocvalue"};
     size_t column = 0, size;
     const char *field;
 
@@ -149,7 +151,8 @@ static size_t address_column(const char *line)
         }
         if (weir_word_index(name, names, WEIR_COUNT(names)) < 0)
             continue;
-        if (column)
+        /* Only in the first columns is a range's end read with its start. */
+        if (column || (number > 1 && !strcasecmp(name, "start")))
             return 0;
         column = number;
     }
@@ -163,6 +166,19 @@ static const char *find_column(const char *line, size_t column, size_t *size)
     while (column-- && (field = next_field(&line, size)))
         continue;
     return field;
+}
+
+/* Cuts the port off ADDRESS:PORT and [ADDRESS]:PORT, as ThreatFox gives them. */
+static void cut_port(const char **field, size_t *size)
+{
+    const char *start = *field, *colon = memrchr(start, ':', *size);
+    bool bracketed = colon && *start == '[' && colon[-1] == ']';
+
+    if (!colon || (!bracketed && colon != memchr(start, ':', *size)) ||
+        colon + 1 + strspn(colon + 1, "0123456789") != start + *size)
+        return;
+    *field += bracketed;
+    *size = colon - *field - bracketed;
 }
 
 /* "FIRST LAST LENGTH", if the three agree. */
@@ -233,8 +249,12 @@ static bool read_header(struct line_context *context, const char *text)
     size_t column =
         context->has_data || (comment && !strchr(text, ',')) ? 0 : address_column(text + comment);
 
-    context->column = column ? column : context->column;
-    return column && !comment;
+    if (column && (!comment || !context->binding)) {
+        context->column = column;
+        context->binding = !comment;
+    }
+    /* Excel names its separator in a line of its own. */
+    return (column && !comment) || (context->line == 1 && !strncmp(text, "sep=", 4));
 }
 
 /* The first field counts, and later ones are remarks. A second address leaves it unclear which was
@@ -261,8 +281,10 @@ static int take_line(struct line_context *context, char *text)
     size_t size = 0;
     const char *field = context->column > 1 ? find_column(text, context->column, &size) : NULL;
 
-    if (field && weir_prefix_parse(field, size, &second))
-        return take(context, &second);
+    if (field)
+        cut_port(&field, &size);
+    if (field && (context->binding || weir_prefix_parse(field, size, &second)))
+        return take_word(context, field, size);
     text += *text == '"';
     join_range(text);
     size = strcspn(text, ends);

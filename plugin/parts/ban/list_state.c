@@ -27,6 +27,8 @@ const char *weir_list_terms(const struct weir_list_settings *list, char text[WEI
 
     for (size_t i = 0; i < WEIR_COUNT(texts); i++)
         facts[3 + i] = texts[i] ? weir_hash(texts[i], strlen(texts[i])) : 0;
+    /* So that a new certificate is tried at once. */
+    facts[0] += list->ca_file ? weir_file_stamp(list->ca_file) : 0;
     snprintf(text, WEIR_LIST_TERMS_SIZE, "%" PRIx64, weir_hash(facts, sizeof(facts)));
     return text;
 }
@@ -37,12 +39,15 @@ int weir_list_state_save(const char *state_dir, const struct weir_list_settings 
 {
     json_auto_t *all = weir_cache_read(state_dir, LISTS_FILE);
     const json_t *old = json_object_get(all, list->name);
+    const char *old_terms = json_string_value(json_object_get(old, "terms"));
     json_int_t now = time(NULL);
+    /* Changed settings begin again with the shortest pause. */
+    json_int_t failures = old_terms && !strcmp(old_terms, terms) ? number(old, "failures") : 0;
     json_auto_t *update =
         json_pack("{s:{s:I, s:s, s:I, s:I, s:I, s:o}}", list->name, "tried", now, "terms", terms,
                   "refreshed", failure ? number(old, "refreshed") : now, "prefixes",
                   failure ? number(old, "prefixes") : (json_int_t)prefixes, "failures",
-                  failure ? number(old, "failures") + 1 : 0, "error", weir_json_text(failure));
+                  failure ? failures + 1 : 0, "error", weir_json_text(failure));
 
     return weir_cache_update(state_dir, LISTS_FILE, update, error);
 }

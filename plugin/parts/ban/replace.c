@@ -11,6 +11,7 @@
 #define SID_REPLACED (WEIR_SID_BAN + 4)
 /* Fresh maps are filled if more than one in so many bans changes, since that is faster. */
 #define REBUILD_SHARE 4
+#define IPV4(first, second, bits) {{[10] = 0xff, 0xff, (first), (second)}, WEIR_IPV4_AT + (bits)}
 
 /* Made by walking the stored bans and the list together, both in the order of their prefixes. */
 struct difference {
@@ -37,6 +38,28 @@ static int note(struct difference *difference, struct weir_prefixes *kind,
     return WEIR_PUSH(*kind, *prefix) ? 0 : weir_fail(difference->error, ENOMEM, "out of memory");
 }
 
+/* Lists with bogons, such as FireHOL's first, hold these whole. A ban of one would cut off the
+ * site's other subnets, its VPN or its DHCP clients, of which the guards know nothing. */
+static int check_local(const struct weir_ban *ban, struct weir_error *why)
+{
+    static const struct weir_prefix local[] = {
+        IPV4(0, 0, 8),      IPV4(10, 0, 8),    IPV4(100, 64, 10),
+        IPV4(169, 254, 16), IPV4(172, 16, 12), IPV4(192, 168, 16),
+    };
+    char text[WEIR_PREFIX_SIZE];
+
+    for (size_t i = 0; !ban->force && i < WEIR_COUNT(local); i++) {
+        struct weir_prefix block = local[i];
+
+        weir_prefix_cut(&block, ban->prefix.length);
+        if (!memcmp(&block, &ban->prefix, sizeof(block)))
+            return weir_fail(why, EPERM,
+                             "%s holds a whole private or local range, which needs --force",
+                             weir_prefix_text(&ban->prefix, text));
+    }
+    return 0;
+}
+
 /* Takes the list's next prefix, unless it may not be banned. */
 static bool take_next(struct difference *difference)
 {
@@ -48,6 +71,8 @@ static bool take_next(struct difference *difference)
 
     int code = weir_bans_check_protected(difference->bans, &difference->ban, &why);
 
+    if (!code)
+        code = check_local(&difference->ban, &why);
     if (code)
         list->refused(index, code, why.text, list->data);
     list->refusals += code != 0;

@@ -31,6 +31,7 @@ static int read_attach(const struct weir_node *node, const struct weir_field *fi
 static const struct weir_field list_fields[] = {
     {"url", weir_field_text, LIST(url), 0, 0},
     {"file", weir_field_text, LIST(file), 0, 0},
+    {"ca-file", weir_field_text, LIST(ca_file), 0, 0},
     {"refresh", weir_field_duration, LIST(refresh_ms), 1000, YEAR},
     {"incoming", weir_field_bool, LIST(incoming), 0, 0},
     {"ports", weir_field_text, LIST(ports), 0, 0},
@@ -53,6 +54,8 @@ static int check_list(const struct weir_list_settings *list, const struct weir_n
                               "must begin with https:// or http://");
     if (list->file && *list->file != '/')
         return weir_node_expected(weir_node_get(node, "file"), error, "an absolute path");
+    if (list->ca_file && *list->ca_file != '/')
+        return weir_node_expected(weir_node_get(node, "ca-file"), error, "an absolute path");
     if (weir_node_get(jails, list->name) || !strcmp(list->name, WEIR_MANUAL_JAIL))
         return weir_node_fail(node, error, "has the name of a jail, whose bans it would replace");
     return weir_ban_check_fields(node->key, list->ports, list->protocols, &why) < 0

@@ -28,7 +28,7 @@ struct weir_ban_setup {
 /* weir.ban.lists.NAME. Its other texts live only as long as the settings' tree. */
 struct weir_list_settings {
     char name[WEIR_JAIL_SIZE];
-    const char *url, *file, *ports, *protocols;
+    const char *url, *file, *ca_file, *ports, *protocols;
     int64_t refresh_ms;
     uint32_t max_shrink;
     bool incoming, force;
