@@ -26,7 +26,7 @@ TRIPLET := $(shell $(CC) -dumpmachine 2>/dev/null || echo $$(uname -m)-linux-gnu
 BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -Wall $(WERROR) -fno-strict-aliasing -iquote . \
 	-I/usr/include/$(TRIPLET) $(if $(filter x86_64-%,$(TRIPLET)),-DWEIR_STORES_ARE_ORDERED)
 LIBS := -lbpf -ljansson -lmnl -lyaml
-CLI_LIBS = $(LIBS) -lsqlite3 -lpcre2-8 -lsystemd -lseccomp -lhiredis -lcurl -lssl -lcrypto -lz -lm
+CLI_LIBS = $(LIBS) -lsqlite3 -lpcre2-8 -lsystemd -lseccomp -lhiredis -lssl -lcrypto -lz -lm
 
 sources = $(wildcard $(addsuffix /*.c,$(1)))
 # In both weir.so and the weir program.

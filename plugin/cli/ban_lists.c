@@ -19,11 +19,11 @@ static void on_refusal(size_t index, int code, const char *why, void *data)
 }
 
 static int replace(const struct weir_ban_options *options, struct weir_ban_list *list,
-                   const char *url, const char *path, struct weir_error *error)
+                   const struct weir_list_settings *source, struct weir_error *error)
 {
     const char *name = list->terms.jail;
     struct weir_prefix_set prefixes = {0};
-    int faults = weir_list_fetch(name, url, path, &prefixes, error);
+    int faults = weir_list_fetch(source, &prefixes, error);
 
     list->prefixes = &prefixes;
     list->refused = on_refusal;
@@ -60,8 +60,11 @@ int weir_ban_replace(struct weir_ban_options *options)
         return weir_cli_fail(&(struct weir_error){"that jail makes its own bans; name another"});
     if (weir_ban_end(&list.terms) <= weir_unix_ms())
         return weir_cli_fail(&(struct weir_error){"these bans would have expired already"});
-    return replace(options, &list, NULL, piped ? "-" : options->file, &error) < 0 ? WEIR_EXIT_FAILED
-                                                                                  : WEIR_EXIT_DONE;
+
+    struct weir_list_settings source = {.file = piped ? "-" : options->file};
+
+    snprintf(source.name, sizeof(source.name), "%s", list.terms.jail);
+    return replace(options, &list, &source, &error) < 0 ? WEIR_EXIT_FAILED : WEIR_EXIT_DONE;
 }
 
 /* The daemon need not hear of a failure that has been noted, since the note delays the next try. */
@@ -82,7 +85,7 @@ static int refresh_list(const struct weir_ban_options *options,
              own->protocols ? own->protocols : "");
     weir_list_terms(own, terms);
 
-    int result = replace(options, &list, own->url, own->file, &why);
+    int result = replace(options, &list, own, &why);
     bool stored = !result || result == -ENETDOWN;
 
     if (weir_list_state_save(options->settings->state_dir, own, terms, list.count,

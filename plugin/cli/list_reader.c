@@ -15,6 +15,7 @@
 
 /* A URL may hold a key, so it is not among the arguments, which any user can see. */
 #define URL_VARIABLE "WEIR_LIST_URL"
+#define CA_VARIABLE "WEIR_LIST_CA_FILE"
 #define BYTES_MAX (256 << 20)
 #define PREFIXES_MAX (1 << 25)
 #define CONNECT_SECONDS 30L
@@ -40,22 +41,22 @@ static size_t take_bytes(const char *bytes, size_t one, size_t size, void *file)
 
 static int download(const char *url, FILE *file, struct weir_error *error)
 {
-    CURL *curl = weir_http_open(url, "http,https", NULL, DOWNLOAD_MS);
+    CURL *curl = weir_http_open(url, "http,https", getenv(CA_VARIABLE), DOWNLOAD_MS);
     struct weir_error why;
     long status = 0;
 
-    curl_easy_setopt(curl, CURLOPT_REDIR_PROTOCOLS_STR,
-                     strncmp(url, "https:", 6) ? "http,https" : "https");
-    curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
-    curl_easy_setopt(curl, CURLOPT_MAXREDIRS, 5L);
-    curl_easy_setopt(curl, CURLOPT_ACCEPT_ENCODING, "gzip");
-    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_SECONDS);
-    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, take_bytes);
-    curl_easy_setopt(curl, CURLOPT_WRITEDATA, file);
+    weir_curl.easy_setopt(curl, CURLOPT_REDIR_PROTOCOLS_STR,
+                          strncmp(url, "https:", 6) ? "http,https" : "https");
+    weir_curl.easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
+    weir_curl.easy_setopt(curl, CURLOPT_MAXREDIRS, 5L);
+    weir_curl.easy_setopt(curl, CURLOPT_ACCEPT_ENCODING, "gzip");
+    weir_curl.easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_SECONDS);
+    weir_curl.easy_setopt(curl, CURLOPT_WRITEFUNCTION, take_bytes);
+    weir_curl.easy_setopt(curl, CURLOPT_WRITEDATA, file);
 
     int result = weir_http_perform(curl, &status, &why);
 
-    curl_easy_cleanup(curl);
+    weir_curl.easy_cleanup(curl);
     if (result < 0)
         return weir_fail(error, EIO, "the download failed: %s",
                          ftell(file) + CURL_MAX_WRITE_SIZE > BYTES_MAX ? "it is larger than 256 MB"
@@ -95,6 +96,8 @@ static int read_confined(struct list_reading *reading, struct weir_error *error)
     int result = identity ? weir_confine_user(identity, error) : -EINVAL;
 
     if (!result && url)
+        result = weir_http_load(error);
+    if (!result && url)
         result = body ? download(url, body, error) : weir_fail_errno(error, "the download");
     if (!result)
         result = weir_confine_calls(error);
@@ -119,27 +122,34 @@ int weir_command_list_reader(const char *config, int argc, char **argv)
     _exit(fflush(stdout) ? WEIR_EXIT_FAILED : WEIR_EXIT_DONE);
 }
 
+static char *variable(const char *name, const char *value)
+{
+    char *text;
+
+    return value && asprintf(&text, "%s=%s", name, value) >= 0 ? text : NULL;
+}
+
 /* Of the environment, the reader gets only the proxies. */
-static int spawn_reader(pid_t *pid, const char *name, const char *url, int input, int output)
+static int spawn_reader(pid_t *pid, const struct weir_list_settings *list, int input, int output)
 {
     static const char *const kept[] = {"http_proxy=", "https_proxy=", "no_proxy="};
-    const char *words[] = {"weir", "list-reader", name, NULL};
-    char *environment[2 * WEIR_COUNT(kept) + 2] = {0};
-    WEIR_FREE char *variable = NULL;
+    const char *words[] = {"weir", "list-reader", list->name, NULL};
+    char *environment[2 * WEIR_COUNT(kept) + 3] = {0};
+    WEIR_FREE char *url = variable(URL_VARIABLE, list->url);
+    WEIR_FREE char *ca_file = variable(CA_VARIABLE, list->ca_file);
     posix_spawn_file_actions_t actions;
     size_t count = 0;
 
-    if (url && asprintf(&variable, URL_VARIABLE "=%s", url) < 0) {
-        variable = NULL;
+    if ((list->url && !url) || (list->ca_file && !ca_file))
         return ENOMEM;
-    }
     for (char **at = environ; *at && count < 2 * WEIR_COUNT(kept); at++) {
         for (size_t i = 0; i < WEIR_COUNT(kept); i++) {
             if (!strncasecmp(*at, kept[i], strlen(kept[i])))
                 environment[count++] = *at;
         }
     }
-    environment[count] = variable;
+    environment[count] = url;
+    environment[count + 1] = ca_file;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
     posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
@@ -179,9 +189,10 @@ static int take_answer(FILE *answer, struct weir_prefix_set *set, struct weir_er
     return (int)summary.faults;
 }
 
-int weir_list_fetch(const char *name, const char *url, const char *path,
-                    struct weir_prefix_set *set, struct weir_error *error)
+int weir_list_fetch(const struct weir_list_settings *list, struct weir_prefix_set *set,
+                    struct weir_error *error)
 {
+    const char *url = list->url, *path = list->file;
     bool piped = !url && !strcmp(path, "-");
     WEIR_CLOSE int input =
         piped ? dup(STDIN_FILENO) : open(url ? "/dev/null" : path, O_RDONLY | O_CLOEXEC);
@@ -192,7 +203,7 @@ int weir_list_fetch(const char *name, const char *url, const char *path,
         return weir_fail_errno(error, "%s", url ? "its reader" : path);
 
     WEIR_FCLOSE FILE *answer = fdopen(ends[0], "r");
-    int code = answer ? spawn_reader(&pid, name, url, input, ends[1]) : ENOMEM;
+    int code = answer ? spawn_reader(&pid, list, input, ends[1]) : ENOMEM;
 
     close(ends[1]);
     if (code)

@@ -5,11 +5,12 @@
 
 #include "cli/options.h"
 #include "core/prefix_set.h"
+#include "parts/ban/settings.h"
 
-/* Give a url, or else a path, which is "-" for standard input. Messages call the list name. The
- * caller frees the set's items, also after a failure. Returns how many lines were wrong. */
-int weir_list_fetch(const char *name, const char *url, const char *path,
-                    struct weir_prefix_set *set, struct weir_error *error);
+/* The list's file is "-" for standard input. The caller frees the set's items, also after a
+ * failure. Returns how many lines were wrong. */
+int weir_list_fetch(const struct weir_list_settings *list, struct weir_prefix_set *set,
+                    struct weir_error *error);
 
 /* That process. It is no part of the public surface. */
 weir_command weir_command_list_reader;

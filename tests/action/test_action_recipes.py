@@ -2,14 +2,13 @@
 
 import base64
 import socket
-import ssl
 import subprocess
 
 import pytest
 
-from lab import net
+from lab import WEIR, net
 from lab.jails import failure
-from lab.services import RULES, SECRET, Mail, Web
+from lab.services import RULES, SECRET, Authority, Mail, Web
 
 ONE, SIX = "192.0.2.1", "2001:db8:7::9"
 ANY_LINE = {"filter": {"failregex": "from <ADDR>$"}}
@@ -33,15 +32,8 @@ def attempt(site, **action):
 @pytest.fixture
 def tls(site):
     """A server's context, and the file that vouches for it."""
-    folder = site.node.run_dir.parent
-    key, certificate = folder / "key.pem", folder / "ca.pem"
-    words = (
-        "openssl req -x509 -newkey ed25519 -nodes -subj /CN=x -addext subjectAltName=IP:127.0.0.1"
-    )
-    subprocess.run([*words.split(), "-keyout", key, "-out", certificate], check=True)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(certificate, key)
-    return context, certificate
+    authority = Authority(site.node.run_dir.parent)
+    return authority.server(), authority.file
 
 
 def test_log_text_stays_text_in_mail_reports_and_chat(site, web, secret, tmp_path):
@@ -125,11 +117,45 @@ def test_secrets_as_people_save_them(site, web, secret):
     assert (failed.returncode, "404" in failed.stderr, SECRET in failed.stderr) == (1, True, False)
 
 
-def test_certificates_are_checked(site, tls):
-    web = Web(site.server, tls[0])
-    assert "certificate" in attempt(site, url=web.url).stderr
-    assert attempt(site, url=web.url, **{"ca-file": tls[1]}).returncode == 0
-    assert len(web.requests) == 1
+def test_a_secret_url_without_a_scheme_is_not_sent_in_the_clear(site, web, secret):
+    secret.write_text(f"{web.url.removeprefix('http://')}/{SECRET}")
+    failed = attempt(site, **{"url-file": secret})
+    assert ("https://" in failed.stderr, SECRET in failed.stderr) == (True, False)
+    assert web.requests == []
+
+
+def test_a_webhook_and_a_list_over_https(site, web, secret):
+    folder = site.node.run_dir.parent
+    ours, stranger = Authority(folder), Authority(folder)
+    good, trust = Web(site.server, ours.server()), {"ca-file": ours.file}
+    bad = [stranger.server(), ours.server(name="DNS:example.org"), ours.server(days=-1)]
+    cases = [(Web(site.server, context), trust) for context in bad] + [(good, {})]
+
+    def refresh(url, settings):
+        site.configure({"ban.lists.l": {"url": url} | settings}, test={})
+        return site.node.ask("ban", "refresh")
+
+    for server, settings in cases:
+        server.pages["/list"] = "192.0.2.9"
+        assert "certificate" in attempt(site, url=server.url, **settings).stderr
+        assert "certificate" in refresh(f"{server.url}/list", settings).stderr
+        assert server.requests == []
+    good.moved["/old"] = f"{web.url}/list"
+    assert refresh(f"{good.url}/old", trust).returncode == 1
+    assert (web.requests, site.node.banned()) == ([], set())
+
+    good.moved["/new"] = "/list"
+    hook = {"url": f"{good.url}/hook", "secret-file": secret} | trust
+    site.start({"actions.hook": hook, "ban.lists.l": {"url": f"{good.url}/new"} | trust})
+    site.write(failure(ONE, 3), 3)
+    done(site, hook=1)
+    assert [body["address"] for body in good.bodies("/hook")] == [ONE]
+    net.wait_for("the list", lambda: site.node.banned() == {ONE, "192.0.2.9"})
+
+
+def test_commands_do_not_load_libcurl():
+    libraries = subprocess.check_output(["ldd", WEIR], text=True)
+    assert ("libbpf" in libraries, "libcurl" in libraries) == (True, False)
 
 
 def test_a_mail_password_goes_only_over_tls(site, tls, secret):

@@ -4,12 +4,14 @@ import email.policy
 import ipaddress
 import json
 import ssl
+import subprocess
 import threading
 import uuid
 from dataclasses import dataclass
 from email.message import EmailMessage, Message
 from email.parser import BytesParser
 from http.server import BaseHTTPRequestHandler
+from pathlib import Path
 from socketserver import BaseRequestHandler, StreamRequestHandler, ThreadingTCPServer
 from urllib.parse import parse_qsl, urlsplit
 
@@ -34,6 +36,31 @@ def serve(
     return int(server.server_address[1])
 
 
+class Authority:
+    """A certificate authority, whose certificate is in `file`."""
+
+    NEW_KEY = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
+
+    def __init__(self, folder: Path) -> None:
+        self.file = folder / f"{uuid.uuid4().hex}.pem"
+        self.key = self.file.with_suffix(".key")
+        self.openssl(f"req -x509 {self.NEW_KEY} -subj /CN=ca -keyout {self.key} -out {self.file}")
+
+    @staticmethod
+    def openssl(words: str) -> None:
+        subprocess.run(["openssl", *words.split()], check=True, capture_output=True)
+
+    def server(self, name: str = "IP:127.0.0.1", days: int = 1) -> ssl.SSLContext:
+        stem = self.file.with_name(uuid.uuid4().hex)
+        subject = f"-subj /CN=server -addext subjectAltName={name}"
+        self.openssl(f"req {self.NEW_KEY} {subject} -keyout {stem}.key -out {stem}.csr")
+        signer = f"-CA {self.file} -CAkey {self.key} -copy_extensions copy -days {days}"
+        self.openssl(f"x509 -req -in {stem}.csr {signer} -out {stem}.pem")
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(f"{stem}.pem", f"{stem}.key")
+        return context
+
+
 @dataclass
 class Request:
     method: str
@@ -51,6 +78,8 @@ class Web:
         self.statuses: list[int] = []  # for the next requests to the webhook
         self.reports: list[dict[str, str]] = []
         self.rules: dict[str, Record] = {}
+        self.pages: dict[str, str] = {}
+        self.moved: dict[str, str] = {}
         web = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -62,8 +91,12 @@ class Web:
                 status, reply = web.answer(request)
                 web.requests.append(request)
                 self.send_response(status)
+                body = web.pages.get(url.path) or json.dumps(reply)
+                self.send_header("Content-Length", str(len(body.encode())))
+                if url.path in web.moved:
+                    self.send_header("Location", web.moved[url.path])
                 self.end_headers()
-                self.wfile.write(json.dumps(reply).encode())
+                self.wfile.write(body.encode())
 
             do_GET = do_POST = do_DELETE = answer
 
@@ -80,6 +113,8 @@ class Web:
         return {str(ipaddress.ip_network(value)).removesuffix("/32") for value in values}
 
     def answer(self, request: Request) -> tuple[int, object]:
+        if request.path in self.moved:
+            return 302, ""
         if request.path == "/api/v2/report":
             return self.abuseipdb(request)
         if request.path.startswith(RULES):

@@ -2,6 +2,7 @@
 #include "parts/action/settings.h"
 
 #include "core/text.h"
+#include "parts/action/job.h"
 #include "parts/ban/ban.h"
 
 #include <pwd.h>
@@ -82,12 +83,9 @@ static int read_url(const struct weir_node *node, const struct weir_field *field
                     struct weir_error *error)
 {
     const struct weir_node *recipe = weir_node_get(node->parent, "recipe");
-    const char *scheme =
-        recipe && recipe->value && !strcmp(recipe->value, "mail") ? "smtp" : "http";
-    const char *rest = node->value && !strncmp(node->value, scheme, 4) ? node->value + 4 : "";
+    const char *scheme = weir_action_scheme(recipe && recipe->value ? recipe->value : "");
 
-    rest += *rest == 's';
-    if (strncmp(rest, "://", 3) != 0 || !rest[3] || strpbrk(rest, " \t\r\n"))
+    if (!node->value || !weir_action_is_url(node->value, scheme))
         return weir_node_fail(node, error, "must be a URL that begins with %s:// or %ss://", scheme,
                               scheme);
     return put(field, setup, json_string(node->value), error);

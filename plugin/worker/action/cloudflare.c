@@ -84,12 +84,12 @@ static const char *own_id(const struct access_rule *rule, const json_t *found)
 
 static int delete_own(const struct weir_action_job *job, const struct access_rule *rule)
 {
-    char url[URL_SIZE], *value = curl_easy_escape(NULL, rule->value, 0);
+    char url[URL_SIZE], *value = weir_curl.easy_escape(NULL, rule->value, 0);
     json_auto_t *reply = NULL;
 
     snprintf(url, sizeof(url), "%s?configuration.target=%s&configuration.value=%s", rule->url,
              rule->target, value ?: "");
-    curl_free(value);
+    weir_curl.free(value);
 
     int status = ask(job, (struct weir_api_call){"GET", .url = url}, &reply);
     const json_t *rules = json_object_get(reply, "result");

@@ -76,19 +76,19 @@ static int submit(const struct weir_action_job *job, const char *from, struct cu
     struct weir_error error;
     long status = 0;
 
-    curl_easy_setopt(curl, CURLOPT_MAIL_FROM, from);
-    curl_easy_setopt(curl, CURLOPT_MAIL_RCPT, to);
-    curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L);
-    curl_easy_setopt(curl, CURLOPT_READDATA, mail);
+    weir_curl.easy_setopt(curl, CURLOPT_MAIL_FROM, from);
+    weir_curl.easy_setopt(curl, CURLOPT_MAIL_RCPT, to);
+    weir_curl.easy_setopt(curl, CURLOPT_UPLOAD, 1L);
+    weir_curl.easy_setopt(curl, CURLOPT_READDATA, mail);
     if (job->secret) {
-        curl_easy_setopt(curl, CURLOPT_USE_SSL, (long)CURLUSESSL_ALL);
-        curl_easy_setopt(curl, CURLOPT_USERNAME, weir_job_text(job->setup, "login", ""));
-        curl_easy_setopt(curl, CURLOPT_PASSWORD, job->secret);
+        weir_curl.easy_setopt(curl, CURLOPT_USE_SSL, (long)CURLUSESSL_ALL);
+        weir_curl.easy_setopt(curl, CURLOPT_USERNAME, weir_job_text(job->setup, "login", ""));
+        weir_curl.easy_setopt(curl, CURLOPT_PASSWORD, job->secret);
     }
 
     int result = weir_http_perform(curl, &status, &error);
 
-    curl_easy_cleanup(curl);
+    weir_curl.easy_cleanup(curl);
     if (result >= 0)
         return 0;
     weir_log(WEIR_LOG_WARNING, "%s", error.text);
@@ -108,12 +108,12 @@ int weir_recipe_mail(const struct weir_action_job *job)
     mailbox_of(weir_job_text(job->setup, "from", "weir"),
                weir_job_text(job->event, "host", "localhost"), from);
     json_array_foreach (json_object_get(job->setup, "to"), i, name)
-        to = curl_slist_append(to, mailbox_of(json_string_value(name), "localhost", mailbox));
+        to = weir_curl.slist_append(to, mailbox_of(json_string_value(name), "localhost", mailbox));
     write_headers(mail, job, from, to);
     write_body(mail, job);
 
     int status = fseek(mail, 0, SEEK_SET) < 0 ? EXIT_FAILURE : submit(job, from, to, mail);
 
-    curl_slist_free_all(to);
+    weir_curl.slist_free_all(to);
     return status;
 }

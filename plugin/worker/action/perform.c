@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "worker/action/perform.h"
 
+#include "core/http/http.h"
 #include "core/log.h"
 #include "worker/action/recipe.h"
 
@@ -122,6 +123,18 @@ static int follow_recipe(const struct weir_action_job *job)
     return WEIR_ACTION_REFUSED;
 }
 
+/* libcurl would take a URL without a scheme for http://, and send its secret in the clear. */
+static int check_url(const json_t *setup, const char *url, struct weir_error *error)
+{
+    const char *scheme = weir_action_scheme(weir_job_text(setup, "recipe", ""));
+
+    return !url || weir_action_is_url(url, scheme)
+               ? 0
+               : weir_fail(error, EINVAL,
+                           "url-file %s must hold a URL that begins with %s:// or %ss://",
+                           weir_job_text(setup, "url-file", ""), scheme, scheme);
+}
+
 int weir_action_perform(json_t *whole)
 {
     const json_t *setup = json_object_get(whole, "setup"), *event = json_object_get(whole, "event");
@@ -129,7 +142,9 @@ int weir_action_perform(json_t *whole)
     struct weir_error error;
 
     if (read_secret(setup, "secret-file", &secret, &error) < 0 ||
-        read_secret(setup, "url-file", &url, &error) < 0 || become_user(setup, &error) < 0) {
+        read_secret(setup, "url-file", &url, &error) < 0 || check_url(setup, url, &error) < 0 ||
+        (!json_object_get(setup, "command") && weir_http_load(&error) < 0) ||
+        become_user(setup, &error) < 0) {
         weir_log(WEIR_LOG_WARNING, "%s", error.text);
         return EXIT_FAILURE;
     }

@@ -50,7 +50,7 @@ static struct curl_slist *add_header(struct curl_slist *list, const char *name, 
 {
     WEIR_FREE char *line = NULL;
 
-    return value && asprintf(&line, "%s: %s", name, value) > 0 ? curl_slist_append(list, line)
+    return value && asprintf(&line, "%s: %s", name, value) > 0 ? weir_curl.slist_append(list, line)
                                                                : list;
 }
 
@@ -80,16 +80,16 @@ int weir_api_call(const struct weir_action_job *job, struct weir_api_call *call)
     for (size_t i = 0; i < WEIR_COUNT(call->headers); i++)
         headers = add_header(headers, call->headers[i][0], call->headers[i][1]);
     if (call->body)
-        curl_easy_setopt(curl, CURLOPT_POSTFIELDS, call->body);
-    curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, call->method);
-    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
-    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, keep_reply);
-    curl_easy_setopt(curl, CURLOPT_WRITEDATA, reply);
+        weir_curl.easy_setopt(curl, CURLOPT_POSTFIELDS, call->body);
+    weir_curl.easy_setopt(curl, CURLOPT_CUSTOMREQUEST, call->method);
+    weir_curl.easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
+    weir_curl.easy_setopt(curl, CURLOPT_WRITEFUNCTION, keep_reply);
+    weir_curl.easy_setopt(curl, CURLOPT_WRITEDATA, reply);
 
     int result = reply ? weir_http_perform(curl, &status, &error) : -ENOMEM;
 
-    curl_easy_cleanup(curl);
-    curl_slist_free_all(headers);
+    weir_curl.easy_cleanup(curl);
+    weir_curl.slist_free_all(headers);
     if (result < 0) {
         weir_log(WEIR_LOG_WARNING, "%s", error.text);
         return EXIT_FAILURE;

@@ -76,15 +76,15 @@ static char *report_of(const struct weir_action_job *job, const char *source)
     if (!stream)
         return NULL;
 
-    char *address = curl_easy_escape(NULL, source, 0);
-    char *escaped = curl_easy_escape(NULL, comment_of(job, comment), 0);
+    char *address = weir_curl.easy_escape(NULL, source, 0);
+    char *escaped = weir_curl.easy_escape(NULL, comment_of(job, comment), 0);
 
     fprintf(stream, "ip=%s&comment=%s&categories=%s", address ?: "", escaped ?: "",
             categories ? "" : BRUTE_FORCE);
     json_array_foreach (categories, i, category)
         fprintf(stream, "%s%s", i ? "%2C" : "", json_string_value(category));
-    curl_free(address);
-    curl_free(escaped);
+    weir_curl.free(address);
+    weir_curl.free(escaped);
     fclose(stream);
     return form;
 }
