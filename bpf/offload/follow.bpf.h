@@ -64,8 +64,6 @@ static __always_inline bool in_sequence(const struct weir_frame *frame,
 {
     __u32 end = frame->seq + frame->payload_len;
 
-    if (config->flags & WEIR_CONFIG_IN_ORDER)
-        return frame->seq == own->next_seq && !frame->sack;
     if (config->flags & WEIR_CONFIG_RECORDS)
         return frame->seq == own->next_seq &&
                (!config->depth || end - config->isn <= config->depth);

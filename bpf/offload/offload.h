@@ -99,8 +99,6 @@ WEIR_INLINE __u64 weir_id_bit(__u32 id)
 #define WEIR_CONFIG_RECORDS 0x10   /* the payload is still reassembled, for the TLS parser alone */
 #define WEIR_CONFIG_OVERLAPS 0x20  /* Suricata keeps a window of acknowledged bytes to compare */
 #define WEIR_CONFIG_HITS_HOLD 0x40 /* a transaction's rule may read the flowbit that a hit sets */
-/* Inline, where a mistake would deliver a packet: data out of order and SACK hold the flow. */
-#define WEIR_CONFIG_IN_ORDER 0x80
 
 /* How the kernel treats one direction of a flow. */
 struct weir_direction_config {

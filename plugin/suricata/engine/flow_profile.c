@@ -51,7 +51,6 @@ static bool tcp_profile(const Flow *flow, const struct weir_rules *rules,
         WEIR_CONFIG_SESSION | WEIR_TIMESTAMP_CONFIG |
         (stream_config.flags & STREAMTCP_INIT_FLAG_CHECKSUM_VALIDATION ? WEIR_CONFIG_CHECKSUM : 0) |
         (rules && rules->compares_overlaps ? WEIR_CONFIG_OVERLAPS : 0) |
-        (EngineModeIsIPS() || StreamTcpInlineMode() ? WEIR_CONFIG_IN_ORDER : 0) |
         (records[0] || records[1] ? WEIR_CONFIG_HITS_HOLD : 0);
     bool any = false;
 
@@ -127,7 +126,8 @@ static bool state_profile(const Flow *flow, const struct weir_rules *rules,
     return true;
 }
 
-/* Suricata may enter its emergency mode at any time, and then also evicts flows that are idle. */
+/* Suricata may enter its emergency mode at any time, and then also evicts flows that are idle. An
+ * IPS drops the rest of an evicted flow, so there every pause holds it. */
 static uint8_t idle_seconds(const Flow *flow)
 {
     const FlowProtoTimeout *emergency = &flow_timeouts_emerg[flow->protomap];
@@ -136,7 +136,8 @@ static uint8_t idle_seconds(const Flow *flow)
                                                                     : emergency->new_timeout;
 
     timeout = WEIR_MIN(timeout, flow->timeout_policy);
-    if (timeout < SHORTEST_TIMEOUT || (SC_ATOMIC_GET(flow_flags) & FLOW_EMERGENCY))
+    if (timeout < SHORTEST_TIMEOUT || EngineModeIsIPS() ||
+        (SC_ATOMIC_GET(flow_flags) & FLOW_EMERGENCY))
         return 0;
     return WEIR_MIN(timeout - SHORTEST_TIMEOUT, (uint32_t)LONGEST_IDLE);
 }

@@ -212,13 +212,16 @@ static void guard_quic(struct loader *loader)
          .max_len = WEIR_PAYLOAD_MAX,
          .checks = {first_byte_test(0x40, 0, 0)},
          .check_count = 1},
-        /* It fails on those too short for the header that their flags announce. */
-        {.scope = quic, .max_len = 16},
+        /* It fails on those too short for the header that their flags announce. An IPS may
+         * then drop the flow. */
+        {.scope = quic, .holds = EngineModeIsIPS(), .max_len = 16},
         {.scope = quic,
+         .holds = EngineModeIsIPS(),
          .max_len = 28,
          .checks = {first_byte_test(0x48, 0x08, 0)},
          .check_count = 1},
         {.scope = quic,
+         .holds = EngineModeIsIPS(),
          .max_len = WEIR_GQUIC_HEADER_MAX - 1,
          .checks = {first_byte_test(0x4c, 0x04, 0)},
          .check_count = 1},
