@@ -13,13 +13,22 @@ static const char help[] =
     "for one that starts later, until `weir offload resume` or a reboot.\n\n"
     "  -c FILE   the weir.yaml or suricata.yaml that names run-dir\n";
 
+static int remove_file(const char *run_dir, const char *name, struct weir_error *error)
+{
+    char path[PATH_MAX + NAME_MAX];
+
+    snprintf(path, sizeof(path), "%s/%s", run_dir, name);
+    return unlink(path) < 0 && errno != ENOENT ? weir_fail_errno(error, "%s", path) : 0;
+}
+
 static int set_pause(const char *run_dir, bool paused, struct weir_error *error)
 {
     char path[PATH_MAX + sizeof("/" WEIR_PAUSE_FILE)];
 
-    snprintf(path, sizeof(path), "%s/" WEIR_PAUSE_FILE, run_dir);
     if (!paused)
-        return unlink(path) < 0 && errno != ENOENT ? weir_fail_errno(error, "%s", path) : 0;
+        return remove_file(run_dir, WEIR_PAUSE_FILE, error)
+                   ?: remove_file(run_dir, WEIR_MEASURE_FILE, error);
+    snprintf(path, sizeof(path), "%s/" WEIR_PAUSE_FILE, run_dir);
 
     WEIR_CLOSE int fd = weir_make_folders(run_dir, 0755) < 0
                             ? -1
@@ -82,6 +91,7 @@ int weir_command_offload(const char *config, int argc, char **argv)
     static const struct weir_subcommand table[] = {
         {"pause", command, "Give Suricata every packet, with no restart"},
         {"resume", command, "Skip packets again"},
+        {"measure", weir_command_python, "Compare the CPU for each packet, on and paused"},
     };
 
     return weir_cli_dispatch(table, WEIR_COUNT(table), config, argc, argv);

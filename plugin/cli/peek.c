@@ -3,6 +3,7 @@
  * so that one which hangs holds up no other. */
 #include "cli/ask.h"
 #include "cli/cli.h"
+#include "core/text.h"
 #include "parts/ban/ban.h"
 #include "parts/ban/stats.h"
 
@@ -12,7 +13,7 @@
 #define PROMPT_SECONDS 2
 
 static const char help[] = "Usage: weir [-c FILE] peek parts|prompt-parts|bans|census\n\n"
-                           "For `weir top` and `weir metrics` only; it may change.\n";
+                           "For weir's own commands only; it may change.\n";
 
 static int ask_parts(const struct weir_settings *settings, double seconds, json_t *answer,
                      struct weir_error *error)
@@ -85,8 +86,8 @@ int weir_command_peek(const char *config, int argc, char **argv)
     if (result < 0 && result != -EINVAL)
         return WEIR_EXIT_FAILED;
 
-    json_auto_t *answer =
-        json_pack("{s:f, s:s}", "at", weir_monotonic_seconds(), "version", WEIR_VERSION);
+    json_auto_t *answer = json_pack("{s:f, s:s, s:o}", "at", weir_monotonic_seconds(), "version",
+                                    WEIR_VERSION, "run_dir", weir_json_text(settings.run_dir));
 
     if (peeks[subject](&settings, answer, &error) < 0)
         return weir_cli_fail(&error);

@@ -6,6 +6,8 @@
 
 #include <string.h>
 
+#define LEAST_PERCENT 0.1
+
 static const char help[] =
     "Usage: weir status [-c FILE] [--json]\n\n"
     "Shows each part of the daemon, and each Suricata that has loaded weir: what it skipped, or\n"
@@ -26,14 +28,70 @@ static long long number(const json_t *object, const char *key)
     return json_integer_value(json_object_get(object, key));
 }
 
+static double percent(long long packets, const json_t *counters)
+{
+    return 100 * (double)packets / (double)WEIR_MAX(number(counters, "seen_packets"), 1LL);
+}
+
+static void print_rest(const json_t *counters, long long rest)
+{
+    static const char *const causes[][2] = {
+        {"kept_start", "flow starts"}, {"kept_parsed", "parsed protocols"},
+        {"kept_loss", "loss"},         {"kept_rule", "a rule"},
+        {"kept_setting", "a setting"}, {"kept_paused", "a pause"},
+        {"kept_other", "other"},
+    };
+
+    for (size_t i = 0; i < WEIR_COUNT(causes); i++) {
+        long long packets = number(counters, causes[i][0]);
+
+        rest -= packets;
+        if (packets)
+            weir_print_line("            %5.1f%% %s", percent(packets, counters), causes[i][1]);
+    }
+    if (percent(rest, counters) >= LEAST_PERCENT)
+        weir_print_line("            %5.1f%% dropped by Suricata's capture, or not read yet",
+                        percent(rest, counters));
+}
+
+static void print_interface(const json_t *interface, bool audit)
+{
+    const json_t *counters = json_object_get(interface, "counters");
+    long long seen = number(counters, "seen_packets");
+    long long skipped = number(counters, audit ? "would_skip_packets" : "skipped_packets");
+
+    weir_print_line("  %-9s %s%s%s", text(interface, "name"), text(interface, "attach"),
+                    *text(interface, "reason") ? ": " : "", text(interface, "reason"));
+    if (!seen)
+        return;
+    weir_print_line("            %5.1f%% of all %lld packets %s", percent(skipped, counters), seen,
+                    audit ? "would be skipped" : "skipped");
+    print_rest(counters, seen - skipped);
+}
+
+static void print_culprits(const json_t *since_reload)
+{
+    const json_t *item;
+    size_t i;
+
+    json_array_foreach (json_object_get(since_reload, "kept_by"), i, item) {
+        double share = percent(number(item, "packets"), since_reload);
+        const char *label = i ? "" : "kept by";
+
+        if (share < LEAST_PERCENT)
+            break;
+        if (number(item, "sid"))
+            weir_print_line("  %-9s %5.1f%% sid %lld", label, share, number(item, "sid"));
+        else
+            weir_print_line("  %-9s %5.1f%% %s%s%s", label, share, text(item, "setting"),
+                            *text(item, "interface") ? " of " : "", text(item, "interface"));
+    }
+}
+
 static void print_counters(const json_t *counters)
 {
-    long long skipped = number(counters, "skipped_packets");
-    double followed = (double)skipped + (double)number(counters, "passed_packets");
-
-    weir_print_line("  skipped   %lld packets, %.1f MB (%.1f%% of those it could judge)", skipped,
-                    (double)number(counters, "skipped_bytes") / 1e6,
-                    followed > 0 ? 100 * (double)skipped / followed : 0);
+    weir_print_line("  skipped   %lld packets, %.1f MB", number(counters, "skipped_packets"),
+                    (double)number(counters, "skipped_bytes") / 1e6);
     weir_print_line("  scanned   %lld packets, with %lld hits", number(counters, "scanned_packets"),
                     number(counters, "hits"));
     weir_print_line("  flows     %lld in the kernel now, %lld handed over, %lld given up",
@@ -52,8 +110,8 @@ static void print_offload(const json_t *status)
     weir_print_line("%s in process %lld: on, %s mode, Suricata %s", text(status, "part"),
                     number(status, "pid"), text(status, "mode"), text(status, "built_for"));
     json_array_foreach (json_object_get(status, "interfaces"), i, item)
-        weir_print_line("  %-9s %s%s%s", text(item, "name"), text(item, "attach"),
-                        *text(item, "reason") ? ": " : "", text(item, "reason"));
+        print_interface(item, !strcmp(text(status, "mode"), weir_mode_name(WEIR_MODE_AUDIT)));
+    print_culprits(json_object_get(status, "since_reload"));
     print_counters(json_object_get(status, "counters"));
     json_array_foreach (json_object_get(status, "costliest_rules"), i, item)
         weir_print_line("  %-9s sid %lld: %lld", i ? "" : "most hits", number(item, "sid"),

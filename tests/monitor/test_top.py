@@ -44,7 +44,7 @@ def test_it_shows_every_part_and_follows_the_keys(busy):
     terminal.shows("^Offload", "^PAUSED")
     terminal.press("p")
     terminal.resize(34, 11)
-    terminal.shows(r"^SENSOR +MODE +SKIPPED +PKTS/S$", "^Fleet")
+    terminal.shows(r"^INTERFACE +MODE +SKIPPED +SEEN/S$", "^Fleet")
     terminal.resize(2, 1)
     terminal.shows(r"\Aw\+$")
     terminal.resize(120, 40)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import struct
 import subprocess
@@ -58,7 +59,8 @@ def test_verify_leaves_live_files_alone(verify, capture, suricata, tmp_path):
     done = verify(capture, settings)
 
     assert (done.returncode, done.stderr) == (0, "")
-    assert done.stdout.startswith("same: 2 records, 1 of them alerts; weir skipped 8")
+    first = r"same: 2 records, 1 of them alerts; weir skipped [\d.]+% of all packets \(8\d of \d+\)"
+    assert re.match(rf"{first}\nThe rest: [\d.]+% flow starts", done.stdout), done.stdout
     assert [path.name for path in live.iterdir()] == ["suricata.yaml"]
 
 

@@ -11,6 +11,7 @@ from weir.errors import WeirError, printable
 COMMANDS = {
     "doctor": "weir.doctor.command",
     "explain": "weir.explain",
+    "measure": "weir.measure.command",
     "metrics": "weir.metrics.command",
     "top": "weir.top.command",
     "verify": "weir.verify",

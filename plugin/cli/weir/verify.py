@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from weir import engine, eve
+from weir import engine, eve, traffic
 from weir.errors import WeirError, printable
 
 # Runs can agree by chance on something that varies, so a difference must survive more of them.
@@ -65,12 +65,18 @@ def print_text(summary: dict[str, Any], differences: list[eve.Difference]) -> No
         print("nothing compared: Suricata alone wrote no record that each of its runs repeats")
         return
     verdict = "same" if summary["same"] else f"{len(differences)} differences"
-    skipped = summary["counters"]["skipped_packets"]
+    counters, lagging = summary["counters"], summary["lagging_counters"]
+    skipped = counters["skipped_packets"]
     drops = f" and {summary['drops']} drops" if summary["drops"] else ""
     print(
         f"{verdict}: {summary['records']} records, {summary['alerts']} of them alerts{drops}; "
-        f"weir skipped {skipped} packets"
+        f"weir skipped {traffic.share_of(skipped, counters):.1%} of all packets "
+        f"({skipped} of {counters['seen_packets']})"
     )
+    print(f"The rest: {traffic.describe_rest(counters)}.")
+    if skipped:
+        share = traffic.share_of(lagging["skipped_packets"], lagging)
+        print(f"With Suricata behind the kernel, as it is live, weir skipped {share:.1%}.")
     if not skipped:
         print("No flow of this capture was handed over, so the comparison shows little.")
 

@@ -8,6 +8,8 @@
 #include "suricata/engine/plugin.h"
 #include "suricata/engine/tally.h"
 
+#include <time.h>
+
 #define COSTLIEST_RULES 10
 #define COUNTER_PREFIX "weir.offload."
 
@@ -141,6 +143,14 @@ static json_t *describe_costliest(void)
     return rules;
 }
 
+static json_t *describe_seconds(void)
+{
+    return json_pack(
+        "{s:f, s:f, s:f, s:f, s:f}", "loading", weir_plugin.load_seconds, "reading",
+        weir_plugin.read_seconds, "compiling", weir_plugin.kernel.groups.compile_seconds, "cpu",
+        (double)clock() / CLOCKS_PER_SEC, "bpf", weir_kernel_run_seconds(&weir_plugin.kernel));
+}
+
 /* Lines for `weir status`. */
 static json_t *summarize(void)
 {
@@ -183,10 +193,8 @@ json_t *weir_status(void)
         json_object_set_new(status, "would_lose", weir_audit_describe());
     json_object_set_new(status, "interfaces", describe_interfaces());
     json_object_set_new(status, "counters", describe_counters());
-    json_object_set_new(status, "seconds",
-                        json_pack("{s:f, s:f, s:f}", "loading", weir_plugin.load_seconds, "reading",
-                                  weir_plugin.read_seconds, "compiling",
-                                  weir_plugin.kernel.groups.compile_seconds));
+    json_object_set_new(status, "seconds", describe_seconds());
+    json_object_set_new(status, "config", weir_json_text(weir_plugin.settings.suricata_file));
     json_object_set_new(status, "costliest_rules", describe_costliest());
     json_object_set_new(
         status, "since_reload",

@@ -23,15 +23,28 @@ static int run_dir = -1;
 static int stop_fd = -1;
 static pthread_t thread;
 
+static bool is_paused_to_measure(void)
+{
+    WEIR_CLOSE int fd =
+        openat(run_dir, WEIR_MEASURE_FILE, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    struct flock lock = {.l_type = F_RDLCK, .l_start = WEIR_MEASURE_PAUSED_BYTE, .l_len = 1};
+
+    return fd >= 0 && fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type == F_WRLCK;
+}
+
 static void follow_pause(void)
 {
-    bool paused = run_dir >= 0 && faccessat(run_dir, WEIR_PAUSE_FILE, F_OK, AT_EACCESS) == 0;
+    static bool was_asked;
+    bool asked = run_dir >= 0 && faccessat(run_dir, WEIR_PAUSE_FILE, F_OK, AT_EACCESS) == 0;
+    bool paused = asked || (run_dir >= 0 && is_paused_to_measure());
 
-    if (paused == weir_is_paused())
-        return;
-    WEIR_WRITE(weir_plugin.kernel.control->paused, paused);
-    weir_log(WEIR_LOG_NOTICE, "%s",
-             paused ? "offload is paused, until `weir offload resume`" : "offload has resumed");
+    if (paused != weir_is_paused())
+        WEIR_WRITE(weir_plugin.kernel.control->paused, paused);
+    /* A measurement's turns would flood the log. */
+    if (asked != was_asked)
+        weir_log(WEIR_LOG_NOTICE, "%s",
+                 asked ? "offload is paused, until `weir offload resume`" : "offload has resumed");
+    was_asked = asked;
 }
 
 void weir_service_listen(void)

@@ -222,7 +222,8 @@ json_t *weir_tally_describe(size_t most)
         json_array_append_new(culprits, describe_culprit(list.items[i]));
     free(list.items);
 #define SINCE(member) (json_int_t)(now.member - before.member)
-    return json_pack("{s:I, s:I, s:I, s:I, s:o}", "seen_packets", SINCE(seen), "kept_rule",
-                     SINCE(kept[WEIR_CAUSE_RULE]), "kept_setting", SINCE(kept[WEIR_CAUSE_SETTING]),
-                     "kept_paused", SINCE(kept[WEIR_CAUSE_PAUSED]), "kept_by", culprits);
+    return json_pack("{s:I, s:I, s:I, s:I, s:I, s:o}", "seen_packets", SINCE(seen),
+                     "skipped_packets", SINCE(skipped), "kept_rule", SINCE(kept[WEIR_CAUSE_RULE]),
+                     "kept_setting", SINCE(kept[WEIR_CAUSE_SETTING]), "kept_paused",
+                     SINCE(kept[WEIR_CAUSE_PAUSED]), "kept_by", culprits);
 }

@@ -168,6 +168,21 @@ void weir_kernel_count(const struct weir_kernel *kernel, struct weir_counters *s
     }
 }
 
+double weir_kernel_run_seconds(const struct weir_kernel *kernel)
+{
+    struct bpf_program *program = NULL;
+    uint64_t nanoseconds = 0;
+
+    while ((program = bpf_object__next_program(kernel->object->obj, program))) {
+        struct bpf_prog_info info = {0};
+        int fd = bpf_program__fd(program);
+
+        if (fd >= 0 && bpf_obj_get_info_by_fd(fd, &info, &(uint32_t){sizeof(info)}) == 0)
+            nanoseconds += info.run_time_ns;
+    }
+    return (double)nanoseconds / 1e9;
+}
+
 bool weir_kernel_would_skip(struct weir_kernel *kernel, const void *frame, uint32_t len,
                             uint64_t time)
 {

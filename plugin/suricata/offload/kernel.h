@@ -39,6 +39,9 @@ void weir_kernel_unload(struct weir_kernel *kernel);
 
 void weir_kernel_count(const struct weir_kernel *kernel, struct weir_counters *sum);
 
+/* The time that the programs have run while someone had the kernel count it. */
+double weir_kernel_run_seconds(const struct weir_kernel *kernel);
+
 /* Runs the XDP program on a frame as if it had arrived at that time, in nanoseconds. For
  * captures: the kernel must not be attached. */
 bool weir_kernel_would_skip(struct weir_kernel *kernel, const void *frame, uint32_t len,

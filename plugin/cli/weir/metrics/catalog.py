@@ -6,6 +6,8 @@ because another metric has it.
 
 from typing import NamedTuple
 
+from weir.traffic import CAUSES, KEPT
+
 
 class Metric(NamedTuple):
     name: str  # after weir_
@@ -21,8 +23,6 @@ def kinds(name: str, help: str, label: str, *counters: str, prefix: str = "") ->
     """Counters that are one metric, with their names as a label."""
     return {prefix + counter: Metric(name, help, (label, counter)) for counter in counters}
 
-
-CAUSES = ("start", "parsed", "loss", "rule", "setting", "paused", "other")
 
 # For each interface.
 TRAFFIC: Catalog = {
@@ -45,7 +45,7 @@ TRAFFIC: Catalog = {
 
 OFFLOAD: Catalog = {
     "seen_packets": None,
-    **dict.fromkeys(f"kept_{cause}" for cause in CAUSES),
+    **dict.fromkeys(KEPT),
     "skipped_packets": None,
     **kinds(
         "offload_skipped_packets_total",

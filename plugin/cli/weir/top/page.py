@@ -47,29 +47,57 @@ def text(heading: str, cell: Callable[[Json], str], rank: int = 0) -> Column:
 
 
 def bar(row: Json) -> str:
-    return f"[{'#' * round((row['share'] or 0) * BAR):{BAR}}]"
+    return f"[{'#' * round((row['share_of_all'] or 0) * BAR):{BAR}}]"
+
+
+def cause(heading: str, rank: int, *names: str) -> Column:
+    """Over the last interval, or since the start if that had no packet."""
+
+    def cell(row: Json) -> str:
+        suffix = "_rate" if row["seen_packets_rate"] else ""
+        packets = sum(row[f"kept_{name}{suffix}"] or 0 for name in names)
+        seen = row[f"seen_packets{suffix}"]
+        return f"{min(packets / seen, 1):4.0%}" if seen else "   -"
+
+    return Column(heading, cell, rank)
+
+
+def interface_rows(sensor: Json) -> list[Json]:
+    """What is counted only for the whole sensor goes with its first interface."""
+    _, space, number = sensor["sensor"].partition(" ")
+    shared = {name: sensor[name] for name in ("mode", "paused", "pid")}
+    return [
+        (shared if at else sensor) | port | {"name": port["name"] + space + number}
+        for at, port in enumerate(sensor["interfaces"])
+    ]
 
 
 def offload(view: Json) -> Section | None:
     audits = [row for row in view["offload"] if row["mode"] == "audit"]
     lost = sum(row["would_lose_alerts"] for row in audits)
-    summary = "share of the packets that the kernel could judge"
+    summary = "the share of all packets that is skipped, and the rest by cause"
     if audits:
         summary = f"audit: nothing is really skipped; {lost} alerts would have been lost"
     columns = [
-        text("SENSOR", lambda row: row["sensor"]),
+        text("INTERFACE", lambda row: row["name"]),
         text("MODE", lambda row: "paused" if row["paused"] else row["mode"], 1),
-        Column("SKIPPED", lambda row: percent(row["share"])),
-        Column("", bar, 5),
-        Column("OVERALL", lambda row: percent(row["share_since_start"]), 2),
-        figure("PKTS/S", "skipped_packets_rate", 1),
-        figure("BYTES/S", "skipped_bytes_rate", 3),
-        figure("PASSED/S", "passed_packets_rate", 4),
-        figure("FLOWS", "flows", 3),
-        figure("HITS/S", "hits_rate", 6),
-        Column("PID", lambda row: str(row["pid"]), 7),
+        Column("SKIPPED", lambda row: percent(row["share_of_all"])),
+        Column("", bar, 7),
+        Column("OVERALL", lambda row: percent(row["share_of_all_since_start"]), 2),
+        figure("SEEN/S", "seen_packets_rate", 1),
+        cause("STARTS", 3, "start"),
+        cause("PARSED", 3, "parsed"),
+        cause("LOSS", 3, "loss"),
+        cause("RULE", 3, "rule"),
+        cause("SETTING", 3, "setting"),
+        cause("OTHER", 4, "other", "paused"),
+        figure("BYTES/S", "skipped_bytes_rate", 6),
+        figure("FLOWS", "flows", 5),
+        figure("HITS/S", "hits_rate", 8),
+        Column("PID", lambda row: str(row["pid"]), 9),
     ]
-    return Section("Offload", summary, columns, view["offload"]) if view["offload"] else None
+    rows = [row for sensor in view["offload"] for row in interface_rows(sensor)]
+    return Section("Offload", summary, columns, rows) if rows else None
 
 
 def rules(view: Json) -> Section | None:

@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Hashable
 
+from weir import traffic
 from weir.probe import PARTS, Json, Snapshot
 
 PROGRAMS_SHOWN = 100
@@ -50,21 +51,37 @@ def busiest(rows: list[Json], counter: str) -> list[Json]:
     return sorted(rows, key=lambda row: (-(row[f"{counter}_rate"] or 0), -row[counter]))
 
 
+def of_all(owner: Hashable, status: Json, counters: Json, rates: Rates) -> Json:
+    """What became of all packets. A plugin from before an upgrade has not counted them."""
+    skipped = "would_skip_packets" if status["mode"] == "audit" else "skipped_packets"
+    counts = pick(counters, "seen_packets", *traffic.KEPT)
+    row = rates.add(owner, status, skipped_packets=counters.get(skipped, 0), **counts)
+    for name, suffix in (("share_of_all", "_rate"), ("share_of_all_since_start", "")):
+        part, whole = row[f"skipped_packets{suffix}"], row[f"seen_packets{suffix}"]
+        row[name] = round(min(part / whole, 1), 4) if whole and part is not None else None
+    return row
+
+
 def offload(sensor: str, status: Json, rates: Rates) -> Json:
     counters = status["counters"]
     skipped = "would_skip" if status["mode"] == "audit" else "skipped"
     row: Json = {"sensor": sensor} | pick(status, "pid", "mode", "paused")
+    row |= of_all(sensor, status, counters, rates)
     row |= pick(counters, "flows", "map_full", "would_lose_alerts")
     row |= rates.add(
         sensor,
         status,
-        skipped_packets=counters[f"{skipped}_packets"],
         skipped_bytes=counters[f"{skipped}_bytes"],
         **pick(counters, "passed_packets", "hits"),
     )
     return row | {
         "share": share(row["skipped_packets_rate"], row["passed_packets_rate"]),
         "share_since_start": share(row["skipped_packets"], row["passed_packets"]),
+        "interfaces": [
+            {"name": port["name"]}
+            | of_all((sensor, port["name"]), status, port.get("counters", {}), rates)
+            for port in status["interfaces"]
+        ],
     }
 
 

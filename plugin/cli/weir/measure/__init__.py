@@ -1,0 +1,1 @@
+"""weir offload measure."""
