@@ -4,6 +4,7 @@
  * nothing is skipped until the plugin has checked the model against the real session. */
 #pragma once
 
+#include "bpf/offload/copies.bpf.h"
 #include "bpf/offload/passes.bpf.h"
 #include "bpf/offload/tls.bpf.h"
 
@@ -11,10 +12,10 @@
 #define LOCK_TRIES 512
 /* How far the kernel's idea of the packets' clock may be off. */
 #define CLOCK_ERROR_NS 10000000
-/* A number that is further behind belongs to another session, or shows that the model is wrong. */
-#define RECENT_BYTES (16U << 20)
 #define DEFAULT_OVERLAP_WINDOW 4096
 #define PROBE_SPACING 16
+
+_Static_assert(WEIR_REASON_NO_HIT == 8, "the verifier needs a mask for the reason of a flow");
 
 struct lock_context {
     struct weir_flow *flow;
@@ -70,14 +71,6 @@ static __always_inline bool in_sequence(const struct weir_frame *frame,
     return frame->seq == own->next_seq || frame->payload_len > 1;
 }
 
-static __always_inline bool has_valid_timestamp(const struct weir_frame *frame,
-                                                const struct weir_half *own)
-{
-    return !frame->tsval == !own->ts_seen &&
-           (weir_leq(own->ts_seen, frame->tsval) ||
-            (own->ts_kept && weir_leq(own->ts_kept, frame->tsval)));
-}
-
 /* A global function, so that the verifier does not follow each of its branches any further. */
 __noinline int weir_in_session(const struct weir_frame *frame,
                                const struct weir_direction_config *config,
@@ -93,7 +86,7 @@ __noinline int weir_in_session(const struct weir_frame *frame,
            weir_leq(peer->last_ack, frame->ack) && weir_leq(frame->ack, peer->next_seq) &&
            weir_leq(frame->ack, peer->next_win) &&
            /* One byte into a closed window is a probe, which Suricata remembers. */
-           (own->window || frame->payload_len != 1) && has_valid_timestamp(frame, own) &&
+           (own->window || frame->payload_len != 1) && has_valid_timestamp(frame, own, 0) &&
            /* stream_size wraps after 4 GB, which revives rules that were left out. */
            (weir_leq(end, own->next_seq) || end - config->isn >= own->next_seq - config->isn);
 }
@@ -142,15 +135,16 @@ __noinline int weir_advance_session(const struct weir_frame *frame,
         old_data &= own->next_seq - end < RECENT_BYTES && weir_leq(own->next_seq, own->next_win);
     if (!old_data)
         own->next_seq = end;
-    if (held ? !old_data || !own->ts_seen || weir_leq(own->ts_seen, frame->tsval)
-             : weir_leq(own->ts_seen, frame->tsval))
-        own->ts_seen = frame->tsval;
+    if (held ? !old_data || !own->ts_bound || weir_leq(own->ts_bound, frame->tsval) : kept)
+        own->ts_bound = frame->tsval;
     if (frame->sack) {
         peer->sack_end = peer->next_seq;
         peer->sack = frame->blocks;
     }
     if (held || (frame->sack && !is_sound(&frame->blocks, frame->ack, peer)))
         peer->sack.left = peer->sack.right;
+    if (held && !(config->flags & WEIR_CONFIG_RECORDS))
+        own->base_seq = own->last_ack - RECENT_BYTES;
     if (held)
         own->ts_kept = peer->ts_kept = 0;
     else if (kept)
@@ -179,14 +173,10 @@ static __always_inline void advance_base(const struct weir_direction_config *con
 static __always_inline bool note_new_headers(const struct weir_frame *frame, struct weir_flow *flow,
                                              __u64 side)
 {
-    __u64 *link = flow->link[side];
+    bool new_link = !came_by(frame, flow->link[side]) && weir_note_link(frame, flow);
 
-    if (link[0] == frame->link[0] && link[1] == frame->link[1] && link[2] == frame->link[2] &&
-        (frame->key.proto != WEIR_TCP || !(frame->flags & ~flow->tcp_flags[side])))
-        return false;
-    link[0] = frame->link[0];
-    link[1] = frame->link[1];
-    link[2] = frame->link[2];
+    if (frame->key.proto != WEIR_TCP || !(frame->flags & ~flow->tcp_flags[side]))
+        return new_link;
     flow->tcp_flags[side] |= frame->flags;
     return true;
 }
@@ -263,7 +253,7 @@ static __always_inline __u64 next_heartbeat(const struct weir_control *control, 
 
 /* What the packet means for a flow in this state. */
 static __always_inline enum verdict check_model(const struct weir_work *work,
-                                                struct weir_flow *flow, __u64 side)
+                                                struct weir_flow *flow, __u64 side, bool *late)
 {
     const struct weir_frame *frame = &work->frame;
     const struct weir_direction_config *config = &flow->config[side];
@@ -278,11 +268,15 @@ static __always_inline enum verdict check_model(const struct weir_work *work,
     /* Without a session it may be the first packet of its side, which changes the flow's state. */
     if (!(config->flags & WEIR_CONFIG_SESSION))
         return is_new ? HOLD : PLAIN;
-    if (!weir_in_session(frame, config, own, peer))
+    if (!weir_in_session(frame, config, own, peer)) {
+        *late = weir_is_late_copy(frame, config, own, peer);
+        if (!*late)
+            return HOLD;
+    } else if ((config->flags & WEIR_CONFIG_RECORDS) &&
+               (!work->records.read || !work->records.plain ||
+                work->records.from != own->record_end)) {
         return HOLD;
-    if ((config->flags & WEIR_CONFIG_RECORDS) &&
-        (!work->records.read || !work->records.plain || work->records.from != own->record_end))
-        return HOLD;
+    }
     return is_new || weir_sack_matters(frame, config, peer) ? HIT : PLAIN;
 }
 
@@ -303,7 +297,8 @@ static __always_inline bool follow(struct weir_work *work, struct weir_flow *flo
     if (stale(flow, control, config_id, now) || missed)
         verdict = HOLD;
 
-    enum verdict by_model = check_model(work, flow, side);
+    bool late = false;
+    enum verdict by_model = check_model(work, flow, side, &late);
 
     if (by_model == HOLD || verdict == PLAIN)
         verdict = by_model;
@@ -321,7 +316,7 @@ static __always_inline bool follow(struct weir_work *work, struct weir_flow *flo
         flow->run_bytes += frame->len;
         flow->state.skipped_at = now;
         advance_base(config, own);
-        work->counters.skipped[bounded(reason, WEIR_REASONS - 1)]++;
+        work->counters.skipped[bounded(reason, WEIR_REASON_NO_HIT - 1)]++;
         work->counters.skipped_bytes += frame->len;
         work->by_iface[bounded(work->iface, WEIR_IFACES - 1)].skipped++;
     } else {
@@ -342,9 +337,11 @@ static __always_inline bool follow(struct weir_work *work, struct weir_flow *flo
         flow->epoch += verdict == HOLD ? 2 : 0;
         work->counters.passed++;
     }
-    if (session)
+    if (late && verdict != HOLD)
+        weir_take_late_copy(frame, config, own, peer);
+    else if (session)
         weir_advance_session(frame, config, own, peer, verdict == HOLD);
-    if (records && own->next_seq == frame->seq + frame->payload_len && work->records.read)
+    if (records && !late && own->next_seq == frame->seq + frame->payload_len && work->records.read)
         own->record_end = next_record(work);
     return skip;
 }

@@ -33,10 +33,15 @@ struct weir_sack {
     __u32 rest;        /* a hash of the others */
 };
 
+/* Linux moves a frame's first VLAN tag out of it after XDP. Suricata puts the tag back, and counts
+ * its bytes, unless it is all zeros. */
+#define WEIR_TAG_STRIPPED 0x10000
+#define WEIR_TAG_STRIPPED_LATER 0x20000
+
 struct weir_frame {
     /* Set by the caller. */
     __u32 wire_len;
-    __u16 stripped_tag; /* a VLAN tag that the kernel moved out of the frame, or 0 */
+    __u32 stripped_tag; /* with WEIR_TAG_STRIPPED; else WEIR_TAG_STRIPPED_LATER or 0 */
     __u16 vlan_mask;    /* 0 when VLANs do not tell flows apart */
     bool raw_ip;        /* it has no link header, as from an NFQUEUE */
 
@@ -80,7 +85,7 @@ WEIR_INLINE bool weir_is_vlan(__u32 type)
 WEIR_INLINE __u32 weir_parse_link(struct weir_cursor *cur, struct weir_frame *frame)
 {
     __u32 type = weir_be16(cur->head + 12);
-    __u32 outer = frame->stripped_tag, inner = 0;
+    __u32 outer = (__u16)frame->stripped_tag, inner = 0;
 
     if (frame->raw_ip) {
         frame->len = frame->wire_len;
@@ -88,8 +93,9 @@ WEIR_INLINE __u32 weir_parse_link(struct weir_cursor *cur, struct weir_frame *fr
     }
     cur->at = 14;
     frame->len = frame->wire_len + (outer ? 4 : 0);
-    if (!outer && weir_is_vlan(type)) {
+    if (weir_is_vlan(type) && !(frame->stripped_tag & WEIR_TAG_STRIPPED)) {
         outer = weir_be16(cur->head + 14);
+        frame->len -= !outer && frame->stripped_tag ? 4 : 0;
         type = weir_be16(cur->head + 16);
         cur->at += 4;
     }

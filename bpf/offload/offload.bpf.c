@@ -70,7 +70,7 @@ static __always_inline bool unusual(const struct weir_frame *frame,
         return true;
     return frame->key.proto == WEIR_TCP &&
            ((frame->flags & ~WEIR_TCP_PSH) != WEIR_TCP_ACK ||
-            (frame->odd_options && (config->flags & WEIR_CONFIG_SESSION)));
+            (frame->odd_options && config->reason != WEIR_REASON_BYPASSED));
 }
 
 /* Judges the packet by itself, without the flow's lock. */
@@ -286,7 +286,7 @@ int weir_xdp(struct xdp_md *ctx)
     if (!control || !work)
         return XDP_PASS;
     work->frame.wire_len = bpf_xdp_get_buff_len(ctx);
-    work->frame.stripped_tag = 0;
+    work->frame.stripped_tag = control->clock ? 0 : WEIR_TAG_STRIPPED_LATER;
 
     bool skip = decide(ctx, true, work, control, iface, false);
 
@@ -320,7 +320,7 @@ int weir_filter(struct __sk_buff *skb)
     if (!work)
         return (int)keep;
     work->frame.wire_len = skb->len;
-    work->frame.stripped_tag = skb->vlan_present ? skb->vlan_tci : 0;
+    work->frame.stripped_tag = skb->vlan_present ? skb->vlan_tci | WEIR_TAG_STRIPPED : 0;
     if (decide(skb, false, work, control, iface, false))
         keep = 0;
     release(&work->busy, 0);

@@ -13,6 +13,7 @@
 #define WEIR_HEARTBEAT_BYTES (256U << 20)
 
 #define WEIR_SNAPSHOTS 8
+#define WEIR_EARLIER_LINKS 4
 #define WEIR_IFACES 32
 #define WEIR_CLASSIC_MAX 4096
 
@@ -25,6 +26,7 @@ enum weir_reason {
     WEIR_REASON_UDP,
     WEIR_REASON_QUIC,
     WEIR_REASON_BYPASSED,
+    WEIR_REASON_NO_SESSION,
     WEIR_REASON_NO_HIT, /* packet mode */
     WEIR_REASONS,
 };
@@ -37,11 +39,11 @@ struct weir_half {
     __u32 last_ack;
     __u32 window;
     __u32 next_win;        /* a lower bound */
-    __u32 ts_seen;         /* the latest timestamp option */
+    __u32 ts_bound;        /* no older than the timestamp that Suricata keeps; 0 without any */
     __u32 ts_kept;         /* the latest that Suricata would keep, or 0 */
     __u32 sack_end;        /* next_seq when the peer last sent SACK */
     __u32 record_end;      /* TLS: where the next record starts */
-    __u32 base_seq;        /* TLS: as of this side's last skipped packet */
+    __u32 base_seq;        /* as of this side's last skipped packet */
     struct weir_sack sack; /* the latest that Suricata would take, or empty */
 };
 
@@ -99,6 +101,7 @@ WEIR_INLINE __u64 weir_id_bit(__u32 id)
 #define WEIR_CONFIG_RECORDS 0x10   /* the payload is still reassembled, for the TLS parser alone */
 #define WEIR_CONFIG_OVERLAPS 0x20  /* Suricata keeps a window of acknowledged bytes to compare */
 #define WEIR_CONFIG_HITS_HOLD 0x40 /* a transaction's rule may read the flowbit that a hit sets */
+#define WEIR_CONFIG_LIBERAL 0x80   /* Suricata accepts a timestamp that is one tick old */
 
 /* How the kernel treats one direction of a flow. */
 struct weir_direction_config {
@@ -165,6 +168,7 @@ struct weir_flow {
     __u64 link[2][3];
     struct weir_flow_state state;
     struct weir_passes passes;
+    __u64 earlier_links[2][WEIR_EARLIER_LINKS][3]; /* that Suricata has seen too */
     struct weir_snapshot snapshots[WEIR_SNAPSHOTS];
 };
 
@@ -239,7 +243,7 @@ struct weir_classic {
 };
 
 struct weir_counters {
-    __u64 skipped[WEIR_REASONS]; /* a power of two, for the verifier */
+    __u64 skipped[WEIR_REASONS];
     __u64 skipped_bytes;
     __u64 scanned;
     __u64 hits;

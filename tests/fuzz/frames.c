@@ -63,7 +63,7 @@ static void check_answer(const struct weir_frame *frame, struct weir_frame answe
  * the same key. */
 TARGET(frame)
 {
-    const struct weir_frame blank = {.stripped_tag = take_number(&input, 2), .vlan_mask = 0xfff};
+    const struct weir_frame blank = {.stripped_tag = take_number(&input, 3), .vlan_mask = 0xfff};
     struct weir_frame one = blank, two = blank;
     bool parsed = parse(&one, input, 0);
 

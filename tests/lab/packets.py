@@ -99,6 +99,7 @@ class Tcp(Flow):
     windows: list[int] = field(default_factory=lambda: [500, 500])
     clocks: list[int] = field(default_factory=lambda: [0, 0])
     timestamps: bool = True
+    tick: int = 100  # microseconds, of their clock
 
     def segment(
         self,
@@ -114,7 +115,7 @@ class Tcp(Flow):
     ) -> None:
         """Send without moving on. seq, ack and age are offsets from the true values."""
         if self.timestamps:
-            clock = (self.now - START) // 100 + 1_000_000 - age
+            clock = (self.now - START) // self.tick + 1_000_000 - age
             options = struct.pack("!III", 0x0101080A, clock, self.clocks[1 - side]) + options
             self.clocks[side] = clock
         numbers = (

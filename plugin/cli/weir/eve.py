@@ -29,6 +29,8 @@ def steady(record: Record) -> Record:
     kept = {key: value for key, value in record.items() if key not in ("flow_id", "parent_id")}
     if kept["event_type"] in ("flow", "netflow") or kept.get("pkt_src") == "stream (flow timeout)":
         del kept["timestamp"]
+    if "capture_file" in kept:
+        kept["capture_file"] = Path(kept["capture_file"]).name
     if "flow" in kept:
         unsteady = ("reason", "exception_policy")
         kept["flow"] = {key: value for key, value in kept["flow"].items() if key not in unsteady}

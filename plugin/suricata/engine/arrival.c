@@ -8,6 +8,13 @@
 /* A packet that seems to have waited longer in the ring bears another clock's time. */
 #define LONGEST_LAG_NS 60000000000ULL
 
+/* Suricata has put back any other tag that Linux stripped. */
+static bool lacks_zero_tag(const Packet *packet, const uint8_t *head)
+{
+    return !weir_plugin.offline && packet->vlan_idx && !packet->vlan_id[0] &&
+           !(weir_is_vlan(weir_be16(head + 12)) && !(weir_be16(head + 14) & 0xfff));
+}
+
 bool weir_parse_packet(const Packet *packet, struct weir_frame *frame)
 {
     uint8_t head[WEIR_HEAD_ROOM] = {0};
@@ -25,6 +32,7 @@ bool weir_parse_packet(const Packet *packet, struct weir_frame *frame)
                                  .raw_ip = queued,
                                  .key.iface = interface};
     memcpy(head, GET_PKT_DATA(packet), WEIR_MIN(frame->wire_len, WEIR_HEAD));
+    frame->stripped_tag = lacks_zero_tag(packet, head) ? WEIR_TAG_STRIPPED : 0;
     return weir_frame_parse(head, frame);
 }
 

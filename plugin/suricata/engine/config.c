@@ -3,6 +3,7 @@
 
 #include "core/log.h"
 #include "suricata/engine/config.h"
+#include "suricata/engine/pcap_log.h"
 #include "suricata/offload/classic.h"
 
 #include "source-af-packet.h"
@@ -16,21 +17,32 @@ static bool is_enabled(const SCConfNode *node, bool by_default)
     return value ? SCConfValIsTrue(value) : by_default;
 }
 
-static bool logs_type(const SCConfNode *eve, const char *name)
+static bool has_subtype(const SCConfNode *type, const char *name)
+{
+    const SCConfNode *subtypes = type ? SCConfNodeLookupChild(type, "types") : NULL;
+    const char *value = subtypes ? SCConfNodeLookupChildValue(subtypes, name) : NULL;
+
+    return value && SCConfValIsTrue(value);
+}
+
+/* The subtype may be NULL. */
+static bool logs_type(const SCConfNode *eve, const char *name, const char *subtype)
 {
     const SCConfNode *types = SCConfNodeLookupChild(eve, "types"), *type;
 
     if (!types)
         return false;
     TAILQ_FOREACH (type, &types->head, next) {
-        if (type->val && !strcmp(type->val, name) &&
-            is_enabled(SCConfNodeLookupChild(type, name), true))
+        const SCConfNode *settings = SCConfNodeLookupChild(type, name);
+
+        if (type->val && !strcmp(type->val, name) && is_enabled(settings, true) &&
+            (!subtype || has_subtype(settings, subtype)))
             return true;
     }
     return false;
 }
 
-bool weir_eve_logs(const char *type)
+static bool some_eve_logs(const char *type, const char *subtype)
 {
     const SCConfNode *outputs = SCConfGetNode("outputs"), *output;
 
@@ -39,10 +51,20 @@ bool weir_eve_logs(const char *type)
     TAILQ_FOREACH (output, &outputs->head, next) {
         const SCConfNode *eve = SCConfNodeLookupChild(output, "eve-log");
 
-        if (is_enabled(eve, false) && logs_type(eve, type))
+        if (is_enabled(eve, false) && logs_type(eve, type, subtype))
             return true;
     }
     return false;
+}
+
+bool weir_eve_logs(const char *type)
+{
+    return some_eve_logs(type, NULL);
+}
+
+bool weir_eve_logs_stream_events(void)
+{
+    return some_eve_logs("anomaly", "stream");
 }
 
 static int check_outputs(struct weir_error *error)
@@ -57,9 +79,16 @@ static int check_outputs(struct weir_error *error)
 
         if (!node || !is_enabled(node, false))
             continue;
-        if (!strcmp(name, "pcap-log") || !strcmp(name, "tcp-data") || !strcmp(name, "lua"))
+        if (!strcmp(name, "pcap-log") && !weir_pcap_log_read(node))
+            return weir_refuse(error, name,
+                               "the pcap-log output needs every packet, unless it has conditional "
+                               "or use-stream-depth");
+        if (!strcmp(name, "pcap-log") && weir_in_packet_mode())
+            return weir_refuse(error, name,
+                               "in packet mode the pcap-log output would lack packets");
+        if (!strcmp(name, "tcp-data") || !strcmp(name, "lua"))
             return weir_refuse(error, name, "the %s output needs every packet", name);
-        if (!strcmp(name, "eve-log") && logs_type(node, "stream"))
+        if (!strcmp(name, "eve-log") && logs_type(node, "stream", NULL))
             return weir_fail(error, EINVAL, "the stream type of eve-log needs every packet");
     }
     return 0;

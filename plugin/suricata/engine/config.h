@@ -9,6 +9,9 @@ bool weir_setting_is_on(const char *name);
 /* True if some enabled EVE output has that type. */
 bool weir_eve_logs(const char *type);
 
+/* True if some enabled EVE output writes the stream engine's events as anomalies. */
+bool weir_eve_logs_stream_events(void);
+
 /* Fails, saying why, if Suricata is inline in a way that rules the offload out. */
 int weir_check_inline(struct weir_error *error);
 

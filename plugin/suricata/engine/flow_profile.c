@@ -2,6 +2,7 @@
 #include "suricata/engine/flow_profile.h"
 
 #include "suricata/engine/keywords.h"
+#include "suricata/engine/pcap_log.h"
 #include "suricata/engine/session.h"
 
 #include "decode-geneve.h"
@@ -35,6 +36,11 @@ static enum weir_reason tcp_reason(const Flow *flow, const TcpStream *stream, bo
                                                                : WEIR_REASON_ENCRYPTED;
 }
 
+static uint8_t checksum_config(void)
+{
+    return stream_config.flags & STREAMTCP_INIT_FLAG_CHECKSUM_VALIDATION ? WEIR_CONFIG_CHECKSUM : 0;
+}
+
 static bool tcp_profile(const Flow *flow, const struct weir_rules *rules,
                         struct weir_flow_profile *profile)
 {
@@ -47,11 +53,10 @@ static bool tcp_profile(const Flow *flow, const struct weir_rules *rules,
     bool tls = rules && !rules->needs_records;
     bool records[] = {tls && weir_tls_is_counting(flow, streams[0]),
                       tls && weir_tls_is_counting(flow, streams[1])};
-    uint8_t shared =
-        WEIR_CONFIG_SESSION | WEIR_TIMESTAMP_CONFIG |
-        (stream_config.flags & STREAMTCP_INIT_FLAG_CHECKSUM_VALIDATION ? WEIR_CONFIG_CHECKSUM : 0) |
-        (rules && rules->compares_overlaps ? WEIR_CONFIG_OVERLAPS : 0) |
-        (records[0] || records[1] ? WEIR_CONFIG_HITS_HOLD : 0);
+    uint8_t shared = WEIR_CONFIG_SESSION | WEIR_TIMESTAMP_CONFIG | checksum_config() |
+                     (stream_config.liberal_timestamps ? WEIR_CONFIG_LIBERAL : 0) |
+                     (rules && rules->compares_overlaps ? WEIR_CONFIG_OVERLAPS : 0) |
+                     (records[0] || records[1] ? WEIR_CONFIG_HITS_HOLD : 0);
     bool any = false;
 
     for (int sender = 0; sender < 2; sender++) {
@@ -81,6 +86,31 @@ static void set_both(struct weir_flow_profile *profile, uint32_t traits, enum we
     profile->traits[0] = profile->traits[1] = traits;
     profile->config[0] = profile->config[1] =
         (struct weir_direction_config){.flags = WEIR_CONFIG_DATA, .reason = reason};
+}
+
+/* Suricata missed the handshake, or waits for a server that it never sees. Its stream engine then
+ * ignores a plain segment. */
+static bool sessionless_profile(const Flow *flow, const struct weir_rules *rules,
+                                struct weir_flow_profile *profile)
+{
+    const TcpSession *session = flow->protoctx;
+    enum ExceptionPolicy policy = stream_config.midstream_policy;
+
+    if (session ? session->state != TCP_SYN_SENT || stream_config.async_oneside ||
+                      (flow->flags & FLOW_TO_SRC_SEEN)
+                : stream_config.midstream ||
+                      (policy != EXCEPTION_POLICY_NOT_SET && policy != EXCEPTION_POLICY_PASS_FLOW))
+        return false;
+    set_both(profile, WEIR_IS_TCP | WEIR_IS_NOT_ESTABLISHED, WEIR_REASON_NO_SESSION);
+    for (int sender = 0; sender < 2; sender++) {
+        profile->config[sender].flags |= checksum_config();
+        /* While it waits, it takes half of all sequence numbers for acknowledged ones. */
+        if (session && (!rules || rules->reads_spurious)) {
+            profile->config[sender].flags &= ~WEIR_CONFIG_DATA;
+            profile->traits[sender] |= WEIR_IS_EMPTY;
+        }
+    }
+    return true;
 }
 
 bool weir_is_tunnel_port(uint16_t port)
@@ -115,6 +145,8 @@ static bool state_profile(const Flow *flow, const struct weir_rules *rules,
     if (flow->flow_state > FLOW_STATE_ESTABLISHED || (flow->flags & FLOW_WRONG_THREAD))
         return false;
     profile->app = flow->alproto;
+    if (!udp && !weir_has_session(flow))
+        return sessionless_profile(flow, rules, profile);
     if (!udp)
         return tcp_profile(flow, rules, profile);
     if (flow->alproto != ALPROTO_FAILED && flow->alproto != ALPROTO_QUIC)
@@ -147,7 +179,8 @@ bool weir_flow_profile_of(const Flow *flow, const struct weir_rules *rules,
 {
     memset(profile, 0, sizeof(*profile));
     if (!state_profile(flow, rules, profile) || (flow->flags & FLOW_ACTION_DROP) ||
-        may_be_tunnel(flow) || flow->timeout_policy < SHORTEST_TIMEOUT)
+        may_be_tunnel(flow) || flow->timeout_policy < SHORTEST_TIMEOUT ||
+        weir_pcap_log_wants_flow(flow))
         return false;
 
     uint32_t shared = (FLOW_IS_IPV4(flow) ? WEIR_IS_IPV4 : WEIR_IS_IPV6) |
@@ -226,7 +259,7 @@ bool weir_flow_at_rest(Packet *packet, const struct weir_rules *rules,
     Flow *flow = packet->flow;
     bool to_server = PKT_IS_TOSERVER(packet);
 
-    if (packet->flags & (PKT_HAS_TAG | PKT_FIRST_TAG))
+    if ((packet->flags & (PKT_HAS_TAG | PKT_FIRST_TAG)) || weir_pcap_log_wants_more(packet))
         return false;
     /* Rules on the protocol run once more in each direction after it is detected. */
     if (flow->flags & (to_server ? FLOW_PROTO_DETECT_TS_DONE : FLOW_PROTO_DETECT_TC_DONE))
@@ -235,6 +268,8 @@ bool weir_flow_at_rest(Packet *packet, const struct weir_rules *rules,
         return false;
     if (flow->proto == IPPROTO_UDP)
         return (to_server ? flow->alproto_ts : flow->alproto_tc) != ALPROTO_UNKNOWN;
+    if (profile->config[0].reason == WEIR_REASON_NO_SESSION)
+        return true;
     /* Suricata 7 inspects open frames at every packet. */
     if (WEIR_SURICATA_MAJOR == 7 && rules->has_frame_rules && has_frames(flow))
         return false;

@@ -6,6 +6,7 @@
 #include "suricata/engine/causes.h"
 #include "suricata/engine/flow_profile.h"
 #include "suricata/engine/nfqueue.h"
+#include "suricata/engine/pcap_log.h"
 #include "suricata/engine/plugin.h"
 #include "suricata/engine/session.h"
 #include "suricata/offload/slot.h"
@@ -30,7 +31,8 @@ struct followed {
     struct weir_flow_hints hints;
     struct weir_flow_causes causes;
     bool was_armed;
-    bool shunned; /* see shun() */
+    bool shunned;  /* see shun() */
+    bool modelled; /* the slot was opened for a TCP session */
 
     struct weir_flow_profile profile; /* from which the present config was made */
     struct weir_choice choices[2];
@@ -112,7 +114,7 @@ static bool list_streams(const Flow *flow, const struct followed *followed, TcpS
 {
     TcpSession *session = flow->protoctx;
 
-    if (flow->proto != IPPROTO_TCP || !session || FlowIsBypassed(flow))
+    if (!followed->modelled || !session || FlowIsBypassed(flow))
         return false;
     streams[followed->client_side] = &session->client;
     streams[!followed->client_side] = &session->server;
@@ -162,6 +164,10 @@ static void catch_up(Flow *flow, struct followed *followed, const struct weir_fl
         for (int side = 0; side < 2; side++)
             weir_tls_repair(flow, streams[side], &state->half[side], skipped.packets[side]);
         weir_session_repair(flow->protoctx, streams, state, end);
+        for (int side = 0; side < 2 && weir_pcap_log_dumps_streams(); side++) {
+            if (skipped.packets[side])
+                weir_stream_prune(flow, streams[side], &state->half[side]);
+        }
     }
     WEIR_COUNT_EVENT(repairs);
 }
@@ -286,7 +292,7 @@ static struct weir_flow_state guess_state(const Flow *flow, const struct followe
                                               .last_ack = stream->last_ack,
                                               .window = stream->window,
                                               .next_win = stream->next_win,
-                                              .ts_seen = stream->last_ts,
+                                              .ts_bound = stream->last_ts,
                                               .base_seq = stream->base_seq};
         if (weir_tls_is_counting(flow, stream))
             weir_tls_record_end(flow, stream, &state.half[side].record_end);
@@ -307,6 +313,7 @@ static bool open_slot(Flow *flow, struct followed *followed, const Packet *packe
         weir_arrival_now(packet, &weir_plugin.kernel.control->ifaces[frame.key.iface]);
 
     followed->client_side = frame.side ^ !PKT_IS_TOSERVER(packet);
+    followed->modelled = weir_has_session(flow);
 
     struct weir_flow_state guess = guess_state(flow, followed);
     int result = weir_slot_open(&weir_plugin.kernel, &followed->slot, &frame.key, &guess);
@@ -527,6 +534,8 @@ void weir_after_packet(Packet *packet, DetectEngineThreadCtx *detector)
     if (!followed->slot.flow)
         return;
 
+    /* A session that began since needs a new slot, whose counts are from that session alone. */
+    wanted &= followed->modelled || !weir_has_session(flow);
     /* No logger sees the next packet of a bypassed flow, so it gets no second chance. */
     if (wanted && (FlowIsBypassed(flow) || is_worthwhile(followed)))
         update_kernel(flow, followed, &profile, &context);

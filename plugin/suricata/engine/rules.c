@@ -6,6 +6,7 @@
 #include "suricata/engine/findings.h"
 #include "suricata/engine/flow_profile.h"
 #include "suricata/engine/keywords.h"
+#include "suricata/engine/pcap_log.h"
 #include "suricata/engine/plugin.h"
 #include "suricata/engine/report.h"
 #include "suricata/engine/signature.h"
@@ -125,6 +126,7 @@ static void add_signature(struct loader *loader, const Signature *s)
 
     if (!weir_read_keywords(s, &rule))
         return;
+    rule.holds |= weir_pcap_log_follows_alerts() && (s->action & ACTION_ALERT);
     if (weir_stage_of(s) == WEIR_STAGE_EARLY) {
         rule.scope = (struct weir_scope){.excludes = rule.scope.excludes & PROTOCOL_TRAITS};
         rule.reads.count = 0;
@@ -288,6 +290,7 @@ static void note_stream_needs(struct weir_rules *rules, const Signature *s,
     if (cause && !rules->records_sid)
         rules->records_sid = s->id;
     rules->needs_records |= cause != NULL;
+    rules->reads_spurious |= strstr(s->sig_str, "pkt_spurious_retransmission") != NULL;
     compares_overlaps |= strstr(s->sig_str, "reassembly_overlap_different_data") != NULL;
 }
 
@@ -322,7 +325,9 @@ static int load(struct weir_rules *rules, const DetectEngineCtx *engine)
         else
             load_exact(&loader, s);
     }
-    rules->needs_records |= weir_eve_logs("frame") || StreamTcpInlineMode() || EngineModeIsIPS();
+    rules->needs_records |= weir_eve_logs("frame") || StreamTcpInlineMode() || EngineModeIsIPS() ||
+                            weir_pcap_log_dumps_streams();
+    rules->reads_spurious |= weir_eve_logs_stream_events();
     rules->compares_overlaps =
         compares_overlaps || weir_setting_is_on("stream.reassembly.check-overlap-different-data");
     weir_ruleset_finish(&rules->set);

@@ -1,12 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "suricata/engine/session.h"
 
+#include "stream-tcp-list.h"
 #include "util-host-os-info.h"
 
 #define UNSETTLED_SESSION                                                                          \
     (STREAMTCP_FLAG_MIDSTREAM_ESTABLISHED | STREAMTCP_FLAG_ZWP_TS | STREAMTCP_FLAG_ZWP_TC |        \
      STREAMTCP_FLAG_BYPASS)
 #define UNSETTLED_STREAM (STREAMTCP_STREAM_FLAG_KEEPALIVE | STREAMTCP_STREAM_FLAG_RST_RECV)
+
+bool weir_has_session(const Flow *flow)
+{
+    const TcpSession *session = flow->protoctx;
+
+    return flow->proto == IPPROTO_TCP && session && session->state >= TCP_ESTABLISHED;
+}
 
 bool weir_stream_is_inert(const TcpSession *session, const TcpStream *stream)
 {
@@ -18,9 +26,9 @@ bool weir_stream_is_inert(const TcpSession *session, const TcpStream *stream)
 static bool timestamps_agree(const TcpStream *stream, const TcpStream *peer,
                              const struct weir_half *half)
 {
-    if (!half->ts_seen)
+    if (!half->ts_bound)
         return true;
-    return weir_leq(stream->last_ts, half->ts_seen) &&
+    return weir_leq(stream->last_ts, half->ts_bound) &&
            (!half->ts_kept || half->ts_kept == stream->last_ts) &&
            !(stream->flags & STREAMTCP_STREAM_FLAG_ZERO_TIMESTAMP) &&
            peer->os_policy != OS_POLICY_HPUX11;
@@ -130,10 +138,24 @@ void weir_session_repair(const TcpSession *session, TcpStream *const streams[2],
         StreamTcpSackPruneList(stream);
         lengthen_sack(stream, &half->sack);
         raise_to(&stream->next_win, stream->last_ack + stream->window + stream->sack_size);
-        if (!(session->flags & STREAMTCP_FLAG_TIMESTAMP) || !half->ts_seen)
+        if (!(session->flags & STREAMTCP_FLAG_TIMESTAMP) || !half->ts_bound)
             continue;
         stream->last_pkt_ts = (uint32_t)SCTIME_SECS(now);
         if (half->ts_kept)
             raise_to(&stream->last_ts, half->ts_kept);
     }
+}
+
+void weir_stream_prune(Flow *flow, TcpStream *stream, const struct weir_half *model)
+{
+    const TcpSession *session = flow->protoctx;
+    uint32_t window = stream->window;
+
+    /* A flow's last inspection has moved the stream on, and its alerts are yet to be logged. */
+    if (flow->flow_end_flags || !weir_leq(model->base_seq, stream->last_ack))
+        return;
+    /* Suricata keeps a window of bytes, so the smallest one that a skipped packet met counts. */
+    stream->window = stream->last_ack - model->base_seq;
+    StreamTcpPruneSession(flow, stream == &session->client ? STREAM_TOSERVER : STREAM_TOCLIENT);
+    stream->window = window;
 }

@@ -6,6 +6,9 @@
 
 #include "bpf/offload/offload.h"
 
+/* True for TCP that is past its handshake. */
+bool weir_has_session(const Flow *flow);
+
 /* True if Suricata does nothing with this stream's payload but run packet rules on it. */
 bool weir_stream_is_inert(const TcpSession *session, const TcpStream *stream);
 
@@ -21,3 +24,6 @@ bool weir_session_at_rest(TcpSession *session, Packet *packet,
 /* Moves the session over skipped packets. */
 void weir_session_repair(const TcpSession *session, TcpStream *const streams[2],
                          const struct weir_flow_state *model, SCTime_t now);
+
+/* After that, drops the segments that the skipped packets of the stream's sender would have. */
+void weir_stream_prune(Flow *flow, TcpStream *stream, const struct weir_half *model);
