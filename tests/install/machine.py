@@ -7,7 +7,10 @@ import shutil
 import signal
 import subprocess
 import uuid
+from functools import cached_property
 from pathlib import Path
+
+from mirror import relay
 
 from lab import net
 
@@ -82,10 +85,15 @@ class Machine:
         self._power_off()
         net.wait_for("the programs to detach", lambda: not net.attachments(self.host))
 
+    @cached_property
+    def proxy(self):
+        return relay(self.host)
+
     def ask(self, script, online=False):
-        """Run a shell script in it. online lends it this machine's network, for apt."""
-        spaces = ["--mount", "--pid", "--uts", "--ipc", "--cgroup", *([] if online else ["--net"])]
+        """Run a shell script in it. online lets its apt reach Debian's mirror."""
+        spaces = ["--mount", "--pid", "--uts", "--ipc", "--cgroup", "--net"]
         enter = ["nsenter", f"--target={self.pid}", *spaces, "env", "-i", *ENVIRONMENT]
+        enter += [self.proxy] if online else []
         return subprocess.run(
             [*enter, "bash", "-o", "pipefail", "-ec", script],
             stdin=subprocess.DEVNULL,

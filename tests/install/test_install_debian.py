@@ -6,7 +6,8 @@ from collections import Counter
 
 import pytest
 from machine import Machine
-from shipping import attachments, debian_mirror, run, wait_until_dropped, wait_until_reached
+from mirror import bootstrap
+from shipping import attachments, run, wait_until_dropped, wait_until_reached
 
 from lab import ROOT, net, pcap
 from lab.net import CLIENT
@@ -15,6 +16,8 @@ from lab.packets import SERVER, Tcp
 pytestmark = pytest.mark.full
 
 APT = "apt-get -q -y --no-install-recommends -o Dpkg::Options::=--force-confold"
+BACKPORTS = "-t trixie-backports"
+COMPILERS = "clang-19 llvm-19 gcc libbpf-dev libpcap-dev debhelper"
 PLUGIN = r"sed -i 's|^plugins:|&\n  - /usr/lib/weir/weir.so|' /etc/suricata/suricata.yaml"
 JAIL = """
 [DEFAULT]
@@ -35,10 +38,8 @@ REVISION = """
 FOREGROUND = "[Service]\nExecStart=\nExecStart=suricata --af-packet\n"
 
 
-def clean_root(folder):
-    command = "unshare --mount mmdebstrap --mode=root --variant=minbase --dpkgopt=force-unsafe-io"
-    command += " --include=systemd-sysv,dbus,iproute2,procps,git,make trixie"
-    run(*command.split(), folder, debian_mirror())
+def clean_root(cleanup, folder):
+    bootstrap(cleanup, folder, "--include=systemd-sysv,dbus,iproute2,procps,git,make")
     run("git", "clone", "--bare", "--no-local", ROOT, folder / "srv/weir.git")
     return folder
 
@@ -117,31 +118,37 @@ def add_suricata(machine, traffic):
     return wanted
 
 
-def upgrade_suricata(machine, traffic, wanted):
+def revise_suricata(machine, traffic, wanted):
     machine.run(REVISION, online=True)
     assert "run weir-rebuild" in machine.run("dpkg -i /root/revised.deb")
     assert_stands_aside(machine, traffic, wanted)
 
+
+def upgrade_with_autorebuild(machine, traffic, wanted):
+    # As if the packages were older than Suricata 8.
+    machine.run(f"mv /usr/lib/weir/builds/8.* /root; {APT} purge --autoremove {COMPILERS}")
+    said = machine.run(f"{APT} install /root/packages/optional/*.deb", online=True)
+    assert "Debian has no source of Suricata" in said
+    assert "runs without the offload" in said
+
     machine.run("sed -n '1s/ trixie / trixie-backports /p' /etc/apt/sources.list >>/root/more")
     machine.run("mv /root/more /etc/apt/sources.list.d/backports.list")
-    said = machine.run(
-        f"apt-get -q update; {APT} -t trixie-backports install suricata", online=True
-    )
-    assert "weir-rebuild" not in said
+    said = machine.run(f"apt-get -q update; {APT} {BACKPORTS} install suricata", online=True)
+    assert "now fits Suricata 8" in said
+    net.wait_for("the offload", lambda: machine.status("offload").get("active"), 300)
     machine.write("/etc/systemd/system/suricata.service.d/foreground.conf", FOREGROUND)
     machine.run("systemctl daemon-reload")
     assert_offload_works(machine, traffic, wanted)
+    machine.run(f"{APT} purge --autoremove weir-autorebuild; rm /usr/lib/weir/builds/8.*")
 
-    # As if the packages were older than this Suricata.
-    machine.run("mv /usr/lib/weir/builds/8.* /root")
+
+def upgrade_without_autorebuild(machine, traffic, wanted):
     assert_stands_aside(machine, traffic, wanted)
-    machine.run(f"{APT} purge --autoremove clang-19 llvm-19 gcc libbpf-dev libpcap-dev debhelper")
-    machine.run("weir-rebuild; weir-rebuild --check", online=True)
+    machine.run("mv /root/8.*.so /usr/lib/weir/builds")
+    assert "weir-rebuild" not in machine.run(f"{APT} {BACKPORTS} reinstall suricata", online=True)
     assert_offload_works(machine, traffic, wanted)
 
-    machine.run(f"{APT} install /root/packages/optional/*.deb", online=True)
-    machine.run("rm /usr/lib/weir/builds/8.*")
-    machine.run(f"{APT} -t trixie-backports reinstall suricata; weir-rebuild --check", online=True)
+    machine.run("rm /usr/lib/weir/builds/8.*; weir-rebuild; weir-rebuild --check", online=True)
     assert_offload_works(machine, traffic, wanted)
 
 
@@ -157,7 +164,7 @@ def remove(machine, pair):
     wait_until_reached(pair)
     machine.wait_for("test $(grep -c 'Engine started' /var/log/suricata/suricata.log) = 3", 300)
     assert machine.ask("grep /usr/lib/weir /proc/[0-9]*/maps").stdout == ""
-    machine.run(f"{APT} purge weir weir-suricata weir-autorebuild")
+    machine.run(f"{APT} purge weir weir-suricata")
     assert machine.run("find /etc /usr /var/lib /var/log /sys/fs/bpf -name '*weir*'") == ""
 
 
@@ -173,12 +180,14 @@ def install_without_packages(machine, traffic, pair, wanted):
 def test_from_a_clone_to_removal(cleanup, tmp_path):
     pair = net.Pair(cleanup)
     traffic = replayer(pair, tmp_path)
-    machine = Machine(pair.server, clean_root(tmp_path / "root")).boot()
+    machine = Machine(pair.server, clean_root(cleanup, tmp_path / "root")).boot()
     build_packages(machine)
     install_weir_alone(machine)
     ban_through_fail2ban(machine, pair)
     wanted = add_suricata(machine, traffic)
-    upgrade_suricata(machine, traffic, wanted)
+    revise_suricata(machine, traffic, wanted)
+    upgrade_with_autorebuild(machine, traffic, wanted)
+    upgrade_without_autorebuild(machine, traffic, wanted)
     remove(machine, pair)
     install_without_packages(machine, traffic, pair, wanted)
 
