@@ -2,6 +2,7 @@
 /* The thesis's table, after lmbench. Prints each line's name and its nanoseconds: the best of
  * many short bursts, which leaves out what else the machine did. */
 #include <fcntl.h>
+#include <ftw.h>
 #include <net/if.h>
 #include <netinet/in.h>
 #include <sched.h>
@@ -18,8 +19,11 @@
 
 #define BURSTS 20
 #define SELECTED 100
+#define NEW_FOLDERS 20 /* in a burst */
+#define UPLOADS (BURSTS * (NEW_FOLDERS + 1))
 
 static char scratch[] = "/tmp/weir-bench-XXXXXX";
+static char site[64], uploads[UPLOADS][128];
 static int zero, null, tcp, udp, by_pipe[2], by_socket[2];
 static fd_set files;
 static struct stat status;
@@ -68,6 +72,34 @@ static void do_open(void)
 static void do_open_to_write(void)
 {
     int fd = open(scratch, O_WRONLY);
+
+    need(fd >= 0 && !close(fd));
+}
+
+/* mknod makes the files, so that weir has seen no open in their folders. */
+static void make_uploads(void)
+{
+    char folder[96];
+
+    snprintf(site, sizeof(site), "/var/tmp/weir-bench-%07d", getpid());
+    snprintf(folder, sizeof(folder), "%s/uploads", site);
+    need(!mkdir(site, 0700) && !mkdir(folder, 0700));
+    for (int i = 0; i < UPLOADS; i++) {
+        snprintf(folder, sizeof(folder), "%s/uploads/%08d", site, i);
+        snprintf(uploads[i], sizeof(uploads[i]), "%s/picture.jpg", folder);
+        need(!mkdir(folder, 0700) && !mknod(uploads[i], S_IFREG | 0600, 0));
+    }
+}
+
+static int remove_entry(const char *path, const struct stat *entry, int type, struct FTW *place)
+{
+    return remove(path);
+}
+
+static void do_open_in_new_folder(void)
+{
+    static int next;
+    int fd = open(uploads[next++], O_WRONLY);
 
     need(fd >= 0 && !close(fd));
 }
@@ -182,6 +214,7 @@ static struct {
     {"stat", do_stat, 100, 0},
     {"open, close", do_open, 50, 0},
     {"open to write, close", do_open_to_write, 50, 0},
+    {"the same, in a new folder", do_open_in_new_folder, NEW_FOLDERS, 0},
     {"TCP connect, refused", do_tcp, 20, 0},
     {"UDP connect", do_udp, 50, 0},
     {"select, 100 files", do_select, 50, 0},
@@ -232,6 +265,7 @@ int main(void)
 
     make_own_network();
     need(!close(mkstemp(scratch)));
+    make_uploads();
     zero = open("/dev/zero", O_RDONLY);
     null = open("/dev/null", O_WRONLY);
     for (int i = 0; i < SELECTED; i++) {
@@ -246,6 +280,7 @@ int main(void)
     for (size_t turn = 0; turn < BURSTS * LINES; turn++)
         burst(turn % LINES);
     unlink(scratch);
+    need(!nftw(site, remove_entry, 4, FTW_DEPTH | FTW_PHYS));
     stop_echo(by_pipe);
     stop_echo(by_socket);
     for (size_t line = 0; line < LINES; line++)

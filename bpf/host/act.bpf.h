@@ -78,6 +78,9 @@ static __always_inline void begin_act(const struct task_struct *task, struct wei
         bpf_probe_read_user(&awaited->fd, 4, pointer_to((__u32)argument(regs, 1, compat)));
     } else if (act <= WEIR_HOST_CREATE) {
         note_free_descriptors(task, awaited);
+        if (state->script.calls)
+            weir_note_opening(state, act == WEIR_HOST_OPEN ? argument(regs, 0, compat)
+                                                           : argument(regs, 1, compat));
     }
     awaited->act = act;
 }

@@ -100,11 +100,30 @@ __noinline int weir_report(__u32 user, __u32 type, __u32 slot, __u32 action)
         event->count = state->unreported;
         event->delay_ns = action == WEIR_HOST_DELAY ? state->delay_ns : 0;
         event->call = state->last_call;
+        event->episode = state->episode;
         event->window = state->last_window;
         state->unreported = 0;
     }
     bpf_ringbuf_submit(event, 0);
     return 1;
+}
+
+/* Keeps an anomalous call for `weir host accept`. Global, for the sake of the caller's stack. */
+__noinline int weir_note_odd_call(struct weir_host_task *state, __u64 ids, __u32 filled, __u32 call,
+                                  __u32 lfc)
+{
+    struct weir_host_odd_call odd = {.ids = ids, .call = call, .filled = filled};
+    __u8 nothing = 0;
+
+    if (!state)
+        return 0;
+    if (lfc == 1 || !state->episode)
+        state->episode = __sync_fetch_and_add(&weir_control.episodes, 1) + 1;
+    odd.episode = state->episode;
+    odd.slot = state->profile - 1;
+    if (!bpf_map_lookup_elem(&weir_odd_calls, &odd))
+        bpf_map_update_elem(&weir_odd_calls, &odd, &nothing, BPF_ANY);
+    return 0;
 }
 
 static __always_inline __u32 choose_action(const struct weir_host_profile *profile, __u32 lfc,

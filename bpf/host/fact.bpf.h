@@ -67,8 +67,10 @@ static long pattern_letter(__u64 step, struct walk *walk)
     }
     if (!letter)
         return 1;
-    if (letter == '/')
+    if (letter == '/') {
         scratch->folder = scratch->floor;
+        scratch->folder_depth++;
+    }
     FACT_AT(scratch, scratch->length++) = (char)letter;
     return 0;
 }
@@ -94,6 +96,7 @@ __noinline int weir_path_fact(__u32 user, __u32 kind)
         return 0;
     }
     scratch->at = scratch->length = scratch->floor = scratch->folder = 0;
+    scratch->folder_depth = -1;
     scratch->name = (struct name_shape){};
     bpf_loop(WEIR_HOST_PATH, pattern_letter, &walk, 0);
     if (is_tree(kind))
@@ -124,10 +127,13 @@ static long hash_letter(__u64 step, struct walk *walk)
 {
     struct scratch *scratch = walk->scratch;
     __u8 letter = FACT_AT(scratch, scratch->at++);
+    bool ends_name = letter == '/' || !letter;
 
-    if (letter == '/' && is_tree(scratch->fact.kind) && !is_shared_folder(scratch->hash) &&
+    if (ends_name && is_tree(scratch->fact.kind) && scratch->fact.length > 1 &&
+        !is_shared_folder(scratch->hash) &&
         weir_knows(scratch->slot, weir_host_fact_key(scratch->hash, &scratch->fact)))
         return scratch->covered = true;
+    scratch->tree_depth += ends_name;
     if (letter)
         scratch->hash = weir_host_mix(scratch->hash, letter);
     return !letter;
@@ -143,7 +149,7 @@ __noinline int weir_has_fact(__u32 user, __u32 slot)
         return 0;
     scratch->hash = weir_seed;
     scratch->slot = slot;
-    scratch->at = 0;
+    scratch->at = scratch->tree_depth = 0;
     scratch->covered = false;
     if (scratch->fact.length)
         bpf_loop(WEIR_HOST_PATH, hash_letter, &walk, 0);

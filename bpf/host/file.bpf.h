@@ -2,7 +2,8 @@
 /* Facts about files: those that a task opens, and the programs that it starts. */
 #pragma once
 
-#include "bpf/host/fact.bpf.h"
+#include "bpf/host/folder.bpf.h"
+#include "bpf/host/script.bpf.h"
 
 #define FMODE_READ 0x1
 #define FMODE_WRITE 0x2
@@ -10,7 +11,6 @@
 #define S_IFMT 0170000
 #define S_IFREG 0100000
 #define S_IFBLK 0060000
-#define SCRIPT_CALLS 4096 /* within which an interpreter is expected to open its script */
 
 static __always_inline const struct file *file_at(const struct task_struct *task, __u32 fd)
 {
@@ -54,45 +54,10 @@ static __always_inline void note_writer(struct weir_host_task *state,
         owner->facts.last_written = *file;
 }
 
-__noinline int weir_spell(__u32 user, __u64 mount, __u64 dentry)
-{
-    struct scratch *scratch = scratch_for(user);
-
-    if (!scratch)
-        return 0;
-    scratch->mount = mount_of(pointer_to(mount));
-    spell(scratch, pointer_to(dentry), climb_dentry);
-    bpf_probe_read_kernel_str(scratch->path, WEIR_HOST_PATH, scratch->text);
-    return 0;
-}
-
 static __always_inline void spell_file(__u32 user, const struct file *file)
 {
     weir_spell(user, (__u64)BPF_CORE_READ(file, f_path.mnt),
                (__u64)BPF_CORE_READ(file, f_path.dentry));
-}
-
-/* Spelling a path takes microseconds, so a folder that was found known is remembered. The hash of
- * its name covers its parent too, and so changes if it is moved. */
-static __always_inline void judge_folder(__u32 user, const struct weir_host_written *file,
-                                         __u32 owner, __u32 kind)
-{
-    const struct dentry *folder = pointer_to(file->folder);
-    __u64 name = (__u64)weir_control.fact_epoch << 32 | owner << 8 | kind, *known;
-    __u32 index;
-
-    if (file->folder == file->dentry) /* a memfd, opened again through /proc */
-        return;
-    name = weir_host_mix(weir_host_mix(weir_seed, name), file->folder);
-    name = weir_host_mix(weir_host_mix(name, BPF_CORE_READ(folder, d_name.hash_len)), file->mount);
-    index = name % KNOWN_FOLDERS;
-    known = bpf_map_lookup_elem(&weir_known_folders, &index);
-    if (!known || *known == name)
-        return;
-    weir_spell(user, file->mount, file->dentry);
-    weir_path_fact(user, kind);
-    if (weir_judge(user, owner - 1) == FACT_KNOWN)
-        *known = name;
 }
 
 /* A rename leaves no descriptor to look at, but the file keeps its dentry. So weir can follow the
@@ -124,25 +89,51 @@ __noinline int weir_take_rename(__u32 user)
     return 0;
 }
 
-/* The exec hook is not given a script's file, so that is looked at when its interpreter opens it.
- */
-static __always_inline void check_script(__u32 user, struct weir_host_task *state,
-                                         const struct file *file)
+/* For the program in scratch->path. weir forgets who wrote a file when it restarts, so a program
+ * that the profile is known to write and run may also just be started. */
+static __always_inline int judge_start(__u32 user, __u32 slot)
 {
-    struct weir_host_profile *script = profile_of(state);
-    __u64 name[2] = {};
-
-    bpf_probe_read_kernel_str(name, sizeof(name), BPF_CORE_READ(file, f_path.dentry, d_name.name));
-    if (name[0] != state->script.name[0] || name[1] != state->script.name[1])
-        return;
-    state->script.calls = 0;
-    if (writer_of(BPF_CORE_READ(file, f_inode)) != state->script.starter)
-        return;
-    if (script)
-        script->dropped = 1;
-    spell_file(user, file);
+    weir_path_fact(user, WEIR_HOST_STARTS);
+    if (weir_has_fact(user, slot))
+        return FACT_KNOWN;
     weir_path_fact(user, WEIR_HOST_RUNS_WRITTEN);
-    weir_judge(user, state->script.starter - 1);
+    if (weir_has_fact(user, slot))
+        return FACT_KNOWN;
+    weir_path_fact(user, WEIR_HOST_STARTS);
+    return weir_judge(user, slot);
+}
+
+static __always_inline bool is_memfd(const struct file *file)
+{
+    const struct dentry *dentry = BPF_CORE_READ(file, f_path.dentry);
+
+    return BPF_CORE_READ(dentry, d_parent) == dentry && !BPF_CORE_READ(file, f_inode, i_nlink);
+}
+
+/* For a file that an interpreter has opened before its script, or as that. A file that only has
+ * the script's name may be another, so it counts only if it was dropped. */
+static __always_inline void check_script(__u32 user, struct scratch *scratch,
+                                         struct weir_host_task *state, const struct file *file)
+{
+    struct weir_host_script *script = &state->script;
+    struct weir_host_profile *profile;
+    bool memfd;
+
+    if (!script->opening && !has_script_name(script, file))
+        return;
+    spell_file(user, file);
+    memfd = is_memfd(file);
+    if (memfd || writer_of(BPF_CORE_READ(file, f_inode)) == script->starter) {
+        if ((profile = profile_of(state)))
+            profile->dropped = 1;
+        weir_path_fact(user, memfd ? WEIR_HOST_RUNS_MEMFD : WEIR_HOST_RUNS_WRITTEN);
+        weir_judge(user, script->starter - 1);
+    } else if (hash_path(scratch) != script->judged) {
+        if (!script->opening)
+            return;
+        judge_start(user, script->starter - 1);
+    }
+    script->calls = 0;
 }
 
 /* For a descriptor that has just been opened. */
@@ -158,7 +149,7 @@ __noinline int weir_take_file(__u32 user, struct weir_host_task *state, __u32 fd
     if (!state || !scratch || (type != S_IFREG && type != S_IFBLK))
         return 0;
     if (!writes && state->script.calls)
-        check_script(user, state, file);
+        check_script(user, scratch, state, file);
     if (!writes && !(mode & FMODE_READ && weir_control.model.reads))
         return 0;
     dentry = BPF_CORE_READ(file, f_path.dentry);
@@ -174,54 +165,16 @@ __noinline int weir_take_file(__u32 user, struct weir_host_task *state, __u32 fd
     return 0;
 }
 
-/* For the program in scratch->path. weir forgets who wrote a file when it restarts, so a program
- * that the profile is known to write and run may also just be started. */
-__noinline int weir_judge_start(__u32 slot)
-{
-    weir_path_fact(FOR_EXEC, WEIR_HOST_STARTS);
-    if (weir_has_fact(FOR_EXEC, slot))
-        return FACT_KNOWN;
-    weir_path_fact(FOR_EXEC, WEIR_HOST_RUNS_WRITTEN);
-    if (weir_has_fact(FOR_EXEC, slot))
-        return FACT_KNOWN;
-    weir_path_fact(FOR_EXEC, WEIR_HOST_STARTS);
-    return weir_judge(FOR_EXEC, slot);
-}
-
-static long find_last_name(__u64 step, struct walk *walk)
-{
-    struct scratch *scratch = walk->scratch;
-    char letter = scratch->path[bounded(scratch->at++, 511)];
-
-    if (letter == '/')
-        scratch->last_name = scratch->at;
-    return !letter;
-}
-
-static __always_inline void await_script(struct scratch *scratch, struct weir_host_task *state,
-                                         __u32 starter)
-{
-    struct walk walk = {scratch};
-
-    scratch->at = scratch->last_name = 0;
-    bpf_loop(WEIR_HOST_PATH, find_last_name, &walk, 0);
-    state->script = (struct weir_host_script){.starter = starter, .calls = SCRIPT_CALLS};
-    bpf_probe_read_kernel_str(state->script.name, sizeof(state->script.name),
-                              &scratch->path[bounded(scratch->last_name, 511)]);
-}
-
 /* For the program whose key is in scratch, which the owner starter (slot + 1) has started. A script
  * is two facts, since any program could take a known script as its argument. */
 __noinline int weir_take_start(__u32 starter)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     const struct file *file = BPF_CORE_READ(task, mm, exe_file);
-    const struct dentry *dentry = BPF_CORE_READ(file, f_path.dentry);
     struct weir_host_task *state = state_of(task);
     struct scratch *scratch = scratch_for(FOR_EXEC);
     __u32 writer = writer_of(BPF_CORE_READ(file, f_inode));
-    bool memfd =
-        BPF_CORE_READ(dentry, d_parent) == dentry && !BPF_CORE_READ(file, f_inode, i_nlink);
+    bool memfd = is_memfd(file);
     struct weir_host_profile *program;
     bool dropped = memfd || writer == starter;
 
@@ -235,12 +188,12 @@ __noinline int weir_take_start(__u32 starter)
         weir_path_fact(FOR_EXEC, memfd ? WEIR_HOST_RUNS_MEMFD : WEIR_HOST_RUNS_WRITTEN);
         weir_judge(FOR_EXEC, starter - 1);
     } else {
-        dropped = weir_judge_start(starter - 1) == FACT_NEW && writer;
+        dropped = judge_start(FOR_EXEC, starter - 1) == FACT_NEW && writer;
     }
     if (scratch->key.interpreter[0]) {
         bpf_probe_read_kernel_str(scratch->path, WEIR_HOST_PATH, scratch->key.path);
-        weir_judge_start(starter - 1);
-        await_script(scratch, state, starter);
+        judge_start(FOR_EXEC, starter - 1);
+        await_script(scratch, &state->script, starter);
     } else if (dropped && (program = profile_of(state))) {
         program->dropped = 1;
     }

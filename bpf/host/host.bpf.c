@@ -38,6 +38,8 @@ static __always_inline void react(const struct task_struct *task, struct weir_ho
     bool anomalous = state->track.frame[0] & 1, fatal = action > WEIR_HOST_DELAY;
 
     state->unreported += anomalous;
+    if (anomalous)
+        weir_note_odd_call(state, before->ids, before->filled, call, lfc);
     if (!fatal && !(anomalous && (action || lfc >= weir_control.model.alert_lfc)))
         return;
     state->last_call = call;
@@ -189,7 +191,7 @@ int BPF_PROG(weir_fork, struct task_struct *parent, struct task_struct *child)
     if (!old || !(state = new_state(child)))
         return 0;
     bpf_probe_read_kernel(state, sizeof(*state), old);
-    state->track.pending = state->unreported = state->peak = 0;
+    state->track.pending = state->unreported = state->peak = state->episode = 0;
     state->track.counted = state->delay_ns = 0;
     state->owner.cgroup = cgroup_of(parent);
     if (state->adoption)
@@ -249,7 +251,11 @@ int BPF_PROG(weir_exec, struct task_struct *task, int old_pid, struct linux_binp
         bpf_task_storage_delete(&weir_tasks, task);
         return 0;
     }
-    if ((state = new_state(task)) && (starter = change_program(scratch, task, state, binary)))
+    if (!(state = new_state(task)))
+        return 0;
+    starter = change_program(scratch, task, state, binary);
+    weir_begin_facts(FOR_EXEC, state->owner.profile - 1);
+    if (starter)
         weir_take_start(starter);
     return 0;
 }

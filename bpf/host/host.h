@@ -138,6 +138,7 @@ struct weir_host_profile {
     __u32 ids, learned;
     __u32 started_unknown; /* it started a program that has no profile */
     __u32 dropped;         /* a watched program wrote this file and then ran it */
+    __u32 acceptances;     /* of the pairs of an alert */
     __u64 gone_ms;         /* for how long user space has found the file gone */
 
     union {
@@ -233,8 +234,10 @@ struct weir_host_awaited {
 
 /* A script that its interpreter has yet to open. */
 struct weir_host_script {
-    __u64 name[2];
-    __u32 starter, calls;
+    __u64 name[2];       /* the start of its last name */
+    __u64 given, judged; /* hashes of its path as it was given, and as that was made absolute */
+    __u32 given_size, starter, calls;
+    __u32 opening; /* the thread's last open named it */
 };
 
 struct weir_host_task {
@@ -257,12 +260,21 @@ struct weir_host_task {
 
     /* The current burst of anomalies. */
     __u32 peak, unreported, last_call, last_lfc;
+    __u32 episode; /* numbers the anomalies that follow each other within a frame; 0 for none */
     struct weir_host_window last_window;
 
     struct {
         struct weir_host_window window;
         __u64 stack;
     } outer[WEIR_HOST_HANDLERS];
+};
+
+#define WEIR_HOST_ODD_CALLS 16384
+
+/* An anomalous call, and the window before it. */
+struct weir_host_odd_call {
+    __u64 ids;
+    __u32 episode, slot, call, filled;
 };
 
 /* What the task iterator writes for each watched thread. */
@@ -293,7 +305,7 @@ enum weir_host_action {
 
 struct weir_host_event {
     __u32 type, slot, pid, tid, uid;
-    __u32 lfc, count, action, call;
+    __u32 lfc, count, action, call, episode;
     __u64 delay_ns;
     struct weir_host_window window; /* before call */
     char comm[WEIR_HOST_NAME];
@@ -344,6 +356,7 @@ struct weir_host_control {
     __u64 moves __attribute__((aligned(64))); /* of tasks between cgroups */
     __u64 lost_events, profiles_full, tasks_full, failed_responses;
     __u64 delays, stopped_execs, kills, new_facts, muted_facts;
+    __u32 episodes;
 };
 
 /* Never 0. Inode and device numbers stay out: they change with a reboot or a restore. */

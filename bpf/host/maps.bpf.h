@@ -91,6 +91,14 @@ struct {
     __type(value, __u64);
 } weir_told SEC(".maps");
 
+/* A set, and not events, so that a flood of anomalies cannot push alerts out of the ring. */
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, WEIR_HOST_ODD_CALLS);
+    __type(key, struct weir_host_odd_call);
+    __type(value, __u8);
+} weir_odd_calls SEC(".maps");
+
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
     __uint(max_entries, KNOWN_FOLDERS);
@@ -130,7 +138,10 @@ struct scratch {
     __u32 slot, folder, last_name;
     struct weir_host_written file;
     struct name_shape name;
-    bool covered;
+    bool covered;                   /* by a tree */
+    __u32 folder_depth, tree_depth; /* in names: of the file's folder, and of that tree */
+
+    __u32 user, heir, source, source_at; /* while facts are inherited */
 };
 
 /* The kernel never nests a program within itself on a CPU, but one may preempt another. */

@@ -42,7 +42,6 @@ static __always_inline void choose_owner(const struct task_struct *task,
                                          struct weir_host_task *state, struct weir_host_owner from,
                                          __u32 slot, __u32 role)
 {
-    struct weir_host_profile *profile = profile_at(slot);
     const struct weir_host_profile *above = profile_at(from.profile - 1);
     __u64 cgroup = cgroup_of(task);
 
@@ -55,7 +54,4 @@ static __always_inline void choose_owner(const struct task_struct *task,
     state->owner = (struct weir_host_owner){slot + 1, task->tgid, WEIR_HOST_KEEPS_NONE, cgroup};
     if (role != WEIR_HOST_SHELL && pid_of(task) != 1)
         state->owner.keeps = role ? WEIR_HOST_KEEPS_ALL : WEIR_HOST_KEEPS_SCRIPTS;
-    if (profile && !weir_control.paused)
-        __sync_val_compare_and_swap(&profile->facts.stages[0].state, WEIR_HOST_FACTS_UNSEEN,
-                                    WEIR_HOST_FACTS_TRAINING);
 }

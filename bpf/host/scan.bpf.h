@@ -3,6 +3,7 @@
 #pragma once
 
 #include "bpf/host/bind.bpf.h"
+#include "bpf/host/inherit.bpf.h"
 #include "bpf/host/owner.bpf.h"
 #include "bpf/host/task_cache.bpf.h"
 
@@ -66,6 +67,7 @@ static __always_inline void adopt(struct scratch *scratch, const struct task_str
         take_version(profile, task))
         announce_replaced(scratch, task, slot);
     adopt_owner(scratch, task, state, slot);
+    weir_begin_facts(FOR_SCAN, state->owner.profile - 1);
     bind(state, slot);
 }
 

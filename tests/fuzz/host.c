@@ -2,6 +2,7 @@
 /* The host detector's traces, saved profiles and command lines. */
 #include "fuzz.h"
 
+#include "parts/host/pairs.h"
 #include "parts/host/record.h"
 #include "parts/host/replay.h"
 #include "parts/host/script.h"
@@ -57,6 +58,22 @@ TARGET(host_profile)
     CHECK(!memcmp(profile.facts.pool, again.facts.pool, sizeof(again.facts.pool)));
     CHECK(profile.state == again.state && profile.span == again.span &&
           profile.calls == again.calls && profile.learned == again.learned);
+}
+
+/* The pairs of an alert in host.db. Accepting them changes only the testing table. */
+TARGET(host_pairs)
+{
+    static struct weir_host_profile profile;
+    json_auto_t *pairs = json_stringn(input.at, input.size);
+
+    if (!weir_host_pairs_are_sound(pairs))
+        return;
+    memset(&profile, 0, sizeof(profile));
+    CHECK(!weir_host_pairs_have(&profile, pairs));
+    weir_host_pairs_add(&profile, pairs);
+    CHECK(weir_host_pairs_have(&profile, pairs));
+    for (size_t word = WEIR_HOST_CALLS / 4; word < WEIR_HOST_CELLS / 4; word++)
+        CHECK(!(profile.words[word] & 0x00ff00ff00ff00ffULL));
 }
 
 /* part.mk has script.c call these three in place of the real ones. */

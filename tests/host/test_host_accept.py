@@ -5,7 +5,7 @@ import shutil
 import signal
 
 from lab import net
-from lab.detector import RETRAINING
+from lab.detector import RETRAINING, STRANGE, USUAL, Cgroup
 
 DROP = "shutil.copy('/bin/true', 'dropped')", "run('./dropped')"
 
@@ -47,6 +47,84 @@ def test_accept_takes_one_and_alerts_outlast_a_kill(bed, puppet):
     assert [alert["id"] for alert in service.alerts(*both)] == [first["id"]]
     assert bed.host_json("alerts")[-1]["count"] == 2
     assert "\nwrites in /" in bed.weir("host", "show", service.path)
+
+
+def test_accept_takes_the_pairs_of_one_alert(bed):
+    """The long run wipes the training table, so its pairs are only in its alert."""
+    bed.watch().train()
+    rare, attack = USUAL + STRANGE + USUAL, [*USUAL, "603", "604", "605", *USUAL]
+    for calls in (rare, attack, rare):
+        bed.play(*calls)
+    first, second, again = bed.alerts()
+    assert first["id"] == again["id"] != second["id"]
+    bed.stop()
+    bed.weir("host", "accept", first["id"])
+    listed = {alert["id"]: alert["status"] for alert in bed.host_json("alerts")}
+    assert listed == {first["id"]: "accepted", second["id"]: "new"}
+
+    bed.start()
+    before = bed.profile()["anomalies"]
+    bed.play(*rare)
+    assert bed.profile()["anomalies"] == before
+    bed.play(*attack)
+    assert [alert["id"] for alert in bed.alerts()[3:]] == [second["id"]]
+    bed.weir("host", "accept", "--since", "1h")
+    bed.play(*attack)
+    assert len(bed.alerts()) == 4
+
+
+def test_normalize_does_not_accept_the_pairs_that_were_wiped(bed):
+    bed.watch().train()
+    bed.play(*STRANGE)
+    bed.train()
+    assert [alert["status"] for alert in bed.host_json("alerts")] == ["new"]
+
+
+def test_facts_outlast_an_upgrade_in_a_container(bed):
+    """A user namespace gives each version a profile of its own, as a container does."""
+
+    def upgrade():
+        with bed.player.open("ab") as program:
+            program.write(b"\0")
+
+    def start(*programs):
+        words = [word for name in programs for word in ("[", "x", f"/usr/bin/{name}", "]")]
+        bed.run("unshare", "-Urm", bed.player, *words)
+        return [alert["fact"] for alert in bed.alerts() if "fact" in alert]
+
+    bed.watch(fact_repeat=0).train("[", "x", "/usr/bin/id", "]")
+    assert start("true") == []
+    upgrade()
+    assert start("uname") == []
+    bed.weir("host", "normalize", bed.player)
+    bed.stop()
+    upgrade()
+    bed.start()
+    assert start("id", "true", "uname") == ["starts /usr/bin/id"]
+    assert len(bed.host_json("profiles", bed.player)) == 4
+
+    bed.weir("host", "accept", "--for", "1h")
+    upgrade()
+    assert len(start("false")) == 1
+    bed.weir("host", "reset", bed.player)
+    upgrade()
+    assert len(start("id")) == 1
+
+
+def test_a_container_that_was_upgraded_before_weir_started(bed):
+    group = Cgroup(bed.cleanup, "container")
+    bed.watch(cgroups=group.name)
+    group.spawn("unshare", "-Urm", bed.player, "[", "x", "/usr/bin/true", "]").communicate()
+    bed.weir("host", "normalize", bed.player)
+    bed.stop()
+    with bed.player.open("ab") as program:
+        program.write(b"\0")
+    words = ["w", "r", "[", "x", "/usr/bin/true", "]", "[", "x", "/usr/bin/id", "]"]
+    process = group.spawn("unshare", "-Urm", bed.player, *words)
+    process.stdout.readline()
+    bed.start()
+    process.communicate(b"\n")
+    assert [alert["fact"] for alert in bed.alerts()] == ["starts /usr/bin/id"]
 
 
 def test_a_past_window_and_all_leave_dropped_files_alone(bed, puppet):

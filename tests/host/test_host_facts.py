@@ -205,6 +205,43 @@ def test_a_known_script_is_no_cover_for_a_new_interpreter(puppet):
     assert service.news("run('./sh', 'job')") == ["starts ~/sh"]
 
 
+def test_a_scripts_path_is_the_kernels_too(bed, puppet):
+    service = puppet(fact_repeat=0)
+    for name in ("bin/job", "other/job", "other/odd", "other/deep/job"):
+        (service.home / name).parent.mkdir(exist_ok=True)
+        (service.home / name).write_text("#!/bin/sh\n")
+        (service.home / name).chmod(0o755)
+    ways = "run('bin/job')", "run('bash', './bin/job')", "run(sys.executable, 'bin/job')"
+    service.train(*ways, "write('bin/notes')")
+    assert service.news(*ways) == []
+
+    (service.home / "bin/link").symlink_to("../other/deep")
+    assert service.news("run('sh', 'bin/link/../job')") == ["starts ~/other/job"]
+    (service.home / "bin/job").unlink()
+    (service.home / "bin/job").symlink_to("../other/odd")
+    assert service.news(*ways) == ["starts ~/other/odd"] * 3
+
+    (service.home / "bin/job").unlink()
+    (service.home / "bin/job").symlink_to("notes")
+    assert service.news(ways[1]) == ["writes and runs ~/bin/notes"]
+    fd = service.do("os.memfd_create('x')")
+    *_, alert = service.alerts(f"run('sh', '/proc/self/fd/{fd}', pass_fds=[{fd}])")
+    assert (alert["sid"], alert["path"]) == (MEMFD, "/memfd:x")
+
+
+def test_a_new_folder_in_a_known_tree_covers_nothing_beside_it(puppet):
+    """The kernel remembers the folders above one that it found known."""
+    usual = "write('a/logs/1000/x')", "write('a/logs/1001/x')", "write('a/logs/b/c/d/x')"
+    service = puppet().train(*usual)
+    assert service.news(*usual, "write('a/logs/1002/x')", "write('a/logs/b/e/f/g/h/i/x')") == []
+    assert service.news("write('a/x')", "write('a/keys/x')") == [
+        "writes in ~/a",
+        "writes in ~/a/keys",
+    ]
+    (service.home / "a/logs").rename(service.home / "a/moved")
+    assert service.news("write('a/moved/1003/x')") == ["writes in ~/a/moved"]
+
+
 def test_arguments_are_bounded_and_can_be_left_out(bed, puppet):
     service = puppet(fact_repeat=0).train()
     (long,) = service.alerts("run('true', 'x' * 100000)")
@@ -223,7 +260,6 @@ def test_alerts_about_pairs_have_the_context_too_and_can_be_off(bed):
     (alert,) = bed.alerts()
     assert alert["arguments"] == f"{bed.player} 700 701 702 703 704"
     assert f"[{os.getpid()}]" in alert["parents"]
-    assert "normalize" in bed.ask("host", "accept", alert["id"]).stderr
     bed.settle(sequence_alerts=False).weir("reload")
     bed.play("710", "711", "712", "713", "714")
     assert len(bed.alerts()) == 1

@@ -2,11 +2,16 @@
 #include "parts/host/accept.h"
 
 #include "parts/host/facts.h"
+#include "parts/host/pairs.h"
 
 #include <string.h>
 
 static int accept_one(const struct weir_host_recent_alert *alert, struct weir_error *error)
 {
+    if (alert->pairs) {
+        weir_host_pairs_add(alert->profile, alert->pairs);
+        return 0;
+    }
     if (weir_host_facts_add(&alert->profile->facts, &alert->fact))
         return 0;
     return weir_fail(error, ENOSPC,
@@ -24,10 +29,10 @@ static int check_id(const struct weir_host *host, const char *id, struct weir_er
                          id ? id : "");
     if (!alert.profile)
         return weir_fail(error, ENOENT, "the profile of alert %s is gone", id);
-    if (!alert.fact.kind)
+    if (!alert.fact.kind && !alert.pairs)
         return weir_fail(error, EINVAL,
-                         "alert %s is about the order of calls, which only `weir host normalize "
-                         "%s` accepts",
+                         "the pairs of alert %s were not kept; `weir host normalize %s` accepts "
+                         "all that it has learned",
                          id, alert.profile->key.path);
     return 0;
 }
@@ -53,6 +58,8 @@ int weir_host_accept_ids(struct weir_host *host, const json_t *ids, json_t *answ
 static bool runs_dropped_file(const struct weir_host *host,
                               const struct weir_host_recent_alert *alert)
 {
+    if (alert->pairs)
+        return alert->profile->dropped || weir_host_is_gone(alert->profile);
     if (alert->fact.kind != WEIR_HOST_STARTS)
         return weir_host_is_dropped(alert->fact.kind);
     WEIR_HOST_EACH (program, &host->profiles) {
@@ -72,7 +79,8 @@ int weir_host_accept_chosen(struct weir_host *host, const struct weir_host_choic
     json_object_foreach (host->archive.recent.entries, id, entry) {
         struct weir_host_recent_alert alert = weir_host_recent_read(&host->profiles, entry);
 
-        if (!alert.profile || !alert.fact.kind || alert.accepted || alert.dismissed ||
+        if (!alert.profile || !(alert.fact.kind || (alert.pairs && choice->pairs)) ||
+            alert.accepted || alert.dismissed ||
             !choice->profiles[weir_host_slot(&host->profiles, alert.profile)] ||
             alert.first < choice->since || alert.first > choice->until)
             continue;

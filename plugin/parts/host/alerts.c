@@ -71,7 +71,8 @@ static void write_alert(struct weir_host_alerts *alerts, unsigned int sid, uint3
     alerts->written++;
 }
 
-static void write_burst(struct weir_host_alerts *alerts, const struct weir_host_burst *burst)
+static void write_burst(struct weir_host_alerts *alerts, const struct weir_host_burst *burst,
+                        const weir_host_odd_calls *calls)
 {
     json_t *metadata = weir_host_describe_key(&burst->profile->key);
 
@@ -85,7 +86,10 @@ static void write_burst(struct weir_host_alerts *alerts, const struct weir_host_
     if (burst->worst.delay_ns)
         json_object_set_new(metadata, "delay_ms",
                             json_integer((json_int_t)(burst->worst.delay_ns / 1000000)));
-    weir_host_recent_add(alerts->recent, &burst->profile->key, NULL, metadata);
+    weir_host_recent_add(
+        alerts->recent, &burst->profile->key, NULL,
+        weir_host_pairs_write(burst->profile, burst->first.slot, calls, &burst->episodes),
+        metadata);
     write_alert(alerts, burst->action, burst->action, metadata);
 }
 
@@ -102,14 +106,21 @@ void weir_host_alerts_fact(struct weir_host_alerts *alerts,
                             weir_json_text(profiles->items[event->program - 1].key.path));
     json_object_update_new(metadata, weir_host_describe_process(event));
     json_object_set_new(metadata, "response", json_string(kinds[event->action].response));
-    weir_host_recent_add(alerts->recent, key, &event->fact, metadata);
+    weir_host_recent_add(alerts->recent, key, &event->fact, NULL, metadata);
     write_alert(alerts, SID_FACT + event->fact.kind - WEIR_HOST_STARTS, event->action, metadata);
 }
 
 void weir_host_alerts_flush(struct weir_host_alerts *alerts)
 {
-    for (size_t i = 0; i < alerts->bursts.count; i++)
-        write_burst(alerts, &alerts->bursts.items[i]);
+    weir_host_odd_calls calls = {0};
+
+    if (alerts->bursts.count)
+        calls = weir_host_odd_calls_read(alerts->odd_calls_fd);
+    for (size_t i = 0; i < alerts->bursts.count; i++) {
+        write_burst(alerts, &alerts->bursts.items[i], &calls);
+        free(alerts->bursts.items[i].episodes.items);
+    }
+    free(calls.items);
     free(alerts->bursts.items);
     memset(&alerts->bursts, 0, sizeof(alerts->bursts));
     alerts->timer = sd_event_source_disable_unref(alerts->timer);
@@ -140,6 +151,14 @@ static struct weir_host_burst *burst_for(struct weir_host_alerts *alerts,
                                             : NULL;
 }
 
+/* The kernel keeps the calls of no more episodes than this either. */
+static void add_episode(weir_host_episodes *episodes, uint32_t episode)
+{
+    if (episodes->count < WEIR_HOST_ODD_CALLS &&
+        (!episodes->count || episodes->items[episodes->count - 1] != episode))
+        (void)WEIR_PUSH(*episodes, episode);
+}
+
 void weir_host_alerts_add(struct weir_host_alerts *alerts, const struct weir_host_profile *profile,
                           const struct weir_host_event *event, int64_t fold)
 {
@@ -157,6 +176,7 @@ void weir_host_alerts_add(struct weir_host_alerts *alerts, const struct weir_hos
     burst->anomalies += event->count;
     burst->processes += event->pid != burst->last_pid;
     burst->last_pid = event->pid;
+    add_episode(&burst->episodes, event->episode);
     if (!alerts->timer && sd_event_add_time_relative(alerts->loop, &alerts->timer, CLOCK_MONOTONIC,
                                                      fold * 1000, 1000, on_fold_end, alerts) < 0)
         weir_host_alerts_flush(alerts);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/eve.h"
+#include "parts/host/pairs.h"
 #include "parts/host/recent.h"
 
 #include <systemd/sd-event.h>
@@ -12,11 +13,13 @@ struct weir_host_burst {
     struct weir_host_event first, worst;
     uint32_t lfc, action, last_pid;
     uint64_t anomalies, processes;
+    weir_host_episodes episodes;
 };
 
 struct weir_host_alerts {
     struct weir_eve *eve;
     struct weir_host_recent *recent;
+    int odd_calls_fd;
     sd_event *loop;
     sd_event_source *timer;
     WEIR_VECTOR(struct weir_host_burst) bursts;

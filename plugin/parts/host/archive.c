@@ -162,7 +162,7 @@ int weir_host_archive_each(sqlite3 *db, const char *path, weir_host_archive_visi
     return result;
 }
 
-/* Nothing is learned without a change to the counts. */
+/* Nothing is learned without a change to the counts, or to the number of acceptances. */
 static uint64_t digest(const struct weir_host_profile *profile)
 {
     return weir_hash(profile, offsetof(struct weir_host_profile, call)) ^ profile->script_version ^

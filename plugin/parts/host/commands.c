@@ -111,8 +111,11 @@ static bool is_for_all(const struct call *call)
 static int normalize_facts(struct call *call)
 {
     struct weir_host *host = call->host;
-    const struct weir_host_choice choice = {call->chosen, INT64_MIN, INT64_MAX, !is_for_all(call),
-                                            call->gained};
+    const struct weir_host_choice choice = {.profiles = call->chosen,
+                                            .since = INT64_MIN,
+                                            .until = INT64_MAX,
+                                            .dropped = !is_for_all(call),
+                                            .gained = call->gained};
     int result = 0;
 
     WEIR_HOST_EACH (profile, &host->profiles) {
@@ -224,12 +227,14 @@ static int open_window(struct call *call, json_int_t milliseconds)
     return result;
 }
 
-static int accept_facts(struct call *call)
+static int accept_alerts(struct call *call)
 {
     const json_t *ids = json_object_get(call->request, "ids");
-    const struct weir_host_choice choice = {
-        call->chosen, number_in(call->request, "since", INT64_MAX),
-        number_in(call->request, "until", INT64_MAX), false, call->gained};
+    const struct weir_host_choice choice = {.profiles = call->chosen,
+                                            .since = number_in(call->request, "since", INT64_MAX),
+                                            .until = number_in(call->request, "until", INT64_MAX),
+                                            .pairs = true,
+                                            .gained = call->gained};
 
     if (ids)
         return weir_host_accept_ids(call->host, ids, call->answer, call->error);
@@ -366,7 +371,7 @@ static const struct command {
     {"set", NULL, set, KERNEL},
     {"watch", NULL, watch, KERNEL},
     {"alerts", NULL, alerts, 0},
-    {"accept", NULL, accept_facts, WRITES},
+    {"accept", NULL, accept_alerts, WRITES},
 };
 
 static const struct command *find_command(const json_t *request)

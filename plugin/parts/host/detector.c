@@ -126,6 +126,7 @@ static int start(struct weir_host *host, const struct weir_settings *settings, s
                  host->archive.left_out);
     host->delays.loop = host->alerts.loop = loop;
     host->delays.stopped_fd = host->kernel.stopped_fd;
+    host->alerts.odd_calls_fd = host->kernel.odd_calls_fd;
     host->saved_at = weir_monotonic_seconds();
     result = serve(host, settings->run_dir, loop, error);
     return result < 0 ? result : apply_settings(host, error);

@@ -77,6 +77,7 @@ int weir_host_kernel_load(struct weir_host_kernel *kernel, struct weir_host_prof
     kernel->control = &object->bss->weir_control;
     kernel->events_fd = bpf_map__fd(object->maps.weir_events);
     kernel->stopped_fd = bpf_map__fd(object->maps.weir_stopped);
+    kernel->odd_calls_fd = bpf_map__fd(object->maps.weir_odd_calls);
     result = iterate(kernel, &none, error); /* the first pass finds where weir itself stands */
     free(none.items);
     if (result < 0)

@@ -8,7 +8,7 @@
 struct weir_host_kernel {
     struct host_bpf *object;
     struct weir_host_control *control;
-    int events_fd, stopped_fd;
+    int events_fd, stopped_fd, odd_calls_fd;
     uint32_t stamp;
     uint64_t moves; /* between cgroups, counted at the last scan */
 };

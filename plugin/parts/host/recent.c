@@ -4,6 +4,7 @@
 #include "core/text.h"
 #include "parts/host/context.h"
 #include "parts/host/facts.h"
+#include "parts/host/pairs.h"
 #include "parts/host/record.h"
 
 #include <string.h>
@@ -35,10 +36,10 @@ static void name_entry(const json_t *entry, char id[ID_DIGITS + 1])
 }
 
 void weir_host_recent_add(struct weir_host_recent *recent, const struct weir_host_key *key,
-                          const struct weir_host_fact *fact, json_t *fields)
+                          const struct weir_host_fact *fact, json_t *pairs, json_t *fields)
 {
-    json_t *entry = json_pack("{so so*}", "profile", weir_host_record_write_key(key), "fact",
-                              fact ? weir_host_fact_write(fact) : NULL);
+    json_t *entry = json_pack("{so so* so*}", "profile", weir_host_record_write_key(key), "fact",
+                              fact ? weir_host_fact_write(fact) : NULL, "pairs", pairs);
     json_int_t now = time(NULL);
     char id[ID_DIGITS + 1];
 
@@ -74,6 +75,10 @@ struct weir_host_recent_alert weir_host_recent_read(const struct weir_host_profi
         alert.fact.kind = WEIR_HOST_NO_FACT;
     else if (alert.profile)
         alert.accepted = weir_host_facts_have(&alert.profile->facts, &alert.fact);
+    if (weir_host_pairs_are_sound(json_object_get(entry, "pairs"))) {
+        alert.pairs = json_object_get(entry, "pairs");
+        alert.accepted = alert.profile && weir_host_pairs_have(alert.profile, alert.pairs);
+    }
     return alert;
 }
 

@@ -17,14 +17,15 @@ struct weir_host_recent {
 struct weir_host_recent_alert {
     struct weir_host_profile *profile; /* NULL if it is gone */
     struct weir_host_fact fact;        /* of no kind for an alert about pairs */
+    const json_t *pairs;               /* NULL unless they are known */
     int64_t first;                     /* Unix time */
     bool accepted, dismissed;
 };
 
-/* Adds its id to the alert's fields. The same fact of the same program always has the same id, and
- * so have all of its anomalies, for which fact is NULL. */
+/* Adds its id to the alert's fields. The same fact, or the same pairs, of the same program always
+ * have the same id. Either may be NULL. Takes the reference to pairs. */
 void weir_host_recent_add(struct weir_host_recent *recent, const struct weir_host_key *key,
-                          const struct weir_host_fact *fact, json_t *fields);
+                          const struct weir_host_fact *fact, json_t *pairs, json_t *fields);
 
 struct weir_host_recent_alert weir_host_recent_read(const struct weir_host_profiles *profiles,
                                                     const json_t *entry);
