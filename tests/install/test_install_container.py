@@ -2,12 +2,15 @@
 
 import json
 import os
+import shutil
 import subprocess
 import uuid
+from contextlib import ExitStack
 
 import pytest
-import yaml
-from shipping import attachments, debian_mirror, run, wait_until_dropped, wait_until_reached
+from compose import FOLDER, service
+from mirror import bootstrap, run_apart
+from shipping import attachments, run, wait_until_dropped, wait_until_reached
 from test_install_debian import replayer
 
 from lab import ROOT, net
@@ -15,8 +18,6 @@ from lab.net import CLIENT
 
 pytestmark = pytest.mark.full
 
-FOLDER = ROOT / "dist/container"
-SERVICE = yaml.safe_load((FOLDER / "compose.yaml").read_text())["services"]["suricata"]
 FOR_JAILS = ["SETUID", "SETGID", "CHOWN", "KILL"]
 
 
@@ -28,12 +29,13 @@ def buildah(folder, *words):
         folder / "runroot",
         "--storage-driver=vfs",
     ]
-    return run("unshare", "--mount", "buildah", *storage, *words)
+    with ExitStack() as cleanup:
+        return run_apart(cleanup, "buildah", *storage, *words)
 
 
 def make_base(folder):
-    command = "unshare --mount mmdebstrap --mode=root --variant=minbase --dpkgopt=force-unsafe-io"
-    run(*command.split(), "trixie", folder / "base", debian_mirror())
+    with ExitStack() as cleanup:
+        bootstrap(cleanup, folder / "base")
     (folder / "Containerfile").write_text("FROM scratch\nCOPY . /\n")
     buildah(folder, "build", "-t", "base", "-f", folder / "Containerfile", folder / "base")
 
@@ -41,7 +43,10 @@ def make_base(folder):
 def build_image(folder, *options):
     options += ("--isolation=chroot", "--pull-never", "--build-arg=BASE=localhost/base")
     options += (f"--output=type=local,dest={folder}/rootfs",)
-    buildah(folder, "build", *options, "-f", FOLDER / "Containerfile", ROOT)
+    build = service()["build"]
+    file = f"{build['context']}/{build['dockerfile']}"
+    buildah(folder, "build", *options, "-t", "weir", "-f", file, build["context"])
+    (folder / "image.json").write_text(buildah(folder, "inspect", "--type=image", "weir"))
 
 
 @pytest.fixture(scope="module")
@@ -60,6 +65,7 @@ class Container:
 
     def __init__(self, host, rootfs, folder):
         self.host, self.rootfs, self.folder = host, rootfs, folder
+        self.service = service()
         self.runc = ["runc", "--root", str(folder / "runc")]
         self.name = f"weir-test-{uuid.uuid4().hex}"
         self.settings = folder / "weir.yaml"
@@ -75,28 +81,34 @@ class Container:
             return subprocess.run([*self.runc, *words], capture_output=True, text=True, check=False)
 
     def _mount(self, volume):
-        name, place, *options = volume.split(":")
-        own = {"/sys/fs/bpf": self.folder / "bpf", "./weir.yaml": self.settings}
-        source = own.get(name, self.folder / name)
+        name, place = volume["source"], volume["target"]
+        options = ["ro"] if volume.get("read_only") else []
+        own = {"/sys/fs/bpf": self.folder / "bpf", str(FOLDER / "weir.yaml"): self.settings}
+        source = own[name] if "/" in name else self.folder / name
         # A new volume starts with what the image has there.
         if not source.exists():
             (self.rootfs / place[1:]).mkdir(exist_ok=True)
             run("cp", "-a", self.rootfs / place[1:], source)
         return {"destination": place, "source": str(source), "options": ["bind", *options]}
 
-    def start(self, capabilities=SERVICE["cap_add"]):
+    def start(self, more_capabilities=()):
+        image = json.loads((self.rootfs.parent / "image.json").read_text())["OCIv1"]["config"]
+        assert (self.service["cap_drop"], self.service["network_mode"]) == (["ALL"], "host")
+        capabilities = [*self.service["cap_add"], *more_capabilities]
         (self.folder / "config.json").unlink(missing_ok=True)
         run("runc", "spec", cwd=self.folder)
         spec = json.loads((self.folder / "config.json").read_text())
         names = [f"CAP_{name}" for name in capabilities]
         spec["process"] |= {
             "terminal": False,
-            "args": ["suricata", "--af-packet=eth0", "-S", "/usr/share/doc/weir/rules/weir.rules"],
+            "args": image["Entrypoint"] + self.service["command"],
+            "noNewPrivileges": "no-new-privileges:true" in self.service["security_opt"],
             "capabilities": dict.fromkeys(("bounding", "effective", "permitted"), names),
         }
         spec["process"]["env"].append("container=oci")
         spec["root"] = {"path": str(self.rootfs)}
-        spec["mounts"] += map(self._mount, SERVICE["volumes"])
+        spec["mounts"] += map(self._mount, self.service["volumes"])
+        shutil.copy(ROOT / "rules/weir.rules", self.folder / "rules/rules/suricata.rules")
         spec["linux"]["namespaces"].remove({"type": "network"})
         (self.folder / "config.json").write_text(json.dumps(spec))
         log = self.folder / "console"
@@ -161,7 +173,7 @@ def test_jails_need_the_capabilities_that_the_doctor_names(rootfs, tmp_path, cle
     assert any(", ".join(FOR_JAILS) in text for text in container.broken())
     container.stop()
 
-    container.start(SERVICE["cap_add"] + FOR_JAILS)
+    container.start(FOR_JAILS)
     send = ["exec", container.name, "weir", "log", "send", f"bad{CLIENT}"]
     net.wait_for("the jail", lambda: not container.ask(*send).returncode)
     net.wait_for("the ban", lambda: container.json("ban list"))
