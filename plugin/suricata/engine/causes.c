@@ -2,6 +2,7 @@
 #include "suricata/engine/causes.h"
 
 #include "suricata/engine/nfqueue.h"
+#include "suricata/engine/pcap_log.h"
 #include "suricata/engine/plugin.h"
 #include "suricata/engine/session.h"
 #include "suricata/engine/tls.h"
@@ -71,7 +72,7 @@ static struct weir_blame blame_tls(const TcpStream *stream, const struct weir_ru
                                    .count = 1,
                                    .ids = {rules->records_sid}};
     if (rules && rules->needs_records)
-        return setting(WEIR_CULPRIT_FRAME_LOG, 0);
+        return setting(weir_pcap_log_dumps_streams() ? WEIR_CULPRIT_PCAP_LOG : WEIR_CULPRIT_FRAME_LOG, 0);
     return plain(stream->flags & STREAMTCP_STREAM_FLAG_HAS_GAP ? WEIR_CAUSE_LOSS
                                                                : WEIR_CAUSE_PARSED);
 }
@@ -101,6 +102,14 @@ static bool is_reassembled(const Flow *flow, const TcpStream *stream,
            !(rules && !rules->needs_records && weir_tls_is_counting(flow, stream));
 }
 
+static bool are_both_reassembled(const Packet *packet, const struct weir_rules *rules)
+{
+    const TcpSession *session = packet->flow->protoctx;
+
+    return is_reassembled(packet->flow, &session->client, rules) &&
+           is_reassembled(packet->flow, &session->server, rules);
+}
+
 /* For a flow in a state that can be handed over. */
 static struct weir_blame blame_wait(const struct weir_handover_view *view)
 {
@@ -118,7 +127,7 @@ static struct weir_blame blame_tcp(const Packet *packet, const struct weir_rules
     const TcpSession *session = flow->protoctx;
 
     if (!session || session->state != TCP_ESTABLISHED || (session->flags & STREAMTCP_FLAG_ASYNC))
-        return view->slot && !session ? blame_wait(view) : plain(WEIR_CAUSE_OTHER);
+        return view->slot && !weir_has_session(flow) ? blame_wait(view) : plain(WEIR_CAUSE_OTHER);
 
     /* An acknowledgement goes with the data that it is for. */
     bool of_client = !!PKT_IS_TOSERVER(packet) == (packet->payload_len > 0);
@@ -139,9 +148,16 @@ static struct weir_blame blame_state(const Packet *packet, const struct weir_rul
 
     if (view->shunned || (flow->flags & (FLOW_ACTION_DROP | FLOW_WRONG_THREAD)))
         return plain(WEIR_CAUSE_OTHER);
+
+    struct weir_blame blame = view->causes ? blame_wait(view) : plain(WEIR_CAUSE_OTHER);
+
     if (flow->proto == IPPROTO_TCP)
-        return blame_tcp(packet, rules, view);
-    return view->causes ? blame_wait(view) : plain(WEIR_CAUSE_OTHER);
+        blame = blame_tcp(packet, rules, view);
+    /* pcap-log is to blame only for what Suricata would not parse anyway. */
+    if (weir_pcap_log_wants_flow(flow) &&
+        (!weir_has_session(flow) || !are_both_reassembled(packet, rules)))
+        return setting(WEIR_CULPRIT_PCAP_LOG, 0);
+    return blame;
 }
 
 /* A hit on a guard, which has no sid, is a datagram that a parser reads. */

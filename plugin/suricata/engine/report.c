@@ -57,6 +57,7 @@ static uint64_t all_skipped(struct weir_counters counters)
     X(skipped_udp, counters_if(false).skipped[WEIR_REASON_UDP])                                    \
     X(skipped_quic, counters_if(false).skipped[WEIR_REASON_QUIC])                                  \
     X(skipped_bypassed, counters_if(false).skipped[WEIR_REASON_BYPASSED])                          \
+    X(skipped_no_session, counters_if(false).skipped[WEIR_REASON_NO_SESSION])                      \
     X(skipped_no_hit, counters_if(false).skipped[WEIR_REASON_NO_HIT])                              \
     X(would_skip_packets, all_skipped(counters_if(true)))                                          \
     X(would_skip_bytes, counters_if(true).skipped_bytes)                                           \

@@ -52,6 +52,7 @@ OFFLOAD: Catalog = {
         "Packets that Suricata did not get, by the state of their flow.",
         "reason",
         *("depth", "encrypted_depth", "encrypted", "acks", "udp", "quic", "bypassed", "no_hit"),
+        "no_session",
         prefix="skipped_",
     ),
     "skipped_bytes": Metric("offload_skipped_bytes_total", "Bytes that Suricata did not get."),
