@@ -1,129 +1,37 @@
 """Suricata as the IPS of a gateway, over NFQUEUE."""
 
-import itertools
 import random
-import signal
 import socket
-import struct
+import ssl
 import subprocess
-import threading
+import time
 from collections import Counter
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
+from ips import (
+    AUTOFP,
+    EXTENSION_HEADERS,
+    RULES,
+    SMALL,
+    WORKERS,
+    Datagrams,
+    Ips,
+    transfer_at_once,
+    unread,
+)
 
 from lab import ROOT, WEIR, net
-from lab.gateway import FORWARD, Gateway
+from lab.gateway import FORWARD, LAN
 from lab.net import SERVER, SERVER6, wait_for
 from lab.sensor import timeless
-from lab.suricata import QUICK_START, Suricata, write_rules
+from lab.series import on
+from lab.suricata import write_rules
 from lab.traffic import MB, Traffic
 from weir import eve
 
-SMALL = QUICK_START | {
-    "stream.reassembly.depth": "32kb",
-    "weir.offload.max-flows": 512,
-    "flow.prealloc": 500,
-    "defrag.prealloc": "no",
-}
-RULES = [
-    'drop ip any any -> any any (content:"DROP-THIS"; sid:1;)',
-    'alert ip any any -> any any (content:"NOTE-THIS"; sid:2;)',
-    'alert udp any any -> any any (content:"SWAP-THIS"; replace:"SWAP-DONE"; sid:3;)',
-    'alert udp any any -> any any (content:"RATE-THIS"; sid:4;)',
-    'pass udp any any -> any any (content:"PASS-THIS"; sid:5;)',
-    'reject udp any any -> any any (content:"DENY-THIS"; sid:6;)',
-]
-RATE_FILTER = "rate_filter gen_id 1, sig_id 4, track by_rule, count 5, seconds 600, new_action drop, timeout 600\n"  # noqa: E501
-WORDS = [b"DROP-THIS", b"NOTE-THIS", b"SWAP-THIS", b"RATE-THIS", b"DENY-THIS"]
-WORKERS, AUTOFP = "-q 0 --runmode workers", "-q 0 --runmode autofp"
-MSS = 1460
-
-
-class Ips:
-    def __init__(self, cleanup, suricata, folder, cpu=net.CPUS[0]):
-        self.cleanup, self.suricata, self.folder = cleanup, suricata, folder
-        self.gateway = Gateway(cleanup, cpu)
-        self.gateway.firewall(FORWARD)
-        self.rules = write_rules(folder, *RULES)
-        (folder / "threshold").write_text(RATE_FILTER)
-
-    def start(self, with_weir=True, settings=None, options=WORKERS):
-        own = SMALL | {"threshold-file": self.folder / "threshold"} | (settings or {})
-        rules = [self.rules, *self.suricata.event_rules]
-        folder = self.folder / ("weir" if with_weir else "stock")
-        self.sensor = self.gateway.launch(self.suricata, folder, rules, with_weir, own, options)
-        self.cleanup.callback(self.sensor.process.kill)
-        return self.sensor.ready()
-
-    def settle(self):
-        wait_for("every verdict", lambda: not self.gateway.waiting())
-
-    def finish(self):
-        """Its records, but for the chatter of IPv6."""
-        self.settle()
-        self.sensor.finish()
-        records = eve.read([self.sensor.eve, self.sensor.folder / "drops.json"])
-        return [record for record in records if record.get("proto") in ("TCP", "UDP")]
-
-    def socket(self, host, address, kind):
-        with host.inside():
-            made = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET, kind)
-        made.settimeout(60)
-        made.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        return self.cleanup.enter_context(made)
-
-
-class Datagrams:
-    """One UDP flow, from a fixed port."""
-
-    def __init__(self, ips, number=0, address=SERVER, target=None):
-        self.ips = ips
-        self.sender = ips.socket(ips.gateway.client, address, socket.SOCK_DGRAM)
-        self.receiver = ips.socket(target or ips.gateway.server, address, socket.SOCK_DGRAM)
-        self.receiver.setsockopt(socket.SOL_SOCKET, 33, 32 * MB)  # SO_RCVBUFFORCE
-        self.receiver.setblocking(False)
-        self.target = (address, 20000 + number)
-        self.receiver.bind(self.target)
-        self.sender.bind(("", 30000 + number))
-        self.count = 0
-
-    def send(self, *words):
-        with self.ips.gateway.client.inside():
-            for word in words:
-                self.sender.sendto(b"\xf0 %06d %-40s" % (self.count, word), self.target)
-                self.count += 1
-
-    def arrived(self):
-        found = []
-        with suppress(BlockingIOError):
-            while True:
-                found.append(self.receiver.recv(2000))
-        return found
-
-    def hand_over(self):
-        before = self.ips.sensor.counter()
-
-        def skips():
-            self.send(*[b""] * 50)
-            self.ips.settle()
-            return self.ips.sensor.counter() > before + 50
-
-        wait_for("the hand-over", skips)
-        self.arrived()
-        return self
-
-    def close(self):
-        self.sender.close()
-        self.receiver.close()
-
-
-def on(series):
-    """Runs the test on that Suricata, and on the other only in `make test-full`."""
-    other = pytest.param(Suricata(15 - series), marks=pytest.mark.full)
-    return pytest.mark.parametrize(
-        "suricata", [Suricata(series), other], ids=lambda one: f"suricata{one.series}"
-    )
+WORDS = [b"DROP-THIS", b"NOTE-THIS", b"SWAP-THIS", b"RATE-THIS", b"DENY-THIS", b"EXTENDED"]
 
 
 @pytest.fixture
@@ -157,14 +65,21 @@ def comparable(record):
     kept = timeless(record)
     if "drop" in kept:
         kept["drop"] = {name: value for name, value in kept["drop"].items() if name != "ipid"}
+    # The stated exception, for a packet that the kernel cannot tie to its flow.
+    if kept.get("alert", {}).get("signature", "").endswith("only padding"):
+        del kept["flow"]
     return kept
 
 
 REPEAT = {"nfq": {"mode": "repeat", "repeat-mark": 1, "repeat-mask": 3}}
 SETUPS = {
     "workers": {},
-    "autofp": {"options": AUTOFP, "flows": 200, "rounds": 8},
-    "batchcount": {"settings": {"nfq": {"batchcount": 20, "fail-open": "yes"}}},
+    "autofp-ipv6": {"options": AUTOFP, "flows": 200, "rounds": 8, "address": SERVER6},
+    "batchcount-own-traffic": {
+        "settings": {"nfq": {"batchcount": 20}},
+        "address": LAN,
+        "firewall": ["-A INPUT -p udp -j NFQUEUE"],
+    },
     "ipv6": {"address": SERVER6},
     # Only a packet that has the repeat mark, and has kept the rest of its own, gets through.
     "repeat": {
@@ -179,16 +94,14 @@ SETUPS = {
         "options": "-q 4:5 --runmode workers",
         "firewall": [f"{FORWARD} --queue-balance 4:5", "-t nat -A POSTROUTING -j MASQUERADE"],
     },
-    "own-traffic": {"address": "10.77.0.254", "firewall": ["-A INPUT -p udp -j NFQUEUE"]},
 }
-FULL_ONLY = ("ipv6", "own-traffic")
+FULL_ONLY = ("workers", "ipv6")
 
 
 @pytest.mark.once(
     setup={
-        "workers": 8,
-        "autofp": 8,
-        "batchcount": 7,
+        "autofp-ipv6": 8,
+        "batchcount-own-traffic": 7,
         "repeat": 7,
         "two-queues-and-nat": 8,
     }
@@ -200,7 +113,7 @@ FULL_ONLY = ("ipv6", "own-traffic")
 def test_the_same_datagrams_and_records(ips, setup):
     own = SETUPS[setup]
     flows, rounds = own.get("flows", 4), own.get("rounds", 40)
-    target = ips.gateway.router if setup == "own-traffic" else None
+    target = ips.gateway.router if own.get("address") == LAN else None
     ips.gateway.firewall(*own.get("firewall", [FORWARD]))
     results = []
     for with_weir in (False, True):
@@ -213,7 +126,8 @@ def test_the_same_datagrams_and_records(ips, setup):
     assert ours == stock
     assert not (found := eve.compare([stock_records], [our_records])), list(map(str, found[:5]))
     words = Counter(datagram[9:].strip() for flow in ours for datagram in flow)
-    assert {*words} - {b"RATE-THIS"} == {b"", b"NOTE-THIS", b"SWAP-DONE", b"PASS-THIS DROP-THIS"}
+    harmless = {b"", b"EXTENDED", b"NOTE-THIS", b"SWAP-DONE", b"PASS-THIS DROP-THIS"}
+    assert {*words} - {b"RATE-THIS"} == harmless
     assert words[b"RATE-THIS"] <= 5
     assert eve.count(our_records, "drop") > 5
     assert skipped > flows * rounds
@@ -239,149 +153,290 @@ def test_a_scan_that_is_broken_on_purpose_delivers_the_marker(ips):
     wait_for("a marker to get through", delivers_one)
 
 
-def upload(ips, data, port, stalls=False, address=SERVER):
-    """What a server gets of the data, until its end or until Suricata has dropped a segment."""
-    listener = ips.socket(ips.gateway.server, address, socket.SOCK_STREAM)
-    listener.bind((address, port))
-    listener.listen()
-    client = ips.socket(ips.gateway.client, address, socket.SOCK_STREAM)
-    client.connect((address, port))
-    # Closing then sends a reset, and ends the retransmissions.
-    client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", stalls, 0))
-    server = ips.cleanup.enter_context(listener.accept()[0])
-    server.settimeout(0.05)
-
-    def send():
-        with suppress(OSError):
-            client.sendall(data)
-            client.shutdown(socket.SHUT_WR)
-
-    sender = threading.Thread(target=send)
-    sender.start()
-    got = bytearray()
-
-    def ended():
-        try:
-            while chunk := server.recv(MB):
-                got.extend(chunk)
-        except TimeoutError:
-            drops = (ips.sensor.folder / "drops.json").read_text().splitlines()
-            return stalls and any(f":{port}," in line and '"rules"' in line for line in drops)
-        return True
-
-    wait_for("the upload", ended)
-    with suppress(OSError):
-        client.shutdown(socket.SHUT_RDWR)
-    sender.join()
-    client.close()
-    return bytes(got)
+LATE_RULES = [
+    # The header of a record with 777 bytes.
+    'drop tcp any 9443 -> any any (content:"|17 03 03 03 1a|"; depth:5; sid:10;)',
+    'drop udp any 443 -> any any (flow:established; content:"*"; offset:500; depth:1; sid:11;)',
+]
+# What the second matches, to the firewall. The UDP payload starts at byte 28.
+QUIC_MATCH = "-p udp --sport 443 -m u32 --u32 525&0xff=0x2a"
+TRANSFERS = {
+    # By default, no rule sees encrypted payload.
+    "app-layer.protocols.tls.encryption-handling": "full",
+    # Suricata's QUIC parser fails on one short packet in thousands.
+    "app-layer.error-policy": "ignore",
+}
 
 
-def repeat_until_skipped(sensor, transfer, counter="skipped_packets"):
-    """A Suricata that is kept waiting hands over late."""
+def repeat_until_skipped(sensor, counter, transfer):
+    """A Suricata that is kept waiting hands over late. Returns the last transfer's result."""
+    results = []
 
     def skipped():
-        transfer()
-        return not sensor.has_weir or sensor.counter(counter) > 200
+        before = sensor.counter(counter)
+        results.append(transfer(len(results)))
+        return not sensor.has_weir or sensor.counter(counter) > before + 200
 
     wait_for(counter, skipped)
+    return results[-1]
 
 
-@pytest.mark.once(options={WORKERS: 7, AUTOFP: 8})
-@pytest.mark.parametrize("options", [WORKERS, AUTOFP], ids=["workers", "autofp"])
-def test_real_transfers_with_a_late_drop(cleanup, suricata, tmp_path, options):
-    ips = Ips(cleanup, suricata, tmp_path, cpu=None)
-    ips.gateway.limit("300mbit")
-    traffic = Traffic(ips.gateway, tmp_path / "www", 4 * MB)
-    # Each whole segment from there on holds the word, wherever the sender cuts them.
-    marked = traffic.binary + b"DROP-THIS " * MSS
-    summaries = []
-    for port, with_weir in ((9100, False), (9200, True)):
-        sensor = ips.start(with_weir, options=options)
-        for transfer, state in ((traffic.tls, "encrypted_depth"), (traffic.http, "depth")):
-            repeat_until_skipped(sensor, transfer, f"skipped_{state}")
-        got = upload(ips, marked, port, stalls=True)
-        assert b"DROP-THIS" not in got
-        assert marked.startswith(got)
-        assert len(got) > 3 * MB
-        records = ips.finish()
-        summaries.append(
-            {
-                (record["event_type"], record.get("alert", {}).get("action"), record["dest_port"])
-                for record in records
-                if port not in (record["src_port"], record["dest_port"])
-                and record["event_type"] in ("tls", "http", "flow")
-            }
-            | {
-                (record["event_type"], record["alert"]["action"])
-                for record in records
-                if record.get("alert", {}).get("signature_id") == 1
-            }
-        )
-
-    assert summaries[0] == summaries[1] >= {("alert", "blocked"), ("drop", "blocked")}
+def dropped_by(ips, sid):
+    return [drop for drop in ips.drops() if drop.get("alert", {}).get("signature_id") == sid]
 
 
-@on(7)
-def test_with_loss_on_both_sides(ips):
-    data = random.Random(1).randbytes(3 * MB)
-    lose = "-p tcp -m statistic --mode nth --every 301 --packet 100 -j DROP"
-    ips.gateway.firewall(f"-A FORWARD {lose}", FORWARD, f"-t mangle -A POSTROUTING {lose}")
-    ips.gateway.limit("100mbit")
-    sensor = ips.start()
-
-    ports = itertools.count(9200)
-
-    def transfer():
-        assert upload(ips, data, next(ports), address=SERVER6) == data
-
-    repeat_until_skipped(sensor, transfer)
-    assert b"DROP-THIS" not in upload(ips, data + b"DROP-THIS " * MSS, 9101, stalls=True)
+def http_with_a_late_match(ips, traffic):
+    """What the client gets of the body."""
+    with ips.socket(ips.gateway.client, SERVER, socket.SOCK_STREAM) as client:
+        client.connect((SERVER, 80))
+        client.send(b"GET /bad.bin HTTP/1.1\r\nHost: files.example\r\n\r\n")
+        port, got = client.getsockname()[1], bytearray()
+        while len(got) < traffic.size - 1460:
+            got += client.recv(MB)
+        wait_for("the drop", lambda: port in [one["dest_port"] for one in dropped_by(ips, 1)])
+        ips.settle()
+        return (got + unread(client)).partition(b"\r\n\r\n")[2]
 
 
-def test_reload_pause_stop_and_kill(ips):
-    sensor = ips.start()
-    stream = Datagrams(ips).hand_over()
+def tls_with_a_late_record(ips, traffic):
+    """What the client gets of a download whose last record matches."""
+    ours, theirs = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    ours.load_verify_locations(traffic.folder / "cert.pem")
+    theirs.load_cert_chain(traffic.folder / "cert.pem", traffic.folder / "key.pem")
+    client, server = ips.connect(9443)
+    port = client.getsockname()[1]
+    with ThreadPoolExecutor() as pool:
+        accepted = pool.submit(theirs.wrap_socket, server, server_side=True)
+        with (
+            ours.wrap_socket(client, server_hostname="files.example") as client,
+            accepted.result() as server,
+        ):
+            pool.submit(server.sendall, traffic.binary)
+            got = bytearray()
+            while len(got) < traffic.size:
+                got += client.recv(MB)
+            server.sendall(bytes(777))
+            wait_for("the drop", lambda: port in [one["dest_port"] for one in dropped_by(ips, 10)])
+            client.setblocking(False)
+            with pytest.raises(ssl.SSLWantReadError):
+                client.recv(MB)
+    return got
 
-    def delivered(*words):
-        stream.send(*words, b"last")
-        found = []
-        wait_for("the last", lambda: found.extend(stream.arrived()) or b"last" in b"".join(found))
-        return [datagram[9:].strip() for datagram in found[:-1]]
 
-    assert delivered(b"NEW-WORD") == [b"NEW-WORD"]
-    write_rules(ips.folder, *RULES, 'drop udp any any -> any any (content:"NEW-WORD"; sid:7;)')
-    sensor.reload()
-    assert delivered(b"NEW-WORD", b"a") == [b"a"]
-    stream.hand_over()
-    assert delivered(b"a", b"NEW-WORD", b"b") == [b"a", b"b"]
+def quic_with_late_matches(ips, traffic):
+    """How many matching packets came to the queue, left it, and were logged as dropped."""
+    router = ips.gateway.router
+    # The counts are of single datagrams.
+    ips.gateway.server.run("ethtool -K eth0 tx-udp-segmentation off")
+    for rule in ("-F", f"-A PREROUTING {QUIC_MATCH}", f"-A POSTROUTING {QUIC_MATCH}"):
+        router.run(f"iptables -t mangle {rule}")
+    logged = len(dropped_by(ips, 11))
 
-    subprocess.run([WEIR, "-c", sensor.config, "offload", "pause"], check=True)
-    skipped = sensor.counter()
-    assert delivered(*[b"a"] * 100, b"DROP-THIS") == [b"a"] * 100
-    assert sensor.counter() == skipped
-    subprocess.run([WEIR, "-c", sensor.config, "offload", "resume"], check=True)
+    def count(chain):
+        return int(router.run(f"iptables -t mangle -vxnL {chain} 1").split()[0])
 
-    # Nothing moves while Suricata does not, and a full queue loses only what it has no room for.
-    stream.hand_over()
-    ips.sensor.drain()
-    stream.arrived()
-    sensor.process.send_signal(signal.SIGSTOP)
-    wait_for("the stop", lambda: {fields[2] for fields in sensor._threads("stat")} == {"T"})
-    stream.send(*[b"a"] * 5000)
-    waiting = ips.gateway.waiting()
-    assert stream.arrived() == []
-    assert 4000 < waiting < 5000
-    sensor.process.send_signal(signal.SIGCONT)
+    wait_for("a match", lambda: traffic.quic() or count("PREROUTING"))
     ips.settle()
-    assert waiting - 10 < len(delivered()) <= waiting
+    return count("PREROUTING"), count("POSTROUTING"), len(dropped_by(ips, 11)) - logged
 
-    stream.hand_over()
-    net.kill(sensor.process)
-    stream.arrived()
+
+def many_flows_with_loss(ips, port):
+    """200 uploads at once, over both IP versions. Every fifth ends with a match."""
+    ports = range(port, port + 200)
+    connections = [ips.connect(port, SERVER6 if port % 2 else SERVER) for port in ports]
+    data = random.Random(1).randbytes(100_000)
+    late = [b"DROP-THIS" if port % 5 == 0 else b"NOTE-THIS" for port in ports]
+    lose = "-p tcp -m statistic --mode nth --every 101 --packet 50 -j DROP"
+    ips.gateway.firewall(f"-t mangle -A POSTROUTING {lose}", f"-A FORWARD {lose}", FORWARD)
+    got = transfer_at_once(connections, [(data, word) for word in late])
+
+    def ended():
+        for delivered, (_, server) in zip(got, connections, strict=True):
+            delivered += unread(server)
+        dropped = {drop["dest_port"] for drop in dropped_by(ips, 1)}
+        return all(port in dropped or one != data for port, one in zip(ports, got, strict=True))
+
+    wait_for("the late parts", ended)
+    ips.gateway.firewall("-t mangle -F", FORWARD)
+    for ends in connections:
+        for end in ends:
+            end.close()
+    assert all(delivered.startswith(data) for delivered in got)
+    return ports, [delivered[len(data) :] for delivered in got]
+
+
+@on(8)
+@pytest.mark.parametrize(
+    "options", [WORKERS, pytest.param(AUTOFP, marks=pytest.mark.full)], ids=["workers", "autofp"]
+)
+def test_real_transfers_with_late_drops(cleanup, suricata, tmp_path, options):
+    ips = Ips(cleanup, suricata, tmp_path, cpu=None)
+    write_rules(ips.folder, *RULES, *LATE_RULES)
+    ips.gateway.limit("300mbit")
+    traffic = Traffic(ips.gateway, tmp_path / "www", 2 * MB)
+    # Each whole segment from there on holds the word, wherever the sender cuts them.
+    (traffic.folder / "bad.bin").write_bytes(traffic.binary + b"DROP-THIS " * 1000)
+
+    def outcome(with_weir):
+        sensor = ips.start(with_weir, TRANSFERS, options)
+        http = repeat_until_skipped(
+            sensor, "skipped_depth", lambda _: http_with_a_late_match(ips, traffic)
+        )
+        tls = repeat_until_skipped(
+            sensor, "skipped_depth", lambda _: tls_with_a_late_record(ips, traffic)
+        )
+        came, left, logged = repeat_until_skipped(
+            sensor, "skipped_quic", lambda _: quic_with_late_matches(ips, traffic)
+        )
+        assert tls == traffic.binary
+        assert http.startswith(traffic.binary[:-2000])
+        assert b"DROP-THIS" not in http
+        assert (left, logged) == (0, came)
+        ports, ends = repeat_until_skipped(
+            sensor, "skipped_depth", lambda tries: many_flows_with_loss(ips, 10000 + 200 * tries)
+        )
+        records = ips.finish()
+        alerts = {
+            (one["dest_port"] - ports[0], one["event_type"], one["alert"]["action"])
+            for one in records
+            if one["dest_port"] in ports and one.get("alert", {}).get("signature_id") in (1, 2)
+        }
+        return ends, alerts, {one["event_type"] for one in records} & {"http", "tls", "quic"}
+
+    ends, alerts, protocols = outcome(False)
+
+    assert outcome(True) == (ends, alerts, protocols)
+    assert Counter(map(bytes, ends)) == {b"": 40, b"NOTE-THIS": 160}
+    assert Counter(alert[1:] for alert in alerts) == {
+        ("alert", "allowed"): 160,
+        ("alert", "blocked"): 40,
+        ("drop", "blocked"): 40,
+    }
+    assert len(protocols) == 3
+
+
+def across_a_reload(ips):
+    stream = Datagrams(ips).hand_over()
+    found = [stream.flush(b"NEW-WORD")]
+    write_rules(ips.folder, *RULES, 'drop udp any any -> any any (content:"NEW-WORD"; sid:7;)')
+    ips.sensor.reload()
+    found.append(stream.flush(b"NEW-WORD", b"a"))
+    found.append(stream.hand_over().flush(b"a", b"NEW-WORD", b"b"))
+    write_rules(ips.folder, *RULES)
+    return found
+
+
+def in_a_pause(ips):
+    stream, sensor = Datagrams(ips, 1).hand_over(), ips.sensor
+    command = [WEIR, "-c", sensor.config, "offload"]
+    subprocess.run([*command, "pause"], check=sensor.has_weir, capture_output=True)
+    skipped = sensor.counter()
+    found = stream.flush(*[b"a"] * 100, b"DROP-THIS")
+    assert sensor.counter() == skipped
+    subprocess.run([*command, "resume"], check=sensor.has_weir, capture_output=True)
+    return found
+
+
+def with_a_rule_that_drops_for_a_checksum(ips):
+    """The kernel does not check UDP's sums, so that rule must see every packet to its port."""
+    skipped, stream = ips.sensor.counter(), Datagrams(ips, 99)
+    found = [len(stream.flush(*[b""] * 50)) for _ in range(5)]
+    assert ips.sensor.counter() == skipped
+    return found
+
+
+def with_a_full_queue(ips):
+    """What arrives while Suricata is stopped, and what after."""
+    stream = Datagrams(ips, 2).hand_over()
+    ips.settle()
+    with ips.stopped():
+        stream.send(*[b"DROP-THIS" if count % 500 == 499 else b"a" for count in range(5000)])
+        meanwhile = Counter(stream.words())
+    ips.settle()
+    return meanwhile, Counter(stream.flush())
+
+
+def with_a_hung_worker(ips):
+    """Which flows go on, and what each has delivered in the end."""
+    streams = [Datagrams(ips, 10 + number).hand_over() for number in range(8)]
+    ips.settle()
+    with ips.hung_worker():
+        for stream in streams[:4]:
+            stream.send(b"DROP-THIS", b"a")
+        # A flow without a match goes on until its next heartbeat.
+        time.sleep(1)
+        for stream in streams[4:]:
+            stream.send(b"a", b"a")
+        ips.sensor.drain()
+        meanwhile = [stream.words() for stream in streams]
+    return meanwhile, [stream.flush() for stream in streams]
+
+
+def behind_a_flow_drop_that_the_kernel_cannot_foresee(ips):
+    """It cannot tie the request to its flow. Returns what follows it, and how much was logged."""
+    client, server = ips.connect(9000, SERVER6)
+    server.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    def download(_):
+        for _ in range(20):
+            transfer_at_once([(server, client)], [(bytes(20_000), b"")])
+
+    repeat_until_skipped(ips.sensor, "skipped_depth", download)
+    ips.settle()
+    for header in EXTENSION_HEADERS:
+        client.setsockopt(*header)
+    with ips.stopped():
+        client.send(b"DROP-THIS")
+        for _ in range(5):
+            server.send(bytes(1400))
+    ips.settle()
+    logged = {drop["drop"]["tcpseq"] for drop in ips.drops() if drop["src_port"] == 9000}
+    return unread(client), unread(server), len(logged)
+
+
+def after_sigkill(ips):
+    stream = Datagrams(ips, 3).hand_over()
+    net.kill(ips.sensor.process)
     stream.send(*[b"a"] * 100)
     ips.gateway.firewall(f"{FORWARD} --queue-bypass")
-    assert delivered(b"DROP-THIS") == [b"DROP-THIS"]
+    return stream.flush(b"DROP-THIS")
+
+
+EVENTS = [
+    across_a_reload,
+    in_a_pause,
+    with_a_rule_that_drops_for_a_checksum,
+    with_a_full_queue,
+    with_a_hung_worker,
+    behind_a_flow_drop_that_the_kernel_cannot_foresee,
+    after_sigkill,
+]
+
+
+@pytest.mark.once(options={WORKERS: 8, AUTOFP: 7})
+@pytest.mark.parametrize(
+    ("options", "fail_open"), [(WORKERS, "yes"), (AUTOFP, "no")], ids=["workers", "autofp"]
+)
+def test_the_same_traffic_through_events(suricata, tmp_path, options, fail_open):
+    settings = {"nfq": {"fail-open": fail_open}, "threading.detect-thread-ratio": 2 / len(net.CPUS)}
+
+    def outcome(with_weir):
+        with ExitStack() as cleanup:
+            ips = Ips(cleanup, suricata, tmp_path)
+            ips.start(with_weir, settings, options)
+            return {event: event(ips) for event in EVENTS}
+
+    stock, ours = outcome(False), outcome(True)
+
+    assert ours == stock
+    assert ours[across_a_reload] == [[b"NEW-WORD"], [b"a"], [b"a", b"b"]]
+    assert ours[in_a_pause] == [b"a"] * 100
+    overflow = {b"a": 902, b"DROP-THIS": 2} if fail_open == "yes" else {}
+    assert ours[with_a_full_queue] == (overflow, {b"a": 4088})
+    assert [] in ours[with_a_hung_worker][0]
+    assert any(ours[with_a_hung_worker][0]) == (options == AUTOFP)
+    assert ours[behind_a_flow_drop_that_the_kernel_cannot_foresee] == (b"", b"", 5)
+    assert ours[after_sigkill] == [b"DROP-THIS"]
 
 
 @on(8)
@@ -420,19 +475,6 @@ def test_audit(ips):
     assert sum(b"DROP-THIS" in datagram for flow in delivered for datagram in flow) == 1
     assert sensor.counter("would_skip_packets") > 100
     assert sensor.counter() == sensor.counter("would_lose_alerts") == 0
-
-
-@on(7)
-def test_a_rule_that_drops_for_a_checksum(ips):
-    """The kernel does not check UDP's sums, so a rule that drops for them must see every packet."""
-    write_rules(ips.folder, "drop udp any any -> any 20001 (udpv4-csum:invalid; sid:1;)")
-    sensor = ips.start()
-    Datagrams(ips).hand_over()
-    skipped, stream = sensor.counter(), Datagrams(ips, 1)
-    for _ in range(10):
-        stream.send(*[b""] * 50)
-        ips.settle()
-    assert sensor.counter() == skipped
 
 
 @pytest.mark.once(setting={"weir.offload.inline": 8, "weir.offload.mode": 7})

@@ -89,9 +89,8 @@ static TmEcode on_worker_init(ThreadVars *thread, const void *settings, void **d
 /* A packet logger that never logs. It is the first, so it runs right after detection. */
 static weir_log_condition on_detected(ThreadVars *thread, void *data, const Packet *packet)
 {
-    if (weir_plugin.queued && packet->flow && (packet->flow->flags & FLOW_ACTION_DROP) &&
-        !PKT_IS_PSEUDOPKT(packet))
-        weir_nfqueue_drops_flow(packet);
+    if (weir_plugin.queued)
+        weir_nfqueue_after_packet(packet);
     if (packet->flow && packet->pkt_src == PKT_SRC_FFR)
         weir_end_flow(packet->flow);
     else if (packet->flow && !PKT_IS_PSEUDOPKT(packet) && !weir_in_packet_mode())

@@ -7,6 +7,10 @@
 #include "suricata/engine/plugin.h"
 #include "suricata/offload/parking.h"
 
+#include "packet.h"
+
+#include <netinet/ip6.h>
+
 static struct weir_parking *parkings[WEIR_IFACES];
 static __thread struct weir_parking *own_parking; /* of the queue that this thread reads */
 static __thread bool has_workers;                 /* other threads inspect what this one reads */
@@ -32,11 +36,18 @@ uint32_t weir_nfqueue_id(const Packet *packet)
     return (uint32_t)vars_of(packet)->id;
 }
 
-void weir_nfqueue_drops_flow(const Packet *packet)
+/* Nothing is parked behind a hit on a drop rule. This is for what the kernel cannot foresee: a
+ * packet that it could not read drops the flow, or Suricata has forgotten the flow meanwhile. */
+void weir_nfqueue_after_packet(const Packet *packet)
 {
+    const Flow *flow = packet->flow;
+
     /* The flow inside a tunnel is not the one that the kernel follows. */
-    if (!packet->recursion_level)
-        weir_parking_drops_flow(parkings[weir_nfqueue_index(packet)], weir_nfqueue_id(packet));
+    if (!PacketCheckAction(packet, ACTION_DROP) || PKT_IS_PSEUDOPKT(packet) ||
+        packet->recursion_level)
+        return;
+    if (!flow || (flow->flags & FLOW_ACTION_DROP) || flow->todstpktcnt + flow->tosrcpktcnt == 1)
+        weir_parking_recall(parkings[weir_nfqueue_index(packet)], weir_nfqueue_id(packet));
 }
 
 /* With nfq.batchcount Suricata holds verdicts back, and parked packets would overtake those. Only
@@ -64,18 +75,39 @@ static void on_release(Packet *packet)
     weir_parking_finished(parkings[index], id);
 }
 
+/* Suricata finds the ports behind any chain of IPv6 extension headers, but the kernel does not. */
+static void tie_to_flow(const Packet *packet)
+{
+    const uint8_t *ip = GET_PKT_DATA(packet);
+    const uint16_t ports[] = {htons(packet->sp), htons(packet->dp)};
+    struct weir_frame frame = {
+        .key = {.proto = packet->proto, .version = 6, .iface = weir_nfqueue_index(packet)}};
+    struct weir_cursor cursor;
+
+    if (!(packet->flags & PKT_WANTS_FLOW) || packet->src.family != AF_INET6 ||
+        ip[offsetof(struct ip6_hdr, ip6_nxt)] == packet->proto)
+        return;
+    memcpy(cursor.addr, ip + offsetof(struct ip6_hdr, ip6_src), sizeof(cursor.addr));
+    weir_order_ends(&cursor, (const uint8_t *)ports, &frame);
+    weir_parking_tie(own_parking, weir_nfqueue_id(packet),
+                     weir_key_hash(&frame.key, weir_plugin.kernel.control->seed));
+}
+
 static TmEcode on_decode(ThreadVars *thread, Packet *packet, void *data)
 {
-    if (own_parking) {
-        if (!WEIR_READ(wrapped.release))
-            WEIR_WRITE(wrapped.release, packet->ReleasePacket);
-        packet->ReleasePacket = on_release;
-        weir_parking_received(own_parking, weir_nfqueue_id(packet));
-        /* Other flows need not wait for this packet's worker. */
-        if (has_workers)
-            weir_parking_release(own_parking);
-    }
-    return wrapped.decode.Func(thread, packet, data);
+    TmEcode result = wrapped.decode.Func(thread, packet, data);
+
+    if (!own_parking)
+        return result;
+    if (!WEIR_READ(wrapped.release))
+        WEIR_WRITE(wrapped.release, packet->ReleasePacket);
+    packet->ReleasePacket = on_release;
+    tie_to_flow(packet);
+    weir_parking_received(own_parking, weir_nfqueue_id(packet));
+    /* Other flows need not wait for this packet's worker. */
+    if (has_workers)
+        weir_parking_release(own_parking);
+    return result;
 }
 
 static void start_queue(size_t index)

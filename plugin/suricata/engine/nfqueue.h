@@ -7,8 +7,8 @@
 /* Lists the queues as the plugin's interfaces, and hooks them. Needs the loaded programs. */
 int weir_nfqueue_attach(struct weir_error *error);
 
-/* After detection, for a packet whose flow Suricata drops. */
-void weir_nfqueue_drops_flow(const Packet *packet);
+/* Call after detection. */
+void weir_nfqueue_after_packet(const Packet *packet);
 
 /* Which of the interfaces the packet came from, and its number there. */
 size_t weir_nfqueue_index(const Packet *packet);

@@ -28,7 +28,7 @@
 /* The plugin's part of an entry in the ring. */
 struct place {
     uint32_t next; /* the id after it in its list */
-    bool listed, finished, dropped;
+    bool listed, finished, recalled;
 };
 
 /* The packets of the flows with one hash, from the first that Suricata has not finished. */
@@ -104,9 +104,10 @@ static void release_entry(struct weir_parking *parking, const struct weir_queued
     const struct weir_accept *accept = &parking->accept;
     uint32_t mark = (accept->mark & accept->mask) | (entry->mark & ~accept->mask);
     struct place *place = place_of(parking, entry->id);
+    uint32_t verdict = place->recalled ? NF_QUEUE_NR((uint32_t)parking->number) : accept->verdict;
 
-    add_verdict(parking, NFQNL_MSG_VERDICT, entry->id, place->dropped ? NF_DROP : accept->verdict,
-                accept->verdict == NF_REPEAT ? &mark : NULL);
+    add_verdict(parking, NFQNL_MSG_VERDICT, entry->id, verdict,
+                verdict == NF_REPEAT ? &mark : NULL);
     *place = (struct place){0};
 }
 
@@ -164,6 +165,16 @@ static void send_and_unlock(struct weir_parking *parking)
     pthread_mutex_unlock(&parking->lock);
 }
 
+void weir_parking_tie(struct weir_parking *parking, uint32_t id, uint32_t flow)
+{
+    struct weir_queued *entry = &parking->queue->ring[id % WEIR_QUEUE_RING];
+
+    pthread_mutex_lock(&parking->lock);
+    if (entry->id == id && entry->kind == WEIR_QUEUED_PASSED && !weir_leq(id, parking->taken))
+        *entry = (struct weir_queued){id, WEIR_QUEUED_FOLLOWED, flow, entry->mark};
+    pthread_mutex_unlock(&parking->lock);
+}
+
 void weir_parking_received(struct weir_parking *parking, uint32_t id)
 {
     pthread_mutex_lock(&parking->lock);
@@ -184,23 +195,21 @@ bool weir_parking_is_awaited(const struct weir_parking *parking, uint32_t id)
            parking->places[id % WEIR_QUEUE_RING].listed;
 }
 
-void weir_parking_drops_flow(struct weir_parking *parking, uint32_t id)
+void weir_parking_recall(struct weir_parking *parking, uint32_t id)
 {
     pthread_mutex_lock(&parking->lock);
     if (weir_parking_is_awaited(parking, id))
-        place_of(parking, id)->dropped = true;
+        place_of(parking, id)->recalled = true;
     pthread_mutex_unlock(&parking->lock);
 }
 
-/* Nothing is parked behind a hit on a drop rule. This is for what the kernel cannot foresee, such
- * as an exception policy, or a drop that came through another queue. */
-static void drop_parked_behind(struct weir_parking *parking, const struct weir_queued *dropped)
+static void recall_behind(struct weir_parking *parking, const struct weir_queued *first)
 {
-    for (uint32_t id = newest_id(parking); !weir_leq(id, dropped->id); id--) {
+    for (uint32_t id = newest_id(parking); !weir_leq(id, first->id); id--) {
         struct weir_queued entry = entry_of(parking, id);
 
-        if (entry.kind == WEIR_QUEUED_PARKED && entry.flow == dropped->flow)
-            place_of(parking, id)->dropped = true;
+        if (entry.kind == WEIR_QUEUED_PARKED && entry.flow == first->flow)
+            place_of(parking, id)->recalled = true;
     }
 }
 
@@ -210,8 +219,8 @@ static void finish(struct weir_parking *parking, uint32_t id)
     struct flow_list *list = &parking->lists[finished.flow % FLOW_LISTS];
 
     place_of(parking, id)->finished = true;
-    if (place_of(parking, id)->dropped)
-        drop_parked_behind(parking, &finished);
+    if (place_of(parking, id)->recalled)
+        recall_behind(parking, &finished);
     for (; list->count; list->count--) {
         struct weir_queued entry = entry_of(parking, list->first);
         struct place *place = place_of(parking, entry.id);

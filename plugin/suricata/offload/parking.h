@@ -23,11 +23,16 @@ void weir_parking_free(struct weir_parking *parking);
 int weir_parking_start(struct weir_parking *parking, int socket, struct weir_error *error);
 void weir_parking_stop(struct weir_parking *parking);
 
+/* Gives the hash of its flow's key to a packet whose headers the kernel could not read, so that
+ * none overtakes it. Call before weir_parking_received(). */
+void weir_parking_tie(struct weir_parking *parking, uint32_t id, uint32_t flow);
+
 /* Call for each message that Suricata reads, in their order. Those left out were lost. */
 void weir_parking_received(struct weir_parking *parking, uint32_t id);
 
-/* Suricata drops this packet's whole flow, so those parked behind it will be dropped too. */
-void weir_parking_drops_flow(struct weir_parking *parking, uint32_t id);
+/* The packets that are parked behind this one will go through the queue again, to Suricata. Its
+ * flow must no longer be skipped when it is finished. */
+void weir_parking_recall(struct weir_parking *parking, uint32_t id);
 
 /* Whether packets may be waiting for this one's verdict. */
 bool weir_parking_is_awaited(const struct weir_parking *parking, uint32_t id);

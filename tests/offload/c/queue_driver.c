@@ -174,7 +174,7 @@ static void finish_next(struct flow *flow, uint32_t verdict)
     const struct nfqnl_msg_verdict_hdr header = {htonl(verdict), htonl(id)};
 
     if (verdict == NF_DROP)
-        weir_parking_drops_flow(parking, id);
+        weir_parking_recall(parking, id);
     tell_queue(NFQNL_MSG_VERDICT, NFQA_VERDICT_HDR, &header, sizeof(header));
     weir_parking_finished(parking, id);
 }
@@ -232,13 +232,15 @@ static void test_any_order_of_work_keeps_each_flow_in_order(uint32_t steps)
     CHECK(kernel.queues->parked > steps / 20, "only %u were parked", kernel.queues->parked);
 }
 
-static void test_a_dropped_flow_takes_its_parked_packets_along(struct flow *flow)
+static void test_a_recalled_packet_is_read_after_all(struct flow *flow)
 {
     park_behind_hit(flow);
     read_next();
+    kernel.control->paused = true;
     finish_next(flow, NF_DROP);
-    flow->arrived = flow->sent;
-    send_next(flow, true);
+    kernel.control->paused = false;
+    flow->arrived++;
+    CHECK(read_next(), "the parked packet did not come back");
     finish_all(flow);
     expect_all(flow);
 }
@@ -292,7 +294,7 @@ int main(int argc, char **argv)
         open_flow(&flows[i]);
 
     test_any_order_of_work_keeps_each_flow_in_order(steps);
-    test_a_dropped_flow_takes_its_parked_packets_along(&flows[0]);
+    test_a_recalled_packet_is_read_after_all(&flows[0]);
     test_a_lost_message_strands_nothing(&flows[0], &flows[1]);
     if (steps > WEIR_QUEUE_RING)
         test_a_full_ring_strands_nothing(&flows[0], &flows[1]);
