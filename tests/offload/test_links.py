@@ -136,7 +136,7 @@ def test_handshake_that_ends_after_skipped_packets(suricata, tmp_path):
 @pytest.mark.once(attach={"socket": 7, "xdp": 8})
 @pytest.mark.parametrize("attach", ["socket", "xdp"])
 def test_live(suricata, tmp_path, setups, attach):
-    """With the socket filter pcap-log is on too, which needs the records that a TLS client sends."""
+    """With the socket filter pcap-log is on too, which needs a TLS client's records."""
     logs = attach == "socket"
     logged = links.alerting_flow(random.Random(1), 13000)
     capture = pcap.write(tmp_path / "in.pcap", links.in_order(packets_of(setups) + logged))

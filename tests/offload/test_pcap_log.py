@@ -25,7 +25,8 @@ RULES = [
     'alert ip any any -> any any (content:"open-gate"; flowbits:set,gate; noalert; sid:3;)',
     'alert ip any any -> any any (flowbits:isset,gate; content:"count-me"; sid:4;)',
     'alert tcp any any -> any any (content:"let-go"; bypass; sid:5;)',
-    "alert tls any any -> any any (app-layer-event:tls.dataleak_heartbeat_mismatch; tag:session; sid:6;)",
+    "alert tls any any -> any any "
+    "(app-layer-event:tls.dataleak_heartbeat_mismatch; tag:session; sid:6;)",
 ]
 
 
