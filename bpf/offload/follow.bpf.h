@@ -116,15 +116,22 @@ __noinline int weir_sack_matters(const struct weir_frame *frame,
              (__u32)frame->window << (config->peer_wscale & 15) >= peer->window);
 }
 
+/* A function has only five arguments. */
+enum advance_flags {
+    HELD = 1,
+    SPLIT = 2,
+};
+
 /* After a held packet this is a guess, which the plugin checks before it arms the flow. The guess
  * is that a copy or a late packet changes nothing. */
 __noinline int weir_advance_session(const struct weir_frame *frame,
                                     const struct weir_direction_config *config,
-                                    struct weir_half *own, struct weir_half *peer, int held)
+                                    struct weir_half *own, struct weir_half *peer, int flags)
 {
     if (!frame || !config || !own || !peer)
         return 0;
 
+    bool held = flags & HELD, split = flags & SPLIT;
     __u32 window = (__u32)frame->window << (config->peer_wscale & 15);
     __u32 end = frame->seq + frame->payload_len;
     bool kept =
@@ -135,7 +142,7 @@ __noinline int weir_advance_session(const struct weir_frame *frame,
         old_data &= own->next_seq - end < RECENT_BYTES && weir_leq(own->next_seq, own->next_win);
     if (!old_data)
         own->next_seq = end;
-    if (held ? !old_data || !own->ts_bound || weir_leq(own->ts_bound, frame->tsval) : kept)
+    if (held ? !old_data || !own->ts_bound || weir_leq(own->ts_bound, frame->tsval) : kept || split)
         own->ts_bound = frame->tsval;
     if (frame->sack) {
         peer->sack_end = peer->next_seq;
@@ -145,8 +152,11 @@ __noinline int weir_advance_session(const struct weir_frame *frame,
         peer->sack.left = peer->sack.right;
     if (held && !(config->flags & WEIR_CONFIG_RECORDS))
         own->base_seq = own->last_ack - RECENT_BYTES;
+    /* In a split flow the peer's part may be applied before its next packet has a snapshot. */
+    if (held && !split)
+        peer->ts_kept = 0;
     if (held)
-        own->ts_kept = peer->ts_kept = 0;
+        own->ts_kept = 0;
     else if (kept)
         own->ts_kept = frame->tsval;
     if (held && old_data && !weir_leq(own->last_ack, end))
@@ -183,32 +193,35 @@ static __always_inline bool note_new_headers(const struct weir_frame *frame, str
 
 /* A probe is a snapshot that lets the plugin arm a direction. Probes leave one place free, so
  * that skipping can start, and are spread over both directions while the plugin lags. */
-static __always_inline bool wants_probe(const struct weir_flow *flow, __u64 side, __u32 queued)
+static __always_inline bool wants_probe(const struct weir_channel *channel, __u64 side, __u32 room)
 {
-    return !queued ||
-           (queued < WEIR_SNAPSHOTS - 1 &&
-            (side != flow->probe_side || flow->ordinal - flow->probe_ordinal >= PROBE_SPACING));
+    return room > 1 && (side != channel->probe_side ||
+                        channel->ordinal - channel->probe_ordinal >= PROBE_SPACING);
 }
 
 static __always_inline void take_snapshot(const struct weir_frame *frame, struct weir_flow *flow,
-                                          __u32 missed, __u64 now)
+                                          __u64 now)
 {
-    struct weir_snapshot *snapshot = &flow->snapshots[bounded(flow->head, WEIR_SNAPSHOTS - 1)];
+    __u64 number = bounded(weir_channel_of(flow, frame), 1);
+    struct weir_channel *channel = &flow->channels[number];
+    struct weir_snapshot *snapshot = &flow->snapshots[bounded(
+        weir_channel_place(flow, number, channel->head), WEIR_SNAPSHOTS - 1)];
 
     snapshot->state = flow->state;
     snapshot->time = now;
-    snapshot->unnoted = flow->unnoted;
+    snapshot->unnoted = channel->unnoted;
     snapshot->id = frame->id;
     snapshot->len = frame->len;
-    snapshot->ordinal = flow->ordinal;
-    snapshot->missed = missed;
+    snapshot->ordinal = channel->ordinal;
+    snapshot->others_before = flow->channels[bounded(number ^ 1, 1)].ordinal;
+    snapshot->missed = channel->just_missed;
     snapshot->epoch = flow->epoch;
     snapshot->config_id = flow->seen_config_id;
     snapshot->fragmented = flow->fragmented;
-    flow->unnoted = 0;
-    flow->probe_side = frame->side;
-    flow->probe_ordinal = flow->ordinal;
-    flow->head++;
+    channel->unnoted = 0;
+    channel->probe_side = frame->side;
+    channel->probe_ordinal = channel->ordinal;
+    channel->head++;
 }
 
 /* True if what the packet was judged by is out of date, or Suricata may have ended the flow. */
@@ -225,19 +238,6 @@ static __always_inline bool stale(struct weir_flow *flow, const struct weir_cont
     flow->seen_config_id = config_id;
     flow->seen_at = now;
     return changed;
-}
-
-/* Counts the packets that were passed without the lock since the last call. */
-static __always_inline __u32 count_missed(struct weir_flow *flow)
-{
-    __u32 missed = WEIR_READ(flow->missed) - flow->seen_missed;
-
-    if (missed) {
-        flow->seen_missed += missed;
-        flow->ordinal += missed;
-        flow->unnoted = ~0ULL;
-    }
-    return missed;
 }
 
 /* When the packets' clock starts its next second. A packet at the very start of one may bear the
@@ -280,6 +280,37 @@ static __always_inline enum verdict check_model(const struct weir_work *work,
     return is_new || weir_sack_matters(frame, config, peer) ? HIT : PLAIN;
 }
 
+/* Notes a passed packet. A global function, to spare the verifier its paths. */
+__noinline int weir_pass(struct weir_work *work, struct weir_flow *flow,
+                         const struct weir_control *control, __u64 now, int held)
+{
+    if (!work || !flow || !control)
+        return 0;
+
+    const struct weir_frame *frame = &work->frame;
+    struct weir_channel *channel = channel_of(flow, frame);
+    __u64 side = bounded(frame->side, 1);
+    __u32 queued = weir_channel_queued(channel), room = weir_channel_places(flow) - queued;
+    bool pending = channel->run_bytes || (channel->resync && room);
+    bool probes = !held && WEIR_READ(flow->armed[side]) != flow->epoch;
+
+    channel->ordinal++;
+    /* The plugin must know how far Suricata is in each channel of a split flow, even a held one. */
+    if (pending || (queued ? probes && wants_probe(channel, side, room) : probes || flow->split))
+        take_snapshot(frame, flow, now);
+    else
+        channel->unnoted |= weir_id_bit(frame->id);
+    /* Suricata may discard a fragment or an ICMP error, so the next packet is noted too. */
+    channel->resync = pending && frame->odd;
+    channel->run_bytes = channel->just_missed = 0;
+    channel->skip_until = next_heartbeat(control, work->iface, now);
+    flow->fragmented += frame->unfinished;
+    /* Epochs are odd, so that none equals the 0 of a flow that was never armed. */
+    flow->epoch += held ? 2 : 0;
+    work->counters.passed++;
+    return 0;
+}
+
 /* Takes the verdict that was reached under config_id. True to skip the packet. */
 static __always_inline bool follow(struct weir_work *work, struct weir_flow *flow,
                                    const struct weir_control *control, __u32 config_id,
@@ -292,7 +323,7 @@ static __always_inline bool follow(struct weir_work *work, struct weir_flow *flo
     bool session = (config->flags & WEIR_CONFIG_SESSION) && !frame->quoted;
     bool records = session && (config->flags & WEIR_CONFIG_RECORDS);
     __u64 now = control->clock ? control->clock : bpf_ktime_get_ns();
-    __u32 missed = count_missed(flow);
+    bool missed = count_missed(channel_of(flow, frame));
 
     if (stale(flow, control, config_id, now) || missed)
         verdict = HOLD;
@@ -303,44 +334,40 @@ static __always_inline bool follow(struct weir_work *work, struct weir_flow *flo
     if (by_model == HOLD || verdict == PLAIN)
         verdict = by_model;
 
-    __u32 queued = flow->head - WEIR_READ(flow->tail);
-    bool armed = WEIR_READ(flow->armed[side]) == flow->epoch;
-    bool skip = verdict == PLAIN && armed && queued < WEIR_SNAPSHOTS && now < flow->skip_until &&
-                flow->run_bytes < WEIR_HEARTBEAT_BYTES;
+    if (rarely(flow->split)) {
+        enum verdict by_channels = weir_check_channels(work, flow, control, now);
+
+        if (by_channels == HOLD || verdict == PLAIN)
+            verdict = by_channels;
+    }
+
+    struct weir_channel *channel = channel_of(flow, frame);
+    bool skip = verdict == PLAIN && WEIR_READ(flow->armed[side]) == flow->epoch &&
+                weir_channel_queued(channel) < weir_channel_places(flow) &&
+                now < channel->skip_until && channel->run_bytes < WEIR_HEARTBEAT_BYTES;
 
     if (skip) {
         __u32 reason = records && !frame->payload_len ? WEIR_REASON_ACKS : config->reason;
 
         own->packets++;
         own->bytes += frame->len;
-        flow->run_bytes += frame->len;
+        channel->run_bytes += frame->len;
+        if (rarely(flow->split))
+            owe_snapshot(work, flow, control);
         flow->state.skipped_at = now;
         advance_base(config, own);
         work->counters.skipped[bounded(reason, WEIR_REASON_NO_HIT - 1)]++;
         work->counters.skipped_bytes += frame->len;
         work->by_iface[bounded(work->iface, WEIR_IFACES - 1)].skipped++;
     } else {
-        bool pending = flow->run_bytes || (flow->resync && queued < WEIR_SNAPSHOTS);
-
         weir_count_pass(work, flow, verdict == HOLD);
-        flow->ordinal++;
-        if (pending || (verdict != HOLD && !armed && wants_probe(flow, side, queued)))
-            take_snapshot(frame, flow, missed, now);
-        else
-            flow->unnoted |= weir_id_bit(frame->id);
-        /* Suricata may discard a fragment or an ICMP error, so the next packet is noted too. */
-        flow->resync = pending && frame->odd;
-        flow->fragmented += frame->unfinished;
-        flow->run_bytes = 0;
-        flow->skip_until = next_heartbeat(control, frame->key.iface, now);
-        /* Epochs are odd, so that none equals the 0 of a flow that was never armed. */
-        flow->epoch += verdict == HOLD ? 2 : 0;
-        work->counters.passed++;
+        weir_pass(work, flow, control, now, verdict == HOLD);
     }
     if (late && verdict != HOLD)
         weir_take_late_copy(frame, config, own, peer);
     else if (session)
-        weir_advance_session(frame, config, own, peer, verdict == HOLD);
+        weir_advance_session(frame, config, own, peer,
+                             (verdict == HOLD ? HELD : 0) | (flow->split ? SPLIT : 0));
     if (records && !late && own->next_seq == frame->seq + frame->payload_len && work->records.read)
         own->record_end = next_record(work);
     return skip;

@@ -44,6 +44,7 @@ struct weir_frame {
     __u32 stripped_tag; /* with WEIR_TAG_STRIPPED; else WEIR_TAG_STRIPPED_LATER or 0 */
     __u16 vlan_mask;    /* 0 when VLANs do not tell flows apart */
     bool raw_ip;        /* it has no link header, as from an NFQUEUE */
+    __u8 iface;         /* for the plugin; key.iface is 0 where flows span interfaces */
 
     struct weir_key key;
     /* MAC addresses, tags, TTL and TCP header size: constant within a direction. */

@@ -3,6 +3,7 @@
 #include "bpf/offload/checksum.bpf.h"
 #include "bpf/offload/classic.bpf.h"
 #include "bpf/offload/confirm.bpf.h"
+#include "bpf/offload/copy.bpf.h"
 #include "bpf/offload/follow.bpf.h"
 #include "bpf/offload/queue.bpf.h"
 #include "bpf/offload/search.bpf.h"
@@ -195,7 +196,7 @@ static __always_inline bool decide(void *packet, bool xdp, struct weir_work *wor
     work->iface = iface;
     work->by_iface[bounded(iface, WEIR_IFACES - 1)].seen++;
     frame->vlan_mask = control->vlan_mask;
-    frame->key.iface = iface;
+    frame->key.iface = control->spanning ? 0 : iface;
     if (!load(packet, xdp, work->frame_at, work->head, frame->wire_len, WEIR_HEAD) ||
         !weir_frame_parse(work->head, frame))
         return false;
@@ -218,7 +219,7 @@ static __always_inline bool decide(void *packet, bool xdp, struct weir_work *wor
     if (config_id && frame->len <= control->ifaces[bounded(iface, WEIR_IFACES - 1)].max_len)
         verdict = inspect(packet, xdp, work, flow);
     if (!lock(work, flow)) {
-        __sync_fetch_and_add(&flow->missed, 1);
+        __sync_fetch_and_add(&channel_of(flow, frame)->missed, 1);
         return false;
     }
 
@@ -305,8 +306,12 @@ int weir_filter(struct __sk_buff *skb)
     if (!control || iface < 0)
         return (int)keep;
 
-    __u32 classic_len = control->ifaces[bounded(iface, WEIR_IFACES - 1)].classic_len;
+    const struct weir_iface *own = &control->ifaces[bounded(iface, WEIR_IFACES - 1)];
+    enum copy_start copy = rarely(own->copy_to) ? weir_start_copy(skb, control, iface) : COPY_PASS;
+    __u32 classic_len = own->classic_len;
 
+    if (copy == COPY_DISCARD)
+        return 0;
     if (classic_len) {
         const struct weir_classic *filter = LOOKUP(weir_classic, iface);
 
@@ -321,8 +326,12 @@ int weir_filter(struct __sk_buff *skb)
         return (int)keep;
     work->frame.wire_len = skb->len;
     work->frame.stripped_tag = skb->vlan_present ? skb->vlan_tci | WEIR_TAG_STRIPPED : 0;
-    if (decide(skb, false, work, control, iface, false))
+    work->may_copy = copy == COPY_MAY;
+    if (decide(skb, false, work, control, iface, false)) {
         keep = 0;
+        if (rarely(work->may_copy))
+            weir_order_copy(own->copy_to);
+    }
     release(&work->busy, 0);
     return (int)keep;
 }

@@ -82,8 +82,9 @@ struct weir_snapshot {
     __u64 unnoted; /* weir_id_bit() of each packet passed since the snapshot before */
     __u32 id;
     __u32 len;
-    __u32 ordinal; /* among the flow's passed packets */
-    __u32 missed;  /* of those, how many right before this one found the flow locked */
+    __u32 ordinal;       /* among the channel's passed packets */
+    __u32 others_before; /* how many the other channel had passed */
+    __u32 missed;        /* of those, how many right before this one found the flow locked */
     __u32 epoch;
     __u32 config_id;
     __u32 fragmented; /* packets of the flow whose first fragment came before this one */
@@ -137,6 +138,28 @@ struct weir_passes {
     struct weir_hit_rules rules; /* of the latest hit */
 };
 
+/* The passed packets of a flow that reach Suricata in their order. A flow has one channel, unless
+ * it is split: each direction may then come through a ring and a thread of its own. */
+struct weir_channel {
+    /* Written by the plugin. */
+    __u32 tail;
+    __u32 done; /* with a copy-mode: the ordinal of the latest that Suricata has sent or dropped */
+
+    /* Written by the kernel. */
+    __u32 head;
+    __u32 ordinal;
+    __u32 missed; /* packets that were passed since the lock was held; counted atomically */
+    __u32 seen_missed;
+    __u32 just_missed; /* of those, how many since the last other one */
+    __u32 run_bytes;   /* skipped since the last passed packet */
+    __u32 probe_ordinal;
+    __u8 probe_side;
+    __u8 source; /* of a split flow: the interface, plus 1 */
+    bool resync; /* the last passed packet may never reach the plugin */
+    __u64 unnoted;
+    __u64 skip_until;
+};
+
 struct weir_flow {
     /* Written by the plugin. */
     struct weir_key key;
@@ -145,32 +168,46 @@ struct weir_flow {
     __u32 generation;
     struct weir_direction_config config[2];
     __u32 armed[2]; /* a direction is skipped only while this equals epoch */
-    __u32 tail;
+    bool split;
 
     /* Written by the kernel. */
     __u32 lock; /* odd while held; readers use it as a sequence count */
     __u32 epoch;
     __u32 seen_config_id;
-    __u32 missed; /* packets that were passed since the lock was held; counted atomically */
-    __u32 seen_missed;
     __u32 seen_unparsed;
-    __u32 head;
-    __u32 ordinal;
-    __u32 run_bytes; /* skipped since the last passed packet */
-    __u32 probe_ordinal;
     __u32 fragmented;
-    __u8 probe_side;
     __u8 tcp_flags[2];
-    bool resync; /* the last passed packet may never reach the plugin */
-    __u64 unnoted;
-    __u64 skip_until;
+    bool scattered; /* a channel's packets came from two interfaces, so it has no order */
     __u64 seen_at;
     __u64 link[2][3];
     struct weir_flow_state state;
     struct weir_passes passes;
     __u64 earlier_links[2][WEIR_EARLIER_LINKS][3]; /* that Suricata has seen too */
-    struct weir_snapshot snapshots[WEIR_SNAPSHOTS];
+    struct weir_channel channels[2];
+    struct weir_snapshot snapshots[WEIR_SNAPSHOTS]; /* two channels get half each */
 };
+
+/* An ICMP error travels against the packet that it quotes. */
+WEIR_INLINE __u32 weir_channel_of(const struct weir_flow *flow, const struct weir_frame *frame)
+{
+    return (frame->side ^ frame->quoted) & flow->split;
+}
+
+WEIR_INLINE __u32 weir_channel_places(const struct weir_flow *flow)
+{
+    return WEIR_SNAPSHOTS >> flow->split;
+}
+
+WEIR_INLINE __u32 weir_channel_queued(const struct weir_channel *channel)
+{
+    return channel->head - WEIR_READ(channel->tail);
+}
+
+/* Where a channel keeps the snapshot of that number. */
+WEIR_INLINE __u32 weir_channel_place(const struct weir_flow *flow, __u32 channel, __u32 number)
+{
+    return channel * (WEIR_SNAPSHOTS / 2) + (number & (weir_channel_places(flow) - 1));
+}
 
 /* The index from a key to its slot is an array, since a lookup in a hash map costs as much as
  * all else that is done for an encrypted packet. No tag occurs twice in a bucket. */
@@ -214,6 +251,12 @@ struct weir_iface {
     __u32 ifindex;      /* or the number of an NFQUEUE, plus 1 */
     __u32 max_len;      /* the longest frame known to reach Suricata whole */
     __u32 classic_len;  /* instructions of the user's bpf-filter */
+
+    /* Where Suricata has a copy-mode. */
+    __u32 copy_to;    /* the ifindex of its copy-iface, or else 0 */
+    __u64 copy_until; /* the kernel forwards up to this time, which the plugin keeps moving on */
+    __u32 copy_max_len;
+    __u32 copy_failed; /* a skipped packet never reached the tc program; written by the kernel */
 };
 
 struct weir_control {
@@ -222,6 +265,8 @@ struct weir_control {
     __u32 bucket_mask;
     __u32 generation; /* of the arena; flows of another one are passed */
     __u32 vlan_mask;
+    __u32 spanning; /* a flow may span interfaces */
+    __u32 split;    /* that, or some have a copy-mode: flows get two channels */
     __u32 packet_mode;
     __u32 audit;
     __u32 paused;
@@ -273,6 +318,7 @@ struct weir_work {
     __u64 sum;
     __u32 iface; /* on which the packet arrived */
     bool hit;
+    bool may_copy;   /* with a copy-mode: the tc program could forward it */
     bool every_rule; /* set by the plugin for `weir explain`: a scan goes on after a hit */
     struct weir_hit_rules hit_rules;
     struct weir_iface_counters by_iface[WEIR_IFACES];

@@ -2,7 +2,7 @@
 /* Counts why a followed flow's packets are passed. No decision depends on it. */
 #pragma once
 
-#include "bpf/offload/kernel.bpf.h"
+#include "bpf/offload/channels.bpf.h"
 
 static __always_inline bool shows_loss(const struct weir_frame *frame, const struct weir_flow *flow,
                                        __u64 side)
@@ -35,7 +35,8 @@ __noinline int weir_count_pass(const struct weir_work *work, struct weir_flow *f
         why = WEIR_PASS_HIT;
     else if (shows_loss(&work->frame, flow, side))
         why = WEIR_PASS_LOSS;
-    else if (!armed || flow->head - flow->tail >= WEIR_SNAPSHOTS)
+    else if (!armed ||
+             weir_channel_queued(channel_of(flow, &work->frame)) >= weir_channel_places(flow))
         why = passes->waits_for;
     if (why == WEIR_PASS_HIT && work->hit)
         passes->rules = work->hit_rules;

@@ -30,7 +30,8 @@ bool weir_parse_packet(const Packet *packet, struct weir_frame *frame)
     *frame = (struct weir_frame){.wire_len = GET_PKT_LEN(packet),
                                  .vlan_mask = weir_plugin.kernel.control->vlan_mask,
                                  .raw_ip = queued,
-                                 .key.iface = interface};
+                                 .iface = interface,
+                                 .key.iface = weir_plugin.kernel.control->spanning ? 0 : interface};
     memcpy(head, GET_PKT_DATA(packet), WEIR_MIN(frame->wire_len, WEIR_HEAD));
     frame->stripped_tag = lacks_zero_tag(packet, head) ? WEIR_TAG_STRIPPED : 0;
     return weir_frame_parse(head, frame);

@@ -48,6 +48,7 @@ extern SCInstance suricata;
 #define WEIR_FLOW_APP_PENDING                                                                      \
     (FLOW_TS_APP_UPDATED | FLOW_TC_APP_UPDATED | FLOW_TS_APP_UPDATE_NEXT | FLOW_TC_APP_UPDATE_NEXT)
 #define WEIR_FLOW_UNINSPECTED FLOW_ACTION_PASS
+#define WEIR_IS_TUNNEL(packet) PacketIsTunnel(packet)
 #define WEIR_VXLAN_PORT(port) DecodeVXLANEnabledForPort(port)
 #define WEIR_LOGGER_THREAD_HOOKS(init) init, NULL
 
@@ -60,6 +61,7 @@ static inline void weir_flow_set_end(Flow *flow, SCTime_t time)
 
 #elif WEIR_SURICATA_MAJOR == 7
 
+#define WEIR_IS_TUNNEL(packet) IS_TUNNEL_PKT(packet)
 #define SCConfNode ConfNode
 #define SCConfGet ConfGet
 #define SCConfGetBool ConfGetBool

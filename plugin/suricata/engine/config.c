@@ -190,6 +190,17 @@ static void disable_offloading(const char *name)
         DisableIfaceOffloading(LiveGetDevice(name), 0, 1);
 }
 
+/* The copy-mode of an interface from which Suricata forwards, or NULL. */
+static const char *copy_mode_of(const char *name)
+{
+    const char *mode = interface_setting(name, "copy-mode");
+
+    return mode && (!strcmp(mode, "ips") || !strcmp(mode, "tap")) &&
+                   interface_setting(name, "copy-iface")
+               ? mode
+               : NULL;
+}
+
 static void describe_interface(struct weir_capture_interface *interface,
                                const struct weir_names *mirrors)
 {
@@ -216,6 +227,15 @@ static void describe_interface(struct weir_capture_interface *interface,
                       own_programs[i]);
         }
     }
+}
+
+bool weir_has_copy_mode(void)
+{
+    for (int i = 0; i < LiveGetDeviceCount(); i++) {
+        if (copy_mode_of(LiveGetDeviceName(i)))
+            return true;
+    }
+    return false;
 }
 
 int weir_list_interfaces(struct weir_plugin *plugin, struct weir_error *error)

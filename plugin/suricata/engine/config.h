@@ -18,5 +18,8 @@ int weir_check_inline(struct weir_error *error);
 /* Fails, saying why, if a setting of Suricata needs every packet. */
 int weir_check_engine(struct weir_error *error);
 
+/* True if Suricata forwards from some AF_PACKET interface. */
+bool weir_has_copy_mode(void);
+
 /* Lists the capture interfaces, each with any reason to leave it alone. */
 int weir_list_interfaces(struct weir_plugin *plugin, struct weir_error *error);

@@ -4,12 +4,14 @@
 #include "suricata/engine/arrival.h"
 #include "suricata/engine/audit.h"
 #include "suricata/engine/causes.h"
+#include "suricata/engine/copy_mode.h"
 #include "suricata/engine/flow_profile.h"
+#include "suricata/engine/model.h"
 #include "suricata/engine/nfqueue.h"
 #include "suricata/engine/pcap_log.h"
 #include "suricata/engine/plugin.h"
 #include "suricata/engine/session.h"
-#include "suricata/offload/slot.h"
+#include "suricata/offload/channels.h"
 
 /* Most flows end sooner, and would not repay their hand-over. */
 #define MIN_PACKETS 16
@@ -109,16 +111,16 @@ static Flow *lock_flow(const Packet *packet)
     return flow;
 }
 
-/* False if the flow has no TCP session that the kernel follows. */
-static bool list_streams(const Flow *flow, const struct followed *followed, TcpStream *streams[2])
+static struct weir_streams streams_of(const Flow *flow, const struct followed *followed)
 {
+    struct weir_streams streams = {.flow = flow};
     TcpSession *session = flow->protoctx;
 
-    if (!followed->modelled || !session || FlowIsBypassed(flow))
-        return false;
-    streams[followed->client_side] = &session->client;
-    streams[!followed->client_side] = &session->server;
-    return true;
+    if (followed->modelled && session && !FlowIsBypassed(flow)) {
+        streams.of[followed->client_side] = &session->client;
+        streams.of[!followed->client_side] = &session->server;
+    }
+    return streams;
 }
 
 /* Packets may be skipped for the rest of this second, so the flow must not time out before. A
@@ -144,8 +146,8 @@ static void catch_up(Flow *flow, struct followed *followed, const struct weir_fl
 {
     int client = followed->client_side;
     SCTime_t end = weir_time(state->skipped_at + followed->clock_offset);
+    struct weir_streams streams = streams_of(flow, followed);
     struct weir_skipped skipped;
-    TcpStream *streams[2];
 
     if (!weir_slot_has_pending(&followed->slot, state))
         return;
@@ -160,13 +162,13 @@ static void catch_up(Flow *flow, struct followed *followed, const struct weir_fl
     flow->tosrcbytecnt += skipped.bytes[!client];
     if (SCTIME_CMP_GT(end, flow->lastts))
         weir_flow_set_end(flow, end);
-    if (list_streams(flow, followed, streams)) {
+    if (streams.of[0]) {
         for (int side = 0; side < 2; side++)
-            weir_tls_repair(flow, streams[side], &state->half[side], skipped.packets[side]);
-        weir_session_repair(flow->protoctx, streams, state, end);
+            weir_tls_repair(flow, streams.of[side], &state->half[side], skipped.packets[side]);
+        weir_session_repair(flow->protoctx, streams.of, state, end);
         for (int side = 0; side < 2 && weir_pcap_log_dumps_streams(); side++) {
             if (skipped.packets[side])
-                weir_stream_prune(flow, streams[side], &state->half[side]);
+                weir_stream_prune(flow, streams.of[side], &state->half[side]);
         }
     }
     WEIR_COUNT_EVENT(repairs);
@@ -177,43 +179,40 @@ static bool within(uint64_t one, uint64_t other, uint64_t distance)
     return one - other + distance <= 2 * distance;
 }
 
-static bool follows_records(const struct followed *followed, int side)
+static void catch_up_channels(Flow *flow, struct followed *followed, int channel,
+                              const struct weir_sync *sync)
 {
-    return followed->slot.flow->config[side].flags & WEIR_CONFIG_RECORDS;
-}
+    struct weir_streams streams = streams_of(flow, followed);
+    struct weir_flow_state state = weir_model_unchanged(&streams);
 
-static bool model_agrees(const Flow *flow, const struct followed *followed,
-                         const struct weir_flow_state *model)
-{
-    TcpStream *streams[2];
-    uint32_t end;
-
-    if (!list_streams(flow, followed, streams))
-        return true;
-    if (!weir_session_agrees(flow->protoctx, streams, model))
-        return false;
-    for (int side = 0; side < 2; side++) {
-        if (follows_records(followed, side) && (!weir_tls_record_end(flow, streams[side], &end) ||
-                                                end != model->half[side].record_end))
-            return false;
-    }
-    return true;
+    weir_channels_add_due(&followed->slot, weir_plugin.kernel.control, channel, sync, &state);
+    catch_up(flow, followed, &state);
+    if (sync->own && !weir_in_audit())
+        weir_model_widen(&streams, &followed->slot, &sync->snapshot);
 }
 
 /* True if the kernel took a snapshot for this packet. */
-static bool sync_to_packet(Flow *flow, struct followed *followed, const Packet *packet,
+static bool sync_to_packet(Flow *flow, struct followed *followed, Packet *packet,
                            const struct weir_frame *frame)
 {
-    struct weir_iface *iface = &weir_plugin.kernel.control->ifaces[frame->key.iface];
+    struct weir_iface *iface = &weir_plugin.kernel.control->ifaces[frame->iface];
+    struct weir_streams streams = streams_of(flow, followed);
+    int channel = (int)weir_channel_of(followed->slot.flow, frame);
     struct weir_sync sync;
 
     if (frame->len > iface->max_len && !(packet->flags & PKT_REBUILT_FRAGMENT))
         iface->max_len = frame->len;
     /* The kernel did not count a packet that was in the ring before the flow had its slot. */
-    if (!followed->slot.synced && weir_arrival_of(packet) &&
-        weir_arrival_of(packet) <= followed->opened_at)
+    if (!followed->slot.channels[channel].synced && weir_arrival_of(packet) &&
+        weir_arrival_of(packet) <= followed->opened_at) {
+        /* Nor did it hold the other channel for it. */
+        if (followed->slot.flow->split)
+            weir_slot_suspend(&followed->slot);
         return false;
+    }
     weir_slot_sync(&followed->slot, frame, &sync);
+    if (iface->copy_to)
+        weir_copy_mode_await(packet, &followed->slot, channel);
     /* Any more had their first fragment before the slot was opened. */
     if (sync.own && weir_leq(sync.snapshot.fragmented, followed->rebuilt))
         followed->rebuilt = sync.snapshot.fragmented;
@@ -225,7 +224,9 @@ static bool sync_to_packet(Flow *flow, struct followed *followed, const Packet *
             !within(iface->clock_offset, followed->clock_offset, WEIR_CLOCK_JITTER_NS))
             iface->clock_offset = followed->clock_offset;
     }
-    if (sync.pending)
+    if (followed->slot.flow->split)
+        catch_up_channels(flow, followed, channel, &sync);
+    else if (sync.pending)
         catch_up(flow, followed, &sync.state);
     if (!sync.own)
         return false;
@@ -235,17 +236,21 @@ static bool sync_to_packet(Flow *flow, struct followed *followed, const Packet *
     /* Only a packet's first fragment holds the flow, and its rules run at the last. */
     followed->probed = sync.snapshot.len == frame->len &&
                        weir_leq(sync.snapshot.fragmented, followed->rebuilt) &&
-                       model_agrees(flow, followed, &sync.snapshot.state);
+                       weir_model_agrees(&streams, &followed->slot, channel, &sync.snapshot);
     return true;
 }
 
 /* For a packet of the flow that the kernel did not take for one, such as a tunnelled one. */
 static void sync_to_foreign_packet(Flow *flow, struct followed *followed)
 {
-    struct weir_flow_state state;
+    struct weir_streams streams = streams_of(flow, followed);
+    struct weir_flow_state state = weir_model_unchanged(&streams);
 
     weir_slot_suspend(&followed->slot);
-    weir_slot_peek(&followed->slot, &state);
+    if (followed->slot.flow->split)
+        weir_channels_add_next(&followed->slot, &state);
+    else
+        weir_slot_peek(&followed->slot, 0, &state);
     catch_up(flow, followed, &state);
 }
 
@@ -277,45 +282,23 @@ bool weir_before_packet(Packet *packet)
     return bypassed;
 }
 
-/* What the kernel starts from. It saves a trip through the ring if no packet is on its way. */
-static struct weir_flow_state guess_state(const Flow *flow, const struct followed *followed)
-{
-    struct weir_flow_state state = {0};
-    TcpStream *streams[2];
-
-    if (!list_streams(flow, followed, streams))
-        return state;
-    for (int side = 0; side < 2; side++) {
-        const TcpStream *stream = streams[side];
-
-        state.half[side] = (struct weir_half){.next_seq = stream->next_seq,
-                                              .last_ack = stream->last_ack,
-                                              .window = stream->window,
-                                              .next_win = stream->next_win,
-                                              .ts_bound = stream->last_ts,
-                                              .base_seq = stream->base_seq};
-        if (weir_tls_is_counting(flow, stream))
-            weir_tls_record_end(flow, stream, &state.half[side].record_end);
-    }
-    return state;
-}
-
 static bool open_slot(Flow *flow, struct followed *followed, const Packet *packet)
 {
     struct weir_frame frame;
 
     if (!weir_parse_packet(packet, &frame) || frame.quoted || frame.key.proto != flow->proto ||
         (!weir_plugin.offline &&
-         weir_plugin.interfaces.items[frame.key.iface].attach == WEIR_ATTACH_NONE))
+         weir_plugin.interfaces.items[frame.iface].attach == WEIR_ATTACH_NONE))
         return false;
 
     followed->opened_at =
-        weir_arrival_now(packet, &weir_plugin.kernel.control->ifaces[frame.key.iface]);
+        weir_arrival_now(packet, &weir_plugin.kernel.control->ifaces[frame.iface]);
 
     followed->client_side = frame.side ^ !PKT_IS_TOSERVER(packet);
     followed->modelled = weir_has_session(flow);
 
-    struct weir_flow_state guess = guess_state(flow, followed);
+    struct weir_streams streams = streams_of(flow, followed);
+    struct weir_flow_state guess = weir_model_guess(&streams);
     int result = weir_slot_open(&weir_plugin.kernel, &followed->slot, &frame.key, &guess);
 
     if (result == -ENOSPC)
@@ -345,10 +328,10 @@ static bool is_worthwhile(struct followed *followed)
 {
     const struct weir_slot *slot = &followed->slot;
 
-    if (slot->ordinal && !followed->trial_from)
-        followed->trial_from = WEIR_READ(slot->flow->ordinal);
+    if (weir_slot_got(slot) && !followed->trial_from)
+        followed->trial_from = weir_slot_passed(slot);
 
-    bool backlog = weir_leq(slot->ordinal, followed->trial_from);
+    bool backlog = weir_leq(weir_slot_got(slot), followed->trial_from);
 
     followed->passed += !backlog || ++followed->backlog % BACKLOG_DISCOUNT == 0;
     if (followed->passed < followed->trial)
@@ -404,8 +387,8 @@ static bool config_is_current(const struct followed *followed,
         followed->choices[0].generation != WEIR_READ(weir_plugin.kernel.control->generation))
         return false;
     /* A rule that changes a flowbit stops skipping, so flowbits need checking only before
-     * skipping resumes. */
-    for (int sender = 0; followed->probed && sender < 2; sender++) {
+     * skipping resumes. But one channel may resume before the other's ring is read. */
+    for (int sender = 0; (followed->probed || followed->slot.flow->split) && sender < 2; sender++) {
         struct weir_direction direction = weir_direction_of(profile, sender, context);
 
         if (!weir_choice_is_valid(&followed->choices[sender], &direction))
@@ -418,7 +401,7 @@ static void arm(struct followed *followed)
 {
     weir_slot_arm(&followed->slot, followed->probed_side, &followed->probe);
     if (!followed->on_trial)
-        followed->trial_from = WEIR_READ(followed->slot.flow->ordinal);
+        followed->trial_from = weir_slot_passed(&followed->slot);
     if (!followed->was_armed)
         WEIR_COUNT_EVENT(handed_over);
     followed->was_armed = followed->on_trial = true;

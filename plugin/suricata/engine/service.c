@@ -4,6 +4,7 @@
 #include "core/log.h"
 #include "core/rundir.h"
 #include "core/status.h"
+#include "suricata/engine/copy_mode.h"
 #include "suricata/engine/plugin.h"
 #include "suricata/engine/report.h"
 #include "suricata/link/thread.h"
@@ -62,6 +63,7 @@ static void *serve(void *unused)
 {
     struct pollfd fds[] = {{.fd = stop_fd, .events = POLLIN}, {.fd = listener, .events = POLLIN}};
     double eager_until = weir_monotonic_seconds() + EAGER_SECONDS;
+    int pace = weir_plugin.kernel.copy_fd >= 0 ? WEIR_COPY_RENEW_MS : REFRESH_MS;
     bool was_complete = false;
 
     while (!fds[0].revents) {
@@ -70,6 +72,7 @@ static void *serve(void *unused)
         bool eager = !(complete && was_complete) && weir_monotonic_seconds() < eager_until;
 
         was_complete = complete;
+        weir_copy_mode_renew();
         follow_pause();
         if (fds[1].revents) {
             json_t *status = weir_status();
@@ -77,7 +80,7 @@ static void *serve(void *unused)
             weir_status_answer(listener, status);
             json_decref(status);
         }
-        poll(fds, WEIR_COUNT(fds), eager ? EAGER_MS : REFRESH_MS);
+        poll(fds, WEIR_COUNT(fds), eager ? EAGER_MS : pace);
     }
     return NULL;
 }
@@ -101,6 +104,7 @@ void weir_service_stop(void)
         eventfd_write(stop_fd, 1);
         pthread_join(thread, NULL);
         close(weir_take_fd(&stop_fd));
+        weir_interfaces_detach(&weir_plugin.interfaces, &weir_plugin.kernel);
     }
     if (listener >= 0)
         weir_rundir_close(weir_take_fd(&listener));

@@ -28,12 +28,17 @@ static int attach_interfaces(struct weir_error *error)
 
     if (result < 0)
         return result;
-    if (!weir_interfaces_attach(interfaces, &weir_plugin.kernel)) {
-        weir_plugin.reason_code = interfaces->items[0].reason_code;
-        return weir_fail(error, ENODEV, "%s: %s", interfaces->items[0].name,
-                         interfaces->items[0].reason.text);
-    }
-    return 0;
+    weir_plugin.kernel.control->spanning = !g_livedev_mask && interfaces->count > 1;
+    weir_plugin.kernel.control->split =
+        weir_plugin.kernel.control->spanning || weir_plugin.kernel.copy_fd >= 0;
+
+    const struct weir_capture_interface *failed =
+        weir_interfaces_attach(interfaces, &weir_plugin.kernel);
+
+    if (!failed)
+        return 0;
+    weir_plugin.reason_code = failed->reason_code;
+    return weir_fail(error, ENODEV, "%s: %s", failed->name, failed->reason.text);
 }
 
 static int attach(struct weir_error *error)
@@ -63,6 +68,8 @@ int weir_offload_start(struct weir_error *error)
     const struct weir_kernel_options options = {
         .max_flows = weir_plugin.offload.max_flows,
         .audit = weir_in_audit(),
+        .copies = weir_plugin.offload.is_inline && !weir_plugin.offline && !weir_plugin.queued &&
+                  weir_has_copy_mode(),
         .queues = weir_plugin.queued ? LiveGetDeviceCount() : 0,
     };
     int result = weir_check_engine(error);

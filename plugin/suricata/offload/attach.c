@@ -92,6 +92,20 @@ static void refuse_mirror(struct weir_capture_interface *interface, const struct
              interface->reason.text);
 }
 
+static void attach_copying(struct weir_capture_interface *interface, struct weir_kernel *kernel,
+                           struct weir_iface *iface)
+{
+    iface->copy_to = if_nametoindex(interface->copy_to);
+    if (!iface->ifindex || !iface->copy_to)
+        weir_fail(&interface->reason, ENODEV, "it or its copy-iface does not exist");
+    else if (weir_tc_hook_attach(&interface->tc, iface->ifindex, kernel->copy_fd) < 0)
+        weir_fail_errno(&interface->reason, "cannot attach the tc program that forwards");
+    if (!interface->tc.ifindex) {
+        interface->attach = WEIR_ATTACH_NONE;
+        interface->reason_code = "copy-mode";
+    }
+}
+
 static void attach_interface(struct weir_capture_interface *interface,
                              const struct weir_kernel *kernel, unsigned int ifindex)
 {
@@ -101,6 +115,8 @@ static void attach_interface(struct weir_capture_interface *interface,
         weir_fail(&interface->reason, EINVAL, "it is not an Ethernet interface");
     else if (!interface->mirror)
         interface->attach = WEIR_ATTACH_SOCKET;
+    else if (interface->copy_to[0])
+        refuse_mirror(interface, &(struct weir_error){.text = "traffic passes through it"});
     else if (ifindex && has_xdp(ifindex))
         weir_fail(&interface->reason, EBUSY,
                   "another XDP program is attached; take the interface out of mirror to use a "
@@ -109,10 +125,36 @@ static void attach_interface(struct weir_capture_interface *interface,
         refuse_mirror(interface, &cause);
 }
 
-bool weir_interfaces_attach(struct weir_capture_interfaces *interfaces, struct weir_kernel *kernel)
+/* A packet that the kernel never sees could not hold its flow on another interface. And Suricata
+ * would send back what the kernel has forwarded. */
+static const struct weir_capture_interface *
+find_obstacle(const struct weir_capture_interfaces *interfaces, const struct weir_kernel *kernel)
 {
+    const struct weir_capture_interface *first = NULL;
     bool any = false;
 
+    for (size_t i = 0; i < interfaces->count; i++) {
+        if (interfaces->items[i].attach != WEIR_ATTACH_NONE)
+            any = true;
+        else if (!first)
+            first = &interfaces->items[i];
+    }
+    return any && !kernel->control->split ? NULL : first;
+}
+
+void weir_interfaces_detach(struct weir_capture_interfaces *interfaces, struct weir_kernel *kernel)
+{
+    for (size_t i = 0; i < interfaces->count; i++) {
+        WEIR_WRITE(kernel->control->ifaces[i].copy_until, 0);
+        weir_tc_hook_detach(&interfaces->items[i].tc);
+        if (interfaces->items[i].link_fd >= 0)
+            close(weir_take_fd(&interfaces->items[i].link_fd));
+    }
+}
+
+const struct weir_capture_interface *
+weir_interfaces_attach(struct weir_capture_interfaces *interfaces, struct weir_kernel *kernel)
+{
     interfaces->watch_fd = -1;
     for (size_t i = 0; i < interfaces->count; i++) {
         struct weir_capture_interface *interface = &interfaces->items[i];
@@ -125,9 +167,18 @@ bool weir_interfaces_attach(struct weir_capture_interfaces *interfaces, struct w
             interfaces->watch_fd = weir_netlink_watch();
         kernel->control->ifaces[i].ifindex = ifindex;
         attach_interface(interface, kernel, ifindex);
-        any |= interface->attach != WEIR_ATTACH_NONE;
+        if (interface->copy_to[0] && interface->attach == WEIR_ATTACH_SOCKET)
+            attach_copying(interface, kernel, &kernel->control->ifaces[i]);
     }
-    return any;
+
+    const struct weir_capture_interface *obstacle = find_obstacle(interfaces, kernel);
+
+    if (!obstacle)
+        return NULL;
+    weir_interfaces_detach(interfaces, kernel);
+    for (size_t i = 0; i < interfaces->count; i++)
+        interfaces->items[i].attach = WEIR_ATTACH_NONE;
+    return obstacle;
 }
 
 static void recheck_mirror(struct weir_capture_interface *interface, unsigned int ifindex)
@@ -141,12 +192,19 @@ static void recheck_mirror(struct weir_capture_interface *interface, unsigned in
     refuse_mirror(interface, &cause);
 }
 
-/* Leaves the interface's sockets alone from now on, for interface->reason. */
-static bool give_up(struct weir_capture_interface *interface)
+bool weir_interface_give_up(struct weir_capture_interface *interface)
 {
     weir_log(WEIR_LOG_WARNING, "offload is off on %s: %s", interface->name, interface->reason.text);
     interface->attach = WEIR_ATTACH_NONE;
     return false;
+}
+
+/* Only a classic filter can be read back. */
+bool weir_socket_is_filtered(int fd)
+{
+    return getsockopt(fd, SOL_SOCKET, SO_GET_FILTER, &(struct weir_classic_insn){0},
+                      &(socklen_t){0}) < 0 &&
+           errno == EACCES;
 }
 
 /* Replaces the socket's classic filter with our program, which runs a copy of it first. */
@@ -157,9 +215,10 @@ static bool filter_socket(struct weir_capture_interface *interface, struct weir_
     WEIR_FREE struct weir_classic *classic = NULL;
     socklen_t count = 0;
 
-    /* Only a classic filter can be read back, so this is ours. */
+    if (weir_socket_is_filtered(fd))
+        return true;
     if (getsockopt(fd, SOL_SOCKET, SO_GET_FILTER, &(struct weir_classic_insn){0}, &count) < 0)
-        return errno == EACCES;
+        return false;
     /* Suricata sets its filter last, and would replace ours or be replaced unseen. */
     if (interface->has_filter && !count)
         return false;
@@ -169,7 +228,7 @@ static bool filter_socket(struct weir_capture_interface *interface, struct weir_
             getsockopt(fd, SOL_SOCKET, SO_GET_FILTER, classic, &count) < 0)
             return false;
         if (weir_classic_check(classic->insns, count, &interface->reason) < 0)
-            return give_up(interface);
+            return weir_interface_give_up(interface);
         memcpy(&kernel->classic[number], classic, count * sizeof(classic->insns[0]));
     }
     iface->classic_len = count;
@@ -178,7 +237,7 @@ static bool filter_socket(struct weir_capture_interface *interface, struct weir_
         return true;
     weir_fail_errno(&interface->reason,
                     "cannot attach the socket filter (is net.core.optmem_max low?)");
-    return give_up(interface);
+    return weir_interface_give_up(interface);
 }
 
 static bool bound_to_ethernet(int fd, struct sockaddr_ll *address)
@@ -220,6 +279,20 @@ static void refresh_sockets(struct weir_capture_interfaces *interfaces, struct w
     }
 }
 
+static void give_up_together(struct weir_capture_interfaces *interfaces, struct weir_kernel *kernel)
+{
+    const struct weir_capture_interface *obstacle = find_obstacle(interfaces, kernel);
+
+    for (size_t i = 0; obstacle && i < interfaces->count; i++) {
+        struct weir_capture_interface *interface = &interfaces->items[i];
+
+        if (interface->attach == WEIR_ATTACH_NONE)
+            continue;
+        weir_fail(&interface->reason, EINVAL, "it shares flows with %s", obstacle->name);
+        weir_interface_give_up(interface);
+    }
+}
+
 bool weir_interfaces_refresh(struct weir_capture_interfaces *interfaces, struct weir_kernel *kernel)
 {
     bool changed = interfaces->watch_fd >= 0 && weir_netlink_changed(interfaces->watch_fd);
@@ -236,6 +309,8 @@ bool weir_interfaces_refresh(struct weir_capture_interfaces *interfaces, struct 
     }
     if (filtered)
         refresh_sockets(interfaces, kernel);
+    if (kernel->control->split)
+        give_up_together(interfaces, kernel);
     for (size_t i = 0; i < interfaces->count; i++)
         complete &=
             interfaces->items[i].attach != WEIR_ATTACH_SOCKET || interfaces->items[i].sockets;

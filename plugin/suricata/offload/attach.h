@@ -3,6 +3,7 @@
 #pragma once
 
 #include "suricata/offload/kernel.h"
+#include "suricata/offload/tc_hook.h"
 
 #include <net/if.h>
 
@@ -17,6 +18,7 @@ enum weir_attach {
 struct weir_capture_interface {
     /* Set by the caller. */
     char name[IF_NAMESIZE];
+    char copy_to[IF_NAMESIZE]; /* its copy-iface, if the kernel is to forward for Suricata */
     bool mirror;
     bool has_filter;          /* a bpf-filter is configured */
     struct weir_error reason; /* why it is not attached as asked; if set, it is left alone */
@@ -24,6 +26,7 @@ struct weir_capture_interface {
 
     enum weir_attach attach;
     int link_fd;
+    struct weir_tc_hook tc;
     size_t sockets; /* that have the filter */
 };
 
@@ -33,8 +36,17 @@ struct weir_capture_interfaces {
     int watch_fd;
 };
 
-/* Attaches XDP, which needs the rights to load programs. False if no interface can be used. */
-bool weir_interfaces_attach(struct weir_capture_interfaces *interfaces, struct weir_kernel *kernel);
+/* Attaches at XDP and tc, which needs the rights to load programs. Returns NULL, or an interface
+ * whose reason rules the offload out. */
+const struct weir_capture_interface *
+weir_interfaces_attach(struct weir_capture_interfaces *interfaces, struct weir_kernel *kernel);
+void weir_interfaces_detach(struct weir_capture_interfaces *interfaces, struct weir_kernel *kernel);
+
+/* Leaves the interface's sockets alone from now on, for interface->reason. Returns false. */
+bool weir_interface_give_up(struct weir_capture_interface *interface);
+
+/* True if the capture socket has our program. */
+bool weir_socket_is_filtered(int fd);
 
 /* Call every second, from one thread: filters new sockets, and takes XDP off an interface that
  * has come to carry real traffic. False while some interface waits for its sockets. */

@@ -47,6 +47,7 @@ static int load_object(struct weir_kernel *kernel, struct weir_kernel_options op
     bpf_map__set_max_entries(kernel->object->maps.weir_index, bucket_count(kernel));
     bpf_map__set_max_entries(kernel->object->maps.weir_marks, options.audit ? WEIR_MARKS : 1);
     bpf_map__set_max_entries(kernel->object->maps.weir_queues, WEIR_MAX(options.queues, 1U));
+    bpf_program__set_autoload(kernel->object->progs.weir_copy, options.copies);
     bpf_program__set_autoload(kernel->object->progs.weir_xdp, !options.queues);
     bpf_program__set_autoload(kernel->object->progs.weir_queue_filter, options.queues > 0);
     if (offload_bpf__load(kernel->object) == 0 &&
@@ -120,6 +121,7 @@ int weir_kernel_load_with(struct weir_kernel *kernel, struct weir_kernel_options
         kernel->free_slots[slot] = slot;
     kernel->xdp_fd = bpf_program__fd(kernel->object->progs.weir_xdp);
     kernel->socket_fd = bpf_program__fd(kernel->object->progs.weir_socket);
+    kernel->copy_fd = options.copies ? bpf_program__fd(kernel->object->progs.weir_copy) : -1;
     kernel->wakeups_fd = bpf_map__fd(kernel->object->maps.weir_wakeups);
     kernel->control->bucket_mask = bucket_count(kernel) - 1;
     arc4random_buf(&kernel->control->seed, sizeof(kernel->control->seed));

@@ -8,7 +8,7 @@
 
 struct weir_kernel {
     struct offload_bpf *object;
-    int xdp_fd, socket_fd, wakeups_fd;
+    int xdp_fd, socket_fd, copy_fd, wakeups_fd;
     struct weir_bucket *index;
     struct weir_control *control;
     struct weir_classic *classic;
@@ -28,6 +28,7 @@ struct weir_kernel {
 struct weir_kernel_options {
     uint32_t max_flows;
     bool audit;      /* the programs only mark what they would skip */
+    bool copies;     /* load the tc program, copy_fd */
     uint32_t queues; /* if not 0, socket_fd is for the sockets of so many NFQUEUEs */
 };
 

@@ -52,6 +52,7 @@ static int open_locked(struct weir_kernel *kernel, struct weir_slot *slot,
     memset((char *)flow + offsetof(struct weir_flow, epoch), 0,
            offsetof(struct weir_flow, snapshots) - offsetof(struct weir_flow, epoch));
     flow->key = *key;
+    flow->split = kernel->control->split;
     flow->epoch = 1;
     flow->state = *guess;
     __atomic_store_n(&flow->serial, next_serial(kernel), __ATOMIC_RELEASE);
@@ -114,17 +115,22 @@ void weir_slot_arm(struct weir_slot *slot, int side, const struct weir_snapshot 
 
 struct present {
     struct weir_flow_state state;
-    uint32_t head, ordinal;
+    uint32_t head, ordinal, others_before;
     bool missed; /* packets found the flow locked, and no later one has accounted for them */
 };
 
 /* Reads the flow as of one moment, without ever blocking the kernel. */
-static struct present read_present(const struct weir_flow *flow)
+static struct present read_present(const struct weir_flow *flow, int number)
 {
+    const struct weir_channel *channel = &flow->channels[number];
+
     for (int tries = 0;; tries++) {
         uint32_t before = __atomic_load_n(&flow->lock, __ATOMIC_ACQUIRE);
-        struct present present = {flow->state, WEIR_READ(flow->head), WEIR_READ(flow->ordinal),
-                                  WEIR_READ(flow->missed) != WEIR_READ(flow->seen_missed)};
+        struct present present = {flow->state, WEIR_READ(channel->head),
+                                  WEIR_READ(channel->ordinal),
+                                  WEIR_READ(flow->channels[!number].ordinal),
+                                  WEIR_READ(channel->missed) != WEIR_READ(channel->seen_missed) ||
+                                      WEIR_READ(channel->just_missed)};
 
         __atomic_thread_fence(__ATOMIC_ACQUIRE);
         if (!(before & 1) && before == WEIR_READ(flow->lock))
@@ -134,22 +140,43 @@ static struct present read_present(const struct weir_flow *flow)
     }
 }
 
-static const struct weir_snapshot *queued(const struct weir_flow *flow, uint32_t at)
+static const struct weir_snapshot *queued(const struct weir_flow *flow, int channel, uint32_t at)
 {
-    return &flow->snapshots[at % WEIR_SNAPSHOTS];
+    return &flow->snapshots[weir_channel_place(flow, channel, at)];
+}
+
+uint32_t weir_slot_passed(const struct weir_slot *slot)
+{
+    return WEIR_READ(slot->flow->channels[0].ordinal) + WEIR_READ(slot->flow->channels[1].ordinal);
+}
+
+uint32_t weir_slot_got(const struct weir_slot *slot)
+{
+    return slot->channels[0].ordinal + slot->channels[1].ordinal;
 }
 
 void weir_slot_present(const struct weir_slot *slot, struct weir_flow_state *state)
 {
-    *state = read_present(slot->flow).state;
+    *state = read_present(slot->flow, 0).state;
 }
 
-void weir_slot_peek(const struct weir_slot *slot, struct weir_flow_state *state)
+bool weir_slot_next_snapshot(const struct weir_slot *slot, int channel,
+                             struct weir_snapshot *snapshot)
 {
-    const struct weir_flow *flow = slot->flow;
-    struct present present = read_present(flow);
+    uint32_t tail = slot->flow->channels[channel].tail;
 
-    *state = present.head == flow->tail ? present.state : queued(flow, flow->tail)->state;
+    if (read_present(slot->flow, channel).head == tail)
+        return false;
+    *snapshot = *queued(slot->flow, channel, tail);
+    return true;
+}
+
+void weir_slot_peek(const struct weir_slot *slot, int channel, struct weir_flow_state *state)
+{
+    struct present present = read_present(slot->flow, channel);
+    uint32_t tail = slot->flow->channels[channel].tail;
+
+    *state = present.head == tail ? present.state : queued(slot->flow, channel, tail)->state;
 }
 
 static uint32_t packets_of(const struct weir_flow_state *state)
@@ -159,13 +186,17 @@ static uint32_t packets_of(const struct weir_flow_state *state)
 
 bool weir_slot_has_pending(const struct weir_slot *slot, const struct weir_flow_state *state)
 {
-    return !weir_leq(packets_of(state), slot->packets[0] + slot->packets[1]);
+    return !weir_leq(state->half[0].packets, slot->packets[0]) ||
+           !weir_leq(state->half[1].packets, slot->packets[1]);
 }
 
 void weir_slot_take(struct weir_slot *slot, const struct weir_flow_state *state,
                     struct weir_skipped *skipped)
 {
+    *skipped = (struct weir_skipped){0};
     for (int side = 0; side < 2; side++) {
+        if (weir_leq(state->half[side].packets, slot->packets[side]))
+            continue;
         skipped->packets[side] = state->half[side].packets - slot->packets[side];
         skipped->bytes[side] = state->half[side].bytes - slot->bytes[side];
         slot->packets[side] = state->half[side].packets;
@@ -180,11 +211,11 @@ static bool in_session(const struct weir_slot *slot, const struct weir_frame *fr
 
 /* A snapshot that comes sooner than the count says means that the ring dropped packets, unless
  * it may be for a later copy of this packet, as a SPAN port makes. */
-static bool is_own(const struct weir_slot *slot, const struct weir_frame *frame,
+static bool is_own(const struct weir_slot_channel *channel, const struct weir_frame *frame,
                    const struct weir_snapshot *snapshot, uint64_t unnoted)
 {
     return snapshot->id == frame->id &&
-           (weir_leq(snapshot->ordinal, slot->ordinal) || !(unnoted & weir_id_bit(frame->id)));
+           (weir_leq(snapshot->ordinal, channel->ordinal) || !(unnoted & weir_id_bit(frame->id)));
 }
 
 /* True if the segment comes after skipped ones. A forged segment cannot bring on a later state:
@@ -200,31 +231,35 @@ static bool is_beyond(const struct weir_slot *slot, const struct weir_frame *fra
 
 /* True if the count says that the snapshot's packet has gone by, or that this packet is one of
  * those that found the flow locked just before it. */
-static bool is_overdue(const struct weir_slot *slot, const struct weir_snapshot *snapshot)
+static bool is_overdue(const struct weir_slot_channel *channel,
+                       const struct weir_snapshot *snapshot)
 {
     uint32_t due_at =
         snapshot->missed ? snapshot->ordinal - snapshot->missed : snapshot->ordinal + ORDER_SLACK;
 
-    return weir_leq(due_at + (slot->synced ? 0 : UNSYNCED_SLACK), slot->ordinal);
+    return weir_leq(due_at + (channel->synced ? 0 : UNSYNCED_SLACK), channel->ordinal);
 }
 
 /* How many queued snapshots are for this packet or for ones before it. */
 static uint32_t count_due(const struct weir_slot *slot, const struct weir_frame *frame,
                           uint32_t head, bool *own)
 {
-    uint32_t tail = slot->flow->tail, due = 0, skipped = slot->packets[0] + slot->packets[1];
+    int number = (int)weir_channel_of(slot->flow, frame);
+    const struct weir_slot_channel *channel = &slot->channels[number];
+    uint32_t tail = slot->flow->channels[number].tail;
+    uint32_t due = 0, skipped = slot->packets[0] + slot->packets[1];
     uint64_t unnoted = 0;
 
     *own = false;
     for (uint32_t at = tail; at != head && !*own; at++) {
-        const struct weir_snapshot *next = queued(slot->flow, at);
+        const struct weir_snapshot *next = queued(slot->flow, number, at);
         /* Any other state is a guess, such as the numbers of a later session on these ports. */
         bool follows_skip = packets_of(&next->state) != skipped;
 
         skipped = packets_of(&next->state);
         unnoted |= next->unnoted;
-        *own = is_own(slot, frame, next, unnoted);
-        if (*own || is_overdue(slot, next) ||
+        *own = is_own(channel, frame, next, unnoted);
+        if (*own || is_overdue(channel, next) ||
             (follows_skip && is_beyond(slot, frame, &next->state)))
             due = at + 1 - tail;
     }
@@ -234,38 +269,42 @@ static uint32_t count_due(const struct weir_slot *slot, const struct weir_frame 
 void weir_slot_sync(struct weir_slot *slot, const struct weir_frame *frame, struct weir_sync *sync)
 {
     struct weir_flow *flow = slot->flow;
-    struct present present = read_present(flow);
-    uint32_t head = present.head, tail = flow->tail;
+    int number = (int)weir_channel_of(flow, frame);
+    struct weir_slot_channel *channel = &slot->channels[number];
+    struct present present = read_present(flow, number);
+    uint32_t head = present.head, tail = flow->channels[number].tail;
 
-    slot->ordinal++;
+    channel->ordinal++;
     sync->pending = false;
     for (uint32_t due = count_due(slot, frame, head, &sync->own); due > 0; due--) {
         const struct weir_flow_state *state = &sync->snapshot.state;
 
-        sync->snapshot = *queued(flow, tail++);
+        sync->snapshot = *queued(flow, number, tail++);
         /* Only right after a skipped packet is the model known to be true. */
         if (sync->pending ? packets_of(state) != packets_of(&sync->state)
                           : weir_slot_has_pending(slot, state)) {
             sync->state = *state;
+            sync->others_before = sync->snapshot.others_before;
             sync->pending = true;
         }
     }
-    __atomic_store_n(&flow->tail, tail, __ATOMIC_RELEASE);
+    __atomic_store_n(&flow->channels[number].tail, tail, __ATOMIC_RELEASE);
 
     if (sync->own) {
-        slot->ordinal = sync->snapshot.ordinal;
-        slot->synced = true;
+        channel->ordinal = sync->snapshot.ordinal;
+        channel->synced = true;
         return;
     }
 
     /* The packet found the flow locked, or went round the kernel program, as on a socket that was
      * just reopened. */
-    bool uncounted = (present.missed && !weir_leq(slot->ordinal, present.ordinal) &&
+    bool uncounted = (present.missed && !weir_leq(channel->ordinal, present.ordinal) &&
                       weir_slot_has_pending(slot, &present.state)) ||
                      is_beyond(slot, frame, &present.state);
 
     if (!sync->pending && tail == head && uncounted) {
         sync->state = present.state;
+        sync->others_before = present.others_before;
         sync->pending = true;
     }
 }

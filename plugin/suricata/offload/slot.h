@@ -6,18 +6,24 @@
 
 #include "suricata/offload/kernel.h"
 
+struct weir_slot_channel {
+    uint32_t ordinal; /* of the latest packet that Suricata got; a guess between snapshots */
+    bool synced;      /* some packet matched its snapshot, so ordinal means something */
+    uint32_t reached, agreed; /* epochs, for weir_channels_confirm() */
+};
+
 struct weir_slot {
     struct weir_flow *flow; /* NULL while closed */
     uint32_t config_id;
-    uint32_t ordinal; /* of the latest packet that Suricata got; a guess between snapshots */
-    bool synced;      /* some packet matched its snapshot, so ordinal means something */
+    struct weir_slot_channel channels[2];
     uint32_t packets[2], bytes[2]; /* skipped and already taken */
 };
 
 struct weir_sync {
     bool pending; /* packets were skipped before this one, and left this state */
     struct weir_flow_state state;
-    bool own; /* the kernel took this snapshot for this very packet */
+    uint32_t others_before; /* that state, in the other channel */
+    bool own;               /* the kernel took this snapshot for this very packet */
     struct weir_snapshot snapshot;
 };
 
@@ -39,11 +45,19 @@ void weir_slot_suspend(struct weir_slot *slot);
 /* Lets a direction be skipped, unless the kernel held a packet since that snapshot. */
 void weir_slot_arm(struct weir_slot *slot, int side, const struct weir_snapshot *snapshot);
 
-/* Call for each packet that the kernel passed, in the order of arrival. */
+/* Call for each packet that the kernel passed, in its channel's order. */
 void weir_slot_sync(struct weir_slot *slot, const struct weir_frame *frame, struct weir_sync *sync);
 
-/* The state before Suricata's next packet, or the present one if none is on its way. */
-void weir_slot_peek(const struct weir_slot *slot, struct weir_flow_state *state);
+/* How many packets the kernel has passed, and how many of them Suricata has got. */
+uint32_t weir_slot_passed(const struct weir_slot *slot);
+uint32_t weir_slot_got(const struct weir_slot *slot);
+
+/* False if the channel has none queued. */
+bool weir_slot_next_snapshot(const struct weir_slot *slot, int channel,
+                             struct weir_snapshot *snapshot);
+
+/* The state before a channel's next packet, or the present one if none is on its way. */
+void weir_slot_peek(const struct weir_slot *slot, int channel, struct weir_flow_state *state);
 void weir_slot_present(const struct weir_slot *slot, struct weir_flow_state *state);
 
 /* True if the state holds skipped packets that were not taken yet. */

@@ -50,7 +50,7 @@ static void produce(struct harness *harness, struct ring *ring, uint32_t hit_rat
 {
     bool hit = !random_below(hit_rate);
 
-    if (ring->trouble == LOCKED && harness->slot.synced && !random_below(150))
+    if (ring->trouble == LOCKED && harness->slot.channels[0].synced && !random_below(150))
         ring->locked_for = 1 + random_below(8);
 
     bool locked = ring->locked_for > 0;
@@ -67,7 +67,7 @@ static void produce(struct harness *harness, struct ring *ring, uint32_t hit_rat
     if (skipped) {
         CHECK(!hit && !locked, "a packet was skipped that must be passed");
         ring->skipped++;
-    } else if (ring->trouble != DROPS || !harness->slot.synced || random_below(5)) {
+    } else if (ring->trouble != DROPS || !harness->slot.channels[0].synced || random_below(5)) {
         ring->packets[ring->written++] = (struct queued){harness->frame, ring->skipped};
     }
 }
@@ -106,12 +106,12 @@ static void check_later_session(void)
 {
     static struct weir_flow flow = {
         .config = {{.flags = WEIR_CONFIG_SESSION}},
-        .head = 2,
+        .channels = {{.head = 2}},
         .snapshots = {
             {.state.half = {{.packets = 2, .next_seq = 9000}}, .id = 1, .ordinal = 5},
             {.state.half = {{.packets = 2, .next_seq = 100}}, .id = 2, .ordinal = 9},
         }};
-    struct weir_slot slot = {.flow = &flow, .synced = true};
+    struct weir_slot slot = {.flow = &flow, .channels = {{.synced = true}}};
     struct weir_frame frame = {.id = 3, .seq = 5000, .payload_len = 1000};
     struct weir_sync sync;
 
@@ -150,8 +150,9 @@ static void check_busy_work_areas(struct harness *harness, const struct weir_rul
 /* A segment and its later copy look alike, and only the copy has a snapshot. */
 static void check_copied_segment(void)
 {
-    static struct weir_flow flow = {.config = {{.flags = WEIR_CONFIG_SESSION}}, .head = 1};
-    struct weir_slot slot = {.flow = &flow, .synced = true};
+    static struct weir_flow flow = {.config = {{.flags = WEIR_CONFIG_SESSION}},
+                                    .channels = {{.head = 1}}};
+    struct weir_slot slot = {.flow = &flow, .channels = {{.synced = true}}};
     struct weir_frame frame = {.id = 8, .seq = 5000, .payload_len = 1000};
     struct weir_sync sync;
 
@@ -168,16 +169,16 @@ static void check_copied_segment(void)
 /* The ring dropped every packet that had a probe, which must not keep their places for ever. */
 static void check_lost_probes(void)
 {
-    static struct weir_flow flow = {.head = WEIR_SNAPSHOTS - 1};
+    static struct weir_flow flow = {.channels = {{.head = WEIR_SNAPSHOTS - 1}}};
     struct weir_slot slot = {.flow = &flow};
     struct weir_frame frame = {.id = 8};
     struct weir_sync sync;
 
-    for (uint32_t at = 0; at < flow.head; at++)
+    for (uint32_t at = 0; at < flow.channels[0].head; at++)
         flow.snapshots[at].ordinal = at + 1;
     for (int i = 0; i < PACKETS; i++)
         weir_slot_sync(&slot, &frame, &sync);
-    CHECK(flow.tail == flow.head, "there is no room for another probe");
+    CHECK(flow.channels[0].tail == flow.channels[0].head, "there is no room for another probe");
 }
 
 int main(int argc, char **argv)

@@ -4,11 +4,9 @@
  * ones. */
 #pragma once
 
-#include "core/util.h"
+#include "core/bpf.h"
 
-/* Debian 12's headers lack these. */
-#define WEIR_TCX_INGRESS 46
-#define WEIR_TCX_FIRST (1U << 3)
+#include "core/util.h"
 
 /* Where one program stands at a hook. */
 struct weir_tc_place {

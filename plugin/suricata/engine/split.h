@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Lets two threads share a followed flow, as when each direction has its own interface. */
+#pragma once
+
+#include "suricata/engine/compat.h"
+
+/* Suricata's lock on a flow is open between weir_before_packet() and the flow worker. These two go
+ * round both, so that the other direction's thread cannot come between. */
+void weir_split_lock(const Packet *packet);
+void weir_split_unlock(void);
