@@ -1,6 +1,7 @@
 """Built flows, each of which stays with Suricata for one known cause."""
 
 import random
+import time
 
 import tls_flows
 
@@ -51,6 +52,17 @@ def pings(count):
 
 def merged(*flows):
     return sorted((packet for flow in flows for packet in flow.packets), key=lambda one: one[0])
+
+
+def send(engine, packets, wire=None):
+    """With pauses, so that the ring drops nothing and a hand-over takes effect."""
+    for at, (_, frame) in enumerate(packets):
+        (wire or engine.wire).send(frame)
+        if at % 20_000 == 19_999:
+            engine.sensor.drain()
+        elif at % 100 == 99 and len(packets) < 20_000:
+            time.sleep(0.003)
+    engine.sensor.drain()
 
 
 def kept(counters):

@@ -168,7 +168,7 @@ def test_explain_names_rules_and_settings(suricata, tmp_path):
     settings["app-layer.protocols.tls.encryption-handling"] = "full"
     settings["outputs.1.eve-log.types.1.frame.enabled"] = "yes"
     found = kinds(explain(suricata, tmp_path, files, settings, "--json"))
-    text = explain(suricata, tmp_path, files, settings)
+    text = explain(suricata, tmp_path, files, settings, "--all")
 
     assert {sid: kind for sid, kind in found.items() if isinstance(sid, int)} == {
         2: "blocks",
@@ -184,7 +184,7 @@ def test_explain_names_rules_and_settings(suricata, tmp_path):
         == "setting"
     )
     assert text.returncode == 0
-    assert "    sid 2: rule 2 [alert tcp any any <> any 8080]\n" in text.stdout
+    assert "%  sid 2: rule 2 [alert tcp any any <> any 8080]\n" in text.stdout
 
 
 def test_explain_says_why_the_offload_is_off(suricata, tmp_path):

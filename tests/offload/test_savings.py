@@ -4,28 +4,16 @@ import json
 import re
 import signal
 import socket
-import time
 
 import pytest
 import tls_flows
-from causes import SHALLOW, blocker, download, kept, lookups, lossy, merged, pings
+from causes import SHALLOW, blocker, download, kept, lookups, lossy, merged, pings, send
 
 from lab import net, pcap
 from lab.engine import MARKER_RULE, Engine
 from lab.packets import CLIENT, Flow
 from lab.suricata import Suricata, write_rules
 from lab.verify import verify
-
-
-def send(engine, packets, wire=None):
-    """With pauses, so that the ring drops nothing and a hand-over takes effect."""
-    for at, (_, frame) in enumerate(packets):
-        (wire or engine.wire).send(frame)
-        if at % 20_000 == 19_999:
-            engine.sensor.drain()
-        elif at % 100 == 99 and len(packets) < 20_000:
-            time.sleep(0.003)
-    engine.sensor.drain()
 
 
 def add_port(engine, name):

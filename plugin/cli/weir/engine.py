@@ -11,6 +11,8 @@ from typing import Any
 
 from weir.errors import WeirError
 
+SURICATA_YAML = "/etc/suricata/suricata.yaml"
+CAPTURE_MAGIC = [bytes.fromhex(magic) for magic in ("a1b2c3d4", "a1b23c4d", "a1b2cd34", "0a0d0d0a")]
 OUTPUT_SETTING = re.compile(r"outputs\.(\d+)\.([^.]+)\.enabled")
 TRUE = ("yes", "true", "on", "1")
 EVE_TYPE = re.compile(r"(outputs\.\d+\.eve-log)\.types\.\d+")
@@ -24,7 +26,9 @@ EVE_TYPES = ("alert", "anomaly", "http", "dns", "tls", "files", "smtp", "ssh", "
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-c", dest="config", metavar="YAML", required=True, help="suricata.yaml")
+    parser.add_argument(
+        "-c", dest="config", metavar="YAML", default=SURICATA_YAML, help=f"default: {SURICATA_YAML}"
+    )
     parser.add_argument("-S", dest="rules", metavar="RULES", help="load only these rules")
     parser.add_argument(
         "--set",
@@ -46,6 +50,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="run Suricata in IPS mode, and weir as with offload.inline",
     )
     parser.add_argument("--json", action="store_true", help="print one object a line")
+
+
+def check_capture(path: Path) -> None:
+    with path.open("rb") as file:
+        magic = file.read(4)
+    if magic not in CAPTURE_MAGIC and magic[::-1] not in CAPTURE_MAGIC:
+        advice = "; unpack it first" if magic.startswith(b"\x1f\x8b") else ""
+        raise WeirError(f"{path}: not a pcap or pcapng file{advice}")
 
 
 @dataclass

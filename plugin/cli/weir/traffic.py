@@ -18,9 +18,11 @@ KEPT = [f"kept_{cause}" for cause in CAUSES]
 ENOUGH_PACKETS = 2000
 
 
-def skipped(counters: Json) -> int:
-    """In an audit, what would have been."""
-    return int(counters["skipped_packets"] + counters["would_skip_packets"])
+def is_telling(since_reload: Json) -> bool:
+    """A plugin from before an upgrade has no such counts."""
+    return bool(
+        since_reload.get("seen_packets", 0) - since_reload.get("kept_paused", 0) >= ENOUGH_PACKETS
+    )
 
 
 def share_of(packets: int, counters: Json) -> float:

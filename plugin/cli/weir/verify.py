@@ -16,7 +16,6 @@ EXTRA_ROUNDS = 2
 SHOWN = 20
 # The plugin's settings for each kind of run. AF_PACKET hands over a block of packets after 10 ms.
 SIDES = {"weir": ["weir.offload.lag=0"], "lagging": ["weir.offload.lag=10ms"], "stock": None}
-CAPTURE_MAGIC = [bytes.fromhex(magic) for magic in ("a1b2c3d4", "a1b23c4d", "a1b2cd34", "0a0d0d0a")]
 
 
 def parse(arguments: list[str]) -> argparse.Namespace:
@@ -32,14 +31,6 @@ def parse(arguments: list[str]) -> argparse.Namespace:
         "--keep", metavar="DIR", type=Path, help="leave the logs in this new folder"
     )
     return parser.parse_args(arguments)
-
-
-def check_capture(path: Path) -> None:
-    with path.open("rb") as file:
-        magic = file.read(4)
-    if magic not in CAPTURE_MAGIC and magic[::-1] not in CAPTURE_MAGIC:
-        advice = "; unpack it first" if magic.startswith(b"\x1f\x8b") else ""
-        raise WeirError(f"{path}: not a pcap or pcapng file{advice}")
 
 
 def progress(text: str) -> None:
@@ -142,7 +133,7 @@ def verify(suricata: engine.Engine, folder: Path, options: argparse.Namespace) -
 
 def main(home: Path, arguments: list[str]) -> int:
     options = parse(arguments)
-    check_capture(options.capture)
+    engine.check_capture(options.capture)
     suricata = engine.Engine(home, options)
     if options.keep:
         options.keep.mkdir(parents=True)

@@ -70,9 +70,10 @@ void weir_add_finding(json_t *findings, const Signature *s, const char *kind, co
     WEIR_FREE char *header = strndup(s->sig_str, strcspn(s->sig_str, "("));
 
     json_array_append_new(findings,
-                          json_pack("{s:s, s:I, s:o, s:o, s:s}", "kind", kind, "sid",
-                                    (json_int_t)s->id, "msg", weir_json_text(s->msg ? s->msg : ""),
-                                    "where", weir_json_text(header ? header : ""), "cause", cause));
+                          json_pack("{s:s, s:I, s:I, s:o, s:o, s:s}", "kind", kind, "gid",
+                                    (json_int_t)s->gid, "sid", (json_int_t)s->id, "msg",
+                                    weir_json_text(s->msg ? s->msg : ""), "where",
+                                    weir_json_text(header ? header : ""), "cause", cause));
 }
 
 static bool rejects_most(const struct weir_ruleset *ruleset, const struct weir_rule_entry *entry)

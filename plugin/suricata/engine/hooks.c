@@ -6,6 +6,7 @@
 #include "suricata/engine/causes.h"
 #include "suricata/engine/compat.h"
 #include "suricata/engine/config.h"
+#include "suricata/engine/costs.h"
 #include "suricata/engine/eve_output.h"
 #include "suricata/engine/handover.h"
 #include "suricata/engine/handshake.h"
@@ -325,6 +326,8 @@ static void hook_link(void)
 /* Suricata's modules and devices exist, and it is still root and has not forked. */
 static TmEcode on_modules_ready(void)
 {
+    if (weir_plugin.offline && weir_plugin.offload.explain)
+        weir_leave_datasets_unsaved();
     if (wants_offload)
         start_offload();
     if (wants_link)

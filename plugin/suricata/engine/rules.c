@@ -3,6 +3,7 @@
 
 #include "core/log.h"
 #include "suricata/engine/config.h"
+#include "suricata/engine/costs.h"
 #include "suricata/engine/findings.h"
 #include "suricata/engine/flow_profile.h"
 #include "suricata/engine/keywords.h"
@@ -417,6 +418,8 @@ void weir_rules_release(void *context)
     if (rules != &none && --rules->users == 0) {
         if (rules == newest) {
             /* Suricata is shutting down, and the report names rules. */
+            if (rules->findings)
+                weir_add_costs(rules->findings, &rules->set);
             weir_write_report(json_incref(rules->findings));
             newest = NULL;
         }

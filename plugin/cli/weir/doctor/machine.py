@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from weir import engine
 from weir.engine import Engine
 from weir.errors import WeirError
 from weir.fail2ban.definition import Call
@@ -19,7 +20,7 @@ from weir.fail2ban.jail import Jail, read_jails
 Json = dict[str, Any]
 
 WEIR_YAML = Path("/etc/weir/weir.yaml")
-SURICATA_YAML = Path("/etc/suricata/suricata.yaml")
+SURICATA_YAML = Path(engine.SURICATA_YAML)
 SERVICE_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 CAPABILITIES = {"CAP_BPF": 39, "CAP_PERFMON": 38, "CAP_NET_ADMIN": 12}
 PATIENCE = 60
@@ -97,11 +98,12 @@ class Machine:
     def weir(self, *words: object) -> "subprocess.CompletedProcess[str]":
         return ask(self.program, "-c", self.config or "", *words)
 
-    def command(self, *words: object) -> str:
+    def command(self, *words: object, config: Path | None = None) -> str:
         """A weir command for the user to paste."""
         found = shutil.which("weir")
         program = "weir" if found and self.program.samefile(found) else self.program
-        return shell(program, *(["-c", self.config.absolute()] if self.config else []), *words)
+        config = config or self.config
+        return shell(program, *(["-c", config.absolute()] if config else []), *words)
 
     @property
     def checkout(self) -> Path | None:
@@ -149,9 +151,9 @@ class Machine:
     def suricata_program(self) -> str | None:
         return find_program(self.options.suricata or "suricata")
 
-    def open_suricata(self, *settings: str) -> Engine:
+    def open_suricata(self, *settings: str, rules: bool = False) -> Engine:
         options = {"suricata": self.suricata_program, "config": str(self.suricata_yaml)}
-        options |= {"rules": os.devnull, "plugin": None}
+        options |= {"rules": None if rules else os.devnull, "plugin": None}
         return Engine(self.home, argparse.Namespace(settings=settings, **options))
 
     @cached_property

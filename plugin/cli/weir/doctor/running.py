@@ -6,6 +6,7 @@ from pathlib import Path
 
 from .finding import Finding, broken, ok, warning
 from .inline import INLINE, LEAVE_PORT, MODE_OFF, stay_inline, without_offload
+from .kept import counted
 from .machine import Json, Machine, as_list, files_of
 
 RESTART_SURICATA = "systemctl restart suricata"
@@ -123,6 +124,7 @@ def check_offload(machine: Machine, status: Json) -> Iterator[Finding]:
     else:
         yield ok("offload", f"{suricata} runs the offload in {status['mode']} mode")
     yield from (check_port(port) for port in status["interfaces"] if port.get("reason"))
+    yield from counted(machine, status, suricata)
     if refused := status["counters"].get("map_full"):
         text = f"{refused:,} flows stayed with Suricata, since the kernel's map was full"
         file = machine.file_of("offload")

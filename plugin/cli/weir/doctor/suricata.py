@@ -6,11 +6,12 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from weir import explain
+from weir import explain, traffic
 from weir.engine import TRUE, Engine
 
 from .finding import Finding, Level, broken, ok, unchecked, warning
 from .inline import INLINE, LEAVE_PORT, forwarding_reason, stay_inline
+from .kept import estimated
 from .machine import Machine, ask, shell
 
 SERIES = ("7.0.", "8.0.")
@@ -106,12 +107,15 @@ def held_back(machine: Machine, item: explain.Finding) -> Iterator[Finding]:
 
 
 def try_plugin(machine: Machine, engine: Engine) -> Iterator[Finding]:
-    """Lets the plugin itself judge, in a Suricata with no rules and no traffic."""
-    # Suricata would write these files back at its end.
+    """Lets the plugin itself judge, in a Suricata with no traffic."""
+    counts = (status.get("since_reload", {}) for status in machine.running("offload"))
+    # Rules take long to load, and a Suricata that has had traffic knows better what they cost.
+    rules = machine.settings["mode"] != "off" and not any(map(traffic.is_telling, counts))
+    # Suricata would write these files back at its end, if weir.so did not load.
     saved = [name for name in engine.settings if re.fullmatch(r"datasets\..+\.(state|save)", name)]
     changes = [f"{name}={os.devnull}" for name in saved]
     changes.append(f"weir.offload.mode={machine.settings['mode']}")
-    found = explain.find(machine.open_suricata(*SMALL, *changes))
+    found = explain.find(machine.open_suricata(*SMALL, *changes, rules=rules))
     off = next((item for item in found if item["kind"] == "off"), {})
     code, reason = off.get("reason_code", ""), off.get("cause", "")
     # Inline, no other change to the settings would bring the offload on.
@@ -129,7 +133,8 @@ def try_plugin(machine: Machine, engine: Engine) -> Iterator[Finding]:
     if machine.settings["mode"] == "off":
         yield ok("offload", "the offload is off, as weir.offload.mode says")
     elif not reason:
-        yield ok("offload", "its settings allow the offload; `weir explain` judges the rules")
+        yield ok("offload", "its settings allow the offload")
+        yield from estimated(machine, found)
         for item in found:
             yield from held_back(machine, item) if item["kind"] == "setting" else ()
 
