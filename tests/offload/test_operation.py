@@ -316,16 +316,6 @@ def test_copy_modes(site, cleanup, mode, reason):
     assert forwarded["packets"] == PACKETS
 
 
-def test_flows_that_may_span_interfaces(site):
-    links = [site.link, net.add_tap(site.source, site.host)]
-    ports = [
-        {"interface": link, "cluster-id": number, "threads": 1, "ring-size": 2 * PACKETS}
-        for number, link in enumerate(links, 1)
-    ]
-    site.start(settings={"af-packet": ports, "livedev.use-for-tracking": "no"})
-    site.assert_stands_aside("livedev.use-for-tracking is off")
-
-
 def test_backlog_of_identical_datagrams_does_not_hand_a_flow_over(site):
     """Each looks like the later one for which the kernel takes its first snapshot."""
     rules = write_rules(site.folder, *GATE_RULES)

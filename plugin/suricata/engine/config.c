@@ -119,10 +119,10 @@ int weir_check_inline(struct weir_error *error)
 
     if (EngineModeIsFirewall())
         return weir_refuse(error, "ips-mode", "firewall mode needs every packet");
-    if (ips && !weir_plugin.queued && !weir_plugin.offline)
+    if (ips && !weir_plugin.queued && !weir_plugin.offline && SCRunmodeGet() != RUNMODE_AFP_DEV)
         return weir_refuse(error, "ips-mode",
                            "in IPS mode a skipped packet would not be forwarded, except over "
-                           "NFQUEUE");
+                           "NFQUEUE and AF_PACKET");
     if (ips && weir_in_packet_mode())
         return weir_refuse(error, "ips-mode",
                            "in IPS mode, packet mode would deliver what Suricata drops");
@@ -144,10 +144,6 @@ int weir_check_engine(struct weir_error *error)
         return result;
     if (weir_setting_is_on("multi-detect.enabled"))
         return weir_refuse(error, "multi-detect", "multi-tenancy (multi-detect) is on");
-    /* A packet on one interface could not hold its flow on another, whose ring has its own lag. */
-    if (!weir_plugin.queued && !g_livedev_mask && LiveGetDeviceCount() > 1)
-        return weir_fail(error, EINVAL,
-                         "livedev.use-for-tracking is off, so a flow may span interfaces");
     if (g_detect_disabled)
         return weir_fail(error, EINVAL, "detection is disabled");
     if (FlowRateStorageEnabled())
@@ -201,11 +197,45 @@ static const char *copy_mode_of(const char *name)
                : NULL;
 }
 
+/* The kernel then gives the socket a packet that tc never sees. */
+static bool kernel_defragments(const char *name)
+{
+    const char *threads = interface_setting(name, "threads");
+    const char *type = interface_setting(name, "cluster-type");
+    const char *defrag = interface_setting(name, "defrag");
+
+    if ((threads && !strcmp(threads, "1")) ||
+        (type && strcmp(type, "cluster_flow") != 0 && strcmp(type, "cluster_rollover") != 0))
+        return false;
+    return defrag ? SCConfValIsTrue(defrag) : WEIR_SURICATA_MAJOR == 7 && !type;
+}
+
+static void describe_copying(struct weir_capture_interface *interface, const char *mode)
+{
+    const char *name = interface->name, *target = interface_setting(name, "copy-iface");
+    const char *back = copy_mode_of(target) ? interface_setting(target, "copy-iface") : NULL;
+
+    if (weir_in_packet_mode())
+        weir_fail(&interface->reason, EINVAL, "packet mode cannot forward for copy-mode %s", mode);
+    else if (!weir_plugin.offload.is_inline)
+        weir_fail(&interface->reason, EINVAL, "with copy-mode %s it needs weir.offload.inline: yes",
+                  mode);
+    else if (!LiveGetDevice(target) || !back || strcmp(back, name) != 0)
+        weir_fail(&interface->reason, EINVAL, "its copy-iface %s does not copy back to it", target);
+    else if (kernel_defragments(name))
+        weir_fail(&interface->reason, EINVAL,
+                  "with copy-mode %s and several threads it needs defrag: no", mode);
+    else
+        snprintf(interface->copy_to, sizeof(interface->copy_to), "%s", target);
+    if (!interface->copy_to[0])
+        interface->reason_code = "copy-mode";
+}
+
 static void describe_interface(struct weir_capture_interface *interface,
                                const struct weir_names *mirrors)
 {
     static const char *const own_programs[] = {"xdp-filter-file", "ebpf-filter-file"};
-    const char *copy_mode = interface_setting(interface->name, "copy-mode"), *filter = NULL;
+    const char *copy_mode = copy_mode_of(interface->name), *filter = NULL;
 
     if (SCConfGet("bpf-filter", &filter) != 1 || !filter)
         filter = interface_setting(interface->name, "bpf-filter");
@@ -214,12 +244,8 @@ static void describe_interface(struct weir_capture_interface *interface,
 
     if (interface->has_filter)
         check_filter(interface, filter);
-    if (copy_mode && strcmp(copy_mode, "none") != 0 &&
-        interface_setting(interface->name, "copy-iface")) {
-        interface->reason_code = "copy-mode";
-        weir_fail(&interface->reason, EINVAL,
-                  "with copy-mode %s a skipped packet would not be forwarded", copy_mode);
-    }
+    if (copy_mode)
+        describe_copying(interface, copy_mode);
     for (size_t i = 0; i < WEIR_COUNT(own_programs); i++) {
         if (interface_setting(interface->name, own_programs[i])) {
             interface->reason_code = "own-program";
@@ -253,7 +279,7 @@ int weir_list_interfaces(struct weir_plugin *plugin, struct weir_error *error)
         plugin->devices[i] = LiveGetDevice(LiveGetDeviceName(i));
         snprintf(interface->name, sizeof(interface->name), "%s", LiveGetDeviceName(i));
         describe_interface(interface, mirrors);
-        if (interface->mirror)
+        if (interface->mirror && !interface->copy_to[0])
             disable_offloading(interface->name);
     }
     for (size_t i = 0; i < mirrors->count; i++) {

@@ -7,6 +7,7 @@
 #include "suricata/engine/compat.h"
 #include "suricata/engine/config.h"
 #include "suricata/engine/costs.h"
+#include "suricata/engine/copy_mode.h"
 #include "suricata/engine/eve_output.h"
 #include "suricata/engine/handover.h"
 #include "suricata/engine/handshake.h"
@@ -18,6 +19,7 @@
 #include "suricata/engine/rules.h"
 #include "suricata/engine/section.h"
 #include "suricata/engine/service.h"
+#include "suricata/engine/split.h"
 #include "suricata/engine/start.h"
 #include "suricata/engine/stats.h"
 #include "suricata/link/link.h"
@@ -54,6 +56,17 @@ static TmEcode on_packet(ThreadVars *thread, Packet *packet, void *data)
     if (bypassed)
         weir_after_bypassed_packet(packet, detector());
     weir_causes_end(packet);
+    return result;
+}
+
+static TmEcode on_split_packet(ThreadVars *thread, Packet *packet, void *data)
+{
+    weir_copy_mode_notice(packet);
+    weir_split_lock(packet);
+
+    TmEcode result = on_packet(thread, packet, data);
+
+    weir_split_unlock();
     return result;
 }
 
@@ -131,6 +144,8 @@ static int hook_offload(struct weir_error *error)
         return weir_fail(error, ENOMEM, "out of memory");
     wrapped.flow_worker = *module;
     module->Func = weir_plugin.offline ? on_captured_packet : on_packet;
+    if (weir_plugin.kernel.control->split)
+        module->Func = on_split_packet;
     module->ThreadInit = on_worker_init;
     return 0;
 }
