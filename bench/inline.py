@@ -2,6 +2,7 @@
 
 import os
 import socket
+import struct
 import time
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
@@ -17,11 +18,14 @@ from lab.suricata import Suricata, write_rules
 from lab.traffic import MB, Traffic
 from rig import HYPERSCAN_CACHE, table
 
-ROUNDS = 3
+ROUNDS = 5
 SIZE = 200 * MB
-PACED_SIZE = 20 * MB
+PACED_SIZE = 40 * MB
 PINGS = 500
+BURSTS, BURST = 2000, 4
+SO_TIMESTAMPNS, SO_RCVBUFFORCE = 35, 33
 WAYS = ("No IPS", "Suricata", "With weir")
+DELAYS = ("Median", "99th percentile", "Longest")
 
 
 @dataclass
@@ -100,6 +104,40 @@ class Site:
                 times.append((time.perf_counter() - began) * 1e6)
         return times
 
+    def one_way_delays(self, way: str) -> list[float]:
+        """Of a UDP stream that is busy enough for skipped packets to gather, in microseconds."""
+        self.choose(way)
+        with self.gateway.server.inside():
+            server = socket.socket(type=socket.SOCK_DGRAM)
+        with server, self.gateway.client.inside(), socket.socket(type=socket.SOCK_DGRAM) as client:
+            server.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 64 * MB)
+            server.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMPNS, 1)
+            server.settimeout(10)
+            server.bind((net.SERVER, 9301))
+            for _ in range(BURSTS):
+                time.sleep(0.0001)
+                for _ in range(BURST):
+                    client.sendto(b"\xf0" * 100 + time.time_ns().to_bytes(8), (net.SERVER, 9301))
+            times = []
+            for _ in range(BURSTS * BURST):
+                data, [(_, _, stamp)], _, _ = server.recvmsg(200, 100)
+                seconds, nanoseconds = struct.unpack("ll", stamp)
+                times.append((seconds * 10**9 + nanoseconds - int.from_bytes(data[100:])) / 1e3)
+        return times
+
+    def delays(self, measure: Callable[[str], list[float]], count: int) -> list[list[str]]:
+        """Each way's median, 99th percentile and longest, as medians of the rounds."""
+        rounds = [[measure(way) for way in WAYS] for _ in range(count)]
+        figures: list[Callable[[list[float]], float]] = [
+            median,
+            lambda times: quantiles(times, n=100)[98],
+            max,
+        ]
+        return [
+            [way, *(f"{median(map(figure, results)):.0f}" for figure in figures)]
+            for way, *results in zip(WAYS, *rounds, strict=True)
+        ]
+
 
 def demo(folder: Path) -> str:
     """A clean download, and one with a late match on a drop rule."""
@@ -117,6 +155,8 @@ def demo(folder: Path) -> str:
                     f"curl -sN --noproxy * -m 2 -o {copy} http://{net.SERVER}/bad.bin"
                 )
             got = copy.read_bytes()
+            if (b"DROP-THIS" in got) != (way == "No IPS"):
+                raise RuntimeError(f"{way}: the drop rule did not decide the marker's fate")
             fate = "delivered" if b"DROP-THIS" in got else f"stopped at {len(got) / MB:.1f} MB"
             rate = f"{SIZE * 8 / result.seconds / 1e9:.2f}"
             rows.append([way, rate, f"{result.skipped:.0%}", fate])
@@ -145,10 +185,8 @@ def run(folder: Path, short: bool) -> str:
                 ]
             )
 
-        delays = []
-        for way in WAYS:
-            times = site.round_trips(way)
-            delays.append([way, f"{median(times):.0f}", f"{quantiles(times, n=100)[98]:.0f}"])
+        round_trips = site.delays(site.round_trips, rounds)
+        one_way = site.delays(site.one_way_delays, rounds)
 
         # Single packets, as a slower link before the gateway would deliver them.
         site.gateway.server.run(f"ethtool -K eth0 {net.NO_OFFLOADS}")
@@ -163,6 +201,7 @@ def run(folder: Path, short: bool) -> str:
         [
             table(["Gbit/s", *WAYS, "Rate", "Less CPU", "Skipped"], rates),
             table(["At 200 Mbit/s, share of a core", *WAYS, "Less CPU", "Skipped"], [paced]),
-            table(["Round trip, µs", "Median", "99th percentile"], delays),
+            table(["Round trip, µs", *DELAYS], round_trips),
+            table(["One way in a stream, µs", *DELAYS], one_way),
         ]
     )

@@ -28,7 +28,7 @@ iptables-legacy -A OUTPUT -j NFQUEUE
 until grep -qs "Engine started" /tmp/suricata.log; do kill -0 $! || exit; sleep 1; done
 httpd -h /
 wget -qO /tmp/copy http://127.0.0.1/file &
-until grep -m1 blocked /tmp/eve.json; do sleep 1; done
+until grep -m1 '"action":"blocked"' /tmp/eve.json; do sleep 1; done
 sleep 2
 echo "delivered $(wc -c </tmp/copy)"
 echo "markers $(grep -c DROP-THIS /tmp/copy)"
@@ -71,7 +71,9 @@ def test_suricata_on_debian_12_kernel(suricata, tmp_path):
     for file in [*libraries, engine / "usr/bin/suricata"]:
         shutil.copy(file, root / "engine")
     shutil.copy(loader, root / "engine/loader")
+    (root / "magic").write_text("0 string weir test\n")
     settings = SMALL | {
+        "magic-file": "/magic",
         "plugins": ["/bin/weir.so"],
         "weir.offload.inline": "yes",
         "weir.run-dir": "/tmp/run",
