@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from weir.datasets import Datasets
 from weir.errors import WeirError
 
 SURICATA_YAML = "/etc/suricata/suricata.yaml"
@@ -128,6 +129,7 @@ class Engine:
         self.command = [program, "-c", options.config, *self._overrides(options.settings)]
         self.settings = self._dump()
         self.overridden = {setting.partition("=")[0].strip() for setting in options.settings}
+        self.datasets = Datasets(program, self.settings, options.rules)
         if options.rules:
             self.command += ["-S", options.rules]
         self.ips = getattr(options, "simulate_ips", False)
@@ -214,7 +216,9 @@ class Engine:
                 changes += [f"{name}={'yes' if match[1] == 'console' else 'no'}"]
             elif name in ("run-as.user", "run-as.group"):
                 changes += [f"{name}=root"]
-        return changes + self._outputs(folder)
+        # The runs of one check share the matcher's cache.
+        changes += [f"detect.sgh-mpm-caching-path={folder.parent}/cache"]
+        return changes + self.datasets.isolate(folder) + self._outputs(folder)
 
     def _apply(self, changes: list[str], path: Path) -> list[str]:
         """Arguments that make these changes, and no other, to the resolved configuration.
@@ -246,6 +250,7 @@ class Engine:
             changes += ["weir.offload.offline=yes", f"weir.offload.report={folder}/report.json"]
             changes += ["weir.offload.inline=yes", *weir] if self.ips else weir
         command = [*self.command, "-r", str(capture), "-l", str(folder), "--no-random"]
+        command += ["--data-dir", str(folder / "data")]
         command += ["--runmode", "single", *self._apply(changes, folder / "changes.yaml")]
         run = Run(folder)
         status = execute(command, folder / "console")
