@@ -82,6 +82,8 @@ static void print_culprits(const json_t *since_reload)
             break;
         if (number(item, "sid"))
             weir_print_line("  %-9s %5.1f%% sid %lld", label, share, number(item, "sid"));
+        else if (json_object_get(item, "over_budget"))
+            weir_print_line("  %-9s %5.1f%% scans that cost too much", label, share);
         else
             weir_print_line("  %-9s %5.1f%% %s%s%s", label, share, text(item, "setting"),
                             *text(item, "interface") ? " of " : "", text(item, "interface"));

@@ -10,6 +10,7 @@ from causes import SHALLOW, blocker, download, merged, send
 
 from lab import WEIR, pcap
 from lab.engine import MARKER_RULE, Engine
+from lab.packets import CLIENT, Flow
 from lab.suricata import QUICK_START, Suricata, write_rules
 
 EVERYWHERE = (
@@ -37,7 +38,9 @@ def file_store(suricata):
     return f"outputs.{re.findall(r'^  - ([-a-z]+)', section, re.M).index('file-store')}.file-store"
 
 
-def test_without_traffic_the_widest_rule_comes_first(suricata, tmp_path):
+@pytest.mark.parametrize("series", [7, pytest.param(8, marks=pytest.mark.full)])
+def test_without_traffic_the_widest_rule_comes_first(series, tmp_path):
+    suricata = Suricata(series)
     one_host = blocker(1).replace("any any ->", "192.0.2.1 any ->")
     harmless = [
         'alert tcp any any -> any any (flow:not_established; pcre:"/x/"; sid:20;)',
@@ -64,6 +67,7 @@ def test_without_traffic_the_widest_rule_comes_first(suricata, tmp_path):
     text = explain(suricata, None, before=before)
     assert f"  ... and {len(found) - 5} more; --all lists them\n" in text
     disable = text.partition("suricata-update:\n")[2].splitlines()
+    assert "# 1:1  (it costs little)\n" in explain(suricata, tmp_path / "suricata.yaml", "--all")
     assert disable[:8] == [
         "# tags hosts",
         "1:4",
@@ -105,6 +109,17 @@ def test_on_a_capture_each_costs_the_packets_that_it_keeps(suricata, tmp_path):
     hits = sum(b"\0\0" in frame[66:] for _, frame in flows[5].packets[200:])
     assert cost[5] == pytest.approx(hits, abs=5)
     assert found[0]["share"] == pytest.approx(cost[2] / len(packets), abs=1e-4)
+
+
+def test_scans_that_run_over_their_budget_are_named(tmp_path):
+    suricata, flow = Suricata(8), Flow((20000, 9999), pace=1000)
+    for _ in range(300):
+        flow.datagram(CLIENT, b"\xf0" + b"abcdefgh" * 170)
+    rule = 'alert udp any any -> any any (content:"abcdefgh"; fast_pattern; content:"%s"; sid:%d;)'
+    config = configure(suricata, tmp_path, [rule % (f"never{sid}", sid) for sid in range(1, 9)])
+    text = explain(suricata, config, "-r", pcap.write(tmp_path / "in.pcap", flow.packets))
+    assert re.search(r"^ +[5-9]\d\.\d%  scans that cost too much$", text, re.M), text
+    assert "sid " not in text
 
 
 def test_no_dataset_is_saved(suricata, tmp_path, monkeypatch):

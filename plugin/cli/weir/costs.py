@@ -38,6 +38,8 @@ def estimate(item: Json, settings: dict[str, str]) -> float:
 
 
 def is_about(culprit: Json, item: Json) -> bool:
+    if "over_budget" in culprit:
+        return False
     if "tls" in culprit:
         return bool(item["kind"] == "tls")
     if "sid" in culprit:
@@ -48,6 +50,9 @@ def is_about(culprit: Json, item: Json) -> bool:
 
 
 def finding_for(culprit: Json, settings: dict[str, str]) -> Json:
+    if "over_budget" in culprit:
+        cause = "too many rules came close to matching; --all lists those that slow the scan"
+        return {"kind": "scans", "where": traffic.name_culprit(culprit), "cause": cause}
     if "sid" in culprit:
         cause = "its hits pass packets to Suricata"
         return {"kind": "hits", "sid": culprit["sid"], "msg": "", "where": "", "cause": cause}
@@ -90,7 +95,7 @@ def rank(
         add_counts(findings, counts, basis, settings)
 
     def is_shown(item: Json) -> bool:
-        if item["kind"] == "hits":
+        if item["kind"] in ("hits", "scans"):
             return bool(item["share"] >= LEAST_HITS)
         # No capture shows these.
         if item["kind"] in ("off", "unfit", "slows") or item.get("setting") == "af-packet":

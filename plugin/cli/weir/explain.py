@@ -32,6 +32,7 @@ BASES = {
     "estimate": "the share of a usual site's packets that each could keep (-r PCAP measures it)",
 }
 WORST = 5
+WORTH_DISABLING = 0.01
 DISABLE_CONF = "/etc/suricata/disable.conf"
 UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
 DEEP = 16 << 20
@@ -176,10 +177,19 @@ def print_ranking(ranked: list[Finding], shown: list[Finding]) -> None:
         print(printable(f"          {item['cause']}"))
     if len(ranked) > len(shown):
         print(f"  ... and {len(ranked) - len(shown)} more; --all lists them")
-    if rules := {item["disable"]: item["msg"] for item in shown if "sid" in item}:
+    print_disable_lines([item for item in shown if "sid" in item])
+
+
+def print_disable_lines(rules: list[Finding]) -> None:
+    """Pasting them all must not cost a rule that is not worth it."""
+    if rules:
         print(f"\nTo do without a rule, add its lines to {DISABLE_CONF} and run suricata-update:")
-        for line, message in rules.items():
-            print(printable(f"# {message or 'no message'}"), line, sep="\n")
+    costliest = {item["disable"]: item for item in reversed(rules)}
+    for line in dict.fromkeys(item["disable"] for item in rules):
+        print(printable(f"# {costliest[line]['msg'] or 'no message'}"))
+        print(
+            line if costliest[line]["share"] >= WORTH_DISABLING else f"# {line}  (it costs little)"
+        )
 
 
 def print_text(findings: list[Finding], everything: bool) -> None:

@@ -40,6 +40,8 @@ def describe_rest(counters: Json) -> str:
 
 def name_culprit(culprit: Json) -> str:
     """An entry of kept_by."""
+    if "over_budget" in culprit:
+        return "scans that cost too much"
     if "sid" in culprit:
         return f"sid {culprit['sid']}"
     return str(culprit["setting"]) + (

@@ -72,7 +72,8 @@ static struct weir_blame blame_tls(const TcpStream *stream, const struct weir_ru
                                    .count = 1,
                                    .ids = {rules->records_sid}};
     if (rules && rules->needs_records)
-        return setting(weir_pcap_log_dumps_streams() ? WEIR_CULPRIT_PCAP_LOG : WEIR_CULPRIT_FRAME_LOG, 0);
+        return setting(
+            weir_pcap_log_dumps_streams() ? WEIR_CULPRIT_PCAP_LOG : WEIR_CULPRIT_FRAME_LOG, 0);
     return plain(stream->flags & STREAMTCP_STREAM_FLAG_HAS_GAP ? WEIR_CAUSE_LOSS
                                                                : WEIR_CAUSE_PARSED);
 }
@@ -165,6 +166,9 @@ static struct weir_blame blame_hit(const struct weir_hit_rules *hit, const struc
 {
     struct weir_blame blame = {.cause = WEIR_CAUSE_RULE, .kind = WEIR_CULPRIT_RULE};
 
+    if (!hit->count)
+        return (struct weir_blame){
+            .cause = WEIR_CAUSE_RULE, .kind = WEIR_CULPRIT_OVER_BUDGET, .count = 1};
     for (uint32_t i = 0; rules && i < WEIR_MIN(hit->count, (uint32_t)WEIR_HIT_RULES); i++) {
         uint32_t number = hit->numbers[i];
         uint32_t sid = number < rules->set.entries.count ? rules->set.entries.items[number].sid : 0;
@@ -175,7 +179,7 @@ static struct weir_blame blame_hit(const struct weir_hit_rules *hit, const struc
         if (sid && at == blame.count)
             blame.ids[blame.count++] = sid;
     }
-    return hit->count && !blame.count ? plain(WEIR_CAUSE_PARSED) : blame;
+    return blame.count ? blame : plain(WEIR_CAUSE_PARSED);
 }
 
 /* The kernel counts a flow's passes, and each packet takes one of those. So the sums are right

@@ -200,6 +200,8 @@ static json_t *describe_culprit(struct culprit culprit)
 
     if (kind == WEIR_CULPRIT_RULE || kind == WEIR_CULPRIT_TLS_RULE)
         json_object_set_new(item, "sid", json_integer(id));
+    else if (kind == WEIR_CULPRIT_OVER_BUDGET)
+        json_object_set_new(item, "over_budget", json_true());
     else
         json_object_set_new(item, "setting", name_setting(kind, id));
     if (kind == WEIR_CULPRIT_TLS_RULE)

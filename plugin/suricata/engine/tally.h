@@ -24,6 +24,7 @@ enum weir_cause {
 enum weir_culprit_kind {
     WEIR_CULPRIT_RULE,           /* the sid */
     WEIR_CULPRIT_TLS_RULE,       /* the first sid that needs each TLS record */
+    WEIR_CULPRIT_OVER_BUDGET,    /* 0; a scan that was cut short, by no rule in particular */
     WEIR_CULPRIT_DEPTH,          /* 0 */
     WEIR_CULPRIT_PROTOCOL_DEPTH, /* the AppProto */
     WEIR_CULPRIT_FILE_DEPTH,     /* 0 */

@@ -40,7 +40,7 @@ def counted(machine: Machine, status: Json, suricata: str) -> Iterator[Finding]:
     kept = counts["kept_rule"] + counts["kept_setting"] - off
     share = kept / max(counts["seen_packets"] - counts["kept_paused"] - off, 1)
     if kept > counts["skipped_packets"] and share >= LEAST_SHARE:
-        names = ", ".join(map(traffic.name_culprit, culprits[:NAMED])) or "scans that cost too much"
+        names = ", ".join(map(traffic.name_culprit, culprits[:NAMED]))
         text = (
             f"in {suricata}, rules or settings keep {share:.0%} of all packets from being skipped"
         )
