@@ -259,6 +259,16 @@ def test_mirror_ends_when_the_interface_gets_an_address(one_site):
     assert sensor.counter() > PACKETS / 3
 
 
+def test_mirror_needs_a_card_that_leaves_vlan_tags_in_the_frames(one_site):
+    one_site.host.run(f"ethtool -K {one_site.link} rxvlan on")
+    sensor = one_site.start("xdp")
+    assert one_site.xdp
+    assert "rx-vlan-offload: off" in one_site.host.run(f"ethtool -k {one_site.link}")
+    one_site.host.run(f"ethtool -K {one_site.link} rxvlan on")
+    net.wait_for("XDP to go", lambda: not one_site.xdp, 10)
+    sensor.wait_for_log("mirror refused: the card hides VLAN tags")
+
+
 def test_another_xdp_program_is_left_alone(site):
     site.host.run(f"ip link set {site.link} xdpgeneric obj {ROOT}/build/bpf/paper.o sec xdp")
     before = site.xdp

@@ -11,6 +11,7 @@ from lab import pcap
 from lab.packets import CLIENT, SERVER
 from lab.suricata import OWN_RULES, write_rules
 from lab.verify import verify
+from weir import eve
 
 MODES = {
     "alerts": {"conditional": "alerts"},
@@ -70,6 +71,9 @@ def test_files_hold_the_same_packets(suricata, tmp_path, mode, seed):
         assert written(verdict, run) == written(verdict, "stock-1")
     assert verdict.summary["lagging_counters"]["skipped_packets"] > len(packets) / 6
     assert verdict.sids()[6]
+    assert (
+        verdict.summary["records"] == len(list(eve.read(verdict.folder.glob("stock-1/eve*")))) + 1
+    )
 
 
 @pytest.mark.once(mode={"alerts": 7, "tag": 8, "depth": 7})

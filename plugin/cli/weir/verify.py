@@ -1,10 +1,12 @@
 """weir verify: Suricata with and without weir on a capture."""
 
 import argparse
+import hashlib
 import json
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -87,6 +89,14 @@ def bare_alerts(records: Iterable[eve.Record]) -> Iterator[eve.Record]:
             yield {name: value for name, value in record.items() if name not in of_flow}
 
 
+def pcap_log_records(folder: Path) -> Iterator[eve.Record]:
+    """A record for each file that pcap-log wrote, so that the files are compared too."""
+    for path in folder.glob("pcap-log*"):
+        with path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        yield {"event_type": "pcap-log", "bytes": path.stat().st_size, "sha256": digest}
+
+
 def verify(suricata: engine.Engine, folder: Path, options: argparse.Namespace) -> bool:
     runs: dict[str, list[eve.Output]] = {side: [] for side in SIDES}
     reports: dict[str, dict[str, Any]] = {}
@@ -99,7 +109,7 @@ def verify(suricata: engine.Engine, folder: Path, options: argparse.Namespace) -
             report = reports.setdefault(side, run.report | {"cut": run.cut})
             if not report["active"]:
                 raise WeirError(f"the offload was not active: {report['reason']}")
-        records = eve.read(run.eve_files)
+        records = chain(eve.read(run.eve_files), pcap_log_records(run.folder))
         bare = reports["weir"]["mode"] == "packet"
         runs[side].append(eve.collect(bare_alerts(records) if bare else records))
 

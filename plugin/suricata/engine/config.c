@@ -5,6 +5,7 @@
 #include "suricata/engine/config.h"
 #include "suricata/engine/pcap_log.h"
 #include "suricata/offload/classic.h"
+#include "suricata/offload/mirror.h"
 
 #include "source-af-packet.h"
 #include "util-bpf.h"
@@ -182,8 +183,13 @@ static void check_filter(struct weir_capture_interface *interface, const char *t
  * attached; it does so once, and undoes that at its end. */
 static void disable_offloading(const char *name)
 {
-    if (LiveGetOffload() && AFPGetLinkType(name) == LINKTYPE_ETHERNET)
-        DisableIfaceOffloading(LiveGetDevice(name), 0, 1);
+    struct weir_error ignored;
+
+    if (!LiveGetOffload() || AFPGetLinkType(name) != LINKTYPE_ETHERNET)
+        return;
+    DisableIfaceOffloading(LiveGetDevice(name), 0, 1);
+    if (weir_mirror_check(if_nametoindex(name), &ignored) == -EMEDIUMTYPE)
+        weir_mirror_keep_tags(name);
 }
 
 /* The copy-mode of an interface from which Suricata forwards, or NULL. */

@@ -4,9 +4,13 @@
 #include "core/netlink.h"
 #include "core/own_addresses.h"
 
+#include <linux/ethtool.h>
+#include <linux/sockios.h>
 #include <net/if.h>
 #include <netinet/in.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 
 struct link {
     unsigned int index, lower;
@@ -147,6 +151,25 @@ static int take_survey(unsigned int ifindex, struct survey *survey)
     return result;
 }
 
+/* Returns the interface's offload flags after the command, or 0 if it fails. */
+static uint32_t ethtool_flags(const char *name, uint32_t command, uint32_t flags)
+{
+    WEIR_CLOSE int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    struct ethtool_value value = {.cmd = command, .data = flags};
+    struct ifreq request = {.ifr_data = (void *)&value};
+
+    snprintf(request.ifr_name, sizeof(request.ifr_name), "%s", name);
+    return ioctl(fd, SIOCETHTOOL, &request) < 0 ? 0 : value.data;
+}
+
+void weir_mirror_keep_tags(const char *name)
+{
+    uint32_t flags = ethtool_flags(name, ETHTOOL_GFLAGS, 0);
+
+    if (flags & ETH_FLAG_RXVLAN)
+        ethtool_flags(name, ETHTOOL_SFLAGS, flags & ~ETH_FLAG_RXVLAN);
+}
+
 int weir_mirror_check(unsigned int ifindex, struct weir_error *error)
 {
     struct survey survey = {0};
@@ -159,6 +182,10 @@ int weir_mirror_check(unsigned int ifindex, struct weir_error *error)
     free(survey.links.items);
     if (result < 0)
         return weir_fail(error, -result, "cannot list addresses and routes: %s", strerror(-result));
+    if (!survey.finding && if_indextoname(ifindex, name) &&
+        (ethtool_flags(name, ETHTOOL_GFLAGS, 0) & ETH_FLAG_RXVLAN))
+        return weir_fail(error, EMEDIUMTYPE,
+                         "the card hides VLAN tags from XDP: ethtool -K %s rxvlan off", name);
     if (!survey.finding)
         return 0;
     if_indextoname(survey.culprit, name);
