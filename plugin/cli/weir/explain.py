@@ -72,6 +72,9 @@ def tls_findings(settings: dict[str, str]) -> Iterator[Finding]:
         output = re.fullmatch(r"(outputs\.\d+\.eve-log)\.types\.\d+", name)
         if name == "app-layer.protocols.tls.encryption-handling" and value == "full":
             yield setting(name, value, cause)
+        elif name.endswith(".pcap-log.conditional") and value.lower() != "all":
+            if settings.get(name.replace("conditional", "enabled"), "").lower() in engine.TRUE:
+                yield setting(name, value, cause, setting="pcap-log")
         elif output and value == "frame":
             switches = (f"{output[1]}.enabled", f"{name}.frame.enabled")
             if all(settings.get(key, "yes").lower() in engine.TRUE for key in switches):
