@@ -1,9 +1,12 @@
-"""A gateway over NFQUEUE with ET Open: no IPS, Suricata alone, and with weir."""
+"""Gateways over NFQUEUE and AF_PACKET with ET Open: no IPS, Suricata alone, and with weir."""
 
+import json
 import os
+import random
 import socket
 import struct
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -12,10 +15,11 @@ from pathlib import Path
 from statistics import median, quantiles
 
 from lab import ET_OPEN, net
+from lab.bump import LINKS, Bump
 from lab.gateway import FORWARD, Gateway
 from lab.sensor import Sensor
 from lab.suricata import Suricata, write_rules
-from lab.traffic import MB, Traffic
+from lab.traffic import MB, Traffic, with_markers
 from rig import HYPERSCAN_CACHE, table
 
 ROUNDS = 5
@@ -25,6 +29,7 @@ PINGS = 500
 BURSTS, BURST = 2000, 4
 SO_TIMESTAMPNS, SO_RCVBUFFORCE = 35, 33
 WAYS = ("No IPS", "Suricata", "With weir")
+CACHE = {"detect.sgh-mpm-caching": "yes", "detect.sgh-mpm-caching-path": HYPERSCAN_CACHE}
 DELAYS = ("Median", "99th percentile", "Longest")
 
 
@@ -32,7 +37,7 @@ DELAYS = ("Median", "99th percentile", "Longest")
 class Result:
     seconds: float
     cpu: float  # seconds, of the whole machine
-    skipped: float  # the share of queued packets
+    skipped: float  # the share of the packets that came to the IPS
 
 
 def idle_seconds() -> float:
@@ -40,26 +45,26 @@ def idle_seconds() -> float:
     return (int(fields[4]) + int(fields[5])) / os.sysconf("SC_CLK_TCK")
 
 
-class Site:
-    """Both Suricatas run all the time, and the firewall picks one's queue."""
+class Site(ABC):
+    gateway: net.Pair
+    sensors: dict[str, Sensor]
 
-    def __init__(self, cleanup: ExitStack, folder: Path, rules: Iterable[Path], size: int) -> None:
-        self.gateway, suricata = Gateway(cleanup), Suricata(8)
-        cache = {"detect.sgh-mpm-caching": "yes", "detect.sgh-mpm-caching-path": HYPERSCAN_CACHE}
-        rules = [*rules, *suricata.event_rules]
-        self.sensors: dict[str, Sensor] = {}
-        for queue, way in enumerate(WAYS[1:]):
-            options = f"-q {queue} --runmode workers"
-            self.sensors[way] = self.gateway.launch(
-                suricata, folder / str(queue), rules, way == "With weir", cache, options
-            )
-        self.traffic = Traffic(self.gateway, folder / "www", size)
-        for sensor in self.sensors.values():
-            sensor.ready()
-
+    @abstractmethod
     def choose(self, way: str) -> None:
-        queue = WAYS.index(way) - 1
-        self.gateway.firewall(*([f"{FORWARD} --queue-num {queue}"] if queue >= 0 else []))
+        """Sends the traffic that follows this way."""
+
+    @abstractmethod
+    def packets(self) -> int:
+        """How many have come to the IPS."""
+
+    def pace(self) -> None:
+        """Single packets at 200 Mbit/s, as a slower link before the gateway would deliver them."""
+        for way in WAYS:
+            self.choose(way)
+            self.gateway.server.run(f"ethtool -K eth0 {net.NO_OFFLOADS}")
+            self.gateway.server.run(
+                "tc qdisc replace dev eth0 root tbf rate 200mbit burst 4k limit 4m"
+            )
 
     def fetch(self, url: str, options: str = "") -> None:
         self.gateway.client.run(f"curl -ksSf --noproxy * {options} -o /dev/null {url}")
@@ -67,12 +72,12 @@ class Site:
     def measure(self, way: str, transfer: Callable[[], None]) -> Result:
         self.choose(way)
         ours = self.sensors["With weir"]
-        skipped, queued = ours.counter(), self.gateway.queued()
+        skipped, queued = ours.counter(), self.packets()
         began, idle = time.monotonic(), idle_seconds()
         transfer()
         seconds = time.monotonic() - began
         cpu = seconds * (os.cpu_count() or 1) - (idle_seconds() - idle)
-        share = (ours.counter() - skipped) / max(self.gateway.queued() - queued, 1)
+        share = (ours.counter() - skipped) / max(self.packets() - queued, 1)
         return Result(seconds, cpu, share)
 
     def compare(self, transfer: Callable[[], None], count: int) -> list[Result]:
@@ -139,11 +144,69 @@ class Site:
         ]
 
 
+class Router(Site):
+    """Both Suricatas run all the time, and the firewall picks one's queue."""
+
+    gateway: Gateway
+
+    def __init__(self, cleanup: ExitStack, folder: Path, rules: Iterable[Path], size: int) -> None:
+        self.gateway, suricata = Gateway(cleanup), Suricata(8)
+        rules = [*rules, *suricata.event_rules]
+        self.sensors = {}
+        for queue, way in enumerate(WAYS[1:]):
+            options = f"-q {queue} --runmode workers"
+            self.sensors[way] = self.gateway.launch(
+                suricata, folder / str(queue), rules, way == "With weir", CACHE, options
+            )
+        self.traffic = Traffic(self.gateway, folder / "www", size)
+        for sensor in self.sensors.values():
+            sensor.ready()
+
+    def choose(self, way: str) -> None:
+        queue = WAYS.index(way) - 1
+        self.gateway.firewall(*([f"{FORWARD} --queue-num {queue}"] if queue >= 0 else []))
+
+    def packets(self) -> int:
+        return self.gateway.queued()
+
+
+class Bumps(Site):
+    """A client, a box with copy-mode and a server for each way. With no IPS the box is a bridge."""
+
+    gateway: Bump
+
+    def __init__(self, cleanup: ExitStack, folder: Path, rules: Iterable[Path], size: int) -> None:
+        self.bumps, suricata = {way: Bump(cleanup) for way in WAYS}, Suricata(8)
+        rules = [*rules, *suricata.event_rules]
+        self.sensors = {
+            way: self.bumps[way].launch(
+                suricata, folder / str(at), rules, way == "With weir", CACHE
+            )
+            for at, way in enumerate(WAYS[1:])
+        }
+        ports = "".join(f"link set {link} master bridge\n" for link in LINKS)
+        self.bumps["No IPS"].box.run("ip -b -", f"link add name bridge up type bridge\n{ports}")
+        (folder / "file.bin").write_bytes(with_markers(random.Random(1).randbytes(size)))
+        for at, bump in enumerate(self.bumps.values()):
+            served = Traffic(bump, folder / f"www{at}", MB).folder / "file.bin"
+            served.unlink()
+            served.hardlink_to(folder / "file.bin")
+        for sensor in self.sensors.values():
+            sensor.ready()
+
+    def choose(self, way: str) -> None:
+        self.gateway = self.bumps[way]
+
+    def packets(self) -> int:
+        links = json.loads(self.gateway.box.run("ip -j -s link"))
+        return sum(link["stats64"]["rx"]["packets"] for link in links if link["ifname"] in LINKS)
+
+
 def demo(folder: Path) -> str:
     """A clean download, and one with a late match on a drop rule."""
     rule = 'drop tcp any any -> any any (msg:"WEIR drop marker"; content:"DROP-THIS"; sid:1901100;)'
     with ExitStack() as cleanup:
-        site = Site(cleanup, folder, [write_rules(folder, rule)], SIZE)
+        site = Router(cleanup, folder, [write_rules(folder, rule)], SIZE)
         (folder / "www/bad.bin").write_bytes(site.traffic.binary[: 5 * MB] + b"DROP-THIS " * 1000)
         results = site.compare(partial(site.fetch, f"https://{net.SERVER}/file.bin"), 1)
         rows: list[list[str]] = []
@@ -163,40 +226,33 @@ def demo(folder: Path) -> str:
     return table(["Gateway", "TLS, Gbit/s", "Skipped", "A file with a drop marker at 5 MB"], rows)
 
 
-def run(folder: Path, short: bool) -> str:
-    with ExitStack() as cleanup:
-        site = Site(cleanup, folder, [ET_OPEN], SIZE)
-        rounds = 1 if short else ROUNDS
-        urls = {
-            "TLS download": f"https://{net.SERVER}/file.bin",
-            "HTTP, binary": f"http://{net.SERVER}/file.bin",
-        }
-        rates = []
-        for name, url in urls.items():
-            results = site.compare(partial(site.fetch, url), rounds)
-            _, alone, ours = results
-            rates.append(
-                [
-                    name,
-                    *(f"{SIZE * 8 / one.seconds / 1e9:.2f}" for one in results),
-                    f"{alone.seconds / ours.seconds:.1f}x",
-                    f"{alone.cpu / ours.cpu:.1f}x",
-                    f"{ours.skipped:.0%}",
-                ]
-            )
-
-        round_trips = site.delays(site.round_trips, rounds)
-        one_way = site.delays(site.one_way_delays, rounds)
-
-        # Single packets, as a slower link before the gateway would deliver them.
-        site.gateway.server.run(f"ethtool -K eth0 {net.NO_OFFLOADS}")
-        site.gateway.server.run("tc qdisc add dev eth0 root tbf rate 200mbit burst 4k limit 4m")
-        results = site.compare(
-            partial(site.fetch, urls["TLS download"], f"-r 1-{PACED_SIZE}"), rounds
-        )
+def report(site: Site, rounds: int) -> str:
+    urls = {
+        "TLS download": f"https://{net.SERVER}/file.bin",
+        "HTTP, binary": f"http://{net.SERVER}/file.bin",
+    }
+    rates = []
+    for name, url in urls.items():
+        results = site.compare(partial(site.fetch, url), rounds)
         _, alone, ours = results
-        loads = [f"{one.cpu / one.seconds:.0%}" for one in results]
-        paced = ["TLS download", *loads, f"{alone.cpu / ours.cpu:.1f}x", f"{ours.skipped:.0%}"]
+        rates.append(
+            [
+                name,
+                *(f"{SIZE * 8 / one.seconds / 1e9:.2f}" for one in results),
+                f"{alone.seconds / ours.seconds:.1f}x",
+                f"{alone.cpu / ours.cpu:.1f}x",
+                f"{ours.skipped:.0%}",
+            ]
+        )
+
+    round_trips = site.delays(site.round_trips, rounds)
+    one_way = site.delays(site.one_way_delays, rounds)
+
+    site.pace()
+    results = site.compare(partial(site.fetch, urls["TLS download"], f"-r 1-{PACED_SIZE}"), rounds)
+    _, alone, ours = results
+    loads = [f"{one.cpu / one.seconds:.0%}" for one in results]
+    paced = ["TLS download", *loads, f"{alone.cpu / ours.cpu:.1f}x", f"{ours.skipped:.0%}"]
     return "\n\n".join(
         [
             table(["Gbit/s", *WAYS, "Rate", "Less CPU", "Skipped"], rates),
@@ -205,3 +261,12 @@ def run(folder: Path, short: bool) -> str:
             table(["One way in a stream, µs", *DELAYS], one_way),
         ]
     )
+
+
+def run(folder: Path, short: bool) -> str:
+    parts = []
+    for name, kind in (("NFQUEUE", Router), ("AF_PACKET", Bumps)):
+        with ExitStack() as cleanup:
+            site = kind(cleanup, folder / name, [ET_OPEN], SIZE)
+            parts.append(f"Over {name}:\n\n{report(site, 1 if short else ROUNDS)}")
+    return "\n\n".join(parts)
