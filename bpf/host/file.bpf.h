@@ -4,6 +4,7 @@
 
 #include "bpf/host/folder.bpf.h"
 #include "bpf/host/script.bpf.h"
+#include "bpf/host/writers.bpf.h"
 
 #define FMODE_READ 0x1
 #define FMODE_WRITE 0x2
@@ -34,21 +35,16 @@ static __always_inline __u64 file_identity(const struct inode *inode)
 /* The owner, as slot + 1, that last opened the file for writing. */
 static __always_inline __u32 writer_of(const struct inode *inode)
 {
-    __u64 identity = file_identity(inode);
-    const __u32 *writer = bpf_map_lookup_elem(&weir_written, &identity);
-
-    return writer ? *writer : 0;
+    return weir_writer_of(file_identity(inode));
 }
 
 static __always_inline void note_writer(struct weir_host_task *state,
                                         const struct weir_host_written *file)
 {
-    const __u32 *writer = bpf_map_lookup_elem(&weir_written, &file->identity);
     __u32 number = state->owner.profile;
     struct weir_host_profile *owner = profile_at(number - 1);
 
-    if (!writer || *writer != number)
-        bpf_map_update_elem(&weir_written, &file->identity, &number, BPF_ANY);
+    weir_note_writer(file->identity, number);
     state->last_written = *file;
     if (owner)
         owner->facts.last_written = *file;

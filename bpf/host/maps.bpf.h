@@ -75,14 +75,6 @@ struct {
     __type(value, __u64);
 } weir_stopped SEC(".maps");
 
-/* By file: the owner that last opened it for writing. */
-struct {
-    __uint(type, BPF_MAP_TYPE_LRU_HASH);
-    __uint(max_entries, 32768);
-    __type(key, __u64);
-    __type(value, __u32);
-} weir_written SEC(".maps");
-
 /* By profile and new fact: when it last raised an alert. */
 struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);
