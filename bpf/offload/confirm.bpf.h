@@ -231,7 +231,7 @@ static __always_inline bool begin_rule(struct weir_work *work, const struct weir
     __s32 start = work->scan.pattern_end - (__s32)output->back;
 
     if (start < output->first || start > output->last || work->scan.len < output->min_len ||
-        work->scan.len > output->max_len ||
+        work->frame.payload_len > output->max_len ||
         (work->scan.verdict == HIT && !output->holds && !work->every_rule))
         return false;
     if (rule->anchor != NO_OP && !excerpt_at(anchor, payload_at(work, start + anchor->skip)))

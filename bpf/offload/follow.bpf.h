@@ -307,14 +307,44 @@ __noinline int weir_pass(struct weir_work *work, struct weir_flow *flow,
     flow->fragmented += frame->unfinished;
     /* Epochs are odd, so that none equals the 0 of a flow that was never armed. */
     flow->epoch += held ? 2 : 0;
-    work->counters.passed++;
     return 0;
+}
+
+static __always_inline void count_skip(struct weir_work *work, __u32 reason)
+{
+    work->counters.skipped[bounded(reason, WEIR_REASON_NO_HIT - 1)]++;
+    work->counters.skipped_bytes += work->frame.len;
+    work->by_iface[bounded(work->iface, WEIR_IFACES - 1)].skipped++;
+}
+
+/* Known when follow() is compiled. */
+enum packet_role {
+    CAPTURED, /* a plain packet, or the inner one of a tunnel */
+    QUEUED,
+    OUTER,
+};
+
+/* In tunnel.bpf.h. */
+int weir_decide_outer(struct weir_work *work, const struct weir_control *control, int inner_skips);
+
+/* For an outer packet that is passed only for its inner one's sake. Many inner flows may share its
+ * flow, and pass more packets than that has snapshots. It can do without one: no rule matches it,
+ * so no record shows the counts of that moment. */
+static __always_inline bool passes_unnoted(const struct weir_frame *frame, struct weir_flow *flow)
+{
+    struct weir_channel *channel = channel_of(flow, frame);
+
+    if (weir_channel_queued(channel) < weir_channel_places(flow) / 2)
+        return false;
+    channel->ordinal++;
+    channel->unnoted |= weir_id_bit(frame->id);
+    return true;
 }
 
 /* Takes the verdict that was reached under config_id. True to skip the packet. */
 static __always_inline bool follow(struct weir_work *work, struct weir_flow *flow,
                                    const struct weir_control *control, __u32 config_id,
-                                   enum verdict verdict)
+                                   enum verdict verdict, enum packet_role role)
 {
     const struct weir_frame *frame = &work->frame;
     __u64 side = bounded(frame->side, 1), other = bounded(side ^ 1, 1);
@@ -342,10 +372,17 @@ static __always_inline bool follow(struct weir_work *work, struct weir_flow *flo
     }
 
     struct weir_channel *channel = channel_of(flow, frame);
-    bool skip = verdict == PLAIN && WEIR_READ(flow->armed[side]) == flow->epoch &&
-                weir_channel_queued(channel) < weir_channel_places(flow) &&
-                now < channel->skip_until && channel->run_bytes < WEIR_HEARTBEAT_BYTES;
+    bool needless = verdict == PLAIN && WEIR_READ(flow->armed[side]) == flow->epoch &&
+                    now < channel->skip_until && channel->run_bytes < WEIR_HEARTBEAT_BYTES;
+    bool skip = needless && weir_channel_queued(channel) < weir_channel_places(flow);
 
+    if (role == CAPTURED && rarely(work->outer.entered))
+        skip = weir_decide_outer(work, control, skip);
+    if (role == OUTER) {
+        skip &= work->outer.inner_skips;
+        if (!skip && needless && passes_unnoted(frame, flow))
+            return false;
+    }
     if (skip) {
         __u32 reason = records && !frame->payload_len ? WEIR_REASON_ACKS : config->reason;
 
@@ -356,11 +393,13 @@ static __always_inline bool follow(struct weir_work *work, struct weir_flow *flo
             owe_snapshot(work, flow, control);
         flow->state.skipped_at = now;
         advance_base(config, own);
-        work->counters.skipped[bounded(reason, WEIR_REASON_NO_HIT - 1)]++;
-        work->counters.skipped_bytes += frame->len;
-        work->by_iface[bounded(work->iface, WEIR_IFACES - 1)].skipped++;
+        if (role != OUTER)
+            count_skip(work, reason);
     } else {
-        weir_count_pass(work, flow, verdict == HOLD);
+        if (role != OUTER) {
+            weir_count_pass(work, flow, verdict == HOLD);
+            work->counters.passed++;
+        }
         weir_pass(work, flow, control, now, verdict == HOLD);
     }
     if (late && verdict != HOLD)

@@ -24,7 +24,7 @@ struct weir_key {
     __u8 proto;
     __u8 version;
     __u16 iface;
-    __u32 zero;
+    __u32 depth; /* 1 inside a tunnel */
 };
 
 /* A SACK option. */
@@ -243,13 +243,14 @@ WEIR_INLINE bool weir_parse_quote(struct weir_cursor *cur, const __u8 *icmp, __u
                                   struct weir_frame *frame)
 {
     const __u8 *ip = icmp + 8;
+    __u32 header = (ip[0] & 0x0f) * 4U, needed = 8 + header + 4;
 
-    if (frame->key.version != 4 || size < 36 || icmp[0] != 3 || ip[0] != 0x45 ||
-        (ip[9] != WEIR_TCP && ip[9] != WEIR_UDP))
+    if (frame->key.version != 4 || size < needed || frame->l4 + needed > WEIR_HEAD ||
+        icmp[0] != 3 || ip[0] >> 4 != 4 || header < 20 || (ip[9] != WEIR_TCP && ip[9] != WEIR_UDP))
         return false;
     cur->addr[0][0] = WEIR_LOAD(__u32, ip + 12);
     cur->addr[1][0] = WEIR_LOAD(__u32, ip + 16);
-    weir_order_ends(cur, ip + 20, frame);
+    weir_order_ends(cur, ip + header, frame);
     frame->key.proto = ip[9];
     frame->odd = true;
     frame->l4_len = 0;
@@ -288,7 +289,7 @@ WEIR_INLINE bool weir_frame_parse(const __u8 head[WEIR_HEAD_ROOM], struct weir_f
 
     frame->quoted = frame->key.proto == WEIR_ICMP;
     if (frame->quoted)
-        return at <= WEIR_HEAD - 36 && weir_parse_quote(&cur, l4, size, frame);
+        return weir_parse_quote(&cur, l4, size, frame);
     if (frame->key.proto == WEIR_TCP)
         parsed = weir_parse_tcp(l4, size, frame, &id);
     else

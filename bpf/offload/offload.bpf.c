@@ -7,39 +7,9 @@
 #include "bpf/offload/follow.bpf.h"
 #include "bpf/offload/queue.bpf.h"
 #include "bpf/offload/search.bpf.h"
+#include "bpf/offload/tunnel.bpf.h"
 
 char LICENSE[] SEC("license") = "GPL";
-
-#define SHARED_ARRAY(name, value_type, count)                                                      \
-    struct {                                                                                       \
-        __uint(type, BPF_MAP_TYPE_ARRAY);                                                          \
-        __uint(map_flags, BPF_F_MMAPABLE);                                                         \
-        __uint(key_size, sizeof(__u32));                                                           \
-        __uint(value_size, sizeof(value_type));                                                    \
-        __uint(max_entries, count);                                                                \
-    } name SEC(".maps")
-
-SHARED_ARRAY(weir_control, struct weir_control, 1);
-SHARED_ARRAY(weir_arena, struct weir_arena, 1);
-SHARED_ARRAY(weir_classic, struct weir_classic, WEIR_IFACES);
-/* The loader sizes these four. A work area is too large for a per-CPU map. */
-SHARED_ARRAY(weir_work, struct weir_work, 1);
-SHARED_ARRAY(weir_flows, struct weir_flow, 1);
-SHARED_ARRAY(weir_index, struct weir_bucket, 1);
-SHARED_ARRAY(weir_marks, struct weir_mark, 1);
-
-#define LOOKUP(map, index) bpf_map_lookup_elem(&(map), &(__u32){index})
-
-/* Copies up to room bytes, where room is a power of two. */
-static __always_inline bool load(void *packet, bool xdp, __u32 offset, void *to, __u32 len,
-                                 __u32 room)
-{
-    if (!len)
-        return true;
-    len = bounded((len < room ? len : room) - 1, room - 1) + 1;
-    return !(xdp ? bpf_xdp_load_bytes(packet, offset, to, len)
-                 : bpf_skb_load_bytes(packet, offset, to, len));
-}
 
 static __always_inline bool load_payload(void *packet, bool xdp, struct weir_work *work)
 {
@@ -148,63 +118,12 @@ static __always_inline bool decide_alone(void *packet, bool xdp, struct weir_wor
     return true;
 }
 
-static __always_inline struct weir_flow *find_flow(const struct weir_control *control,
-                                                   const struct weir_key *key, __u32 *serial)
-{
-    __u64 hash = weir_key_hash(key, control->seed), differ = 0;
-    const struct weir_bucket *bucket = LOOKUP(weir_index, hash & control->bucket_mask);
-    __u32 slot = -1U;
-
-    for (int i = 0; bucket && i < WEIR_BUCKET_SIZE; i++) {
-        if (bucket->tags[i] == hash >> 32) {
-            slot = bucket->slots[i];
-            break;
-        }
-    }
-
-    struct weir_flow *flow = LOOKUP(weir_flows, slot);
-
-    if (!flow)
-        return NULL;
-    *serial = WEIR_READ(flow->serial);
-    forget();
-    for (unsigned int at = 0; at < sizeof(*key); at += 8)
-        differ |= WEIR_LOAD(__u64, (const __u8 *)key + at) ^
-                  WEIR_LOAD(__u64, (const __u8 *)&flow->key + at);
-    return differ ? NULL : flow;
-}
-
-/* A global function, which costs the verifier nothing on the many paths that lead here. */
-__noinline int weir_leave_mark(__u64 hash, int skip)
-{
-    struct weir_mark *mark = LOOKUP(weir_marks, hash % WEIR_MARKS);
-
-    if (!mark)
-        return 0;
-    if (mark->tag != hash >> 32)
-        *mark = (struct weir_mark){.tag = hash >> 32};
-    __sync_fetch_and_add(skip ? &mark->skipped : &mark->passed, 1);
-    return 0;
-}
-
-/* True to skip the packet. The caller has set the frame's length and tag. */
-static __always_inline bool decide(void *packet, bool xdp, struct weir_work *work,
-                                   const struct weir_control *control, __u64 iface, bool queued)
+/* For a frame that is parsed. */
+static __always_inline bool decide_in_flow(void *packet, bool xdp, struct weir_work *work,
+                                           const struct weir_control *control, __u64 iface,
+                                           bool queued)
 {
     struct weir_frame *frame = &work->frame;
-
-    work->iface = iface;
-    work->by_iface[bounded(iface, WEIR_IFACES - 1)].seen++;
-    frame->vlan_mask = control->vlan_mask;
-    frame->key.iface = control->spanning ? 0 : iface;
-    if (!load(packet, xdp, work->frame_at, work->head, frame->wire_len, WEIR_HEAD) ||
-        !weir_frame_parse(work->head, frame))
-        return false;
-    forget();
-    /* A queue has no packet mode, and on Linux 6.1 its program has no stack left for one. */
-    if (control->packet_mode)
-        return !queued && !control->paused && decide_alone(packet, xdp, work, control);
-
     __u32 serial = 0;
     struct weir_flow *flow = find_flow(control, &frame->key, &serial);
 
@@ -223,13 +142,43 @@ static __always_inline bool decide(void *packet, bool xdp, struct weir_work *wor
         return false;
     }
 
-    bool skip = flow->serial == serial && follow(work, flow, control, config_id, verdict);
+    bool skip = flow->serial == serial &&
+                follow(work, flow, control, config_id, verdict, queued ? QUEUED : CAPTURED);
 
     release(&flow->lock, flow->lock + 1);
     if (!control->audit)
         return skip;
     weir_leave_mark(weir_mark_hash(frame, serial, control->seed), skip);
     return false;
+}
+
+/* True to skip the packet. The caller has set the frame's length and tag. */
+static __always_inline bool decide(void *packet, bool xdp, struct weir_work *work,
+                                   const struct weir_control *control, __u64 iface, bool queued)
+{
+    struct weir_frame *frame = &work->frame;
+
+    work->iface = iface;
+    work->by_iface[bounded(iface, WEIR_IFACES - 1)].seen++;
+    frame->vlan_mask = control->vlan_mask;
+    frame->key.iface = control->spanning ? 0 : iface;
+    if (!load(packet, xdp, work->frame_at, work->head, frame->wire_len, WEIR_HEAD))
+        return false;
+
+    bool parsed = weir_frame_parse(work->head, frame);
+
+    forget();
+    /* A queue has no packet mode and no tunnels. On Linux 6.1 its program has no stack for them. */
+    if (control->packet_mode)
+        return parsed && !queued && !control->paused && decide_alone(packet, xdp, work, control);
+    if (!queued && rarely(weir_may_be_tunnel(frame, parsed, &control->decoders)))
+        parsed = unwrap(packet, xdp, work, control, parsed);
+
+    bool skip = parsed && decide_in_flow(packet, xdp, work, control, iface, queued);
+
+    if (!queued && rarely(work->outer.entered))
+        leave_tunnel(work, control);
+    return skip;
 }
 
 /* A global function, so that the verifier does not follow each result on its own. */

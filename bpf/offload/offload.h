@@ -5,6 +5,7 @@
 
 #include "bpf/offload/frame.h"
 #include "bpf/offload/scan.h"
+#include "bpf/offload/tunnel.h"
 
 /* The first packet of a flow in each second of the packets' clock is passed, since Suricata times
  * flows out, and picks those to evict, by the second of their last packet. So is one in this many
@@ -272,6 +273,7 @@ struct weir_control {
     __u32 paused;
     __u32 port_plans; /* a struct weir_port_plans in the arena; 0 passes everything */
     __u32 unparsed;   /* packets for which no work area was free; written by the kernel */
+    struct weir_decoders decoders;
     struct weir_iface ifaces[WEIR_IFACES];
 };
 
@@ -316,6 +318,15 @@ struct weir_work {
     struct weir_frame frame;
     __u8 head[WEIR_HEAD_ROOM];
     __u64 sum;
+
+    /* While the frame is the inner packet of a tunnel. */
+    struct {
+        bool entered, undecided, inner_skips;
+        __u32 verdict, config_id;
+        struct weir_hit_rules hit_rules;
+        struct weir_frame frame;
+    } outer;
+    struct weir_tunnel tunnel;
     __u32 iface; /* on which the packet arrived */
     bool hit;
     bool may_copy;   /* with a copy-mode: the tc program could forward it */

@@ -30,6 +30,7 @@ class Flow:
     mac: int = 2
     ip_id: int = 0
     fragments: bool = True
+    first_fragment: int = 64  # bytes
     packets: list[Packet] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -73,11 +74,13 @@ class Flow:
         total = checksum(pseudo + body + (b"\x55" if shape == "corrupt" else b""))
         if proto == 17 and total == b"\0\0":
             total = b"\xff\xff"  # in UDP, zero means no checksum
-        body = body[:sum_at] + total + body[sum_at + 2 :]
+        self.emit_shaped(side, proto, body[:sum_at] + total + body[sum_at + 2 :], shape)
+
+    def emit_shaped(self, side: int, proto: int, body: bytes, shape: str) -> None:
         self.ip_id = (self.ip_id + 1) % 65536
-        if shape == "fragmented" and self.fragments and len(body) > 64:
-            self.emit_ip(side, proto, body[:64], 0x2000)
-            self.emit_ip(side, proto, body[64:], 8)
+        if shape == "fragmented" and self.fragments and len(body) > self.first_fragment:
+            self.emit_ip(side, proto, body[: self.first_fragment], 0x2000)
+            self.emit_ip(side, proto, body[self.first_fragment :], self.first_fragment // 8)
         else:
             self.emit_ip(side, proto, body, options=b"\1\1\1\1" if shape == "options" else b"")
 

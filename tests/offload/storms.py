@@ -17,6 +17,7 @@ from lab.packets import (
     Flow,
     Tcp,
 )
+from lab.tunnels import IPV4_ENDS, IPV6_ENDS, KINDS, Mirror
 
 TIMEOUT = 6
 SETTINGS = {
@@ -252,7 +253,36 @@ def udp_flow(rng, where, steps, rate):
     return flow
 
 
-def storm(seed, flows=120, steps=300, rate=0.04, fragments=True, span_rate=0):
+# Suricata inspects the outer payload of a packet that it finds no IP header in.
+ARP = bytes(12) + b"\x08\x06" + bytes.fromhex("0001080006040001") + bytes(20)
+MIRROR_TROUBLE = ["fragmented", "options", "rerouted", "arp", "garbage", "cut", "refused"]
+
+
+def through_mirror(packets, rng, rate, fragments):
+    """One flow's packets in a tunnel that it may share, and in which things go wrong too."""
+    kind = rng.choice([*KINDS, "vxlan", "vxlan"])
+    ends, port = rng.choice([IPV4_ENDS, IPV6_ENDS]), rng.choice([0, 50000, 50001])
+    mirror = Mirror(kind, ends, port, vlans=rng.choice([(), (), (30,)]))
+    mirror.outer.ip_id, mirror.outer.fragments = rng.getrandbits(16), fragments
+    wrapped = []
+    for time, frame in packets:
+        fate = rng.choice(MIRROR_TROUBLE) if rng.random() < rate else ""
+        if fate == "rerouted":
+            reroute(mirror.outer, CLIENT, rng)
+        elif fate == "arp":
+            wrapped += mirror.wrap((time, ARP + payload(rng) + rng.choice(WORDS)))
+        elif fate == "garbage":
+            wrapped += mirror.carry(time, payload(rng) + rng.choice(WORDS), 50000)
+        elif fate == "cut":
+            wrapped += mirror.wrap((time, frame[: rng.randint(20, len(frame))]))
+        mirror.wrap((time, frame), fate)
+        if fate == "refused":
+            mirror.outer.unreachable()
+        wrapped += mirror.outer.packets
+    return wrapped
+
+
+def storm(seed, flows=120, steps=300, rate=0.04, fragments=True, span_rate=0, mirrored=False):
     rng = random.Random(seed)
     makers = [udp_flow if number % 5 == 0 else tcp_flow for number in range(flows)]
     made = [
@@ -260,4 +290,6 @@ def storm(seed, flows=120, steps=300, rate=0.04, fragments=True, span_rate=0):
         for number, make in enumerate(makers)
     ]
     seen = [through_span_port(flow.packets, rng, span_rate) for flow in made]
+    if mirrored:
+        seen = [through_mirror(flow, rng, rate / 10, fragments) for flow in seen]
     return sorted((packet for flow in seen for packet in flow), key=lambda packet: packet[0])

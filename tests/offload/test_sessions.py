@@ -25,9 +25,14 @@ def long_flow(port=20000, **options):
     return flow
 
 
+def on_the_wire(packets):
+    """test_tunnels.py puts a mirror here."""
+    return packets
+
+
 def check(suricata, folder, flows, rules=(), settings=None):
     packets = sorted((packet for flow in flows for packet in flow.packets), key=lambda p: p[0])
-    capture = pcap.write(folder / "in.pcap", packets)
+    capture = pcap.write(folder / "in.pcap", on_the_wire(packets))
     files = [OWN_RULES, write_rules(folder, *rules), *suricata.event_rules]
     return verify(suricata, folder, capture, files, {**SHALLOW, **(settings or {})})
 

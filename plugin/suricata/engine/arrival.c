@@ -15,14 +15,12 @@ static bool lacks_zero_tag(const Packet *packet, const uint8_t *head)
            !(weir_is_vlan(weir_be16(head + 12)) && !(weir_be16(head + 14) & 0xfff));
 }
 
-bool weir_parse_packet(const Packet *packet, struct weir_frame *frame)
+/* Sets what the kernel program knows of a frame before it parses it. */
+static bool start_frame(const Packet *packet, struct weir_frame *frame)
 {
-    uint8_t head[WEIR_HEAD_ROOM] = {0};
     bool queued = weir_plugin.queued;
     size_t interface = queued ? weir_nfqueue_index(packet) : 0;
 
-    if ((!queued && packet->datalink != LINKTYPE_ETHERNET) || packet->recursion_level)
-        return false;
     while (!queued && !weir_plugin.offline && weir_plugin.devices[interface] != packet->livedev) {
         if (++interface == weir_plugin.interfaces.count)
             return false;
@@ -32,9 +30,106 @@ bool weir_parse_packet(const Packet *packet, struct weir_frame *frame)
                                  .raw_ip = queued,
                                  .iface = interface,
                                  .key.iface = weir_plugin.kernel.control->spanning ? 0 : interface};
+    return true;
+}
+
+/* Parses a packet that is in no tunnel. If it carries one that may be skipped, sets the kind. */
+static bool parse_outer(const Packet *packet, struct weir_frame *frame, struct weir_tunnel *tunnel)
+{
+    const struct weir_decoders *decoders = &weir_plugin.kernel.control->decoders;
+    uint8_t head[WEIR_HEAD_ROOM] = {0};
+
+    tunnel->kind = WEIR_TUNNEL_NONE;
+    if ((!weir_plugin.queued && packet->datalink != LINKTYPE_ETHERNET) ||
+        !start_frame(packet, frame))
+        return false;
     memcpy(head, GET_PKT_DATA(packet), WEIR_MIN(frame->wire_len, WEIR_HEAD));
     frame->stripped_tag = lacks_zero_tag(packet, head) ? WEIR_TAG_STRIPPED : 0;
+
+    bool parsed = weir_frame_parse(head, frame);
+    uint32_t kind = weir_may_be_tunnel(frame, parsed, decoders)
+                        ? weir_tunnel_find(head, frame, parsed, decoders, tunnel)
+                        : WEIR_TUNNEL_NONE;
+
+    if (kind != WEIR_TUNNEL_UDP && kind != WEIR_TUNNEL_GRE)
+        return parsed;
+    memset(tunnel->head, 0, sizeof(tunnel->head));
+    memcpy(tunnel->head, GET_PKT_DATA(packet) + tunnel->inner_at,
+           WEIR_MIN(tunnel->end - tunnel->inner_at, (uint32_t)WEIR_HEAD));
+    if (weir_tunnel_open(tunnel, frame)) {
+        weir_tunnel_finish(tunnel, kind, weir_frame_parse(tunnel->head, &tunnel->inner), frame);
+        tunnel->kind = kind;
+    }
+    return parsed;
+}
+
+/* The frame that held a rebuilt inner packet is only its last fragment, so this starts from the IP
+ * header that Suricata found. */
+static bool parse_rebuilt_inner(const Packet *packet, struct weir_frame *frame)
+{
+    const uint8_t *ip = packet->src.family == AF_INET ? (const uint8_t *)PacketGetIPv4(packet)
+                                                      : (const uint8_t *)PacketGetIPv6(packet);
+    uint8_t head[WEIR_HEAD_ROOM] = {0};
+
+    if (!start_frame(packet, frame))
+        return false;
+    frame->raw_ip = true;
+    frame->wire_len -= ip - GET_PKT_DATA(packet);
+    frame->key.depth = weir_plugin.kernel.control->decoders.depth;
+    for (int i = 0; i < 2; i++)
+        frame->key.vlan[i] = packet->vlan_id[i] & frame->vlan_mask;
+    memcpy(head, ip, WEIR_MIN(frame->wire_len, WEIR_HEAD));
     return weir_frame_parse(head, frame);
+}
+
+static bool is_in_one_tunnel(const Packet *packet)
+{
+    return packet->recursion_level == 1 && packet->root &&
+           weir_plugin.kernel.control->decoders.enabled;
+}
+
+bool weir_parse_packet(const Packet *packet, struct weir_frame *frame)
+{
+    struct weir_tunnel tunnel;
+
+    if (!packet->recursion_level)
+        return parse_outer(packet, frame, &tunnel);
+    if (!is_in_one_tunnel(packet))
+        return false;
+    if (weir_is_rebuilt(packet))
+        return parse_rebuilt_inner(packet, frame);
+    parse_outer(packet->root, frame, &tunnel);
+    if (!tunnel.kind || !tunnel.parsed)
+        return false;
+    *frame = tunnel.inner;
+    return true;
+}
+
+bool weir_is_rebuilt(const Packet *packet)
+{
+    return (packet->flags & PKT_REBUILT_FRAGMENT) ||
+           (packet->root && (packet->root->flags & PKT_IS_FRAGMENT));
+}
+
+uint32_t weir_captured_len(const Packet *packet)
+{
+    const Packet *frame = packet->root ? packet->root : packet;
+
+    return weir_is_rebuilt(packet) ? 0 : GET_PKT_LEN(frame);
+}
+
+static bool is_in_known_tunnel(const Packet *packet)
+{
+    struct weir_frame outer;
+    struct weir_tunnel tunnel;
+
+    if (!is_in_one_tunnel(packet))
+        return false;
+    /* A last fragment does not show what kind of tunnel it belongs to. */
+    if (packet->root->flags & PKT_IS_FRAGMENT)
+        return true;
+    parse_outer(packet->root, &outer, &tunnel);
+    return tunnel.kind;
 }
 
 bool weir_is_wrapped(const Packet *packet)
@@ -42,8 +137,10 @@ bool weir_is_wrapped(const Packet *packet)
     struct weir_cursor cursor = {.head = GET_PKT_DATA(packet)};
     struct weir_frame frame = {0};
 
-    if (packet->recursion_level || packet->datalink != LINKTYPE_ETHERNET)
-        return packet->recursion_level || !weir_plugin.queued;
+    if (packet->recursion_level)
+        return !is_in_known_tunnel(packet);
+    if (packet->datalink != LINKTYPE_ETHERNET)
+        return !weir_plugin.queued;
 
     uint32_t type = weir_parse_link(&cursor, &frame);
 
@@ -54,6 +151,8 @@ uint64_t weir_arrival_of(const Packet *packet)
 {
     if (weir_plugin.queued)
         return weir_nfqueue_id(packet);
+    if (packet->root && !weir_is_rebuilt(packet))
+        packet = packet->root;
     return weir_plugin.offline ? packet->pcap_cnt : weir_nanoseconds(packet->ts);
 }
 

@@ -12,7 +12,13 @@
 /* Parses the packet as the kernel program did. False for one that the program cannot parse. */
 bool weir_parse_packet(const Packet *packet, struct weir_frame *frame);
 
-/* True if more than VLAN tags comes before the packet's IP header, such as MPLS or a tunnel. */
+/* True if Suricata put the packet, or the one around it, together from fragments. */
+bool weir_is_rebuilt(const Packet *packet);
+
+/* The size of the frame that held the packet, or 0 if it was rebuilt. */
+uint32_t weir_captured_len(const Packet *packet);
+
+/* True if the packet came under MPLS, or in a tunnel whose packets the kernel never skips. */
 bool weir_is_wrapped(const Packet *packet);
 
 /* Orders packets: by number in a capture or a queue, else by time. */

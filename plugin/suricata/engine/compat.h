@@ -50,6 +50,7 @@ extern SCInstance suricata;
 #define WEIR_FLOW_UNINSPECTED FLOW_ACTION_PASS
 #define WEIR_IS_TUNNEL(packet) PacketIsTunnel(packet)
 #define WEIR_VXLAN_PORT(port) DecodeVXLANEnabledForPort(port)
+#define WEIR_TRACKS_DEPTH (g_recurlvl_mask != 0)
 #define WEIR_LOGGER_THREAD_HOOKS(init) init, NULL
 
 typedef bool weir_log_condition;
@@ -78,11 +79,14 @@ static inline void weir_flow_set_end(Flow *flow, SCTime_t time)
 #define FlowRateStorageEnabled() false
 #define PacketIsTCP(packet) PKT_IS_TCP(packet)
 #define PacketGetTCP(packet) ((packet)->tcph)
+#define PacketGetIPv4(packet) ((packet)->ip4h)
+#define PacketGetIPv6(packet) ((packet)->ip6h)
 #define EngineModeIsFirewall() false
 
 #define WEIR_FLOW_APP_PENDING (FLOW_TS_APP_UPDATED | FLOW_TC_APP_UPDATED)
 #define WEIR_FLOW_UNINSPECTED FLOW_NOPACKET_INSPECTION
 #define WEIR_VXLAN_PORT(port) DecodeVXLANEnabledForPort(port, port)
+#define WEIR_TRACKS_DEPTH true
 #define WEIR_LOGGER_THREAD_HOOKS(init) init, NULL, NULL
 
 typedef int weir_log_condition;

@@ -8,6 +8,7 @@ bool weir_setting_is_on(const char *name);
 
 /* True if some enabled EVE output has that type. */
 bool weir_eve_logs(const char *type);
+bool weir_output_is_on(const char *name);
 
 /* True if some enabled EVE output writes the stream engine's events as anomalies. */
 bool weir_eve_logs_stream_events(void);

@@ -3,6 +3,7 @@
 
 #include "suricata/engine/keywords.h"
 #include "suricata/engine/pcap_log.h"
+#include "suricata/engine/plugin.h"
 #include "suricata/engine/session.h"
 
 #include "decode-geneve.h"
@@ -123,11 +124,17 @@ bool weir_is_teredo_port(uint16_t port)
     return DecodeTeredoEnabledForPort(port, port);
 }
 
-/* The packets inside a tunnel are inspected even if its own flow is bypassed. */
-static bool may_be_tunnel(const Flow *flow)
+bool weir_carries_tunnel(const Flow *flow)
 {
     return flow->proto == IPPROTO_UDP &&
            (weir_is_tunnel_port(flow->sp) || weir_is_tunnel_port(flow->dp));
+}
+
+/* The kernel reads one level of tunnels, and none whose outer payload Suricata also parses. */
+static bool is_closed_tunnel(const Flow *flow)
+{
+    return weir_carries_tunnel(flow) && (!weir_plugin.kernel.control->decoders.enabled ||
+                                         flow->recursion_level || flow->alproto != ALPROTO_FAILED);
 }
 
 static bool state_profile(const Flow *flow, const struct weir_rules *rules,
@@ -179,7 +186,7 @@ bool weir_flow_profile_of(const Flow *flow, const struct weir_rules *rules,
 {
     memset(profile, 0, sizeof(*profile));
     if (!state_profile(flow, rules, profile) || (flow->flags & FLOW_ACTION_DROP) ||
-        may_be_tunnel(flow) || flow->timeout_policy < SHORTEST_TIMEOUT ||
+        is_closed_tunnel(flow) || flow->timeout_policy < SHORTEST_TIMEOUT ||
         weir_pcap_log_wants_flow(flow))
         return false;
 

@@ -20,6 +20,7 @@ struct weir_flow_profile {
 /* UDP ports on which Suricata decodes VXLAN or Geneve, and Teredo. */
 bool weir_is_tunnel_port(uint16_t port);
 bool weir_is_teredo_port(uint16_t port);
+bool weir_carries_tunnel(const Flow *flow);
 
 /* False if the flow is in no state that can be handed over. The rules may be NULL. */
 bool weir_flow_profile_of(const Flow *flow, const struct weir_rules *rules,

@@ -6,6 +6,7 @@
 #include "suricata/engine/causes.h"
 #include "suricata/engine/copy_mode.h"
 #include "suricata/engine/flow_profile.h"
+#include "suricata/engine/gre.h"
 #include "suricata/engine/model.h"
 #include "suricata/engine/nfqueue.h"
 #include "suricata/engine/pcap_log.h"
@@ -200,8 +201,8 @@ static bool sync_to_packet(Flow *flow, struct followed *followed, Packet *packet
     int channel = (int)weir_channel_of(followed->slot.flow, frame);
     struct weir_sync sync;
 
-    if (frame->len > iface->max_len && !(packet->flags & PKT_REBUILT_FRAGMENT))
-        iface->max_len = frame->len;
+    if (weir_captured_len(packet) > iface->max_len)
+        iface->max_len = weir_captured_len(packet);
     /* The kernel did not count a packet that was in the ring before the flow had its slot. */
     if (!followed->slot.channels[channel].synced && weir_arrival_of(packet) &&
         weir_arrival_of(packet) <= followed->opened_at) {
@@ -216,8 +217,8 @@ static bool sync_to_packet(Flow *flow, struct followed *followed, Packet *packet
     /* Any more had their first fragment before the slot was opened. */
     if (sync.own && weir_leq(sync.snapshot.fragmented, followed->rebuilt))
         followed->rebuilt = sync.snapshot.fragmented;
-    followed->rebuilt += (packet->flags & PKT_REBUILT_FRAGMENT) != 0;
-    if (sync.own && !(packet->flags & PKT_REBUILT_FRAGMENT)) {
+    followed->rebuilt += weir_is_rebuilt(packet);
+    if (sync.own && !weir_is_rebuilt(packet)) {
         followed->clock_offset = weir_nanoseconds(packet->ts) - sync.snapshot.time;
         /* Seldom written, since every CPU reads it. */
         if (!weir_plugin.offline &&
@@ -240,7 +241,7 @@ static bool sync_to_packet(Flow *flow, struct followed *followed, Packet *packet
     return true;
 }
 
-/* For a packet of the flow that the kernel did not take for one, such as a tunnelled one. */
+/* For a packet of the flow that the kernel did not take for one, such as one under MPLS. */
 static void sync_to_foreign_packet(Flow *flow, struct followed *followed)
 {
     struct weir_streams streams = streams_of(flow, followed);
@@ -273,7 +274,7 @@ bool weir_before_packet(Packet *packet)
     if (known && weir_in_audit())
         followed->audited = weir_audit_find_mark(&followed->slot, &frame);
     if (!known || (!followed->audited.unseen && !sync_to_packet(flow, followed, packet, &frame) &&
-                   (packet->flags & PKT_REBUILT_FRAGMENT)))
+                   weir_is_rebuilt(packet)))
         sync_to_foreign_packet(flow, followed);
     /* The bucket remembers the postponed timeout, and would let the true one go unnoticed. */
     if (SCTIME_SECS(packet->ts) >= SCTIME_SECS(flow->lastts) + flow->timeout_policy)
@@ -324,7 +325,7 @@ static void take_back(struct followed *followed)
         close_slot(followed);
 }
 
-static bool is_worthwhile(struct followed *followed)
+static bool is_worthwhile(const Flow *flow, struct followed *followed)
 {
     const struct weir_slot *slot = &followed->slot;
 
@@ -341,9 +342,13 @@ static bool is_worthwhile(struct followed *followed)
     bool scans = followed->choices[0].plan || followed->choices[1].plan;
     bool paid = followed->skipped >= followed->passed / (scans ? 1 : 8);
 
+    /* Any inner flow may need its tunnel's at any time, so that only starts over if it is stuck. */
+    bool tunnel = weir_carries_tunnel(flow);
+
+    paid |= tunnel && (followed->skipped || weir_slot_is_armed(slot));
     followed->passed = followed->skipped = 0;
-    if (paid)
-        return true;
+    if (paid || tunnel)
+        return paid;
     followed->rest = 4 * followed->trial;
     followed->trial = WEIR_MIN(2 * followed->trial, (uint32_t)LONGEST_TRIAL);
     WEIR_COUNT_EVENT(given_up);
@@ -419,6 +424,7 @@ static void update_kernel(Flow *flow, struct followed *followed, struct weir_flo
         weir_slot_suspend(&followed->slot);
         return;
     }
+    weir_admit_gre(packet, context->detector);
     weir_learn_hints(&followed->hints, packet, profile);
     if (!config_is_current(followed, profile, context)) {
         int result = set_config(followed, profile, rules, context);
@@ -520,7 +526,7 @@ void weir_after_packet(Packet *packet, DetectEngineThreadCtx *detector)
     /* A session that began since needs a new slot, whose counts are from that session alone. */
     wanted &= followed->modelled || !weir_has_session(flow);
     /* No logger sees the next packet of a bypassed flow, so it gets no second chance. */
-    if (wanted && (FlowIsBypassed(flow) || is_worthwhile(followed)))
+    if (wanted && (FlowIsBypassed(flow) || is_worthwhile(flow, followed)))
         update_kernel(flow, followed, &profile, &context);
     else
         take_back(followed);

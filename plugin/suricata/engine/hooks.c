@@ -6,6 +6,7 @@
 #include "suricata/engine/causes.h"
 #include "suricata/engine/compat.h"
 #include "suricata/engine/config.h"
+#include "suricata/engine/copy_mode.h"
 #include "suricata/engine/costs.h"
 #include "suricata/engine/copy_mode.h"
 #include "suricata/engine/eve_output.h"

@@ -45,17 +45,24 @@ static int set_filter(struct weir_error *error)
     return result < 0 ? weir_fail(error, EINVAL, "bpf-filter: %s", pcap_geterr(reader)) : 0;
 }
 
+bool weir_runs_single(void)
+{
+    const char *runmode = suricata.runmode_custom_mode;
+
+    if (!runmode)
+        SCConfGet("runmode", &runmode);
+    return runmode && !strcmp(runmode, "single");
+}
+
 int weir_offline_start(struct weir_error *error)
 {
-    const char *path = NULL, *runmode = suricata.runmode_custom_mode;
+    const char *path = NULL;
     char reason[PCAP_ERRBUF_SIZE];
     struct stat file;
 
     if (!weir_plugin.offload.lag)
         return 0;
-    if (!runmode)
-        SCConfGet("runmode", &runmode);
-    if (!runmode || strcmp(runmode, "single") != 0)
+    if (!weir_runs_single())
         return weir_fail(error, EINVAL, "weir.offload.lag needs --runmode single");
     if (SCConfGet("pcap-file.file", &path) != 1 || stat(path, &file) < 0 || !S_ISREG(file.st_mode))
         return weir_fail(error, EINVAL, "weir.offload.lag needs one capture file to read twice");
@@ -86,7 +93,7 @@ static void run_ahead(uint64_t number, uint64_t now)
     }
 }
 
-bool weir_offline_skips(const Packet *packet)
+static bool skips_frame(const Packet *packet)
 {
     if (packet->pkt_src != PKT_SRC_WIRE || packet->datalink != LINKTYPE_ETHERNET)
         return false;
@@ -95,6 +102,23 @@ bool weir_offline_skips(const Packet *packet)
                                       GET_PKT_LEN(packet), weir_nanoseconds(packet->ts));
     run_ahead(packet->pcap_cnt, weir_nanoseconds(packet->ts));
     return packet->pcap_cnt <= position && verdicts[packet->pcap_cnt % RING_PACKETS];
+}
+
+bool weir_offline_skips(const Packet *packet)
+{
+    /* Suricata handles the packet inside a tunnel first, and the frame that held it next. */
+    static const Packet *judged;
+    static bool skipped;
+    const Packet *frame = packet->root ? packet->root : packet;
+
+    if (!weir_plugin.kernel.control->decoders.enabled)
+        return skips_frame(packet);
+    if (frame->pkt_src != PKT_SRC_WIRE)
+        return false;
+    if (frame != judged)
+        skipped = skips_frame(frame);
+    judged = packet->root;
+    return skipped;
 }
 
 uint64_t weir_offline_position(void)

@@ -13,3 +13,6 @@ bool weir_offline_skips(const Packet *packet);
 
 /* The number of the latest packet that the second reader has run, or 0. */
 uint64_t weir_offline_position(void);
+
+/* True if one thread handles all packets. */
+bool weir_runs_single(void);

@@ -28,6 +28,11 @@ bool weir_pcap_log_read(const SCConfNode *settings)
     return conditional != ALL || uses_depth;
 }
 
+bool weir_pcap_log_is_on(void)
+{
+    return conditional != OFF;
+}
+
 bool weir_pcap_log_follows_alerts(void)
 {
     return conditional == ALERTS;
@@ -49,9 +54,6 @@ bool weir_pcap_log_wants_flow(const Flow *flow)
 {
     const TcpSession *session = flow->proto == IPPROTO_TCP ? flow->protoctx : NULL;
 
-    /* A tunnel's packet is written for what its outer flow does, too. */
-    if (flow->recursion_level)
-        return conditional != OFF;
     return meets_condition(flow) &&
            !(uses_depth && session &&
              ((session->client.flags | session->server.flags) & UNLOGGED_STREAM));

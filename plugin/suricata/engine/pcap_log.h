@@ -6,6 +6,7 @@
 
 /* Takes the settings of the enabled output. False if it writes every packet. */
 bool weir_pcap_log_read(const SCConfNode *settings);
+bool weir_pcap_log_is_on(void);
 
 /* True if a flow's packets are written from its first alert on. */
 bool weir_pcap_log_follows_alerts(void);

@@ -4,6 +4,7 @@
 #include "core/log.h"
 #include "suricata/engine/config.h"
 #include "suricata/engine/costs.h"
+#include "suricata/engine/decoders.h"
 #include "suricata/engine/findings.h"
 #include "suricata/engine/flow_profile.h"
 #include "suricata/engine/keywords.h"
@@ -243,16 +244,21 @@ static uint32_t ports_where(struct loader *loader, bool (*test)(uint16_t port))
     return finish_set(loader);
 }
 
-/* Packet mode has no flows by which to tell tunnels. */
-static void guard_tunnel_ports(struct loader *loader)
+/* The packets inside a tunnel are inspected even if its own flow is bypassed. The kernel scans an
+ * outer payload only if it has not read the packet inside. */
+static void guard_tunnel_ports(struct loader *loader, bool packet_mode)
 {
     for (int end = WEIR_SOURCE_PORT; end <= WEIR_TARGET_PORT; end++) {
-        struct weir_rule tunnel = {.scope.excludes = WEIR_IS_TCP, .max_len = WEIR_PAYLOAD_MAX};
+        struct weir_rule tunnel = {
+            .scope.excludes = WEIR_IS_TCP, .min_len = 1, .max_len = WEIR_PAYLOAD_MAX};
         struct weir_scope teredo = tunnel.scope;
 
         tunnel.scope.sets[end] = ports_where(loader, weir_is_tunnel_port);
-        teredo.sets[end] = ports_where(loader, weir_is_teredo_port);
         add_rule(loader, &tunnel);
+        /* Packet mode has no flows by which to tell Teredo. */
+        if (!packet_mode)
+            continue;
+        teredo.sets[end] = ports_where(loader, weir_is_teredo_port);
         guard_teredo(loader, teredo);
     }
 }
@@ -304,9 +310,9 @@ static int load(struct weir_rules *rules, const DetectEngineCtx *engine)
     weir_tls_find_late_bits(&late_bits, engine->sig_list);
     if (weir_plugin.offload.explain)
         rules->findings = json_array();
-    if (packet_mode) {
-        guard_tunnel_ports(&loader);
-    } else {
+    weir_describe_decoders(&weir_plugin.kernel.control->decoders);
+    guard_tunnel_ports(&loader, packet_mode);
+    if (!packet_mode) {
         guard_quic(&loader);
         guard_teredo(&loader, (struct weir_scope){.excludes = WEIR_IS_TCP | WEIR_IS_NOT_TEREDO});
     }

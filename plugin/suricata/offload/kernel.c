@@ -9,7 +9,7 @@
 
 #include "offload.skel.h"
 
-#define SHARED_MAPS 8
+#define SHARED_MAPS 9
 
 static size_t map_size(const struct bpf_map *map)
 {
@@ -78,6 +78,7 @@ static void list_shared(struct weir_kernel *kernel, struct shared_map maps[SHARE
     maps[5] = (struct shared_map){object->maps.weir_index, (void **)&kernel->index};
     maps[6] = (struct shared_map){object->maps.weir_marks, (void **)&kernel->marks};
     maps[7] = (struct shared_map){object->maps.weir_queues, (void **)&kernel->queues};
+    maps[8] = (struct shared_map){object->maps.weir_gre, (void **)&kernel->gre};
 }
 
 static int share_maps(struct weir_kernel *kernel, struct weir_error *error)

@@ -15,6 +15,7 @@ struct weir_kernel {
     struct weir_work *work;
     struct weir_flow *flows;
     struct weir_mark *marks;
+    struct weir_gre_bucket *gre;
     struct weir_queue *queues;
     size_t work_areas, map_bytes;
     struct weir_groups groups;

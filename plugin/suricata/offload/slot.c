@@ -113,6 +113,13 @@ void weir_slot_arm(struct weir_slot *slot, int side, const struct weir_snapshot 
         __atomic_store_n(&slot->flow->armed[side], snapshot->epoch, __ATOMIC_RELEASE);
 }
 
+bool weir_slot_is_armed(const struct weir_slot *slot)
+{
+    uint32_t epoch = WEIR_READ(slot->flow->epoch);
+
+    return slot->flow->armed[0] == epoch || slot->flow->armed[1] == epoch;
+}
+
 struct present {
     struct weir_flow_state state;
     uint32_t head, ordinal, others_before;

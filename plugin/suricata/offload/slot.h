@@ -44,6 +44,7 @@ void weir_slot_suspend(struct weir_slot *slot);
 
 /* Lets a direction be skipped, unless the kernel held a packet since that snapshot. */
 void weir_slot_arm(struct weir_slot *slot, int side, const struct weir_snapshot *snapshot);
+bool weir_slot_is_armed(const struct weir_slot *slot);
 
 /* Call for each packet that the kernel passed, in its channel's order. */
 void weir_slot_sync(struct weir_slot *slot, const struct weir_frame *frame, struct weir_sync *sync);

@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The maps that the plugin shares, and how the program reads them and the packet. */
+#pragma once
+
+#include "bpf/offload/kernel.bpf.h"
+
+#define SHARED_ARRAY(name, value_type, count)                                                      \
+    struct {                                                                                       \
+        __uint(type, BPF_MAP_TYPE_ARRAY);                                                          \
+        __uint(map_flags, BPF_F_MMAPABLE);                                                         \
+        __uint(key_size, sizeof(__u32));                                                           \
+        __uint(value_size, sizeof(value_type));                                                    \
+        __uint(max_entries, count);                                                                \
+    } name SEC(".maps")
+
+SHARED_ARRAY(weir_control, struct weir_control, 1);
+SHARED_ARRAY(weir_arena, struct weir_arena, 1);
+SHARED_ARRAY(weir_classic, struct weir_classic, WEIR_IFACES);
+SHARED_ARRAY(weir_gre, struct weir_gre_bucket, WEIR_GRE_BUCKETS);
+/* The loader sizes these four. A work area is too large for a per-CPU map. */
+SHARED_ARRAY(weir_work, struct weir_work, 1);
+SHARED_ARRAY(weir_flows, struct weir_flow, 1);
+SHARED_ARRAY(weir_index, struct weir_bucket, 1);
+SHARED_ARRAY(weir_marks, struct weir_mark, 1);
+
+#define LOOKUP(map, index) bpf_map_lookup_elem(&(map), &(__u32){index})
+
+/* Copies up to room bytes, where room is a power of two. */
+static __always_inline bool load(void *packet, bool xdp, __u32 offset, void *to, __u32 len,
+                                 __u32 room)
+{
+    if (!len)
+        return true;
+    len = bounded((len < room ? len : room) - 1, room - 1) + 1;
+    return !(xdp ? bpf_xdp_load_bytes(packet, offset, to, len)
+                 : bpf_skb_load_bytes(packet, offset, to, len));
+}
+
+static __always_inline struct weir_flow *find_flow(const struct weir_control *control,
+                                                   const struct weir_key *key, __u32 *serial)
+{
+    __u64 hash = weir_key_hash(key, control->seed), differ = 0;
+    const struct weir_bucket *bucket = LOOKUP(weir_index, hash & control->bucket_mask);
+    __u32 slot = -1U;
+
+    for (int i = 0; bucket && i < WEIR_BUCKET_SIZE; i++) {
+        if (bucket->tags[i] == hash >> 32) {
+            slot = bucket->slots[i];
+            break;
+        }
+    }
+
+    struct weir_flow *flow = LOOKUP(weir_flows, slot);
+
+    if (!flow)
+        return NULL;
+    *serial = WEIR_READ(flow->serial);
+    forget();
+    for (unsigned int at = 0; at < sizeof(*key); at += 8)
+        differ |= WEIR_LOAD(__u64, (const __u8 *)key + at) ^
+                  WEIR_LOAD(__u64, (const __u8 *)&flow->key + at);
+    return differ ? NULL : flow;
+}
+
+/* A global function, which costs the verifier nothing on the many paths that lead here. */
+__noinline int weir_leave_mark(__u64 hash, int skip)
+{
+    struct weir_mark *mark = LOOKUP(weir_marks, hash % WEIR_MARKS);
+
+    if (!mark)
+        return 0;
+    if (mark->tag != hash >> 32)
+        *mark = (struct weir_mark){.tag = hash >> 32};
+    __sync_fetch_and_add(skip ? &mark->skipped : &mark->passed, 1);
+    return 0;
+}
