@@ -122,19 +122,13 @@ def test_scans_that_run_over_their_budget_are_named(tmp_path):
     assert "sid " not in text
 
 
-def test_no_dataset_is_saved(suricata, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    keywords = "dns.query; dataset:set,seen,type string,save seen.lst;"
-    rule = f"alert dns any any -> any any ({keywords} sid:1;)"
-    (tmp_path / "seen.lst").write_text("YQ==\n")
-    config = configure(suricata, tmp_path, [rule])
-    explain(suricata, config)
-    assert (tmp_path / "seen.lst").read_text() == "YQ==\n"
-
-    capture = pcap.write(tmp_path / "in.pcap", download(1, 1).packets)
-    command = [suricata.program, "-c", config, "-r", capture]
-    subprocess.run(command, capture_output=True, check=True)
-    assert (tmp_path / "seen.lst").read_text() == ""
+def test_copy_mode_is_to_blame_only_without_the_inline_setting(tmp_path):
+    suricata, ends = Suricata(8), (("eth0", "eth1"), ("eth1", "eth0"))
+    ports = [{"interface": one, "copy-iface": other, "copy-mode": "tap"} for one, other in ends]
+    for inline, shares in (("no", [0.5, 0.5]), ("yes", [])):
+        settings = {"af-packet": ports, "weir.offload.inline": inline}
+        found = explain(suricata, configure(suricata, tmp_path, [], settings), "--json")
+        assert [item["share"] for item in found if "copy-mode" in item["where"]] == shares
 
 
 def test_a_running_suricata_is_asked_and_the_doctor_warns(cleanup):

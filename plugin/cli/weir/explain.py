@@ -81,12 +81,12 @@ def tls_findings(settings: dict[str, str]) -> Iterator[Finding]:
                 yield setting(name, value, cause, setting="eve-log.types.frame")
 
 
-def port_findings(settings: dict[str, str]) -> Iterator[Finding]:
+def port_findings(settings: dict[str, str], inline: bool = False) -> Iterator[Finding]:
     for name, value in settings.items():
         match = re.fullmatch(
             r"(af-packet\.\d+)\.(copy-mode|xdp-filter-file|ebpf-filter-file)", name
         )
-        if match and value != "none":
+        if match and value != "none" and not (inline and match[2] == "copy-mode"):
             port = settings.get(f"{match[1]}.interface")
             yield setting(
                 f"{match[2]} of {port}",
@@ -129,7 +129,8 @@ def find(
 ) -> list[Finding]:
     """The costliest first. With a capture, the last is what became of its packets."""
     report = try_out(suricata, capture)
-    findings = [*port_findings(suricata.settings), *report.get("findings", [])]
+    findings = [*port_findings(suricata.settings, report.get("inline", False))]
+    findings += report.get("findings", [])
     if not report["active"]:
         why = {"cause": report["reason"], "reason_code": report.get("reason_code", "other")}
         findings.append({"kind": "off", "where": "every interface", **why})

@@ -4,8 +4,6 @@
 #include "suricata/engine/findings.h"
 #include "suricata/engine/plugin.h"
 
-#include "datasets.h"
-
 #define LOWEST_CLIENT_PORT 32768
 /* A rule for fewer addresses than a /24 has, or one that waits for a flow's state, meets few flows.
  */
@@ -135,25 +133,4 @@ void weir_add_costs(json_t *findings, const struct weir_ruleset *ruleset)
         json_object_set(finding, "reach", json_object_get(reaches, key));
         json_object_set(finding, "hits", json_object_get(hits, key));
     }
-}
-
-static void *forget_save_files(void *unused)
-{
-    static int token;
-    /* The list of sets is private, but a new one comes first in it. */
-    Dataset *set = DatasetGet("weir-unsaved", DATASET_TYPE_IPV4, NULL, NULL, 0, 0);
-
-    for (; set; set = set->next)
-        set->save[0] = '\0';
-    return &token;
-}
-
-static void keep_token(void *token)
-{
-}
-
-void weir_leave_datasets_unsaved(void)
-{
-    /* A worker calls it as it starts, which is after the rules have named their sets. */
-    DetectRegisterThreadCtxGlobalFuncs("weir-datasets", forget_save_files, NULL, keep_token);
 }

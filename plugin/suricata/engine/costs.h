@@ -7,6 +7,3 @@
 /* Adds a finding for each rule that hit. Gives each finding its rule's hits, and its reach: the
  * share of a usual site's packets that the rule's header and state apply to. */
 void weir_add_costs(json_t *findings, const struct weir_ruleset *ruleset);
-
-/* Keeps Suricata from saving datasets at its end, into the caller's working folder. */
-void weir_leave_datasets_unsaved(void);

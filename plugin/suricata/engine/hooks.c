@@ -7,7 +7,6 @@
 #include "suricata/engine/compat.h"
 #include "suricata/engine/config.h"
 #include "suricata/engine/copy_mode.h"
-#include "suricata/engine/costs.h"
 #include "suricata/engine/copy_mode.h"
 #include "suricata/engine/eve_output.h"
 #include "suricata/engine/handover.h"
@@ -342,8 +341,6 @@ static void hook_link(void)
 /* Suricata's modules and devices exist, and it is still root and has not forked. */
 static TmEcode on_modules_ready(void)
 {
-    if (weir_plugin.offline && weir_plugin.offload.explain)
-        weir_leave_datasets_unsaved();
     if (wants_offload)
         start_offload();
     if (wants_link)

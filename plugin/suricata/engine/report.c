@@ -189,6 +189,7 @@ json_t *weir_status(void)
     if (!weir_plugin.active)
         return status;
     json_object_set_new(status, "paused", json_boolean(weir_is_paused()));
+    json_object_set_new(status, "inline", json_boolean(weir_plugin.offload.is_inline));
     json_object_set_new(status, "summary", summarize());
     if (weir_in_audit())
         json_object_set_new(status, "would_lose", weir_audit_describe());

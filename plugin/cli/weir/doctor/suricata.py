@@ -1,7 +1,6 @@
 """Suricata: its version, the plugin, and the settings that the offload depends on."""
 
 import json
-import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -111,10 +110,10 @@ def try_plugin(machine: Machine, engine: Engine) -> Iterator[Finding]:
     counts = (status.get("since_reload", {}) for status in machine.running("offload"))
     # Rules take long to load, and a Suricata that has had traffic knows better what they cost.
     rules = machine.settings["mode"] != "off" and not any(map(traffic.is_telling, counts))
-    # Suricata would write these files back at its end, if weir.so did not load.
-    saved = [name for name in engine.settings if re.fullmatch(r"datasets\..+\.(state|save)", name)]
-    changes = [f"{name}={os.devnull}" for name in saved]
-    changes.append(f"weir.offload.mode={machine.settings['mode']}")
+    changes = [f"weir.offload.mode={machine.settings['mode']}"]
+    # Such a rule's file could not be replaced by a copy.
+    if engine.settings.get("datasets.rules.allow-absolute-filenames", "no").lower() in TRUE:
+        changes.append("datasets.rules.allow-write=no")
     found = explain.find(machine.open_suricata(*SMALL, *changes, rules=rules))
     off = next((item for item in found if item["kind"] == "off"), {})
     code, reason = off.get("reason_code", ""), off.get("cause", "")
