@@ -121,22 +121,26 @@ def forwarding(mode):
     ]
 
 
-def assert_keeps_the_traffic(patient):
-    """No advice but to do without the offload, and no fault once that is followed."""
+def assert_keeps_the_traffic(patient, paste):
+    """No advice but this, which leaves Suricata in the path."""
     found = [item for name, item in patient.faults().items() if name != IDLE]
-    assert {item["paste"] for item in found} == {"weir.offload.mode: off"}
+    assert {item["paste"] for item in found} == {paste}
     assert not any(re.search("remove|--af-packet", item["mend"], re.I) for item in found)
     patient.mend(found[0])
 
 
 @pytest.mark.parametrize(
-    "settings",
-    [{"af-packet": forwarding("ips")}, {"af-packet": forwarding("tap")}, {"stream.inline": "yes"}],
+    ("settings", "paste"),
+    [
+        ({"af-packet": forwarding("ips")}, "weir.offload.inline: yes"),
+        ({"af-packet": forwarding("tap")}, "weir.offload.inline: yes"),
+        ({"stream.inline": "yes", "stream.reassembly.depth": 0}, "weir.offload.mode: off"),
+    ],
     ids=["ips", "tap", "stream.inline"],
 )
-def test_an_inline_suricata_is_left_inline(patient, settings):
+def test_an_inline_suricata_is_left_inline(patient, settings, paste):
     suricata, node = Suricata(7), patient.node
-    install(patient, suricata, settings | {"stream.reassembly.depth": 0})
+    install(patient, suricata, settings)
 
     def start():
         process = patient.host.start(f"{suricata.program} -c {node.config} --af-packet")
@@ -145,12 +149,18 @@ def test_an_inline_suricata_is_left_inline(patient, settings):
         return process
 
     process = start()
-    assert_keeps_the_traffic(patient)
+    assert_keeps_the_traffic(patient, paste)
     process.kill()
     process.wait()
     start()
     assert patient.faults() == {}
     assert node.ask("status").returncode == 0
+
+
+def test_copy_mode_where_the_kernel_defragments(patient):
+    ports = [port | {"threads": 2} for port in forwarding("ips")]
+    install(patient, Suricata(7), {"af-packet": ports, "weir.offload.inline": "yes"})
+    assert "defrag: no" in patient.faults()["broken suricata.offload"]["text"]
 
 
 def test_advice_names_the_file_that_has_the_section(patient):
@@ -165,6 +175,7 @@ def test_mirror_ports(patient):
     ports[1] |= {"copy-mode": "tap", "copy-iface": "span0"}
     mirrors = ["span0", "eth0", "span0-peer"]
     install(patient, Suricata(7), {"af-packet": ports, "weir.offload.mirror": mirrors})
+    patient.host.run("ethtool -K span0-peer rxvlan off")
     patient.attach_foreign("span0", "xdpgeneric")
     found = patient.faults()
     assert "eth0 has an address" in found["warning interfaces.not-a-mirror"]["text"]

@@ -37,7 +37,13 @@ class Bump(net.Pair):
     ) -> Sensor:
         shared = {"copy-mode": "ips", "threads": 1, "defrag": "no", "ring-size": 4096}
         ports = [
-            {"interface": one, "copy-iface": other, "cluster-id": number, **shared, **(capture or {})}
+            {
+                "interface": one,
+                "copy-iface": other,
+                "cluster-id": number,
+                **shared,
+                **(capture or {}),
+            }
             for number, (one, other) in enumerate((LINKS, LINKS[::-1]), 1)
         ]
         own = {"af-packet": ports, "weir.offload.inline": "yes", **DROP_LOG, **(settings or {})}

@@ -105,7 +105,7 @@ def held_back(machine: Machine, item: explain.Finding) -> Iterator[Finding]:
         yield warning("held-back", text, f"{DO_WITHOUT}, remove it from {machine.suricata_yaml}.")
 
 
-def try_plugin(machine: Machine, engine: Engine) -> Iterator[Finding]:
+def try_plugin(machine: Machine, engine: Engine, version: str) -> Iterator[Finding]:
     """Lets the plugin itself judge, in a Suricata with no traffic."""
     counts = (status.get("since_reload", {}) for status in machine.running("offload"))
     # Rules take long to load, and a Suricata that has had traffic knows better what they cost.
@@ -122,7 +122,7 @@ def try_plugin(machine: Machine, engine: Engine) -> Iterator[Finding]:
         for status in machine.running("offload"):
             if status.get("reason_code") == "ips-mode":
                 code, reason = "ips-mode", status["reason"]
-        if forwarding := forwarding_reason(engine):
+        if forwarding := forwarding_reason(machine, engine, version):
             code, reason = "copy-mode", forwarding
     # A wrong setting, or a mode of off, has a finding of its own.
     if reason and code not in ("settings", "mode-off"):
@@ -156,7 +156,7 @@ def check_plugin(machine: Machine, engine: Engine, version: str) -> Iterator[Fin
         text = f"{path} was built for {' and '.join(sorted(built))}, not {version}"
         yield rebuild(machine, engine, text)
     elif machine.is_root and machine.may_load:
-        yield from try_plugin(machine, engine)
+        yield from try_plugin(machine, engine, version)
     else:
         text = f"{path} is listed, but trying it takes the right to load BPF programs"
         yield unchecked("fit", text, "Run the doctor with the rights named above.")
