@@ -121,18 +121,17 @@ static __always_inline bool test_holds(const struct weir_op *op, __u64 value)
     return (bool)(truths & number->test) != (bool)(op->flags & WEIR_OP_NEGATED);
 }
 
-static __always_inline __u64 number_at(const struct weir_work *work, const struct weir_op *op,
-                                       __s32 at)
+static __always_inline __u64 number_at(const struct weir_op *op, const __u8 *bytes)
 {
     __u32 spare = (64 - 8 * op->number.width) & 63;
-    __u64 word = WEIR_LOAD(__u64, payload_at(work, at));
+    __u64 word = WEIR_LOAD(__u64, bytes);
 
     return op->flags & WEIR_OP_LITTLE ? word << spare >> spare : __builtin_bswap64(word) >> spare;
 }
 
 static __always_inline void try_jump(struct weir_work *work, const struct weir_op *op, __s32 at)
 {
-    __s64 target = (__s64)(number_at(work, op, at) * op->number.value);
+    __s64 target = (__s64)(number_at(op, payload_at(work, at)) * op->number.value);
 
     if (op->flags & WEIR_OP_ALIGN)
         target = (target + 3) & ~3LL;
@@ -198,7 +197,30 @@ static __always_inline bool run_test(const struct weir_work *work, const struct 
         at += work->scan.low;
     }
     return at >= 0 && at + op->number.width <= work->scan.len &&
-           test_holds(op, number_at(work, op, at));
+           test_holds(op, number_at(op, payload_at(work, at)));
+}
+
+__noinline int weir_run_header(const struct weir_work *work, const struct weir_op *op)
+{
+    if (!work || !op)
+        return FAILED;
+
+    const struct weir_frame *frame = &work->frame;
+
+    if ((op->flags & (frame->key.version == 4 ? WEIR_OP_IPV6 : WEIR_OP_IPV4)) ||
+        frame->l4 + frame->l4_len > WEIR_HEAD)
+        return MATCHED;
+#pragma clang loop unroll(disable)
+    for (int i = 0; i < WEIR_L4_HEADER_MAX; i++) {
+        __s32 at = op->number.offset + i;
+
+        if (at > op->number.last_offset || at + (__s32)op->number.width > frame->l4_len)
+            break;
+        if (test_holds(op, number_at(op, work->head + bounded(frame->l4 + at, WEIR_HEAD - 1))))
+            return MATCHED;
+        forget();
+    }
+    return FAILED;
 }
 
 static __always_inline int run_op(struct weir_work *work, const struct weir_op *op, bool anchored)
@@ -212,6 +234,8 @@ static __always_inline int run_op(struct weir_work *work, const struct weir_op *
         return weir_run_jump(work, op);
     case WEIR_OP_TEST:
         return run_test(work, op);
+    case WEIR_OP_HEADER:
+        return weir_run_header(work, op);
     case WEIR_OP_DATA_AT:
         return op->flags & WEIR_OP_NEGATED ? work->scan.high + op->number.offset > len
                                            : work->scan.low + op->number.offset <= len;

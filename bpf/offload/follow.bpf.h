@@ -5,6 +5,7 @@
 #pragma once
 
 #include "bpf/offload/copies.bpf.h"
+#include "bpf/offload/limits.bpf.h"
 #include "bpf/offload/passes.bpf.h"
 #include "bpf/offload/tls.bpf.h"
 
@@ -292,7 +293,7 @@ __noinline int weir_pass(struct weir_work *work, struct weir_flow *flow,
     __u64 side = bounded(frame->side, 1);
     __u32 queued = weir_channel_queued(channel), room = weir_channel_places(flow) - queued;
     bool pending = channel->run_bytes || (channel->resync && room);
-    bool probes = !held && WEIR_READ(flow->armed[side]) != flow->epoch;
+    bool probes = !held && (WEIR_READ(flow->armed[side]) != flow->epoch || hosts_changed(flow));
 
     channel->ordinal++;
     /* The plugin must know how far Suricata is in each channel of a split flow, even a held one. */
@@ -371,9 +372,16 @@ static __always_inline bool follow(struct weir_work *work, struct weir_flow *flo
             verdict = by_channels;
     }
 
+    verdict = apply_limits(frame, flow, now, verdict);
+
+    bool settled = verdict != HOLD && WEIR_READ(flow->armed[side]) == flow->epoch;
+
+    if (role != OUTER)
+        work->settled = settled;
+
     struct weir_channel *channel = channel_of(flow, frame);
-    bool needless = verdict == PLAIN && WEIR_READ(flow->armed[side]) == flow->epoch &&
-                    now < channel->skip_until && channel->run_bytes < WEIR_HEARTBEAT_BYTES;
+    bool needless = verdict == PLAIN && settled && now < channel->skip_until &&
+                    channel->run_bytes < WEIR_HEARTBEAT_BYTES;
     bool skip = needless && weir_channel_queued(channel) < weir_channel_places(flow);
 
     if (role == CAPTURED && rarely(work->outer.entered))

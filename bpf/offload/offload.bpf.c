@@ -176,6 +176,8 @@ static __always_inline bool decide(void *packet, bool xdp, struct weir_work *wor
 
     bool skip = parsed && decide_in_flow(packet, xdp, work, control, iface, queued);
 
+    if (rarely(control->dataset_writes))
+        weir_note_hosts(work, control->dataset_writes, parsed);
     if (!queued && rarely(work->outer.entered))
         leave_tunnel(work, control);
     return skip;

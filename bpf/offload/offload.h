@@ -74,6 +74,7 @@ WEIR_INLINE bool weir_tls_is_plain(const __u8 *header)
 struct weir_flow_state {
     struct weir_half half[2];
     __u64 skipped_at;
+    struct weir_usage usage; /* kept only under limits; a snapshot's includes its own packet */
 };
 
 /* The state just before a passed packet. */
@@ -114,6 +115,7 @@ struct weir_direction_config {
     __u8 reason;
     __u8 peer_wscale;
     __u8 idle_seconds; /* beyond the first, for which a silent flow surely does not time out */
+    __u32 limits;      /* WEIR_LIMIT_ flags */
 };
 
 /* Why a packet of a followed flow was passed. */
@@ -185,6 +187,7 @@ struct weir_flow {
     struct weir_passes passes;
     __u64 earlier_links[2][WEIR_EARLIER_LINKS][3]; /* that Suricata has seen too */
     struct weir_channel channels[2];
+    struct weir_limits limits; /* written by the plugin; down here since few flows have any */
     struct weir_snapshot snapshots[WEIR_SNAPSHOTS]; /* two channels get half each */
 };
 
@@ -271,8 +274,9 @@ struct weir_control {
     __u32 packet_mode;
     __u32 audit;
     __u32 paused;
-    __u32 port_plans; /* a struct weir_port_plans in the arena; 0 passes everything */
-    __u32 unparsed;   /* packets for which no work area was free; written by the kernel */
+    __u32 dataset_writes; /* WEIR_WRITES_SOURCE and WEIR_WRITES_TARGET */
+    __u32 port_plans;     /* a struct weir_port_plans in the arena; 0 passes everything */
+    __u32 unparsed;       /* packets for which no work area was free; written by the kernel */
     struct weir_decoders decoders;
     struct weir_iface ifaces[WEIR_IFACES];
 };
@@ -329,6 +333,7 @@ struct weir_work {
     struct weir_tunnel tunnel;
     __u32 iface; /* on which the packet arrived */
     bool hit;
+    bool settled;    /* the packet is one of an armed direction, and does not hold its flow */
     bool may_copy;   /* with a copy-mode: the tc program could forward it */
     bool every_rule; /* set by the plugin for `weir explain`: a scan goes on after a hit */
     struct weir_hit_rules hit_rules;

@@ -3,7 +3,7 @@
  * offset into the arena, and 0 means none. docs/internals/offload-design.md explains the stages. */
 #pragma once
 
-#include "bpf/base.h"
+#include "bpf/offload/limits.h"
 
 #define WEIR_ARENA_SIZE (32U << 20)
 #define WEIR_TABLE_SIZE 65536U
@@ -16,6 +16,7 @@ struct weir_arena {
     __u8 bytes[WEIR_ARENA_SIZE + 4 * WEIR_TABLE_SIZE];
     /* Apart from the programs: a scan that outlives a reload must not write into them. */
     __u64 hits[WEIR_HIT_COUNTERS];
+    struct weir_hosts hosts;
 };
 
 /* An automaton's word is a cut of at most this many bytes from one of a rule's contents. */
@@ -132,6 +133,7 @@ enum weir_op_kind {
     WEIR_OP_TEST,
     WEIR_OP_JUMP,
     WEIR_OP_DATA_AT, /* always relative */
+    WEIR_OP_HEADER,  /* a test, at offsets from the TCP or UDP header; negative ones are in IP's */
     WEIR_OP_OPAQUE,  /* may match, and may move the cursor anywhere */
 };
 
@@ -141,6 +143,10 @@ enum weir_op_kind {
 #define WEIR_OP_AT_START 0x08 /* jump: from_beginning */
 #define WEIR_OP_LITTLE 0x10
 #define WEIR_OP_ALIGN 0x20
+#define WEIR_OP_IPV4 0x40 /* header: matches any packet of the other version */
+#define WEIR_OP_IPV6 0x80
+
+#define WEIR_L4_HEADER_MAX 60
 
 /* A test is true if any of its bits is. */
 #define WEIR_TEST_LESS 0x01
@@ -169,6 +175,7 @@ struct weir_number {
     __u64 mask;
     __u64 value; /* jump: the multiplier */
     __s32 post_offset;
+    __s32 last_offset; /* header: the test may hold anywhere up to here */
 };
 
 struct weir_op {

@@ -2,7 +2,7 @@
 
 import ipaddress
 import random
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 import dpkt
@@ -20,13 +20,19 @@ class Sample:
     target: str
     target_port: int
     data: bytes
+    ip: dpkt.Packet
+    age: int  # of its flow, in seconds
+    packets: int  # that its direction has sent, with this one
+    frame_bytes: int
+    stream_bytes: int | None  # from the SYN on, if that was seen
 
 
 def late_samples(capture):
     """Payloads by direction, from after the first LATE_BYTES of it."""
     sent = defaultdict(int)
     samples = defaultdict(list)
-    for _, frame in pcap.read(capture):
+    packets, frame_bytes, starts, first_seqs = Counter(), Counter(), {}, {}
+    for time, frame in pcap.read(capture):
         try:
             ip = dpkt.ethernet.Ethernet(frame).data
         except dpkt.UnpackError:
@@ -37,8 +43,15 @@ def late_samples(capture):
         source, target = (str(ipaddress.ip_address(address)) for address in (ip.src, ip.dst))
         key = type(l4).__name__.lower(), source, l4.sport, target, l4.dport
         sent[key] += len(l4.data)
+        packets[key] += 1
+        frame_bytes[key] += len(frame)
+        age = time // 10**6 - starts.setdefault(frozenset((key[1:3], key[3:])), time // 10**6)
+        if key[0] == "tcp" and l4.flags & dpkt.tcp.TH_SYN:
+            first_seqs[key] = l4.seq
         if sent[key] > LATE_BYTES and len(l4.data) >= 100:
-            samples[key].append(Sample(*key, bytes(l4.data)))
+            size = (l4.seq + len(l4.data) - first_seqs[key]) % 2**32 if key in first_seqs else None
+            counts = age, packets[key], frame_bytes[key], size
+            samples[key].append(Sample(*key, bytes(l4.data), ip, *counts))
     return [found for found in samples.values() if len(found) > 100]
 
 
@@ -189,6 +202,103 @@ class Maker:
     )
 
 
+class ConditionMaker:
+    """Rules without content. Each kind gives None if it does not fit the sample."""
+
+    def __init__(self, rng, sample, series, sid):
+        self.rng, self.sample, self.series, self.sid = rng, sample, series, sid
+        self.ip, self.l4 = sample.ip, sample.ip.data
+        self.tcp, self.ipv4 = sample.proto == "tcp", sample.ip.v == 4
+        self.once = f"flowbits:isnotset,once{sid}; flowbits:set,once{sid};"
+
+    def around(self, value):
+        """Mostly on the very edge of matching, and sometimes just past it."""
+        above, below = value + 1, max(value - 1, 0)
+        choices = [value, f">{below}", f"<{above}", f">={value}", f"<={value}", f">{value}"]
+        return self.rng.choice([*choices, f"{below}-{above + 1}", f"!{above}"])
+
+    def this_packet(self):
+        """Few other packets of the flow have its checksum."""
+        at = 16 if self.tcp else 6
+        return f"{self.sample.proto}.hdr; byte_test:2,=,{self.l4.sum},{at};"
+
+    def ip_fields(self):
+        if not self.ipv4:
+            return f"ttl:{self.around(self.ip.hlim)}; {self.this_packet()}"
+        bits = self.rng.choice(["!M", "!R", "D" if self.ip.df else "!D", "*DR"])
+        tos = self.rng.choice([self.ip.tos, f"!{self.ip.tos ^ 4}"])
+        fields = [f"ttl:{self.around(self.ip.ttl)}", f"tos:{tos}", f"fragbits:{bits}"]
+        fields = self.rng.sample([*fields, "fragoffset:0", f"id:{self.ip.id}"], 2)
+        return f"{'; '.join(fields)}; {self.this_packet()}"
+
+    def tcp_fields(self):
+        if not self.tcp:
+            return None
+        exact = "PA" if self.l4.flags & dpkt.tcp.TH_PUSH else "A"
+        flags = self.rng.choice([exact, "A+", "*PA", "!P", "A,P", f"{exact},12"])
+        window = self.rng.choice([self.l4.win, f"!{self.l4.win ^ 1}"])
+        fields = self.rng.sample([f"flags:{flags}", f"window:{window}", f"ack:{self.l4.ack}"], 2)
+        return f"{'; '.join(fields)}; seq:{self.l4.seq};"
+
+    def header_content(self):
+        if self.tcp:
+            name, data, at = "tcp.hdr", self.l4.pack_hdr(), 4
+        elif self.ipv4:
+            name, data, at = "ipv4.hdr", self.ip.pack_hdr(), 2
+        else:
+            name, data, at = "udp.hdr", self.l4.pack_hdr(), 4
+        cut = data[at : at + self.rng.choice([4, 10])]
+        slack = self.rng.choice([0, 0, 1, 2])
+        place = self.rng.choice(
+            ["", f" offset:{at - slack}; depth:{len(cut) + slack};", " nocase;"]
+        )
+        return f"{name}; {content(cut)}{place}"
+
+    def address(self):
+        end, data = self.rng.choice([("src", self.ip.src), ("dst", self.ip.dst)])
+        return f"ip.{end}; {content(data[self.rng.randint(0, 2) :])} {self.this_packet()}"
+
+    def dataset(self):
+        """Matches once, since the first packet puts the address into the dataset."""
+        kind = f"set{self.sid},type ipv{self.ip.v}"
+        return f"ip.src; dataset:set,{kind};"
+
+    def reach(self, keyword, value, comma=""):
+        """Matches on the packet that reaches the value, and on few others."""
+        forms = [f"={comma}{value};", f">={comma}{value}; {self.once}"]
+        return keyword + self.rng.choice([*forms, f">{comma}{value - 1}; {self.once}"])
+
+    def stream_size(self):
+        size = self.sample.stream_bytes
+        return size and self.reach("stream_size:either,", size, ",")
+
+    def age(self):
+        return f"flow.age:>={self.sample.age}; {self.once}" if self.sample.age else None
+
+    def counts(self):
+        if self.series < 8:
+            return None
+        name, value = self.rng.choice(
+            [("pkts", self.sample.packets), ("bytes", self.sample.frame_bytes)]
+        )
+        return self.reach(f"flow.{name}:either,", value)
+
+    def silent_setter(self):
+        return f"flow:established; flowbits:set,quiet{self.sid}; noalert;"
+
+    KINDS = (
+        ip_fields,
+        tcp_fields,
+        header_content,
+        address,
+        dataset,
+        stream_size,
+        age,
+        counts,
+        silent_setter,
+    )
+
+
 def header(rng, sample):
     proto = rng.choice([sample.proto, "ip", "tcp-pkt" if sample.proto == "tcp" else "udp"])
     source = rng.choice(
@@ -222,4 +332,18 @@ def generate(capture, seed, per_direction=12):
         add("threshold", head, f"flowbits:isset,bit{number}; {limit}")
         if number % 8 == 0:
             add("pcre_only", head, r'pcre:"/^.{20}[\x80-\x83]/s";')
+    return rules, kinds
+
+
+def generate_conditions(capture, seed, series, per_direction=3):
+    """Like generate(). A rule that weir could not narrow down would end its flow's offload."""
+    rng = random.Random(seed)
+    rules, kinds = [], {}
+    for samples in late_samples(capture):
+        for sample in rng.choices(samples, k=per_direction):
+            kind, sid = rng.choice(ConditionMaker.KINDS), len(rules) + 1
+            if body := kind(ConditionMaker(rng, sample, series, sid)):
+                kinds[sid] = kind.__name__
+                head = header(rng, sample)
+                rules.append(f'alert {head} (msg:"{kinds[sid]}"; {body} sid:{sid};)')
     return rules, kinds

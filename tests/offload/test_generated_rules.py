@@ -39,6 +39,26 @@ def test_rules_cut_from_late_packets(suricata, tmp_path, request, source, seed):
     assert verdict.counters["skipped_udp"] > 1000
 
 
+@pytest.mark.once(seed={1: 8, 2: 7})
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(
+    "source", [pytest.param("whole_corpus", marks=pytest.mark.full), "built_traffic"]
+)
+def test_conditions_on_headers_and_counts(suricata, tmp_path, request, source, seed):
+    capture = request.getfixturevalue(source)
+    rules, kinds = rulegen.generate_conditions(capture, seed, suricata.series, 5)
+    verdict = verify(suricata, tmp_path, capture, [write_rules(tmp_path, *rules)], SETTINGS)
+
+    verdict.assert_same()
+    assert "error parsing signature" not in (verdict.folder / "stock-1/console").read_text()
+    assert {kinds[sid] for sid in verdict.sids()} == set(kinds.values()) - {"silent_setter"}
+    assert len(verdict.sids()) > len(kinds) / 2
+    # One rule that made each packet of its flow a hit would break this.
+    assert verdict.counters["kept_rule"] < 0.02 * verdict.counters["skipped_packets"]
+    assert verdict.counters["skipped_depth"] > 6000
+    assert verdict.counters["skipped_udp"] > 2000
+
+
 def test_broken_scan_is_noticed(suricata, tmp_path, built_traffic):
     verdict, _ = run(suricata, tmp_path, built_traffic, 1, suricata.plugin.with_name("broken.so"))
 

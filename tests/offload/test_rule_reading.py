@@ -18,13 +18,11 @@ OF_PROTOCOLS = """
     mdns.* modbus mqtt.* nfs[._]* ntp.* pgsql.* quic.* rfb.* sdp.* sip.* smb.* smtp.* snmp.* ssh.*
     ssl_* tls[._]* uricontent urilen websocket.*
 """
-# Buffers other than the payload, and what works only on those. A packet rule with one may match.
+# Transforms, and what else works only on a buffer. A packet rule with one may match.
 OF_BUFFERS = """
-    icmpv4.hdr icmpv6.hdr ip.dst ip.src ipv4.hdr ipv6.hdr tcp.hdr udp.hdr
-    absent bsize datarep dataset
-    compress_whitespace domain dotprefix from_base64 gunzip header_lowercase luaxform pcrexform
-    strip_pseudo_headers strip_whitespace tld to_lowercase to_md5 to_sha1 to_sha256 to_uppercase
-    url_decode xor zlib_deflate
+    absent compress_whitespace domain dotprefix from_base64 gunzip header_lowercase luaxform
+    pcrexform strip_pseudo_headers strip_whitespace tld to_lowercase to_md5 to_sha1 to_sha256
+    to_uppercase url_decode xor zlib_deflate
 """
 # Suricata takes these, but does not list them.
 ALIASES = {"flags", "seq", "ack", "window"}
@@ -55,11 +53,25 @@ def test_each_listed_keyword_exists():
     assert listed_by_weir() - listed_by(Suricata(7)) - listed_by(Suricata(8)) == ALIASES
 
 
-def check(suricata, folder, flows, rules, settings=None):
+def test_each_signature_flag_is_known(suricata):
+    """For a new one, read what it does in Suricata's source, and list it in signature.c or here."""
+    headers = subprocess.check_output([ROOT / "tools/find-headers", suricata.program], cwd=ROOT)
+    header = (ROOT / headers.decode().strip() / "src/detect.h").read_text()
+    flags = set(re.findall(r"#define (SIG_FLAG_(?!INIT_)\w+)[\s\\]+BIT_U32", header))
+    source = (ROOT / "plugin/suricata/engine/signature.c").read_text()
+    known = set(re.findall(r"SIG_FLAG_\w+", source.partition("#define KNOWN_FLAGS")[2]))
+    of_target = {"SIG_FLAG_SRC_IS_TARGET", "SIG_FLAG_DEST_IS_TARGET"}  # SIG_FLAG_HAS_TARGET
+    of_firewall = {"SIG_FLAG_FIREWALL", "SIG_FLAG_FW_HOOK_LTE"}  # where the offload is off
+
+    assert len(flags) > 15
+    assert flags - known - of_firewall == of_target
+
+
+def check(suricata, folder, flows, rules, settings=None, plugin=None):
     packets = sorted((packet for flow in flows for packet in flow.packets), key=lambda p: p[0])
     capture = pcap.write(folder / "in.pcap", packets)
     settings = {"stream.reassembly.depth": "8kb", **(settings or {})}
-    verdict = verify(suricata, folder, capture, [write_rules(folder, *rules)], settings)
+    verdict = verify(suricata, folder, capture, [write_rules(folder, *rules)], settings, plugin)
     verdict.assert_same()
     return verdict
 
@@ -97,7 +109,8 @@ def test_keywords_are_found_however_they_are_written(suricata, tmp_path):
 
 
 def test_no_keyword_is_relied_on_beside_one_that_is_not_listed(suricata, tmp_path):
-    rule = 'alert udp any any -> any 9999 (content:"late"; udp.hdr; bsize:8; sid:1;)'
+    body = 'content:"late"; fast_pattern; udp.hdr; to_md5; bsize:16;'
+    rule = f"alert udp any any -> any 9999 ({body} sid:1;)"
     verdict = check(suricata, tmp_path, [datagrams(b"late")], [rule])
 
     assert verdict.sids()[1] == 4

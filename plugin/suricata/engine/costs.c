@@ -95,7 +95,7 @@ static double reach_of(const struct weir_ruleset *ruleset, const struct weir_rul
             share *= kind->app == ALPROTO_UNKNOWN ? FEW : 0;
         reach += kind->share * share;
     }
-    return reach * (entry->gated ? FEW : 1) *
+    return reach * (entry->gates ? FEW : 1) *
            (0.8 * address_reach(ruleset, scope, true) + 0.2 * address_reach(ruleset, scope, false));
 }
 

@@ -104,19 +104,55 @@ static const char *why_it_blocks(const Signature *s)
     return "it has no content for the kernel to find, so most packets are hits";
 }
 
-void weir_find_costly_rules(json_t *findings, const struct weir_ruleset *ruleset)
+/* A flow is established long before it is handed over, unless it is seen one way only. A rule on
+ * UDP alone is taken to be meant for such flows. */
+static bool is_for_flow_starts(const struct weir_scope *scope)
+{
+    return (scope->excludes & WEIR_IS_ESTABLISHED) && !(scope->excludes & WEIR_IS_TCP);
+}
+
+/* For a rule that most payloads match. */
+static void blame_broad_rule(json_t *findings, const struct weir_rule_entry *entry,
+                             const struct weir_host_lists *lists)
+{
+    const Signature *s = entry->origin;
+    enum weir_dataset_trust trust =
+        entry->gates & WEIR_GATE_DATASETS ? weir_dataset_trust(lists, s) : WEIR_DATASETS_WATCHED;
+    bool settles = (entry->gates & WEIR_GATE_NO_EFFECT) && !entry->op_count;
+
+    if (trust == WEIR_DATASETS_UNWATCHED)
+        weir_add_finding(
+            findings, s, "blocks",
+            "weir cannot foresee the changes to its dataset, so most packets are hits");
+    else if (trust == WEIR_DATASETS_WRITTEN)
+        weir_add_finding(findings, s, "gated",
+                         "a rule writes its dataset, so a host's new flows interrupt the skipping");
+    else if (entry->selective || settles)
+        return;
+    else if (entry->gates & WEIR_GATE_VARS)
+        weir_add_finding(findings, s, "gated",
+                         "while its flowbits or flowints allow it, most packets are hits");
+    else if (entry->gates)
+        weir_add_finding(
+            findings, s, "gated",
+            "while a flow's counts, addresses or state allow it, most packets are hits");
+    else if (entry->scope.excludes & WEIR_IS_ESTABLISHED)
+        weir_add_finding(findings, s, "gated", "in UDP that gets no answer, most packets are hits");
+    else
+        weir_add_finding(findings, s, "blocks", why_it_blocks(s));
+}
+
+void weir_find_costly_rules(json_t *findings, const struct weir_ruleset *ruleset,
+                            const struct weir_host_lists *lists)
 {
     for (size_t i = 0; findings && i < ruleset->entries.count; i++) {
         const struct weir_rule_entry *entry = &ruleset->entries.items[i];
         const struct weir_pattern *pattern = &entry->pattern;
 
-        if (!entry->origin)
+        if (!entry->origin || is_for_flow_starts(&entry->scope))
             continue;
-        if (!rejects_most(ruleset, entry) && entry->gated)
-            weir_add_finding(findings, entry->origin, "gated",
-                             "while its flowbits or flowints allow it, most packets are hits");
-        else if (!rejects_most(ruleset, entry))
-            weir_add_finding(findings, entry->origin, "blocks", why_it_blocks(entry->origin));
+        if (!rejects_most(ruleset, entry))
+            blame_broad_rule(findings, entry, lists);
         else if (pattern->lane == WEIR_LANE_FLOATING && pattern->len < 4 &&
                  pattern->output.max_len >= WEIR_LARGE_PAYLOAD)
             weir_add_finding(findings, entry->origin, "slows",

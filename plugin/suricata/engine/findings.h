@@ -11,4 +11,5 @@ const char *weir_packet_mode_lack(const Signature *signature);
 void weir_add_finding(json_t *findings, const Signature *signature, const char *kind,
                       const char *cause);
 
-void weir_find_costly_rules(json_t *findings, const struct weir_ruleset *ruleset);
+void weir_find_costly_rules(json_t *findings, const struct weir_ruleset *ruleset,
+                            const struct weir_host_lists *lists);

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "suricata/engine/flow_profile.h"
 
-#include "suricata/engine/keywords.h"
 #include "suricata/engine/pcap_log.h"
 #include "suricata/engine/plugin.h"
 #include "suricata/engine/session.h"
@@ -291,11 +290,9 @@ static bool same_app(uint16_t rule, uint16_t flow)
     return AppProtoEquals(rule, flow);
 }
 
-static bool vars_allow(const void *origin, void *context)
+static bool allows(const struct weir_direction *direction, const void *origin, uint32_t gates)
 {
-    struct weir_detect_context *gate = context;
-
-    return weir_vars_allow(origin, gate->detector, gate->packet);
+    return weir_gates_allow(origin, gates, direction->sender, direction->context);
 }
 
 static unsigned __int128 address_value(const Flow *flow, const FlowAddress *address)
@@ -322,7 +319,8 @@ struct weir_direction weir_direction_of(const struct weir_flow_profile *profile,
         .sent = {profile->sent[0], profile->sent[1]},
         .app = profile->app,
         .same_app = same_app,
-        .vars_allow = vars_allow,
+        .allows = allows,
+        .sender = sender,
         .context = context,
     };
 }

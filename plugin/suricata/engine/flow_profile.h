@@ -3,12 +3,13 @@
  * can take over, and describes each direction for the kernel. */
 #pragma once
 
+#include "suricata/engine/gates.h"
 #include "suricata/engine/rules.h"
 #include "suricata/engine/tls.h"
 
 #include "bpf/offload/offload.h"
 
-/* All that a flow's config depends on, but for its flowbits. Lists the client, then the server.
+/* All that a flow's config depends on, but for its gates. Lists the client, then the server.
  * Compared as bytes. */
 struct weir_flow_profile {
     uint32_t traits[2];
@@ -44,11 +45,6 @@ void weir_learn_hints(struct weir_flow_hints *hints, const Packet *packet,
 bool weir_flow_at_rest(Packet *packet, const struct weir_rules *rules,
                        const struct weir_flow_profile *profile,
                        const struct weir_flow_hints *hints);
-
-struct weir_detect_context {
-    DetectEngineThreadCtx *detector;
-    Packet *packet;
-};
 
 /* Describes what the client (0) or the server (1) sends. */
 struct weir_direction weir_direction_of(const struct weir_flow_profile *profile, int sender,

@@ -19,6 +19,7 @@
 /* A TLS flow is followed sooner if a segment this large suggests that more are to come. */
 #define LARGE_SEGMENT 1000
 #define RETRY_PACKETS 256
+#define GATE_PACKETS 8
 /* After this many passed packets a flow must have paid, or it rests four times as long, and
  * the next trial is twice as long. */
 #define FIRST_TRIAL 2048
@@ -374,6 +375,8 @@ static int set_config(struct followed *followed, const struct weir_flow_profile 
         config[followed->client_side ^ sender] = profile->config[sender];
         config[followed->client_side ^ sender].plan = choice->plan;
     }
+    for (int sender = 0; sender < 2; sender++)
+        config[followed->client_side ^ sender].limits = weir_limit_flags(context, sender);
     /* A new config costs a trip through the ring. If the arena started over between the two
      * choices, the first one's generation is stale and is never armed. */
     if (!followed->slot.config_id || current->generation != followed->choices[0].generation ||
@@ -391,19 +394,40 @@ static bool config_is_current(const struct followed *followed,
     if (!followed->slot.config_id || memcmp(profile, &followed->profile, sizeof(*profile)) != 0 ||
         followed->choices[0].generation != WEIR_READ(weir_plugin.kernel.control->generation))
         return false;
-    /* A rule that changes a flowbit stops skipping, so flowbits need checking only before
+
+    /* Whatever can change a gate's answer stops skipping, so gates need checking only before
      * skipping resumes. But one channel may resume before the other's ring is read. */
-    for (int sender = 0; (followed->probed || followed->slot.flow->split) && sender < 2; sender++) {
+    bool all = followed->probed || followed->slot.flow->split;
+    /* An open gate's rule may hold the flow at every packet, and then no probe comes. */
+    bool open = weir_slot_got(&followed->slot) % GATE_PACKETS == 0;
+
+    for (int sender = 0; (all || open) && sender < 2; sender++) {
         struct weir_direction direction = weir_direction_of(profile, sender, context);
 
-        if (!weir_choice_is_valid(&followed->choices[sender], &direction))
+        if (!weir_choice_is_valid(&followed->choices[sender], &direction, all))
             return false;
     }
     return true;
 }
 
-static void arm(struct followed *followed)
+static void set_limits(struct followed *followed, const struct weir_detect_context *context)
 {
+    struct weir_flow *slot = followed->slot.flow;
+    struct weir_limits limits = weir_limits_of(context, &followed->probe, followed->client_side);
+    int other = !followed->probed_side;
+
+    /* Suricata may be behind in the other channel, so only its own probe shows what is left. */
+    if (slot->split && slot->armed[other] == followed->probe.epoch) {
+        limits.usage.packets[other] = slot->limits.usage.packets[other];
+        limits.usage.bytes[other] = slot->limits.usage.bytes[other];
+    }
+    slot->limits = limits;
+}
+
+static void arm(struct followed *followed, const struct weir_detect_context *context)
+{
+    if (followed->slot.flow->config[0].limits)
+        set_limits(followed, context);
     weir_slot_arm(&followed->slot, followed->probed_side, &followed->probe);
     if (!followed->on_trial)
         followed->trial_from = weir_slot_passed(&followed->slot);
@@ -426,6 +450,7 @@ static void update_kernel(Flow *flow, struct followed *followed, struct weir_flo
     }
     weir_admit_gre(packet, context->detector);
     weir_learn_hints(&followed->hints, packet, profile);
+    context->lists = &rules->lists;
     if (!config_is_current(followed, profile, context)) {
         int result = set_config(followed, profile, rules, context);
 
@@ -438,7 +463,7 @@ static void update_kernel(Flow *flow, struct followed *followed, struct weir_flo
     if (followed->probed && followed->probe.config_id == followed->slot.config_id &&
         followed->slot.config_id &&
         (FlowIsBypassed(flow) || weir_flow_at_rest(packet, rules, profile, &followed->hints)))
-        arm(followed);
+        arm(followed, context);
 }
 
 static struct followed *start_following(Flow *flow)

@@ -7,10 +7,10 @@
 #include "suricata/engine/compat.h"
 #include "suricata/engine/config.h"
 #include "suricata/engine/copy_mode.h"
-#include "suricata/engine/copy_mode.h"
 #include "suricata/engine/eve_output.h"
 #include "suricata/engine/handover.h"
 #include "suricata/engine/handshake.h"
+#include "suricata/engine/host_lists.h"
 #include "suricata/engine/loaded_rules.h"
 #include "suricata/engine/nfqueue.h"
 #include "suricata/engine/offline.h"
@@ -25,6 +25,9 @@
 #include "suricata/link/link.h"
 #include "suricata/link/peers.h"
 
+#include "unix-manager.h"
+#include "util-spm.h"
+
 #define LINK_NAME "weir-link"
 
 static bool wants_offload, wants_link;
@@ -32,7 +35,9 @@ static __thread void *worker_data;
 
 /* Suricata's own functions, which ours call. */
 static struct {
-    TmModule flow_worker;
+    TmModule flow_worker, unix_manager;
+    SpmTableElmt matcher;
+    SigTableElmt sid;
     OutputInitSubFunc open_eve_alerts;
     void (*close_eve_alerts)(OutputCtx *);
     StatsLogger log_eve_stats, log_text_stats;
@@ -130,6 +135,50 @@ static TmEcode on_logger_init(ThreadVars *thread, const void *settings, void **d
     return TM_ECODE_OK;
 }
 
+/* A new engine asks for this just before it loads the reputation lists. */
+static SpmGlobalThreadCtx *on_new_engine(void)
+{
+    weir_reputation_loads(true);
+    return wrapped.matcher.InitGlobalThreadCtx();
+}
+
+/* And it reads its rules just after. */
+static int on_sid(DetectEngineCtx *engine, Signature *signature, const char *text)
+{
+    weir_reputation_loads(false);
+    return wrapped.sid.Setup(engine, signature, text);
+}
+
+static TmEcode on_command_done(void *unused)
+{
+    weir_notice_cleared_datasets();
+    return TM_ECODE_OK;
+}
+
+/* The list of tasks does not exist any sooner. */
+static TmEcode on_unix_manager_init(ThreadVars *thread, const void *settings, void **data)
+{
+    if (UnixManagerRegisterBackgroundTask(on_command_done, NULL) != TM_ECODE_OK)
+        return TM_ECODE_FAILED;
+    return wrapped.unix_manager.ThreadInit(thread, settings, data);
+}
+
+static void hook_host_lists(void)
+{
+    SpmTableElmt *matcher = &spm_table[SinglePatternMatchDefaultMatcher()];
+
+    wrapped.matcher = *matcher;
+    matcher->InitGlobalThreadCtx = on_new_engine;
+    for (SigTableElmt *keyword = sigmatch_table; !wrapped.sid.Setup; keyword++) {
+        if (!keyword->name || strcmp(keyword->name, "sid") != 0)
+            continue;
+        wrapped.sid = *keyword;
+        keyword->Setup = on_sid;
+    }
+    wrapped.unix_manager = tmm_modules[TMM_UNIXMANAGER];
+    tmm_modules[TMM_UNIXMANAGER].ThreadInit = on_unix_manager_init;
+}
+
 static int hook_offload(struct weir_error *error)
 {
     TmModule *module = &tmm_modules[TMM_FLOWWORKER];
@@ -147,6 +196,7 @@ static int hook_offload(struct weir_error *error)
     if (weir_plugin.kernel.control->split)
         module->Func = on_split_packet;
     module->ThreadInit = on_worker_init;
+    hook_host_lists();
     return 0;
 }
 

@@ -131,11 +131,11 @@ static void add_signature(struct loader *loader, const Signature *s)
     rule.holds |= weir_pcap_log_follows_alerts() && (s->action & ACTION_ALERT);
     if (weir_stage_of(s) == WEIR_STAGE_EARLY) {
         rule.scope = (struct weir_scope){.excludes = rule.scope.excludes & PROTOCOL_TRAITS};
-        rule.reads.count = 0;
+        rule.gates = 0;
     }
     if (weir_in_packet_mode()) {
         rule.holds = false;
-        rule.reads.count = 0;
+        rule.gates = 0;
     }
     read_sets(loader, s, rule.scope.sets);
     add_rule(loader, &rule);
@@ -308,6 +308,8 @@ static int load(struct weir_rules *rules, const DetectEngineCtx *engine)
     struct weir_tls_late_bits late_bits;
 
     weir_tls_find_late_bits(&late_bits, engine->sig_list);
+    if (!packet_mode)
+        loader.result = weir_host_lists_find(&rules->lists, engine->sig_list);
     if (weir_plugin.offload.explain)
         rules->findings = json_array();
     weir_describe_decoders(&weir_plugin.kernel.control->decoders);
@@ -338,7 +340,7 @@ static int load(struct weir_rules *rules, const DetectEngineCtx *engine)
     rules->compares_overlaps =
         compares_overlaps || weir_setting_is_on("stream.reassembly.check-overlap-different-data");
     weir_ruleset_finish(&rules->set);
-    weir_find_costly_rules(rules->findings, &rules->set);
+    weir_find_costly_rules(rules->findings, &rules->set, &rules->lists);
     free(loader.spans.items);
     return loader.result;
 }
@@ -366,6 +368,7 @@ static void free_rules(struct weir_rules *rules)
 {
     weir_groups_forget(&weir_plugin.kernel.groups, &rules->set);
     weir_ruleset_clear(&rules->set);
+    weir_host_lists_clear(&rules->lists);
     json_decref(rules->findings);
     free(rules);
 }
@@ -377,6 +380,7 @@ static struct weir_rules *build(const DetectEngineCtx *engine)
 
     if (rules && load(rules, engine) == 0) {
         rules->version = engine->version;
+        WEIR_WRITE(groups->control->dataset_writes, rules->lists.writes);
         weir_groups_use(groups, &rules->set);
         weir_tally_restart();
         if (weir_in_packet_mode())

@@ -3,7 +3,7 @@
  * lives as long as any thread uses it. */
 #pragma once
 
-#include "suricata/engine/compat.h"
+#include "suricata/engine/host_lists.h"
 
 #include "suricata/offload/ruleset.h"
 
@@ -14,6 +14,7 @@
 
 struct weir_rules {
     struct weir_ruleset set;
+    struct weir_host_lists lists;
     uint32_t version; /* of the engine */
     bool has_frame_rules;
     bool needs_records;   /* some rule or output must see each TLS record */

@@ -128,9 +128,9 @@ static int note_gates(const struct weir_ruleset *ruleset, const weir_selection *
     choice->gates.count = 0;
     for (size_t i = 0; i < selection->count; i++) {
         const struct weir_rule_entry *entry = &ruleset->entries.items[selection->items[i] >> 1];
-        struct weir_gate gate = {entry->origin, !(selection->items[i] & WEIR_CLOSED)};
+        struct weir_gate gate = {entry->origin, entry->gates, !(selection->items[i] & WEIR_CLOSED)};
 
-        if (entry->gated && !WEIR_PUSH(choice->gates, gate))
+        if (entry->gates && !WEIR_PUSH(choice->gates, gate))
             return -ENOMEM;
     }
     return 0;
@@ -155,12 +155,14 @@ int weir_groups_choose(struct weir_groups *groups, const struct weir_ruleset *ru
     return result;
 }
 
-bool weir_choice_is_valid(const struct weir_choice *choice, const struct weir_direction *direction)
+bool weir_choice_is_valid(const struct weir_choice *choice, const struct weir_direction *direction,
+                          bool all)
 {
     for (size_t i = 0; i < choice->gates.count; i++) {
         const struct weir_gate *gate = &choice->gates.items[i];
 
-        if (direction->vars_allow(gate->origin, direction->context) != gate->open)
+        if ((all || gate->open) &&
+            direction->allows(direction, gate->origin, gate->kinds) != gate->open)
             return false;
     }
     return true;

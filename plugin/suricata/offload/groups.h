@@ -20,14 +20,15 @@ struct weir_groups {
     double compile_seconds;
 };
 
-/* Whether a flow's flowbits and flowints let a gated rule match. */
+/* Whether a flow lets a gated rule act. */
 struct weir_gate {
     const void *origin;
+    uint32_t kinds;
     bool open;
 };
 
-/* A direction's plan. It is valid until the generation changes, or the flow's flowbits and
- * flowints give another answer for some gated rule. */
+/* A direction's plan. It is valid until the generation changes, or the flow gives another
+ * answer for some gated rule. */
 struct weir_choice {
     uint32_t generation;
     uint32_t plan;
@@ -55,7 +56,9 @@ void weir_groups_forget(struct weir_groups *groups, const struct weir_ruleset *r
 int weir_groups_choose(struct weir_groups *groups, const struct weir_ruleset *ruleset,
                        const struct weir_direction *direction, struct weir_choice *choice);
 
-bool weir_choice_is_valid(const struct weir_choice *choice, const struct weir_direction *direction);
+/* Asks all its gates again, or only the open ones. */
+bool weir_choice_is_valid(const struct weir_choice *choice, const struct weir_direction *direction,
+                          bool all);
 
 /* Fills top with the rules that had the most hits since the rules were loaded. */
 size_t weir_groups_costliest(struct weir_groups *groups, struct weir_rule_hits *top, size_t room);

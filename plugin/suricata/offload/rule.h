@@ -53,6 +53,15 @@ struct weir_vars {
     size_t count;
 };
 
+/* What about a flow can keep a rule from acting for a while. */
+enum weir_gate_kind {
+    WEIR_GATE_VARS = 1 << 0,      /* the flowbits and flowints that it reads */
+    WEIR_GATE_NO_EFFECT = 1 << 1, /* all it does is write flowbits, which have those values */
+    WEIR_GATE_STATE = 1 << 2,     /* addresses, protocol and the like */
+    WEIR_GATE_DATASETS = 1 << 3,
+    WEIR_GATE_COUNTS = 1 << 4,
+};
+
 /* Which flows a rule applies to. */
 struct weir_scope {
     uint32_t excludes;          /* traits */
@@ -62,14 +71,16 @@ struct weir_scope {
 };
 
 struct weir_rule {
-    const void *origin; /* the caller's, for evaluating reads */
+    const void *origin; /* the caller's, for evaluating gates */
     struct weir_check checks[WEIR_OPS_MAX];
     size_t check_count;
     struct weir_vars reads, writes;
     struct weir_scope scope;
     uint32_t sid;
     int32_t min_len, max_len;
-    bool holds; /* a match may change how later packets are treated */
+    uint32_t gates;
+    bool holds;     /* a match may change how later packets are treated */
+    bool selective; /* few packets meet what it asks of their headers or their flow */
 };
 
 /* One direction of a flow, as rules are selected for it. */
@@ -80,7 +91,8 @@ struct weir_direction {
     uint32_t sent[2];
     uint16_t app;
     bool (*same_app)(uint16_t rule, uint16_t flow);
-    /* Whether the flow's variables let the rule match now. */
-    bool (*vars_allow)(const void *origin, void *context);
+    /* Whether these gates let the rule act now. */
+    bool (*allows)(const struct weir_direction *direction, const void *origin, uint32_t gates);
+    int sender; /* 0 for the client */
     void *context;
 };

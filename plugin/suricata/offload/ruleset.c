@@ -4,8 +4,10 @@
 #include <search.h>
 #include <string.h>
 
-/* A rule that could run on more than this share of packets is gated, if it can be. */
-#define GATE_SHARE 2e-3
+/* A rule that could run on more than this share of packets is gated by its variables. The other
+ * gates cost the flow more, so they take a larger share. */
+#define VARS_GATE_SHARE 2e-3
+#define GATE_SHARE 0.05
 
 static int compare_spans(const void *left, const void *right)
 {
@@ -73,13 +75,21 @@ static bool set_has(const struct weir_span_set *set, unsigned __int128 value)
     return low < set->count && set->spans[low].low <= value;
 }
 
-static bool note_vars(struct weir_ruleset *ruleset, const struct weir_rule *rule, bool gated)
+static bool note_gate_vars(struct weir_ruleset *ruleset, const struct weir_vars *vars)
 {
-    for (size_t i = 0; gated && i < rule->reads.count; i++) {
-        if (!WEIR_RESERVE(ruleset->gate_vars, (size_t)rule->reads.items[i] + 1))
+    for (size_t i = 0; i < vars->count; i++) {
+        if (!WEIR_RESERVE(ruleset->gate_vars, (size_t)vars->items[i] + 1))
             return false;
-        ruleset->gate_vars.items[rule->reads.items[i]] = true;
+        ruleset->gate_vars.items[vars->items[i]] = true;
     }
+    return true;
+}
+
+static bool note_vars(struct weir_ruleset *ruleset, const struct weir_rule *rule, uint32_t gates)
+{
+    if (((gates & WEIR_GATE_VARS) && !note_gate_vars(ruleset, &rule->reads)) ||
+        ((gates & WEIR_GATE_NO_EFFECT) && !note_gate_vars(ruleset, &rule->writes)))
+        return false;
     for (size_t i = 0; i < rule->writes.count; i++) {
         struct weir_write write = {ruleset->entries.count, rule->writes.items[i]};
 
@@ -105,6 +115,7 @@ int weir_ruleset_add(struct weir_ruleset *ruleset, const struct weir_rule *rule)
 {
     struct weir_rule_entry entry = {
         .scope = rule->scope,
+        .selective = rule->selective,
         .sid = rule->sid,
         .origin = rule->origin,
         .first_op = ruleset->ops.count,
@@ -115,10 +126,11 @@ int weir_ruleset_add(struct weir_ruleset *ruleset, const struct weir_rule *rule)
     entry.pattern.output.holds = rule->holds;
     if (entry.pattern.output.min_len > 0)
         entry.scope.excludes |= WEIR_IS_EMPTY;
-    entry.gated = rule->reads.count && entry.pattern.share > GATE_SHARE;
+    if (entry.pattern.share > VARS_GATE_SHARE)
+        entry.gates = rule->gates & (entry.pattern.share > GATE_SHARE ? ~0U : WEIR_GATE_VARS);
 
     if (!WEIR_RESERVE(ruleset->ops, ruleset->ops.count + rule->check_count) ||
-        !note_vars(ruleset, rule, entry.gated) || !WEIR_PUSH(ruleset->entries, entry) ||
+        !note_vars(ruleset, rule, entry.gates) || !WEIR_PUSH(ruleset->entries, entry) ||
         !list_entry(ruleset, &entry.scope))
         return -ENOMEM;
     for (size_t i = 0; i < rule->check_count; i++)
@@ -197,7 +209,7 @@ int weir_ruleset_select(const struct weir_ruleset *ruleset, const struct weir_di
         if (!applies(&matcher, &entry->scope, direction))
             continue;
 
-        bool closed = entry->gated && !direction->vars_allow(entry->origin, direction->context);
+        bool closed = entry->gates && !direction->allows(direction, entry->origin, entry->gates);
 
         selection->items[selection->count++] = i << 1 | (closed ? WEIR_CLOSED : 0);
     }

@@ -6,9 +6,10 @@
 
 struct weir_rule_entry {
     struct weir_scope scope;
-    /* The rule is costly, so it is left out while the flow's variables keep it from matching.
-     * A hit on any rule that writes one of those stops skipping. */
-    bool gated;
+    /* The rule is costly, so it is left out while these keep it from acting. A hit on any rule
+     * that writes one of their variables stops skipping. */
+    uint32_t gates;
+    bool selective;
     uint32_t sid;
     const void *origin;
     struct weir_pattern pattern;
