@@ -15,9 +15,11 @@ from lab.suricata import MARKER_SID, OWN_RULES, write_rules
 from lab.twins import Twins
 from lab.verify import verify
 
-SEEDS = [1, 2, *(pytest.param(seed, marks=pytest.mark.full) for seed in range(3, 30))]
+SEEDS = [1, *(pytest.param(seed, marks=pytest.mark.full) for seed in range(2, 30))]
 SETTINGS = storms.SETTINGS
 WITHOUT_SPURIOUS = [rule for rule in storms.RULES if "spurious" not in rule]
+# The stream of a session that waits for its server stays at its first byte.
+SIZE_RULE = 'alert tcp any any -> any any (stream_size:client,<,5; content:"lure"; sid:51;)'
 NOT_ESTABLISHED = "alert tcp any any -> any any (flow:not_established; dsize:77; sid:50;)"
 STREAM_ANOMALIES = {"anomaly": {"types": {"stream": "yes"}}}
 
@@ -72,7 +74,7 @@ def any_flow(rng, where, number):
     return make(rng, where | {"vlans": where["vlans"][:1]}, 250, 0.01)
 
 
-@pytest.mark.once(seed={1: 7, 2: 8})
+@pytest.mark.once(seed={1: 7})
 @pytest.mark.parametrize("seed", SEEDS)
 def test_storm_of_copies(suricata, tmp_path, seed):
     packets = storm(seed, 40, any_flow, links.any_way)
@@ -84,7 +86,7 @@ def test_storm_of_copies(suricata, tmp_path, seed):
     assert max(map(len, macs)) > 5
 
 
-@pytest.mark.once(seed={1: 8, 2: 7})
+@pytest.mark.once(seed={1: 8})
 @pytest.mark.parametrize("seed", SEEDS)
 def test_storm_of_tls_copies(suricata, tmp_path, seed):
     def make(rng, where, number):
@@ -98,18 +100,18 @@ def test_storm_of_tls_copies(suricata, tmp_path, seed):
     assert verdict.summary["lagging_counters"]["skipped_encrypted"] > len(packets) / 10
 
 
-@pytest.mark.once(seed={1: 8, 2: 7})
+@pytest.mark.once(seed={1: 8})
 @pytest.mark.parametrize("seed", SEEDS)
 def test_storm_without_sessions(suricata, tmp_path, seed):
     def make(rng, where, number):
         return storms.tcp_flow(rng, where, 250, 0.02)
 
     packets = storm(seed, 50, make, links.in_part)
-    rules = [*(storms.RULES if seed % 2 else WITHOUT_SPURIOUS), NOT_ESTABLISHED]
+    rules = [*(storms.RULES if seed % 2 else WITHOUT_SPURIOUS), NOT_ESTABLISHED, SIZE_RULE]
     verdict = check(suricata, tmp_path, packets, rules, SETTINGS | storms.SHORT_TIMEOUTS)
 
     assert verdict.summary["lagging_counters"]["skipped_no_session"] > len(packets) / 5
-    assert set(verdict.sids()) >= {MARKER_SID, 1, 3, 6, 50}
+    assert set(verdict.sids()) >= {MARKER_SID, 1, 3, 6, 50, 51}
 
 
 @pytest.mark.parametrize("suricata", [8, pytest.param(7, marks=pytest.mark.full)], indirect=True)

@@ -1,13 +1,15 @@
 """pcap-log writes the same files with weir as without."""
 
+import json
 import random
+import subprocess
 
 import links
 import pytest
 import storms
 import tls_flows
 
-from lab import pcap
+from lab import WEIR, pcap
 from lab.packets import CLIENT, SERVER
 from lab.suricata import OWN_RULES, write_rules
 from lab.verify import verify
@@ -84,3 +86,16 @@ def test_most_of_a_long_flow_is_skipped(suricata, tmp_path, mode):
     shares = links.lagging_shares(suricata, tmp_path, packets, settings_of(mode))
 
     assert all(shares[port] > 0.9 for port in kinds), shares
+
+
+@pytest.mark.parametrize("suricata", [8], indirect=True)
+def test_explain_blames_it_for_what_it_keeps(suricata, tmp_path):
+    packets = links.alerting_flow(random.Random(1), 13000)
+    capture = pcap.write(tmp_path / "in.pcap", packets)
+    config = suricata.configure(tmp_path, [OWN_RULES], settings_of("alerts"))
+    words = ["--suricata", suricata.program, "--plugin", suricata.plugin, "--json"]
+    command = [WEIR, "explain", "-c", config, "-r", capture, *words]
+    lines = subprocess.run(command, capture_output=True, check=False).stdout.splitlines()
+
+    shares = {item.get("setting"): item.get("share") for item in map(json.loads, lines)}
+    assert shares["pcap-log"] == pytest.approx(150 / len(packets), abs=0.02)
