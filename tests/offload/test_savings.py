@@ -151,6 +151,15 @@ def test_each_packet_has_its_cause(suricata, tmp_path):
     }
 
 
+def test_the_packets_of_a_tunnel_count_once(suricata, tmp_path):
+    packets = vxlan(download(2000, 3_000_000, 80, http=True).packets).packets
+    capture = pcap.write(tmp_path / "in.pcap", packets)
+    counters = verify(suricata, tmp_path, capture, [write_rules(tmp_path)]).counters
+    assert counters["skipped_packets"] + sum(kept(counters).values()) == len(packets)
+    assert counters["seen_packets"] == len(packets)
+    assert counters["kept_parsed"] == pytest.approx(len(download(1, 1 << 20).packets), abs=40)
+
+
 SETTINGS = {
     "stream.reassembly.depth": (0, lambda: download(2000, 4_000_000, 80, http=True)),
     "app-layer.protocols.tls.encryption-handling": (

@@ -12,19 +12,40 @@
 /* A flow that waits for more packets than this is not being handed over. */
 #define LONGEST_WAIT 2048
 
-static __thread struct {
+/* The packet that this worker handles. */
+static __thread struct judged {
     const Packet *packet; /* NULL if it is not counted */
-    struct weir_blame blame;
+    weir_blame blame;
+    struct weir_tally *tally;
 } current;
 
-static struct weir_blame plain(enum weir_cause cause)
+static bool inspects_tls, inspects_ssh; /* when they are encrypted, too */
+
+/* Through memory, or the compiler would look the thread's copy up again for each use. */
+static struct judged *own_judged(void)
 {
-    return (struct weir_blame){.cause = cause};
+    struct judged *volatile judged = &current;
+
+    return judged;
 }
 
-static struct weir_blame setting(enum weir_culprit_kind kind, uint32_t id)
+static bool is_full(const char *name)
 {
-    return (struct weir_blame){.cause = WEIR_CAUSE_SETTING, .kind = kind, .count = 1, .ids = {id}};
+    const char *value = NULL;
+
+    return SCConfGet(name, &value) == 1 && value && !strcmp(value, "full");
+}
+
+void weir_causes_read_settings(void)
+{
+    inspects_tls = is_full("app-layer.protocols.tls.encryption-handling");
+    inspects_ssh =
+        WEIR_SURICATA_MAJOR > 7 && is_full("app-layer.protocols.ssh.encryption-handling");
+}
+
+static weir_blame setting(enum weir_culprit_kind kind, uint32_t id)
+{
+    return weir_blame_of(WEIR_CAUSE_SETTING, kind, id);
 }
 
 static uint64_t bytes_sent(const TcpStream *stream)
@@ -32,7 +53,7 @@ static uint64_t bytes_sent(const TcpStream *stream)
     return STREAM_BASE_OFFSET(stream) + (stream->next_seq - stream->base_seq);
 }
 
-static struct weir_blame blame_depth(const Flow *flow)
+static weir_blame blame_depth(const Flow *flow)
 {
     uint32_t depth = ((const TcpSession *)flow->protoctx)->reassembly_depth;
 
@@ -44,53 +65,30 @@ static struct weir_blame blame_depth(const Flow *flow)
     return setting(WEIR_CULPRIT_FILE_DEPTH, 0);
 }
 
-static bool inspects_encrypted(AppProto protocol)
-{
-    static __thread struct {
-        bool known, tls, ssh;
-    } full;
-
-    if (!full.known) {
-        const char *tls = NULL, *ssh = NULL;
-
-        SCConfGet("app-layer.protocols.tls.encryption-handling", &tls);
-        SCConfGet("app-layer.protocols.ssh.encryption-handling", &ssh);
-        full.tls = tls && !strcmp(tls, "full");
-        full.ssh = ssh && !strcmp(ssh, "full") && WEIR_SURICATA_MAJOR > 7;
-        full.known = true;
-    }
-    return protocol == ALPROTO_TLS ? full.tls : protocol == ALPROTO_SSH && full.ssh;
-}
-
-static struct weir_blame blame_tls(const TcpStream *stream, const struct weir_rules *rules)
+static weir_blame blame_tls(const TcpStream *stream, const struct weir_rules *rules)
 {
     if (StreamTcpInlineMode() || EngineModeIsIPS())
-        return plain(WEIR_CAUSE_PARSED);
+        return WEIR_CAUSE_PARSED;
     if (rules && rules->records_sid)
-        return (struct weir_blame){.cause = WEIR_CAUSE_RULE,
-                                   .kind = WEIR_CULPRIT_TLS_RULE,
-                                   .count = 1,
-                                   .ids = {rules->records_sid}};
+        return weir_blame_of(WEIR_CAUSE_RULE, WEIR_CULPRIT_TLS_RULE, rules->records_sid);
     if (rules && rules->needs_records)
         return setting(
             weir_pcap_log_dumps_streams() ? WEIR_CULPRIT_PCAP_LOG : WEIR_CULPRIT_FRAME_LOG, 0);
-    return plain(stream->flags & STREAMTCP_STREAM_FLAG_HAS_GAP ? WEIR_CAUSE_LOSS
-                                                               : WEIR_CAUSE_PARSED);
+    return stream->flags & STREAMTCP_STREAM_FLAG_HAS_GAP ? WEIR_CAUSE_LOSS : WEIR_CAUSE_PARSED;
 }
 
-static struct weir_blame blame_reassembly(const Flow *flow, const TcpStream *stream,
-                                          const struct weir_rules *rules)
+static weir_blame blame_reassembly(const Flow *flow, const TcpStream *stream,
+                                   const struct weir_rules *rules)
 {
     bool encrypts = flow->alproto == ALPROTO_TLS || flow->alproto == ALPROTO_SSH;
-    struct weir_blame blame =
-        plain(flow->alstate && !encrypts ? WEIR_CAUSE_PARSED : WEIR_CAUSE_START);
+    weir_blame blame = flow->alstate && !encrypts ? WEIR_CAUSE_PARSED : WEIR_CAUSE_START;
 
-    if (encrypts && inspects_encrypted(flow->alproto))
+    if (encrypts && (flow->alproto == ALPROTO_TLS ? inspects_tls : inspects_ssh))
         return setting(WEIR_CULPRIT_ENCRYPTION, flow->alproto);
     if (flow->alproto == ALPROTO_TLS && (flow->flags & FLOW_NOPAYLOAD_INSPECTION))
         blame = blame_tls(stream, rules);
     /* The segments around the depth itself are not beyond it. */
-    if (blame.cause <= WEIR_CAUSE_PARSED && bytes_sent(stream) > USUAL_DEPTH &&
+    if (blame <= WEIR_CAUSE_PARSED && bytes_sent(stream) > USUAL_DEPTH &&
         ((const TcpSession *)flow->protoctx)->reassembly_depth - 1 >= USUAL_DEPTH)
         return blame_depth(flow);
     return blame;
@@ -112,23 +110,23 @@ static bool are_both_reassembled(const Packet *packet, const struct weir_rules *
 }
 
 /* For a flow in a state that can be handed over. */
-static struct weir_blame blame_wait(const struct weir_handover_view *view)
+static weir_blame blame_wait(const struct weir_handover_view *view)
 {
     if (view->resting && !view->slot && !WEIR_READ(weir_plugin.kernel.free_count))
         return setting(WEIR_CULPRIT_MAX_FLOWS, 0);
     if (view->resting || (view->causes && view->causes->taken[WEIR_PASS_STATE] > LONGEST_WAIT))
-        return plain(WEIR_CAUSE_OTHER);
-    return plain(WEIR_CAUSE_START);
+        return WEIR_CAUSE_OTHER;
+    return WEIR_CAUSE_START;
 }
 
-static struct weir_blame blame_tcp(const Packet *packet, const struct weir_rules *rules,
-                                   const struct weir_handover_view *view)
+static weir_blame blame_tcp(const Packet *packet, const struct weir_rules *rules,
+                            const struct weir_handover_view *view)
 {
     const Flow *flow = packet->flow;
     const TcpSession *session = flow->protoctx;
 
     if (!session || session->state != TCP_ESTABLISHED || (session->flags & STREAMTCP_FLAG_ASYNC))
-        return view->slot && !weir_has_session(flow) ? blame_wait(view) : plain(WEIR_CAUSE_OTHER);
+        return view->slot && !weir_has_session(flow) ? blame_wait(view) : WEIR_CAUSE_OTHER;
 
     /* An acknowledgement goes with the data that it is for. */
     bool of_client = !!PKT_IS_TOSERVER(packet) == (packet->payload_len > 0);
@@ -142,15 +140,15 @@ static struct weir_blame blame_tcp(const Packet *packet, const struct weir_rules
     return blame_wait(view);
 }
 
-static struct weir_blame blame_state(const Packet *packet, const struct weir_rules *rules,
-                                     const struct weir_handover_view *view)
+static weir_blame blame_state(const Packet *packet, const struct weir_rules *rules,
+                              const struct weir_handover_view *view)
 {
     const Flow *flow = packet->flow;
 
     if (view->shunned || (flow->flags & (FLOW_ACTION_DROP | FLOW_WRONG_THREAD)))
-        return plain(WEIR_CAUSE_OTHER);
+        return WEIR_CAUSE_OTHER;
 
-    struct weir_blame blame = view->causes ? blame_wait(view) : plain(WEIR_CAUSE_OTHER);
+    weir_blame blame = view->causes ? blame_wait(view) : WEIR_CAUSE_OTHER;
 
     if (flow->proto == IPPROTO_TCP)
         blame = blame_tcp(packet, rules, view);
@@ -162,24 +160,27 @@ static struct weir_blame blame_state(const Packet *packet, const struct weir_rul
 }
 
 /* A hit on a guard, which has no sid, is a datagram that a parser reads. */
-static struct weir_blame blame_hit(const struct weir_hit_rules *hit, const struct weir_rules *rules)
+static weir_blame blame_hit(const struct weir_hit_rules *hit, const struct weir_rules *rules)
 {
-    struct weir_blame blame = {.cause = WEIR_CAUSE_RULE, .kind = WEIR_CULPRIT_RULE};
+    weir_blame blames[WEIR_HIT_RULES] = {WEIR_CAUSE_PARSED};
+    uint32_t count = 0;
 
     if (!hit->count)
-        return (struct weir_blame){
-            .cause = WEIR_CAUSE_RULE, .kind = WEIR_CULPRIT_OVER_BUDGET, .count = 1};
+        return weir_blame_of(WEIR_CAUSE_RULE, WEIR_CULPRIT_OVER_BUDGET, 0);
     for (uint32_t i = 0; rules && i < WEIR_MIN(hit->count, (uint32_t)WEIR_HIT_RULES); i++) {
         uint32_t number = hit->numbers[i];
         uint32_t sid = number < rules->set.entries.count ? rules->set.entries.items[number].sid : 0;
+        weir_blame blame = weir_blame_of(WEIR_CAUSE_RULE, WEIR_CULPRIT_RULE, sid);
         uint32_t at = 0;
 
-        while (at < blame.count && blame.ids[at] != sid)
+        while (at < count && blames[at] != blame)
             at++;
-        if (sid && at == blame.count)
-            blame.ids[blame.count++] = sid;
+        if (sid && at == count)
+            blames[count++] = blame;
     }
-    return blame.count ? blame : plain(WEIR_CAUSE_PARSED);
+    for (uint32_t at = 1; at < count; at++)
+        weir_tally_add_culprit(current.tally, blames[at]);
+    return blames[0];
 }
 
 /* The kernel counts a flow's passes, and each packet takes one of those. So the sums are right
@@ -210,48 +211,55 @@ static enum weir_pass commonest_pass(const struct weir_flow_causes *causes)
     return most;
 }
 
-static struct weir_blame blame_flow(const Packet *packet, const struct weir_rules *rules,
-                                    const struct weir_handover_view *view)
+static weir_blame blame_flow(const Packet *packet, DetectEngineThreadCtx *detector,
+                             const struct weir_handover_view *view)
 {
+    const Flow *flow = packet->flow;
+
+    if (view->would_skip)
+        return WEIR_CAUSE_AUDIT;
+    if (flow->proto != IPPROTO_TCP && flow->proto != IPPROTO_UDP)
+        return WEIR_CAUSE_OTHER;
+    if (flow->proto == IPPROTO_UDP && !view->slot && flow->alstate && flow->alproto != ALPROTO_QUIC)
+        return WEIR_CAUSE_PARSED;
+    if (view->young)
+        return WEIR_CAUSE_START;
+
     enum weir_pass pass = view->slot      ? take_pass(view->causes, view->slot)
                           : view->resting ? commonest_pass(view->causes)
                                           : WEIR_PASS_STATE;
 
+    if (weir_is_paused())
+        return WEIR_CAUSE_PAUSED;
     if (pass == WEIR_PASS_STATE)
-        return blame_state(packet, rules, view);
+        return blame_state(packet, weir_rules_of(detector), view);
     if (pass == WEIR_PASS_HIT)
-        return blame_hit(&view->causes->rules, rules);
-    return plain(pass == WEIR_PASS_LOSS ? WEIR_CAUSE_LOSS : WEIR_CAUSE_OTHER);
+        return blame_hit(&view->causes->rules, weir_rules_of(detector));
+    return pass == WEIR_PASS_LOSS ? WEIR_CAUSE_LOSS : WEIR_CAUSE_OTHER;
 }
 
 void weir_causes_judge(const Packet *packet, DetectEngineThreadCtx *detector,
                        const struct weir_handover_view *view)
 {
-    const Flow *flow = packet->flow;
-    bool udp = flow->proto == IPPROTO_UDP;
+    struct judged *judged = own_judged();
 
-    if (packet != current.packet || (!udp && flow->proto != IPPROTO_TCP))
-        return;
-    if (view->would_skip)
-        current.blame.cause = WEIR_CAUSE_AUDIT;
-    else if (udp && !view->slot && flow->alstate && flow->alproto != ALPROTO_QUIC)
-        current.blame.cause = WEIR_CAUSE_PARSED;
-    else if (view->young)
-        current.blame.cause = WEIR_CAUSE_START;
-    else
-        current.blame = blame_flow(packet, weir_rules_of(detector), view);
+    if (packet == judged->packet)
+        judged->blame = blame_flow(packet, detector, view);
 }
 
 void weir_causes_begin(const Packet *packet)
 {
+    struct judged *judged = own_judged();
     /* So far only a tunnel's packet or a last fragment has this flag. Suricata has made another
      * packet of it, which is counted in its place. */
     bool counted = !PKT_IS_PSEUDOPKT(packet) && !(packet->flags & PKT_NOPAYLOAD_INSPECTION);
     bool hit = weir_in_packet_mode() && (packet->flags & PKT_WANTS_FLOW) &&
                (packet->proto == IPPROTO_TCP || packet->proto == IPPROTO_UDP);
 
-    current.packet = counted ? packet : NULL;
-    current.blame = plain(hit ? WEIR_CAUSE_RULE : WEIR_CAUSE_OTHER);
+    if (!judged->tally)
+        judged->tally = weir_tally_new();
+    judged->packet = counted && judged->tally ? packet : NULL;
+    judged->blame = hit ? WEIR_CAUSE_RULE : WEIR_CAUSE_OTHER;
 }
 
 static size_t interface_of(const Packet *packet)
@@ -267,14 +275,17 @@ static size_t interface_of(const Packet *packet)
 
 void weir_causes_end(const Packet *packet)
 {
-    if (packet != current.packet)
+    const struct judged *judged = own_judged();
+
+    if (packet != judged->packet)
         return;
 
     size_t interface = interface_of(packet);
+    weir_blame blame = judged->blame;
 
     if (!weir_plugin.offline && weir_plugin.interfaces.items[interface].attach == WEIR_ATTACH_NONE)
-        current.blame = setting(WEIR_CULPRIT_INTERFACE, interface);
-    else if (weir_is_paused() && current.blame.cause != WEIR_CAUSE_AUDIT)
-        current.blame = plain(WEIR_CAUSE_PAUSED);
-    weir_tally_add(interface, &current.blame);
+        blame = setting(WEIR_CULPRIT_INTERFACE, interface);
+    else if (weir_is_paused() && blame != WEIR_CAUSE_AUDIT)
+        blame = WEIR_CAUSE_PAUSED;
+    weir_tally_add(judged->tally, interface, blame);
 }

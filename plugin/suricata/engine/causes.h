@@ -20,6 +20,9 @@ struct weir_handover_view {
     bool would_skip; /* this packet, in an audit */
 };
 
+/* Call once, before the workers start. */
+void weir_causes_read_settings(void);
+
 /* Around the flow worker. The second counts the packet. */
 void weir_causes_begin(const Packet *packet);
 void weir_causes_end(const Packet *packet);

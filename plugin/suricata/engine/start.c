@@ -2,6 +2,7 @@
 #include "suricata/engine/start.h"
 
 #include "core/log.h"
+#include "suricata/engine/causes.h"
 #include "suricata/engine/compat.h"
 #include "suricata/engine/config.h"
 #include "suricata/engine/nfqueue.h"
@@ -80,6 +81,7 @@ int weir_offload_start(struct weir_error *error)
         return result;
     weir_plugin.kernel.control->vlan_mask = g_vlan_mask & 0xfff;
     weir_plugin.kernel.control->packet_mode = weir_in_packet_mode();
+    weir_causes_read_settings();
     for (size_t area = 0; area < weir_plugin.kernel.work_areas; area++)
         weir_plugin.kernel.work[area].every_rule = weir_plugin.offload.explain;
     result = weir_plugin.offline ? weir_offline_start(error) : attach(error);

@@ -11,31 +11,30 @@
 #define CACHE_LINE 64
 
 struct culprit {
-    uint64_t key; /* the kind, then the id */
+    weir_blame key;
     uint64_t packets;
 };
 
-/* Only its worker writes it. It outlives that thread, for the last counters. */
-struct tally {
-    struct tally *next;
+/* Only its worker writes it. */
+struct weir_tally {
+    struct weir_tally *next;
     uint32_t reloads; /* as of the culprits */
     uint64_t kept[WEIR_IFACES][WEIR_CAUSES];
     struct culprit culprits[CULPRITS];
 } __attribute__((aligned(CACHE_LINE)));
 
-static struct tally *tallies;
-static __thread struct tally *own;
+static struct weir_tally *tallies;
 static uint32_t reloads;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct weir_traffic at_reload;
 
 #define EACH_TALLY(tally)                                                                          \
-    for (const struct tally *tally = __atomic_load_n(&tallies, __ATOMIC_ACQUIRE); (tally);         \
+    for (const struct weir_tally *tally = __atomic_load_n(&tallies, __ATOMIC_ACQUIRE); (tally);    \
          (tally) = (tally)->next)
 
-static struct tally *new_tally(void)
+struct weir_tally *weir_tally_new(void)
 {
-    struct tally *tally = aligned_alloc(CACHE_LINE, sizeof(*tally));
+    struct weir_tally *tally = aligned_alloc(CACHE_LINE, sizeof(*tally));
 
     if (!tally)
         return NULL;
@@ -48,37 +47,35 @@ static struct tally *new_tally(void)
 }
 
 /* In a crowded table the cheapest culprit gives way, so a costly one is never shut out. */
-static void add_culprit(struct tally *tally, uint64_t key)
+void weir_tally_add_culprit(struct weir_tally *tally, weir_blame blame)
 {
-    uint32_t first = weir_mix(0, key) >> (64 - CULPRIT_BITS);
+    uint32_t first = weir_mix(0, blame) >> (64 - CULPRIT_BITS);
     struct culprit *cheapest = &tally->culprits[first];
 
+    if (tally->reloads != WEIR_READ(reloads)) {
+        memset(tally->culprits, 0, sizeof(tally->culprits));
+        __atomic_store_n(&tally->reloads, WEIR_READ(reloads), __ATOMIC_RELEASE);
+    }
     for (uint32_t probe = 0; probe < PROBES; probe++) {
         struct culprit *culprit = &tally->culprits[(first + probe) % CULPRITS];
 
-        if (culprit->key == key) {
+        if (culprit->key == blame) {
             WEIR_WRITE(culprit->packets, culprit->packets + 1);
             return;
         }
         if (culprit->packets < cheapest->packets)
             cheapest = culprit;
     }
-    *cheapest = (struct culprit){key, 1};
+    *cheapest = (struct culprit){blame, 1};
 }
 
-void weir_tally_add(size_t interface, const struct weir_blame *blame)
+void weir_tally_add(struct weir_tally *tally, size_t interface, weir_blame blame)
 {
-    struct tally *tally = own ? own : (own = new_tally());
+    uint64_t *kept = &tally->kept[interface][weir_cause_of(blame)];
 
-    if (!tally)
-        return;
-    WEIR_WRITE(tally->kept[interface][blame->cause], tally->kept[interface][blame->cause] + 1);
-    if (blame->count && tally->reloads != WEIR_READ(reloads)) {
-        memset(tally->culprits, 0, sizeof(tally->culprits));
-        __atomic_store_n(&tally->reloads, WEIR_READ(reloads), __ATOMIC_RELEASE);
-    }
-    for (int i = 0; i < blame->count; i++)
-        add_culprit(tally, (uint64_t)blame->kind << 32 | blame->ids[i]);
+    WEIR_WRITE(*kept, *kept + 1);
+    if (blame != weir_cause_of(blame))
+        weir_tally_add_culprit(tally, blame);
 }
 
 struct weir_traffic weir_traffic_on(size_t interface)
@@ -194,8 +191,8 @@ static json_t *name_setting(enum weir_culprit_kind kind, uint32_t id)
 
 static json_t *describe_culprit(struct culprit culprit)
 {
-    enum weir_culprit_kind kind = culprit.key >> 32;
-    uint32_t id = culprit.key;
+    enum weir_culprit_kind kind = culprit.key >> 8 & 0xff;
+    uint32_t id = culprit.key >> 32;
     json_t *item = json_pack("{s:I}", "packets", (json_int_t)culprit.packets);
 
     if (kind == WEIR_CULPRIT_RULE || kind == WEIR_CULPRIT_TLS_RULE)

@@ -22,6 +22,7 @@ enum weir_cause {
 
 /* Which rule or setting. Each says what its id is. */
 enum weir_culprit_kind {
+    WEIR_CULPRIT_NONE,
     WEIR_CULPRIT_RULE,           /* the sid */
     WEIR_CULPRIT_TLS_RULE,       /* the first sid that needs each TLS record */
     WEIR_CULPRIT_OVER_BUDGET,    /* 0; a scan that was cut short, by no rule in particular */
@@ -35,18 +36,31 @@ enum weir_culprit_kind {
     WEIR_CULPRIT_INTERFACE,      /* its number */
 };
 
-struct weir_blame {
-    uint8_t cause, kind, count;
-    uint32_t ids[WEIR_HIT_RULES];
-};
+/* One word, which stays in a register: a culprit's id, its kind, and the cause. */
+typedef uint64_t weir_blame;
+
+static inline weir_blame weir_blame_of(enum weir_cause cause, enum weir_culprit_kind kind,
+                                       uint32_t id)
+{
+    return (uint64_t)id << 32 | kind << 8 | cause;
+}
+
+static inline enum weir_cause weir_cause_of(weir_blame blame)
+{
+    return blame & 0xff;
+}
 
 struct weir_traffic {
     uint64_t seen, skipped; /* in an audit, what would have been */
     uint64_t kept[WEIR_CAUSES];
 };
 
-/* For a worker, with each packet. */
-void weir_tally_add(size_t interface, const struct weir_blame *blame);
+/* One worker's counts, or NULL without memory. They outlive it, for the last counters. */
+struct weir_tally *weir_tally_new(void);
+
+/* Counts a packet. The second is for a further culprit of the same packet. */
+void weir_tally_add(struct weir_tally *tally, size_t interface, weir_blame blame);
+void weir_tally_add_culprit(struct weir_tally *tally, weir_blame blame);
 
 /* Forgets the culprits, since other rules are in use from now on. */
 void weir_tally_restart(void);
