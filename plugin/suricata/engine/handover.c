@@ -456,7 +456,7 @@ static void update_kernel(Flow *flow, struct followed *followed, struct weir_flo
 
         if (result == -ENOSPC)
             WEIR_COUNT_EVENT(no_room);
-        if (result < 0)
+        if (result < 0 && result != -EAGAIN)
             followed->rest = RETRY_PACKETS;
     }
     /* A probe from before a new config arms nothing. */

@@ -24,6 +24,7 @@
 #include "suricata/engine/stats.h"
 #include "suricata/link/link.h"
 #include "suricata/link/peers.h"
+#include "suricata/link/thread.h"
 
 #include "unix-manager.h"
 #include "util-spm.h"
@@ -83,15 +84,25 @@ static TmEcode on_captured_packet(ThreadVars *thread, Packet *packet, void *data
     return TM_ECODE_OK;
 }
 
+static void *compile_groups(void *unused)
+{
+    weir_groups_serve(&weir_plugin.kernel.groups);
+    return NULL;
+}
+
 /* Counters exist only after the module hooks have run, and threads must follow the fork. */
 static void on_first_worker(void)
 {
     struct weir_error error;
+    pthread_t compiler;
 
     for (const struct weir_counter *counter = weir_offload_counters; counter->name; counter++)
         StatsRegisterGlobalCounter(counter->name, counter->read);
     if (!weir_plugin.offline && weir_service_start(&error) < 0)
         weir_log(WEIR_LOG_WARNING, "no socket filter will be attached: %s", error.text);
+    if (!weir_plugin.offline && EngineModeIsIPS() &&
+        weir_thread_start(&compiler, "weir-groups", compile_groups, &error) < 0)
+        weir_log(WEIR_LOG_WARNING, "packets will wait while rule groups compile: %s", error.text);
 }
 
 static TmEcode on_worker_init(ThreadVars *thread, const void *settings, void **data)

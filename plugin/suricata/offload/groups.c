@@ -30,6 +30,7 @@ void weir_groups_init(struct weir_groups *groups, struct weir_control *control,
 {
     *groups = (struct weir_groups){.control = control, .space.arena = arena};
     pthread_mutex_init(&groups->lock, NULL);
+    pthread_cond_init(&groups->asked, NULL);
 }
 
 static void restart(struct weir_groups *groups, const struct weir_ruleset *ruleset)
@@ -43,7 +44,8 @@ static void restart(struct weir_groups *groups, const struct weir_ruleset *rules
     groups->programs = ruleset ? calloc(ruleset->entries.count + 1, sizeof(uint32_t)) : NULL;
     groups->ruleset = groups->programs ? ruleset : NULL;
     groups->tree = NULL;
-    groups->count = 0;
+    groups->count = groups->wanted.count = 0;
+    groups->failure = 0;
     groups->space = (struct weir_space){.arena = groups->space.arena};
     groups->started_at = weir_monotonic_seconds();
 }
@@ -100,6 +102,44 @@ static int add_group(struct weir_groups *groups, const weir_selection *selection
     return 0;
 }
 
+static int compile(struct weir_groups *groups, const weir_selection *selection, uint32_t *plan)
+{
+    double began = weir_monotonic_seconds();
+    int result = groups->ruleset ? add_group(groups, selection, plan) : -ENOMEM;
+
+    groups->compile_seconds += weir_monotonic_seconds() - began;
+    return result;
+}
+
+void weir_groups_serve(struct weir_groups *groups)
+{
+    uint32_t plan;
+
+    pthread_mutex_lock(&groups->lock);
+    WEIR_WRITE(groups->defers, true);
+    for (;;) {
+        while (!groups->wanted.count)
+            pthread_cond_wait(&groups->asked, &groups->lock);
+        groups->failure = compile(groups, &groups->wanted, &plan);
+        groups->wanted.count = 0;
+    }
+}
+
+static int ask_for(struct weir_groups *groups, const weir_selection *selection)
+{
+    int failure = groups->failure;
+
+    groups->failure = 0;
+    if (failure || groups->wanted.count)
+        return failure ? failure : -EAGAIN;
+    if (!WEIR_RESERVE(groups->wanted, selection->count))
+        return -ENOMEM;
+    memcpy(groups->wanted.items, selection->items, selection->count * sizeof(selection->items[0]));
+    groups->wanted.count = selection->count;
+    pthread_cond_signal(&groups->asked);
+    return -EAGAIN;
+}
+
 static int find_plan(struct weir_groups *groups, const weir_selection *selection, uint32_t *plan)
 {
     const struct group wanted = {.selection = *selection};
@@ -114,12 +154,8 @@ static int find_plan(struct weir_groups *groups, const weir_selection *selection
             return -ENOSPC;
         restart(groups, groups->ruleset);
     }
-
-    double began = weir_monotonic_seconds();
-    int result = groups->ruleset ? add_group(groups, selection, plan) : -ENOMEM;
-
-    groups->compile_seconds += weir_monotonic_seconds() - began;
-    return result;
+    return groups->defers && selection->count ? ask_for(groups, selection)
+                                              : compile(groups, selection, plan);
 }
 
 static int note_gates(const struct weir_ruleset *ruleset, const weir_selection *selection,
@@ -144,8 +180,10 @@ int weir_groups_choose(struct weir_groups *groups, const struct weir_ruleset *ru
 
     if (!result)
         result = note_gates(ruleset, &selection, choice);
+    if (!result && (WEIR_READ(groups->defers) ? pthread_mutex_trylock(&groups->lock)
+                                              : pthread_mutex_lock(&groups->lock)))
+        result = -EAGAIN;
     if (!result) {
-        pthread_mutex_lock(&groups->lock);
         result =
             groups->ruleset == ruleset ? find_plan(groups, &selection, &choice->plan) : -ESTALE;
         choice->generation = groups->control->generation;

@@ -18,6 +18,11 @@ struct weir_groups {
     size_t count;
     double started_at;
     double compile_seconds;
+
+    bool defers; /* set once a thread runs weir_groups_serve() */
+    pthread_cond_t asked;
+    weir_selection wanted; /* the group for that thread to compile, or empty */
+    int failure;           /* of its last one, until a caller has been told */
 };
 
 /* Whether a flow lets a gated rule act. */
@@ -52,7 +57,12 @@ int weir_groups_compile_ports(struct weir_groups *groups);
 /* Call before a ruleset is freed. */
 void weir_groups_forget(struct weir_groups *groups, const struct weir_ruleset *ruleset);
 
-/* Fails with ESTALE if the ruleset is not the one in use, and with ENOSPC if the arena is full. */
+/* Compiles groups for weir_groups_choose(), and never returns. For an IPS, where packets would wait
+ * those milliseconds. */
+void weir_groups_serve(struct weir_groups *groups);
+
+/* Fails with ESTALE if the ruleset is not the one in use, with ENOSPC if the arena is full, and
+ * with EAGAIN where it would have to wait for weir_groups_serve(). */
 int weir_groups_choose(struct weir_groups *groups, const struct weir_ruleset *ruleset,
                        const struct weir_direction *direction, struct weir_choice *choice);
 
