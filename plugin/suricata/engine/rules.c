@@ -110,8 +110,13 @@ static bool can_match_skipped(const Signature *s)
 
 static void add_rule(struct loader *loader, const struct weir_rule *rule)
 {
+    const Signature *s = rule->origin;
+    struct weir_rule added = *rule;
+
+    /* pcap-log needs the packets behind an alert. A guard's hit may raise an event, and so one. */
+    added.holds |= weir_pcap_log_follows_alerts() && (!s || (s->action & ACTION_ALERT));
     if (!loader->result)
-        loader->result = weir_ruleset_add(loader->set, rule);
+        loader->result = weir_ruleset_add(loader->set, &added);
 }
 
 static void add_signature(struct loader *loader, const Signature *s)
@@ -128,7 +133,6 @@ static void add_signature(struct loader *loader, const Signature *s)
 
     if (!weir_read_keywords(s, &rule))
         return;
-    rule.holds |= weir_pcap_log_follows_alerts() && (s->action & ACTION_ALERT);
     if (weir_stage_of(s) == WEIR_STAGE_EARLY) {
         rule.scope = (struct weir_scope){.excludes = rule.scope.excludes & PROTOCOL_TRAITS};
         rule.gates = 0;
