@@ -148,8 +148,9 @@ FUZZ_COMPILE = $(CLANG) $(C_FLAGS) -Wno-missing-field-initializers $(FUZZ_FLAGS)
 # Only the parsers are built again, with the sanitizers. The rest is linked as weir has it.
 FUZZED := $(wildcard $(addsuffix .c,tests/fuzz/* plugin/worker/filter/* \
 	plugin/*/*/settings plugin/parts/* plugin/parts/*/record \
-	$(addprefix plugin/core/,address address_list control db/wal eve_text log prefix_set text tree*) \
-	$(addprefix plugin/parts/ban/,blocklist kernel/port_scope) plugin/cli/ban_serve plugin/suricata/offload/classic \
+	$(addprefix plugin/core/,address address_list control db/wal eve_text log prefix_set rule_text text tree*) \
+	$(addprefix plugin/parts/ban/,blocklist kernel/port_scope) plugin/suricata/offload/classic \
+	$(addprefix plugin/cli/,ban_serve jail_alerts list_reader) plugin/worker/action/cloudflare \
 	$(addprefix plugin/parts/fleet/,enforce redis remote subscribe) $(addprefix plugin/parts/host/,accept commands escape facts pairs recent replay script) \
 	$(addprefix plugin/parts/jail/,fd_broker failure_counter state_log nodes presets reports state offenders wire) \
 	$(addprefix plugin/parts/seccomp/,compile filter json oci outcome target text verdict) \

@@ -131,6 +131,14 @@ static json_int_t number_of(const json_t *object, const char *key)
     return json_integer_value(json_object_get(object, key));
 }
 
+static bool has_address(const json_t *record, const char *key)
+{
+    const char *text = text_of(record, key);
+    struct weir_prefix prefix;
+
+    return !strchr(text, '/') && weir_prefix_parse(text, strlen(text), &prefix);
+}
+
 static struct weir_alert_end end_of(const struct alert_run *run, const json_t *record,
                                     const char *key)
 {
@@ -217,7 +225,10 @@ static void try_alert(struct alert_run *run, const json_t *record, const json_t 
     };
     enum weir_alert_counter cause = WEIR_ALERT_COUNT_NO_OUTSIDE_END;
     bool chosen = weir_alert_is_chosen(run->settings.choices, &alert);
-    const char *ip = chosen ? weir_alert_offender(run->settings.choices, &alert, &cause) : NULL;
+    /* An alert on a frame that is not IP has no ends. */
+    bool has_ends = has_address(record, "src_ip") && has_address(record, "dest_ip");
+    const char *ip =
+        chosen && has_ends ? weir_alert_offender(run->settings.choices, &alert, &cause) : NULL;
 
     run->counters[WEIR_ALERT_COUNT_ALL]++;
     run->counters[WEIR_ALERT_COUNT_CHOSEN] += chosen;

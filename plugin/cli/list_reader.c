@@ -163,8 +163,7 @@ static int spawn_reader(pid_t *pid, const struct weir_list_settings *list, int i
     return code;
 }
 
-/* The reader has seen hostile text, so nothing that it writes is trusted. */
-static int take_answer(FILE *answer, struct weir_prefix_set *set, struct weir_error *error)
+int weir_list_take_answer(FILE *answer, struct weir_prefix_set *set, struct weir_error *error)
 {
     static const char broken[] = "its reader ended without a result";
     struct list_summary summary;
@@ -183,8 +182,12 @@ static int take_answer(FILE *answer, struct weir_prefix_set *set, struct weir_er
     set->list.count = fread(set->list.items, sizeof(*set->list.items), summary.count, answer);
     if (set->list.count < summary.count)
         return weir_fail(error, EIO, broken);
-    for (size_t i = 0; i < set->list.count; i++)
-        weir_prefix_cut(&set->list.items[i], WEIR_MIN(set->list.items[i].length, 128));
+    for (size_t i = 0; i < set->list.count; i++) {
+        unsigned int length = set->list.items[i].length;
+
+        set->list.items[i].length = 128;
+        weir_prefix_cut(&set->list.items[i], length);
+    }
     weir_prefix_set_sort(set);
     return (int)summary.faults;
 }
@@ -209,7 +212,7 @@ int weir_list_fetch(const struct weir_list_settings *list, struct weir_prefix_se
     if (code)
         return weir_fail(error, code, "cannot start its reader: %s", strerror(code));
 
-    int result = take_answer(answer, set, error);
+    int result = weir_list_take_answer(answer, set, error);
 
     kill(pid, SIGKILL);
     waitpid(pid, NULL, 0);

@@ -12,5 +12,8 @@
 int weir_list_fetch(const struct weir_list_settings *list, struct weir_prefix_set *set,
                     struct weir_error *error);
 
+/* Reads what that process wrote, and trusts none of it. Returns the same. */
+int weir_list_take_answer(FILE *answer, struct weir_prefix_set *set, struct weir_error *error);
+
 /* That process. It is no part of the public surface. */
 weir_command weir_command_list_reader;

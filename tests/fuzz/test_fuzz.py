@@ -15,7 +15,8 @@ PROGRAM = fuzzers.ROOT / "build/fuzz/fuzz"
 TARGETS = sorted(path.stem for path in (fuzzers.HERE / "seeds").glob("*.txt"))
 RUNS = 4000
 SLOW = dict.fromkeys(
-    ["control", "jail_state", "worker_reports", "syslog", *fuzzers.PYTHON_TARGETS], 300
+    ["control", "eve_alerts", "jail_state", "worker_reports", "syslog", *fuzzers.PYTHON_TARGETS],
+    300,
 )
 SLOW |= dict.fromkeys(
     ["dates", "filter", "log_file", "presets", "redis", "seccomp_profile", "settings"], 1000
