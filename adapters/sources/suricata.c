@@ -40,11 +40,11 @@ static void count_alert(struct alert_reader *self, const struct weir_alert_choic
 
     snprintf(reason, sizeof(reason), "Suricata's sid %lld%s%s", alert->sid,
              *alert->message ? ": " : "", alert->message);
-    self->counters[WEIR_ALERT_COUNT_CHOSEN]++;
+    weir_source_count(self->source, choice->jail, WEIR_ALERT_COUNT_CHOSEN);
     if (ip && inet_pton(family, ip, &address) == 1)
         weir_source_fail(self->source, choice->jail, family, &address, reason);
     else
-        self->counters[cause]++;
+        weir_source_count(self->source, choice->jail, cause);
 }
 
 /* Also true while some Suricata has not named its classes, or none runs. */

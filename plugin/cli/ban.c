@@ -266,6 +266,14 @@ static bool resolve_names(const struct command *command, const struct weir_ban_o
     return !all || !failed;
 }
 
+static struct weir_lock_wait wait_of(const struct command *command)
+{
+    if (command->run == weir_ban_del || command->run == weir_ban_flush)
+        return (struct weir_lock_wait){.seconds = WEIR_LOCK_WAY_OUT_SECONDS, .lifts_anyway = true};
+    return (struct weir_lock_wait){
+        .seconds = command->run == weir_ban_status ? WEIR_LOCK_STATUS_SECONDS : 0};
+}
+
 static int run(const char *config, int argc, char **argv)
 {
     const struct command *command = commands;
@@ -283,7 +291,8 @@ static int run(const char *config, int argc, char **argv)
     if (read_settings(command, config, &settings, &options) < 0)
         return WEIR_EXIT_FAILED;
     options.unresolved = !resolve_names(command, &options, &settings);
-    if (command->run != detach && weir_bans_open(&settings, &options.bans, &error) < 0)
+    if (command->run != detach &&
+        weir_bans_open_waiting(&settings, wait_of(command), &options.bans, &error) < 0)
         return weir_cli_fail(&error);
     if (options.bans && weir_bans_check_settings(options.bans, &error) < 0 &&
         command->run != weir_ban_add)

@@ -6,6 +6,7 @@
 #include "core/bpf.h"
 #include "core/db/wal.h"
 #include "core/text.h"
+#include "daemon/daemon.h"
 #include "parts/ban/host_network.h"
 #include "parts/ban/settings.h"
 #include "parts/jail/settings.h"
@@ -187,13 +188,14 @@ int weir_command_doctor(const char *config, int argc, char **argv)
         return weir_command_python(config, argc, argv);
     weir_bpf_quiet();
     /* The doctor goes on with whatever of wrong settings could be read. */
-    weir_cli_settings(&settings, config);
-
+    int faults = weir_cli_settings(&settings, config);
+    bool wrong = faults || weir_daemon_check(&settings);
+    const char *code = !wrong ? NULL : weir_was_denied() ? "no-access" : "wrong";
     const struct weir_names mirrors = weir_offload_settings_of(&settings).mirror;
     json_auto_t *facts =
-        json_pack("{s:o, s:o, s:o, s:o}", "settings", describe_settings(&settings), "links",
-                  describe_links(settings.config, &mirrors), "bpf", describe_bpf(), "broken_logs",
-                  find_broken_logs(settings.state_dir));
+        json_pack("{s:s?, s:o, s:o, s:o, s:o}", "settings_code", code, "settings",
+                  describe_settings(&settings), "links", describe_links(settings.config, &mirrors),
+                  "bpf", describe_bpf(), "broken_logs", find_broken_logs(settings.state_dir));
 
     weir_print_json(facts);
     return facts ? WEIR_EXIT_DONE : WEIR_EXIT_FAILED;

@@ -37,6 +37,21 @@ static void print_setting(const char *kind, const json_t *setting)
         weir_print_line("  %-9s %s", kind, dumped ? dumped : json_string_value(setting));
 }
 
+static void print_alerts(const json_t *source)
+{
+    const json_t *counters = json_object_get(source, "counters"), *remark;
+    size_t i;
+
+    if (!counters)
+        return;
+    weir_print_line("  alerts    %lld chosen of %lld", number(counters, "chosen"),
+                    number(counters, "alerts"));
+    if (!number(counters, "connected"))
+        weir_print_line("  problem   no Suricata with weir.so is connected");
+    json_array_foreach (json_object_get(source, "remarks"), i, remark)
+        weir_print_line("  %-9s %s", "", json_string_value(remark));
+}
+
 static void print_sources(json_t *sources)
 {
     const char *kind, *subject;
@@ -44,6 +59,7 @@ static void print_sources(json_t *sources)
 
     json_object_foreach (sources, kind, source) {
         print_setting(kind, json_object_get(source, "setting"));
+        print_alerts(source);
         json_object_foreach (json_object_get(source, "problems"), subject, problem)
             weir_print_line("  problem   %s: %s", subject, json_string_value(problem));
     }
@@ -84,6 +100,9 @@ static void print_jail(const json_t *jail)
                     number(jail, "ignored_addresses"));
     if (dry)
         weir_print_line("  bans      %lld only reported", number(jail, "dry_bans"));
+    else if (json_is_null(json_object_get(jail, "banned")))
+        weir_print_line("  bans      %lld made, %lld refused", number(jail, "bans"),
+                        number(jail, "failed_bans"));
     else
         weir_print_line("  bans      %lld made, %lld refused, %lld in force", number(jail, "bans"),
                         number(jail, "failed_bans"), number(jail, "banned"));
@@ -98,17 +117,18 @@ static int go_on(const struct weir_ban *ban, void *data)
 static int count_bans(const struct weir_settings *settings, json_t *jails, struct weir_error *error)
 {
     struct weir_bans *bans;
-    int result = weir_bans_open(settings, &bans, error);
+    int result = weir_bans_open_waiting(
+        settings, (struct weir_lock_wait){.seconds = WEIR_LOCK_STATUS_SECONDS}, &bans, error);
 
-    for (size_t i = 0; result >= 0 && i < json_array_size(jails); i++) {
+    for (size_t i = 0; (result >= 0 || result == -ENOLCK) && i < json_array_size(jails); i++) {
         json_t *jail = json_array_get(jails, i);
         const struct weir_ban_filter filter = {.jail = text(jail, "jail"), .origin = ""};
 
         result = weir_bans_list(bans, &filter, go_on, NULL, error);
-        json_object_set_new(jail, "banned", json_integer(result));
+        json_object_set_new(jail, "banned", result < 0 ? json_null() : json_integer(result));
     }
     weir_bans_close(bans);
-    return result;
+    return result == -ENOLCK ? 0 : result;
 }
 
 static int show(const struct weir_settings *settings, json_t *request, bool as_json)

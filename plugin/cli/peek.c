@@ -44,6 +44,7 @@ static int peek_bans(const struct weir_settings *settings, json_t *answer, struc
     /* The mirror ports are not stored with the ban settings. */
     struct weir_node *offload = (struct weir_node *)weir_node_get(settings->tree, "offload");
     struct weir_node tree = {.kind = WEIR_NODE_MAP, .children = {&offload, offload ? 1 : 0, 1}};
+    const struct weir_lock_wait wait = {.seconds = WEIR_LOCK_STATUS_SECONDS};
     struct weir_bans *bans;
 
     folders.tree = &tree;
@@ -51,7 +52,7 @@ static int peek_bans(const struct weir_settings *settings, json_t *answer, struc
 
     int result = weir_ban_stats_check(settings->state_dir, error);
 
-    if (result < 0 || (result = weir_bans_open(&folders, &bans, error)) < 0)
+    if (result < 0 || (result = weir_bans_open_waiting(&folders, wait, &bans, error)) < 0)
         return result == -ENOENT ? 0 : result;
 
     json_t *status = weir_bans_status(bans, error);

@@ -35,12 +35,20 @@ int weir_fail(struct weir_error *error, int code, const char *format, ...)
     return -code;
 }
 
+static _Thread_local bool denied;
+
+bool weir_was_denied(void)
+{
+    return denied;
+}
+
 int weir_fail_errno(struct weir_error *error, const char *format, ...)
 {
     int code = errno ? errno : EIO;
     char what[sizeof(error->text)];
     va_list args;
 
+    denied |= code == EACCES;
     va_start(args, format);
     vsnprintf(what, sizeof(what), format, args);
     va_end(args);

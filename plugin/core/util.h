@@ -78,6 +78,9 @@ int weir_fail(struct weir_error *error, int code, const char *format, ...)
 int weir_fail_errno(struct weir_error *error, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
+/* Whether weir_fail_errno() has told of a lack of rights in this thread. */
+bool weir_was_denied(void);
+
 #ifdef __clang_analyzer__
 /* The analyzer sees one file at a time, and would take these for successes. */
 #define weir_fail(...) (weir_fail(__VA_ARGS__), -1)

@@ -2,6 +2,7 @@
 #include "daemon/runner.h"
 
 #include "core/log.h"
+#include "core/reason.h"
 #include "core/rundir.h"
 #include "core/status.h"
 #include "core/text.h"
@@ -194,7 +195,7 @@ static void mark_stale(json_t *status, double seconds)
         return;
     }
     json_object_set_new(status, "active", json_false());
-    json_object_set(status, "reason", text);
+    weir_reason_put(status, "busy", json_string_value(text) ?: "busy");
 }
 
 static json_t *describe(struct weir_runner *runner)
@@ -209,7 +210,7 @@ static json_t *describe(struct weir_runner *runner)
     if (runner->runs)
         json_object_update_new(status, json_deep_copy(runner->status));
     else
-        json_object_set_new(status, "reason", weir_json_text(runner->fault.text));
+        weir_reason_put(status, "not-started", runner->fault.text);
     if (!fresh)
         mark_stale(status, busy_seconds(runner));
     if (*runner->reload_error.text)

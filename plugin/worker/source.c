@@ -111,6 +111,12 @@ uint64_t *weir_source_counters(struct weir_source *source)
     return source->worker->counters->kinds[source->kind];
 }
 
+void weir_source_count(struct weir_source *source, unsigned jail, size_t counter)
+{
+    weir_source_counters(source)[counter]++;
+    source->worker->counters->jails[jail][WEIR_COUNT_OF_SOURCE + counter]++;
+}
+
 void weir_source_fail(struct weir_source *source, unsigned jail, int family, const void *address,
                       const char *reason)
 {

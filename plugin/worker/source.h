@@ -44,6 +44,9 @@ int weir_source_open_one(struct weir_source *source, uint64_t request, struct we
 /* The values of the kind's counters, which outlive the worker. */
 uint64_t *weir_source_counters(struct weir_source *source);
 
+/* Adds one to a counter from first_own_counter on, for the kind and for that jail. */
+void weir_source_count(struct weir_source *source, unsigned jail, size_t counter);
+
 /* Logs a problem once, and shows it in status until the subject gets another, or NULL. */
 void weir_source_problem(struct weir_source *source, const char *subject, const char *problem);
 

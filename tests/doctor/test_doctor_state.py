@@ -42,6 +42,7 @@ def test_bans_that_are_stored_but_not_enforced(patient):
     patient.node.configure(BANS | {"ban.max-bans": 2})
     patient.node.weir("ban", "add", "198.51.100.7")
     patient.node.weir("ban", "detach")
+    assert patient.node.json("ban", "status")[0]["reason_code"] == "not-attached"
     patient.cure("broken state.bans")
 
     patient.node.weir("ban", "add", "198.51.100.8")
@@ -149,4 +150,31 @@ def test_a_daemon_that_hangs(patient):
 def test_a_part_that_is_off(patient):
     patient.node.configure(BANS | {"fleet": {"redis": "127.0.0.1:1", "node": "one"}})
     patient.node.start()
-    assert "fleet part is off" in patient.fault("broken running.part")["text"]
+    net.wait_for("a try", lambda: patient.node.status("fleet")["reason_code"] == "no-link")
+    finding = patient.fault("broken running.part")
+    assert "fleet part is off" in finding["text"]
+    assert "weir.fleet.redis" in finding["mend"]
+
+
+def test_a_list_that_fails(patient):
+    node, file = patient.node, patient.folder / "list.txt"
+    node.configure(BANS | {"ban.lists.l.file": file})
+    node.start()
+    net.wait_for("the failure", lambda: node.status("ban").get("reason_code") == "list")
+    assert node.ask("status").returncode == 1
+    finding = patient.fault("broken running.list")
+    file.write_text("198.51.100.7\n")
+    patient.mend(finding)
+    assert node.ask("status").returncode == 0
+    file.unlink()
+    node.ask("ban", "refresh")
+    assert "is stale" in patient.fault("warning running.list")["text"]
+
+
+def test_bans_without_their_interface(patient):
+    node = patient.node
+    for names, code in ((["absent0"], "missing-interface"), (["wg*"], "no-interface")):
+        node.configure({"ban.interfaces": names})
+        node.ask("ban", "add", "198.51.100.7")
+        assert node.json("ban", "status")[0]["reason_code"] == code
+    assert "weir.ban.interfaces" in patient.faults()["broken state.bans"]["mend"]

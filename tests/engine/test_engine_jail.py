@@ -284,6 +284,13 @@ def test_choice_by_labels_and_direction(cleanup, suricata):
     status = site.node.ask("status").stdout
     assert "1 chosen alerts failed nobody: with no TCP handshake" in status
     assert "chosen alerts failed nobody: the other end opened" in status
+    own = {
+        x["jail"]: x["sources"]["suricata"]["counters"] for x in site.node.json("jail", "status")
+    }
+    assert (own["message"]["chosen"], own["message"]["other_direction"]) == (1, 0)
+    assert own["preset"]["other_direction"] > 0
+    assert "the other end opened" in site.node.weir("jail", "status", "preset")
+    assert "failed nobody" not in site.node.weir("jail", "status", "message")
 
     sensor.finish()
     eve = "".join(json.dumps(record) + "\n" for record in site.records())

@@ -2,12 +2,13 @@
 
 import fcntl
 import os
+import sqlite3
 import subprocess
 
 import pytest
 
 from lab import ROOT, WEIR, net
-from lab.jails import Jails, failure
+from lab.jails import Jails, failure, is_connected
 
 ONE, OTHER = "192.0.2.7", "192.0.2.8"
 
@@ -41,6 +42,7 @@ def test_the_daemon_goes_on_and_names_the_holder(site):
     site.write(failure(OTHER, 3), 3)
     net.wait_for("the bans' complaint", lambda: holder in reason(node, "ban"))
     net.wait_for("the jail's", lambda: f"2 bans are waiting: {holder}" in reason(node, "jail"))
+    assert {node.status(part)["reason_code"] for part in ("ban", "jail")} == {"lock-held"}
     assert holder in node.ask("reload").stderr
 
     lock.close()
@@ -70,12 +72,57 @@ def test_a_command_says_what_it_waits_for_and_detach_does_not_wait(site):
     site.configure()
     site.node.weir("ban", "add", ONE)
     lock = hold_lock(site)
-    lifting = site.server.start(f"{WEIR} -c {site.node.config} ban del {ONE}", subprocess.PIPE)
+    adding = site.server.start(f"{WEIR} -c {site.node.config} ban add {OTHER}", subprocess.PIPE)
     site.node.weir("ban", "detach")
     assert not (site.node.bpffs / "weir").exists()
-    assert f"waiting: process {os.getpid()} holds".encode() in lifting.stderr.readline()
+    assert f"waiting: process {os.getpid()} holds".encode() in adding.stderr.readline()
     lock.close()
-    assert (lifting.wait(60), site.node.banned()) == (0, set())
+    assert (adding.wait(60), site.node.banned()) == (0, {ONE, OTHER})
+
+
+def test_bans_are_lifted_while_a_writer_is_stopped_in_its_transaction(site):
+    node, kept = site.node, "192.0.2.9"
+    site.configure(test={})
+    node.weir("ban", "add", ONE, kept)
+    node.weir("ban", "add", ONE, OTHER, "--jail", "web", "--ports", "80")
+    node.weir("ban", "add", OTHER, "--ports", "22")
+    lock = hold_lock(site)
+    store = sqlite3.connect(node.state_dir / "bans.db", isolation_level=None)
+    store.execute("BEGIN IMMEDIATE")
+    node.start()
+    commands = [f"ban del {ONE}", "ban flush --jail web", "ban status", "jail status"]
+    runs = [site.server.start(f"{WEIR} -c {node.config} {x}", subprocess.PIPE) for x in commands]
+    assert [run.wait(60) for run in runs] == [0, 0, 1, 0]
+    node.kill()
+    site.connect(ONE, 80)
+    site.connect(OTHER, 80)
+
+    store.close()
+    lock.close()
+    node.reboot()
+    node.weir("ban", "restore")
+    assert set(site.bans()) == {("manual", OTHER), ("manual", kept)}
+    events = [record["alert"]["metadata"]["weir_event"] for record in node.records()]
+    assert events.count(["unban"]) == 3
+    node.weir("ban", "add", ONE)
+    assert ONE in node.banned()
+
+
+def test_a_lift_spares_other_bans_and_needs_no_lock_on_the_folder(site):
+    node = site.node
+    site.configure()
+    node.weir("ban", "add", ONE, "--ports", "22")
+    node.weir("ban", "add", ONE, "--jail", "web", "--ports", "80")
+    folder = os.open(node.state_dir, os.O_RDONLY)
+    site.cleanup.callback(os.close, folder)
+    fcntl.flock(folder, fcntl.LOCK_EX)
+    lifted = node.ask("ban", "del", ONE, "--jail", "web")
+    fcntl.flock(folder, fcntl.LOCK_UN)
+    assert (lifted.returncode, "lifted in the kernel" in lifted.stderr) == (0, True)
+    barred = site.dial(ONE, 22)
+    site.connect(ONE, 80)
+    assert not is_connected(barred)
+    assert set(site.bans()) == {("manual", ONE)}
 
 
 @pytest.fixture

@@ -45,6 +45,11 @@ void __wrap_weir_source_fail(struct weir_source *source, unsigned jail, int fami
     CHECK(!memcmp(address, &expected, family == AF_INET ? 4 : 16));
 }
 
+void __wrap_weir_source_count(struct weir_source *source, unsigned jail, size_t counter)
+{
+    CHECK(counter >= weir_suricata_source.first_own_counter && counter < WEIR_MAX_OWN_COUNTERS);
+}
+
 static void *subscribe(void)
 {
     static struct weir_subscriber jail = {.name = "alerts"};

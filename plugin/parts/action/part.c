@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The actions, as a part of the daemon. It learns of bans from files, so no jail waits for it. */
 #include "core/log.h"
+#include "core/reason.h"
 #include "parts/action/service.h"
 
 #include <string.h>
@@ -228,9 +229,16 @@ static json_t *status(void *state)
             (void)weir_fail(&reason, EIO, "the last try of %s failed: %s", action->name,
                             action->last_error.text);
     }
-    return json_pack("{s:b, s:b, s:o, s:o, s:o, s:o}", "active", active, "partial",
-                     active && *reason.text, "reason", weir_json_text(reason.text), "actions",
-                     actions, "counters", totals, "summary", summary);
+
+    json_t *status =
+        json_pack("{s:b, s:b, s:o, s:o, s:o}", "active", active, "partial", active && *reason.text,
+                  "actions", actions, "counters", totals, "summary", summary);
+
+    return weir_reason_put(status,
+                           active                   ? "action-failed"
+                           : service->actions.count ? "store"
+                                                    : "not-started",
+                           reason.text);
 }
 
 const struct weir_part weir_action_part = {.name = "action",

@@ -68,12 +68,15 @@ void weir_bans_close(struct weir_bans *bans);
 
 /* One process at a time holds the writers' lock. It may be stopped, so the daemon limits its wait.
  */
-#define WEIR_LOCK_LONG_SECONDS 2 /* a longer wait is logged */
+#define WEIR_LOCK_LONG_SECONDS 2    /* a longer wait is logged */
+#define WEIR_LOCK_WAY_OUT_SECONDS 3 /* after these, lifting and detaching go on without it */
+#define WEIR_LOCK_STATUS_SECONDS 4  /* and after these, a status tells of the holder */
 
 struct weir_lock_wait {
-    double seconds; /* after these the wait fails with ENOLCK; 0 waits for as long as it takes */
-    int stop_fd;    /* if positive: once it is readable, the wait fails with ECANCELED */
-    double since;   /* monotonic time from which the lock has been found taken, or 0 */
+    double seconds;    /* after these the wait fails with ENOLCK; 0 waits for as long as it takes */
+    int stop_fd;       /* if positive: once it is readable, the wait fails with ECANCELED */
+    double since;      /* monotonic time from which the lock has been found taken, or 0 */
+    bool lifts_anyway; /* in place of ENOLCK, weir_bans_remove() goes on without the lock */
 };
 
 /* weir_bans_open() with a limit on each call's wait for the lock. If the lock is taken now, the

@@ -97,19 +97,21 @@ static void describe_list(const char *name, const json_t *state, json_t *status)
                                   error));
 }
 
-void weir_lists_describe(const char *state_dir, const struct weir_ban_settings *settings,
-                         json_t *status)
+const char *weir_lists_describe(const char *state_dir, const struct weir_ban_settings *settings,
+                                json_t *status)
 {
     json_auto_t *lists = settings->lists.count ? weir_cache_read(state_dir, LISTS_FILE) : NULL;
     json_auto_t *names = weir_cache_read(state_dir, WEIR_NAMES_FILE);
     const json_t *state;
-    const char *name;
+    const char *name, *unloaded = NULL;
 
     if (lists)
         json_object_set_new(status, "lists", json_object());
     for (size_t i = 0; i < settings->lists.count; i++) {
         name = settings->lists.items[i].name;
-        describe_list(name, json_object_get(lists, name), status);
+        state = json_object_get(lists, name);
+        describe_list(name, state, status);
+        unloaded = number(state, "failures") && !number(state, "refreshed") ? name : unloaded;
     }
     json_object_foreach (names, name, state) {
         const char *error = json_string_value(json_object_get(state, "error"));
@@ -121,4 +123,5 @@ void weir_lists_describe(const char *state_dir, const struct weir_ban_settings *
                 json_sprintf("name      %s: %s; it stands for %zu addresses", name, error,
                              json_array_size(json_object_get(state, "addresses"))));
     }
+    return unloaded;
 }

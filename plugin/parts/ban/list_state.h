@@ -18,6 +18,7 @@ const char *weir_list_terms(const struct weir_list_settings *list, char text[WEI
 const struct weir_list_settings *weir_lists_find_due(const char *state_dir,
                                                      const struct weir_lists *lists, size_t from);
 
-/* Adds the lists, and the host names that fail, to the ban part's status. */
-void weir_lists_describe(const char *state_dir, const struct weir_ban_settings *settings,
-                         json_t *status);
+/* Adds the lists, and the host names that fail, to the ban part's status. Returns the name of a
+ * list that has been tried and never loaded, or NULL. */
+const char *weir_lists_describe(const char *state_dir, const struct weir_ban_settings *settings,
+                                json_t *status);

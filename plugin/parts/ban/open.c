@@ -7,8 +7,6 @@
 
 #include <string.h>
 
-/* Detaching is the way out, so it then goes on without the lock. */
-#define DETACH_WAIT_SECONDS 3
 #define OPEN_WAIT_SECONDS 0.5
 
 static void name_folder(const struct weir_settings *settings, char folder[PATH_MAX])
@@ -27,6 +25,7 @@ int weir_bans_open_waiting(const struct weir_settings *settings, struct weir_loc
     weir_bpf_quiet();
     /* The thread that opens a handle may be the one that would end its wait. */
     bans->wait.seconds = wait.stop_fd > 0 ? OPEN_WAIT_SECONDS : wait.seconds;
+    bans->wait.lifts_anyway = wait.lifts_anyway;
     bans->lock = bans->network.watch = -1;
     memcpy(bans->state_dir, settings->state_dir, PATH_MAX);
     name_folder(settings, bans->folder);
@@ -40,6 +39,7 @@ int weir_bans_open_waiting(const struct weir_settings *settings, struct weir_loc
         weir_bans_close(bans);
         return result;
     }
+    wait.since = bans->wait.since;
     bans->wait = wait;
     *opened = bans;
     return 0;
@@ -83,7 +83,7 @@ int weir_bans_check_settings(const struct weir_bans *bans, struct weir_error *er
 
 int weir_bans_detach(const struct weir_settings *settings, struct weir_error *error)
 {
-    struct weir_lock_wait wait = {.seconds = DETACH_WAIT_SECONDS};
+    struct weir_lock_wait wait = {.seconds = WEIR_LOCK_WAY_OUT_SECONDS};
     WEIR_CLOSE int lock = weir_ban_lock_take(settings->state_dir, &wait, error);
     char folder[PATH_MAX];
 

@@ -2,7 +2,7 @@
 /* The daemon's ban service: restores bans, reclaims expired ones, and follows interfaces. */
 #include "core/part.h"
 #include "core/log.h"
-#include "core/text.h"
+#include "core/reason.h"
 #include "parts/ban/ban.h"
 #include "parts/ban/schedule.h"
 
@@ -128,9 +128,11 @@ static json_t *status(void *state)
     json_t *status = service->status ? json_copy(service->status) : json_object();
 
     if (!service->status ||
-        (waits && weir_bans_finds_lock_taken(service->bans, WEIR_LOCK_LONG_SECONDS)))
-        json_object_update_new(
-            status, json_pack("{s:b, s:o}", "active", false, "reason", weir_json_text(error.text)));
+        (waits && weir_bans_finds_lock_taken(service->bans, WEIR_LOCK_LONG_SECONDS))) {
+        json_object_set_new(status, "active", json_false());
+        json_object_set_new(status, "partial", json_false());
+        weir_reason_put(status, waits ? "lock-held" : "store", error.text);
+    }
     return status;
 }
 

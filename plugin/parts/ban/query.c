@@ -91,9 +91,9 @@ const struct weir_prefix *weir_bans_exemption(struct weir_bans *bans,
 }
 
 /* Returns whether every ban blocks. why also says what is wrong even so. */
-static bool check_enforcement(const struct weir_bans *bans, json_t *status, struct weir_error *why)
+static bool check_enforcement(const struct weir_bans *bans, json_t *status, struct weir_reason *why)
 {
-    struct weir_error leak = {""};
+    struct weir_reason leak = {0};
 
     if (weir_bans_are_idle(bans)) {
         json_array_append_new(json_object_get(status, "summary"),
@@ -103,19 +103,21 @@ static bool check_enforcement(const struct weir_bans *bans, json_t *status, stru
 
     int blocking = weir_bans_describe_interfaces(bans, status, &leak, why);
 
-    json_object_set_new(status, "partial", json_boolean(blocking && (*leak.text || *why->text)));
-    if (*leak.text)
+    json_object_set_new(status, "partial", json_boolean(blocking && (leak.code || why->code)));
+    if (leak.code)
         *why = leak;
-    else if (!blocking && !*why->text)
-        (void)weir_fail(why, ENODEV, "the interfaces have gone");
+    else if (!blocking && !why->code)
+        weir_reason_set(why, "no-interface", "the interfaces have gone");
     else if (blocking && !weir_bans_in_sync(bans))
-        (void)weir_fail(why, EIO, "the kernel's maps lag behind the store; run `weir ban restore`");
-    return blocking && !*leak.text && weir_bans_in_sync(bans);
+        weir_reason_set(why, "out-of-sync",
+                        "the kernel's maps lag behind the store; run `weir ban restore`");
+    return blocking && !leak.code && weir_bans_in_sync(bans);
 }
 
 static int read_status(struct weir_bans *bans, void *out, struct weir_error *error)
 {
-    struct weir_error why = {""}, full;
+    struct weir_reason why = {0};
+    struct weir_error full;
     int result = weir_bans_read_network(bans, error);
 
     if (result < 0)
@@ -132,13 +134,17 @@ static int read_status(struct weir_bans *bans, void *out, struct weir_error *err
 
     bool enforced = check_enforcement(bans, status, &why);
     bool has_room = weir_reserve_fill(bans->state_dir, &full) >= 0;
+    const char *unloaded = weir_lists_describe(bans->state_dir, &bans->settings, status);
 
-    weir_lists_describe(bans->state_dir, &bans->settings, status);
     if (enforced && !has_room)
-        (void)weir_fail(&why, ENOSPC, "new bans are refused: %s", full.text);
+        weir_reason_set(&why, "disk-full", "new bans are refused: %s", full.text);
+    if (unloaded && !why.code) {
+        weir_reason_set(&why, "list", "the list %s could never be loaded", unloaded);
+        json_object_set_new(status, "partial", json_true());
+    }
     json_object_set_new(status, "enforced", json_boolean(enforced));
     json_object_set_new(status, "active", json_boolean(enforced && has_room));
-    json_object_set_new(status, "reason", weir_json_text(why.text));
+    weir_reason_put(status, why.code, why.error.text);
     *(json_t **)out = status;
     return 0;
 }

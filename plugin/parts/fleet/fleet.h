@@ -13,6 +13,7 @@
 struct weir_fleet_report {
     bool linked;
     struct weir_error last_error;
+    const char *reason_code;       /* of that */
     struct weir_error write_error; /* of the last write, while its records are still unsent */
     double heard_at;               /* from Redis, by the monotonic clock */
     json_int_t lag_ms, pending, published, received, refused, malformed, catch_ups;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The daemon's fleet service: starts and stops the fleet's thread, and reports its status. */
 #include "core/part.h"
+#include "core/reason.h"
 #include "parts/ban/ban.h"
 #include "parts/fleet/fleet.h"
 
@@ -38,6 +39,7 @@ static void stop_thread(struct fleet_service *service)
 
     report.linked = false;
     report.last_error = (struct weir_error){"connecting"};
+    report.reason_code = "connecting";
     report.write_error = (struct weir_error){""};
     *fleet = (struct weir_fleet){.stop_fd = -1,
                                  .watch_fd = -1,
@@ -84,6 +86,7 @@ static int reload(void *state, struct weir_error *error)
     if (result < 0) {
         stop_thread(service);
         service->fleet.shown.last_error = *error;
+        service->fleet.shown.reason_code = "not-started";
     }
     return result;
 }
@@ -127,18 +130,20 @@ static json_t *status(void *state)
                          : (json_int_t)((weir_monotonic_seconds() - report.heard_at) * 1000);
     const char *reason = report.linked ? report.write_error.text : report.last_error.text;
 
-    return json_pack(
-        "{s:b, s:o, s:s?, s:s?, s:{s:i, s:I, s:I, s:I, s:I, s:I, s:I, s:I}, s:[o, o, o]}", "active",
-        report.linked && !*reason, "reason", weir_json_text(reason), "node", settings->node,
-        "redis", settings->redis, "counters", "linked", report.linked, "lag_ms", lag, "pending",
-        report.pending, "published", report.published, "received", report.received, "refused",
-        report.refused, "malformed", report.malformed, "catch_ups", report.catch_ups, "summary",
+    json_t *status = json_pack(
+        "{s:b, s:s?, s:s?, s:{s:i, s:I, s:I, s:I, s:I, s:I, s:I, s:I}, s:[o, o, o]}", "active",
+        report.linked && !*reason, "node", settings->node, "redis", settings->redis, "counters",
+        "linked", report.linked, "lag_ms", lag, "pending", report.pending, "published",
+        report.published, "received", report.received, "refused", report.refused, "malformed",
+        report.malformed, "catch_ups", report.catch_ups, "summary",
         json_sprintf("link      %s to %s, with a lag of %lld ms", report.linked ? "up" : "down",
                      settings->redis ? settings->redis : "Redis", lag),
         json_sprintf("sent      %lld records, and %lld are pending", report.published,
                      report.pending),
         json_sprintf("received  %lld records; %lld refused, %lld malformed", report.received,
                      report.refused, report.malformed));
+
+    return weir_reason_put(status, report.linked ? "cannot-publish" : report.reason_code, reason);
 }
 
 const struct weir_part weir_fleet_part = {.name = "fleet",

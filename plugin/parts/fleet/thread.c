@@ -106,7 +106,7 @@ static int serve(struct fleet_thread *thread, struct weir_error *error)
     return result;
 }
 
-static void report(struct weir_fleet *fleet, const struct weir_error *last_error)
+static void report(struct weir_fleet *fleet, const char *code, const struct weir_error *last_error)
 {
     struct weir_fleet_report *report = &fleet->report;
 
@@ -115,6 +115,7 @@ static void report(struct weir_fleet *fleet, const struct weir_error *last_error
     if (!last_error)
         weir_log(WEIR_LOG_NOTICE, "linked to Redis at %s", fleet->settings.redis);
     report->linked = !last_error;
+    report->reason_code = code;
     report->last_error = last_error ? *last_error : (struct weir_error){""};
 }
 
@@ -126,7 +127,7 @@ static void back_off(struct fleet_thread *thread, double seconds)
 
     do {
         if (maintain(thread, &error) < 0)
-            report(thread->replica.fleet, &error);
+            report(thread->replica.fleet, "store", &error);
         wait_for_work(thread, -1, until);
     } while (!thread->stopped && weir_monotonic_seconds() < until);
 }
@@ -140,11 +141,12 @@ void *weir_fleet_run(void *fleet)
     while (!thread.stopped) {
         struct weir_error error;
         int result = maintain(&thread, &error);
+        bool is_local = result < 0;
 
         if (!result && !(result = weir_replica_join(&thread.replica, &error))) {
             double joined_at = weir_monotonic_seconds();
 
-            report(fleet, NULL);
+            report(fleet, NULL, NULL);
             result = serve(&thread, &error);
             pause = weir_monotonic_seconds() > joined_at + PAUSE_MOST ? PAUSE_LEAST : pause;
         }
@@ -152,7 +154,7 @@ void *weir_fleet_run(void *fleet)
         if (result >= 0 || result == -ECANCELED)
             break;
         thread.suspect |= result == -EUCLEAN;
-        report(fleet, &error);
+        report(fleet, is_local ? "store" : result == -EACCES ? "denied" : "no-link", &error);
         back_off(&thread, pause);
         pause = WEIR_MIN(2 * pause, PAUSE_MOST);
     }

@@ -99,9 +99,30 @@ static json_t *own_problems(const struct weir_jails *jails, const struct weir_ja
     return problems;
 }
 
-static json_t *describe_sources(const struct weir_jails *jails, const struct weir_jail *jail,
-                                const json_t *status)
+/* The worker's counters may hold anything. */
+static void add_own_counters(json_t *source, const struct weir_source_kind *kind,
+                             const json_t *shared, const uint64_t *earlier, const uint64_t *live)
 {
+    json_t *counters = json_object(), *remarks = json_array();
+
+    for (size_t i = 0; kind->counters[i]; i++) {
+        size_t at = WEIR_COUNT_OF_SOURCE + i;
+        json_int_t value = i < kind->first_own_counter
+                               ? json_integer_value(json_object_get(shared, kind->counters[i]))
+                               : (json_int_t)((earlier[at] + live[at]) & INT64_MAX);
+
+        json_object_set_new(counters, kind->counters[i], json_integer(value));
+        if (value && kind->remarks[i])
+            json_array_append_new(remarks, json_sprintf("%lld %s", value, kind->remarks[i]));
+    }
+    json_object_update_new(source,
+                           json_pack("{s:o, s:o}", "counters", counters, "remarks", remarks));
+}
+
+static json_t *describe_sources(const struct weir_jails *jails, const struct weir_jail_state *state,
+                                const uint64_t *live, const json_t *status)
+{
+    const struct weir_jail *jail = state->settings;
     json_t *sources = json_object();
 
     for (size_t i = 0; weir_source_kinds[i]; i++) {
@@ -109,25 +130,31 @@ static json_t *describe_sources(const struct weir_jails *jails, const struct wei
         const struct weir_node *value = weir_source_named(jail->node, kind);
         json_t *shared = json_object_get(json_object_get(status, "sources"), kind->key);
 
-        if (value)
-            json_object_set_new(
-                sources, kind->key,
-                json_pack("{s:o, s:o}", "setting", weir_node_json(value), "problems",
-                          own_problems(jails, jail, kind, json_object_get(shared, "problems"))));
+        if (!value)
+            continue;
+
+        json_t *source =
+            json_pack("{s:o, s:o}", "setting", weir_node_json(value), "problems",
+                      own_problems(jails, jail, kind, json_object_get(shared, "problems")));
+
+        if (kind->first_own_counter)
+            add_own_counters(source, kind, shared, state->counters, live);
+        json_object_set_new(sources, kind->key, source);
     }
     return sources;
 }
 
 static json_t *describe(const struct weir_jails *jails, const struct weir_jail_state *state,
-                        const json_t *status, size_t top)
+                        const uint64_t *live, const json_t *status, size_t top)
 {
     const struct weir_jail *jail = state->settings;
     json_t *described = json_pack(
-        "{s:s, s:O, s:O*, s:I, s:I, s:o, s:o}", "jail", jail->name, "active",
-        json_object_get(status, "active"), "reason", json_object_get(status, "reason"), "maxretry",
+        "{s:s, s:O, s:O*, s:O*, s:I, s:I, s:o, s:o}", "jail", jail->name, "active",
+        json_object_get(status, "active"), "reason", json_object_get(status, "reason"),
+        "reason_code", json_object_get(status, "reason_code"), "maxretry",
         (json_int_t)jail->maxretry, "findtime", (json_int_t)jail->findtime / 1000, "bantime",
         jail->bantime == WEIR_FOREVER ? json_null() : json_integer(jail->bantime / 1000), "sources",
-        describe_sources(jails, jail, status));
+        describe_sources(jails, state, live, status));
 
     json_object_update(described, json_object_get(json_object_get(status, "jails"), jail->name));
     add_failing(described, &state->offenders, top);
@@ -149,8 +176,9 @@ json_t *weir_jails_details(const struct weir_supervisor *supervisor, const json_
         snprintf(names + strlen(names), sizeof(names) - strlen(names), "%s%s", i ? ", " : "",
                  jail->settings->name);
         if (!name || weir_key_is(name, jail->settings->name))
-            json_array_append_new(
-                jails, describe(&state->jails, jail, status, WEIR_MIN(top, jail->offenders.count)));
+            json_array_append_new(jails, describe(&state->jails, jail,
+                                                  supervisor->child.counters->jails[i], status,
+                                                  WEIR_MIN(top, jail->offenders.count)));
     }
     if (json_array_size(jails))
         return json_incref(jails);

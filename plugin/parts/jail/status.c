@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "parts/jail/status.h"
 
+#include "core/reason.h"
 #include "core/text.h"
 #include "parts/ban/ban.h"
 
@@ -43,9 +44,11 @@ static void add(json_t *counters, const char *name, uint64_t value)
 static void add_counters(json_t *counters, const struct weir_jail_state *jail,
                          const uint64_t *matched)
 {
-    for (size_t i = 0; i < WEIR_JAIL_COUNTERS; i++)
-        add(counters, counter_names[i],
-            jail->counters[i] + (i < WEIR_MATCH_COUNTERS ? matched[i] : 0));
+    for (size_t i = 0; i < WEIR_JAIL_COUNTERS; i++) {
+        if (counter_names[i])
+            add(counters, counter_names[i],
+                jail->counters[i] + (i < WEIR_MATCH_COUNTERS ? matched[i] : 0));
+    }
     add(counters, "tracked", jail->offenders.count);
     add(counters, "evicted", jail->offenders.evicted);
 }
@@ -111,20 +114,18 @@ static json_t *describe_source(const struct weir_supervisor *supervisor, size_t 
     return described;
 }
 
-/* NULL if the jails work. */
-static json_t *find_trouble(const struct weir_supervisor *supervisor)
+static struct weir_reason find_trouble(const struct weir_supervisor *supervisor)
 {
     const struct weir_failure_counter *counter = supervisor->counter;
-    struct weir_error why;
+    struct weir_reason why = {0};
 
     if (!supervisor->child.pid)
-        return weir_json_text(supervisor->down.text);
-    if (!counter->pending_bans.count ||
-        weir_monotonic_seconds() - counter->waiting_since < WEIR_LOCK_LONG_SECONDS)
-        return NULL;
-    (void)weir_fail(&why, ENOLCK, "%zu bans are waiting: %s", counter->pending_bans.count,
-                    counter->waiting_for.text);
-    return weir_json_text(why.text);
+        weir_reason_set(&why, "worker-down", "%s", supervisor->down.text);
+    else if (counter->pending_bans.count &&
+             weir_monotonic_seconds() - counter->waiting_since >= WEIR_LOCK_LONG_SECONDS)
+        weir_reason_set(&why, "lock-held", "%zu bans are waiting: %s", counter->pending_bans.count,
+                        counter->waiting_for.text);
+    return why;
 }
 
 json_t *weir_jails_status(const struct weir_supervisor *supervisor)
@@ -132,7 +133,7 @@ json_t *weir_jails_status(const struct weir_supervisor *supervisor)
     const struct weir_error *unsaved = &supervisor->counter->state.unsaved;
     json_t *totals = json_object(), *summary = json_array(), *sources = json_object();
     json_t *jails = describe_jails(supervisor, totals, summary);
-    json_t *trouble = find_trouble(supervisor);
+    struct weir_reason trouble = find_trouble(supervisor);
     pid_t worker = supervisor->child.pid;
 
     for (size_t i = 0; weir_source_kinds[i]; i++) {
@@ -143,8 +144,11 @@ json_t *weir_jails_status(const struct weir_supervisor *supervisor)
     add(totals, "worker_restarts", supervisor->restarts);
     if (*unsaved->text)
         json_array_append_new(summary, weir_json_text(unsaved->text));
-    return json_pack("{s:b, s:o*, s:o*, s:b, s:o, s:o, s:o, s:o}", "active", !trouble, "reason",
-                     trouble, "worker_pid", worker ? json_integer(worker) : NULL, "saved",
-                     !*unsaved->text, "summary", summary, "counters", totals, "jails", jails,
-                     "sources", sources);
+
+    json_t *status =
+        json_pack("{s:b, s:o*, s:b, s:o, s:o, s:o, s:o}", "active", !trouble.code, "worker_pid",
+                  worker ? json_integer(worker) : NULL, "saved", !*unsaved->text, "summary",
+                  summary, "counters", totals, "jails", jails, "sources", sources);
+
+    return trouble.code ? weir_reason_put(status, trouble.code, trouble.error.text) : status;
 }

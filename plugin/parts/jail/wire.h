@@ -45,7 +45,8 @@ enum weir_match_counter {
     WEIR_COUNT_IGNORED_LINES,
     WEIR_COUNT_TOO_LONG,
     WEIR_COUNT_TOO_COSTLY,
-    WEIR_MATCH_COUNTERS,
+    WEIR_COUNT_OF_SOURCE, /* a jail's share of a kind's counters, by their indexes */
+    WEIR_MATCH_COUNTERS = WEIR_COUNT_OF_SOURCE + WEIR_MAX_OWN_COUNTERS,
 };
 
 struct weir_shared_counters {

@@ -83,6 +83,7 @@ class Machine:
             options.suricata_yaml or (self.names_suricata and self.config) or SURICATA_YAML
         ).absolute()
         self.links: dict[str, Json] = {link["name"]: link for link in facts["links"]}
+        self.settings_code: str | None = facts["settings_code"]
         self.broken_logs: list[str] = facts["broken_logs"]
         self.bpf: Json = facts["bpf"]
         self.file: str = self.settings["file"]

@@ -12,6 +12,16 @@ from .machine import Json, Machine, as_list, files_of
 RESTART_SURICATA = "systemctl restart suricata"
 # Without a reason code, other advice might end an inline Suricata's blocking.
 OLDER_PLUGIN = "It runs an older weir.so. Restart it, and run the doctor again."
+# By a part's reason code.
+PART_MENDS = {
+    "not-started": "Correct that, and reload.",
+    "busy": "Look for a slow disk or a file system that hangs.",
+    "lock-held": "Continue or end that process. `weir ban del` works meanwhile.",
+    "denied": "Correct the password or the certificates in weir.fleet. The daemon keeps trying.",
+    "no-link": "Check that Redis runs, and weir.fleet.redis. The daemon keeps trying.",
+    "cannot-publish": "Check Redis's memory and this user's rights. The daemon keeps trying.",
+}
+ANY_MEND = "Remove that cause. The daemon keeps trying; this shows when it has recovered."
 
 
 def daemon_absent(machine: Machine) -> Finding:
@@ -44,21 +54,32 @@ def check_jails(machine: Machine, status: Json) -> Iterator[Finding]:
             yield warning("source", f"{subject}: {problem}", mend, machine.command("reload"))
 
 
+def check_lists(machine: Machine, status: Json) -> Iterator[Finding]:
+    for name, state in status.get("lists", {}).items():
+        if state["error"]:
+            report, result = (warning, "is stale") if state["refreshed"] else (broken, "is empty")
+            text = f"the list {name} {result}: {state['error']}"
+            again = machine.command("ban", "refresh", "--", name)
+            yield report("list", text, "Remove that cause, and fetch it.", again)
+
+
 def check_part(machine: Machine, status: Json) -> Iterator[Finding]:
-    part = status["part"]
+    part, code = status["part"], status.get("reason_code", "")
     if "silent_part" in status:
         text = f"the daemon's {part} part does not answer"
         yield broken("part", text, "Restart the daemon.", "systemctl restart weir")
-    # The state's checks tell of the bans, with or without a daemon.
-    elif not status["active"] and part != "ban":
+    # The state's checks tell of the bans' interfaces, with or without a daemon.
+    elif not status["active"] and (part != "ban" or code in PART_MENDS):
         text = f"the daemon's {part} part is off: {status.get('reason')}"
-        mend = "Remove that cause. The daemon keeps trying; this shows when it has recovered."
+        mend = PART_MENDS.get(code, ANY_MEND)
         yield broken("part", text, mend, machine.command("status"))
     elif part == "action" and status.get("partial"):
         mend = "Remove that cause. `weir action test` tries an action."
         yield warning("action", status["reason"], mend)
     if part == "jail":
         yield from check_jails(machine, status)
+    if part == "ban":
+        yield from check_lists(machine, status)
 
 
 def check_daemon(machine: Machine) -> Iterator[Finding]:

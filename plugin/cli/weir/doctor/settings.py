@@ -11,12 +11,12 @@ LONGEST_RUN_DIR = 75
 
 
 def check_values(machine: Machine) -> Finding:
-    done, again = machine.weir("run", "--check"), machine.command("run", "--check")
-    if not done.returncode:
+    code, again = machine.settings_code, machine.command("run", "--check")
+    if not code:
         given = machine.settings["given"]
         return ok("values", f"{machine.file} is right" if given else "none, so the defaults hold")
-    text = complaint(done)
-    if not machine.is_root and "Permission denied" in text:
+    text = complaint(machine.weir("run", "--check"))
+    if code == "no-access" and not machine.is_root:
         return unchecked("values", text, "Check them as root.", f"sudo {again}")
     place = re.match(r"(.+?):(\d+):", text)
     what = f"line {place[2]} of {place[1]}" if place else "that"

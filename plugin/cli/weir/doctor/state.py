@@ -20,6 +20,13 @@ MB = 1 << 20
 FULL, LOW = 1 * MB, 100 * MB
 # Reading every page of a larger store would take seconds.
 LARGEST_READ = 64 * MB
+# By the ban part's reason code.
+INTERFACE_MENDS = {
+    "no-interface": "Name the interfaces to guard as weir.ban.interfaces",
+    "missing-interface": "Bring that interface back, or correct weir.ban.interfaces",
+    "mirror": "Take it out of weir.offload.mirror, or set weir.ban.interfaces",
+    "bypassed": "If the bans are for this host only, set weir.ban.interfaces",
+}
 
 
 def check_space(setting: str, path: Path, room: os.statvfs_result) -> Finding:
@@ -116,6 +123,18 @@ def behind_suricata(machine: Machine, status: Json) -> list[str]:
     ]
 
 
+def unenforced(machine: Machine, status: Json) -> Finding:
+    count, code = status["counters"]["bans"], status["reason_code"]
+    restore, file = machine.command("ban", "restore"), machine.file_of("ban")
+    if code == "disk-full":
+        return broken("bans", status["reason"], f"Make room in {machine.folder('state-dir')}.")
+    where = " everywhere" if status.get("partial") else ""
+    text = f"bans stored but not enforced{where}: {count:,}; {status['reason']}"
+    if code in INTERFACE_MENDS:
+        return broken("bans", text, f"{INTERFACE_MENDS[code]} in {file}; then:", restore)
+    return broken("bans", text, "Enforce them. If that fails, it says why.", restore)
+
+
 def check_bans(machine: Machine) -> Iterator[Finding]:
     """`weir ban status` would put edited ban settings in force."""
     done = machine.weir("peek", "bans")
@@ -134,13 +153,7 @@ def check_bans(machine: Machine) -> Iterator[Finding]:
         ports = ", ".join(f"{port['name']} ({port['attach']})" for port in held)
         yield ok("bans", f"bans enforced on {ports}: {count:,}")
     elif count:
-        why, _, advice = status["reason"].partition("; ")
-        where = " everywhere" if status.get("partial") else ""
-        text = f"bans stored but not enforced{where}: {count:,}; {why}"
-        if advice and not advice.startswith("run "):
-            yield broken("bans", text, f"{advice[0].upper()}{advice[1:]}.")
-        else:
-            yield broken("bans", text, "Enforce them. If that fails, it says why.", restore)
+        yield unenforced(machine, status)
     else:
         yield ok("bans", "no bans are stored")
     if count >= most:

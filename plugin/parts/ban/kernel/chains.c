@@ -46,6 +46,19 @@ bool weir_chain_add(struct weir_chain *chain, const char *jail, uint64_t scope, 
     return true;
 }
 
+/* The others' counts of drops start at 0, since weir_maps_put() adds those that they had. */
+void weir_chain_remove(struct weir_chain *chain, const char *jail, uint64_t scope)
+{
+    size_t gone = find(chain, jail_hash(jail), scope), kept = 0;
+
+    for (size_t i = 0; i < chain->count; i++) {
+        chain->entries[kept] = chain->entries[i];
+        chain->entries[kept].drops = 0;
+        kept += i != gone;
+    }
+    chain->count = kept;
+}
+
 static uint64_t drops_of(const struct weir_chain *chain, uint32_t jail, uint64_t scope)
 {
     size_t at = find(chain, jail, scope);

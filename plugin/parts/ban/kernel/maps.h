@@ -31,6 +31,7 @@ struct weir_chain {
 
 /* Bans that differ only in origin share an entry. False if the chain is full. */
 bool weir_chain_add(struct weir_chain *chain, const char *jail, uint64_t scope, int64_t end_ms);
+void weir_chain_remove(struct weir_chain *chain, const char *jail, uint64_t scope);
 void weir_chain_inherit(struct weir_chain *chain, const struct weir_chain *old);
 bool weir_chain_has(const struct weir_chain *chain, const char *jail);
 uint64_t weir_chain_drops(const struct weir_chain *chain, const char *jail, uint64_t scope);

@@ -44,6 +44,14 @@ static int name_holder(int fd, const char *path, bool look, struct weir_error *e
                      pid, path);
 }
 
+/* Opening a store waits without end for a lock on its folder, whose holder may be stopped too. */
+static bool try_lock(int fd, const char *state_dir, const struct weir_lock_wait *wait)
+{
+    WEIR_CLOSE int folder = wait->lifts_anyway ? open(state_dir, O_RDONLY | O_CLOEXEC) : -1;
+
+    return (folder < 0 || !flock(folder, LOCK_SH | LOCK_NB)) && !flock(fd, LOCK_EX | LOCK_NB);
+}
+
 int weir_ban_lock_take(const char *state_dir, struct weir_lock_wait *wait, struct weir_error *error)
 {
     char path[PATH_MAX + sizeof(LOCK) + 1];
@@ -57,7 +65,7 @@ int weir_ban_lock_take(const char *state_dir, struct weir_lock_wait *wait, struc
 
     if (fd < 0 && errno == ENOENT && weir_make_folders(state_dir, 0700) == 0)
         fd = open(path, O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
-    while (fd < 0 || flock(fd, LOCK_EX | LOCK_NB) < 0) {
+    while (fd < 0 || !try_lock(fd, state_dir, wait)) {
         if (fd < 0 || errno != EWOULDBLOCK)
             return weir_fail_errno(error, "%s%s", errno == EACCES ? "bans need root: " : "", path);
 

@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "parts/ban/store/store.h"
 
+#include "core/state_file.h"
 #include "parts/ban/row.h"
 
 #include <string.h>
 
 #define CHANGES_KEPT "65536"
+#define READ_BUSY_MS 2000
 
 static const char *const steps[] = {
     "CREATE TABLE bans (prefix BLOB, jail TEXT, origin TEXT, ports TEXT NOT NULL,"
@@ -83,14 +85,26 @@ struct weir_store {
     struct weir_store_state state;
 };
 
-int weir_store_open(const char *state_dir, struct weir_store **opened, struct weir_error *error)
+static int open_to_read(const char *state_dir, const struct weir_db_format *format, sqlite3 **db,
+                        struct weir_error *error)
+{
+    char path[PATH_MAX];
+
+    if (sqlite3_open_v2(weir_state_path(state_dir, format->name, path), db, SQLITE_OPEN_READONLY,
+                        NULL))
+        return weir_db_fail(*db, error);
+    return sqlite3_busy_timeout(*db, READ_BUSY_MS);
+}
+
+static int open_with(typeof(weir_db_open) *open_db, const char *state_dir,
+                     struct weir_store **opened, struct weir_error *error)
 {
     struct weir_store *store = *opened = calloc(1, sizeof(*store));
 
     if (!store)
         return weir_fail(error, ENOMEM, "out of memory");
 
-    int result = weir_db_open(state_dir, &weir_store_format, &store->db, error);
+    int result = open_db(state_dir, &weir_store_format, &store->db, error);
 
     if (!result)
         result = weir_db_prepare(store->db, sql, store->statements, STATEMENTS, error);
@@ -99,6 +113,17 @@ int weir_store_open(const char *state_dir, struct weir_store **opened, struct we
         *opened = NULL;
     }
     return result;
+}
+
+int weir_store_open(const char *state_dir, struct weir_store **store, struct weir_error *error)
+{
+    return open_with(weir_db_open, state_dir, store, error);
+}
+
+int weir_store_open_to_read(const char *state_dir, struct weir_store **store,
+                            struct weir_error *error)
+{
+    return open_with(open_to_read, state_dir, store, error);
 }
 
 void weir_store_close(struct weir_store *store)

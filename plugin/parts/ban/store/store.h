@@ -19,6 +19,9 @@ struct weir_store_state {
 struct weir_store;
 
 int weir_store_open(const char *state_dir, struct weir_store **store, struct weir_error *error);
+/* For listing only. It waits for no other process. */
+int weir_store_open_to_read(const char *state_dir, struct weir_store **store,
+                            struct weir_error *error);
 void weir_store_close(struct weir_store *store);
 
 extern const struct weir_db_format weir_store_format;

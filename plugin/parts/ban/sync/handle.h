@@ -78,6 +78,16 @@ void weir_bans_unlock(struct weir_bans *bans);
 /* For work that cannot be repeated: turns EUCLEAN into EIO, and leaves the salvage for later. */
 int weir_bans_defer_corruption(struct weir_bans *bans, int result, const struct weir_error *error);
 
+/* queued_lifts.c */
+
+/* weir_bans_remove() for when the lock cannot be had. */
+int weir_bans_queue_lifts(struct weir_bans *bans, const struct weir_ban_filter *filters,
+                          size_t count, bool *found, struct weir_error *error);
+bool weir_bans_has_queued_lifts(const struct weir_bans *bans);
+
+/* Needs the lock. Removes from the store what was lifted in that way. */
+int weir_bans_apply_queued_lifts(struct weir_bans *bans, struct weir_error *error);
+
 /* salvage.c; from here on, all need the lock. */
 
 /* Replaces the corrupt store, which must be closed, with what can be read from it. */

@@ -19,7 +19,7 @@ static bool want(struct weir_indexes *wanted, unsigned int index)
 
 /* An interface that has lost its default route keeps the program, since the route may return. */
 static bool add_defaults(const struct weir_bans *bans, struct weir_indexes *wanted,
-                         struct weir_error *why)
+                         struct weir_reason *why)
 {
     const struct weir_host_network *network = &bans->network;
     bool fits = true;
@@ -32,9 +32,10 @@ static bool add_defaults(const struct weir_bans *bans, struct weir_indexes *want
     }
     fits &= weir_ban_attachments(bans->folder, wanted);
     if (!wanted->count)
-        (void)weir_fail(why, ENODEV, "no interface holds a default route; set weir.ban.interfaces");
+        weir_reason_set(why, "no-interface",
+                        "no interface holds a default route; set weir.ban.interfaces");
     if (network->forwarding.bypass)
-        (void)weir_fail(why, ENODEV,
+        weir_reason_set(why, "bypassed",
                         "Suricata forwards with %s, past the kernel and its bans; if they are for "
                         "this host only, set weir.ban.interfaces",
                         network->forwarding.bypass);
@@ -58,7 +59,7 @@ static bool add_bridge_ports(const struct weir_links *links, struct weir_indexes
 }
 
 static bool is_left_out(const struct weir_bans *bans, const struct weir_link *link,
-                        struct weir_error *why)
+                        struct weir_reason *why)
 {
     /* A bridge has no driver's XDP, and its ports stand for it. */
     if (bans->setup.attach == WEIR_BAN_NATIVE &&
@@ -68,7 +69,7 @@ static bool is_left_out(const struct weir_bans *bans, const struct weir_link *li
         weir_names_has(&bans->setup.interfaces, link->name))
         return false;
     if (!bans->setup.interfaces.count && weir_indexes_have(&bans->network.uplinks, link->index))
-        (void)weir_fail(why, EINVAL, "%s holds a default route, but is in weir.offload.mirror",
+        weir_reason_set(why, "mirror", "%s holds a default route, but is in weir.offload.mirror",
                         link->name);
     return true;
 }
@@ -87,7 +88,7 @@ static bool add_matches(const struct weir_links *links, const char *pattern,
 
 /* Lists only interfaces that are in the snapshot of the network. */
 static int list_wanted(const struct weir_bans *bans, struct weir_indexes *wanted,
-                       struct weir_error *why, struct weir_error *missing)
+                       struct weir_reason *why, struct weir_reason *missing)
 {
     const struct weir_names *names = &bans->setup.interfaces;
     bool fits = names->count || add_defaults(bans, wanted, why);
@@ -101,10 +102,11 @@ static int list_wanted(const struct weir_bans *bans, struct weir_indexes *wanted
         else if (is_pattern(names->items[i]))
             fits &= add_matches(&bans->network.links, names->items[i], wanted);
         else
-            (void)weir_fail(missing, ENODEV, "there is no interface %s", names->items[i]);
+            weir_reason_set(missing, "missing-interface", "there is no interface %s",
+                            names->items[i]);
     }
-    if (names->count && !wanted->count && !*missing->text)
-        (void)weir_fail(missing, ENODEV, "no interface matches weir.ban.interfaces");
+    if (names->count && !wanted->count && !missing->code)
+        weir_reason_set(missing, "no-interface", "no interface matches weir.ban.interfaces");
     fits &= add_bridge_ports(&bans->network.links, wanted);
     for (size_t i = 0; i < wanted->count; i++) {
         const struct weir_link *link = weir_link_at(&bans->network.links, wanted->items[i]);
@@ -113,15 +115,19 @@ static int list_wanted(const struct weir_bans *bans, struct weir_indexes *wanted
             wanted->items[kept++] = link->index;
     }
     wanted->count = kept;
-    return fits ? 0 : weir_fail(why, ENOMEM, "out of memory");
+    if (!fits)
+        weir_reason_set(why, "other", "out of memory");
+    return fits ? 0 : -ENOMEM;
 }
 
 int weir_bans_attach_all(struct weir_bans *bans, struct weir_error *why)
 {
     struct weir_indexes all = {0};
-    int attached = list_wanted(bans, &all, why, why);
+    struct weir_reason reason = {.error = *why};
+    int attached = list_wanted(bans, &all, &reason, &reason);
     size_t wanted = all.count;
 
+    *why = reason.error;
     weir_ban_attachments(bans->folder, &all);
     for (size_t i = 0; attached >= 0 && i < all.count; i++) {
         const struct weir_link *link = weir_link_at(&bans->network.links, all.items[i]);
@@ -162,18 +168,19 @@ static void add_line(json_t *status, const char *name, const char *text)
     json_array_append_new(json_object_get(status, "summary"), weir_json_text(line));
 }
 
-static void describe(json_t *status, const char *name, const char *hook, const char *reason)
+static void describe(json_t *status, const char *name, const char *hook, const char *code,
+                     const char *reason)
 {
     json_t *port = json_pack("{s:o, s:s}", "name", weir_json_text(name), "attach", hook);
 
     if (*reason)
-        json_object_set_new(port, "reason", weir_json_text(reason));
+        weir_reason_put(port, code, reason);
     json_array_append_new(json_object_get(status, "interfaces"), port);
     add_line(status, name, hook);
 }
 
 int weir_bans_describe_interfaces(const struct weir_bans *bans, json_t *status,
-                                  struct weir_error *leak, struct weir_error *missing)
+                                  struct weir_reason *leak, struct weir_reason *missing)
 {
     const struct weir_names *names = &bans->setup.interfaces;
     const char *unreadable = bans->network.forwarding.unreadable.text;
@@ -189,13 +196,14 @@ int weir_bans_describe_interfaces(const struct weir_bans *bans, json_t *status,
 
         blocking += blocks;
         if (!blocks)
-            *leak = why;
-        describe(status, link->name, hook, blocks ? "" : why.text);
+            *leak = (struct weir_reason){"not-attached", why};
+        describe(status, link->name, hook, "not-attached", blocks ? "" : why.text);
     }
     free(wanted.items);
     for (size_t i = 0; i < names->count; i++) {
         if (!is_pattern(names->items[i]) && !if_nametoindex(names->items[i]))
-            describe(status, names->items[i], "none", "there is no such interface");
+            describe(status, names->items[i], "none", "missing-interface",
+                     "there is no such interface");
     }
     if (*unreadable) {
         (void)weir_fail(&why, EINVAL, "whether Suricata forwards packets: %s", unreadable);

@@ -3,6 +3,7 @@
  * needs the lock, and weir_bans_read_network() before it. */
 #pragma once
 
+#include "core/reason.h"
 #include "parts/ban/sync/handle.h"
 
 /* Attaches the program where it is needed, and detaches it elsewhere. Returns on how many
@@ -19,4 +20,4 @@ bool weir_bans_are_preempted(const struct weir_bans *bans);
 /* Adds the interfaces to a status. Returns on how many the program blocks. leak says where a banned
  * source gets in, and missing names an interface by which none can, since it does not exist. */
 int weir_bans_describe_interfaces(const struct weir_bans *bans, json_t *status,
-                                  struct weir_error *leak, struct weir_error *missing);
+                                  struct weir_reason *leak, struct weir_reason *missing);

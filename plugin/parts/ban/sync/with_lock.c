@@ -76,7 +76,7 @@ static int take_lock(struct weir_bans *bans, struct weir_error *error)
         return result;
     weir_bans_follow_timed(bans);
     bans->offered = bans->adopted = true;
-    return 0;
+    return weir_bans_apply_queued_lifts(bans, error);
 }
 
 void weir_bans_unlock(struct weir_bans *bans)
@@ -99,6 +99,17 @@ static bool should_retry(struct weir_bans *bans, int result, enum weir_retry ret
            weir_reserve_spend(bans->state_dir);
 }
 
+/* The operation may have put back in the kernel what was lifted while it held the lock. */
+static void catch_up(struct weir_bans *bans)
+{
+    struct weir_error error;
+
+    if (!weir_bans_has_queued_lifts(bans))
+        return;
+    weir_bans_defer_corruption(bans, take_lock(bans, &error), &error);
+    weir_bans_unlock(bans);
+}
+
 int weir_bans_with_lock(struct weir_bans *bans, enum weir_retry retry, weir_bans_operation *operate,
                         void *data, struct weir_error *error)
 {
@@ -112,6 +123,8 @@ int weir_bans_with_lock(struct weir_bans *bans, enum weir_retry retry, weir_bans
         if (retry == WEIR_NO_RETRY)
             return weir_bans_defer_corruption(bans, result, error);
     } while (result == WEIR_NEXT_BATCH || should_retry(bans, result, retry, &tries, error));
+    if (result != -ENOLCK && result != -ECANCELED)
+        catch_up(bans);
     return result;
 }
 

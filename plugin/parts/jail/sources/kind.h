@@ -11,6 +11,7 @@
 
 #define WEIR_MAX_JAILS 256
 #define WEIR_MAX_SOURCE_COUNTERS 32
+#define WEIR_MAX_OWN_COUNTERS 8
 #define WEIR_MAX_SOURCE_NAME 4096
 
 /* The jails that read one stream, by their index. */
@@ -50,9 +51,11 @@ struct weir_source_kind {
     const char *const *shared_keys; /* its keys in weir.log, ended by NULL; or NULL */
     const char *const *counters;    /* their names in status, ended by NULL; or NULL */
     const char *const *remarks;     /* for each counter: what status says after it, or NULL */
-    const char *group;              /* a group that the worker joins for it, if it exists */
-    bool gives_failures;            /* in place of lines, so that its jails need no filter */
-    size_t size;                    /* of self, which the caller allocates zeroed and frees */
+    /* Its counters from this index on are also kept for each jail, unless it is 0. One kind may. */
+    size_t first_own_counter;
+    const char *group;   /* a group that the worker joins for it, if it exists */
+    bool gives_failures; /* in place of lines, so that its jails need no filter */
+    size_t size;         /* of self, which the caller allocates zeroed and frees */
 
     /* Reads the settings into self, and touches nothing else. NULL if the kind has no reader. */
     int (*configure)(void *self, const struct weir_source_setup *setup, struct weir_error *error);

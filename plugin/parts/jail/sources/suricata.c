@@ -162,6 +162,7 @@ const struct weir_source_kind weir_suricata_source = {
                                       [WEIR_ALERT_COUNT_OTHER_DIRECTION] = "other_direction",
                                       NULL},
     .remarks = remarks,
+    .first_own_counter = WEIR_ALERT_COUNT_CHOSEN,
     .gives_failures = true,
     .size = sizeof(struct weir_alert_settings),
     .configure = configure,
