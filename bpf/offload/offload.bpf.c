@@ -282,6 +282,8 @@ int weir_filter(struct __sk_buff *skb)
         keep = 0;
         if (rarely(work->may_copy))
             weir_order_copy(own->copy_to);
+    } else if (rarely(own->copy_to)) {
+        weir_hold_if_untied(work, control);
     }
     release(&work->busy, 0);
     return (int)keep;
