@@ -103,7 +103,8 @@ class Ips:
     def hung_worker(self):
         """Stops Suricata's first worker thread, as a debugger would."""
         names = Path(f"/proc/{self.sensor.process.pid}/task").glob("*/comm")
-        first = next(name for name in names if name.read_text() in ("W#01\n", "W-NFQ#0\n"))
+        firsts = ("W#01\n", "W-NFQ#0\n", "W#01-lan\n")
+        first = next(name for name in names if name.read_text() in firsts)
         worker = int(first.parent.name)
         for request in (PTRACE_SEIZE, PTRACE_INTERRUPT):
             assert net.libc.ptrace(request, worker, None, None) == 0
