@@ -339,9 +339,10 @@ static bool is_worthwhile(const Flow *flow, struct followed *followed)
     if (followed->passed < followed->trial)
         return true;
 
-    /* A scan costs up to half of what Suricata spends on a packet. */
+    /* A scan costs up to half of what Suricata spends on a packet, unless it forwards it too. */
     bool scans = followed->choices[0].plan || followed->choices[1].plan;
-    bool paid = followed->skipped >= followed->passed / (scans ? 1 : 8);
+    uint32_t worth = (scans ? 1 : 8) * (weir_plugin.kernel.copy_fd >= 0 ? 8 : 1);
+    bool paid = followed->skipped >= followed->passed / worth;
 
     /* Any inner flow may need its tunnel's at any time, so that only starts over if it is stuck. */
     bool tunnel = weir_carries_tunnel(flow);
