@@ -7,13 +7,14 @@ import socket
 import struct
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from statistics import median, quantiles
 
+import bare_queue
 from lab import ET_OPEN, net
 from lab.bump import LINKS, Bump
 from lab.gateway import FORWARD, Gateway
@@ -30,6 +31,7 @@ BURSTS, BURST = 2000, 4
 SO_TIMESTAMPNS, SO_RCVBUFFORCE = 35, 33
 WAYS = ("No IPS", "Suricata", "With weir")
 CACHE = {"detect.sgh-mpm-caching": "yes", "detect.sgh-mpm-caching-path": HYPERSCAN_CACHE}
+BARE = "The queue alone"
 DELAYS = ("Median", "99th percentile", "Longest")
 
 
@@ -80,9 +82,11 @@ class Site(ABC):
         share = (ours.counter() - skipped) / max(self.packets() - queued, 1)
         return Result(seconds, cpu, share)
 
-    def compare(self, transfer: Callable[[], None], count: int) -> list[Result]:
+    def compare(
+        self, transfer: Callable[[], None], count: int, ways: Sequence[str] = WAYS
+    ) -> list[Result]:
         """Each way's medians."""
-        rounds = [[self.measure(way, transfer) for way in WAYS] for _ in range(count)]
+        rounds = [[self.measure(way, transfer) for way in ways] for _ in range(count)]
         return [
             Result(
                 median(one.seconds for one in results),
@@ -163,11 +167,25 @@ class Router(Site):
             sensor.ready()
 
     def choose(self, way: str) -> None:
-        queue = WAYS.index(way) - 1
+        queue = (*WAYS, BARE).index(way) - 1
         self.gateway.firewall(*([f"{FORWARD} --queue-num {queue}"] if queue >= 0 else []))
 
     def packets(self) -> int:
         return self.gateway.queued()
+
+    def measure(self, way: str, transfer: Callable[[], None]) -> Result:
+        with bare_queue.serving(self.gateway.router, 2) if way == BARE else nullcontext():
+            return super().measure(way, transfer)
+
+    def limit(self, rounds: int) -> str:
+        """How near weir comes to a queue that does no work at all."""
+        ways = (*WAYS[1:], BARE)
+        results = self.compare(partial(self.fetch, f"https://{net.SERVER}/file.bin"), rounds, ways)
+        rows = [
+            [way, f"{SIZE * 8 / one.seconds / 1e9:.2f}", f"{results[0].seconds / one.seconds:.1f}x"]
+            for way, one in zip(ways, results, strict=True)
+        ]
+        return table(["The limit on TLS", "Gbit/s", "Rate"], rows)
 
 
 class Bumps(Site):
@@ -268,5 +286,8 @@ def run(folder: Path, short: bool) -> str:
     for name, kind in (("NFQUEUE", Router), ("AF_PACKET", Bumps)):
         with ExitStack() as cleanup:
             site = kind(cleanup, folder / name, [ET_OPEN], SIZE)
-            parts.append(f"Over {name}:\n\n{report(site, 1 if short else ROUNDS)}")
+            rounds = 1 if short else ROUNDS
+            # Before the report, which leaves the server paced.
+            limit = [site.limit(rounds)] if isinstance(site, Router) else []
+            parts += [f"Over {name}:", report(site, rounds), *limit]
     return "\n\n".join(parts)
