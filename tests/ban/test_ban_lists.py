@@ -51,6 +51,8 @@ def test_published_formats(wire):
     assert done.stdout == "0 banned, 4 refused\n"
     for table in (f"reporter,ip\n{B},\n{B},n/a\n", "name,start,end\nx,192.0.2.0,192.0.2.255\n"):
         assert wire.node.ask("ban", "add", "-", stdin=table).stdout == "0 banned, 2 refused\n"
+    titled = wire.node.ask("ban", "add", "-", stdin=f"Bad hosts,\n,\nseen,ip\nx,{A}\ny,{B}\n")
+    assert titled.stdout == "2 banned, 1 refused\n"
     wire.node.weir("ban", "add", "-", stdin="id,ip\n1,[2001:db8:9::1]:443\n2,2001:db8:9::2:443\n")
     assert {"2001:db8:9::1", "2001:db8:9::2:443"} < wire.node.banned()
 

@@ -40,7 +40,7 @@ def test_commands(site, tmp_path):
     node, file = site.node, tmp_path / "friends"
     site.configure()
     node.weir("ban", "add", ONE, TWO, THREE)
-    file.write_text(f"\ufeff# friends\r\n{NAME.upper()} ; home\r\n{TWO} until 2999-01-01")
+    file.write_text(f"\ufeff# friends\r{NAME.upper()} ; home\r\n{TWO} until 2999-01-01")
     node.weir("ban", "allow", "--file", file)
     assert node.json("ban", "allow") == [
         {"address": ONE, "name": NAME},

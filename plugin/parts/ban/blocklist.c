@@ -14,14 +14,15 @@ struct line_context {
     struct weir_error *error;
     size_t column; /* of the addresses, from 1, if a header has named it */
     bool binding;  /* that header was no comment, so no other column may stand in */
-    bool has_data; /* so no header can follow */
+    bool has_data; /* a prefix was taken, so no header can follow */
 };
 
-static int take(const struct line_context *context, const struct weir_prefix *prefix)
+static int take(struct line_context *context, const struct weir_prefix *prefix)
 {
     struct weir_ban ban = *context->reader->defaults;
 
     ban.prefix = *prefix;
+    context->has_data = true;
     return context->reader->take(context->line, &ban, context->reader->data, context->error);
 }
 
@@ -32,7 +33,7 @@ static int reject(const struct line_context *context, const struct weir_error *w
 }
 
 /* Takes the fewest prefixes that make up what block has of the range. */
-static int take_range(const struct line_context *context, struct weir_prefix block,
+static int take_range(struct line_context *context, struct weir_prefix block,
                       const struct weir_prefix *first, const struct weir_prefix *last)
 {
     uint8_t end[sizeof(block.bytes)];
@@ -60,7 +61,7 @@ static bool is_range(const struct weir_prefix *first, const struct weir_prefix *
            weir_prefix_is_ipv4(first) == weir_prefix_is_ipv4(last);
 }
 
-static int take_word(const struct line_context *context, const char *word, size_t size)
+static int take_word(struct line_context *context, const char *word, size_t size)
 {
     const char *dash = memchr(word, '-', size);
     struct weir_prefix first, last;
@@ -82,7 +83,7 @@ int weir_blocklist_take_word(const struct weir_blocklist_reader *reader, const c
     return take_word(&(struct line_context){reader, .error = error}, word, strlen(word));
 }
 
-static int take_json(const struct line_context *context, const char *text)
+static int take_json(struct line_context *context, const char *text)
 {
     struct weir_ban ban = *context->reader->defaults;
     struct weir_error why;
@@ -225,7 +226,7 @@ static bool is_literal(const char *side)
 }
 
 /* A rule lists bad addresses only if one side names them, and it looks at no payload. */
-static int take_rule(const struct line_context *context, char *text)
+static int take_rule(struct line_context *context, char *text)
 {
     static const struct weir_error why = {"it is a rule, but not one on a plain list of addresses"};
     bool inspects = strstr(text, "content:") || strstr(text, "pcre:");
@@ -274,7 +275,6 @@ static int take_line(struct line_context *context, char *text)
     if (read_header(context, text) || strchr("#;\x1a", *text) || !strncmp(text, "//", 2) ||
         !text[strspn(text, SPACE ",\"")])
         return 0;
-    context->has_data = true;
     if (is_rule(text))
         return take_rule(context, text);
 
