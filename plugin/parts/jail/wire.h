@@ -46,8 +46,9 @@ enum weir_match_counter {
     WEIR_COUNT_TOO_LONG,
     WEIR_COUNT_TOO_COSTLY,
     WEIR_COUNT_OF_SOURCE, /* a jail's share of a kind's counters, by their indexes */
-    WEIR_MATCH_COUNTERS = WEIR_COUNT_OF_SOURCE + WEIR_MAX_OWN_COUNTERS,
 };
+
+#define WEIR_MATCH_COUNTERS (WEIR_COUNT_OF_SOURCE + WEIR_MAX_OWN_COUNTERS)
 
 struct weir_shared_counters {
     uint64_t jails[WEIR_MAX_JAILS][WEIR_MATCH_COUNTERS];

@@ -69,7 +69,8 @@ int weir_bans_queue_lifts(struct weir_bans *bans, const struct weir_ban_filter *
     weir_state_path(bans->state_dir, FOLDER, folder);
     snprintf(draft, sizeof(draft), "%.4000s/XXXXXXXX", folder);
 
-    WEIR_FCLOSE FILE *file = weir_make_folders(folder, 0700) ? NULL : fdopen(mkstemp(draft), "w");
+    int fd = weir_make_folders(folder, 0700) ? -1 : mkstemp(draft);
+    WEIR_FCLOSE FILE *file = fd < 0 ? NULL : fdopen(fd, "w");
     struct queueing queueing = {bans, {.error = error}, file, 0};
 
     if (!file)
