@@ -122,8 +122,9 @@ static json_t *describe_link(const struct if_nameindex *link, bool mirror,
     bool ethernet =
         ioctl(fd, SIOCGIFHWADDR, &request) == 0 && request.ifr_hwaddr.sa_family == ARPHRD_ETHER;
 
-    if (mirror)
-        weir_mirror_check(link->if_index, &refusal);
+    /* The plugin turns rxvlan off as it starts. */
+    if (mirror && weir_mirror_check(link->if_index, &refusal) == -EMEDIUMTYPE)
+        refusal.text[0] = 0;
     return json_pack("{s:o, s:b, s:b, s:b, s:b, s:b, s:o?, s:o}", "name",
                      weir_json_text(link->if_name), "up", flags & IFF_UP, "running",
                      flags & IFF_RUNNING, "ethernet", ethernet, "uplink", uplink, "copied",
