@@ -136,7 +136,7 @@ broken-%: build/obj/tests/offload/c/sabotage.o
 
 ifdef HEADERS
 build/%/broken.so: $(GLUE_OBJECTS) build/obj/tests/offload/c/sabotage.o
-	$(CC) -shared -Wl,--wrap=weir_automaton_build $^ $(LIBS) -o $@
+	$(CC) -shared -Wl,--wrap=weir_automaton_build,--wrap=weir_stage_of $^ $(LIBS) -o $@
 endif
 
 # libFuzzer targets: see docs/internals/fuzzing.md.

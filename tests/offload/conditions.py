@@ -2,11 +2,19 @@
 
 import ipaddress
 
+import pytest
+
 from lab.packets import checksum
 
 LISTED, ILL_REPUTED, FAR_AWAY = "198.51.100.1", "198.51.100.2", "192.0.2.3"
 LISTED6 = "2001:db8:bad::1"
 ONCE = "flowbits:isnotset,once{sid}; flowbits:set,once{sid};"
+
+
+def mainly_on(series):
+    """The other Suricata is left to `make test-full`."""
+    cases = [series, pytest.param(15 - series, marks=pytest.mark.full)]
+    return pytest.mark.parametrize("suricata", cases, indirect=True, ids="suricata{}".format)
 
 
 def rule(sid, body, head="ip any any -> any any"):

@@ -3,6 +3,7 @@
 import pytest
 import rulegen
 import storms
+from conditions import mainly_on
 
 from lab import pcap
 from lab.suricata import write_rules
@@ -39,8 +40,8 @@ def test_rules_cut_from_late_packets(suricata, tmp_path, request, source, seed):
     assert verdict.counters["skipped_udp"] > 1000
 
 
-@pytest.mark.once(seed={1: 8, 2: 7})
-@pytest.mark.parametrize("seed", SEEDS)
+@mainly_on(8)
+@pytest.mark.parametrize("seed", [1, *SEEDS[2:]])
 @pytest.mark.parametrize(
     "source", [pytest.param("whole_corpus", marks=pytest.mark.full), "built_traffic"]
 )

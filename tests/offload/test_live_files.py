@@ -3,7 +3,7 @@
 import subprocess
 
 import pytest
-from conditions import rule
+from conditions import mainly_on, rule
 
 from lab import WEIR, pcap
 from lab.packets import CLIENT, Flow
@@ -31,6 +31,7 @@ def explain(suricata, config):
     return subprocess.run([WEIR, "explain", *words], capture_output=True, text=True, check=False)
 
 
+@mainly_on(8)
 def test_state_is_loaded_but_not_saved(suricata, tmp_path, capture, monkeypatch):
     live = tmp_path / "live"
     for name in ("data/sub/a b", "data/relative", "data/loaded", "absolute"):

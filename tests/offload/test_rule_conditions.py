@@ -1,8 +1,12 @@
 """Rules that no content narrows down must match as ever, and leave other packets to be skipped."""
 
 import json
+import os
+import signal
 import socket
+import struct
 import subprocess
+from contextlib import suppress
 
 import pytest
 import tls_flows
@@ -13,6 +17,7 @@ from conditions import (
     LISTED6,
     ONCE,
     alter_ipv4,
+    mainly_on,
     rule,
     write_lists,
 )
@@ -28,6 +33,7 @@ IPV6 = ("2001:db8::1", "2001:db8:1::1")
 UDP = "udp any any -> any any"
 SETTINGS = {"stream.reassembly.depth": "8kb", "pcap-file.checksum-checks": "no"}
 STEPS = 2400
+RPC_CALL = struct.pack("!6I", 1, 0, 2, 100005, 1, 1) + FILLER
 
 # Each of these applies to every flow, and matches some packet. The number is how often.
 MATCHING = [
@@ -57,6 +63,7 @@ MATCHING = [
     ('ipv6.hdr; content:"|03|"; offset:7; depth:1;', 2),
     ('icmpv4.hdr; content:"|08|";', 0),
     ("icmp_id:7;", 0),
+    ("rpc:100005,*,*;", 2),
     ("flow:stateless; sameip;", None),
     ("flow:stateless; app-layer-protocol:ssh;", None),
     ("flow:stateless; iprep:src,Bad,>,50;", None),
@@ -108,7 +115,7 @@ def long_udp(port, addresses=Flow.addresses):
         flow.ttl = 3 if step in (1000, 1020) else 64
         flow.ip_id = 59999 if step == 1400 else step
         shape = {1500: "fragmented", 1600: "options"}.get(step, "") * flow.ipv4
-        flow.datagram(CLIENT, FILLER[: 77 if step == 1700 else 200], shape)
+        flow.datagram(CLIENT, {1700: FILLER[:77], 1800: RPC_CALL}.get(step, FILLER), shape)
         if flow.ipv4 and step in altered:
             alter_ipv4(flow, *altered[step])
     return flow
@@ -161,6 +168,7 @@ def test_no_condition_ends_the_offload(suricata, tmp_path):
     assert least_skipped(verdict) > 0.9 * sum(len(flow.packets) for flow in flows)
 
 
+@mainly_on(7)
 def test_a_flowbit_is_set_again_after_it_was_unset(suricata, tmp_path):
     flow = Flow((20000, 9999), pace=1000)
     for step in range(2000):
@@ -176,6 +184,7 @@ def test_a_flowbit_is_set_again_after_it_was_unset(suricata, tmp_path):
     assert least_skipped(verdict) > 0.9 * len(flow.packets)
 
 
+@mainly_on(8)
 def test_a_rule_writes_the_dataset_while_a_flow_is_skipped(suricata, tmp_path):
     """In the lagging run, the kernel is past that packet long before Suricata gets to it."""
     hosts = [(f"198.51.100.{number}", "10.1.0.1") for number in range(10, 14)]
@@ -216,7 +225,8 @@ def test_lists_that_change_at_run_time(cleanup, suricata, attach):
     ]
     settings = {"unix-command.enabled": "yes", "unix-command.filename": path}
     settings |= QUICK_START | write_lists(site.folder)
-    sensor = site.sensor.start([write_rules(site.folder, *rules)], attach, settings).ready()
+    rule_file = write_rules(site.folder, *rules)
+    sensor = site.sensor.start([rule_file], attach, settings).ready()
     commands = cleanup.enter_context(socket.socket(socket.AF_UNIX))
     net.wait_for("the unix socket", lambda: commands.connect_ex(str(path)) == 0)
     answers = cleanup.enter_context(commands.makefile())
@@ -244,6 +254,10 @@ def test_lists_that_change_at_run_time(cleanup, suricata, attach):
         send(100)
         sensor.drain()
 
+    def open_pipe():
+        with suppress(OSError):  # until it has a reader
+            return os.open(rule_file, os.O_WRONLY | os.O_NONBLOCK)
+
     ask({"version": "0.2"})
     for name, action, undo in [
         ("bad", "add", "remove"),
@@ -260,14 +274,22 @@ def test_lists_that_change_at_run_time(cleanup, suricata, attach):
     get_skipped()
     sensor.drain()
     (site.folder / "reputation").write_text(f"{host},1,100\n")
-    sensor.reload()
+    # The old rules see the new reputation while the reload waits for the rest of the file.
+    rule_file.unlink()
+    os.mkfifo(rule_file)
+    sensor.process.send_signal(signal.SIGUSR2)
+    with open(net.wait_for("the reload", open_pipe), "w") as pipe:
+        burst()
+        pipe.write("\n".join([*rules, ""]))
+    sensor.wait_for_log("rule reload complete")
     burst()
     sensor.finish()
 
     sids = [alert["alert"]["signature_id"] for alert in site.records("alert")]
-    assert [sids.count(sid) for sid in (1, 2, 3)] == [100, 200, 100]
+    assert [sids.count(sid) for sid in (1, 2, 3)] == [100, 200, 200]
 
 
+@mainly_on(7)
 def test_explain_blames_only_what_blocks(suricata, tmp_path):
     bodies = [body for body, _ in MATCHING + MATCHING_ON_8 * (suricata.series == 8)]
     # These match most packets of a long flow, at least for a while.

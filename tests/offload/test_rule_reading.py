@@ -117,6 +117,17 @@ def test_no_keyword_is_relied_on_beside_one_that_is_not_listed(suricata, tmp_pat
     assert verdict.counters["skipped_udp"] == 0
 
 
+@pytest.mark.parametrize("flagged", [False, True])
+def test_nothing_of_a_rule_with_an_unknown_flag_is_relied_on(tmp_path, monkeypatch, flagged):
+    suricata, rule = Suricata(8), 'alert tcp any any -> any 1 (content:"late"; sid:1;)'
+    if flagged:
+        monkeypatch.setenv("WEIR_TEST_UNKNOWN_FLAG", "1")
+    plugin = suricata.plugin.with_name("broken.so")
+    verdict = check(suricata, tmp_path, [datagrams(b"late")], [rule], plugin=plugin)
+
+    assert (verdict.counters["skipped_udp"] == 0) == flagged
+
+
 @pytest.mark.parametrize(("end", "tagged"), [("src", "203.0.113.9"), ("dst", "10.1.0.1")])
 def test_host_tag_of_a_rule_on_both_directions(tmp_path, end, tagged):
     """It matches on the response, whose source is the rule's destination."""

@@ -180,16 +180,19 @@ bool weir_read_dsize(const void *dsize, struct weir_rule *rule)
 
 bool weir_read_rpc(const void *rpc, struct weir_rule *rule)
 {
-    bool tcp = !(rule->scope.excludes & WEIR_IS_TCP), udp = !(rule->scope.excludes & WEIR_IS_UDP);
-    /* Over TCP the message follows its length. */
-    struct weir_op program = {.kind = WEIR_OP_TEST,
-                              .number = {.offset = offsetof(RpcMsg, prog) + (tcp ? 4 : 0),
-                                         .width = 4,
-                                         .test = WEIR_TEST_EQUAL,
-                                         .mask = UINT64_MAX,
-                                         .value = ((const DetectRpcData *)rpc)->program}};
+    uint32_t program = htonl(((const DetectRpcData *)rpc)->program);
+    struct weir_content place = {.len = sizeof(program), .first = offsetof(RpcMsg, prog)};
 
-    return (tcp && udp) || weir_add_check(rule, (struct weir_check){.op = program});
+    if (rule->check_count == WEIR_OPS_MAX)
+        return true;
+
+    struct weir_check *check = &rule->checks[rule->check_count++];
+
+    /* Over TCP the message follows its length, of four bytes. */
+    place.limit = place.first + 4 + place.len;
+    *check = (struct weir_check){.op = {.kind = WEIR_OP_CONTENT, .content = place}};
+    check->bytes = memcpy(check->own_bytes, &program, sizeof(program));
+    return true;
 }
 
 void weir_read_fast_pattern(const Signature *signature, struct weir_rule *rule)

@@ -42,6 +42,7 @@ struct weir_span {
 struct weir_check {
     struct weir_op op;
     const uint8_t *bytes;
+    uint8_t own_bytes[4]; /* for a content that is made from a number */
     bool nocase;
 };
 
