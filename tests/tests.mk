@@ -18,7 +18,7 @@ LIVE_GROUPS += $(filter-out $(LIVE_GROUPS) $(OFFLINE_GROUPS),$(GROUPS))
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
 sanitized = $(patsubst %.c,build/sanitized/%.o,$(1))
 TEST_PROGRAMS := $(addprefix build/tests/,$(C_TESTS) $(C_TESTS:%=%.sanitized) weir.sanitized \
-	queue_driver queue_driver.sanitized \
+	queue_driver queue_driver.sanitized split_driver split_driver.sanitized \
 	step.so stall.so host-player host-subject jail/offenders jail/reports seccomp-probe seccomp-bitmap \
 	logs/writer logs/writer.sanitized logs/syslog_format) \
 	build/fuzz/fuzz build/fuzz/fuzz.planted .cache/prometheus/ready
