@@ -7,11 +7,12 @@
 static __always_inline bool shows_loss(const struct weir_frame *frame, const struct weir_flow *flow,
                                        __u64 side)
 {
+    const struct weir_half *peer = &flow->state.half[bounded(side ^ 1, 1)];
     __u32 expected = flow->state.half[side].next_seq;
 
     if (!(flow->config[side].flags & WEIR_CONFIG_SESSION) || frame->quoted)
         return false;
-    if (frame->sack || weir_in_recovery(&flow->state.half[bounded(side ^ 1, 1)], frame->ack))
+    if (frame->sack || (weir_leq(frame->ack, peer->next_seq) && weir_in_recovery(peer, frame->ack)))
         return true;
     /* Until the flow was armed, a gap only shows that the kernel started behind it. */
     return frame->payload_len && frame->seq != expected &&

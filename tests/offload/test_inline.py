@@ -474,6 +474,13 @@ def test_audit(ips):
     delivered = play(ips, 2, 40)
     assert sum(b"DROP-THIS" in datagram for flow in delivered for datagram in flow) == 1
     assert sensor.counter("would_skip_packets") > 100
+    (queue, *_) = (
+        port["counters"]
+        for port in sensor.status()["interfaces"]
+        if port["counters"]["would_skip_packets"]
+    )
+    assert queue["seen_packets"] > queue["would_skip_packets"]
+    assert queue["kept_start"] > 0
     assert sensor.counter() == sensor.counter("would_lose_alerts") == 0
 
 

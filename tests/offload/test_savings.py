@@ -151,6 +151,15 @@ def test_each_packet_has_its_cause(suricata, tmp_path):
     }
 
 
+def test_a_kernel_that_starts_behind_sees_no_loss(tmp_path):
+    """It takes up some of these flows at data, and others at an acknowledgement."""
+    flows = [download(2000 + n, 400_000, 80, http=True, pace=100 + 7 * n) for n in range(12)]
+    capture = pcap.write(tmp_path / "in.pcap", merged(*flows))
+    verdict = verify(Suricata(8), tmp_path, capture, [write_rules(tmp_path)], SHALLOW)
+    counters = verdict.summary["lagging_counters"]
+    assert (counters["flows_handed_over"], counters["kept_loss"]) == (12, 0)
+
+
 def test_the_packets_of_a_tunnel_count_once(suricata, tmp_path):
     packets = vxlan(download(2000, 3_000_000, 80, http=True).packets).packets
     capture = pcap.write(tmp_path / "in.pcap", packets)

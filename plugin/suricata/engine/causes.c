@@ -12,9 +12,8 @@
 /* A flow that waits for more packets than this is not being handed over. */
 #define LONGEST_WAIT 2048
 
-/* The packet that this worker handles. */
-static __thread struct judged {
-    const Packet *packet; /* NULL if it is not counted */
+static __thread struct worker {
+    bool judged; /* the packet that it handles */
     weir_blame blame;
     struct weir_tally *tally;
 } current;
@@ -22,11 +21,11 @@ static __thread struct judged {
 static bool inspects_tls, inspects_ssh; /* when they are encrypted, too */
 
 /* Through memory, or the compiler would look the thread's copy up again for each use. */
-static struct judged *own_judged(void)
+static struct worker *this_worker(void)
 {
-    struct judged *volatile judged = &current;
+    struct worker *volatile worker = &current;
 
-    return judged;
+    return worker;
 }
 
 static bool is_full(const char *name)
@@ -178,7 +177,7 @@ static weir_blame blame_hit(const struct weir_hit_rules *hit, const struct weir_
         if (sid && at == count)
             blames[count++] = blame;
     }
-    for (uint32_t at = 1; at < count; at++)
+    for (uint32_t at = 1; at < count && current.tally; at++)
         weir_tally_add_culprit(current.tally, blames[at]);
     return blames[0];
 }
@@ -211,20 +210,11 @@ static enum weir_pass commonest_pass(const struct weir_flow_causes *causes)
     return most;
 }
 
-static weir_blame blame_flow(const Packet *packet, DetectEngineThreadCtx *detector,
-                             const struct weir_handover_view *view)
+/* Out of line, to keep the way short for the flows that were never followed. */
+static __attribute__((noinline)) weir_blame blame_flow(const Packet *packet,
+                                                       DetectEngineThreadCtx *detector,
+                                                       const struct weir_handover_view *view)
 {
-    const Flow *flow = packet->flow;
-
-    if (view->would_skip)
-        return WEIR_CAUSE_AUDIT;
-    if (flow->proto != IPPROTO_TCP && flow->proto != IPPROTO_UDP)
-        return WEIR_CAUSE_OTHER;
-    if (flow->proto == IPPROTO_UDP && !view->slot && flow->alstate && flow->alproto != ALPROTO_QUIC)
-        return WEIR_CAUSE_PARSED;
-    if (view->young)
-        return WEIR_CAUSE_START;
-
     enum weir_pass pass = view->slot      ? take_pass(view->causes, view->slot)
                           : view->resting ? commonest_pass(view->causes)
                                           : WEIR_PASS_STATE;
@@ -238,28 +228,45 @@ static weir_blame blame_flow(const Packet *packet, DetectEngineThreadCtx *detect
     return pass == WEIR_PASS_LOSS ? WEIR_CAUSE_LOSS : WEIR_CAUSE_OTHER;
 }
 
+/* What blame_state() finds for HTTP and the like before the depth, which is most of what stays. */
+static bool is_plainly_parsed(const Flow *flow)
+{
+    const TcpSession *session = flow->protoctx;
+
+    return session && session->state == TCP_ESTABLISHED && flow->alstate &&
+           flow->alproto != ALPROTO_TLS && flow->alproto != ALPROTO_SSH &&
+           !(session->flags & (STREAMTCP_FLAG_APP_LAYER_DISABLED | STREAMTCP_FLAG_ASYNC)) &&
+           !((session->client.flags | session->server.flags) &
+             STREAMTCP_STREAM_FLAG_NOREASSEMBLY) &&
+           bytes_sent(&session->client) + bytes_sent(&session->server) <= USUAL_DEPTH;
+}
+
 void weir_causes_judge(const Packet *packet, DetectEngineThreadCtx *detector,
                        const struct weir_handover_view *view)
 {
-    struct judged *judged = own_judged();
+    struct worker *worker = this_worker();
+    const Flow *flow = packet->flow;
+    bool tcp = flow->proto == IPPROTO_TCP;
 
-    if (packet == judged->packet)
-        judged->blame = blame_flow(packet, detector, view);
+    worker->judged = true;
+    if (view->would_skip)
+        worker->blame = WEIR_CAUSE_AUDIT;
+    else if (!tcp && flow->proto != IPPROTO_UDP)
+        worker->blame = WEIR_CAUSE_OTHER;
+    else if (!view->slot && (tcp ? !view->young && !view->resting && is_plainly_parsed(flow)
+                                 : flow->alstate && flow->alproto != ALPROTO_QUIC))
+        worker->blame = WEIR_CAUSE_PARSED;
+    else
+        worker->blame = view->young ? WEIR_CAUSE_START : blame_flow(packet, detector, view);
 }
 
-void weir_causes_begin(const Packet *packet)
+/* Packet mode has no flows, and passes only hits. */
+static weir_blame blame_unjudged(const Packet *packet)
 {
-    struct judged *judged = own_judged();
-    /* So far only a tunnel's packet or a last fragment has this flag. Suricata has made another
-     * packet of it, which is counted in its place. */
-    bool counted = !PKT_IS_PSEUDOPKT(packet) && !(packet->flags & PKT_NOPAYLOAD_INSPECTION);
     bool hit = weir_in_packet_mode() && (packet->flags & PKT_WANTS_FLOW) &&
                (packet->proto == IPPROTO_TCP || packet->proto == IPPROTO_UDP);
 
-    if (!judged->tally)
-        judged->tally = weir_tally_new();
-    judged->packet = counted && judged->tally ? packet : NULL;
-    judged->blame = hit ? WEIR_CAUSE_RULE : WEIR_CAUSE_OTHER;
+    return hit ? WEIR_CAUSE_RULE : WEIR_CAUSE_OTHER;
 }
 
 static size_t interface_of(const Packet *packet)
@@ -273,19 +280,18 @@ static size_t interface_of(const Packet *packet)
     return 0;
 }
 
-void weir_causes_end(const Packet *packet)
+void weir_causes_count(const Packet *packet, bool counts)
 {
-    const struct judged *judged = own_judged();
+    struct worker *worker = this_worker();
+    weir_blame blame = worker->judged ? worker->blame : blame_unjudged(packet);
+    size_t interface = counts ? interface_of(packet) : 0;
 
-    if (packet != judged->packet)
+    worker->judged = false;
+    if (!counts || (!worker->tally && !(worker->tally = weir_tally_new())))
         return;
-
-    size_t interface = interface_of(packet);
-    weir_blame blame = judged->blame;
-
     if (!weir_plugin.offline && weir_plugin.interfaces.items[interface].attach == WEIR_ATTACH_NONE)
         blame = setting(WEIR_CULPRIT_INTERFACE, interface);
     else if (weir_is_paused() && blame != WEIR_CAUSE_AUDIT)
         blame = WEIR_CAUSE_PAUSED;
-    weir_tally_add(judged->tally, interface, blame);
+    weir_tally_add(worker->tally, interface, blame);
 }

@@ -23,10 +23,16 @@ struct weir_handover_view {
 /* Call once, before the workers start. */
 void weir_causes_read_settings(void);
 
-/* Around the flow worker. The second counts the packet. */
-void weir_causes_begin(const Packet *packet);
-void weir_causes_end(const Packet *packet);
+/* Ask before the flow worker runs. Until then only a tunnel's packet or a last fragment has this
+ * flag. Suricata has made another packet of it, which counts in its place. */
+static inline bool weir_packet_counts(const Packet *packet)
+{
+    return !PKT_IS_PSEUDOPKT(packet) && !(packet->flags & PKT_NOPAYLOAD_INSPECTION);
+}
 
-/* Between those, after detection, if the packet has a flow. */
+/* After the flow worker, for each packet. */
+void weir_causes_count(const Packet *packet, bool counts);
+
+/* After detection, if the packet has a flow. */
 void weir_causes_judge(const Packet *packet, DetectEngineThreadCtx *detector,
                        const struct weir_handover_view *view);

@@ -54,14 +54,13 @@ static DetectEngineThreadCtx *detector(void)
 
 static TmEcode on_packet(ThreadVars *thread, Packet *packet, void *data)
 {
-    weir_causes_begin(packet);
-
+    bool counts = weir_packet_counts(packet);
     bool bypassed = (packet->flags & PKT_WANTS_FLOW) && weir_before_packet(packet);
     TmEcode result = wrapped.flow_worker.Func(thread, packet, data);
 
     if (bypassed)
         weir_after_bypassed_packet(packet, detector());
-    weir_causes_end(packet);
+    weir_causes_count(packet, counts);
     return result;
 }
 
