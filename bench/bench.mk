@@ -14,7 +14,7 @@ ON := 8
 demo:
 	$(need_root)
 	@tools/install-packages build traffic
-	@$(MAKE) $(JOBS) engine-$(ON)
+	@$(MAKE) $(JOBS) engine-$(ON) build/bench/play
 	@$(LAB) bench/demo.py $(ON)
 
 bench:
