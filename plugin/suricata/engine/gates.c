@@ -130,7 +130,7 @@ enum ends {
     CLIENT = 1,
     SERVER = 2,
     BOTH = 3,
-    EITHER,
+    EITHER = 4,
 };
 
 struct count_test {
@@ -155,7 +155,7 @@ static struct count_test age_test(const DetectU32Data *data)
 }
 
 #if WEIR_SURICATA_MAJOR == 8
-/* As Suricata numbers them. Not every release has the name for both. */
+/* Not every release has a name for 4, which is both directions. */
 static enum ends ends_of(DetectFlowDir direction)
 {
     return direction == DETECT_FLOW_TOSERVER   ? CLIENT

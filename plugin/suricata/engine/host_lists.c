@@ -8,10 +8,10 @@
 
 /* Suricata's headers do not name these. */
 enum command {
-    SET,
-    UNSET,
-    IS_NOT_SET,
-    IS_SET,
+    SET = 0,
+    UNSET = 1,
+    IS_NOT_SET = 2,
+    IS_SET = 3,
     REPUTATION = -1, /* datarep */
 };
 
