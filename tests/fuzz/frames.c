@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The offload's frame parser, and the socket program's copy of a bpf-filter. */
+/* The offload's frame and tunnel parsers, and the socket program's copy of a bpf-filter. */
 #include "fuzz.h"
 
 #include "bpf/offload/kernel.bpf.h"
@@ -77,6 +77,81 @@ TARGET(frame)
     CHECK(one.l4 + one.l4_len + one.payload_len <= input.size);
     if (!one.quoted)
         check_answer(&one, blank, input);
+}
+
+struct unwrapped {
+    __u32 kind;
+    struct weir_frame outer;
+    struct weir_tunnel tunnel;
+};
+
+/* Takes the same steps as the kernel program. */
+static void unwrap(struct unwrapped *result, struct input bytes, int filling)
+{
+    static const struct weir_decoders decoders = {
+        .port_bits = ~0ULL, .vxlan = {4789 + 1}, .geneve = {6081 + 1}, .enabled = true, .depth = 1};
+    struct weir_tunnel *tunnel = &result->tunnel;
+    uint8_t head[WEIR_HEAD_ROOM];
+
+    *result = (struct unwrapped){.outer = {.wire_len = bytes.size, .vlan_mask = 0xfff}};
+    memset(head, filling, sizeof(head));
+    memcpy(head, bytes.at, WEIR_MIN(bytes.size, WEIR_HEAD));
+
+    bool parsed = weir_frame_parse(head, &result->outer);
+    __u32 kind = weir_may_be_tunnel(&result->outer, parsed, &decoders)
+                     ? weir_tunnel_find(head, &result->outer, parsed, &decoders, tunnel)
+                     : WEIR_TUNNEL_NONE;
+
+    if (!kind)
+        return;
+    CHECK(tunnel->inner_at < tunnel->end && tunnel->counted_at <= tunnel->end &&
+          tunnel->end <= bytes.size);
+    memset(tunnel->head, filling, sizeof(tunnel->head));
+    memcpy(tunnel->head, bytes.at + tunnel->inner_at,
+           WEIR_MIN(tunnel->end - tunnel->inner_at, (__u32)WEIR_HEAD));
+    if (!weir_tunnel_open(tunnel, &result->outer))
+        return;
+    weir_tunnel_finish(tunnel, kind, weir_frame_parse(tunnel->head, &tunnel->inner),
+                       &result->outer);
+    result->kind = kind;
+}
+
+/* A packet that can be skipped reads the same without its tunnel. */
+static void check_bare(const struct weir_tunnel *tunnel, struct input input)
+{
+    const struct weir_frame *inner = &tunnel->inner;
+    struct weir_frame bare = {.stripped_tag = inner->stripped_tag,
+                              .vlan_mask = 0xfff,
+                              .raw_ip = inner->raw_ip,
+                              .key.depth = 1};
+
+    CHECK(tunnel->sound);
+    CHECK(tunnel->inner_at + inner->l4 + inner->l4_len + inner->payload_len <= tunnel->end);
+    CHECK(parse(&bare, (struct input){input.at + tunnel->inner_at, tunnel->end - tunnel->inner_at},
+                0));
+    CHECK(!memcmp(&bare.key, &inner->key, sizeof(bare.key)) && bare.id == inner->id);
+}
+
+/* A frame. What lies behind it, or behind the packet in its tunnel, is of no account. */
+TARGET(tunnel)
+{
+    struct unwrapped one, two;
+
+    unwrap(&one, input, 0);
+    unwrap(&two, input, 0xff);
+    CHECK(one.kind == two.kind);
+    if (!one.kind)
+        return;
+    CHECK(one.tunnel.sound == two.tunnel.sound && one.tunnel.parsed == two.tunnel.parsed);
+    if (!one.tunnel.parsed)
+        return;
+
+    const struct weir_frame *inner = &one.tunnel.inner, *other = &two.tunnel.inner;
+
+    CHECK(!memcmp(&inner->key, &other->key, sizeof(inner->key)) && inner->id == other->id &&
+          inner->odd == other->odd && inner->len == other->len && one.outer.id == two.outer.id);
+    if (!inner->odd)
+        check_bare(&one.tunnel, input);
 }
 
 /* libpcap knows no metadata, and takes a shift by 32 or more unlike the kernel. */

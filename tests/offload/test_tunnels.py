@@ -14,6 +14,8 @@ from lab.tunnels import GENEVE_PORT, IPV4_ENDS, IPV6_ENDS, KINDS, VXLAN_PORT, Mi
 from lab.verify import verify
 
 INNER_ENDS = [("10.1.0.1", "203.0.113.9"), ("2001:db8::1", "2001:db8::2")]
+# A rule that could match any outer packet would keep everything from being skipped.
+MIRROR_RULES = [rule for rule in storms.RULES if "flowint:seen,==" not in rule]
 ON_7, ON_8 = pytest.mark.once(suricata={8: 7}), pytest.mark.once(suricata={7: 8})
 
 
@@ -55,9 +57,9 @@ def test_long_flows_are_skipped_in_every_kind(suricata, tmp_path):
 @pytest.mark.parametrize("seed", [*SEEDS[:2], *SEEDS[3:]])
 def test_storm(suricata, tmp_path, seed):
     packets = storms.storm(seed, flows=50, rate=0.02, mirrored=True)
-    # A rule that could match any outer packet would keep everything from being skipped.
-    rules = [rule for rule in storms.RULES if "flowint:seen,==" not in rule]
-    verdict = check(suricata, tmp_path, packets, [*rules, storms.ICMP_RULE], storms.SHORT_TIMEOUTS)
+    verdict = check(
+        suricata, tmp_path, packets, [*MIRROR_RULES, storms.ICMP_RULE], storms.SHORT_TIMEOUTS
+    )
 
     assert verdict.counters["skipped_packets"] > len(packets) / 4
     assert verdict.summary["lagging_counters"]["skipped_packets"] > len(packets) / 8

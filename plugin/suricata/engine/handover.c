@@ -12,6 +12,7 @@
 #include "suricata/engine/pcap_log.h"
 #include "suricata/engine/plugin.h"
 #include "suricata/engine/session.h"
+#include "suricata/engine/split.h"
 #include "suricata/offload/channels.h"
 
 /* Most flows end sooner, and would not repay their hand-over. */
@@ -32,6 +33,7 @@ struct followed {
     struct weir_slot slot;
     uint32_t hash;
     uint8_t client_side;
+    pthread_t workers[2]; /* of a tunnelled flow's client and server */
     struct weir_flow_hints hints;
     struct weir_flow_causes causes;
     bool was_armed;
@@ -301,7 +303,8 @@ static bool open_slot(Flow *flow, struct followed *followed, const Packet *packe
 
     struct weir_streams streams = streams_of(flow, followed);
     struct weir_flow_state guess = weir_model_guess(&streams);
-    int result = weir_slot_open(&weir_plugin.kernel, &followed->slot, &frame.key, &guess);
+    int result = weir_slot_open_as(&weir_plugin.kernel, &followed->slot, &frame.key, &guess,
+                                   weir_is_split(packet));
 
     if (result == -ENOSPC)
         WEIR_COUNT_EVENT(no_room);
@@ -503,6 +506,19 @@ static bool is_on_other_queue(const Packet *packet, const struct followed *follo
            followed->slot.flow->key.iface != weir_nfqueue_index(packet);
 }
 
+/* A flow that two mirrors send has no order even within a direction. */
+static bool is_with_other_worker(const Packet *packet, struct followed *followed)
+{
+    if (!followed || followed == &never_followed || packet->proto != packet->flow->proto ||
+        !(packet->recursion_level || packet->flow->recursion_level))
+        return false;
+
+    pthread_t *worker = &followed->workers[!PKT_IS_TOSERVER(packet)];
+
+    *worker = *worker ?: pthread_self();
+    return *worker != pthread_self();
+}
+
 static void note_cause(const Packet *packet, DetectEngineThreadCtx *detector)
 {
     struct followed *followed = followed_of(packet->flow);
@@ -523,7 +539,8 @@ void weir_after_packet(Packet *packet, DetectEngineThreadCtx *detector)
 {
     Flow *flow = packet->flow;
 
-    if (weir_is_wrapped(packet) || is_on_other_queue(packet, followed_of(flow)))
+    if (weir_is_wrapped(packet) || is_on_other_queue(packet, followed_of(flow)) ||
+        is_with_other_worker(packet, followed_of(flow)))
         shun(flow);
     note_cause(packet, detector);
     if (followed_of(flow) ? followed_of(flow) == &never_followed : is_young(flow, packet))

@@ -64,8 +64,10 @@ static TmEcode on_packet(ThreadVars *thread, Packet *packet, void *data)
     return result;
 }
 
-static TmEcode on_split_packet(ThreadVars *thread, Packet *packet, void *data)
+static TmEcode on_live_packet(ThreadVars *thread, Packet *packet, void *data)
 {
+    if (!weir_may_be_split(packet))
+        return on_packet(thread, packet, data);
     weir_copy_mode_notice(packet);
     weir_split_lock(packet);
 
@@ -202,9 +204,7 @@ static int hook_offload(struct weir_error *error)
                                    WEIR_LOGGER_THREAD_HOOKS(on_logger_init)) < 0)
         return weir_fail(error, ENOMEM, "out of memory");
     wrapped.flow_worker = *module;
-    module->Func = weir_plugin.offline ? on_captured_packet : on_packet;
-    if (weir_plugin.kernel.control->split)
-        module->Func = on_split_packet;
+    module->Func = weir_plugin.offline ? on_captured_packet : on_live_packet;
     module->ThreadInit = on_worker_init;
     hook_host_lists();
     return 0;

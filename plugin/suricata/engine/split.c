@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "suricata/engine/split.h"
 
+#include "suricata/engine/plugin.h"
+
 #define LOCKS 4096
 
 /* By the flow's hash, since its first packets have no flow yet. */
@@ -20,4 +22,27 @@ void weir_split_unlock(void)
 {
     if (held)
         pthread_mutex_unlock(held);
+}
+
+/* A tunnelled packet gets its ring by the outer header, whose source port may differ between the
+ * directions of the flow inside. */
+bool weir_may_be_split(const Packet *packet)
+{
+    const struct weir_control *control = weir_plugin.kernel.control;
+
+    return control->split || (!weir_plugin.offline && control->decoders.enabled &&
+                              (packet->recursion_level || !control->decoders.depth));
+}
+
+bool weir_is_split(const Packet *packet)
+{
+    const Flow *flow = packet->flow;
+
+    if (weir_plugin.kernel.control->split)
+        return true;
+    if (!weir_may_be_split(packet) || !(packet->recursion_level || flow->recursion_level))
+        return false;
+    /* With autofp, one worker gets a flow's packets from all rings. */
+    return !flow->thread_id[0] || flow->thread_id[0] != flow->thread_id[1] ||
+           !strcmp(RunmodeGetActive(), "autofp");
 }

@@ -8,3 +8,9 @@
  * round both, so that the other direction's thread cannot come between. */
 void weir_split_lock(const Packet *packet);
 void weir_split_unlock(void);
+
+/* True if the packet's flow may be split, so that it needs those two. */
+bool weir_may_be_split(const Packet *packet);
+
+/* True if the two directions of the packet's flow may come through different rings. */
+bool weir_is_split(const Packet *packet);

@@ -33,7 +33,7 @@ static struct weir_bucket *bucket_of(const struct weir_kernel *kernel, const str
 }
 
 static int open_locked(struct weir_kernel *kernel, struct weir_slot *slot,
-                       const struct weir_key *key, const struct weir_flow_state *guess)
+                       const struct weir_key *key, const struct weir_flow_state *guess, bool split)
 {
     uint32_t tag, number = kernel->free_slots[kernel->free_first];
     struct weir_bucket *bucket = bucket_of(kernel, key, &tag);
@@ -52,7 +52,7 @@ static int open_locked(struct weir_kernel *kernel, struct weir_slot *slot,
     memset((char *)flow + offsetof(struct weir_flow, epoch), 0,
            offsetof(struct weir_flow, snapshots) - offsetof(struct weir_flow, epoch));
     flow->key = *key;
-    flow->split = kernel->control->split;
+    flow->split = split;
     flow->epoch = 1;
     flow->state = *guess;
     __atomic_store_n(&flow->serial, next_serial(kernel), __ATOMIC_RELEASE);
@@ -62,15 +62,21 @@ static int open_locked(struct weir_kernel *kernel, struct weir_slot *slot,
     return 0;
 }
 
-int weir_slot_open(struct weir_kernel *kernel, struct weir_slot *slot, const struct weir_key *key,
-                   const struct weir_flow_state *guess)
+int weir_slot_open_as(struct weir_kernel *kernel, struct weir_slot *slot,
+                      const struct weir_key *key, const struct weir_flow_state *guess, bool split)
 {
     pthread_mutex_lock(&kernel->lock);
 
-    int result = open_locked(kernel, slot, key, guess);
+    int result = open_locked(kernel, slot, key, guess, split);
 
     pthread_mutex_unlock(&kernel->lock);
     return result;
+}
+
+int weir_slot_open(struct weir_kernel *kernel, struct weir_slot *slot, const struct weir_key *key,
+                   const struct weir_flow_state *guess)
+{
+    return weir_slot_open_as(kernel, slot, key, guess, kernel->control->split);
 }
 
 void weir_slot_close(struct weir_kernel *kernel, struct weir_slot *slot)

@@ -35,6 +35,9 @@ struct weir_skipped {
  * kernel's model starts from the guess, whose counts must be 0. */
 int weir_slot_open(struct weir_kernel *kernel, struct weir_slot *slot, const struct weir_key *key,
                    const struct weir_flow_state *guess);
+/* The same, with two channels or one whatever other flows have. */
+int weir_slot_open_as(struct weir_kernel *kernel, struct weir_slot *slot,
+                      const struct weir_key *key, const struct weir_flow_state *guess, bool split);
 void weir_slot_close(struct weir_kernel *kernel, struct weir_slot *slot);
 
 /* Nothing is skipped after either of these, until weir_slot_arm() under the new config. */
