@@ -376,8 +376,7 @@ static __always_inline bool follow(struct weir_work *work, struct weir_flow *flo
 
     bool settled = verdict != HOLD && WEIR_READ(flow->armed[side]) == flow->epoch;
 
-    if (role != OUTER)
-        work->settled = settled;
+    *(role == OUTER ? &work->outer.settled : &work->settled) = settled;
 
     struct weir_channel *channel = channel_of(flow, frame);
     bool needless = verdict == PLAIN && settled && now < channel->skip_until &&

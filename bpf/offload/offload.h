@@ -325,7 +325,7 @@ struct weir_work {
 
     /* While the frame is the inner packet of a tunnel. */
     struct {
-        bool entered, undecided, inner_skips;
+        bool entered, undecided, inner_skips, settled;
         __u32 verdict, config_id;
         struct weir_hit_rules hit_rules;
         struct weir_frame frame;

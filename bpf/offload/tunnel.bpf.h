@@ -37,11 +37,14 @@ __noinline int weir_open_tunnel(struct weir_work *work)
     return tunnel->parsed || tunnel->sound;
 }
 
-__noinline int weir_gre_is_unmatched(const struct weir_key *key, const struct weir_control *control)
+/* These two set scan.plan, and are false if the outer packet cannot be skipped. */
+
+__noinline int weir_find_gre_plan(struct weir_work *work, const struct weir_control *control)
 {
-    if (!key || !control)
+    if (!work || !control)
         return false;
 
+    const struct weir_key *key = &work->frame.key;
     const struct weir_gre_bucket *bucket = LOOKUP(weir_gre, weir_gre_bucket_of(key, control->seed));
 
     for (int way = 0; bucket && way < WEIR_GRE_WAYS; way++) {
@@ -52,55 +55,61 @@ __noinline int weir_gre_is_unmatched(const struct weir_key *key, const struct we
         if (!weir_gre_ends_are(ends, key, WEIR_READ(control->generation)))
             continue;
 
-        bool unmatched = ends->unmatched;
+        bool refused = ends->refused;
 
+        work->scan.plan = ends->plan;
         forget();
-        return unmatched && !(serial & 1) && serial == WEIR_READ(ends->serial);
+        return !refused && !(serial & 1) && serial == WEIR_READ(ends->serial);
     }
     return false;
 }
 
-/* Suricata does not inspect the payload of a packet whose inner one it has decoded. So only rules
- * that need no payload are run, and those have no pattern. Returns a verdict. */
-__noinline int weir_judge_outer_udp(struct weir_work *work, const struct weir_control *control)
+__noinline int weir_find_udp_plan(struct weir_work *work, const struct weir_control *control)
 {
     if (!work || !control)
-        return HOLD;
+        return false;
 
     __u32 serial = 0;
     const struct weir_flow *flow = find_flow(control, &work->frame.key, &serial);
-    struct weir_arena *arena = LOOKUP(weir_arena, 0);
 
     work->outer.config_id = flow && !control->paused ? WEIR_READ(flow->config_id) : 0;
-    if (!flow || !arena || !work->outer.config_id)
-        return HOLD;
+    if (!flow || !work->outer.config_id)
+        return false;
     forget();
     work->scan.plan = flow->config[bounded(work->frame.side, 1)].plan;
-    if (!work->scan.plan)
-        return PLAIN;
+    return true;
+}
+
+/* Suricata does not inspect the payload of a packet whose inner one it has decoded. So only rules
+ * that need no payload are run, and those have no pattern. Returns a verdict. */
+__noinline int weir_scan_outer(struct weir_work *work)
+{
+    struct weir_arena *arena = LOOKUP(weir_arena, 0);
+
+    if (!work || !arena)
+        return HOLD;
 
     const struct weir_plan *plan = arena_at(arena, work->scan.plan);
 
+    if (!work->scan.plan || !plan->always[0])
+        return PLAIN;
     work->scan.len = work->scan.found_count = 0;
     work->scan.verdict = PLAIN;
-    if (plan->always[0])
-        note_outputs(work, plan->always[0], 0);
-    if (work->scan.found_count && !confirm(work, arena))
-        return HOLD;
-    return (int)work->scan.verdict;
+    note_outputs(work, plan->always[0], 0);
+    return confirm(work, arena) ? (int)work->scan.verdict : HOLD;
 }
 
 static __always_inline enum verdict judge_outer(struct weir_work *work,
                                                 const struct weir_control *control)
 {
     const struct weir_frame *frame = &work->frame;
+    __u32 kind = work->tunnel.kind;
     enum verdict verdict = HOLD;
 
     work->hit_rules.count = 0;
-    if (work->tunnel.kind == WEIR_TUNNEL_UDP)
-        verdict = weir_judge_outer_udp(work, control);
-    else if (work->tunnel.kind == WEIR_TUNNEL_GRE && weir_gre_is_unmatched(&frame->key, control))
-        verdict = PLAIN;
+    if (kind == WEIR_TUNNEL_UDP ? weir_find_udp_plan(work, control)
+                                : kind == WEIR_TUNNEL_GRE && weir_find_gre_plan(work, control))
+        verdict = weir_scan_outer(work);
     if (frame->odd || !work->tunnel.sound ||
         frame->len > control->ifaces[bounded(work->iface, WEIR_IFACES - 1)].max_len)
         return HOLD;
@@ -158,6 +167,7 @@ __noinline int weir_decide_outer(struct weir_work *work, const struct weir_contr
 
     work->outer.undecided = false;
     work->outer.inner_skips = inner_skips;
+    work->outer.settled = work->tunnel.kind != WEIR_TUNNEL_UDP && work->outer.verdict == PLAIN;
     if (work->tunnel.kind == WEIR_TUNNEL_UDP) {
         work->frame = work->outer.frame;
         skip = weir_follow_outer(work, control);
@@ -190,11 +200,26 @@ static __always_inline bool unwrap(void *packet, bool xdp, struct weir_work *wor
     return tunnel->parsed;
 }
 
+/* Like weir_note_hosts(), for the outer packet. */
+__noinline int weir_note_outer_hosts(struct weir_work *work)
+{
+    struct weir_arena *arena = LOOKUP(weir_arena, 0);
+
+    if (!work || !arena || work->outer.settled)
+        return 0;
+    for (int end = 0; end < 2; end++)
+        note_active(&arena->hosts, work->outer.frame.key.addr[end][0],
+                    work->outer.frame.key.addr[end][1]);
+    return 0;
+}
+
 /* Leaves the work area as the next packet expects it. */
 static __always_inline void leave_tunnel(struct weir_work *work, const struct weir_control *control)
 {
     if (work->outer.undecided)
         weir_decide_outer(work, control, false);
+    if (control->dataset_writes)
+        weir_note_outer_hosts(work);
     work->outer.entered = false;
     work->frame.raw_ip = false;
     work->frame.key.depth = 0;

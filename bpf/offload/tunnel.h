@@ -172,6 +172,7 @@ WEIR_INLINE __u32 weir_find_in_ip(const __u8 *head, struct weir_frame *frame,
 
     if (at > WEIR_HEAD - 24 || WEIR_READ(tunnel->end) > frame->wire_len)
         return WEIR_TUNNEL_NONE;
+    frame->payload_len = frame->l4_len = 0;
     if (frame->key.proto == WEIR_GRE)
         return weir_parse_gre(head, at, tunnel) ? WEIR_TUNNEL_GRE : WEIR_TUNNEL_NONE;
     if (frame->key.proto != WEIR_IP_IN_IP && frame->key.proto != WEIR_IPV6_IN_IP)
@@ -256,7 +257,7 @@ WEIR_INLINE void weir_tunnel_finish(struct weir_tunnel *tunnel, __u32 kind, bool
 }
 
 /* Suricata keeps no flow for GRE, and runs even its IP-only rules on each packet. The plugin lists
- * here whether any rule could match between two addresses. */
+ * here the rules that apply between two addresses. */
 #define WEIR_GRE_BUCKETS 1024
 #define WEIR_GRE_WAYS 4
 
@@ -264,8 +265,9 @@ struct weir_gre_ends {
     __u64 addr[2][2]; /* the source and the target */
     __u32 serial;     /* odd while the plugin writes */
     __u32 generation; /* of the rules */
+    __u32 plan;
     __u8 version;
-    bool unmatched;
+    bool refused; /* an IP-only rule applies, and those are in no plan */
 };
 
 struct weir_gre_bucket {

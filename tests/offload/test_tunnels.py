@@ -124,7 +124,7 @@ def test_rules_on_the_outer_packet(suricata, tmp_path):
     """Each tunnel has a source of its own, and the rules for it leave so much to be skipped."""
     cases = [
         ("gre", "ip {} any -> any any (", False),
-        ("gre-ip", "ip {} any -> any any (id:500;", False),
+        ("gre-ip", "ip {} any -> any any (id:500;", True),
         ("erspan-1", "ip {} any -> any any (ip_proto:47; ttl:64;", False),
         ("erspan-2", 'udp {} any -> any any (content:"tag"; tag:host,90,packets,src;', False),
         ("vxlan", "udp {} any -> any any (ttl:64;", False),
@@ -132,6 +132,7 @@ def test_rules_on_the_outer_packet(suricata, tmp_path):
         ("vxlan", "ip {} any -> any any (", True),
         ("geneve", 'udp {} any -> any any (content:"|65 58|";', True),
         ("gre", "ip {} any -> any 53 (", True),
+        ("vxlan", "ip {} any -> any any (id:500;", True),
     ]
     packets, rules, skippable = [], [], 0
     for number, (kind, rule, skips) in enumerate(cases, 1):
@@ -144,11 +145,34 @@ def test_rules_on_the_outer_packet(suricata, tmp_path):
     trigger.datagram(CLIENT, b"tag")
     verdict = check(suricata, tmp_path, packets + trigger.packets, rules)
 
-    assert set(verdict.sids()) >= {1, 2, 3, 4, 5, 6, 7}
+    assert set(verdict.sids()) >= {1, 2, 3, 4, 5, 6, 7, 10}
     assert verdict.sids()[1] == len(flow)
     assert len(verdict.records("packet")) > 80
     assert verdict.counters["skipped_packets"] > 0.85 * skippable
     assert "could match its outer packets" in (verdict.folder / "weir-1/console").read_text()
+
+
+@ON_8
+def test_dataset_that_an_outer_packet_writes(suricata, tmp_path):
+    """The packet is of another flow, and still in the ring when the rule starts to match."""
+    packets = []
+    for number in range(6):
+        ends = (f"172.31.1.{number + 1}", "172.31.0.2")
+        start = START + 200_000 * number
+        flow, trigger = Flow((20000 + number, 9999), now=start), Flow((1, 2), now=start + 100_000)
+        for _ in range(1100):
+            flow.datagram(CLIENT, b"\xf0" * 99)
+        trigger.datagram(CLIENT, b"\xf0")
+        packets += Mirror("vxlan", ends, 50000).wrap_all(flow.packets)
+        packets += Mirror("vxlan", ends, 50001).wrap_all(trigger.packets)
+    rules = [
+        "alert udp any 50001 -> any any (ip.src; dataset:set,seen,type ipv4; sid:1;)",
+        "alert udp any 50000 -> any any (ip.src; dataset:isset,seen,type ipv4; sid:2;)",
+    ]
+    verdict = check(suricata, tmp_path, packets, rules)
+
+    assert verdict.sids("lagging-1")[2] == 6 * 99
+    assert verdict.summary["lagging_counters"]["skipped_packets"] > len(packets) / 2
 
 
 def test_decoder_settings(suricata, tmp_path):

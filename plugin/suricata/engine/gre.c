@@ -2,74 +2,21 @@
 #include "suricata/engine/gre.h"
 
 #include "core/log.h"
-#include "suricata/engine/keywords.h"
 #include "suricata/engine/plugin.h"
 #include "suricata/engine/rules.h"
-#include "suricata/engine/signature.h"
-
-#include "detect-tag.h"
 
 #define ANY_PORTS (SIG_FLAG_SP_ANY | SIG_FLAG_DP_ANY)
-#define NEVER_IN_GRE                                                                               \
-    (SIG_MASK_REQUIRE_PAYLOAD | SIG_MASK_REQUIRE_FLOW | SIG_MASK_REQUIRE_FLAGS_INITDEINIT |        \
-     SIG_MASK_REQUIRE_FLAGS_UNUSUAL)
-
-/* A rule that can match a GRE packet, or make Suricata log one. */
-struct gre_rule {
-    const Signature *signature;
-    bool matches;
-    bool tags_source, tags_target; /* a host tag logs all packets to and from that host */
-    bool unknown;
-};
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static WEIR_VECTOR(struct gre_rule) gre_rules;
+static WEIR_VECTOR(const Signature *) ip_only; /* those that can match GRE */
 static uint32_t listed_generation, logged_generation, next_way;
 
-static void read_tags(struct gre_rule *rule)
+static bool list_ip_only(const DetectEngineCtx *engine)
 {
-    bool both = weir_spans_both_directions(rule->signature);
-
-    WEIR_EACH_KEYWORD (keyword, rule->signature, DETECT_SM_LIST_TMATCH) {
-        const DetectTagData *tag = (const DetectTagData *)keyword->ctx;
-
-        if (!weir_keyword_is(keyword, "tag")) {
-            rule->unknown = true;
-        } else if (tag->type != DETECT_TAG_TYPE_SESSION) {
-            rule->tags_source |= both || tag->direction != DETECT_TAG_DIR_DST;
-            rule->tags_target |= both || tag->direction != DETECT_TAG_DIR_SRC;
-        }
-    }
-}
-
-/* A GRE packet has no flow, ports or payload. */
-static bool can_match_gre(const Signature *s)
-{
-    struct weir_rule rule = {.max_len = WEIR_PAYLOAD_MAX};
-
-    if (!DetectProtoContainsProto(&s->proto, IPPROTO_GRE))
-        return false;
-    if (weir_stage_of(s) == WEIR_STAGE_EARLY)
-        return true;
-    if ((s->flags & ANY_PORTS) != ANY_PORTS)
-        return false;
-    if (s->type == SIG_TYPE_IPONLY)
-        return true;
-    return weir_stage_of(s) != WEIR_STAGE_PASSED && !(s->mask & NEVER_IN_GRE) &&
-           weir_read_keywords(s, &rule);
-}
-
-static bool list_gre_rules(const DetectEngineCtx *engine)
-{
-    gre_rules.count = 0;
+    ip_only.count = 0;
     for (const Signature *s = engine->sig_list; s; s = s->next) {
-        struct gre_rule rule = {.signature = s,
-                                .matches = can_match_gre(s),
-                                .unknown = weir_stage_of(s) == WEIR_STAGE_UNKNOWN};
-
-        read_tags(&rule);
-        if ((rule.matches || rule.tags_source || rule.tags_target || rule.unknown) &&
-            !WEIR_PUSH(gre_rules, rule))
+        if (s->type == SIG_TYPE_IPONLY && (s->flags & ANY_PORTS) == ANY_PORTS &&
+            DetectProtoContainsProto(&s->proto, IPPROTO_GRE) && !WEIR_PUSH(ip_only, s))
             return false;
     }
     return true;
@@ -91,19 +38,50 @@ static bool is_target(const Signature *s, const Address *address)
                 : DetectAddressMatchIPv6(s->addr_dst_match6, s->addr_dst_match6_cnt, address));
 }
 
-static const Signature *rule_for(const Packet *outer)
+static const Signature *ip_only_rule_for(const Packet *outer)
 {
-    for (size_t i = 0; i < gre_rules.count; i++) {
-        const struct gre_rule *rule = &gre_rules.items[i];
-        const Signature *s = rule->signature;
-
-        if (rule->unknown ||
-            (rule->matches && is_source(s, &outer->src) && is_target(s, &outer->dst)) ||
-            (rule->tags_source && (is_source(s, &outer->src) || is_source(s, &outer->dst))) ||
-            (rule->tags_target && (is_target(s, &outer->src) || is_target(s, &outer->dst))))
-            return s;
+    for (size_t i = 0; i < ip_only.count; i++) {
+        if (is_source(ip_only.items[i], &outer->src) && is_target(ip_only.items[i], &outer->dst))
+            return ip_only.items[i];
     }
     return NULL;
+}
+
+static unsigned __int128 value_of(const Address *address)
+{
+    unsigned __int128 value = 0;
+
+    for (int i = 0; i < (address->family == AF_INET ? 1 : 4); i++)
+        value = value << 32 | ntohl(address->addr_data32[i]);
+    return value;
+}
+
+static bool has_no_app(uint16_t rule, uint16_t flow)
+{
+    return false;
+}
+
+/* With no flow, nothing would tell the kernel when a gate's answer changes. */
+static bool is_open(const struct weir_direction *direction, const void *origin, uint32_t gates)
+{
+    return true;
+}
+
+static int choose_plan(const Packet *outer, const struct weir_rules *rules,
+                       struct weir_choice *choice)
+{
+    const struct weir_direction direction = {
+        .traits = WEIR_IS_GRE | WEIR_IS_ENCRYPTED | WEIR_IS_NOT_TEREDO |
+                  (outer->src.family == AF_INET ? WEIR_IS_IPV4 : WEIR_IS_IPV6),
+        .source = value_of(&outer->src),
+        .target = value_of(&outer->dst),
+        .same_app = has_no_app,
+        .allows = is_open,
+    };
+    int result = weir_groups_choose(&weir_plugin.kernel.groups, &rules->set, &direction, choice);
+
+    free(choice->gates.items);
+    return result;
 }
 
 static bool is_listed(const struct weir_gre_bucket *bucket, const struct weir_key *key,
@@ -117,53 +95,43 @@ static bool is_listed(const struct weir_gre_bucket *bucket, const struct weir_ke
 }
 
 static void list_ends(struct weir_gre_bucket *bucket, const struct weir_key *key,
-                      uint32_t generation, bool unmatched)
+                      const struct weir_choice *choice, bool refused)
 {
     struct weir_gre_ends *ends = &bucket->ways[next_way++ % WEIR_GRE_WAYS];
 
     for (int way = 0; way < WEIR_GRE_WAYS; way++) {
-        if (bucket->ways[way].generation != generation)
+        if (bucket->ways[way].generation != choice->generation)
             ends = &bucket->ways[way];
     }
     __atomic_add_fetch(&ends->serial, 1, __ATOMIC_SEQ_CST);
     memcpy(ends->addr, key->addr, sizeof(ends->addr));
-    ends->generation = generation;
+    ends->generation = choice->generation;
+    ends->plan = choice->plan;
     ends->version = key->version;
-    ends->unmatched = unmatched;
+    ends->refused = refused;
     __atomic_add_fetch(&ends->serial, 1, __ATOMIC_SEQ_CST);
-}
-
-/* Returns 0 if this thread's rules are not those that the kernel runs. */
-static uint32_t generation_of(DetectEngineThreadCtx *detector)
-{
-    struct weir_groups *groups = &weir_plugin.kernel.groups;
-    const struct weir_rules *rules = weir_rules_of(detector);
-
-    pthread_mutex_lock(&groups->lock);
-
-    uint32_t generation = rules && groups->ruleset == &rules->set ? groups->control->generation : 0;
-
-    pthread_mutex_unlock(&groups->lock);
-    return generation;
 }
 
 static void judge_ends(struct weir_gre_bucket *bucket, const struct weir_key *key,
                        const Packet *outer, DetectEngineThreadCtx *detector)
 {
-    uint32_t generation = generation_of(detector);
+    const struct weir_rules *rules = weir_rules_of(detector);
+    struct weir_choice choice = {0};
 
-    if (!generation || is_listed(bucket, key, generation))
+    /* That fails unless this thread's rules are those of the generation. */
+    if (!rules || choose_plan(outer, rules, &choice) < 0 ||
+        is_listed(bucket, key, choice.generation))
         return;
-    if (listed_generation != generation)
-        listed_generation = list_gre_rules(detector->de_ctx) ? generation : 0;
+    if (listed_generation != choice.generation)
+        listed_generation = list_ip_only(detector->de_ctx) ? choice.generation : 0;
     if (!listed_generation)
         return;
 
-    const Signature *s = rule_for(outer);
+    const Signature *s = ip_only_rule_for(outer);
 
-    list_ends(bucket, key, generation, !s);
-    if (s && logged_generation != generation) {
-        logged_generation = generation;
+    list_ends(bucket, key, &choice, s);
+    if (s && logged_generation != choice.generation) {
+        logged_generation = choice.generation;
         weir_log(WEIR_LOG_WARNING,
                  "nothing is skipped in a GRE tunnel, since sid %u could match its outer packets",
                  s->id);

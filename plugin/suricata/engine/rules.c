@@ -17,7 +17,7 @@
 
 #include "detect-tag.h"
 
-#define PROTOCOL_TRAITS (WEIR_IS_TCP | WEIR_IS_UDP | WEIR_IS_IPV4 | WEIR_IS_IPV6)
+#define PROTOCOL_TRAITS (WEIR_IS_TCP | WEIR_IS_UDP | WEIR_IS_GRE | WEIR_IS_IPV4 | WEIR_IS_IPV6)
 
 typedef WEIR_VECTOR(struct weir_span) span_list;
 
@@ -92,8 +92,11 @@ static void read_sets(struct loader *loader, const Signature *s, uint32_t sets[W
 static uint32_t excluded_traits(const Signature *s)
 {
     uint32_t direction = s->flags & (SIG_FLAG_TOSERVER | SIG_FLAG_TOCLIENT);
+    bool gre =
+        DetectProtoContainsProto(&s->proto, IPPROTO_GRE) && !(s->mask & SIG_MASK_REQUIRE_FLOW);
 
-    return WEIR_IS_UNINSPECTED | (direction == SIG_FLAG_TOSERVER ? WEIR_IS_TO_CLIENT : 0) |
+    return WEIR_IS_UNINSPECTED | (gre ? 0 : WEIR_IS_GRE) |
+           (direction == SIG_FLAG_TOSERVER ? WEIR_IS_TO_CLIENT : 0) |
            (direction == SIG_FLAG_TOCLIENT ? WEIR_IS_TO_SERVER : 0) |
            (DetectProtoContainsProto(&s->proto, IPPROTO_TCP) ? 0 : WEIR_IS_TCP) |
            (DetectProtoContainsProto(&s->proto, IPPROTO_UDP) ? 0 : WEIR_IS_UDP) |

@@ -21,6 +21,7 @@ enum weir_trait {
     WEIR_IS_EMPTY = 1 << 10,      /* only packets without payload are judged */
     WEIR_IS_NOT_TEREDO = 1 << 11,
     WEIR_IS_QUIC_DONE = 1 << 12,
+    WEIR_IS_GRE = 1 << 13, /* a tunnel's outer packets, which have no flow */
 };
 
 enum weir_rule_field {
