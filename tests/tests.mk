@@ -10,7 +10,7 @@ PYTEST := $(VENV)/bin/pytest
 GROUPS := $(wildcard tests/test_*.py tests/offload/test_*.py tests/ban/test_*.py) \
 	$(filter-out tests/offload tests/ban,$(patsubst %/,%,$(sort $(dir $(wildcard tests/*/test_*.py)))))
 offload_tests = $(patsubst %,tests/offload/test_%.py,$(1))
-OFFLINE_GROUPS := tests/snort $(call offload_tests,corpus kernel sessions) tests/seccomp \
+OFFLINE_GROUPS := tests/snort $(call offload_tests,corpus kernel sessions tunnels) tests/seccomp \
 	tests/filter tests/fuzz $(call offload_tests,generated_rules verify rule_reading cli eve)
 LIVE_GROUPS := $(call offload_tests,live operation) tests/ban/test_ban_fail2ban.py \
 	$(addprefix tests/,faults fleet host engine jail)

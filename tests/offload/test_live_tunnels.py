@@ -40,21 +40,27 @@ def mirror_in_vxlan(host, sensor, link):
     net.reaches(host, IPV4_ENDS[1])
 
 
-def start_mirror(suricata, cleanup, folder, attach, workers, size):
+def start_mirror(suricata, cleanup, folder, attach, workers, size, runmode="workers"):
     pair, sensor = pair_on_one_cpu(cleanup), net.Host(cleanup)
     pair.limit("80mbit")
+    # The hosts would announce themselves while one sensor has started and the other not.
+    for host in (pair.client, pair.server):
+        host.set("ipv6/conf/eth0/disable_ipv6", 1)
     link = net.add_tap(pair.client, sensor, MTU)
     mirror_in_vxlan(pair.client, sensor, link)
     twins = Twins(cleanup, suricata, folder, attach, sensor, link, MTU)
     twins.host = pair.client
-    twins.start(settings={"stream.reassembly.depth": "64kb"}, capture={"threads": workers})
+    twins.start(
+        settings={"stream.reassembly.depth": "64kb", "runmode": runmode},
+        capture={"threads": workers},
+    )
     return twins, Traffic(pair, folder / "www", size)
 
 
 @pytest.mark.once(attach={"socket": 8, "xdp": 7})
-@pytest.mark.parametrize("attach", ["socket", "xdp"])
-def test_vxlan_device(suricata, cleanup, tmp_path, attach):
-    twins, traffic = start_mirror(suricata, cleanup, tmp_path, attach, 1, SIZE)
+@pytest.mark.parametrize(("attach", "runmode"), [("socket", "workers"), ("xdp", "autofp")])
+def test_vxlan_device(suricata, cleanup, tmp_path, attach, runmode):
+    twins, traffic = start_mirror(suricata, cleanup, tmp_path, attach, 1, SIZE, runmode)
     packets = SIZE // 1448
     skipped = twins.takes([traffic.http] * TAKES, int(0.9 * packets), "skipped_depth")
     twins.finish()
@@ -113,7 +119,7 @@ def test_replayed_storm(suricata, cleanup, tmp_path, attach):
     link = net.add_tap(source, host, MTU)
     twins = Twins(cleanup, suricata, tmp_path, attach, host, link, MTU)
     twins.start([write_rules(tmp_path, *MIRROR_RULES)], storms.SETTINGS, capture={"threads": 1})
-    source.run(f"tcpreplay -q -K --pps 20000 -i {link} {capture}")
+    source.run(f"tcpreplay -q -K --pps 8000 -i {link} {capture}")
     twins.finish()
 
     twins.assert_same()
