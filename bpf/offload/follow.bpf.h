@@ -342,6 +342,28 @@ static __always_inline bool passes_unnoted(const struct weir_frame *frame, struc
     return true;
 }
 
+static __always_inline enum verdict stricter(enum verdict one, enum verdict other)
+{
+    return other == HOLD || one == PLAIN ? other : one;
+}
+
+static __always_inline void advance_model(struct weir_work *work, const struct weir_flow *flow,
+                                          const struct weir_direction_config *config,
+                                          struct weir_half *own, struct weir_half *peer, bool held,
+                                          bool late)
+{
+    const struct weir_frame *frame = &work->frame;
+
+    if (late && !held)
+        weir_take_late_copy(frame, config, own, peer);
+    else
+        weir_advance_session(frame, config, own, peer,
+                             (held ? HELD : 0) | (flow->split ? SPLIT : 0));
+    if ((config->flags & WEIR_CONFIG_RECORDS) && !late &&
+        own->next_seq == frame->seq + frame->payload_len && work->records.read)
+        own->record_end = next_record(work);
+}
+
 /* Takes the verdict that was reached under config_id. True to skip the packet. */
 static __always_inline bool follow(struct weir_work *work, struct weir_flow *flow,
                                    const struct weir_control *control, __u32 config_id,
@@ -360,19 +382,12 @@ static __always_inline bool follow(struct weir_work *work, struct weir_flow *flo
         verdict = HOLD;
 
     bool late = false;
-    enum verdict by_model = check_model(work, flow, side, &late);
 
-    if (by_model == HOLD || verdict == PLAIN)
-        verdict = by_model;
-
-    if (rarely(flow->split)) {
-        enum verdict by_channels = weir_check_channels(work, flow, control, now);
-
-        if (by_channels == HOLD || verdict == PLAIN)
-            verdict = by_channels;
-    }
-
-    verdict = apply_limits(frame, flow, now, verdict);
+    verdict = stricter(verdict, check_model(work, flow, side, &late));
+    if (rarely(flow->split))
+        verdict = stricter(verdict, weir_check_channels(work, flow, control, now));
+    if (rarely(flow->config[0].limits))
+        verdict = stricter(verdict, weir_check_limits(frame, flow, now));
 
     bool settled = verdict != HOLD && WEIR_READ(flow->armed[side]) == flow->epoch;
 
@@ -409,12 +424,7 @@ static __always_inline bool follow(struct weir_work *work, struct weir_flow *flo
         }
         weir_pass(work, flow, control, now, verdict == HOLD);
     }
-    if (late && verdict != HOLD)
-        weir_take_late_copy(frame, config, own, peer);
-    else if (session)
-        weir_advance_session(frame, config, own, peer,
-                             (verdict == HOLD ? HELD : 0) | (flow->split ? SPLIT : 0));
-    if (records && !late && own->next_seq == frame->seq + frame->payload_len && work->records.read)
-        own->record_end = next_record(work);
+    if (session)
+        advance_model(work, flow, config, own, peer, verdict == HOLD, late);
     return skip;
 }

@@ -64,18 +64,6 @@ __noinline int weir_check_limits(const struct weir_frame *frame, struct weir_flo
     return hosts_changed(flow) ? HIT : PLAIN;
 }
 
-static __always_inline enum verdict apply_limits(const struct weir_frame *frame,
-                                                 struct weir_flow *flow, __u64 now,
-                                                 enum verdict verdict)
-{
-    if (!rarely(flow->config[0].limits))
-        return verdict;
-
-    enum verdict least = weir_check_limits(frame, flow, now);
-
-    return least == HOLD || verdict == PLAIN ? least : verdict;
-}
-
 static __always_inline void note_active(struct weir_hosts *hosts, __u64 first, __u64 second)
 {
     __sync_fetch_and_add(activity_of(hosts, first, second), 1);

@@ -17,7 +17,7 @@ __noinline int weir_find_tunnel(struct weir_work *work, const struct weir_contro
         return false;
     work->tunnel.kind =
         weir_tunnel_find(work->head, &work->frame, parsed, &control->decoders, &work->tunnel);
-    return work->tunnel.kind;
+    return (int)work->tunnel.kind;
 }
 
 __noinline int weir_parse_inner(struct weir_tunnel *tunnel)
