@@ -50,6 +50,13 @@ def pings(count):
     return flow
 
 
+def vxlan(packets):
+    outer = Flow((40000, 4789), ("192.0.2.1", "192.0.2.2"))
+    for _, frame in packets:
+        outer.datagram(CLIENT, b"\x08\0\0\0\0\0\1\0" + frame)
+    return outer
+
+
 def merged(*flows):
     return sorted((packet for flow in flows for packet in flow.packets), key=lambda one: one[0])
 

@@ -7,7 +7,7 @@ import socket
 
 import pytest
 import tls_flows
-from causes import SHALLOW, blocker, download, kept, lookups, lossy, merged, pings, send
+from causes import SHALLOW, blocker, download, kept, lookups, lossy, merged, pings, send, vxlan
 
 from lab import net, pcap
 from lab.engine import MARKER_RULE, Engine
@@ -113,13 +113,6 @@ def test_an_audit_a_pause_a_reload_and_a_full_ring(cleanup, series):
     sensor.drain()
     assert sensor.counter("seen_packets") == counters["seen_packets"] + 60_500
     assert re.search(r"\d\d\.\d% dropped by Suricata's capture", sensor.ask().stdout)
-
-
-def vxlan(packets):
-    outer = Flow((40000, 4789), ("192.0.2.1", "192.0.2.2"))
-    for _, frame in packets:
-        outer.datagram(CLIENT, b"\x08\0\0\0\0\0\1\0" + frame)
-    return outer
 
 
 def test_each_packet_has_its_cause(suricata, tmp_path):
