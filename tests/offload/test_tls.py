@@ -80,6 +80,26 @@ def test_records_that_matter_are_seen_after_skipped_ones(suricata, tmp_path):
     assert verdict.counters["skipped_encrypted"] > 1200
 
 
+@pytest.mark.once(suricata={7: 8})
+def test_a_copy_that_replaces_a_record_under_the_host_os_policy(suricata, tmp_path):
+    rng = random.Random(4)
+    policies = ["old-linux", "solaris", "old-solaris", "hpux11", "bsd", "linux", "windows", "vista"]
+    flows = []
+    for number in range(len(policies)):
+        flow = connection(20000 + number, addresses=("10.1.0.1", f"10.2.0.{number}"), pace=2000)
+        flow.stream(CLIENT, data(rng, 20_000))
+        flow.send(CLIENT, data(rng, 20))
+        flow.segment(CLIENT, record(tls_flows.HEARTBEAT, b"\1\x40\0" + bytes(17)), seq=-25)
+        flow.stream(SERVER, record(tls_flows.HEARTBEAT, b"\2" + bytes(16_000)), 1400)
+        flows.append(flow)
+    settings = {f"host-os-policy.{name}": [f"10.2.0.{n}"] for n, name in enumerate(policies)}
+    verdict = check(suricata, tmp_path, packets_of(flows), settings=settings)
+
+    assert ports_by_sid(verdict)[HEARTBLEED] == {20000, 20001, 20002, 20003}
+    assert verdict.counters["skipped_encrypted"] > 4 * 80
+    assert verdict.counters["kept_setting"] > 4 * 20
+
+
 def test_early_data_and_starttls(suricata, tmp_path):
     rng = random.Random(2)
     early = tls_flows.shake_hands(Tcp((20000, 443), pace=2000).open(), rng, early=True)

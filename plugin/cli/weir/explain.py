@@ -72,6 +72,8 @@ def tls_findings(settings: dict[str, str]) -> Iterator[Finding]:
         output = re.fullmatch(r"(outputs\.\d+\.eve-log)\.types\.\d+", name)
         if name == "app-layer.protocols.tls.encryption-handling" and value == "full":
             yield setting(name, value, cause)
+        elif re.fullmatch(r"host-os-policy\.(old-linux|(old-)?solaris|hpux11)\.0", name):
+            yield setting(name, value, f"for these hosts, {cause}", setting="host-os-policy")
         elif name.endswith(".pcap-log.conditional") and value.lower() != "all":
             if settings.get(name.replace("conditional", "enabled"), "").lower() in engine.TRUE:
                 yield setting(name, value, cause, setting="pcap-log")

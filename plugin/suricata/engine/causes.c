@@ -73,6 +73,8 @@ static weir_blame blame_tls(const TcpStream *stream, const struct weir_rules *ru
     if (rules && rules->needs_records)
         return setting(
             weir_pcap_log_dumps_streams() ? WEIR_CULPRIT_PCAP_LOG : WEIR_CULPRIT_FRAME_LOG, 0);
+    if (weir_tls_copies_win(stream))
+        return setting(WEIR_CULPRIT_OS_POLICY, 0);
     return stream->flags & STREAMTCP_STREAM_FLAG_HAS_GAP ? WEIR_CAUSE_LOSS : WEIR_CAUSE_PARSED;
 }
 
@@ -144,6 +146,8 @@ static weir_blame blame_state(const Packet *packet, const struct weir_rules *rul
 {
     const Flow *flow = packet->flow;
 
+    if (view->shunned && packet->recursion_level == 1 && weir_pcap_log_is_on())
+        return setting(WEIR_CULPRIT_PCAP_LOG, 0);
     if (view->shunned || (flow->flags & (FLOW_ACTION_DROP | FLOW_WRONG_THREAD)))
         return WEIR_CAUSE_OTHER;
 

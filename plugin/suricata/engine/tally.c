@@ -180,6 +180,8 @@ static json_t *name_setting(enum weir_culprit_kind kind, uint32_t id)
         return json_sprintf("app-layer.protocols.%s.encryption-handling", AppProtoToString(id));
     case WEIR_CULPRIT_FRAME_LOG:
         return json_string("eve-log.types.frame");
+    case WEIR_CULPRIT_OS_POLICY:
+        return json_string("host-os-policy");
     case WEIR_CULPRIT_PCAP_LOG:
         return json_string("pcap-log");
     case WEIR_CULPRIT_MAX_FLOWS:

@@ -35,6 +35,12 @@ static uint64_t offset_of(const TcpStream *stream, uint32_t seq)
     return STREAM_BASE_OFFSET(stream) + (seq - stream->base_seq);
 }
 
+bool weir_tls_copies_win(const TcpStream *stream)
+{
+    return stream->os_policy == OS_POLICY_OLD_LINUX || stream->os_policy == OS_POLICY_SOLARIS ||
+           stream->os_policy == OS_POLICY_HPUX11 || stream->os_policy == OS_POLICY_LAST;
+}
+
 bool weir_tls_is_counting(const Flow *flow, const TcpStream *stream)
 {
     const TcpSession *session = flow->protoctx;
@@ -44,7 +50,8 @@ bool weir_tls_is_counting(const Flow *flow, const TcpStream *stream)
     /* Urgent data shifts the stream against the sequence numbers. */
     if (!parser || !(flow->flags & FLOW_NOPAYLOAD_INSPECTION) ||
         (session->flags & STREAMTCP_FLAG_APP_LAYER_DISABLED) ||
-        (session->tcp_packet_flags & TH_URG) || AppLayerFramesGetContainer((Flow *)flow))
+        (session->tcp_packet_flags & TH_URG) || AppLayerFramesGetContainer((Flow *)flow) ||
+        weir_tls_copies_win(stream))
         return false;
     /* After the hellos, the parser no longer reads a record's version. */
     return (stream->flags & (ENDED_STREAM | STREAMTCP_STREAM_FLAG_DISABLE_RAW)) ==

@@ -7,6 +7,10 @@
 
 #include "bpf/offload/offload.h"
 
+/* True if the receiver's host-os-policy lets a copy of a segment replace its bytes. Any skipped
+ * record could then turn into another kind until it is acknowledged. */
+bool weir_tls_copies_win(const TcpStream *stream);
+
 /* True if the parser only counts the bytes of this stream's application records. */
 bool weir_tls_is_counting(const Flow *flow, const TcpStream *stream);
 
