@@ -13,6 +13,7 @@
 #include "suricata/engine/plugin.h"
 #include "suricata/engine/session.h"
 #include "suricata/engine/split.h"
+#include "suricata/engine/trial.h"
 #include "suricata/offload/channels.h"
 
 /* Most flows end sooner, and would not repay their hand-over. */
@@ -21,18 +22,13 @@
 #define LARGE_SEGMENT 1000
 #define RETRY_PACKETS 256
 #define GATE_PACKETS 8
-/* After this many passed packets a flow must have paid, or it rests four times as long, and
- * the next trial is twice as long. */
-#define FIRST_TRIAL 2048
-#define LONGEST_TRIAL (1 << 20)
-/* Packets that were in the ring before the kernel could act count this much less. */
-#define BACKLOG_DISCOUNT 64
 #define HASH_BUCKETS 8192
 
 struct followed {
     struct weir_slot slot;
     uint32_t hash;
-    uint8_t client_side;
+    uint8_t client_side;  /* as of when the slot was opened */
+    bool reversed;        /* likewise */
     pthread_t workers[2]; /* of a tunnelled flow's client and server */
     struct weir_flow_hints hints;
     struct weir_flow_causes causes;
@@ -55,9 +51,7 @@ struct followed {
     bool postponed;
     SCTime_t true_end;
 
-    uint32_t rest, trial, passed, backlog, skipped;
-    bool on_trial;       /* armed since the slot was opened */
-    uint32_t trial_from; /* the kernel's ordinal by then, or when Suricata got the first packet */
+    struct weir_trial trial;
 };
 
 FlowStorageId weir_handover_storage;
@@ -115,14 +109,21 @@ static Flow *lock_flow(const Packet *packet)
     return flow;
 }
 
+/* Suricata turns a flow round when a late packet shows which end is the client. */
+static bool has_turned(const Flow *flow, const struct followed *followed)
+{
+    return followed->reversed != ((flow->flags & FLOW_DIR_REVERSED) != 0);
+}
+
 static struct weir_streams streams_of(const Flow *flow, const struct followed *followed)
 {
     struct weir_streams streams = {.flow = flow};
     TcpSession *session = flow->protoctx;
+    int client = followed->client_side ^ has_turned(flow, followed);
 
     if (followed->modelled && session && !FlowIsBypassed(flow)) {
-        streams.of[followed->client_side] = &session->client;
-        streams.of[!followed->client_side] = &session->server;
+        streams.of[client] = &session->client;
+        streams.of[!client] = &session->server;
     }
     return streams;
 }
@@ -148,7 +149,7 @@ static void restore_end(Flow *flow, struct followed *followed)
 /* Brings the flow up to a state of the kernel's. */
 static void catch_up(Flow *flow, struct followed *followed, const struct weir_flow_state *state)
 {
-    int client = followed->client_side;
+    int client = followed->client_side ^ has_turned(flow, followed);
     SCTime_t end = weir_time(state->skipped_at + followed->clock_offset);
     struct weir_streams streams = streams_of(flow, followed);
     struct weir_skipped skipped;
@@ -156,8 +157,7 @@ static void catch_up(Flow *flow, struct followed *followed, const struct weir_fl
     if (!weir_slot_has_pending(&followed->slot, state))
         return;
     weir_slot_take(&followed->slot, state, &skipped);
-    followed->skipped = WEIR_MIN(followed->skipped + skipped.packets[0] + skipped.packets[1],
-                                 (uint32_t)LONGEST_TRIAL);
+    weir_trial_note_skipped(&followed->trial, skipped.packets[0] + skipped.packets[1]);
     if (weir_in_audit())
         return;
     flow->todstpktcnt += skipped.packets[client];
@@ -298,6 +298,9 @@ static bool open_slot(Flow *flow, struct followed *followed, const Packet *packe
     followed->opened_at =
         weir_arrival_now(packet, &weir_plugin.kernel.control->ifaces[frame.iface]);
 
+    if (has_turned(flow, followed))
+        followed->hints = (struct weir_flow_hints){0};
+    followed->reversed = flow->flags & FLOW_DIR_REVERSED;
     followed->client_side = frame.side ^ !PKT_IS_TOSERVER(packet);
     followed->modelled = weir_has_session(flow);
 
@@ -311,9 +314,9 @@ static bool open_slot(Flow *flow, struct followed *followed, const Packet *packe
     if (result < 0)
         return false;
     followed->hash = flow->flow_hash;
-    followed->passed = followed->skipped = followed->rebuilt = 0;
-    followed->probed = followed->on_trial = false;
-    followed->trial_from = 0;
+    followed->rebuilt = 0;
+    followed->probed = false;
+    weir_trial_start(&followed->trial);
     __atomic_add_fetch(&hash_users[followed->hash % HASH_BUCKETS], 1, __ATOMIC_RELAXED);
     return true;
 }
@@ -331,33 +334,9 @@ static void take_back(struct followed *followed)
 
 static bool is_worthwhile(const Flow *flow, struct followed *followed)
 {
-    const struct weir_slot *slot = &followed->slot;
-
-    if (weir_slot_got(slot) && !followed->trial_from)
-        followed->trial_from = weir_slot_passed(slot);
-
-    bool backlog = weir_leq(weir_slot_got(slot), followed->trial_from);
-
-    followed->passed += !backlog || ++followed->backlog % BACKLOG_DISCOUNT == 0;
-    if (followed->passed < followed->trial)
-        return true;
-
-    /* A scan costs up to half of what Suricata spends on a packet, unless it forwards it too. */
     bool scans = followed->choices[0].plan || followed->choices[1].plan;
-    uint32_t worth = (scans ? 1 : 8) * (weir_plugin.kernel.copy_fd >= 0 ? 8 : 1);
-    bool paid = followed->skipped >= followed->passed / worth;
 
-    /* Any inner flow may need its tunnel's at any time, so that only starts over if it is stuck. */
-    bool tunnel = weir_carries_tunnel(flow);
-
-    paid |= tunnel && (followed->skipped || weir_slot_is_armed(slot));
-    followed->passed = followed->skipped = 0;
-    if (paid || tunnel)
-        return paid;
-    followed->rest = 4 * followed->trial;
-    followed->trial = WEIR_MIN(2 * followed->trial, (uint32_t)LONGEST_TRIAL);
-    WEIR_COUNT_EVENT(given_up);
-    return false;
+    return weir_trial_goes_on(&followed->trial, &followed->slot, scans, weir_carries_tunnel(flow));
 }
 
 static int set_config(struct followed *followed, const struct weir_flow_profile *profile,
@@ -433,11 +412,10 @@ static void arm(struct followed *followed, const struct weir_detect_context *con
     if (followed->slot.flow->config[0].limits)
         set_limits(followed, context);
     weir_slot_arm(&followed->slot, followed->probed_side, &followed->probe);
-    if (!followed->on_trial)
-        followed->trial_from = weir_slot_passed(&followed->slot);
+    weir_trial_note_armed(&followed->trial, &followed->slot);
     if (!followed->was_armed)
         WEIR_COUNT_EVENT(handed_over);
-    followed->was_armed = followed->on_trial = true;
+    followed->was_armed = true;
 }
 
 static void update_kernel(Flow *flow, struct followed *followed, struct weir_flow_profile *profile,
@@ -461,7 +439,7 @@ static void update_kernel(Flow *flow, struct followed *followed, struct weir_flo
         if (result == -ENOSPC)
             WEIR_COUNT_EVENT(no_room);
         if (result < 0 && result != -EAGAIN)
-            followed->rest = RETRY_PACKETS;
+            followed->trial.rest = RETRY_PACKETS;
     }
     /* A probe from before a new config arms nothing. */
     if (followed->probed && followed->probe.config_id == followed->slot.config_id &&
@@ -474,10 +452,8 @@ static struct followed *start_following(Flow *flow)
 {
     struct followed *followed = calloc(1, sizeof(*followed));
 
-    if (followed) {
-        followed->trial = FIRST_TRIAL;
+    if (followed)
         FlowSetStorageById(flow, weir_handover_storage, followed);
-    }
     return followed;
 }
 
@@ -528,7 +504,7 @@ static void note_cause(const Packet *packet, DetectEngineThreadCtx *detector)
     if (followed && !view.shunned)
         view = (struct weir_handover_view){.causes = &followed->causes,
                                            .slot = followed->slot.flow,
-                                           .resting = followed->rest > 0,
+                                           .resting = followed->trial.rest > 0,
                                            .shunned = followed->shunned,
                                            .was_armed = followed->was_armed,
                                            .would_skip = followed->audited.unseen};
@@ -554,20 +530,21 @@ void weir_after_packet(Packet *packet, DetectEngineThreadCtx *detector)
         return;
 
     /* In a pause a bypassed flow keeps its slot, since nothing could give it another. */
-    bool wanted = !(followed && (followed->rest || followed->shunned)) &&
+    bool wanted = !(followed && (followed->trial.rest || followed->shunned)) &&
                   (!weir_is_paused() || FlowIsBypassed(flow)) &&
                   weir_flow_profile_of(flow, weir_rules_of(detector), &profile);
 
     if (!followed && !(wanted && (followed = start_following(flow))))
         return;
-    followed->rest -= followed->rest > 0;
+    followed->trial.rest -= followed->trial.rest > 0;
     if (!followed->slot.flow && wanted && !open_slot(flow, followed, packet))
-        followed->rest = RETRY_PACKETS;
+        followed->trial.rest = RETRY_PACKETS;
     if (!followed->slot.flow)
         return;
 
-    /* A session that began since needs a new slot, whose counts are from that session alone. */
-    wanted &= followed->modelled || !weir_has_session(flow);
+    /* A session that began since needs a new slot, whose counts are from that session alone. So
+     * does a flow that has turned, since its records then lack the TTLs that the slot knows. */
+    wanted &= (followed->modelled || !weir_has_session(flow)) && !has_turned(flow, followed);
     /* No logger sees the next packet of a bypassed flow, so it gets no second chance. */
     if (wanted && (FlowIsBypassed(flow) || is_worthwhile(flow, followed)))
         update_kernel(flow, followed, &profile, &context);

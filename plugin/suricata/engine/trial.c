@@ -1,0 +1,56 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "suricata/engine/compat.h"
+
+#include "suricata/engine/plugin.h"
+#include "suricata/engine/trial.h"
+
+/* After this many passed packets a flow must have paid, or it rests four times as long, and
+ * the next trial is twice as long. */
+#define FIRST_TRIAL 2048U
+#define LONGEST_TRIAL (1U << 20)
+/* Packets that were in the ring before the kernel could act count this much less. */
+#define BACKLOG_DISCOUNT 64
+
+void weir_trial_start(struct weir_trial *trial)
+{
+    *trial = (struct weir_trial){.length = trial->length ?: FIRST_TRIAL};
+}
+
+void weir_trial_note_armed(struct weir_trial *trial, const struct weir_slot *slot)
+{
+    if (!trial->armed)
+        trial->from = weir_slot_passed(slot);
+    trial->armed = true;
+}
+
+void weir_trial_note_skipped(struct weir_trial *trial, uint32_t packets)
+{
+    trial->skipped = WEIR_MIN(trial->skipped + packets, LONGEST_TRIAL);
+}
+
+bool weir_trial_goes_on(struct weir_trial *trial, const struct weir_slot *slot, bool scans,
+                        bool carries_tunnel)
+{
+    if (weir_slot_got(slot) && !trial->from)
+        trial->from = weir_slot_passed(slot);
+
+    bool backlog = weir_leq(weir_slot_got(slot), trial->from);
+
+    trial->passed += !backlog || ++trial->backlog % BACKLOG_DISCOUNT == 0;
+    if (trial->passed < trial->length)
+        return true;
+
+    /* A scan costs up to half of what Suricata spends on a packet, unless it forwards it too. */
+    uint32_t worth = (scans ? 1 : 8) * (weir_plugin.kernel.copy_fd >= 0 ? 8 : 1);
+    bool paid = trial->skipped >= trial->passed / worth;
+
+    /* Any inner flow may need its tunnel's at any time, so that only starts over if it is stuck. */
+    paid |= carries_tunnel && (trial->skipped || weir_slot_is_armed(slot));
+    trial->passed = trial->skipped = 0;
+    if (paid || carries_tunnel)
+        return paid;
+    trial->rest = 4 * trial->length;
+    trial->length = WEIR_MIN(2 * trial->length, LONGEST_TRIAL);
+    WEIR_COUNT_EVENT(given_up);
+    return false;
+}
