@@ -82,9 +82,11 @@ def test_directions_with_different_workers(suricata, cleanup, tmp_path):
             server = socket.socket(type=socket.SOCK_DGRAM)
         with server, traffic.client.inside(), socket.socket(type=socket.SOCK_DGRAM) as client:
             server.bind((net.SERVER, port))
+            # Linux gives a connected socket a hash of its own, and so another port outside.
+            client.connect((net.SERVER, port))
             for count in range(ECHOES):
                 data = MARKER if count % 500 == 499 else b"\xf0" * 200
-                client.sendto(data, (net.SERVER, port))
+                client.send(data)
                 server.sendto(*server.recvfrom(1000))
                 client.recv(1000)
                 time.sleep(0.0003)
@@ -97,11 +99,12 @@ def test_directions_with_different_workers(suricata, cleanup, tmp_path):
     def outcome(sensor):
         flows = [flow for flow in twins.records(sensor, "flow") if flow["proto"] == "UDP"]
         alerts = [alert["alert"]["signature_id"] for alert in twins.records(sensor, "alert")]
-        # Which side starts an inner flow is a race too.
+        # It is a race too which side starts an inner flow, and whether an ICMP error finds its
+        # outer one.
         totals = Counter(
-            flow["flow"]["bytes_toserver"] + flow["flow"]["bytes_toclient"]
+            flow["flow"]["bytes_toserver"]
+            + flow["flow"]["bytes_toclient"] * (flow["dest_port"] != VXLAN_PORT)
             for flow in flows
-            if flow["flow"]["pkts_toserver"] > 100
         )
         return totals, alerts.count(MARKER_SID)
 

@@ -230,11 +230,12 @@ def as_icmp_error_about_options(flow, mirror):
 
 
 def test_flowbit_from_the_first_packet_that_comes_another_way(suricata, tmp_path):
-    ways = [(under_mpls, None), (in_ip, Mirror("gre-ip"))]
+    ways = [(under_mpls, None)]
     for kind in ("vxlan", "gre"):
         ways += [(in_outer_fragments, Mirror(kind)), (with_outer_options, Mirror(kind))]
-    # Suricata 7 looks for the ports of such a quote among its options.
-    ways += [(as_icmp_error_about_options, None)] * (suricata.series == 8)
+    # Suricata 7 leaves IP in IP undecoded, and looks for a quote's ports among its options.
+    if suricata.series == 8:
+        ways += [(in_ip, Mirror("gre-ip")), (as_icmp_error_about_options, None)]
     packets = []
     for number, (way, mirror) in enumerate(ways * 3):
         flow = Flow((20000 + number, 9999), now=START + 300_000 * number)
