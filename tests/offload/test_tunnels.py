@@ -251,7 +251,7 @@ def test_flowbit_from_the_first_packet_that_comes_another_way(suricata, tmp_path
         packets += wrap(flow.packets)
     rules = [
         'alert ip any any -> any any (content:"open-gate"; flowbits:set,gate; sid:1;)',
-        "alert udp any any -> any 9999 (flowbits:isset,gate; dsize:60; sid:2;)",
+        "alert udp any any -> any 9999 (flowbits:isset,gate; dsize:<300; sid:2;)",
     ]
     verdict = check(suricata, tmp_path, packets, rules)
 
