@@ -8,7 +8,7 @@
 /* By the flow's hash, since its first packets have no flow yet. */
 static struct {
     pthread_mutex_t mutex __attribute__((aligned(64)));
-} locks[LOCKS] = {[0 ... LOCKS - 1] = {PTHREAD_MUTEX_INITIALIZER}};
+} locks[LOCKS]; /* zeros are an unlocked mutex on Linux */
 static __thread pthread_mutex_t *held;
 
 void weir_split_lock(const Packet *packet)
