@@ -40,6 +40,18 @@ def progress(text: str) -> None:
         print(f"running Suricata ({text}) ...", file=sys.stderr, flush=True)
 
 
+def print_checksum_advice(records: list[eve.Record]) -> None:
+    about = [record for record in records if "checksum" in str(record)]
+    # Suricata checks a packet in a tunnel whatever pcap-file.checksum-checks says.
+    inner = {one["alert"]["signature_id"] for one in about if "tunnel" in one and "alert" in one}
+    if about:
+        print("Checksum rules do not see skipped packets. To leave them out,")
+    if inner:
+        print(f"disable sid {', '.join(map(str, sorted(inner)))}. No setting does it in a tunnel.")
+    elif about:
+        print("add --set pcap-file.checksum-checks=no")
+
+
 def print_text(summary: dict[str, Any], differences: list[eve.Difference]) -> None:
     for difference in differences[:SHOWN]:
         print(printable(difference))
@@ -47,9 +59,7 @@ def print_text(summary: dict[str, Any], differences: list[eve.Difference]) -> No
         print(f"... and {len(differences) - SHOWN} more; --json lists them all")
     for kind, flow in summary["unstable"][:SHOWN]:
         print(printable(f"unstable between like runs: {kind}, {flow}"))
-    if any("checksum" in str(difference.stock) for difference in differences):
-        print("Checksum rules do not see skipped packets. To leave them out, add")
-        print("--set pcap-file.checksum-checks=no")
+    print_checksum_advice([item.stock for item in differences if item.stock])
     if summary["only_when_lagging"]:
         print("These show only when Suricata lags behind the kernel, as it does live.")
     if summary["cut"]:
