@@ -1,6 +1,7 @@
 """Parity where setups, rules and settings meet that other files test one by one."""
 
 import random
+import subprocess
 from itertools import chain
 
 import links
@@ -9,13 +10,15 @@ import rulegen
 import storms
 import tls_flows
 
-from lab import pcap
-from lab.packets import CLIENT, SERVER, Tcp
-from lab.suricata import OWN_RULES, write_rules
+from lab import WEIR, net, pcap
+from lab.packets import CLIENT, SERVER, Flow, Tcp
+from lab.sensor import Sensor
+from lab.suricata import OWN_RULES, QUICK_START, write_rules
 from lab.tunnels import Mirror
 from lab.verify import verify
 
 SEEDS = [1, *(pytest.param(seed, marks=pytest.mark.full) for seed in range(2, 17))]
+CHECKSUM_RULE = 'alert udp any any -> any any (msg:"checksum"; udpv4-csum:invalid; sid:77;)'
 EVE_TYPES = [{"alert": {"tagged-packets": "yes"}}, "anomaly", "flow", "netflow", "http", "tls"]
 OUTPUTS = [{"eve-log": {"enabled": "yes", "ethernet": "yes", "types": EVE_TYPES}}]
 
@@ -65,6 +68,39 @@ def test_pcap_log_is_blamed_for_tunnelled_flows(suricata, tmp_path):
     )
 
     assert verdict.counters["kept_setting"] > 0.9 * len(packets)
+
+
+@pytest.mark.once(suricata={7: 8})
+def test_spanning_interfaces_is_blamed_for_tunnelled_flows(cleanup, suricata, tmp_path):
+    packets = Mirror("erspan-2").wrap_all(links.datagrams(20000, 500))
+    source, host = net.Host(cleanup), net.Host(cleanup)
+    taps = [net.add_tap(source, host) for _ in range(2)]
+    ports = [{"interface": tap, "threads": 1} for tap in taps]
+    settings = QUICK_START | {"af-packet": ports, "livedev.use-for-tracking": "no"}
+    sensor = Sensor(suricata, host, tmp_path, taps[0])
+    sensor.start([OWN_RULES], "socket", settings).ready()
+    source.run(f"tcpreplay -q -i {taps[0]} {pcap.write(tmp_path / 'in.pcap', packets)}")
+    sensor.drain()
+
+    assert sensor.status()["since_reload"]["kept_by"] == [
+        {"setting": "livedev.use-for-tracking", "packets": len(packets) - 15}
+    ]
+
+
+@pytest.mark.once(suricata={8: 7})
+def test_verify_says_how_to_leave_out_checksums_in_a_tunnel(suricata, tmp_path):
+    flow = Flow((20000, 9999))
+    for _ in range(100):
+        flow.datagram(CLIENT, b"\xf0" * 100, "corrupt")
+    capture = pcap.write(tmp_path / "in.pcap", Mirror("vxlan").wrap_all(flow.packets))
+    rules = write_rules(tmp_path, CHECKSUM_RULE)
+    settings = QUICK_START | {"pcap-file.checksum-checks": "no"}
+    command = [WEIR, "verify", "-c", suricata.configure(tmp_path, [rules], settings), "-r", capture]
+    command += ["--suricata", suricata.program, "--plugin", suricata.plugin]
+    said = subprocess.run(command, capture_output=True, text=True, check=False).stdout
+
+    assert "disable sid 77." in said
+    assert "checksum-checks" not in said
 
 
 def by_any_road(packets, rng):

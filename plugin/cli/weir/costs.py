@@ -11,7 +11,8 @@ LEAST_HITS = 0.001
 DEEP_CAUSE = "these TCP flows are handed over only past this depth"
 # For a setting that only traffic shows to be costly.
 MEASURED_CAUSES = {
-    "pcap-log": "it writes these flows, or could come to write what their streams hold",
+    "pcap-log": "it writes these flows or could come to, or they are in a tunnel",
+    "livedev.use-for-tracking": "where flows span interfaces, nothing is skipped in a tunnel",
     "weir.offload.max-flows": "the kernel's map was full, so further flows stayed with Suricata",
     "file-store.stream-depth": "flows with a stored file are handed over only past this depth",
 }

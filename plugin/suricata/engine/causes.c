@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "suricata/engine/causes.h"
 
+#include "suricata/engine/flow_profile.h"
 #include "suricata/engine/nfqueue.h"
 #include "suricata/engine/pcap_log.h"
 #include "suricata/engine/plugin.h"
@@ -141,23 +142,38 @@ static weir_blame blame_tcp(const Packet *packet, const struct weir_rules *rules
     return blame_wait(view);
 }
 
+/* Some settings keep the kernel from reading the tunnels that it knows. */
+static weir_blame blame_shunning(const Packet *packet)
+{
+    const Packet *outer = packet->recursion_level == 1 ? packet->root : NULL;
+
+    if (!outer || !(outer->proto == IPPROTO_GRE ||
+                    (outer->proto == IPPROTO_UDP && weir_is_tunnel_port(outer->dp))))
+        return WEIR_CAUSE_OTHER;
+    if (weir_pcap_log_is_on())
+        return setting(WEIR_CULPRIT_PCAP_LOG, 0);
+    return weir_plugin.kernel.control->spanning && !EngineModeIsIPS()
+               ? setting(WEIR_CULPRIT_SPANNING, 0)
+               : WEIR_CAUSE_OTHER;
+}
+
 static weir_blame blame_state(const Packet *packet, const struct weir_rules *rules,
                               const struct weir_handover_view *view)
 {
     const Flow *flow = packet->flow;
+    /* Nothing else is to blame for what Suricata would reassemble anyway. */
+    bool reassembled = weir_has_session(flow) && are_both_reassembled(packet, rules);
 
-    if (view->shunned && packet->recursion_level == 1 && weir_pcap_log_is_on())
-        return setting(WEIR_CULPRIT_PCAP_LOG, 0);
-    if (view->shunned || (flow->flags & (FLOW_ACTION_DROP | FLOW_WRONG_THREAD)))
+    if (view->shunned && !reassembled)
+        return blame_shunning(packet);
+    if (flow->flags & (FLOW_ACTION_DROP | FLOW_WRONG_THREAD))
         return WEIR_CAUSE_OTHER;
 
     weir_blame blame = view->causes ? blame_wait(view) : WEIR_CAUSE_OTHER;
 
     if (flow->proto == IPPROTO_TCP)
         blame = blame_tcp(packet, rules, view);
-    /* pcap-log is to blame only for what Suricata would not parse anyway. */
-    if (weir_pcap_log_wants_flow(flow) &&
-        (!weir_has_session(flow) || !are_both_reassembled(packet, rules)))
+    if (weir_pcap_log_wants_flow(flow) && !reassembled)
         return setting(WEIR_CULPRIT_PCAP_LOG, 0);
     return blame;
 }

@@ -498,9 +498,9 @@ static bool is_with_other_worker(const Packet *packet, struct followed *followed
 static void note_cause(const Packet *packet, DetectEngineThreadCtx *detector)
 {
     struct followed *followed = followed_of(packet->flow);
-    struct weir_handover_view view = {.young = !followed && is_young(packet->flow, packet),
-                                      .shunned = followed == &never_followed};
+    struct weir_handover_view view = {.shunned = followed == &never_followed};
 
+    view.young = (!followed || view.shunned) && is_young(packet->flow, packet);
     if (followed && !view.shunned)
         view = (struct weir_handover_view){.causes = &followed->causes,
                                            .slot = followed->slot.flow,

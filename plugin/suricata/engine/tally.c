@@ -184,6 +184,8 @@ static json_t *name_setting(enum weir_culprit_kind kind, uint32_t id)
         return json_string("host-os-policy");
     case WEIR_CULPRIT_PCAP_LOG:
         return json_string("pcap-log");
+    case WEIR_CULPRIT_SPANNING:
+        return json_string("livedev.use-for-tracking");
     case WEIR_CULPRIT_MAX_FLOWS:
         return json_string("weir.offload.max-flows");
     default:

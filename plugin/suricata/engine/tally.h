@@ -33,6 +33,7 @@ enum weir_culprit_kind {
     WEIR_CULPRIT_FRAME_LOG,      /* 0 */
     WEIR_CULPRIT_OS_POLICY,      /* 0 */
     WEIR_CULPRIT_PCAP_LOG,       /* 0 */
+    WEIR_CULPRIT_SPANNING,       /* 0 */
     WEIR_CULPRIT_MAX_FLOWS,      /* 0 */
     WEIR_CULPRIT_INTERFACE,      /* its number */
 };
