@@ -203,6 +203,20 @@ WEIR_INLINE bool weir_parse_tcp(const __u8 *tcp, __u32 size, struct weir_frame *
     return true;
 }
 
+/* A first fragment may end within the TCP header. Its ports still tell which flow to hold. */
+WEIR_INLINE bool weir_parse_cut_tcp(const __u8 *tcp, __u32 size, struct weir_frame *frame,
+                                    __u64 *id)
+{
+    if (!frame->unfinished || size < 8)
+        return false;
+    frame->l4_len = 8;
+    frame->seq = weir_be32(tcp + 4);
+    frame->ack = frame->tsval = frame->window = frame->flags = 0;
+    frame->sack = frame->odd_options = false;
+    *id = weir_mix(*id, frame->seq);
+    return true;
+}
+
 WEIR_INLINE bool weir_parse_udp(const __u8 *udp, __u32 size, struct weir_frame *frame, __u64 *id)
 {
     if (size < 8)
@@ -259,8 +273,8 @@ WEIR_INLINE bool weir_parse_quote(struct weir_cursor *cur, const __u8 *icmp, __u
     return true;
 }
 
-/* False for anything but whole TCP or UDP headers in plain Ethernet or raw IP, or an ICMP error
- * about such a packet. Leaves key.iface alone. */
+/* False for anything but TCP or UDP in plain Ethernet or raw IP, or an ICMP error about such a
+ * packet. Leaves key.iface alone. */
 WEIR_INLINE bool weir_frame_parse(const __u8 head[WEIR_HEAD_ROOM], struct weir_frame *frame)
 {
     struct weir_cursor cur = {.head = head};
@@ -291,7 +305,7 @@ WEIR_INLINE bool weir_frame_parse(const __u8 head[WEIR_HEAD_ROOM], struct weir_f
     if (frame->quoted)
         return weir_parse_quote(&cur, l4, size, frame);
     if (frame->key.proto == WEIR_TCP)
-        parsed = weir_parse_tcp(l4, size, frame, &id);
+        parsed = weir_parse_tcp(l4, size, frame, &id) || weir_parse_cut_tcp(l4, size, frame, &id);
     else
         parsed = frame->key.proto == WEIR_UDP && weir_parse_udp(l4, size, frame, &id);
     if (!parsed)
