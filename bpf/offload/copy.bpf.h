@@ -76,34 +76,6 @@ __noinline int weir_order_copy(__u32 target)
     return 0;
 }
 
-static __always_inline bool is_extension(__u8 next)
-{
-    /* Hop-by-hop, routing, fragment, AH, destination, mobility, HIP and shim6. */
-    return next == 0 || next == 43 || next == 44 || next == 51 || next == 60 || next == 135 ||
-           next == 139 || next == 140;
-}
-
-/* Suricata may find a flow behind more IPv6 headers than the parser reads, and drop it. Nothing can
- * be called back once it is forwarded, so such a packet holds every flow. */
-__noinline int weir_hold_if_untied(const struct weir_work *work, struct weir_control *control)
-{
-    if (!work || !control)
-        return 0;
-
-    const __u8 *type = work->head + 12;
-
-    for (int tags = 0; tags < 2 && weir_is_vlan(weir_be16(type)); tags++)
-        type += 4;
-
-    const __u8 *ip = type + 2;
-    __u8 next = ip[6];
-    bool is_read = next == 44 || ((next == 0 || next == 43 || next == 60) && ip[41] <= 3);
-
-    if (weir_be16(type) == ETH_P_IPV6 && is_extension(next) && (!is_read || is_extension(ip[40])))
-        __sync_fetch_and_add(&control->unparsed, 1);
-    return 0;
-}
-
 /* Sends a clone, so that the host and later filters get the packet as they do without weir. */
 SEC("tc")
 int weir_copy(struct __sk_buff *skb)

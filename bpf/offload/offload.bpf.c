@@ -8,6 +8,7 @@
 #include "bpf/offload/queue.bpf.h"
 #include "bpf/offload/search.bpf.h"
 #include "bpf/offload/tunnel.bpf.h"
+#include "bpf/offload/untied.bpf.h"
 
 char LICENSE[] SEC("license") = "GPL";
 
@@ -242,6 +243,8 @@ int weir_xdp(struct xdp_md *ctx)
 
     bool skip = decide(ctx, true, work, control, iface, false);
 
+    if (!skip && rarely(control->delivers))
+        weir_hold_if_untied(work, control);
     release(&work->busy, 0);
     return skip ? XDP_DROP : XDP_PASS;
 }
@@ -282,7 +285,7 @@ int weir_filter(struct __sk_buff *skb)
         keep = 0;
         if (rarely(work->may_copy))
             weir_order_copy(own->copy_to);
-    } else if (rarely(own->copy_to)) {
+    } else if (rarely(control->delivers)) {
         weir_hold_if_untied(work, control);
     }
     release(&work->busy, 0);
@@ -325,6 +328,8 @@ int weir_queue_filter(struct __sk_buff *skb)
             message.entry.kind = WEIR_QUEUED_PARKED;
         else if (work->counters.passed != passed)
             message.entry.kind = WEIR_QUEUED_FOLLOWED;
+        else
+            weir_hold_if_untied(work, control);
         message.entry.flow = weir_key_hash(&work->frame.key, control->seed);
         release(&work->busy, 0);
     }

@@ -271,12 +271,13 @@ struct weir_control {
     __u32 vlan_mask;
     __u32 spanning; /* a flow may span interfaces */
     __u32 split;    /* that, or some have a copy-mode: flows get two channels */
+    __u32 delivers; /* Suricata is an IPS, simulates one, or has a copy-mode */
     __u32 packet_mode;
     __u32 audit;
     __u32 paused;
     __u32 dataset_writes; /* WEIR_WRITES_SOURCE and WEIR_WRITES_TARGET */
     __u32 port_plans;     /* a struct weir_port_plans in the arena; 0 passes everything */
-    __u32 unparsed;       /* packets for which no work area was free; written by the kernel */
+    __u32 unparsed;       /* packets of unknown flows, which hold all; both sides add atomically */
     struct weir_decoders decoders;
     struct weir_iface ifaces[WEIR_IFACES];
 };

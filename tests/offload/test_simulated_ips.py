@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from functools import partial
 
 import pytest
 import storms
@@ -77,6 +78,43 @@ def test_skipping_goes_on_through_loss_and_ends_at_a_parser_error(cleanup, suric
     lagging = verdict.summary["lagging_counters"]
     assert lagging["skipped_quic"] > 500
     assert lagging["skipped_depth"] + lagging["skipped_acks"] > 0.85 * len(lossy.packets)
+
+
+def in_fragments(flow, first):
+    flow.first_fragment = first
+    flow.send(SERVER, b"trigger" + bytes(100), shape="fragmented")
+
+
+def behind_two_headers(flow):
+    flow.send(SERVER, b"trigger", shape="options")
+    time, frame = flow.packets.pop()
+    length = (len(frame) - 54 + 8).to_bytes(2)
+    hop_by_hop = bytes([60, 0, 1, 4, 0, 0, 0, 0])
+    flow.packets.append(
+        (time, frame[:18] + length + b"\0" + frame[21:54] + hop_by_hop + frame[54:])
+    )
+
+
+@on(7)
+def test_flowbit_from_a_segment_whose_header_is_hard_to_find(suricata, tmp_path):
+    ipv4, ipv6 = ("10.1.0.1", "203.0.113.9"), ("2001:db8::1", "2001:db8::2")
+    ways = [(ends, partial(in_fragments, first=size)) for ends in (ipv4, ipv6) for size in (8, 24)]
+    packets = []
+    for number, (ends, send) in enumerate([*ways, (ipv6, behind_two_headers)]):
+        flow = long_flow(20000 + number, addresses=ends, now=START + 2_000_000 * number, pace=500)
+        send(flow)
+        flow.stream(SERVER, bytes(20_000))
+        packets += flow.packets
+    rules = [
+        'alert tcp any any -> any any (content:"trigger"; flowbits:set,bad; sid:1;)',
+        "drop tcp any any -> any any (flowbits:isset,bad; sid:2;)",
+    ]
+    verdict = check(suricata, tmp_path, packets, rules)
+
+    assert drops(verdict, "lagging-1") == drops(verdict, "stock-1")
+    verdict.assert_same()
+    assert all(drops(verdict, "stock-1")[20000 + number] >= 30 for number in range(5))
+    assert verdict.summary["lagging_counters"]["skipped_depth"] > 200
 
 
 @on(7)

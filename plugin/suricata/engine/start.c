@@ -81,6 +81,7 @@ int weir_offload_start(struct weir_error *error)
         return result;
     weir_plugin.kernel.control->vlan_mask = g_vlan_mask & 0xfff;
     weir_plugin.kernel.control->packet_mode = weir_in_packet_mode();
+    weir_plugin.kernel.control->delivers = EngineModeIsIPS() || options.copies;
     weir_causes_read_settings();
     for (size_t area = 0; area < weir_plugin.kernel.work_areas; area++)
         weir_plugin.kernel.work[area].every_rule = weir_plugin.offload.explain;
