@@ -99,12 +99,14 @@ class Ips:
         yield
         self.sensor.process.send_signal(signal.SIGCONT)
 
-    @contextmanager
     def hung_worker(self):
-        """Stops Suricata's first worker thread, as a debugger would."""
+        return self.hung_thread("W#01", "W-NFQ#0", "W#01-lan")
+
+    @contextmanager
+    def hung_thread(self, *wanted):
+        """Stops the thread of Suricata that has one of these names, as a debugger would."""
         names = Path(f"/proc/{self.sensor.process.pid}/task").glob("*/comm")
-        firsts = ("W#01\n", "W-NFQ#0\n", "W#01-lan\n")
-        first = next(name for name in names if name.read_text() in firsts)
+        first = next(name for name in names if name.read_text().strip() in wanted)
         worker = int(first.parent.name)
         for request in (PTRACE_SEIZE, PTRACE_INTERRUPT):
             assert net.libc.ptrace(request, worker, None, None) == 0

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import time
 from collections import Counter
+from contextlib import ExitStack
 
 import pytest
 from ips import RATE_FILTER, RULES, SMALL, Datagrams, Ips, transfer_at_once, unread
@@ -266,6 +267,27 @@ def check_link_flap(ips, stream):
     assert not [frame for frame in received(watcher) if b"\xf0 0" in frame]
 
 
+def check_reopened_socket(ips, stream):
+    """The kernel has not counted what a new socket took before it got its filter."""
+    client, sensor = ips.gateway.client, ips.sensor
+    mac = ips.gateway.server.run("ip -br link show eth0").split()[2]
+    client.run(f"ip neigh replace {SERVER} lladdr {mac} dev eth0")
+    reopened = sensor.log.count("lan: interface is back up")
+    # All within a second, since each second's first packet is passed anyway.
+    time.sleep(1.02 - time.time() % 1)
+    stream.flush()
+    with ExitStack() as worker:
+        with ips.hung_thread("weir"):
+            ips.gateway.box.run("ip -b -", "link set lan down\nlink set lan up\n")
+            sensor.wait_for_log("lan: interface is back up", reopened + 1)
+            worker.enter_context(ips.hung_worker())
+            stream.send(b"first")
+        time.sleep(0.12)
+        stream.send(b"second")
+        assert stream.arrived() == []
+    assert stream.flush() == [b"first", b"second"]
+
+
 def check_tags(ips, stream):
     """Suricata makes each outer tag 802.1Q, and loses a tag of 0."""
     watcher = watch(ips.gateway.server)
@@ -309,7 +331,7 @@ def check_tunnel(ips, stream):
 
 def check_untied_packet(ips, _):
     """The kernel cannot tell whose it is, and must not forward what follows before it."""
-    stream = Datagrams(ips, 9, SERVER6).hand_over()
+    stream = Datagrams(ips, 20, SERVER6).hand_over()
     with ips.stopped():
         stream.send(b"EXTENDED", b"a")
         assert stream.arrived() == []
@@ -336,7 +358,8 @@ def check_kill(ips, stream):
 def test_events_in_the_life_of_a_flow(ips):
     ips.start()
     checks = [check_reload, check_pause, check_stop_and_full_ring, check_hung_worker]
-    checks += [check_link_flap, check_tags, check_tunnel, check_untied_packet, check_kill]
+    checks += [check_link_flap, check_reopened_socket, check_tags, check_tunnel]
+    checks += [check_untied_packet, check_kill]
     for number, check in enumerate(checks):
         check(ips, Datagrams(ips, number).hand_over())
 

@@ -233,8 +233,11 @@ static bool filter_socket(struct weir_capture_interface *interface, struct weir_
     }
     iface->classic_len = count;
     iface->ifindex = ifindex;
-    if (setsockopt(fd, SOL_SOCKET, SO_ATTACH_BPF, &kernel->socket_fd, sizeof(int)) == 0)
+    if (setsockopt(fd, SOL_SOCKET, SO_ATTACH_BPF, &kernel->socket_fd, sizeof(int)) == 0) {
+        /* The ring may hold packets that the kernel never counted, and that no flow waits for. */
+        __atomic_add_fetch(&kernel->control->unparsed, 1, __ATOMIC_SEQ_CST);
         return true;
+    }
     weir_fail_errno(&interface->reason,
                     "cannot attach the socket filter (is net.core.optmem_max low?)");
     return weir_interface_give_up(interface);
