@@ -91,7 +91,8 @@ def test_status(site):
 
     assert shown.returncode == 0
     assert f"offload in process {sensor.process.pid}: on, exact mode" in shown.stdout
-    assert re.search(rf"{site.link} +socket\n +skipped +[1-3]\d\d\d packets", shown.stdout)
+    assert re.search(rf"{site.link} +socket\n +\d\d\.\d% of all {PACKETS} packets", shown.stdout)
+    assert re.search(r"\n +skipped +[1-3]\d\d\d packets", shown.stdout)
     assert f"sid {MARKER_SID}: 1" in shown.stdout
 
 
