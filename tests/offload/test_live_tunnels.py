@@ -76,6 +76,9 @@ def test_vxlan_device(suricata, cleanup, tmp_path, attach, runmode):
 def test_directions_with_different_workers(suricata, cleanup, tmp_path):
     """Suricata's stream engine then races with itself, and its events differ from run to run."""
     twins, traffic = start_mirror(suricata, cleanup, tmp_path, "socket", 4, SIZE // 8)
+    # Whether an ICMP error finds its outer flow would be a race too.
+    with twins.weir.host.inside():
+        cleanup.enter_context(socket.socket(type=socket.SOCK_DGRAM)).bind(("", VXLAN_PORT))
 
     def echo(port):
         with traffic.server.inside():
@@ -99,12 +102,9 @@ def test_directions_with_different_workers(suricata, cleanup, tmp_path):
     def outcome(sensor):
         flows = [flow for flow in twins.records(sensor, "flow") if flow["proto"] == "UDP"]
         alerts = [alert["alert"]["signature_id"] for alert in twins.records(sensor, "alert")]
-        # It is a race too which side starts an inner flow, and whether an ICMP error finds its
-        # outer one.
+        # It is a race which side starts an inner flow.
         totals = Counter(
-            flow["flow"]["bytes_toserver"]
-            + flow["flow"]["bytes_toclient"] * (flow["dest_port"] != VXLAN_PORT)
-            for flow in flows
+            flow["flow"]["bytes_toserver"] + flow["flow"]["bytes_toclient"] for flow in flows
         )
         return totals, alerts.count(MARKER_SID)
 

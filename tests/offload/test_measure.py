@@ -46,7 +46,9 @@ def traffic(engine):
 
 
 def start(engine, *words):
-    command = [WEIR, "-c", engine.node.config, "offload", "measure", *words]
+    # A test run in the background would hand down that SIGINT is ignored.
+    command = ["env", "--default-signal", WEIR, "-c", engine.node.config, "offload", "measure"]
+    command += words
     process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
     engine.cleanup.callback(process.kill)
     return process

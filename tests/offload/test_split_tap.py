@@ -40,6 +40,7 @@ def recordings(tmp_path_factory):
 class Tap:
     def __init__(self, cleanup, suricata, folder, attach, capture):
         self.source, host = net.Host(cleanup, CPU), net.Host(cleanup)
+        self.in_turn = []
         links = [net.add_tap(self.source, host) for _ in range(2)]
         ports = [
             {"interface": link, "cluster-id": number, "threads": 1, "ring-size": 20000, **capture}
@@ -60,12 +61,20 @@ class Tap:
             if name.read_text().startswith("W#"):
                 os.sched_setaffinity(int(name.parent.name), [CPU])
                 os.sched_setscheduler(int(name.parent.name), os.SCHED_FIFO, os.sched_param(1))
+                self.in_turn.append(name.with_name("wchan"))
+
+    def wait_for_workers(self):
+        """A worker that waits for the disk or a lock would be overtaken by the other."""
+        while not all("poll" in place.read_text() for place in self.in_turn):
+            time.sleep(0.001)
 
     def play(self, frames, pause=lambda number: 0):
         """Returns the share that was skipped."""
         before = self.sensor.counter()
         with self.source.inside():
             for number, (from_server, frame) in enumerate(frames):
+                if from_server != frames[number - 1][0]:
+                    self.wait_for_workers()
                 self.ends[from_server].send(frame)
                 if seconds := pause(number):
                     time.sleep(seconds)
