@@ -22,7 +22,8 @@ from test_inline import (
 
 from lab import ROOT, WEIR, net
 from lab.bump import Bump
-from lab.net import SERVER, SERVER6, wait_for
+from lab.net import CLIENT, SERVER, SERVER6, wait_for
+from lab.node import Node
 from lab.series import on
 from lab.suricata import write_rules
 from lab.traffic import MB, Traffic
@@ -386,6 +387,28 @@ def test_audit(ips):
     assert all(flow == sorted(set(flow)) for flow in delivered)
     assert sensor.counter("would_skip_packets") > 100
     assert sensor.counter() == sensor.counter("would_lose_alerts") == 0
+
+
+@on(8)
+def test_status_once_another_program_takes_the_packets(ips):
+    sensor = ips.start()
+    stream = Datagrams(ips).hand_over()
+    node = Node(
+        ips.gateway.box, ips.folder / "node", {"ban.interfaces": ["wan"], "ban.attach": "tc"}
+    )
+    node.weir("ban", "add", SERVER)
+    stream.receiver.connect((CLIENT, 30000))
+
+    def is_off():
+        for _ in range(20):
+            stream.receiver.send(b"\xf0")
+        return not sensor.status()["active"]
+
+    wait_for("the offload to end", is_off, 5)
+    shown = sensor.ask()
+    assert shown.returncode == 1
+    assert "off: wan: weir's tc program no longer gets its packets" in shown.stdout
+    assert stream.flush(b"a", b"DROP-THIS") == [b"a"]
 
 
 @on(8)

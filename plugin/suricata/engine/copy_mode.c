@@ -106,7 +106,6 @@ void weir_copy_mode_renew(void)
         weir_fail(&interface->reason, ENODEV, "%s; restart Suricata",
                   iface->copy_failed ? "weir's tc program no longer gets its packets"
                                      : "it was made anew, without weir's tc program");
-        interface->reason_code = "copy-mode";
         weir_interface_give_up(interface);
     }
 }

@@ -176,6 +176,28 @@ static json_t *summarize(void)
     return lines;
 }
 
+/* An offload that has lost its last interface is as off as one that never had any. */
+static void show_if_all_off(json_t *status)
+{
+    const struct weir_capture_interface *cause = NULL;
+    struct weir_error reason;
+
+    for (size_t i = 0; i < weir_plugin.interfaces.count; i++) {
+        const struct weir_capture_interface *interface = &weir_plugin.interfaces.items[i];
+
+        if (interface->attach != WEIR_ATTACH_NONE)
+            return;
+        if (!cause && !interface->off_for_another)
+            cause = interface;
+    }
+    if (!cause)
+        return;
+    weir_fail(&reason, ENODEV, "%s: %s", cause->name, cause->reason.text);
+    json_object_set_new(status, "active", json_false());
+    json_object_set_new(status, "reason", weir_json_text(reason.text));
+    json_object_set_new(status, "reason_code", json_string(code_of(&reason, cause->reason_code)));
+}
+
 json_t *weir_status(void)
 {
     json_t *status = json_pack(
@@ -203,6 +225,7 @@ json_t *weir_status(void)
         weir_tally_describe(weir_plugin.offload.explain ? SIZE_MAX : COSTLIEST_RULES));
     json_object_set_new(status, "map_bytes",
                         json_integer((json_int_t)weir_plugin.kernel.map_bytes));
+    show_if_all_off(status);
     return status;
 }
 

@@ -292,6 +292,7 @@ static void give_up_together(struct weir_capture_interfaces *interfaces, struct 
         if (interface->attach == WEIR_ATTACH_NONE)
             continue;
         weir_fail(&interface->reason, EINVAL, "it shares flows with %s", obstacle->name);
+        interface->off_for_another = true;
         weir_interface_give_up(interface);
     }
 }

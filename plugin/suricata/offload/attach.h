@@ -25,6 +25,7 @@ struct weir_capture_interface {
     const char *reason_code;  /* the same for programs; NULL stands for "other" */
 
     enum weir_attach attach;
+    bool off_for_another; /* given up only because it shares flows with one that was */
     int link_fd;
     struct weir_tc_hook tc;
     size_t sockets; /* that have the filter */
