@@ -43,10 +43,13 @@ def play(ips, flows, rounds, address=SERVER, target=None):
     """The same datagrams at each call. Returns what each flow delivered."""
     chance = random.Random(1)
     streams = [Datagrams(ips, number, address, target) for number in range(flows)]
-    for _ in range(rounds):
+    for turn in range(rounds):
         for number, stream in enumerate(streams):
             # With several workers, the count of a rate_filter is certain only within one flow.
             words = [word for word in WORDS if not number or word != b"RATE-THIS"]
+            # A chain of IPv6 headers holds every flow, so those come once flows are handed over.
+            if turn < rounds * 3 // 4:
+                words.remove(b"EXTENDED")
             stream.send(
                 *(chance.choice(words) if chance.random() < 0.02 else b"" for _ in range(10))
             )
