@@ -1,4 +1,5 @@
 from contextlib import ExitStack
+from zlib import crc32
 
 import pytest
 
@@ -13,12 +14,18 @@ def pytest_addoption(parser):
 
 
 def is_repeat(item):
-    """`once(seed={1: 7})` leaves the cases with seed 1 on Suricata 8 to `make test-full`."""
-    return any(
-        series.get(item.callspec.params[name]) not in (None, item.callspec.params["suricata"])
-        for mark in item.iter_markers("once")
-        for name, series in mark.kwargs.items()
-    )
+    """`once(seed={1: 7})` leaves the cases with seed 1 on Suricata 8 to `make test-full`.
+
+    A bare `once` picks the series of each case by its name.
+    """
+    marks = list(item.iter_markers("once"))
+    params = item.callspec.params if marks and hasattr(item, "callspec") else {}
+    if params.get("suricata") not in (7, 8):
+        return False
+    named = [series.get(params[name]) for mark in marks for name, series in mark.kwargs.items()]
+    case = item.name.replace(f"suricata{params['suricata']}", "")
+    chosen = named or [7 + crc32(case.encode()) % 2]
+    return any(series not in (None, params["suricata"]) for series in chosen)
 
 
 def pytest_collection_modifyitems(config, items):

@@ -15,6 +15,7 @@ from lab.engine import AS_NOBODY, LIGHT, Engine
 from lab.packets import CLIENT, Flow
 from lab.suricata import Suricata
 
+pytestmark = pytest.mark.once
 JAIL = {"weir.jails.attacks": {"suricata": {"sids": [1]}, "maxretry": 1, "dry-run": "yes"}}
 
 

@@ -12,6 +12,7 @@ from lab.engine import AS_NOBODY, Engine, eve_log, source, wait_until_joined
 from lab.packets import ACK, CLIENT, FIN, RST, SERVER, SYN, Flow, Tcp
 from lab.suricata import OWN_RULES, Suricata, write_rules
 
+pytestmark = pytest.mark.once
 INSIDE, INSIDE6 = "10.1.0.1", "fd00::1"
 HOME = {"vars.address-groups.HOME_NET": "[10.0.0.0/8,!10.9.0.0/16,fd00::/8]"}
 LAST = "198.51.100.255"

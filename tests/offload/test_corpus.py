@@ -26,9 +26,14 @@ CASES = {
 }
 
 
-@pytest.mark.once(case={"2kb": 7, "bypass": 8})
+@pytest.mark.once(case={"default": 8, "2kb": 7})
 @pytest.mark.parametrize(
-    "case", ["default", "2kb", "bypass", pytest.param("32kb", marks=pytest.mark.full)]
+    "case",
+    [
+        "default",
+        "2kb",
+        *(pytest.param(case, marks=pytest.mark.full) for case in ("bypass", "32kb")),
+    ],
 )
 def test_whole_corpus(suricata, whole_corpus, tmp_path, case):
     settings, floors = CASES[case]

@@ -7,7 +7,7 @@ import pytest
 from lab import ROOT, vm
 
 PROGRAMS = sorted(path.stem for path in (ROOT / "tests/offload/c").glob("test_*.c"))
-SEEDS = [1, 2, *(pytest.param(seed, marks=pytest.mark.full) for seed in range(3, 50))]
+SEEDS = [1, *(pytest.param(seed, marks=pytest.mark.full) for seed in range(2, 50))]
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -273,6 +273,7 @@ def test_counters_and_attachment(played):
     assert 77 in [rule["sid"] for rule in status["costliest_rules"]]
 
 
+@pytest.mark.once(attach={"socket": 7, "xdp": 8})
 @pytest.mark.parametrize("workers", [1, 3])
 @pytest.mark.parametrize("attach", ATTACH)
 def test_replayed_storm(suricata, cleanup, tmp_path, attach, workers):
@@ -295,6 +296,7 @@ def test_replayed_storm(suricata, cleanup, tmp_path, attach, workers):
     assert {MARKER_SID, 3, 5, 6} <= set(twins.sids())
 
 
+@pytest.mark.once
 @pytest.mark.parametrize(
     ("attach", "frames"), [("socket", "jumbo"), ("xdp", "jumbo"), ("socket", "merged")]
 )
@@ -317,6 +319,7 @@ def test_large_frames(suricata, cleanup, tmp_path, attach, frames):
     assert counters["skipped_bytes"] / counters["skipped_depth"] > 5000
 
 
+@pytest.mark.once(runmode={"workers": 7, "autofp": 8})
 @pytest.mark.parametrize("runmode", ["workers", "autofp"])
 def test_directions_on_different_cpus(suricata, cleanup, tmp_path, runmode):
     pair = net.Pair(cleanup)

@@ -17,6 +17,7 @@ from lab.engine import Engine
 from lab.packets import CLIENT, Flow
 from lab.suricata import MARKER_SID, OWN_RULES, QUICK_START, Suricata, write_rules
 
+pytestmark = pytest.mark.once
 PACKETS = 3000
 # Suricata gets time here to open a slot, set its terms and arm it, however busy the machine is.
 HAND_OVER_STEPS = (100, 200, 300)

@@ -11,6 +11,7 @@ from lab.packets import CLIENT, Flow, Tcp
 from lab.suricata import QUICK_START, write_rules
 from lab.verify import verify
 
+pytestmark = pytest.mark.once
 PACKET_MODE = {"weir.offload.mode": "packet"}
 
 

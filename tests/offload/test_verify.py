@@ -14,6 +14,8 @@ from lab.gateway import DROP_LOG
 from lab.packets import CLIENT, Flow
 from lab.suricata import OWN_RULES
 
+pytestmark = pytest.mark.once
+
 
 def weir(*words, program=WEIR, **options):
     command = [program, *words]

@@ -18,6 +18,7 @@ from lab.suricata import Suricata
 from weir.snort import needs, suricata_yaml
 from weir.snort.differences import Difference
 
+pytestmark = pytest.mark.once
 HEAD = "alert tcp $EXTERNAL_NET any -> $HOME_NET 80"
 SAMPLES = {
     2: f"""# Rules of the café
