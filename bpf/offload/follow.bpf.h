@@ -278,7 +278,10 @@ static __always_inline enum verdict check_model(const struct weir_work *work,
                 work->records.from != own->record_end)) {
         return HOLD;
     }
-    return is_new || weir_sack_matters(frame, config, peer) ? HIT : PLAIN;
+    /* Tested here, since a call is costly under some CPU mitigations. */
+    if (rarely(frame->sack || weir_in_recovery(peer, frame->ack)))
+        is_new |= weir_sack_matters(frame, config, peer);
+    return is_new ? HIT : PLAIN;
 }
 
 /* Notes a passed packet. A global function, to spare the verifier its paths. */
