@@ -32,6 +32,7 @@ RULES = [
     "drop udp any any -> any 20099 (udpv4-csum:invalid; sid:8;)",
 ]
 RATE_FILTER = "rate_filter gen_id 1, sig_id 4, track by_rule, count 5, seconds 600, new_action drop, timeout 600\n"  # noqa: E501
+LOSE = "-p tcp -m statistic --mode nth --every 101 --packet 50 -j DROP"
 WORKERS, AUTOFP = "-q 0 --runmode workers", "-q 0 --runmode autofp"
 # Two headers of nothing but padding. The kernel program reads past only one.
 EXTENSION_HEADERS = [
@@ -56,6 +57,11 @@ class Ips:
         self.sensor = self.gateway.launch(self.suricata, folder, rules, with_weir, own, options)
         self.cleanup.callback(self.sensor.process.kill)
         return self.sensor.ready()
+
+    def lose_segments(self, lossy):
+        """Both before Suricata and behind it."""
+        rules = [f"-t mangle -A POSTROUTING {LOSE}", f"-A FORWARD {LOSE}"]
+        self.gateway.firewall(*(rules if lossy else ["-t mangle -F"]), FORWARD)
 
     def settle(self):
         wait_for("every verdict", lambda: not self.gateway.waiting())

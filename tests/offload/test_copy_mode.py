@@ -1,6 +1,5 @@
 """Suricata between two interfaces, with AF_PACKET's copy-mode."""
 
-import random
 import socket
 import subprocess
 import time
@@ -8,15 +7,17 @@ from collections import Counter
 from contextlib import ExitStack
 
 import pytest
-from ips import RATE_FILTER, RULES, SMALL, Datagrams, Ips, transfer_at_once, unread
+from ips import LOSE, RATE_FILTER, RULES, SMALL, Datagrams, Ips
 from test_inline import (
     LATE_RULES,
     QUIC_MATCH,
     TRANSFERS,
-    WORDS,
     comparable,
     dropped_by,
+    http_with_a_late_match,
+    many_flows_with_loss,
     repeat_until_skipped,
+    send_rounds,
     tls_with_a_late_record,
 )
 
@@ -52,6 +53,11 @@ class Copier(Ips):
             wait_for("the link", lambda to=address: net.reaches(self.gateway.client, to, 1))
         return self.sensor
 
+    def lose_segments(self, lossy):
+        for host in (self.gateway.client, self.gateway.server):
+            for program in ("iptables", "ip6tables"):
+                host.run(f"{program} -A INPUT {LOSE}" if lossy else f"{program} -F")
+
     def settle(self):
         self.sensor.drain()
 
@@ -65,19 +71,10 @@ def ips(cleanup, suricata, tmp_path):
 
 
 def play(ips, flows, rounds, address=SERVER):
-    """The same datagrams at each call. Returns what each flow delivered, and what came back."""
-    chance = random.Random(1)
+    """Returns what each flow delivered, and what came back."""
     streams = [Datagrams(ips, number, address) for number in range(flows)]
     watcher = watch(ips.gateway.client)
-    for _ in range(rounds):
-        for number, stream in enumerate(streams):
-            # With several workers, the count of a rate_filter is certain only within one flow.
-            words = [word for word in WORDS if not number or word != b"RATE-THIS"]
-            stream.send(
-                *(chance.choice(words) if chance.random() < 0.02 else b"" for _ in range(10))
-            )
-        time.sleep(0.01 + flows / 4000)
-    streams[0].send(b"PASS-THIS DROP-THIS")
+    send_rounds(streams, rounds, lambda: time.sleep(0.01 + flows / 4000))
     ips.settle()
     delivered = [stream.arrived() for stream in streams]
     for stream in streams:
@@ -139,7 +136,7 @@ def test_the_same_datagrams_and_records(ips, setup):
     assert words[b"NOTE-THIS"]
     assert socket.IPPROTO_UDP not in ours[1]
     if "tap" in setup:
-        assert words.total() == flows * rounds * 10 + 1
+        assert words.total() == flows * rounds * 10 + 2
     else:
         assert not {*words} & {b"DROP-THIS", b"DENY-THIS"}
         # Suricata replaces only over NFQUEUE.
@@ -161,46 +158,19 @@ def quic_with_late_matches(ips, traffic):
     return arrived, len(dropped_by(ips, 11)) - logged
 
 
-def many_flows_with_loss(ips, port):
-    """200 uploads at once, over both IP versions. Every fifth ends with a match."""
-    ports = range(port, port + 200)
-    connections = [ips.connect(port, SERVER6 if port % 2 else SERVER) for port in ports]
-    data = random.Random(1).randbytes(120_000)
-    late = [b"DROP-THIS" if port % 5 == 0 else b"NOTE-THIS" for port in ports]
-
-    def firewall(rule):
-        for host in (ips.gateway.client, ips.gateway.server):
-            for program in ("iptables", "ip6tables"):
-                host.run(f"{program} {rule}")
-
-    firewall("-A INPUT -p tcp -m statistic --mode nth --every 101 --packet 50 -j DROP")
-    got = transfer_at_once(connections, [(data, word) for word in late])
-
-    def ended():
-        for delivered, (_, server) in zip(got, connections, strict=True):
-            delivered += unread(server)
-        dropped = {drop["dest_port"] for drop in dropped_by(ips, 1)}
-        return all(port in dropped or one != data for port, one in zip(ports, got, strict=True))
-
-    wait_for("the late parts", ended)
-    firewall("-F")
-    for ends in connections:
-        for end in ends:
-            end.close()
-    assert all(delivered.startswith(data) for delivered in got)
-    return ports, [bytes(delivered[len(data) :]) for delivered in got]
-
-
 @on(8)
 def test_real_transfers_with_late_drops(cleanup, suricata, tmp_path):
     ips = Copier(cleanup, suricata, tmp_path, cpu=None)
     write_rules(ips.folder, *RULES, *LATE_RULES)
     ips.gateway.limit("100mbit")
     traffic = Traffic(ips.gateway, tmp_path / "www", 4 * MB)
+    (traffic.folder / "bad.bin").write_bytes(traffic.binary + b"DROP-THIS " * 1000)
 
     def outcome(with_weir):
         sensor = ips.start(with_weir, TRANSFERS)
-        repeat_until_skipped(sensor, "skipped_depth", lambda _: traffic.http())
+        http = repeat_until_skipped(
+            sensor, "skipped_depth", lambda _: http_with_a_late_match(ips, traffic)
+        )
         tls = repeat_until_skipped(
             sensor, "skipped_depth", lambda _: tls_with_a_late_record(ips, traffic)
         )
@@ -208,9 +178,13 @@ def test_real_transfers_with_late_drops(cleanup, suricata, tmp_path):
             sensor, "skipped_quic", lambda _: quic_with_late_matches(ips, traffic)
         )
         assert tls == traffic.binary
+        assert http.startswith(traffic.binary[:-2000])
+        assert b"DROP-THIS" not in http
         assert logged > arrived == 0
         ports, ends = repeat_until_skipped(
-            sensor, "skipped_depth", lambda tries: many_flows_with_loss(ips, 10000 + 200 * tries)
+            sensor,
+            "skipped_depth",
+            lambda tries: many_flows_with_loss(ips, 10000 + 200 * tries, 120_000),
         )
         records = ips.finish()
         alerts = {

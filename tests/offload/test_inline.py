@@ -39,10 +39,9 @@ def ips(cleanup, suricata, tmp_path):
     return Ips(cleanup, suricata, tmp_path)
 
 
-def play(ips, flows, rounds, address=SERVER, target=None):
-    """The same datagrams at each call. Returns what each flow delivered."""
+def send_rounds(streams, rounds, wait):
+    """The same datagrams at each call."""
     chance = random.Random(1)
-    streams = [Datagrams(ips, number, address, target) for number in range(flows)]
     for turn in range(rounds):
         for number, stream in enumerate(streams):
             # With several workers, the count of a rate_filter is certain only within one flow.
@@ -53,8 +52,14 @@ def play(ips, flows, rounds, address=SERVER, target=None):
             stream.send(
                 *(chance.choice(words) if chance.random() < 0.02 else b"" for _ in range(10))
             )
-        wait_for("room in the queue", lambda: ips.gateway.waiting() < 20)
-    streams[0].send(b"PASS-THIS DROP-THIS")
+        wait()
+    streams[0].send(b"EXTENDED", b"PASS-THIS DROP-THIS")
+
+
+def play(ips, flows, rounds, address=SERVER, target=None):
+    """Returns what each flow delivered."""
+    streams = [Datagrams(ips, number, address, target) for number in range(flows)]
+    send_rounds(streams, rounds, lambda: wait_for("room", lambda: ips.gateway.waiting() < 20))
     ips.settle()
     # The kernel forwards a packet just after it has left the queue.
     ips.sensor.drain()
@@ -243,14 +248,13 @@ def quic_with_late_matches(ips, traffic):
     return count("PREROUTING"), count("POSTROUTING"), len(dropped_by(ips, 11)) - logged
 
 
-def many_flows_with_loss(ips, port):
+def many_flows_with_loss(ips, port, size=100_000):
     """200 uploads at once, over both IP versions. Every fifth ends with a match."""
     ports = range(port, port + 200)
     connections = [ips.connect(port, SERVER6 if port % 2 else SERVER) for port in ports]
-    data = random.Random(1).randbytes(100_000)
+    data = random.Random(1).randbytes(size)
     late = [b"DROP-THIS" if port % 5 == 0 else b"NOTE-THIS" for port in ports]
-    lose = "-p tcp -m statistic --mode nth --every 101 --packet 50 -j DROP"
-    ips.gateway.firewall(f"-t mangle -A POSTROUTING {lose}", f"-A FORWARD {lose}", FORWARD)
+    ips.lose_segments(True)
     got = transfer_at_once(connections, [(data, word) for word in late])
 
     def ended():
@@ -260,12 +264,12 @@ def many_flows_with_loss(ips, port):
         return all(port in dropped or one != data for port, one in zip(ports, got, strict=True))
 
     wait_for("the late parts", ended)
-    ips.gateway.firewall("-t mangle -F", FORWARD)
+    ips.lose_segments(False)
     for ends in connections:
         for end in ends:
             end.close()
     assert all(delivered.startswith(data) for delivered in got)
-    return ports, [delivered[len(data) :] for delivered in got]
+    return ports, [bytes(delivered[len(data) :]) for delivered in got]
 
 
 @on(8)
@@ -309,7 +313,7 @@ def test_real_transfers_with_late_drops(cleanup, suricata, tmp_path, options):
     ends, alerts, protocols = outcome(False)
 
     assert outcome(True) == (ends, alerts, protocols)
-    assert Counter(map(bytes, ends)) == {b"": 40, b"NOTE-THIS": 160}
+    assert Counter(ends) == {b"": 40, b"NOTE-THIS": 160}
     assert Counter(alert[1:] for alert in alerts) == {
         ("alert", "allowed"): 160,
         ("alert", "blocked"): 40,
