@@ -5,7 +5,7 @@
  *   [ ... ]  fork, the calls between and exit_group in the child, and wait4
  *   r        read a byte from standard input
  *   w        write a line to standard output
- *   x ...    execve the rest
+ *   x ...    execve the rest, up to the end of its branch
  * and last, exit_group. */
 #include <signal.h>
 #include <sys/syscall.h>
@@ -62,6 +62,16 @@ static void branch(void)
         depth += (**next == '[') - (**next == ']');
 }
 
+static void execute(void)
+{
+    char **end = next;
+
+    for (int depth = 0; *end && (depth || **end != ']'); end++)
+        depth += (**end == '[') - (**end == ']');
+    *end = 0;
+    call(SYS_execve, (long)*next, (long)next, 0, 0);
+}
+
 static void play(void)
 {
     for (char *word, byte; (word = *next++) && *word != ']';) {
@@ -76,7 +86,7 @@ static void play(void)
         else if (*word == 'w')
             call(SYS_write, 1, (long)"\n", 1, 0);
         else if (*word == 'x')
-            call(SYS_execve, (long)*next, (long)next, 0, 0);
+            execute();
         else if (*word == 'c')
             call_compat(number_in(word + 1));
         else
