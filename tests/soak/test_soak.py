@@ -31,7 +31,8 @@ for line in sys.stdin:
 
 
 def test_all_parts_stay_flat_and_miss_nothing(tmp_path):
-    samples, planted = soak.soak(Suricata(8), tmp_path, soak.LEAST_ROUNDS)
+    # With fewer rounds, the warm-up ends before the heaps of the daemon's threads have settled.
+    samples, planted = soak.soak(Suricata(8), tmp_path, 30)
     assert soak.faults(samples, planted) == [], samples.table()
     measured = {(trend.subject, trend.gauge) for trend in samples.trends()}
     assert {(soak.WITH_WEIR, "BPF programs"), ("edge daemon", "BPF maps")} <= measured
