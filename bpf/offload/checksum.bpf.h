@@ -20,8 +20,8 @@ static __always_inline __u64 sum_words(const __u8 *bytes, int count)
 
 static __always_inline void sum_stretch(struct weir_work *work, __u32 at)
 {
-    const __u8 *bytes = payload_at(work, at);
-    __u32 left = work->frame.payload_len - at;
+    const __u8 *bytes = work->head + work->frame.l4 + bounded(at, WEIR_PAYLOAD_MAX);
+    __u32 left = work->frame.l4_len + work->frame.payload_len - at;
     __u64 sum = 0;
 
 #pragma clang loop unroll(disable)
@@ -42,21 +42,17 @@ static __always_inline bool checksum_ok(struct weir_work *work)
 {
     struct context ctx = {.work = work};
     const struct weir_frame *frame = &work->frame;
-    const __u8 *tcp = work->head + bounded(frame->l4, WEIR_HEAD - 1);
+    __u32 size = frame->l4_len + frame->payload_len;
     __u64 *tail = (__u64 *)payload_at(work, frame->payload_len);
 
     for (int i = 0; i < SUM_BLOCK / 8; i++)
         WEIR_WRITE(tail[i], 0);
 
     work->sum = sum_words((const __u8 *)frame->key.addr, sizeof(frame->key.addr)) +
-                __builtin_bswap32(WEIR_TCP + frame->l4_len + frame->payload_len) +
-                sum_words(tcp, 16) +
-                (frame->l4_len == 20 ? WEIR_LOAD(__u32, tcp + 16) : sum_words(tcp + 16, 16));
-    for (__u32 at = 32; frame->sack && at < 60 && at < frame->l4_len; at += 4)
-        work->sum += WEIR_LOAD(__u32, tcp + at);
+                __builtin_bswap32(WEIR_TCP + size);
     sum_stretch(work, 0);
-    if (frame->payload_len > WEIR_STRETCH)
-        bpf_loop((frame->payload_len - 1) / WEIR_STRETCH, sum_step, &ctx, 0);
+    if (size > WEIR_STRETCH)
+        bpf_loop((size - 1) / WEIR_STRETCH, sum_step, &ctx, 0);
 
     __u64 sum = work->sum;
 

@@ -72,14 +72,10 @@ static __always_inline bool in_sequence(const struct weir_frame *frame,
     return frame->seq == own->next_seq || frame->payload_len > 1;
 }
 
-/* A global function, so that the verifier does not follow each of its branches any further. */
-__noinline int weir_in_session(const struct weir_frame *frame,
-                               const struct weir_direction_config *config,
-                               const struct weir_half *own, const struct weir_half *peer)
+static __always_inline bool in_session(const struct weir_frame *frame,
+                                       const struct weir_direction_config *config,
+                                       const struct weir_half *own, const struct weir_half *peer)
 {
-    if (!frame || !config || !own || !peer)
-        return false;
-
     __u32 end = frame->seq + frame->payload_len;
 
     return in_sequence(frame, config, own) && weir_leq(own->last_ack, frame->seq) &&
@@ -117,22 +113,13 @@ __noinline int weir_sack_matters(const struct weir_frame *frame,
              (__u32)frame->window << (config->peer_wscale & 15) >= peer->window);
 }
 
-/* A function has only five arguments. */
-enum advance_flags {
-    HELD = 1,
-    SPLIT = 2,
-};
-
 /* After a held packet this is a guess, which the plugin checks before it arms the flow. The guess
  * is that a copy or a late packet changes nothing. */
-__noinline int weir_advance_session(const struct weir_frame *frame,
-                                    const struct weir_direction_config *config,
-                                    struct weir_half *own, struct weir_half *peer, int flags)
+static __always_inline void advance_session(const struct weir_frame *frame,
+                                            const struct weir_direction_config *config,
+                                            struct weir_half *own, struct weir_half *peer,
+                                            bool held, bool split)
 {
-    if (!frame || !config || !own || !peer)
-        return 0;
-
-    bool held = flags & HELD, split = flags & SPLIT;
     __u32 window = (__u32)frame->window << (config->peer_wscale & 15);
     __u32 end = frame->seq + frame->payload_len;
     bool kept =
@@ -161,12 +148,11 @@ __noinline int weir_advance_session(const struct weir_frame *frame,
     else if (kept)
         own->ts_kept = frame->tsval;
     if (held && old_data && !weir_leq(own->last_ack, end))
-        return 0;
+        return;
     peer->last_ack = frame->ack;
     peer->window = window;
     if (held || weir_leq(peer->next_win, frame->ack + window))
         peer->next_win = frame->ack + window;
-    return 0;
 }
 
 /* Suricata drops acknowledged bytes from a stream whenever its sender sends. */
@@ -269,7 +255,7 @@ static __always_inline enum verdict check_model(const struct weir_work *work,
     /* Without a session it may be the first packet of its side, which changes the flow's state. */
     if (!(config->flags & WEIR_CONFIG_SESSION))
         return is_new ? HOLD : PLAIN;
-    if (!weir_in_session(frame, config, own, peer)) {
+    if (!in_session(frame, config, own, peer)) {
         *late = weir_is_late_copy(frame, config, own, peer);
         if (!*late)
             return HOLD;
@@ -360,8 +346,7 @@ static __always_inline void advance_model(struct weir_work *work, const struct w
     if (late && !held)
         weir_take_late_copy(frame, config, own, peer);
     else
-        weir_advance_session(frame, config, own, peer,
-                             (held ? HELD : 0) | (flow->split ? SPLIT : 0));
+        advance_session(frame, config, own, peer, held, flow->split);
     if ((config->flags & WEIR_CONFIG_RECORDS) && !late &&
         own->next_seq == frame->seq + frame->payload_len && work->records.read)
         own->record_end = next_record(work);

@@ -55,5 +55,5 @@ static __always_inline const void *arena_at(const struct weir_arena *arena, __u3
 
 static __always_inline const __u8 *payload_at(const struct weir_work *work, __u32 offset)
 {
-    return work->data + WEIR_PAYLOAD_AT + bounded(offset, WEIR_PAYLOAD_MAX);
+    return work->head + work->payload_start + bounded(offset, WEIR_PAYLOAD_MAX);
 }

@@ -36,6 +36,29 @@ static __always_inline bool load(void *packet, bool xdp, __u32 offset, void *to,
                  : bpf_skb_load_bytes(packet, offset, to, len));
 }
 
+/* A call to copy costs more than a usual payload's bytes. Packets come in runs of one kind, so the
+ * payload comes along with the headers if the last long frame's was needed. */
+static __always_inline bool load_frame(void *packet, bool xdp, struct weir_work *work)
+{
+    __u32 len = work->frame.wire_len, most = work->loads_whole ? WEIR_PAYLOAD_MAX + 1 : WEIR_HEAD;
+
+    work->loads_whole &= len <= WEIR_HEAD;
+    WEIR_WRITE(work->loaded, len < most ? len : most);
+    return load(packet, xdp, work->frame_at, work->head, WEIR_READ(work->loaded),
+                WEIR_PAYLOAD_MAX + 1);
+}
+
+static __always_inline bool load_payload(void *packet, bool xdp, struct weir_work *work)
+{
+    __u32 start = work->frame.l4 + work->frame.l4_len, len = work->frame.payload_len;
+
+    work->payload_start = start;
+    work->loads_whole |= work->loaded >= WEIR_HEAD;
+    return start + len <= work->loaded ||
+           load(packet, xdp, work->frame_at + start, (void *)payload_at(work, 0), len,
+                WEIR_PAYLOAD_MAX + 1);
+}
+
 static __always_inline struct weir_flow *find_flow(const struct weir_control *control,
                                                    const struct weir_key *key, __u32 *serial)
 {

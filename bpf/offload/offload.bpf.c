@@ -12,12 +12,6 @@
 
 char LICENSE[] SEC("license") = "GPL";
 
-static __always_inline bool load_payload(void *packet, bool xdp, struct weir_work *work)
-{
-    return load(packet, xdp, work->frame_at + work->frame.l4 + work->frame.l4_len,
-                work->data + WEIR_PAYLOAD_AT, work->frame.payload_len, WEIR_PAYLOAD_MAX + 1);
-}
-
 static __always_inline enum verdict scan(struct weir_work *work, struct weir_arena *arena,
                                          __u32 offset)
 {
@@ -163,7 +157,7 @@ static __always_inline bool decide(void *packet, bool xdp, struct weir_work *wor
     work->by_iface[bounded(iface, WEIR_IFACES - 1)].seen++;
     frame->vlan_mask = control->vlan_mask;
     frame->key.iface = control->spanning ? 0 : iface;
-    if (!load(packet, xdp, work->frame_at, work->head, frame->wire_len, WEIR_HEAD))
+    if (!load_frame(packet, xdp, work))
         return false;
 
     bool parsed = weir_frame_parse(work->head, frame);

@@ -308,7 +308,6 @@ struct weir_iface_counters {
 
 #define WEIR_PROPOSALS_MAX 512 /* in one stretch */
 #define WEIR_FOUND_MAX 256
-#define WEIR_PAYLOAD_AT 64
 /* Bytes that one step of a loop covers: a usual payload, and a multiple of every stride. */
 #define WEIR_STRETCH 1536
 
@@ -321,7 +320,9 @@ struct weir_work {
     __u32 busy;
     __u32 frame_at; /* where the frame starts in what the program was given */
     struct weir_frame frame;
-    __u8 head[WEIR_HEAD_ROOM];
+    __u32 loaded;       /* how many bytes of the frame came with its headers */
+    __u8 payload_start; /* in the frame */
+    bool loads_whole;
     __u64 sum;
 
     /* While the frame is the inner packet of a tunnel. */
@@ -360,6 +361,8 @@ struct weir_work {
         } found[WEIR_FOUND_MAX];
     } scan;
 
-    __u8 data[WEIR_PAYLOAD_AT + WEIR_PAYLOAD_MAX + 1 + 2 * WEIR_STRETCH]
-        __attribute__((aligned(64)));
+    /* Aligns the payload of a usual TCP segment. */
+    __u8 padding[62] __attribute__((aligned(64)));
+    /* The frame: its first WEIR_HEAD bytes, and its payload once that is loaded. */
+    __u8 head[WEIR_HEAD_ROOM + WEIR_PAYLOAD_MAX + 1 + 2 * WEIR_STRETCH];
 };

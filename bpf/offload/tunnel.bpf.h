@@ -126,6 +126,7 @@ __noinline int weir_enter_tunnel(struct weir_work *work)
     work->outer.entered = work->outer.undecided = true;
     work->frame = work->tunnel.inner;
     work->frame_at = work->tunnel.inner_at;
+    work->loaded = 0;
     for (int at = 0; at < WEIR_HEAD; at += 8)
         *(__u64 *)(work->head + at) = WEIR_LOAD(__u64, work->tunnel.head + at);
     return 0;
