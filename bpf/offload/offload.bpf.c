@@ -334,9 +334,9 @@ int weir_queue_filter(struct __sk_buff *skb)
 struct {
     __uint(type, BPF_MAP_TYPE_PROG_ARRAY);
     __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(__u32));
     __uint(max_entries, 1);
-    __array(values, int(struct __sk_buff *));
-} weir_programs SEC(".maps") = {.values = {weir_filter}};
+} weir_programs SEC(".maps");
 
 /* A socket's own program counts against net.core.optmem_max, which before Linux 6.9 is 20 KB by
  * default: half of what weir_filter() needs. One that it calls does not count. */

@@ -72,6 +72,8 @@ int weir_offload_start(struct weir_error *error)
         .copies = weir_plugin.offload.is_inline && !weir_plugin.offline && !weir_plugin.queued &&
                   weir_has_copy_mode(),
         .queues = weir_plugin.queued ? LiveGetDeviceCount() : 0,
+        .without_xdp = !weir_plugin.offline && !weir_plugin.offload.mirror.count,
+        .without_sockets = weir_plugin.offline,
     };
     int result = weir_check_engine(error);
 

@@ -26,11 +26,29 @@ static uint32_t bucket_count(const struct weir_kernel *kernel)
     return count;
 }
 
-static int use_queue_filter(const struct offload_bpf *object)
+/* Makes it the program that weir_socket() calls. */
+static int use_filter(const struct offload_bpf *object, const struct bpf_program *filter)
 {
-    int program = bpf_program__fd(object->progs.weir_queue_filter);
+    int program = bpf_program__fd(filter);
 
     return bpf_map_update_elem(bpf_map__fd(object->maps.weir_programs), &(int){0}, &program, 0);
+}
+
+/* Only those that will run, since verifying them is most of the time that a start takes. */
+static int load_programs(struct offload_bpf *object, struct weir_kernel_options options)
+{
+    struct bpf_program *filter =
+        options.queues ? object->progs.weir_queue_filter : object->progs.weir_filter;
+
+    bpf_program__set_autoload(object->progs.weir_copy, options.copies);
+    bpf_program__set_autoload(object->progs.weir_xdp, !options.queues && !options.without_xdp);
+    bpf_program__set_autoload(object->progs.weir_queue_filter, false);
+    bpf_program__set_autoload(object->progs.weir_filter, false);
+    bpf_program__set_autoload(filter, !options.without_sockets);
+
+    int result = offload_bpf__load(object);
+
+    return result < 0 || options.without_sockets ? result : use_filter(object, filter);
 }
 
 static int load_object(struct weir_kernel *kernel, struct weir_kernel_options options,
@@ -47,11 +65,7 @@ static int load_object(struct weir_kernel *kernel, struct weir_kernel_options op
     bpf_map__set_max_entries(kernel->object->maps.weir_index, bucket_count(kernel));
     bpf_map__set_max_entries(kernel->object->maps.weir_marks, options.audit ? WEIR_MARKS : 1);
     bpf_map__set_max_entries(kernel->object->maps.weir_queues, WEIR_MAX(options.queues, 1U));
-    bpf_program__set_autoload(kernel->object->progs.weir_copy, options.copies);
-    bpf_program__set_autoload(kernel->object->progs.weir_xdp, !options.queues);
-    bpf_program__set_autoload(kernel->object->progs.weir_queue_filter, options.queues > 0);
-    if (offload_bpf__load(kernel->object) == 0 &&
-        (!options.queues || use_queue_filter(kernel->object) == 0))
+    if (load_programs(kernel->object, options) == 0)
         return 0;
     if (errno == EPERM)
         return weir_fail(error, EPERM,

@@ -31,6 +31,7 @@ struct weir_kernel_options {
     bool audit;      /* the programs only mark what they would skip */
     bool copies;     /* load the tc program, copy_fd */
     uint32_t queues; /* if not 0, socket_fd is for the sockets of so many NFQUEUEs */
+    bool without_xdp, without_sockets;
 };
 
 /* Needs CAP_BPF, CAP_PERFMON and CAP_NET_ADMIN. Nothing else here does. */
