@@ -4,7 +4,7 @@ import pytest
 
 from lab.suricata import MARKER_SID
 from lab.traffic import MB, Traffic
-from lab.twins import TAKES, Twins, pair_on_one_cpu
+from lab.twins import Twins, pair_on_one_cpu
 
 
 @pytest.mark.full
@@ -15,7 +15,7 @@ def test_audit_changes_nothing_and_finds_no_loss(cleanup, suricata, tmp_path, at
     twins = Twins(cleanup, suricata, tmp_path, attach, pair.client)
     twins.start(settings={"weir.offload.mode": "audit"})
     for transfer in (traffic.tls, traffic.http, traffic.upload, traffic.udp):
-        assert max(twins.takes([transfer] * TAKES, 5000, "would_skip_packets")) > 5000
+        assert twins.skipped(transfer, "would_skip_packets") > 5000
     twins.finish()
 
     twins.assert_same()

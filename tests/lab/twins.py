@@ -1,5 +1,6 @@
 """Two sensors on the same live traffic: Suricata alone, and with weir."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
@@ -11,9 +12,11 @@ from lab.sensor import Sensor, timeless
 from lab.suricata import OWN_RULES, QUICK_START, Settings, Suricata
 from weir import eve
 
-TAKES = 3
-# On the CPU that moves the packets, a sensor falls behind by as much as a whole transfer.
-ON_ANY_CPU = f"taskset -c {','.join(map(str, net.CPUS))} {{suricata}} --af-packet"
+# A sensor that waits for a CPU hands over late, by as much as a whole transfer.
+ANY_CPU = ",".join(map(str, net.CPUS))
+ON_ANY_CPU = f"nice -n -15 taskset -c {ANY_CPU} {{suricata}} --af-packet"
+# It yields, or it would take as much CPU as the tests that run at its priority.
+SPIN = "import os\nwhile True: os.sched_yield()"
 
 
 def pair_on_one_cpu(cleanup: ExitStack, mtu: int = 1500) -> net.Pair:
@@ -29,7 +32,7 @@ def pair_on_one_cpu(cleanup: ExitStack, mtu: int = 1500) -> net.Pair:
 @contextmanager
 def never_idle(host: net.Host) -> Iterator[None]:
     """An idle CPU lets another run its timers, which would then move some of the host's packets."""
-    loop = host.start("chrt --idle 0 sh -c 'while :; do :; done'")
+    loop = host.start(f"chrt --idle 0 {sys.executable} -ISc '{SPIN}'")
     try:
         yield
     finally:
@@ -72,27 +75,14 @@ class Twins:
             sensor.ready()
         return self
 
-    def takes(
-        self,
-        transfers: Iterable[Callable[[], object]],
-        floor: int,
-        counter: str = "skipped_packets",
-    ) -> list[int]:
-        """Make these transfers until one adds more than `floor`, and return what each added.
-
-        A Suricata that is kept waiting hands over late. The records of every take are compared.
-        """
-        added: list[int] = []
-        for transfer in transfers:
-            before = self.weir.counter(counter)
-            with never_idle(self.host):
-                transfer()
-                for sensor in self.both:
-                    sensor.drain()
-            added.append(self.weir.counter(counter) - before)
-            if added[-1] > floor:
-                break
-        return added
+    def skipped(self, transfer: Callable[[], object], counter: str = "skipped_packets") -> int:
+        """Make the transfer, and return what it added to the counter."""
+        before = self.weir.counter(counter)
+        with never_idle(self.host):
+            transfer()
+            for sensor in self.both:
+                sensor.drain()
+        return self.weir.counter(counter) - before
 
     def finish(self) -> Self:
         for sensor in self.both:

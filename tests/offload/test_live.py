@@ -19,7 +19,7 @@ from lab.packets import RST, Tcp
 from lab.sensor import timeless
 from lab.suricata import MARKER_SID, write_rules
 from lab.traffic import MARKER, MB, Traffic
-from lab.twins import TAKES, Twins, pair_on_one_cpu
+from lab.twins import Twins, pair_on_one_cpu
 
 SIZE = 20 * MB
 TIMEOUT = 4
@@ -218,13 +218,7 @@ SCENES = {
     slow_flow: (500, [MARKER_SID]),
     reload_in_mid_flow: (5000, [77, 77]),
 }
-PORTS = {scene: range(21000 + number, 22000, 100)[:TAKES] for number, scene in enumerate(SCENES)}
-
-
-def play(stage, scene):
-    """Return the packets skipped in each take, by its port."""
-    takes = [partial(scene, stage, port) for port in PORTS[scene]]
-    return dict(zip(PORTS[scene], stage.twins.takes(takes, SCENES[scene][0]), strict=False))
+PORTS = {scene: 21000 + number for number, scene in enumerate(SCENES)}
 
 
 @pytest.fixture(scope="module", params=ATTACH)
@@ -238,7 +232,7 @@ def played(request, suricata, tmp_path_factory):
         twins = Twins(cleanup, suricata, folder, request.param, pair.client)
         stage = Stage(Traffic(pair, folder / "www", SIZE), twins, rules)
         twins.start([rules], {"flow-timeouts.tcp.established": TIMEOUT})
-        skipped = {scene: play(stage, scene) for scene in SCENES}
+        skipped = {scene: twins.skipped(partial(scene, stage, PORTS[scene])) for scene in SCENES}
         status = twins.weir.status()
         twins.finish()
     return twins, skipped, status
@@ -249,14 +243,14 @@ def played(request, suricata, tmp_path_factory):
 def test_scene(played, scene):
     twins, skipped, _ = played
     floor, expected = SCENES[scene]
+    port = PORTS[scene]
 
-    for port in skipped[scene]:
-        twins.assert_same(port)
-        twins.assert_same_end_times(port)
-        fired = twins.sids(port)
-        assert all(fired.count(sid) >= expected.count(sid) for sid in expected), fired
-        assert len(twins.records(twins.weir, "flow", port)) == 1 + (scene is reused_port)
-    assert max(skipped[scene].values()) >= floor
+    twins.assert_same(port)
+    twins.assert_same_end_times(port)
+    fired = twins.sids(port)
+    assert all(fired.count(sid) >= expected.count(sid) for sid in expected), fired
+    assert len(twins.records(twins.weir, "flow", port)) == 1 + (scene is reused_port)
+    assert skipped[scene] >= floor
 
 
 @EACH_PLAY_ONCE
@@ -267,8 +261,7 @@ def test_counters_and_attachment(played):
     assert (
         status["interfaces"][0]["attach"] == {"socket": "socket", "xdp": "xdp-native"}[twins.attach]
     )
-    total = sum(sum(takes.values()) for takes in skipped.values())
-    assert stats["weir"]["offload"]["skipped_packets"] == total
+    assert stats["weir"]["offload"]["skipped_packets"] == sum(skipped.values())
     assert stats["decoder"]["pkts"] < twins.stock.stats()["decoder"]["pkts"] / 2
     assert 77 in [rule["sid"] for rule in status["costliest_rules"]]
 
@@ -309,13 +302,13 @@ def test_large_frames(suricata, cleanup, tmp_path, attach, frames):
     twins = Twins(cleanup, suricata, tmp_path, attach, pair.client, mtu=9000)
     ring = {"tpacket-v3": "yes", "block-size": 1 << 17, "ring-size": 8192}
     twins.start(settings={"capture.disable-offloading": "no"}, capture=ring)
-    skipped = twins.takes([traffic.http] * TAKES, SIZE, "skipped_bytes")
+    skipped = twins.skipped(traffic.http, "skipped_bytes")
     counters = twins.weir.status()["counters"]
     twins.finish()
 
     twins.assert_same()
     assert MARKER_SID in twins.sids()
-    assert max(skipped) > SIZE
+    assert skipped > SIZE
     assert counters["skipped_bytes"] / counters["skipped_depth"] > 5000
 
 
@@ -328,7 +321,7 @@ def test_directions_on_different_cpus(suricata, cleanup, tmp_path, runmode):
     pair.limit("300mbit")
     twins = Twins(cleanup, suricata, tmp_path, "socket", pair.client)
     twins.start(settings={"runmode": runmode}, capture={"threads": 2})
-    skipped = twins.takes([lambda: [traffic.http() for _ in range(3)]] * TAKES, 20000)
+    skipped = twins.skipped(lambda: [traffic.http() for _ in range(3)])
     twins.finish()
 
     def whatever_the_order(record):
@@ -343,8 +336,8 @@ def test_directions_on_different_cpus(suricata, cleanup, tmp_path, runmode):
         return timeless(record | {"flow": {}} if record["event_type"] == "alert" else record)
 
     twins.assert_same(keep=whatever_the_order)
-    assert twins.sids().count(MARKER_SID) >= 6 * len(skipped)
-    assert max(skipped) > 20000
+    assert twins.sids().count(MARKER_SID) >= 6
+    assert skipped > 20000
 
 
 def test_ring_that_drops_loses_no_later_alert(suricata, cleanup, tmp_path):

@@ -1,7 +1,6 @@
 """Parity on a cloud's mirror: the kernel's own VXLAN device, and replayed tunnels of each kind."""
 
 import socket
-import sys
 import time
 from collections import Counter
 from functools import partial
@@ -14,7 +13,7 @@ from lab import net, pcap
 from lab.suricata import MARKER_SID, write_rules
 from lab.traffic import MARKER, MB, Traffic
 from lab.tunnels import IPV4_ENDS, VXLAN_PORT
-from lab.twins import TAKES, Twins, pair_on_one_cpu
+from lab.twins import Twins, pair_on_one_cpu
 
 MTU = 1700
 ECHOES = 1500
@@ -62,14 +61,14 @@ def start_mirror(suricata, cleanup, folder, attach, workers, size, runmode="work
 def test_vxlan_device(suricata, cleanup, tmp_path, attach, runmode):
     twins, traffic = start_mirror(suricata, cleanup, tmp_path, attach, 1, SIZE, runmode)
     packets = SIZE // 1448
-    skipped = twins.takes([traffic.http] * TAKES, int(0.9 * packets), "skipped_depth")
+    skipped = twins.skipped(traffic.http, "skipped_depth")
     twins.finish()
 
     twins.assert_same()
     twins.assert_same_end_times()
     assert MARKER_SID in twins.sids()
     assert twins.records(twins.weir, "flow", VXLAN_PORT)
-    assert max(skipped) > 0.9 * packets
+    assert skipped > 0.9 * packets
 
 
 @pytest.mark.once(suricata={7: 8})
@@ -96,7 +95,7 @@ def test_directions_with_different_workers(suricata, cleanup, tmp_path):
 
     # Each has two ports outside, and so mostly two workers.
     transfers = [partial(echo, port) for port in range(9000, 9003)]
-    skipped = twins.takes([*transfers, traffic.http], floor=sys.maxsize)
+    skipped = [twins.skipped(transfer) for transfer in (*transfers, traffic.http)]
     twins.finish()
 
     def outcome(sensor):
