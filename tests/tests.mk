@@ -5,7 +5,7 @@
 VENV := .cache/venv
 KERNEL := .cache/vmlinuz-6.1 .cache/modules-6.1
 C_TESTS := $(patsubst tests/offload/c/%.c,%,$(wildcard tests/offload/c/test_*.c))
-PYTEST := $(VENV)/bin/pytest
+PYTEST = $(VENV)/bin/pytest $(FULL)
 # One run of pytest each: a folder, or a file of the two largest. The longest start first.
 GROUPS := $(wildcard tests/test_*.py tests/offload/test_*.py tests/ban/test_*.py) \
 	$(filter-out tests/offload tests/ban,$(patsubst %/,%,$(sort $(dir $(wildcard tests/*/test_*.py)))))
@@ -23,12 +23,12 @@ TEST_PROGRAMS := $(addprefix build/tests/,$(C_TESTS) $(C_TESTS:%=%.sanitized) we
 	logs/writer logs/writer.sanitized logs/syslog_format) \
 	build/fuzz/fuzz build/fuzz/fuzz.planted .cache/prometheus/ready
 
-test-full: override PYTEST_FLAGS += --full
+test-full: export FULL := --full
 test test-full:
 	$(need_root)
-	@tools/install-packages build install deb traffic test $(if $(filter test-full,$@),full)
+	@tools/install-packages build install deb traffic test $(if $(FULL),full)
 	@$(MAKE) -s -j$$(($$(nproc) + 2)) test-programs # two more, which wait for downloads
-ifneq ($(PYTEST_FLAGS)$(filter test-full,$(MAKECMDGOALS)),)
+ifneq ($(PYTEST_FLAGS),)
 	@$(MAKE) $(JOBS) lint
 	$(PYTEST) $(PYTEST_FLAGS)
 else
@@ -45,7 +45,8 @@ live-tests:
 
 # These get only the CPU that the live tests leave. The linters go first, as they have no timeouts.
 spare-tests:
-	$(call side_by_side,chrt --idle 0) -j$$(nproc) QUICK=yes lint $(OFFLINE_GROUPS:%=pytest/%)
+	$(call side_by_side,chrt --idle 0) -j$$(nproc) QUICK=$(if $(FULL),,yes) \
+		lint $(OFFLINE_GROUPS:%=pytest/%)
 
 # The log is kept, so that failures can be named again at the end.
 NICE := nice -n 3
