@@ -78,7 +78,7 @@ def report_limit(rig: Rig, capture: Path, costs: dict[str, Cost]) -> str:
     alone, ours = costs["alone"], costs["socket"]
     rows = [
         [name, f"{bpf / ours.packets:.0f}", f"{alone.total / (ours.suricata + bpf):.1f}x"]
-        for name, bpf in (("weir", ours.bpf), ("Only a copy and a checksum", spent))
+        for name, bpf in (("weir", ours.bpf), ("Only a copy, a checksum and the clock", spent))
     ]
     return table(["TLS download", "BPF, ns a packet", "Gain"], rows)
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The least that an exact offload must do for a packet that it skips: copy it, and read each byte
- * once, here for the checksum. It parses nothing and follows no flow. */
+/* The least that an exact offload must do for a packet that it skips: copy it, read each byte
+ * once, here for the checksum, and note the time. It parses nothing and follows no flow. */
 #include "bpf/offload/checksum.bpf.h"
 
 struct {
@@ -21,5 +21,5 @@ int least(struct __sk_buff *skb)
 #pragma clang loop unroll(disable)
     for (__u64 done = 0; done < WEIR_STRETCH && done < len; done += SUM_BLOCK)
         sum += sum_words(copy + done, SUM_BLOCK);
-    return sum == 1;
+    return sum == bpf_ktime_get_ns();
 }

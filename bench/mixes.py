@@ -4,14 +4,14 @@ import campus
 import least
 from rig import Cost, Rig, median_round, table
 
-ROUNDS = 5
+ROUNDS = {"site": 7, "pages": 11}
 SENSORS = {"alone": "Alone", "bypass": "Suricata's bypass", "socket": "weir", "floor": "Floor"}
 NAMES = SENSORS | {"limit": "Limit"}
 
 
 def run(mix: str, rig: Rig, short: bool) -> str:
     rounds: list[dict[str, Cost]] = []
-    for turn in range(1 if short else ROUNDS):
+    for turn in range(1 if short else ROUNDS[mix]):
         played = rig.fresh(campus.capture(mix))
         sending = rig.time_sending(played, "recorded")
         costs = rig.play_all(played, turn, "recorded", ["alone", "bypass", "socket"])
