@@ -97,11 +97,13 @@ def short_flows(rig: Rig, folder: Path) -> str:
         return pcap.write(folder / "short.pcap", frames)
 
     # At a pace that leaves no backlog, so that whatever can be skipped is.
-    chosen = [
-        capture
+    probed = {
+        capture: rig.play("probe", fresh([capture]), "20000pps")
         for capture in sorted((CORPUS / "pcaps").iterdir())
-        if not rig.play("probe", fresh([capture]), "20000pps").skipped
-    ]
+    }
+    chosen = [capture for capture, cost in probed.items() if not cost.skipped]
+    packets = sum(cost.packets for cost in probed.values())
+    share = sum(cost.skipped for cost in probed.values()) / packets
     rig.sensors.pop("probe").finish()
     rounds = (fresh(chosen) for _ in range(SHORT_ROUNDS))
     costs = rig.play_rounds(rounds, "40000pps")
@@ -111,7 +113,8 @@ def short_flows(rig: Rig, folder: Path) -> str:
         for name, cost in costs.items()
     ]
     title = f"{len(chosen)} captures, {alone.packets} packets, {alone.total / 1e6:.0f} ms alone"
-    return table([title, "CPU", "BPF program's part"], rows)
+    whole = f"All {len(probed)} captures: {packets} packets, {share:.0%} skipped"
+    return whole + "\n\n" + table([title, "CPU", "BPF program's part"], rows)
 
 
 def run(folder: Path, short: bool) -> str:
