@@ -204,7 +204,7 @@ def test_offloading_is_disabled_before_xdp_is_attached(site, disable):
 def test_nothing_stays_after_sigkill(site, attach):
     sensor = site.start(attach)
     programs = set(sensor.bpf_programs())
-    assert len(programs) == 3
+    assert len(programs) == {"socket": 2, "xdp": 3}[attach]
     assert bool(site.xdp) == (attach == "xdp")
     sensor.process.kill()
     sensor.process.wait()
