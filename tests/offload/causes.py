@@ -65,7 +65,7 @@ def send(engine, packets, wire=None):
     """With pauses, so that the ring drops nothing and a hand-over takes effect."""
     for at, (_, frame) in enumerate(packets):
         (wire or engine.wire).send(frame)
-        if at % 20_000 == 19_999:
+        if at % 20_000 == 19_999 or at in (99, 199, 299):
             engine.sensor.drain()
         elif at % 100 == 99 and len(packets) < 20_000:
             time.sleep(0.003)

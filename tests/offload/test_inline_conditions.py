@@ -90,6 +90,8 @@ def test_nothing_is_delivered_from_the_first_match_on(cleanup, suricata, tmp_pat
 
     check_dataset_from_the_socket(ips)
     check_ttl(ips)
-    check_count(ips)
+    # Suricata 7 has no flow.pkts_toserver.
+    if suricata.series > 7:
+        check_count(ips)
     check_dataset_from_another_flow(ips)
     check_flowbit_behind_unread_headers(ips)

@@ -63,8 +63,8 @@ def test_on_debian_12_kernel(tmp_path):
 @pytest.mark.full
 def test_suricata_on_debian_12_kernel(suricata, tmp_path):
     root, engine = tmp_path / "root", suricata.program.parents[1] / "root"
-    loader = next(engine.glob("usr/lib/*/ld-linux*"))
-    search = f"{loader.parent}:{engine}/lib/{loader.parent.name}"
+    loader = next(engine.glob("**/lib/*/ld-linux*"))
+    search = ":".join(f"{engine}/{folder}/{loader.parent.name}" for folder in ("usr/lib", "lib"))
     command = [loader, "--library-path", search, "--list", engine / "usr/bin/suricata"]
     libraries = re.findall(r"=> (\S+)", subprocess.check_output(command, text=True))
     (root / "engine").mkdir(parents=True)
