@@ -86,18 +86,16 @@ def any_way(packets, rng):
     )()
 
 
-def in_part(packets, rng):
-    """One direction, or no start, or a direction that shows up late."""
+def parts(packets, rng):
+    """Five ways to see less: one direction, or no start, or a direction that shows up late."""
     side, cut = rng.randint(0, 1), rng.randint(1, len(packets) // 2)
-    return rng.choice(
-        [
-            sent_by(packets, side),
-            sent_by(packets, side),
-            packets[cut:],
-            sent_by(packets[:cut], side) + packets[cut:],
-            packets[:1] + packets[2:],
-        ]
-    )
+    return [
+        sent_by(packets, side),
+        sent_by(packets, side),
+        packets[cut:],
+        sent_by(packets[:cut], side) + packets[cut:],
+        packets[:1] + packets[2:],
+    ]
 
 
 def long_flow(port, kind, steps=1000):

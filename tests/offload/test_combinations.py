@@ -108,7 +108,7 @@ def by_any_road(packets, rng):
         return storms.through_mirror(packets, rng, 0.002, fragments=True)
 
     if rng.random() < 0.3:
-        packets = links.in_part(packets, rng)
+        packets = rng.choice(links.parts(packets, rng))
     if rng.random() < 0.3:
         packets = storms.through_span_port(packets, rng, 0.01)
     if rng.random() < 0.5:

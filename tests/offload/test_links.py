@@ -1,5 +1,6 @@
 """Parity on flows that a sensor gets twice, by several routers, one way or without their start."""
 
+import itertools
 import random
 from contextlib import ExitStack
 
@@ -78,6 +79,7 @@ def any_flow(rng, where, number):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_storm_of_copies(suricata, tmp_path, seed):
     packets = storm(seed, 40, any_flow, links.any_way)
+    packets += links.by_turns(links.long_flow(12000, "download", 50), 9)
     tracking = {"vlan.use-for-tracking": ["no", "yes"][seed // 2 % 2]}
     verdict = check(suricata, tmp_path, packets, storms.RULES, SETTINGS | tracking)
 
@@ -106,7 +108,8 @@ def test_storm_without_sessions(suricata, tmp_path, seed):
     def make(rng, where, number):
         return storms.tcp_flow(rng, where, 250, 0.02)
 
-    packets = storm(seed, 50, make, links.in_part)
+    ways = itertools.cycle(range(5))
+    packets = storm(seed, 50, make, lambda flow, rng: links.parts(flow, rng)[next(ways)])
     rules = [*(storms.RULES if seed % 2 else WITHOUT_SPURIOUS), NOT_ESTABLISHED, SIZE_RULE]
     verdict = check(suricata, tmp_path, packets, rules, SETTINGS | storms.SHORT_TIMEOUTS)
 

@@ -32,6 +32,7 @@ def check(suricata, folder, packets, rules, settings=None):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_storm(suricata, tmp_path, seed):
     packets = storms.storm(seed, flows=80, span_rate=0.005 * (seed % 2 == 0))
+    packets += long_flow(12000).packets[3:]
     verdict = check(suricata, tmp_path, packets, storms.RULES + ACTIONS, storms.SHORT_TIMEOUTS)
 
     verdict.assert_same()
