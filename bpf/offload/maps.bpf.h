@@ -37,10 +37,11 @@ static __always_inline bool load(void *packet, bool xdp, __u32 offset, void *to,
 }
 
 /* A call to copy costs more than a usual payload's bytes. Packets come in runs of one kind, so the
- * payload comes along with the headers if the last long frame's was needed. */
+ * payload comes along with the headers if the last long frame's was needed. A merged frame can be
+ * longer than the 65,535 bytes that XDP copies at once. */
 static __always_inline bool load_frame(void *packet, bool xdp, struct weir_work *work)
 {
-    __u32 len = work->frame.wire_len, most = work->loads_whole ? WEIR_PAYLOAD_MAX + 1 : WEIR_HEAD;
+    __u32 len = work->frame.wire_len, most = work->loads_whole ? WEIR_PAYLOAD_MAX : WEIR_HEAD;
 
     work->loads_whole &= len <= WEIR_HEAD;
     WEIR_WRITE(work->loaded, len < most ? len : most);
