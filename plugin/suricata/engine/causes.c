@@ -99,7 +99,7 @@ static weir_blame blame_reassembly(const Flow *flow, const TcpStream *stream,
 static bool is_reassembled(const Flow *flow, const TcpStream *stream,
                            const struct weir_rules *rules)
 {
-    return !weir_stream_is_inert(flow->protoctx, stream) &&
+    return !weir_stream_is_inert(flow, stream) &&
            !(rules && !rules->needs_records && weir_tls_is_counting(flow, stream));
 }
 

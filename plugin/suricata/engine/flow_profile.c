@@ -28,7 +28,7 @@ static enum weir_reason tcp_reason(const Flow *flow, const TcpStream *stream, bo
 {
     if (records)
         return WEIR_REASON_ENCRYPTED;
-    if (!weir_stream_is_inert(flow->protoctx, stream))
+    if (!weir_stream_is_inert(flow, stream))
         return WEIR_REASON_ACKS;
     if (!(flow->flags & FLOW_NOPAYLOAD_INSPECTION))
         return WEIR_REASON_DEPTH;

@@ -16,11 +16,21 @@ bool weir_has_session(const Flow *flow)
     return flow->proto == IPPROTO_TCP && session && session->state >= TCP_ESTABLISHED;
 }
 
-bool weir_stream_is_inert(const TcpSession *session, const TcpStream *stream)
+/* Inline, a stream that takes no more data is inspected once more, at its sender's next payload. */
+static bool awaits_inspection(const Flow *flow, const TcpStream *stream)
 {
+    return StreamTcpInlineMode() && !(flow->flags & WEIR_FLOW_UNINSPECTED) &&
+           !(stream->flags & STREAMTCP_STREAM_FLAG_DISABLE_RAW) && !RB_EMPTY(&stream->seg_tree);
+}
+
+bool weir_stream_is_inert(const Flow *flow, const TcpStream *stream)
+{
+    const TcpSession *session = flow->protoctx;
+
     return (stream->flags & STREAMTCP_STREAM_FLAG_NOREASSEMBLY) ||
            ((session->flags & STREAMTCP_FLAG_APP_LAYER_DISABLED) &&
-            (stream->flags & STREAMTCP_STREAM_FLAG_NEW_RAW_DISABLED));
+            (stream->flags & STREAMTCP_STREAM_FLAG_NEW_RAW_DISABLED) &&
+            !awaits_inspection(flow, stream));
 }
 
 static bool timestamps_agree(const TcpStream *stream, const TcpStream *peer,
@@ -88,7 +98,7 @@ static bool stream_at_rest(TcpSession *session, const TcpStream *stream, Packet 
     if ((stream->flags & STREAMTCP_STREAM_FLAG_DEPTH_REACHED) ||
         raw_data_ready(session, stream, packet))
         return false;
-    return weir_stream_is_inert(session, stream) ||
+    return weir_stream_is_inert(packet->flow, stream) ||
            (stream->last_ack == stream->next_seq &&
             ((session->flags & STREAMTCP_FLAG_APP_LAYER_DISABLED) || parser_at_rest(stream)));
 }
