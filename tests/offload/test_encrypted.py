@@ -10,6 +10,42 @@ from lab.packets import CLIENT, SERVER, Tcp
 from lab.suricata import write_rules
 from lab.verify import verify
 
+NEW_KEYS = bytes.fromhex("0000000c0a15") + bytes(10)
+RULE = "alert tcp any any -> any any (dsize:77; sid:1;)"
+
+
+def ssh():
+    flow = Tcp((20000, 22), pace=2000).open()
+    for message in (b"SSH-2.0-OpenSSH_9.2\r\n", NEW_KEYS):
+        for side in (CLIENT, SERVER):
+            flow.stream(side, message)
+    return flow
+
+
+def tls():
+    return tls_flows.connection(20000, 1000, pace=2000)
+
+
+@pytest.mark.parametrize("bypass", ["no", pytest.param("yes", marks=pytest.mark.full)])
+def test_they_are_skipped_whether_or_not_suricata_bypasses_them(suricata, tmp_path, bypass):
+    rng = random.Random(1)
+    flows = [ssh(), tls()]
+    for flow in flows:
+        for side in (SERVER, CLIENT):
+            flow.stream(side, tls_flows.data(rng, 200_000), 1400)
+            flow.stream(side, tls_flows.data(rng, 72))
+        flow.close()
+    packets = sorted((packet for flow in flows for packet in flow.packets), key=lambda p: p[0])
+    capture = pcap.write(tmp_path / "in.pcap", packets)
+    rules = [write_rules(tmp_path, RULE), *suricata.event_rules]
+    settings = {"app-layer.protocols.tls.encryption-handling": "bypass", "stream.bypass": bypass}
+    verdict = verify(suricata, tmp_path, capture, rules, settings)
+
+    verdict.assert_same()
+    assert verdict.sids()[1]
+    assert {flow["app_proto"] for flow in verdict.records("flow")} == {"ssh", "tls"}
+    assert verdict.counters["skipped_packets"] > 0.9 * len(packets)
+
 
 def test_an_ips_inspects_a_stream_once_more_at_its_next_data(suricata, tmp_path):
     """The parser gives up at a bad record, while the server is silent."""

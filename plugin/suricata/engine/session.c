@@ -5,8 +5,7 @@
 #include "util-host-os-info.h"
 
 #define UNSETTLED_SESSION                                                                          \
-    (STREAMTCP_FLAG_MIDSTREAM_ESTABLISHED | STREAMTCP_FLAG_ZWP_TS | STREAMTCP_FLAG_ZWP_TC |        \
-     STREAMTCP_FLAG_BYPASS)
+    (STREAMTCP_FLAG_MIDSTREAM_ESTABLISHED | STREAMTCP_FLAG_ZWP_TS | STREAMTCP_FLAG_ZWP_TC)
 #define UNSETTLED_STREAM (STREAMTCP_STREAM_FLAG_KEEPALIVE | STREAMTCP_STREAM_FLAG_RST_RECV)
 
 bool weir_has_session(const Flow *flow)
@@ -103,11 +102,19 @@ static bool stream_at_rest(TcpSession *session, const TcpStream *stream, Packet 
             ((session->flags & STREAMTCP_FLAG_APP_LAYER_DISABLED) || parser_at_rest(stream)));
 }
 
+/* The SSH and TLS parsers ask for it, but Suricata 7 obeys only with stream.bypass. */
+static bool awaits_bypass(const TcpSession *session)
+{
+    return (session->flags & STREAMTCP_FLAG_BYPASS) &&
+           (WEIR_SURICATA_MAJOR > 7 || StreamTcpBypassEnabled());
+}
+
 bool weir_session_at_rest(TcpSession *session, Packet *packet,
                           const struct weir_direction_config config[2])
 {
     /* If more than packet rules ran on this packet, the kernel could not foresee their effect. */
-    return !(session->flags & UNSETTLED_SESSION) && !(packet->flags & PKT_DETECT_HAS_STREAMDATA) &&
+    return !(session->flags & UNSETTLED_SESSION) && !awaits_bypass(session) &&
+           !(packet->flags & PKT_DETECT_HAS_STREAMDATA) &&
            stream_at_rest(session, &session->client, packet, &config[0]) &&
            stream_at_rest(session, &session->server, packet, &config[1]);
 }
