@@ -78,6 +78,7 @@ def check_host_detector(machine):
 def test_every_part_works_within_the_units_limits(machine, pair):
     assert machine.unit("weir", "UnitFileState") == "disabled"
     assert attachments(pair.server) == []
+    machine.run("systemctl restart weir-bans weir-bans-online; test ! -e /var/lib/weir/bans.db")
     machine.write("/etc/weir/weir.yaml", SETTINGS)
     machine.run(f"""
         install -d -m 700 -o www-data /home/shop /var/lib/prometheus/node-exporter

@@ -122,6 +122,21 @@ def test_looking_brings_no_edited_setting_into_force(node):
     assert series(node.weir("metrics"))["weir_ban_capacity"] == 100
 
 
+def test_bans_are_missed_only_where_they_are_used(node):
+    def attached():
+        found = series(node.weir("metrics"))
+        return [found[name] for name in found if name.startswith("weir_attached")]
+
+    node.weir("ban", "list")
+    assert (attached(), node.json("top")[0]["problems"]) == ([], [])
+    node.weir("ban", "restore")
+    assert attached() == [1]
+    node.weir("ban", "add", "192.0.2.1")
+    node.weir("ban", "detach")
+    assert attached() == [0]
+    assert node.json("top")[0]["problems"]
+
+
 def test_a_damaged_store_is_reported_and_left_alone(node):
     node.state_dir.mkdir()
     (node.state_dir / "bans.db").write_text("damaged" * 1000)

@@ -38,6 +38,12 @@ def _drain(fd: int) -> list[str]:
         return [line.decode(errors="replace") for line in file.read().splitlines()]
 
 
+def is_in_use(bans: Json) -> bool:
+    """An empty store with nothing attached is what a mere `weir ban list` leaves."""
+    attached = any(port["attach"] != "none" for port in bans["interfaces"])
+    return bool(attached or bans["counters"]["bans"])
+
+
 class Probe:
     """A weir command that is run time after time, and what it last said."""
 
@@ -204,7 +210,7 @@ class Watcher:
     def snapshot(self) -> Snapshot:
         answer, bans = self.parts.answer, self.bans.answer
         parts = [status | {"at": answer["at"]} for status in answer.get("parts", [])]
-        if "status" in bans:
+        if "status" in bans and is_in_use(bans["status"]):
             parts.append(bans["status"] | {"part": "ban", "at": bans["at"]})
         complaints = (line for probe in self._probes for line in probe.complaints)
         return Snapshot(
