@@ -271,6 +271,19 @@ static int request(struct scan *scan)
     return result;
 }
 
+/* Presets name each system's place for a log, and the journal for where there is none. */
+static bool is_missed(const struct weir_following *following, const struct weir_glob *glob)
+{
+    for (size_t i = 0; i < WEIR_COUNT(glob->jails.bits); i++) {
+        uint64_t served = following->served.bits[i];
+        uint64_t blind = ~served & ~following->globs->with_fallback.bits[i];
+
+        if ((glob->chosen_by.bits[i] & served) | (glob->jails.bits[i] & blind))
+            return true;
+    }
+    return false;
+}
+
 void weir_following_scan(struct weir_following *following)
 {
     WEIR_FREE bool *matched = calloc(following->globs->count + 1, sizeof(bool));
@@ -282,9 +295,12 @@ void weir_following_scan(struct weir_following *following)
 
     bool late = request(&(struct scan){following, false, matched}) == -ETIMEDOUT;
 
-    for (size_t i = 0; i < following->globs->count; i++)
-        weir_source_problem(following->source, following->globs->items[i].pattern,
-                            matched[i] || late ? NULL : "no such file yet");
+    for (size_t i = 0; i < following->globs->count; i++) {
+        const struct weir_glob *glob = &following->globs->items[i];
+        bool missed = !matched[i] && !late && is_missed(following, glob);
+
+        weir_source_problem(following->source, glob->pattern, missed ? "no such file yet" : NULL);
+    }
 }
 
 void weir_following_scan_rotated(struct weir_following *following)

@@ -136,7 +136,7 @@ def test_a_missing_log_is_no_fault_while_its_jail_has_another(patient):
     }
     node.configure(BANS | {"jails": jails, "log.journal-directory": folder / "journal"})
     node.start()
-    net.wait_for("both to be missed", lambda: len(missing_logs(node)) == 2)
+    assert list(net.wait_for("a missing log", lambda: missing_logs(node))) == [f"{folder}/b.log"]
     assert [text for text in texts(patient.examine(), "running").split() if ".log" in text] == []
 
 

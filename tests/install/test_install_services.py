@@ -114,6 +114,22 @@ def test_every_part_works_within_the_units_limits(machine, pair):
     assert_no_unit_failed(machine)
 
 
+def test_a_preset_misses_its_logs_only_if_it_reads_nothing(machine):
+    def wait_until_missed(*patterns):
+        def missed():
+            return set(machine.status("jail")["sources"]["files"]["problems"])
+
+        net.wait_for(f"only {patterns} to be missed", lambda: missed() == set(patterns))
+
+    machine.write(
+        "/etc/weir/weir.yaml", "weir: {jails: {a: {preset: sshd}, b: {preset: apache-auth}}}"
+    )
+    machine.run("systemctl start weir")
+    wait_until_missed("/var/log/apache2/*error.log", "/var/log/httpd/*error_log")
+    machine.run("cd /var/log; touch auth.log; mkdir apache2; touch apache2/error.log")
+    wait_until_missed()
+
+
 def test_the_daily_import_of_snort_rules(machine):
     machine.run(
         "mkdir -p /etc/suricata /srv/rules /var/lib/suricata; cp /dev/null /srv/rules/et.rules"

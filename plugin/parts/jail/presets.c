@@ -21,7 +21,7 @@ int weir_preset_parse(const struct weir_preset *preset, struct weir_node **mappi
 {
     char origin[128];
 
-    snprintf(origin, sizeof(origin), "preset %s", preset->name);
+    snprintf(origin, sizeof(origin), WEIR_PRESET_ORIGIN "%s", preset->name);
     return weir_tree_parse(preset->text, origin, mapping, error);
 }
 

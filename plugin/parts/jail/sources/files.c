@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "parts/jail/sources/files.h"
 
+#include "core/text.h"
 #include "parts/jail/fd_broker.h"
+#include "parts/jail/presets.h"
 #include "parts/jail/sources/search.h"
 
 #include <fcntl.h>
@@ -25,6 +27,14 @@ struct round {
     int result; /* a failure stops nothing: the other files are still read */
 };
 
+static bool has_fallback(const struct weir_node *jail)
+{
+    const struct weir_node *fallback = weir_node_get(weir_node_get(jail, "journal"), "fallback");
+    bool on = false;
+
+    return fallback && fallback->value && weir_parse_bool(fallback->value, &on) && on;
+}
+
 static int add_jail(struct weir_globs *globs, const struct weir_subscriber *jail,
                     struct weir_error *error)
 {
@@ -44,7 +54,11 @@ static int add_jail(struct weir_globs *globs, const struct weir_subscriber *jail
             !WEIR_PUSH(*globs, (struct weir_glob){.pattern = item->value, .search = -1}))
             return weir_fail(error, ENOMEM, "out of memory");
         weir_jail_set_add(&globs->items[index].jails, jail->jail);
+        if (!weir_is_from_preset(item))
+            weir_jail_set_add(&globs->items[index].chosen_by, jail->jail);
     }
+    if (has_fallback(jail->value->parent))
+        weir_jail_set_add(&globs->with_fallback, jail->jail);
     return 0;
 }
 

@@ -7,12 +7,15 @@
 struct weir_glob {
     const char *pattern;
     struct weir_jail_set jails;
-    int search; /* one that has not ended, or -1 */
+    struct weir_jail_set chosen_by; /* those of them that do not have it from their preset */
+    int search;                     /* one that has not ended, or -1 */
 };
 
 struct weir_globs {
     struct weir_glob *items;
     size_t count, room;
+    struct weir_jail_set
+        with_fallback; /* the jails that read the journal while they have no file */
     int inotify_fd;
     bool timed_out; /* in the last round, so the next waits less */
 };
