@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* What the daemon asks of each of its parts. Each part has a thread and an event loop of its
- * own, from which all calls but check come. */
+ * own, from which all calls but check and left_off come. */
 #pragma once
 
 #include "core/eve.h"
@@ -30,6 +30,9 @@ struct weir_part {
     int (*start)(const struct weir_daemon *daemon, void **state, struct weir_error *error);
     int (*reload)(void *state, struct weir_error *error);
     void (*stop)(void *state);
+
+    /* For settings that were read whole, and leave the part off. May be NULL. */
+    void (*left_off)(const struct weir_settings *settings);
 
     /* An object for `weir status --json`, to which part, pid, version and, unless it is given,
      * active: true are added. "summary" is a list of lines for the terminal. The numbers in

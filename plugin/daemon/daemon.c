@@ -89,8 +89,11 @@ static int follow_plan(struct daemon *daemon, size_t index, const struct part_pl
     weir_runner_stop(*runner);
     *runner = NULL;
     daemon->plans[index] = *plan;
-    if (!plan->wanted && !*plan->fault.text)
+    if (!plan->wanted && !*plan->fault.text) {
+        if (parts[index]->left_off && !daemon->settings->incomplete)
+            parts[index]->left_off(daemon->settings);
         return 0;
+    }
     return weir_runner_start(runner, parts[index], daemon->settings, daemon->eve, plan->fault.text,
                              error);
 }

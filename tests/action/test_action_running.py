@@ -87,6 +87,25 @@ def test_a_new_action_hears_nothing_of_old_bans_and_none_of_manual_ones(site, we
     assert events(web, 1) == [("ban", "test", TWO)]
 
 
+@pytest.mark.parametrize("restart", [False, True])
+def test_an_action_that_comes_back_hears_nothing_of_the_time_between(site, web, restart):
+    def change(settings):
+        if restart:
+            site.node.stop()
+        (site.start if restart else site.reload)(settings, test={})
+
+    web.statuses = [503]
+    site.start(hook(web, **{"retry-delay": "1h"}))
+    site.write(failure(ONE, 3), 3)
+    reach(site, retried=1, waiting=1)
+    change({})
+    site.write(failure(TWO, 3), 3)
+    net.wait_for("the ban", lambda: TWO in site.node.banned())
+    change(hook(web))
+    site.write(failure(THREE, 3), 3)
+    assert events(web, 2) == [("ban", "test", ONE), ("ban", "test", THREE)]
+
+
 def test_events_and_unbans_outlast_the_daemon(site, web):
     web.statuses = [503]
     site.start(hook(web, **{"retry-delay": "1h"}))

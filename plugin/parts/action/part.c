@@ -193,6 +193,15 @@ static int start(const struct weir_daemon *daemon, void **state, struct weir_err
     return result;
 }
 
+/* Or the next action to be added would get what waited, and the bans that were made meanwhile. */
+static void left_off(const struct weir_settings *settings)
+{
+    struct weir_error error;
+
+    if (weir_action_queue_clear(settings->state_dir, &error) < 0)
+        weir_log(WEIR_LOG_WARNING, "cannot forget the removed actions: %s", error.text);
+}
+
 static json_t *describe(const struct weir_action_state *action, json_t *totals, json_t *summary)
 {
     json_t *counters = json_pack("{s:I, s:I, s:I, s:I, s:I}", "done", action->done, "failed",
@@ -246,4 +255,5 @@ const struct weir_part weir_action_part = {.name = "action",
                                            .start = start,
                                            .reload = reload,
                                            .stop = stop,
+                                           .left_off = left_off,
                                            .status = status};

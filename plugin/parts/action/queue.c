@@ -160,6 +160,24 @@ int weir_action_queue_keep_only(struct weir_action_queue *queue, const json_t *n
     return result < 0 ? result : change_with_json(queue->statements[KEEP_WATCHED], 1, names, error);
 }
 
+int weir_action_queue_clear(const char *state_dir, struct weir_error *error)
+{
+    char path[PATH_MAX + NAME_MAX];
+    sqlite3 *db = NULL;
+
+    snprintf(path, sizeof(path), "%s/%s", state_dir, format.name);
+    if (access(path, F_OK) < 0)
+        return 0;
+
+    int result = weir_db_open(state_dir, &format, &db, error);
+
+    if (result < 0)
+        return result;
+    result = weir_db_exec(db, "DELETE FROM cursor; DELETE FROM events; DELETE FROM watched", error);
+    weir_db_close(db);
+    return result;
+}
+
 static sqlite3_stmt *of_action(struct weir_action_queue *queue, enum statement which,
                                const char *action, int64_t id)
 {

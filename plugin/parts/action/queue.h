@@ -29,6 +29,9 @@ int weir_action_queue_set_cursor(struct weir_action_queue *queue, int64_t id,
 int weir_action_queue_keep_only(struct weir_action_queue *queue, const json_t *names,
                                 struct weir_error *error);
 
+/* Forgets all actions and the cursor, in a file that is not open. Makes none. */
+int weir_action_queue_clear(const char *state_dir, struct weir_error *error);
+
 /* Events have rising ids. These take those of one action that follow an id, or lead up to it. */
 int weir_action_queue_push(struct weir_action_queue *queue, const char *action, const json_t *event,
                            struct weir_error *error);
