@@ -70,6 +70,9 @@ def test_a_report_has_no_lines_unless_asked_and_a_repeat_is_no_failure(site, web
     assert web.reports == [
         {"ip": ONE, "categories": "18", "comment": "Banned by the jail a, at failure 3"}
     ]
+    site.node.weir("ban", "add", "--jail", "a", "192.0.2.9")
+    done(site, report=3)
+    assert web.reports[-1]["comment"] == "Banned by hand, in the jail a"
 
 
 @pytest.mark.parametrize("login", [{}, {"login": "me@example.org"}])

@@ -51,12 +51,16 @@ int weir_recipe_chat(const struct weir_action_job *job)
 static const char *comment_of(const struct weir_action_job *job, char comment[COMMENT_MAX + 1])
 {
     bool with_lines = json_is_true(json_object_get(job->setup, "send-lines"));
+    json_int_t failures = json_integer_value(json_object_get(job->event, "failures"));
+    const char *jail = weir_job_text(job->event, "jail", "");
     const json_t *line;
     size_t i;
 
-    snprintf(comment, COMMENT_MAX + 1, "Banned by the jail %s, at failure %lld",
-             weir_job_text(job->event, "jail", ""),
-             json_integer_value(json_object_get(job->event, "failures")));
+    if (failures)
+        snprintf(comment, COMMENT_MAX + 1, "Banned by the jail %s, at failure %lld", jail,
+                 failures);
+    else
+        snprintf(comment, COMMENT_MAX + 1, "Banned by hand, in the jail %s", jail);
     json_array_foreach (with_lines ? json_object_get(job->event, "lines") : NULL, i, line) {
         size_t used = strlen(comment);
 
