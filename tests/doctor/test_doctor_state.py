@@ -74,6 +74,19 @@ def test_a_damaged_store_is_left_to_weir_to_keep_aside(patient, name, data):
     assert "bans.db.damaged-1" in patient.cure("warning state.kept-aside")["text"]
 
 
+@pytest.mark.parametrize("name", ["history.db", "host.db", "fleet.db", "actions.db"])
+def test_a_damaged_store_that_no_restart_would_mend(patient, name):
+    patient.node.configure(BANS)
+    patient.node.weir("ban", "add", "198.51.100.7")
+    (patient.node.state_dir / name).write_text("damaged" * 1000)
+    assert "restart" not in patient.fault("broken state.damaged")["command"]
+    patient.cure("broken state.damaged")
+
+    patient.node.configure(BANS | {"actions.log": {"command": "true"}})
+    (patient.node.state_dir / "history.db").write_text("damaged" * 1000)
+    assert patient.faults()["broken state.damaged"]["command"] == "systemctl restart weir"
+
+
 def test_folders(patient):
     state = patient.node.state_dir
     patient.node.configure(BANS)

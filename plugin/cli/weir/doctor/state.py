@@ -84,6 +84,17 @@ def damage(path: Path) -> str | None:
     return None if answer == "ok" else answer.splitlines()[-1]
 
 
+def is_read_at_start(machine: Machine, store: str) -> bool:
+    """The host detector's and the fleet's stores have their part's name."""
+    if store in ("actions", "history"):
+        return bool(machine.section("actions"))
+    return store in machine.daemon_parts
+
+
+def logs_of(store: Path) -> Iterator[Path]:
+    return store.parent.glob(f"{store.name}-*")
+
+
 def check_store(machine: Machine, path: Path) -> Iterator[Finding]:
     of_log = path.name in machine.broken_logs and "its write-ahead log is broken"
     # A writer that came between the reads of an immutable store makes it look damaged once.
@@ -92,9 +103,12 @@ def check_store(machine: Machine, path: Path) -> Iterator[Finding]:
         if path.name == "bans.db":
             mend = "This keeps it aside, and saves what it can in a new store."
             yield broken("damaged", text, mend, machine.command("ban", "restore"))
-        else:
+        elif is_read_at_start(machine, path.stem):
             mend = "Restart the daemon, which keeps it aside and makes a new one."
             yield broken("damaged", text, mend, "systemctl restart weir")
+        else:
+            mend = "weir keeps it aside when it next uses it. If you need nothing of it, remove it."
+            yield broken("damaged", text, mend, shell("rm", "-f", path, *logs_of(path)))
 
 
 def kept_aside(path: Path) -> Finding:
@@ -102,7 +116,7 @@ def kept_aside(path: Path) -> Finding:
         "kept-aside",
         f"{path} was found damaged and kept aside, so some of what it held may be lost",
         "Check `weir ban allow`, `weir ban list` and `weir host profiles`. Then remove it.",
-        shell("rm", "-f", path, *path.parent.glob(f"{path.name}-*")),
+        shell("rm", "-f", path, *logs_of(path)),
     )
 
 
