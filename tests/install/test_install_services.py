@@ -180,6 +180,8 @@ def test_bans_outlast_reboot_and_upgrade_but_not_removal(machine, pair):
     reboot()
     assert "xdp" in machine.run("cat /run/links")
 
+    machine.run("mkdir -p /var/lib/prometheus/node-exporter; systemctl start weir-metrics")
+    machine.wait_for("test -s /var/lib/prometheus/node-exporter/weir.prom")
     daemon, links = machine.unit("weir", "MainPID"), machine.run("ls -i /sys/fs/bpf/weir/ban/link*")
     machine.run(INSTALL)
     assert machine.unit("weir", "MainPID") not in (daemon, "0")
