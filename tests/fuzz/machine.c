@@ -55,6 +55,16 @@ ssize_t __wrap_getrandom(void *bytes, size_t size, unsigned flags)
     return (ssize_t)size;
 }
 
+void __wrap_arc4random_buf(void *bytes, size_t size)
+{
+    __wrap_getrandom(bytes, size, 0);
+}
+
+uint32_t __wrap_arc4random(void)
+{
+    return UINT32_MAX / 3;
+}
+
 int __wrap_gethostname(char *name, size_t size)
 {
     snprintf(name, size, "gate");
