@@ -161,7 +161,7 @@ FUZZED := $(wildcard $(addsuffix .c,tests/fuzz/* plugin/worker/filter/* \
 FUZZ_OBJECTS := $(FUZZED:%.c=$(FUZZ_DIR)/%.o) \
 	$(call objects,$(filter-out $(FUZZED) plugin/cli/% plugin/daemon/%,$(CLI) $(CORE)) \
 	plugin/cli/cli.c)
-FUZZ_WRAPPED := $(shell sed -n 's/^[a-zA-Z].*__wrap_\([a-z_]*\).*/\1/p' tests/fuzz/*.c)
+FUZZ_WRAPPED := $(shell sed -n 's/^[a-zA-Z].*__wrap_\([a-z0-9_]*\).*/\1/p' tests/fuzz/*.c)
 FUZZ_LINK = $(CLANG) $(FUZZ_FLAGS) -fsanitize=fuzzer $(FUZZ_WRAPPED:%=-Wl,--wrap=%) $^ \
 	$(CLI_LIBS) -lpcap -o $@
 
