@@ -345,7 +345,7 @@ bool weir_datasets_allow(const struct weir_host_lists *lists, const Signature *s
         for (const SigMatchData *keyword = engine->smd; keyword;
              keyword = weir_next_keyword(keyword)) {
             struct lookup lookup = lookup_of(keyword);
-            struct weir_dataset_use *use = end ? use_of(lists, lookup.set) : NULL;
+            struct weir_dataset_use *use = end && lookup.set ? use_of(lists, lookup.set) : NULL;
             enum weir_dataset_trust trust = trust_in(use, lookup, writer);
 
             if (use && trust != WEIR_DATASETS_UNWATCHED) {
