@@ -1,7 +1,6 @@
 """weir import snort on up to 50,000 rules, beside suricata-update's parser on what it wrote."""
 
 import itertools
-import os
 import re
 import subprocess
 from pathlib import Path
@@ -23,13 +22,11 @@ def write_rules(path: Path, dialect: int, count: int) -> None:
 
 
 def cost(*command: str | Path) -> tuple[float, float]:
-    """The seconds of CPU, and the peak of memory in MB."""
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise RuntimeError(f"{command[0]} failed")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    """The seconds of CPU, and the peak of memory in MB. A child of ours would inherit our peak."""
+    timed = ["time", "-f", "%U %S %M", *command]
+    report = subprocess.run(timed, capture_output=True, text=True, check=True).stderr
+    user, system, kilobytes = map(float, report.split()[-3:])
+    return user + system, kilobytes / 1024
 
 
 def run(folder: Path) -> str:
