@@ -10,8 +10,9 @@ PYTEST = $(VENV)/bin/pytest $(FULL)
 GROUPS := $(wildcard tests/test_*.py tests/offload/test_*.py tests/ban/test_*.py) \
 	$(filter-out tests/offload tests/ban,$(patsubst %/,%,$(sort $(dir $(wildcard tests/*/test_*.py)))))
 offload_tests = $(patsubst %,tests/offload/test_%.py,$(1))
-OFFLINE_GROUPS := tests/snort $(call offload_tests,corpus kernel sessions tunnels) tests/seccomp \
-	tests/filter tests/fuzz $(call offload_tests,generated_rules verify rule_reading cli eve)
+# Not the tests on the corpus: Suricata takes a pause in decompressing HTTP for a compression bomb.
+OFFLINE_GROUPS := tests/snort $(call offload_tests,kernel sessions tunnels) tests/seccomp \
+	tests/filter tests/fuzz $(call offload_tests,verify rule_reading cli eve)
 LIVE_GROUPS := $(call offload_tests,live operation) tests/ban/test_ban_fail2ban.py \
 	$(addprefix tests/,faults fleet host engine jail)
 LIVE_GROUPS += $(filter-out $(LIVE_GROUPS) $(OFFLINE_GROUPS),$(GROUPS))

@@ -11,6 +11,9 @@ from lab import WEIR, Record
 from lab.suricata import QUICK_START, Settings, Suricata
 from weir import eve
 
+# The most that Suricata takes, in microseconds. A run that is kept waiting for longer alerts.
+PATIENT = {"app-layer.protocols.http.libhtp.default-config.decompression-time-limit": 999_999}
+
 
 @dataclass
 class Verdict:
@@ -59,7 +62,7 @@ def verify(
     plugin: Path | None = None,
     options: Iterable[str] = (),
 ) -> Verdict:
-    config = suricata.configure(folder, rules, {**QUICK_START, **(settings or {})})
+    config = suricata.configure(folder, rules, {**QUICK_START, **PATIENT, **(settings or {})})
     command: list[str | Path] = [
         WEIR,
         "verify",
