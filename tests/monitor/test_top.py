@@ -173,6 +173,17 @@ def test_rates_skip_a_restart_and_a_gap():
     assert found == [None, 10, 10, None, 0.5, None, None]
 
 
+def test_a_share_is_rounded_once():
+    counters = {"seen_packets": 100_000, "skipped_packets": 9_549, "skipped_bytes": 0}
+    status = {"mode": "exact", "pid": 1, "at": 0, "counters": counters}
+    status["interfaces"] = [{"name": "span0", "counters": counters}]
+    sensor = view.offload("suricata", status, view.Rates())
+    section = page.offload({"offload": [sensor]})
+    (overall,) = (column for column in section.columns if column.heading == "OVERALL")
+    assert sensor["share_of_all_since_start"] == 0.0955
+    assert overall.cell(section.rows[0]) == "9.5%"
+
+
 def test_a_probe_is_slowed_only_if_it_is_dear_twice(monkeypatch):
     monkeypatch.setattr(probe, "CPU_SHARE", 1e-6)
     burn = "import time\nwhile time.process_time() < 0.12: pass"

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from weir.probe import Json
 from weir.top.layout import Column, Line, Section, arrange
+from weir.top.view import skipped_share
 
 BAR = 10
 NOTHING = (
@@ -81,9 +82,9 @@ def offload(view: Json) -> Section | None:
     columns = [
         text("INTERFACE", lambda row: row["name"]),
         text("MODE", lambda row: "paused" if row["paused"] else row["mode"], 1),
-        Column("SKIPPED", lambda row: percent(row["share_of_all"])),
+        Column("SKIPPED", lambda row: percent(skipped_share(row, "_rate"))),
         Column("", bar, 7),
-        Column("OVERALL", lambda row: percent(row["share_of_all_since_start"]), 2),
+        Column("OVERALL", lambda row: percent(skipped_share(row, "")), 2),
         figure("SEEN/S", "seen_packets_rate", 1),
         cause("STARTS", 3, "start"),
         cause("PARSED", 3, "parsed"),

@@ -51,14 +51,20 @@ def busiest(rows: list[Json], counter: str) -> list[Json]:
     return sorted(rows, key=lambda row: (-(row[f"{counter}_rate"] or 0), -row[counter]))
 
 
+def skipped_share(row: Json, suffix: str) -> float | None:
+    """Not rounded: the screen would round it again, and then differ from `weir status`."""
+    part, whole = row[f"skipped_packets{suffix}"], row[f"seen_packets{suffix}"]
+    return min(part / whole, 1) if whole and part is not None else None
+
+
 def of_all(owner: Hashable, status: Json, counters: Json, rates: Rates) -> Json:
     """What became of all packets. A plugin from before an upgrade has not counted them."""
     skipped = "would_skip_packets" if status["mode"] == "audit" else "skipped_packets"
     counts = pick(counters, "seen_packets", *traffic.KEPT)
     row = rates.add(owner, status, skipped_packets=counters.get(skipped, 0), **counts)
     for name, suffix in (("share_of_all", "_rate"), ("share_of_all_since_start", "")):
-        part, whole = row[f"skipped_packets{suffix}"], row[f"seen_packets{suffix}"]
-        row[name] = round(min(part / whole, 1), 4) if whole and part is not None else None
+        exact = skipped_share(row, suffix)
+        row[name] = exact and round(exact, 4)
     return row
 
 
