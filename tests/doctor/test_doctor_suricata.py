@@ -163,7 +163,8 @@ def test_copy_mode_where_the_kernel_defragments(patient):
     assert "defrag: no" in patient.faults()["broken suricata.offload"]["text"]
 
 
-def test_advice_names_the_file_that_has_the_section(patient):
+def test_advice_names_the_file_that_has_the_section(patient, monkeypatch):
+    monkeypatch.delitem(QUICK_START, "weir.offload.max-flows")
     install(patient, Suricata(7), {"af-packet": forwarding("ips")})
     own = "echo 'weir: {offload: {max-flows: 64}}' >/etc/weir/weir.yaml"
     etc = f"mount -t tmpfs none /etc; mkdir /etc/weir; {own}"

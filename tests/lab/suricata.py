@@ -10,8 +10,13 @@ from lab import ROOT
 Settings = Mapping[str, object]
 OWN_RULES = ROOT / "rules/weir.rules"
 MARKER_SID = 1901001
-# Hyperscan takes most of a minute to compile ET Open, and finds the same.
-QUICK_START: dict[str, object] = {"mpm-algo": "ac-ks", "spm-algo": "bm"}
+QUICK_START: dict[str, object] = {
+    # Hyperscan takes most of a minute to compile ET Open, and finds the same.
+    "mpm-algo": "ac-ks",
+    "spm-algo": "bm",
+    # Linux may hold a CPU for 0.15 s to clear the default's map, and stall another test's sensor.
+    "weir.offload.max-flows": 2048,
+}
 
 
 def write_rules(folder: Path, *rules: str) -> Path:

@@ -7,7 +7,7 @@ from conditions import mainly_on, rule
 
 from lab import WEIR, pcap
 from lab.packets import CLIENT, Flow
-from lab.suricata import QUICK_START, Suricata, write_rules
+from lab.suricata import Suricata, write_rules
 from lab.verify import verify
 
 KNOWN = "10.1.0.1"
@@ -73,7 +73,7 @@ def test_a_rule_that_saves_elsewhere_is_refused(tmp_path, capture):
 def test_the_matchers_cache_is_left_alone(tmp_path, capture):
     cache = tmp_path / "live-cache"
     cache.mkdir()
-    settings = dict.fromkeys(QUICK_START, "auto") | {"detect.sgh-mpm-caching": "yes"}
+    settings = {"mpm-algo": "auto", "spm-algo": "auto", "detect.sgh-mpm-caching": "yes"}
     settings["detect.sgh-mpm-caching-path"] = cache
     rules = write_rules(tmp_path, rule(1, 'content:"|f0 f0 f0 f0|";'))
     verdict = verify(Suricata(8), tmp_path, capture, [rules], settings)

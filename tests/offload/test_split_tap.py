@@ -21,6 +21,8 @@ SETTINGS = QUICK_START | {"livedev.use-for-tracking": "no", "stream.reassembly.d
 TRANSFERS = ("tls", "http", "upload", "udp", "quic")
 # Longer than a block of the ring stays open.
 RING_LAG = 0.03
+# Packets that are sent to a worker that does not run. Those of one open block still race.
+LONGEST_LEAD = 100
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +42,7 @@ def recordings(tmp_path_factory):
 class Tap:
     def __init__(self, cleanup, suricata, folder, attach, capture):
         self.source, host = net.Host(cleanup, CPU), net.Host(cleanup)
-        self.in_turn = []
+        self.in_turn = False
         links = [net.add_tap(self.source, host) for _ in range(2)]
         ports = [
             {"interface": link, "cluster-id": number, "threads": 1, "ring-size": 20000, **capture}
@@ -55,17 +57,20 @@ class Tap:
         for end, link in zip(self.ends, links, strict=True):
             cleanup.enter_context(end).bind((link, 0))
 
+    def ready(self):
+        names = Path(f"/proc/{self.sensor.ready().process.pid}/task").glob("*/comm")
+        self.workers = [name.parent for name in names if name.read_text().startswith("W#")]
+
     def go_first(self):
         """Its workers then take each packet before the next is sent, so the rings cannot race."""
-        for name in Path(f"/proc/{self.sensor.process.pid}/task").glob("*/comm"):
-            if name.read_text().startswith("W#"):
-                os.sched_setaffinity(int(name.parent.name), [CPU])
-                os.sched_setscheduler(int(name.parent.name), os.SCHED_FIFO, os.sched_param(1))
-                self.in_turn.append(name.with_name("wchan"))
+        for worker in self.workers:
+            os.sched_setaffinity(int(worker.name), [CPU])
+            os.sched_setscheduler(int(worker.name), os.SCHED_FIFO, os.sched_param(1))
+        self.in_turn = True
 
     def wait_for_workers(self):
-        """A worker that waits for the disk or a lock would be overtaken by the other."""
-        while not all("poll" in place.read_text() for place in self.in_turn):
+        """A worker that waits for the disk, a lock or its CPU would be overtaken."""
+        while not all("poll" in (worker / "wchan").read_text() for worker in self.workers):
             time.sleep(0.001)
 
     def play(self, frames, pause=lambda number: 0):
@@ -73,7 +78,8 @@ class Tap:
         before = self.sensor.counter()
         with self.source.inside():
             for number, (from_server, frame) in enumerate(frames):
-                if from_server != frames[number - 1][0]:
+                turns = from_server != frames[number - 1][0]
+                if (self.in_turn and turns) or number % LONGEST_LEAD == 0:
                     self.wait_for_workers()
                 self.ends[from_server].send(frame)
                 if seconds := pause(number):
@@ -102,7 +108,7 @@ def test_the_same_records_while_the_rings_are_read_in_turn(
         for way in (None, attach)
     ]
     for tap in taps:
-        tap.sensor.ready()
+        tap.ready()
         tap.go_first()
         shares = {name: tap.play(frames) for name, frames in recordings.items()}
     stock, ours = (tap.records() for tap in taps)
@@ -129,7 +135,7 @@ def test_the_same_totals_and_matches_while_the_rings_race(
         for way in (None, attach)
     ]
     for tap in taps:
-        tap.sensor.ready()
+        tap.ready()
         shares = {name: tap.play(recordings[name], pause) for name in ("tls", "upload", "udp")}
     stock, ours = (tap.records() for tap in taps)
 
