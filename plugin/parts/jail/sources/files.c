@@ -4,6 +4,7 @@
 #include "core/text.h"
 #include "parts/jail/fd_broker.h"
 #include "parts/jail/presets.h"
+#include "parts/jail/sources/journal.h"
 #include "parts/jail/sources/search.h"
 
 #include <fcntl.h>
@@ -27,14 +28,6 @@ struct round {
     int result; /* a failure stops nothing: the other files are still read */
 };
 
-static bool has_fallback(const struct weir_node *jail)
-{
-    const struct weir_node *fallback = weir_node_get(weir_node_get(jail, "journal"), "fallback");
-    bool on = false;
-
-    return fallback && fallback->value && weir_parse_bool(fallback->value, &on) && on;
-}
-
 static int add_jail(struct weir_globs *globs, const struct weir_subscriber *jail,
                     struct weir_error *error)
 {
@@ -57,7 +50,7 @@ static int add_jail(struct weir_globs *globs, const struct weir_subscriber *jail
         if (!weir_is_from_preset(item))
             weir_jail_set_add(&globs->items[index].chosen_by, jail->jail);
     }
-    if (has_fallback(jail->value->parent))
+    if (weir_journal_is_fallback(jail->value->parent))
         weir_jail_set_add(&globs->with_fallback, jail->jail);
     return 0;
 }

@@ -55,6 +55,15 @@ static int read_settings(struct weir_journal_jail *jail, const struct weir_node 
     return result;
 }
 
+bool weir_journal_is_fallback(const struct weir_node *jail)
+{
+    const struct weir_node *node = weir_node_get(jail, weir_journal_source.key);
+    struct weir_journal_jail settings = {0};
+    struct weir_error reported_by_configure;
+
+    return node && read_settings(&settings, node, &reported_by_configure) >= 0 && settings.fallback;
+}
+
 static int configure(void *self, const struct weir_source_setup *setup, struct weir_error *error)
 {
     struct weir_journal_settings *settings = self;

@@ -20,5 +20,8 @@ struct weir_journal_settings {
 
 extern const struct weir_source_kind weir_journal_source;
 
+/* True if the jail with these settings reads the journal only while it has no file. */
+bool weir_journal_is_fallback(const struct weir_node *jail);
+
 /* Moves *text to the next word of a text of matches, and returns its length, or 0 at the end. */
 size_t weir_journal_next_word(const char **text);
