@@ -51,13 +51,17 @@ def test_whole_corpus(suricata, whole_corpus, tmp_path, case):
 @pytest.mark.parametrize("depth", ["1mb", "8kb"])
 def test_each_capture_as_it_is(suricata, captures, tmp_path, depth):
     settings = NO_CHECKSUMS | {"stream.reassembly.depth": depth}
-    skipped = 0
-    for capture in captures:
-        rules = [ET_OPEN, *suricata.event_rules]
-        verdict = verify(suricata, tmp_path / capture.stem, capture, rules, settings)
-        assert verdict.status == 0, (capture, verdict.differences[:3])
-        skipped += verdict.counters["skipped_packets"]
-    assert skipped > 18000
+    rules = [ET_OPEN, *suricata.event_rules]
+    verdicts = {
+        capture.stem: verify(suricata, tmp_path / capture.stem, capture, rules, settings)
+        for capture in captures
+    }
+
+    failed = {name: one.differences[:3] for name, one in verdicts.items() if one.status}
+    # Suricata does not decode this tunnel, and `weir verify` fails where it compares nothing.
+    assert failed == {"zeek-gre-aruba": []}
+    assert verdicts["zeek-gre-aruba"].summary["records"] == 0
+    assert sum(one.counters["skipped_packets"] for one in verdicts.values()) > 18000
 
 
 @pytest.mark.full
