@@ -108,19 +108,6 @@ __noinline int weir_run_content(struct weir_work *work, const struct weir_op *op
     return found < 0 ? FAILED : MATCHED;
 }
 
-static __always_inline bool test_holds(const struct weir_op *op, __u64 value)
-{
-    const struct weir_number *number = &op->number;
-    __u32 truths = WEIR_TEST_EQUAL;
-
-    value = (value & number->mask) >> (number->shift & 63);
-    if (value != number->value)
-        truths = value < number->value ? WEIR_TEST_LESS : WEIR_TEST_GREATER;
-    if (value & number->value)
-        truths |= WEIR_TEST_AND;
-    return (bool)(truths & number->test) != (bool)(op->flags & WEIR_OP_NEGATED);
-}
-
 static __always_inline __u64 number_at(const struct weir_op *op, const __u8 *bytes)
 {
     __u32 spare = (64 - 8 * op->number.width) & 63;
@@ -197,7 +184,7 @@ static __always_inline bool run_test(const struct weir_work *work, const struct 
         at += work->scan.low;
     }
     return at >= 0 && at + op->number.width <= work->scan.len &&
-           test_holds(op, number_at(op, payload_at(work, at)));
+           weir_test_holds(op, number_at(op, payload_at(work, at)));
 }
 
 __noinline int weir_run_header(const struct weir_work *work, const struct weir_op *op)
@@ -216,7 +203,7 @@ __noinline int weir_run_header(const struct weir_work *work, const struct weir_o
 
         if (at > op->number.last_offset || at + (__s32)op->number.width > frame->l4_len)
             break;
-        if (test_holds(op, number_at(op, work->head + bounded(frame->l4 + at, WEIR_HEAD - 1))))
+        if (weir_test_holds(op, number_at(op, work->head + bounded(frame->l4 + at, WEIR_HEAD - 1))))
             return MATCHED;
         forget();
     }

@@ -96,8 +96,10 @@ WEIR_INLINE __u32 weir_word_bit(__u64 bytes, __u64 known)
 struct weir_plan {
     struct weir_lane lane[WEIR_LANES];
     __u32 pairs;     /* for each pair of bytes, a bit for each zone of the head */
-    __u32 always[2]; /* outputs without a pattern, tried on every small and large payload */
+    __u32 always[2]; /* outputs without a pattern, for small and for large payloads */
     __u32 holds;     /* some output holds the flow */
+    /* By a payload's first byte: the longest that an output without a pattern can match. */
+    __u16 always_up_to[256];
     __u8 zone[WEIR_HEAD_SPAN];
     struct weir_shift_or filters[WEIR_PAYLOAD_KINDS];
 };
@@ -186,6 +188,19 @@ struct weir_op {
         struct weir_number number;
     };
 };
+
+WEIR_INLINE bool weir_test_holds(const struct weir_op *op, __u64 value)
+{
+    const struct weir_number *number = &op->number;
+    __u32 truths = WEIR_TEST_EQUAL;
+
+    value = (value & number->mask) >> (number->shift & 63);
+    if (value != number->value)
+        truths = value < number->value ? WEIR_TEST_LESS : WEIR_TEST_GREATER;
+    if (value & number->value)
+        truths |= WEIR_TEST_AND;
+    return (bool)(truths & number->test) != (bool)(op->flags & WEIR_OP_NEGATED);
+}
 
 #define WEIR_OPS_MAX 16
 

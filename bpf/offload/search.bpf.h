@@ -203,7 +203,7 @@ static __always_inline bool search(struct weir_work *work, struct weir_arena *ar
         *(__u64 *)(payload_at(work, work->scan.len) + i) = RARE_BYTE * WEIR_EACH_BYTE;
     work->scan.floating_end = end ? end + WEIR_STEPS * filter_of(work, plan)->stride : 0;
     work->scan.found_count = work->scan.at = 0;
-    if (always)
+    if (always && work->scan.len <= plan->always_up_to[*payload_at(work, 0)])
         note_outputs(work, always, 0);
     work->scan.done = !work->scan.len || weir_search_stretch(work, arena);
     if (work->scan.done && work->scan.floating_end > WEIR_STRETCH)

@@ -92,6 +92,32 @@ static uint32_t place_program(struct weir_space *space, const struct weir_rulese
     return offset;
 }
 
+/* Many rules without a pattern, such as the guards for QUIC, start with a test of the first byte.
+ */
+static bool may_start_with(const struct weir_program *program, uint8_t byte)
+{
+    const struct weir_op *op = &program->ops[0];
+
+    return !program->count || op->kind != WEIR_OP_TEST || op->number.offset ||
+           op->number.width != 1 || weir_test_holds(op, byte);
+}
+
+static void add_patternless(struct compiler *compiler, struct weir_output *output, uint32_t offset)
+{
+    const struct weir_program *program = weir_space_at(compiler->space, output->rule);
+    struct weir_plan *plan = compiler->plan;
+    bool large = output->max_len >= WEIR_LARGE_PAYLOAD;
+
+    if (!large && !plan->always[0])
+        compiler->last_small = output;
+    output->next = plan->always[large];
+    plan->always[large] = offset;
+    for (int byte = 0; byte < 256; byte++) {
+        if (may_start_with(program, byte))
+            plan->always_up_to[byte] = WEIR_MAX(plan->always_up_to[byte], output->max_len);
+    }
+}
+
 static int add_rule(struct compiler *compiler, const struct weir_pattern *pattern, uint32_t program)
 {
     uint32_t offset = weir_space_take(compiler->space, sizeof(struct weir_output));
@@ -104,13 +130,7 @@ static int add_rule(struct compiler *compiler, const struct weir_pattern *patter
     compiler->plan->holds |= output->holds;
     if (pattern->len)
         return add_pattern(compiler, pattern, offset);
-
-    bool large = output->max_len >= WEIR_LARGE_PAYLOAD;
-
-    if (!large && !compiler->plan->always[0])
-        compiler->last_small = output;
-    output->next = compiler->plan->always[large];
-    compiler->plan->always[large] = offset;
+    add_patternless(compiler, output, offset);
     return 0;
 }
 

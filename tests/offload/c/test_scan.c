@@ -65,6 +65,19 @@ static void make_content(struct sample *sample, size_t index, bool narrow, bool 
     sample->rule.checks[index] = check;
 }
 
+/* A test near the start gives a rule no pattern. */
+static struct weir_check make_test(void)
+{
+    uint64_t mask = random_below(256) | 0xc1;
+
+    return (struct weir_check){.op = {.kind = WEIR_OP_TEST,
+                                      .number = {.offset = !random_below(4),
+                                                 .width = 1 + !random_below(4),
+                                                 .test = WEIR_TEST_EQUAL,
+                                                 .mask = mask,
+                                                 .value = random_byte(true) & mask}}};
+}
+
 static void make_rule(struct sample *sample, size_t contents, bool narrow, bool crowded)
 {
     sample->rule = (struct weir_rule){.max_len = WEIR_PAYLOAD_MAX, .check_count = contents};
@@ -74,6 +87,8 @@ static void make_rule(struct sample *sample, size_t contents, bool narrow, bool 
     }
     for (size_t i = 0; i < contents; i++)
         make_content(sample, i, narrow, crowded);
+    if (!crowded && !random_below(4))
+        sample->rule.checks[0] = make_test();
 }
 
 static bool occurs_at(const struct weir_check *check, int at)
@@ -103,12 +118,23 @@ static struct range starts_of(const struct weir_op *op, int cursor, int len)
     return range;
 }
 
+static bool passes_test(const struct weir_number *number, int len)
+{
+    int end = number->offset + (int)number->width;
+
+    return end <= len && (payload[end - 1] & number->mask) == number->value;
+}
+
 static bool matches_from(const struct weir_rule *rule, size_t index, int cursor, int len)
 {
     if (index == rule->check_count)
         return true;
 
     const struct weir_check *check = &rule->checks[index];
+
+    if (check->op.kind == WEIR_OP_TEST)
+        return passes_test(&check->op.number, len) && matches_from(rule, index + 1, cursor, len);
+
     struct range range = starts_of(&check->op, cursor, len);
     bool negated = check->op.flags & WEIR_OP_NEGATED;
 
@@ -141,6 +167,12 @@ static void plant(const struct weir_rule *rule, int len)
 
     for (size_t i = 0; i < rule->check_count; i++) {
         const struct weir_check *check = &rule->checks[i];
+
+        if (check->op.kind == WEIR_OP_TEST) {
+            payload[check->op.number.offset + check->op.number.width - 1] = check->op.number.value;
+            continue;
+        }
+
         struct range range = starts_of(&check->op, cursor, len);
         int size = check->op.content.len;
         int inside = range.first + (int)random_below(WEIR_MAX(range.last - range.first, 0) + 1);
