@@ -8,7 +8,7 @@
 #define PROBES 16
 
 /* clang-format off */
-#define EACH_GROUP(X) X(0) X(4) X(8) X(12)
+#define EACH_GROUP(X, scale) X(scale, 0) X(scale, 4) X(scale, 8) X(scale, 12)
 #define EACH_PROBE(X) \
     X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11) X(12) X(13) X(14) X(15)
 
@@ -55,30 +55,34 @@
         : OPERANDS(work_, table_, bytes_, first_, 1), [zones] "r"(zones_) \
         : "r1", "r2", "memory")
 
+/* How a masked pair becomes the offset of its entry; see weir_is_offset_mask(). */
+#define SCALED(to) to " <<= 2\n"
+#define AS_IT_IS(to)
+
 /* to = table[pair & mask] */
-#define LOOK_UP(to, n, k) \
+#define LOOK_UP(to, scale, n, k) \
     to " = *(u16 *)(%[bytes] + " #n " * %[stride] + " #k " * %[stride])\n" \
     to " &= %[mask]\n" \
-    to " <<= 2\n" \
+    scale(to) \
     to " += %[table]\n" \
     to " = *(u32 *)(" to " + 0)\n"
 
-#define SHIFT_IN(n, k) LOOK_UP("r2", n, k) "r1 <<= 8\n" "r1 |= r2\n"
+#define SHIFT_IN(scale, n, k) LOOK_UP("r2", scale, n, k) "r1 <<= 8\n" "r1 |= r2\n"
 
 /* Four times state = state << 8 | table[pair & mask], in an order that lets the CPU overlap the
  * groups. The state's upper five bytes have then been through all steps. */
-#define FLOATING_GROUP(n) \
-    LOOK_UP("r1", n, 0) SHIFT_IN(n, 1) SHIFT_IN(n, 2) SHIFT_IN(n, 3) \
+#define FLOATING_GROUP(scale, n) \
+    LOOK_UP("r1", scale, n, 0) SHIFT_IN(scale, n, 1) SHIFT_IN(scale, n, 2) SHIFT_IN(scale, n, 3) \
     "%[state] <<= 32\n" \
     "%[state] |= r1\n" \
     PROPOSE_IF(n, "%[state] < %[done]")
 
-#define FLOATING_PROPOSE(n) \
+#define FLOATING_PROPOSE(scale, n) \
     PROPOSE(n, "r2 = %[state]\n" "r2 ^= -1\n" "r2 &= %[done]\n" "%[state] |= %[done]\n")
 
-#define PROBE_FLOATING(work_, table_, mask_, state_, bytes_, first_, stride_) \
-    asm volatile(EACH_GROUP(FLOATING_GROUP) "goto .Ldone%=\n" EACH_GROUP(FLOATING_PROPOSE) \
-                 ".Ldone%=:\n" \
+#define PROBE_FLOATING(scale, work_, table_, mask_, state_, bytes_, first_, stride_) \
+    asm volatile(EACH_GROUP(FLOATING_GROUP, scale) "goto .Ldone%=\n" \
+                 EACH_GROUP(FLOATING_PROPOSE, scale) ".Ldone%=:\n" \
         : [state] "+&r"(state_) \
         : OPERANDS(work_, table_, bytes_, first_, stride_), [mask] "r"(mask_), \
           [done] "i"(-(1 << WEIR_POSITION_BITS)) \

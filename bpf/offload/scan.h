@@ -80,6 +80,13 @@ struct weir_shift_or {
     struct weir_proposal_bit bits[WEIR_STEPS * WEIR_BUCKETS]; /* by weir_bit_slot() */
 };
 
+/* A mask that clears the two lowest bits leaves an entry's offset, which spares each probe a shift.
+ * Letters differ in those bits, so text gets a mask that leaves an entry's number. */
+WEIR_INLINE bool weir_is_offset_mask(__u32 mask)
+{
+    return !(mask & 3);
+}
+
 /* Numbers the powers of two, by a de Bruijn sequence. BPF cannot count zeros. */
 WEIR_INLINE __u32 weir_bit_slot(__u32 bit)
 {

@@ -129,17 +129,33 @@ static __always_inline void probe_head(struct weir_work *work, const struct weir
         PROBE_HEAD(work, table, plan->zone + done, bytes + done, done);
 }
 
-static __always_inline void probe_floating(struct weir_work *work, const struct weir_arena *arena,
-                                           const struct weir_shift_or *filter, __s64 stride)
+static __always_inline void probe_by(struct weir_work *work, const struct weir_arena *arena,
+                                     const struct weir_shift_or *filter, __s64 stride, bool scaled)
 {
     const __u8 *table = arena_at(arena, filter->table), *bytes = payload_at(work, work->scan.at);
     __s64 left = (__s32)(work->scan.floating_end - work->scan.at);
-    __u64 mask = bounded(filter->mask, WEIR_PAIR_MASK_MAX), state = work->scan.state;
+    __u64 mask = bounded(filter->mask, scaled ? WEIR_PAIR_MASK_MAX : 0xffff),
+          state = work->scan.state;
 
 #pragma clang loop unroll(disable)
-    for (__s64 done = 0; done < WEIR_STRETCH && done < left; done += PROBES * stride)
-        PROBE_FLOATING(work, table, mask, state, bytes + done, done, stride);
+    for (__s64 done = 0; done < WEIR_STRETCH && done < left; done += PROBES * stride) {
+        if (scaled)
+            PROBE_FLOATING(SCALED, work, table, mask, state, bytes + done, done, stride);
+        else
+            PROBE_FLOATING(AS_IT_IS, work, table, mask, state, bytes + done, done, stride);
+    }
     work->scan.state = state;
+}
+
+static __always_inline void probe_floating(struct weir_work *work, const struct weir_arena *arena,
+                                           const struct weir_shift_or *filter, bool scaled)
+{
+    if (filter->stride == 2)
+        probe_by(work, arena, filter, 2, scaled);
+    else if (filter->stride == 4)
+        probe_by(work, arena, filter, 4, scaled);
+    else
+        probe_by(work, arena, filter, WEIR_STRIDE_MAX, scaled);
 }
 
 /* Searches the stretch at scan.at. False if that would cost more than passing the packet. */
@@ -155,12 +171,10 @@ __noinline int weir_search_stretch(struct weir_work *work, struct weir_arena *ar
 
     const struct weir_shift_or *filter = filter_of(work, arena_at(arena, work->scan.plan));
 
-    if (filter->stride == 2)
-        probe_floating(work, arena, filter, 2);
-    else if (filter->stride == 4)
-        probe_floating(work, arena, filter, 4);
+    if (weir_is_offset_mask(filter->mask))
+        probe_floating(work, arena, filter, false);
     else
-        probe_floating(work, arena, filter, WEIR_STRIDE_MAX);
+        probe_floating(work, arena, filter, true);
 
     if (work->scan.proposal_count)
         bpf_loop(WEIR_PROPOSALS_MAX / PROPOSALS_IN_A_STEP, proposal_step, &ctx, 0);

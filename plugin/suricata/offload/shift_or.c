@@ -3,16 +3,21 @@
 
 /* What one proposal costs, in probes, for each place at which its walk may start. */
 #define PROPOSAL_COST 20
-/* What each entry of the table adds to a probe of random payload, by missing the first cache. */
-#define MISS_COST 2e-5
+/* What a probe of random payload adds by missing the first cache, and the number of entries at
+ * which half of them do. */
+#define MISS_COST 0.8
+#define HALF_MISSED 8192.0
+/* Of a probe's eight instructions, an offset mask spares one. */
+#define OFFSET_PROBE_COST 0.87
 /* Letters come in words, so a pair that a rule names is more common than its bytes suggest. */
 #define TEXT_PAIR_FACTOR 3
-/* Random payload touches the whole table, which should fit the CPU's first cache. Text touches
- * little of it, and needs more bits to tell its bytes apart. */
-#define RANDOM_MASK_MIN 0x0fffU
 #define FEW_PATTERNS 64
 #define WORD_BITS_MIN 8192U
 #define WORD_BITS_PER_VIEW 128
+
+/* Random payload touches the whole table, which should fit the CPU's first cache. Text touches
+ * little of it, and needs more bits to tell its bytes apart. The first is the usual one. */
+static const uint32_t random_masks[] = {0x3ffc, 0x1ffc, 0x7ffc, 0xfffc, WEIR_PAIR_MASK_MAX};
 
 /* Views are sorted by shape and cut into chunks, which are then merged into the buckets. */
 #define SHAPES (4 * WEIR_STEPS + 2)
@@ -55,7 +60,8 @@ static float pair_share(const struct weir_pattern *pattern, int at, enum weir_pa
 
     for (int i = 0; i < 2; i++) {
         int byte = weir_pattern_byte(pattern, at + i);
-        float values = i ? (float)(mask >> 8) + 1 : 256;
+        uint8_t bits = mask >> 8 * i;
+        bool either_case = pattern->nocase && (bits & WEIR_CASE_BIT) && weir_is_letter(byte);
 
         if (byte < 0)
             continue;
@@ -63,7 +69,7 @@ static float pair_share(const struct weir_pattern *pattern, int at, enum weir_pa
         if (kind == WEIR_PAYLOAD_TEXT)
             share *= weir_text_share(byte, pattern->nocase);
         else
-            share *= (pattern->nocase && weir_is_letter(byte) ? 2.0F : 1.0F) / values;
+            share *= (either_case ? 2.0F : 1.0F) / (float)(1 << __builtin_popcount(bits));
     }
     if (known == 2 && kind == WEIR_PAYLOAD_TEXT)
         share *= TEXT_PAIR_FACTOR;
@@ -163,6 +169,19 @@ static void merge_once(struct layout *layout)
     }
 }
 
+static uint32_t entry_of(uint32_t pair, uint32_t mask)
+{
+    return (pair & mask) / (weir_is_offset_mask(mask) ? sizeof(uint32_t) : 1);
+}
+
+static double probe_cost(uint32_t mask, enum weir_payload_kind kind)
+{
+    double entries = kind == WEIR_PAYLOAD_RANDOM ? entry_of(mask, mask) + 1 : 0;
+
+    return (weir_is_offset_mask(mask) ? OFFSET_PROBE_COST : 1) +
+           MISS_COST * entries / (entries + HALF_MISSED);
+}
+
 static bool lay_out(struct layout *layout, const struct weir_pattern *const *patterns, size_t count,
                     enum weir_payload_kind kind)
 {
@@ -187,7 +206,7 @@ static bool lay_out(struct layout *layout, const struct weir_pattern *const *pat
             proposals += passing(chunk, NULL);
         chunk->bucket = chunk->bucket == i ? next++ : layout->chunks[chunk->bucket].bucket;
     }
-    layout->cost = (1 + MISS_COST * layout->mask) / layout->stride + PROPOSAL_COST * proposals;
+    layout->cost = probe_cost(layout->mask, kind) / layout->stride + PROPOSAL_COST * proposals;
     return true;
 }
 
@@ -207,9 +226,9 @@ static void add_step(uint32_t *table, uint32_t mask, struct wildcards *wild,
         if ((cases & 2) && second >= 0 && weir_is_letter(second))
             second ^= WEIR_CASE_BIT;
         if (first >= 0 && second >= 0)
-            table[(first | second << 8) & mask] |= bit;
+            table[entry_of(first | second << 8, mask)] |= bit;
         else if (first >= 0)
-            wild->by_first[first] |= bit;
+            wild->by_first[first & mask] |= bit;
         else if (second >= 0)
             wild->by_second[second & mask >> 8] |= bit;
         else
@@ -228,9 +247,11 @@ static void fill_table(const struct layout *layout, uint32_t *table)
             add_step(table, layout->mask, &wild, view->pattern, view->phase + step * layout->stride,
                      1U << (WEIR_BUCKETS * step + layout->chunks[view->chunk].bucket));
     }
-    for (uint32_t pair = 0; pair <= layout->mask; pair++)
-        table[pair] =
-            ~(table[pair] | wild.by_first[pair & 0xff] | wild.by_second[pair >> 8] | wild.all);
+    for (uint32_t pair = 0; pair <= layout->mask; pair += layout->mask & -layout->mask) {
+        uint32_t *entry = &table[entry_of(pair, layout->mask)];
+
+        *entry = ~(*entry | wild.by_first[pair & 0xff] | wild.by_second[pair >> 8] | wild.all);
+    }
 }
 
 /* The eight bytes at a view's first probe. Stores which of them it has. */
@@ -279,7 +300,8 @@ static int emit(struct weir_space *space, const struct layout *layout, struct we
     filter->stride = layout->stride;
     filter->mask = layout->mask;
     filter->word_mask = bits - 1;
-    filter->table = weir_space_take(space, (layout->mask + 1) * sizeof(uint32_t));
+    filter->table =
+        weir_space_take(space, (entry_of(layout->mask, layout->mask) + 1) * sizeof(uint32_t));
     filter->words = weir_space_take(space, bits / 8);
     if (!filter->table || !filter->words)
         return -ENOSPC;
@@ -292,7 +314,7 @@ static uint32_t first_mask(size_t count, enum weir_payload_kind kind)
 {
     if (kind == WEIR_PAYLOAD_TEXT)
         return count > FEW_PATTERNS ? WEIR_PAIR_MASK_MAX : WEIR_PAIR_MASK_MAX / 2;
-    return RANDOM_MASK_MIN;
+    return random_masks[0];
 }
 
 /* Lays it out with this stride and mask, and keeps that if it is cheaper. Returns 1 if it was. */
@@ -321,10 +343,9 @@ int weir_shift_or_build(struct weir_space *space, const struct weir_pattern *con
 
     while (result > 0 && best.stride < WEIR_STRIDE_MAX)
         result = improve(&best, 2 * best.stride, best.mask, patterns, count, kind);
-    if (result >= 0)
-        result = kind == WEIR_PAYLOAD_RANDOM;
-    while (result > 0 && best.mask < WEIR_PAIR_MASK_MAX)
-        result = improve(&best, best.stride, 2 * best.mask + 1, patterns, count, kind);
+    for (size_t i = 1; result >= 0 && kind == WEIR_PAYLOAD_RANDOM && i < WEIR_COUNT(random_masks);
+         i++)
+        result = improve(&best, best.stride, random_masks[i], patterns, count, kind);
     if (result >= 0)
         result = emit(space, &best, filter);
     free(best.views);
