@@ -164,9 +164,12 @@ def spread(mix: str) -> list[pcap.Packet]:
     return sorted(timed, key=lambda packet: packet[0])
 
 
+def spare(frame: bytes) -> bytes:
+    return frame[:6] + bytes.fromhex(SPARED.replace(":", "")) + frame[12:]
+
+
 def marked(capture: Path) -> Iterator[pcap.Packet]:
     """Mark all that an exact offload could take. An idle sender would flatter the floor."""
-    spared = bytes.fromhex(SPARED.replace(":", ""))
     counts: dict[Key, int] = defaultdict(int)
     sizes: dict[Key, int] = defaultdict(int)
     for time, frame in pcap.read(capture):
@@ -175,7 +178,7 @@ def marked(capture: Path) -> Iterator[pcap.Packet]:
         past = counts[key] > HANDSHAKES.get(key[:2], math.inf) or sizes[key] > DEPTH
         if key[0] == TCP:
             sizes[key] += payload_size(frame)
-        yield time, frame[:6] + spared + frame[12:] if past else frame
+        yield time, spare(frame) if past else frame
 
 
 def closing(kept: list[bytes], time: int) -> list[pcap.Packet]:

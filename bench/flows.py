@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import geometric_mean, median
 from tempfile import TemporaryDirectory
 
+import campus
 import captures
 import chart
 import least
@@ -29,6 +30,7 @@ TRANSFERS: dict[str, tuple[str, Callable[[Traffic], None]]] = {
     "UDP tunnel": ("tunnel", lambda traffic: traffic.tunnel(40000)),
     "QUIC": ("quic", Traffic.quic),
 }
+WITH_LIMIT = ("TLS download", "UDP tunnel", "QUIC")
 
 
 def record(transfer: Callable[[Traffic], None], path: Path) -> None:
@@ -73,14 +75,13 @@ def report_long(results: dict[str, dict[str, Cost]], draw: bool) -> str:
     return table(header, rows)
 
 
-def report_limit(rig: Rig, capture: Path, costs: dict[str, Cost]) -> str:
-    spent = median(least.run_time(rig, capture, GIGABIT) for _ in range(ROUNDS))
+def limit_row(rig: Rig, name: str, capture: Path, costs: dict[str, Cost]) -> list[str]:
+    frames = ((time, campus.spare(frame)) for time, frame in pcap.read(capture))
+    spared = pcap.write(rig.folder / "spared.pcap", frames)
+    spent = median(least.run_time(rig, spared, GIGABIT) for _ in range(ROUNDS))
     alone, ours = costs["alone"], costs["socket"]
-    rows = [
-        [name, f"{bpf / ours.packets:.0f}", f"{alone.total / (ours.suricata + bpf):.1f}x"]
-        for name, bpf in (("weir", ours.bpf), ("Only a copy, a checksum and the clock", spent))
-    ]
-    return table(["TLS download", "BPF, ns a packet", "Gain"], rows)
+    times = [f"{bpf / ours.packets:.0f}" for bpf in (ours.bpf, spent)]
+    return [name, *times, f"{alone.total / (ours.suricata + spent):.1f}x"]
 
 
 def short_flows(rig: Rig, folder: Path) -> str:
@@ -125,12 +126,14 @@ def run(folder: Path, short: bool) -> str:
         setups |= {attach: Setup(attach) for attach in ("socket", "xdp")}
         rig.add_all([ET_OPEN, *rig.suricata.event_rules], setups)
         rig.measure_idle(1 if short else 4)
-        results = {
-            name: rig.play_rounds(rig.fresh(capture) for _ in range(1 if short else ROUNDS))
-            for name, capture in recorded.items()
-        }
-        parts = [report_long(results, draw=not short)]
-        parts.append(report_limit(rig, recorded["TLS download"], results["TLS download"]))
+        results, limits = {}, []
+        for name, capture in recorded.items():
+            rounds = (rig.fresh(capture) for _ in range(1 if short else ROUNDS))
+            results[name] = rig.play_rounds(rounds)
+            if name in WITH_LIMIT:
+                limits.append(limit_row(rig, name, capture, results[name]))
+        header = ["40 MB flow", "weir's BPF, ns a packet", "The least, ns", "Gain at the least"]
+        parts = [report_long(results, draw=not short), table(header, limits)]
         outputs = rig.finish()
         rows = [
             [

@@ -1,25 +1,87 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The least that an exact offload must do for a packet that it skips: copy it, read each byte
- * once, here for the checksum, and note the time. It parses nothing and follows no flow. */
+/* The least that an exact offload in BPF must do. It copies each packet and counts it for its flow.
+ * For one that it would skip it also notes the time, sums TCP, and probes all payload but TLS.
+ * It checks no header, takes no lock, follows no session and never acts on a probe. */
 #include "bpf/offload/checksum.bpf.h"
+
+/* Places in a frame of plain IPv4. */
+#define SOURCE_MAC 6
+#define PROTOCOL 23
+#define ADDRESSES 26
+#define PORTS 34
+#define PAYLOAD 66 /* of TCP with timestamps; UDP's starts sooner */
+/* How campus.SPARED starts, the source of the frames that an offload could skip. */
+#define SPARED 0x06000000
+#define TLS_PORT 443
+#define FLOWS 65536
+/* ET Open has contents of four bytes that can be anywhere, which a wider stride would miss. */
+#define STRIDE 4
+/* Small enough for the first cache, though too small to tell much. */
+#define TABLE_SIZE 4096
+
+struct scratch {
+    __u8 frame[2 * WEIR_STRETCH];
+    __u8 table[TABLE_SIZE];
+};
+
+struct flow {
+    __u64 packets, time, result;
+};
 
 struct {
     __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
     __uint(key_size, sizeof(__u32));
-    __uint(value_size, WEIR_STRETCH);
+    __uint(value_size, sizeof(struct scratch));
     __uint(max_entries, 1);
-} copies SEC(".maps");
+} scratches SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(struct flow));
+    __uint(max_entries, FLOWS);
+} flows SEC(".maps");
+
+static __always_inline __u64 probe_block(const __u8 *table, const __u8 *bytes)
+{
+    __u64 found = 0;
+
+    for (int at = 0; at < SUM_BLOCK; at += STRIDE)
+        found = opaque(found | table[WEIR_LOAD(__u16, bytes + at) % TABLE_SIZE]);
+    return found;
+}
 
 SEC("socket")
 int least(struct __sk_buff *skb)
 {
-    __u8 *copy = bpf_map_lookup_elem(&copies, &(__u32){0});
-    __u64 len = opaque(skb->len), sum = 0;
+    struct scratch *scratch = bpf_map_lookup_elem(&scratches, &(__u32){0});
+    __u64 len = opaque(skb->len), result = 0;
 
-    if (!copy || len < 1 || len > WEIR_STRETCH || bpf_skb_load_bytes(skb, 0, copy, len))
+    if (!scratch || len < 1 || len > WEIR_STRETCH ||
+        bpf_skb_load_bytes(skb, 0, scratch->frame, len))
         return 0;
+
+    const __u8 *frame = scratch->frame;
+    __u64 hash = weir_mix(WEIR_LOAD(__u64, frame + ADDRESSES), WEIR_LOAD(__u32, frame + PORTS));
+    struct flow *flow = bpf_map_lookup_elem(&flows, &(__u32){hash % FLOWS});
+
+    if (!flow)
+        return 0;
+    flow->packets++;
+    if (weir_be32(frame + SOURCE_MAC) != SPARED)
+        return 0;
+
+    bool tcp = frame[PROTOCOL] == WEIR_TCP;
+    bool tls =
+        tcp && (weir_be16(frame + PORTS) == TLS_PORT || weir_be16(frame + PORTS + 2) == TLS_PORT);
+
 #pragma clang loop unroll(disable)
-    for (__u64 done = 0; done < WEIR_STRETCH && done < len; done += SUM_BLOCK)
-        sum += sum_words(copy + done, SUM_BLOCK);
-    return sum == bpf_ktime_get_ns();
+    for (__u64 done = ADDRESSES; tcp && done < WEIR_STRETCH && done < len; done += SUM_BLOCK)
+        result += sum_words(frame + done, SUM_BLOCK);
+#pragma clang loop unroll(disable)
+    for (__u64 done = PAYLOAD; !tls && done < WEIR_STRETCH && done < len; done += SUM_BLOCK)
+        result |= probe_block(scratch->table, frame + done);
+    flow->result = result;
+    flow->time = bpf_ktime_get_ns();
+    return 0;
 }

@@ -24,7 +24,7 @@ def load(cleanup: ExitStack) -> int:
 
 
 def run_time(rig: Rig, capture: Path, pace: str) -> int:
-    """The nanoseconds that the program takes for the whole capture."""
+    """The nanoseconds that the program takes for a capture that campus.spare() has marked."""
     with ExitStack() as cleanup:
         program = load(cleanup)
         with rig.host.inside():

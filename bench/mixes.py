@@ -4,7 +4,7 @@ import campus
 import least
 from rig import Cost, Rig, median_round, table
 
-ROUNDS = {"site": 7, "pages": 11}
+ROUNDS = {"site": 11, "pages": 11}
 SENSORS = {"alone": "Alone", "bypass": "Suricata's bypass", "socket": "weir", "floor": "Floor"}
 NAMES = SENSORS | {"limit": "Limit"}
 
@@ -17,7 +17,7 @@ def run(mix: str, rig: Rig, short: bool) -> str:
         costs = rig.play_all(played, turn, "recorded", ["alone", "bypass", "socket"])
         costs["floor"] = rig.play("floor", rig.fresh(campus.floor(mix)), "recorded")
         limit = costs["limit"] = rig.play("floor", rig.fresh(campus.closed_floor(mix)), "recorded")
-        limit.bpf = least.run_time(rig, played, "recorded") * costs["socket"].share
+        limit.bpf = least.run_time(rig, campus.closed_floor(mix), "recorded")
         limit.receiving += limit.bpf
         for cost in costs.values():
             cost.receiving -= sending
@@ -30,6 +30,7 @@ def run(mix: str, rig: Rig, short: bool) -> str:
             NAMES[name],
             f"{cost.suricata / 1e6:.0f}" + (f" + {cost.bpf / 1e6:.0f}" if cost.bpf else ""),
             f"{alone.total / cost.total:.2f}x",
+            f"{cost.total / costs['floor'].total:.2f}x",
             f"{cost.whole / 1e6:.0f}",
             f"{alone.whole / cost.whole:.2f}x",
             f"{cost.share:.0%}" if cost.skipped else "",
@@ -37,5 +38,5 @@ def run(mix: str, rig: Rig, short: bool) -> str:
         for name, cost in costs.items()
     ]
     title = f"{mix}, {alone.packets:,} packets"
-    header = [title, "Suricata + BPF, ms", "Gain", "With the receive path, ms", "Gain", "Skipped"]
-    return table(header, rows)
+    header = [title, "Suricata + BPF, ms", "Gain", "Of the floor", "With the receive path, ms"]
+    return table([*header, "Gain", "Skipped"], rows)
