@@ -94,7 +94,7 @@ def test_flow_on_which_every_packet_hits_is_taken_back(suricata, tmp_path):
 
     verdict.assert_same()
     assert verdict.counters["flows_given_up"] == 2
-    assert verdict.counters["scanned_packets"] < 7000
+    assert verdict.counters["scanned_packets"] < 1600
 
 
 def test_segment_does_not_take_the_snapshot_of_its_later_copy(suricata, tmp_path):
@@ -370,5 +370,5 @@ def test_flow_that_hits_in_every_packet_is_given_up(suricata, tmp_path):
     verdict = check(suricata, tmp_path, [flow], [rule])
 
     verdict.assert_same()
-    assert verdict.counters["flows_given_up"] == 1
-    assert verdict.counters["hits"] < 3000
+    assert verdict.counters["flows_given_up"] == 2
+    assert verdict.counters["hits"] < 1600

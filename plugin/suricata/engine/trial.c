@@ -8,6 +8,8 @@
  * the next trial is twice as long. */
 #define FIRST_TRIAL 2048U
 #define LONGEST_TRIAL (1U << 20)
+/* A hit costs a whole scan and more, so a trial ends this many times sooner for hits. */
+#define HIT_WEIGHT 4
 /* Packets that were in the ring before the kernel could act count this much less. */
 #define BACKLOG_DISCOUNT 64
 
@@ -37,7 +39,12 @@ bool weir_trial_goes_on(struct weir_trial *trial, const struct weir_slot *slot, 
     bool backlog = weir_leq(weir_slot_got(slot), trial->from);
 
     trial->passed += !backlog || ++trial->backlog % BACKLOG_DISCOUNT == 0;
-    if (trial->passed < trial->length)
+
+    uint32_t hits = WEIR_READ(slot->flow->passes.count[WEIR_PASS_HIT]);
+
+    /* The kernel's count is ahead by what waits in the ring. */
+    if (trial->passed < trial->length &&
+        WEIR_MIN(hits - trial->hits_before, trial->passed) < trial->length / HIT_WEIGHT)
         return true;
 
     /* A scan costs up to half of what Suricata spends on a packet, unless it forwards it too. */
@@ -47,6 +54,7 @@ bool weir_trial_goes_on(struct weir_trial *trial, const struct weir_slot *slot, 
     /* Any inner flow may need its tunnel's at any time, so that only starts over if it is stuck. */
     paid |= carries_tunnel && (trial->skipped || weir_slot_is_armed(slot));
     trial->passed = trial->skipped = 0;
+    trial->hits_before = hits;
     if (paid || carries_tunnel)
         return paid;
     trial->rest = 4 * trial->length;

@@ -8,8 +8,9 @@ struct weir_trial {
     uint32_t rest;   /* packets for which the flow is left with Suricata */
     uint32_t length; /* in passed packets; 0 for the first trial's */
     uint32_t passed, backlog, skipped;
-    bool armed;    /* since the slot was opened */
-    uint32_t from; /* the kernel's ordinal by then, or when Suricata got the first packet */
+    uint32_t hits_before; /* the kernel's count when this trial began */
+    bool armed;           /* since the slot was opened */
+    uint32_t from;        /* the kernel's ordinal by then, or when Suricata got the first packet */
 };
 
 /* For a new slot. */
