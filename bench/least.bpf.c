@@ -16,6 +16,7 @@
 #define FLOWS 65536
 /* ET Open has contents of four bytes that can be anywhere, which a wider stride would miss. */
 #define STRIDE 4
+#define PROBE_BLOCK 64
 /* Small enough for the first cache, though too small to tell much. */
 #define TABLE_SIZE 4096
 
@@ -46,7 +47,7 @@ static __always_inline __u64 probe_block(const __u8 *table, const __u8 *bytes)
 {
     __u64 found = 0;
 
-    for (int at = 0; at < SUM_BLOCK; at += STRIDE)
+    for (int at = 0; at < PROBE_BLOCK; at += STRIDE)
         found = opaque(found | table[WEIR_LOAD(__u16, bytes + at) % TABLE_SIZE]);
     return found;
 }
@@ -75,11 +76,10 @@ int least(struct __sk_buff *skb)
     bool tls =
         tcp && (weir_be16(frame + PORTS) == TLS_PORT || weir_be16(frame + PORTS + 2) == TLS_PORT);
 
+    if (tcp)
+        result = sum_blocks(frame + ADDRESSES, len - ADDRESSES);
 #pragma clang loop unroll(disable)
-    for (__u64 done = ADDRESSES; tcp && done < WEIR_STRETCH && done < len; done += SUM_BLOCK)
-        result += sum_words(frame + done, SUM_BLOCK);
-#pragma clang loop unroll(disable)
-    for (__u64 done = PAYLOAD; !tls && done < WEIR_STRETCH && done < len; done += SUM_BLOCK)
+    for (__u64 done = PAYLOAD; !tls && done < WEIR_STRETCH && done < len; done += PROBE_BLOCK)
         result |= probe_block(scratch->table, frame + done);
     flow->result = result;
     flow->time = bpf_ktime_get_ns();

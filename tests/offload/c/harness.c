@@ -38,20 +38,38 @@ static void put16(uint8_t *at, uint32_t value)
     at[1] = value;
 }
 
+/* Completes the header of a segment whose addresses are zeros. */
+static void finish_tcp(uint8_t *tcp, uint32_t size)
+{
+    uint32_t sum = WEIR_TCP + size;
+
+    memset(tcp + 4, 0, 16);
+    tcp[12] = 5 << 4;
+    tcp[13] = WEIR_TCP_ACK;
+    for (uint32_t at = 0; at < size; at++)
+        sum += tcp[at] << (at % 2 ? 0 : 8);
+    put16(tcp + 16, 0xffff - sum % 0xffff);
+}
+
 void harness_build(struct harness *harness, const uint8_t *payload, uint32_t len)
 {
-    uint8_t *ip = harness->bytes + 14, *udp = ip + 20;
+    uint8_t *ip = harness->bytes + 14, *l4 = ip + 20;
+    uint32_t header = harness->tcp ? 20 : 8;
 
     put16(harness->bytes + 12, 0x0800);
     ip[0] = 0x45;
-    put16(ip + 2, 28 + len);
+    put16(ip + 2, 20 + header + len);
     put16(ip + 4, harness->ip_id);
     ip[8] = 64;
-    ip[9] = WEIR_UDP;
-    put16(udp, harness->port);
-    put16(udp + 4, 8 + len);
-    memcpy(udp + 8, payload, len);
-    harness->len = HARNESS_HEADERS + len;
+    ip[9] = harness->tcp ? WEIR_TCP : WEIR_UDP;
+    put16(l4, harness->port);
+    put16(l4 + 4, header + len);
+    memcpy(l4 + header, payload, len);
+    if (harness->tcp)
+        finish_tcp(l4, header + len);
+    if (len)
+        l4[header + harness->damaged_at] ^= harness->damage;
+    harness->len = l4 + header + len - harness->bytes;
     harness->frame = (struct weir_frame){.wire_len = harness->len};
     CHECK(weir_frame_parse(harness->bytes, &harness->frame), "length %u", len);
 }
@@ -105,7 +123,8 @@ void harness_hand_over(struct harness *harness, const struct weir_ruleset *rules
     weir_groups_use(groups, ruleset);
     CHECK(weir_groups_choose(groups, ruleset, &direction, &choice) == 0, "cannot compile");
 
-    const struct weir_direction_config config = {.plan = choice.plan, .flags = WEIR_CONFIG_DATA};
+    const struct weir_direction_config config = {
+        .plan = choice.plan, .flags = WEIR_CONFIG_DATA | (harness->tcp ? WEIR_CONFIG_CHECKSUM : 0)};
 
     weir_slot_set_config(&harness->kernel, &harness->slot, choice.generation,
                          (struct weir_direction_config[]){config, config});

@@ -24,6 +24,9 @@ struct harness {
     uint64_t now;
     uint16_t port; /* picks the flow */
     uint16_t ip_id;
+    bool tcp;       /* without a session; else UDP */
+    uint8_t damage; /* bits to flip in one byte of the payload, once it has been summed */
+    uint32_t damaged_at;
     uint32_t len;
     uint8_t bytes[HARNESS_HEADERS + WEIR_PAYLOAD_MAX];
     struct weir_frame frame;
