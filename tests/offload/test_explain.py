@@ -85,7 +85,7 @@ def test_on_a_capture_each_costs_the_packets_that_it_keeps(suricata, tmp_path):
     common = 'alert tcp-pkt any 9003 -> any any (content:"|00 00|"; pcre:"/^[a-c]{40}/"; sid:5;)'
     rules = [blocker(1, 9001), blocker(2, 9002), blocker(3, 9002), blocker(4, 9004), common]
     flows = {
-        1: download(2001, 1_500_000, 9001, pace=1000),
+        1: download(2001, 750_000, 9001, pace=1000),
         2: download(2002, 6_000_000, 9002, pace=1000),
         5: download(2003, 3_000_000, 9003, pace=1000),
         6: tls_flows.connection(2004, 500_000),
@@ -102,8 +102,8 @@ def test_on_a_capture_each_costs_the_packets_that_it_keeps(suricata, tmp_path):
     assert [item["sid"] for item in found] == [2, 3, 1, 6, 5]
     cost = {item["sid"]: item["packets"] for item in found}
     assert cost[2] == cost[3] == pytest.approx(0.8 * len(flows[2].packets), rel=0.2)
-    # Two thirds are data, and the flow ends before it is taken back.
-    assert cost[1] == pytest.approx(0.6 * len(flows[1].packets), rel=0.1)
+    # Its segments past the depth: the flow ends before it is taken back.
+    assert cost[1] == pytest.approx((750_000 - (128 << 10)) / 1400, rel=0.1)
     # Up to the depth, and for the 10 ms or 100 packets of a hand-over.
     assert 0 < cost[6] - len(download(1, 128 << 10).packets) + 20 < 140
     hits = sum(b"\0\0" in frame[66:] for _, frame in flows[5].packets[200:])
