@@ -27,6 +27,7 @@ suricata_suites() {
 suricata_version() { "$1" -V | sed -n 's/.*version \([0-9][^ ]*\).*/\1/p'; }
 
 # apt_use DIR SUITE...: makes private_apt work on these suites, with its state in DIR.
+# With WITH_SOURCES=yes it knows their source packages too.
 apt_use() {
     local dir=$1 mirror from suite keyring=/usr/share/keyrings/debian-archive-keyring.gpg
     shift
@@ -37,13 +38,13 @@ apt_use() {
     for suite; do
         from=$mirror
         [[ $suite != *-security ]] || from=$(mirror_of "$suite")
-        echo "deb [signed-by=$keyring] $from $suite main"
-        echo "deb-src [signed-by=$keyring] $from $suite main"
+        echo "deb [target=Packages signed-by=$keyring] $from $suite main"
+        [ -z "${WITH_SOURCES:-}" ] || echo "deb-src [signed-by=$keyring] $from $suite main"
     done >"$dir/sources.list"
     APT_OPTIONS=(-o "Dir::State=$dir" -o "Dir::State::status=$dir/status" -o "Dir::Cache=$dir"
         -o "Dir::Etc::sourcelist=$dir/sources.list" -o "Dir::Etc::sourceparts=$dir/none"
         -o "Dir::Etc::preferencesparts=$dir/none" -o "APT::Sandbox::User=$(id -un)"
-        -o Acquire::Languages=none -o Acquire::Retries=3)
+        -o Acquire::GzipIndexes=false -o Acquire::Retries=3)
     private_apt update
 }
 
