@@ -24,6 +24,8 @@ TEST_PROGRAMS := $(addprefix build/tests/,$(C_TESTS) $(C_TESTS:%=%.sanitized) we
 	logs/writer logs/writer.sanitized logs/syslog_format) \
 	build/fuzz/fuzz build/fuzz/fuzz.planted .cache/prometheus/ready
 
+# Debian's python3, which the packages use. A version manager's shim adds 0.1 s to each start.
+test test-full: export PATH := /usr/bin:$(PATH)
 test-full: export FULL := --full
 test test-full:
 	$(need_root)
@@ -61,6 +63,8 @@ pytest/tests/offload/test_live.py: NICE :=
 
 test-programs: engines $(VENV)/ready $(KERNEL) servers $(TEST_PROGRAMS) $(BENCH_PROGRAMS)
 	@$(MAKE) $(SERIES:%=broken-%)
+	@# weir writes no bytecode, so each of the tests' commands would compile its modules again.
+	@$(VENV)/bin/python -m compileall -q build/python/weir build/python/weir/*/ tests/lab
 
 $(VENV)/ready: tools/requirements.txt
 	@echo "weir: installing into $(VENV): $$(xargs <$<)" >&2
