@@ -1,6 +1,7 @@
 """A process that is stopped while it holds bans.lock, and a disk that does not finish a sync."""
 
 import fcntl
+import json
 import os
 import sqlite3
 import subprocess
@@ -106,6 +107,21 @@ def test_bans_are_lifted_while_a_writer_is_stopped_in_its_transaction(site):
     assert events.count(["unban"]) == 3
     node.weir("ban", "add", ONE)
     assert ONE in node.banned()
+
+
+def test_lifts_without_the_lock_do_not_undo_each_other(site):
+    node, jails = site.node, ["ssh", "web", "mail", "dns"]
+    site.configure()
+    listed = site.folder / "list"
+    listed.write_text("".join(f"198.18.{n // 250}.{n % 250}\n" for n in range(4000)))
+    for jail in jails:
+        node.weir("ban", "add", "--jail", jail, "--file", listed)
+    node.weir("ban", "add", ONE)
+    hold_lock(site)
+    runs = [site.server.start(f"{WEIR} -c {node.config} ban flush --jail {x}") for x in jails]
+    assert [run.wait(60) for run in runs] == [0] * len(jails)
+    entries = site.server.run(f"bpftool -j map dump pinned {node.bpffs}/weir/ban/bans")
+    assert len(json.loads(entries)) == 1
 
 
 def test_a_lift_spares_other_bans_and_needs_no_lock_on_the_folder(site):

@@ -7,6 +7,7 @@
 #include "core/state_file.h"
 #include "parts/ban/blocklist.h"
 #include "parts/ban/kernel/port_scope.h"
+#include "parts/ban/store/lock.h"
 
 #include <dirent.h>
 #include <string.h>
@@ -19,13 +20,28 @@ struct queueing {
     struct weir_ban_selection selection;
     FILE *file;
     int count;
+    const char *folder;
+    struct weir_lock_wait turn;
 };
+
+/* Commands that lift at once take turns by the folder's own lock, since each rewrites all of a
+ * prefix's bans. One that is stopped in its turn holds up no other for long. */
+static int lift_in_kernel(struct queueing *queueing, const struct weir_ban *ban)
+{
+    struct weir_maps *maps = &queueing->bans->maps;
+    struct weir_chain before, after;
+    struct weir_error ignored;
+    WEIR_CLOSE int turn = weir_ban_lock_take(queueing->folder, &queueing->turn, &ignored);
+
+    weir_maps_get(maps, &ban->prefix, &before);
+    after = before;
+    weir_chain_remove(&after, ban->jail, weir_ban_scope_key(ban));
+    return weir_maps_put(maps, &ban->prefix, &after, &before, queueing->selection.error);
+}
 
 static int queue_ban(const struct weir_ban *ban, void *data)
 {
     struct queueing *queueing = data;
-    struct weir_maps *maps = &queueing->bans->maps;
-    struct weir_chain before, after;
 
     if (!weir_ban_selection_fits(&queueing->selection, ban))
         return 0;
@@ -35,12 +51,7 @@ static int queue_ban(const struct weir_ban *ban, void *data)
     if (json_dumpf(object, queueing->file, JSON_COMPACT) < 0 || fputc('\n', queueing->file) < 0)
         return weir_fail_errno(queueing->selection.error, "cannot note a lifted ban");
     queueing->count++;
-    if (!maps->control)
-        return 0;
-    weir_maps_get(maps, &ban->prefix, &before);
-    after = before;
-    weir_chain_remove(&after, ban->jail, weir_ban_scope_key(ban));
-    return weir_maps_put(maps, &ban->prefix, &after, &before, queueing->selection.error);
+    return queueing->bans->maps.control ? lift_in_kernel(queueing, ban) : 0;
 }
 
 static int queue_all(struct queueing *queueing, const struct weir_ban_filter *filters, size_t count,
@@ -71,7 +82,8 @@ int weir_bans_queue_lifts(struct weir_bans *bans, const struct weir_ban_filter *
 
     int fd = weir_make_folders(folder, 0700) ? -1 : mkstemp(draft);
     WEIR_FCLOSE FILE *file = fd < 0 ? NULL : fdopen(fd, "w");
-    struct queueing queueing = {bans, {.error = error}, file, 0};
+    struct queueing queueing = {bans, {.error = error}, file,
+                                0,    folder,           {.seconds = WEIR_LOCK_WAY_OUT_SECONDS}};
 
     if (!file)
         return weir_fail_errno(error, "%s", folder);
