@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import signal
 import sqlite3
 import subprocess
 
@@ -109,19 +110,42 @@ def test_bans_are_lifted_while_a_writer_is_stopped_in_its_transaction(site):
     assert ONE in node.banned()
 
 
-def test_lifts_without_the_lock_do_not_undo_each_other(site):
-    node, jails = site.node, ["ssh", "web", "mail", "dns"]
-    site.configure()
+def ban_many(site, jail, count):
     listed = site.folder / "list"
-    listed.write_text("".join(f"198.18.{n // 250}.{n % 250}\n" for n in range(4000)))
+    listed.write_text("".join(f"198.18.{n // 250}.{n % 250}\n" for n in range(count)))
+    site.node.weir("ban", "add", "--jail", jail, "--file", listed)
+
+
+def bans_in_the_kernel(site):
+    dump = site.server.run(f"bpftool -j map dump pinned {site.node.bpffs}/weir/ban/bans")
+    return len(json.loads(dump))
+
+
+def test_lifts_without_the_lock_do_not_undo_each_other(site):
+    jails = ["ssh", "web", "mail", "dns"]
+    site.configure()
     for jail in jails:
-        node.weir("ban", "add", "--jail", jail, "--file", listed)
-    node.weir("ban", "add", ONE)
+        ban_many(site, jail, 4000)
+    site.node.weir("ban", "add", ONE)
     hold_lock(site)
-    runs = [site.server.start(f"{WEIR} -c {node.config} ban flush --jail {x}") for x in jails]
+    runs = [site.server.start(f"{WEIR} -c {site.node.config} ban flush --jail {x}") for x in jails]
     assert [run.wait(60) for run in runs] == [0] * len(jails)
-    entries = site.server.run(f"bpftool -j map dump pinned {node.bpffs}/weir/ban/bans")
-    assert len(json.loads(entries)) == 1
+    assert bans_in_the_kernel(site) == 1
+
+
+def test_a_lift_that_is_cut_off_is_undone(site):
+    site.configure()
+    ban_many(site, "web", 2000)
+    lock, lifts = hold_lock(site), site.node.state_dir / "lifts"
+    # The limit on a file's size ends it part of the way through its note.
+    run = site.server.start(f"prlimit --fsize=100000 {WEIR} -c {site.node.config} ban flush")
+    assert run.wait(60) == -signal.SIGXFSZ
+    assert 0 < bans_in_the_kernel(site) < 2000
+
+    lock.close()
+    site.node.weir("ban", "status")
+    assert bans_in_the_kernel(site) == len(site.bans()) == 2000
+    assert [path.name for path in lifts.iterdir()] == ["bans.lock"]
 
 
 def test_a_lift_spares_other_bans_and_needs_no_lock_on_the_folder(site):

@@ -10,7 +10,9 @@
 #include "parts/ban/store/lock.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <string.h>
+#include <sys/file.h>
 
 #define FOLDER "lifts"
 #define SUFFIX ".1" /* the format's version */
@@ -82,10 +84,13 @@ int weir_bans_queue_lifts(struct weir_bans *bans, const struct weir_ban_filter *
 
     int fd = weir_make_folders(folder, 0700) ? -1 : mkstemp(draft);
     WEIR_FCLOSE FILE *file = fd < 0 ? NULL : fdopen(fd, "w");
-    struct queueing queueing = {bans, {.error = error}, file,
-                                0,    folder,           {.seconds = WEIR_LOCK_WAY_OUT_SECONDS}};
+    struct queueing queueing = {.bans = bans,
+                                .selection.error = error,
+                                .file = file,
+                                .folder = folder,
+                                .turn.seconds = WEIR_LOCK_WAY_OUT_SECONDS};
 
-    if (!file)
+    if (!file || flock(fd, LOCK_EX) < 0)
         return weir_fail_errno(error, "%s", folder);
     weir_maps_reopen(&bans->maps, bans->folder);
     snprintf(path, sizeof(path), "%.4080s" SUFFIX, draft);
@@ -102,11 +107,19 @@ int weir_bans_queue_lifts(struct weir_bans *bans, const struct weir_ban_filter *
     return result < 0 ? result : queueing.count;
 }
 
-static int is_whole(const struct dirent *entry)
+static bool is_whole(const char *path)
 {
-    const char *dot = strrchr(entry->d_name, '.');
+    const char *dot = strrchr(path, '.');
 
     return dot && !strcmp(dot, SUFFIX);
+}
+
+/* A draft is locked for as long as its command runs. */
+static bool is_abandoned(const char *draft)
+{
+    WEIR_CLOSE int fd = open(draft, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+
+    return fd >= 0 && !flock(fd, LOCK_SH | LOCK_NB);
 }
 
 /* False if no file waits. */
@@ -114,15 +127,12 @@ static bool find_file(const struct weir_bans *bans, char path[PATH_MAX])
 {
     char folder[PATH_MAX];
     DIR *files = opendir(weir_state_path(bans->state_dir, FOLDER, folder));
-    const struct dirent *entry = NULL;
+    bool found = false;
 
-    while (files && (entry = readdir(files)) && !is_whole(entry))
-        continue;
-
-    bool found = entry;
-
-    if (found)
+    for (const struct dirent *entry; files && !found && (entry = readdir(files));) {
         snprintf(path, PATH_MAX, "%.3800s/%s", folder, entry->d_name);
+        found = strchr(entry->d_name, '.') ? is_whole(path) : is_abandoned(path);
+    }
     if (files)
         closedir(files);
     return found;
@@ -171,7 +181,7 @@ static int apply_file(struct weir_bans *bans, const char *path, struct weir_erro
         result = remove_batch(&queueing, error);
     weir_ban_selection_free(&queueing.selection);
     weir_ban_lock_notify(bans->lock);
-    return result < 0 || !unlink(path) ? result : weir_fail_errno(error, "%s", path);
+    return result;
 }
 
 int weir_bans_apply_queued_lifts(struct weir_bans *bans, struct weir_error *error)
@@ -180,8 +190,17 @@ int weir_bans_apply_queued_lifts(struct weir_bans *bans, struct weir_error *erro
     int result = 0;
 
     while (!result && find_file(bans, path)) {
-        if (!(result = weir_bans_sync_if_loaded(bans, error)))
+        bool whole = is_whole(path);
+
+        /* A command that was cut off has taken bans out of the maps that the store keeps. */
+        if (!whole && bans->maps.control)
+            bans->maps.control->token = 0;
+        if ((result = weir_bans_sync_if_loaded(bans, error)) < 0)
+            return result;
+        if (whole)
             result = apply_file(bans, path, error);
+        if (!result && unlink(path) < 0)
+            result = weir_fail_errno(error, "%s", path);
     }
     return result;
 }
