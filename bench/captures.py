@@ -22,7 +22,9 @@ def kept(name: str, record: Callable[[Path], object]) -> Path:
 
 def from_client(number: int, capture: Path, copy: Path) -> Path:
     """Copy it with another client address, which makes its flows new. The checksums still hold."""
-    client = bytes([CLIENT[0], CLIENT[1] - number, CLIENT[2], CLIENT[3] + number])
+    second = (CLIENT[1] - number) % 256
+    rest = (int.from_bytes(CLIENT[2:]) + CLIENT[1] - second) % 0xFFFF
+    client = bytes([CLIENT[0], second]) + rest.to_bytes(2)
     data = capture.read_bytes().replace(CLIENT + SERVER, client + SERVER)
     copy.write_bytes(data.replace(SERVER + CLIENT, SERVER + client))
     return copy

@@ -10,7 +10,7 @@ from lab import pcap
 from lab.packets import CLIENT, SERVER, Tcp
 from rig import Rig, table
 
-ROUNDS = 3
+ROUNDS = 7
 PACKETS = 28000
 SIZE = 1440
 

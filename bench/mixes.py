@@ -4,7 +4,7 @@ import campus
 import least
 from rig import Cost, Rig, median_round, table
 
-ROUNDS = {"site": 11, "pages": 11}
+ROUNDS = {"site": 15, "pages": 21}
 SENSORS = {"alone": "Alone", "bypass": "Suricata's bypass", "socket": "weir", "floor": "Floor"}
 NAMES = SENSORS | {"limit": "Limit"}
 
