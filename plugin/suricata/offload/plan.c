@@ -92,8 +92,7 @@ static uint32_t place_program(struct weir_space *space, const struct weir_rulese
     return offset;
 }
 
-/* Many rules without a pattern, such as the guards for QUIC, start with a test of the first byte.
- */
+/* Many rules without a pattern, such as QUIC's guards, start with a test of the first byte. */
 static bool may_start_with(const struct weir_program *program, uint8_t byte)
 {
     const struct weir_op *op = &program->ops[0];
