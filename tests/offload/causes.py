@@ -62,10 +62,12 @@ def merged(*flows):
 
 
 def send(engine, packets, wire=None):
-    """With pauses, so that the ring drops nothing and a hand-over takes effect."""
+    """Waits for Suricata now and then, so that the ring drops nothing. A long flow is then handed
+    over, at its start and again at the depth, even if Suricata gets no CPU in between."""
+    longest_lead = 500 if len(packets) < 20_000 else 20_000
     for at, (_, frame) in enumerate(packets):
         (wire or engine.wire).send(frame)
-        if at % 20_000 == 19_999 or at in (99, 199, 299):
+        if (at + 1) % longest_lead == 0 or at in (99, 199, 299):
             engine.sensor.drain()
         elif at % 100 == 99 and len(packets) < 20_000:
             time.sleep(0.003)
