@@ -117,9 +117,12 @@ def test_early_data_and_starttls(suricata, tmp_path):
     assert verdict.counters["skipped_encrypted"] > 380
 
 
-def test_a_response_of_100_kb_is_mostly_skipped_behind_a_ring(suricata, tmp_path):
-    flows = [connection(20000 + n, pace=2000) for n in range(20)]
-    small = [connection(21000 + n, size=800) for n in range(20)]
+@pytest.mark.once(longest={16_400: 8, 1395: 7})
+@pytest.mark.parametrize("longest", [16_400, 1395])
+def test_a_response_of_100_kb_is_mostly_skipped_behind_a_ring(suricata, tmp_path, longest):
+    """Some servers start with records of one segment. A short response is not worth a slot."""
+    flows = [connection(20000 + n, longest=longest, pace=2000) for n in range(20)]
+    small = [connection(21000 + n, size=800 + 400 * n, pace=20_000) for n in range(20)]
     verdict = check(suricata, tmp_path, packets_of(flows + small))
 
     counters = verdict.summary["lagging_counters"]

@@ -67,10 +67,10 @@ def data(rng, size, longest=16_400):
     return b"".join(records)
 
 
-def connection(port, size=100_000, modern=True, **options):
+def connection(port, size=100_000, modern=True, longest=16_400, **options):
     rng = random.Random(port)
     flow = shake_hands(Tcp((port, 443), **options).open(), rng, modern)
-    flow.stream(SERVER, data(rng, size), 1400)
+    flow.stream(SERVER, data(rng, size, longest), 1400)
     return flow
 
 

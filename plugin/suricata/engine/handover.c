@@ -18,8 +18,8 @@
 
 /* Most flows end sooner, and would not repay their hand-over. */
 #define MIN_PACKETS 16
-/* A TLS flow is followed sooner if a segment this large suggests that more are to come. */
-#define LARGE_SEGMENT 1000
+/* A TLS flow has that many after one short response. */
+#define MIN_TLS_PACKETS 32
 #define RETRY_PACKETS 256
 #define GATE_PACKETS 8
 #define HASH_BUCKETS 8192
@@ -471,8 +471,10 @@ static void shun(Flow *flow)
 
 static bool is_young(const Flow *flow, const Packet *packet)
 {
-    return flow->todstpktcnt + flow->tosrcpktcnt < MIN_PACKETS && !FlowIsBypassed(flow) &&
-           !((flow->flags & FLOW_NOPAYLOAD_INSPECTION) && packet->payload_len >= LARGE_SEGMENT);
+    bool encrypted = flow->alproto == ALPROTO_TLS && (flow->flags & FLOW_NOPAYLOAD_INSPECTION);
+
+    return flow->todstpktcnt + flow->tosrcpktcnt < (encrypted ? MIN_TLS_PACKETS : MIN_PACKETS) &&
+           !FlowIsBypassed(flow) && !(encrypted && weir_tls_promises_more(packet));
 }
 
 /* Suricata's flows span its queues, but the kernel follows each on one. */

@@ -12,6 +12,8 @@
 #define ENDED_STREAM                                                                               \
     (STREAMTCP_STREAM_FLAG_NOREASSEMBLY | STREAMTCP_STREAM_FLAG_DEPTH_REACHED |                    \
      STREAMTCP_STREAM_FLAG_HAS_GAP)
+/* Suricata's work on this many encrypted bytes costs about as much as a hand-over. */
+#define BREAK_EVEN 8192UL
 
 #if WEIR_SURICATA_MAJOR == 7
 #define HANDSHAKE_DONE(to_server) TLS_HANDSHAKE_DONE
@@ -58,6 +60,18 @@ bool weir_tls_is_counting(const Flow *flow, const TcpStream *stream)
                STREAMTCP_STREAM_FLAG_DISABLE_RAW &&
            (state->flags & HELLOS) == HELLOS && parser->version != TLS_VERSION_UNKNOWN &&
            parser->version != SSL_VERSION_2 && parser->content_type == WEIR_TLS_APPLICATION;
+}
+
+bool weir_tls_promises_more(const Packet *packet)
+{
+    const Flow *flow = packet->flow;
+    uint32_t at = 0;
+
+    if (WEIR_MAX(flow->todstbytecnt, flow->tosrcbytecnt) >= 2 * BREAK_EVEN)
+        return true;
+    while (at + WEIR_TLS_HEADER <= packet->payload_len && weir_tls_is_plain(packet->payload + at))
+        at += WEIR_TLS_HEADER + weir_be16(packet->payload + at + 3);
+    return at >= packet->payload_len + BREAK_EVEN;
 }
 
 /* False unless the stream holds all bytes from the parser's place up to next_seq. */

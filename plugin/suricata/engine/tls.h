@@ -14,7 +14,11 @@ bool weir_tls_copies_win(const TcpStream *stream);
 /* True if the parser only counts the bytes of this stream's application records. */
 bool weir_tls_is_counting(const Flow *flow, const TcpStream *stream);
 
-/* For such a stream: finds where the first record that Suricata has no byte of starts. False if
+/* True if an encrypted flow will likely repay its hand-over: the packet starts a long record, or
+ * much has come in shorter ones. */
+bool weir_tls_promises_more(const Packet *packet);
+
+/* For a stream that is only counted: finds where the first record that Suricata has no byte of starts. False if
  * the bytes that wait for the parser hold a hole, or anything but application records. */
 bool weir_tls_record_end(const Flow *flow, const TcpStream *stream, uint32_t *end);
 
