@@ -14,11 +14,13 @@ from lab import ET_OPEN
 from rig import BYPASS, Rig, Setup, require_same, table
 from weir import eve
 
+FILTERED = Setup(capture={"bpf-filter": f"not ether src {campus.SPARED}"})
 SETUPS = {
     "alone": Setup(),
     "bypass": Setup(settings=BYPASS),
     "socket": Setup("socket"),
-    "floor": Setup(capture={"bpf-filter": f"not ether src {campus.SPARED}"}),
+    "floor": FILTERED,
+    "limit": FILTERED,
 }
 
 
