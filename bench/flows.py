@@ -14,11 +14,11 @@ import chart
 import least
 from lab import CORPUS, ET_OPEN, ROOT, net, pcap
 from lab.traffic import Traffic
-from rig import BYPASS, GIGABIT, Cost, Rig, Setup, require_same, table
+from rig import BYPASS, GIGABIT, Cost, Rig, Setup, median_round, require_same, table
 from weir import eve
 
-ROUNDS = 5
-SHORT_ROUNDS = 15
+ROUNDS = 11
+SHORT_ROUNDS = 31
 # Some captures hold merged frames; the few that are longer still are left out.
 SHORT_MTU = 9000
 OTHERS = {"bypass": "Suricata's bypass", "socket": "weir, socket filter", "xdp": "weir, XDP"}
@@ -106,12 +106,16 @@ def short_flows(rig: Rig, folder: Path) -> str:
     packets = sum(cost.packets for cost in probed.values())
     share = sum(cost.skipped for cost in probed.values()) / packets
     rig.sensors.pop("probe").finish()
-    rounds = (fresh(chosen) for _ in range(SHORT_ROUNDS))
-    costs = rig.play_rounds(rounds, "40000pps")
-    alone = costs.pop("alone")
+    rounds = [rig.play_all(fresh(chosen), turn, "40000pps") for turn in range(SHORT_ROUNDS)]
+    alone = median_round(rounds)["alone"]
+    # Round by round, since the machine's speed drifts by more than these costs.
     rows = [
-        [OTHERS[name], f"{cost.total / alone.total - 1:+.1%}", f"{cost.bpf / alone.total:.1%}"]
-        for name, cost in costs.items()
+        [
+            OTHERS[name],
+            f"{median(costs[name].total / costs['alone'].total for costs in rounds) - 1:+.1%}",
+            f"{median(costs[name].bpf / costs['alone'].total for costs in rounds):.1%}",
+        ]
+        for name in ("socket", "xdp")
     ]
     title = f"{len(chosen)} captures, {alone.packets} packets, {alone.total / 1e6:.0f} ms alone"
     whole = f"All {len(probed)} captures: {packets} packets, {share:.0%} skipped"

@@ -31,10 +31,11 @@ class Part:
     record: Callable[[], object] = list
 
 
+# In this order: site leaves many flows, whose ending would outweigh the few of pages.
 PARTS = {
     **{
         mix: Part(partial(mixes.run, mix), list(mixes.SENSORS), partial(campus.floor, mix))
-        for mix in campus.SECONDS
+        for mix in ("pages", "site")
     },
     "loss": Part(loss.run, ["alone", "socket"], loss.prepare),
     "hostile": Part(hostile.run, ["alone", "socket"]),
@@ -51,7 +52,7 @@ def run(folder: Path, names: list[str], short: bool) -> Iterator[tuple[str, str]
         setups = {name: setup for name, setup in SETUPS.items() if name in wanted}
         rig.add_all([ET_OPEN, *rig.suricata.event_rules], setups)
         rig.measure_idle(1 if short else 4)
-        for name in names:
+        for name in sorted(names, key=list(PARTS).index):
             yield name, PARTS[name].run(rig, short)
         outputs = rig.finish()
     require_same(outputs["alone"], outputs["socket"])
