@@ -101,7 +101,9 @@ static int share_maps(struct weir_kernel *kernel, struct weir_error *error)
 
     list_shared(kernel, maps);
     for (int i = 0; i < SHARED_MAPS; i++) {
-        void *memory = mmap(NULL, map_size(maps[i].map), PROT_READ | PROT_WRITE, MAP_SHARED,
+        /* Slots are used in turn, so each would else cost its first flow a page fault. */
+        int flags = MAP_SHARED | (maps[i].memory == (void **)&kernel->flows ? MAP_POPULATE : 0);
+        void *memory = mmap(NULL, map_size(maps[i].map), PROT_READ | PROT_WRITE, flags,
                             bpf_map__fd(maps[i].map), 0);
 
         if (memory == MAP_FAILED)
