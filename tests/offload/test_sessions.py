@@ -6,7 +6,7 @@ import pytest
 import storms
 
 from lab import pcap
-from lab.packets import CLIENT, RST, SERVER, START, Flow, Tcp
+from lab.packets import ACK, CLIENT, PSH, RST, SERVER, START, Flow, Tcp
 from lab.suricata import MARKER_SID, OWN_RULES, write_rules
 from lab.verify import verify
 
@@ -81,6 +81,26 @@ def test_skipping_goes_on_through_loss_recovery_and_pauses(suricata, tmp_path):
     verdict.assert_same()
     sent = len(lossy.packets) + len(pausing.packets)
     assert verdict.summary["lagging_counters"]["skipped_packets"] > 0.85 * sent
+
+
+def test_a_push_is_passed_only_if_it_is_the_first_of_its_side(suricata, tmp_path):
+    """The flow record has each side's flags."""
+    passed = {}
+    for early in (CLIENT, SERVER):
+        flow = Tcp((20000, 9999)).open()
+        for side in (SERVER, CLIENT):
+            for _ in range(3):
+                flow.send(side, noise(1000), ACK | PSH * (side == early))
+                flow.segment(1 - side)
+        for number in range(200):
+            flow.send(SERVER, noise(1000), ACK | PSH * (number == 150))
+            flow.segment(CLIENT)
+        (tmp_path / str(early)).mkdir()
+        verdict = check(suricata, tmp_path / str(early), [flow])
+        verdict.assert_same()
+        assert verdict.counters["skipped_packets"] > 300
+        passed[early] = verdict.counters["passed_packets"]
+    assert passed[CLIENT] == passed[SERVER] + 1
 
 
 def test_flow_on_which_every_packet_hits_is_taken_back(suricata, tmp_path):

@@ -305,9 +305,13 @@ static bool open_slot(Flow *flow, struct followed *followed, const Packet *packe
     followed->modelled = weir_has_session(flow);
 
     struct weir_streams streams = streams_of(flow, followed);
-    struct weir_flow_state guess = weir_model_guess(&streams);
-    int result = weir_slot_open_as(&weir_plugin.kernel, &followed->slot, &frame.key, &guess,
-                                   weir_is_split(packet));
+    struct weir_opening opening = {.guess = weir_model_guess(&streams),
+                                   .split = weir_is_split(packet)};
+
+    for (int side = 0; streams.of[0] && side < 2; side++)
+        opening.tcp_flags[side] = streams.of[side]->tcp_flags;
+
+    int result = weir_slot_open_as(&weir_plugin.kernel, &followed->slot, &frame.key, &opening);
 
     if (result == -ENOSPC)
         WEIR_COUNT_EVENT(no_room);

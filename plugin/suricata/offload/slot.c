@@ -33,7 +33,7 @@ static struct weir_bucket *bucket_of(const struct weir_kernel *kernel, const str
 }
 
 static int open_locked(struct weir_kernel *kernel, struct weir_slot *slot,
-                       const struct weir_key *key, const struct weir_flow_state *guess, bool split)
+                       const struct weir_key *key, const struct weir_opening *opening)
 {
     uint32_t tag, number = kernel->free_slots[kernel->free_first];
     struct weir_bucket *bucket = bucket_of(kernel, key, &tag);
@@ -52,9 +52,10 @@ static int open_locked(struct weir_kernel *kernel, struct weir_slot *slot,
     memset((char *)flow + offsetof(struct weir_flow, epoch), 0,
            offsetof(struct weir_flow, snapshots) - offsetof(struct weir_flow, epoch));
     flow->key = *key;
-    flow->split = split;
+    flow->split = opening->split;
     flow->epoch = 1;
-    flow->state = *guess;
+    flow->state = opening->guess;
+    memcpy(flow->tcp_flags, opening->tcp_flags, sizeof(flow->tcp_flags));
     __atomic_store_n(&flow->serial, next_serial(kernel), __ATOMIC_RELEASE);
     bucket->slots[place] = number;
     __atomic_store_n(&bucket->tags[place], tag, __ATOMIC_RELEASE);
@@ -63,11 +64,11 @@ static int open_locked(struct weir_kernel *kernel, struct weir_slot *slot,
 }
 
 int weir_slot_open_as(struct weir_kernel *kernel, struct weir_slot *slot,
-                      const struct weir_key *key, const struct weir_flow_state *guess, bool split)
+                      const struct weir_key *key, const struct weir_opening *opening)
 {
     pthread_mutex_lock(&kernel->lock);
 
-    int result = open_locked(kernel, slot, key, guess, split);
+    int result = open_locked(kernel, slot, key, opening);
 
     pthread_mutex_unlock(&kernel->lock);
     return result;
@@ -76,7 +77,9 @@ int weir_slot_open_as(struct weir_kernel *kernel, struct weir_slot *slot,
 int weir_slot_open(struct weir_kernel *kernel, struct weir_slot *slot, const struct weir_key *key,
                    const struct weir_flow_state *guess)
 {
-    return weir_slot_open_as(kernel, slot, key, guess, kernel->control->split);
+    struct weir_opening opening = {.guess = *guess, .split = kernel->control->split};
+
+    return weir_slot_open_as(kernel, slot, key, &opening);
 }
 
 void weir_slot_close(struct weir_kernel *kernel, struct weir_slot *slot)

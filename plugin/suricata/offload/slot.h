@@ -31,13 +31,19 @@ struct weir_skipped {
     uint32_t packets[2], bytes[2];
 };
 
-/* Fails with ENOSPC if all slots are taken, and with EEXIST if a flow has this key. The
- * kernel's model starts from the guess, whose counts must be 0. */
+/* What the kernel starts from. */
+struct weir_opening {
+    struct weir_flow_state guess; /* its counts must be 0 */
+    uint8_t tcp_flags[2];         /* that Suricata has seen from each side */
+    bool split;
+};
+
+/* Fails with ENOSPC if all slots are taken, and with EEXIST if a flow has this key. */
+int weir_slot_open_as(struct weir_kernel *kernel, struct weir_slot *slot,
+                      const struct weir_key *key, const struct weir_opening *opening);
+/* The same from a guess alone, with as many channels as other flows have. */
 int weir_slot_open(struct weir_kernel *kernel, struct weir_slot *slot, const struct weir_key *key,
                    const struct weir_flow_state *guess);
-/* The same, with two channels or one whatever other flows have. */
-int weir_slot_open_as(struct weir_kernel *kernel, struct weir_slot *slot,
-                      const struct weir_key *key, const struct weir_flow_state *guess, bool split);
 void weir_slot_close(struct weir_kernel *kernel, struct weir_slot *slot);
 
 /* Nothing is skipped after either of these, until weir_slot_arm() under the new config. */
