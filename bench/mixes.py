@@ -6,7 +6,7 @@ import campus
 import least
 from rig import Cost, Rig, median_round, table
 
-ROUNDS = {"site": 15, "pages": 21}
+ROUNDS = {"site": 15, "pages": 41}
 SENSORS = {
     "alone": "Alone",
     "bypass": "Suricata's bypass",
