@@ -134,11 +134,11 @@ def test_each_packet_has_its_cause(suricata, tmp_path):
         assert counters["seen_packets"] == len(packets)
         assert counters["skipped_packets"] + sum(kept(counters).values()) == len(packets)
     # The raw stream of each of the two long flows is inspected up to the depth.
-    to_depth = len(download(1, 1 << 20).packets)
+    to_depth, tls_start = len(download(1, 1 << 20).packets), 32
     assert kept(verdict.counters) == {
-        "start": pytest.approx(2 * to_depth, abs=80),
+        "start": pytest.approx(2 * to_depth + tls_start, abs=50),
         "parsed": pytest.approx(len(web.packets) + 77, abs=20),
-        "loss": pytest.approx(len(losses.packets), abs=30),
+        "loss": pytest.approx(len(losses.packets) - tls_start, abs=15),
         "rule": pytest.approx(0.85 * (len(blocked.packets) - to_depth), rel=0.2),
         "setting": 0,
         "paused": 0,

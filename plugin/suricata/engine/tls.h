@@ -18,8 +18,9 @@ bool weir_tls_is_counting(const Flow *flow, const TcpStream *stream);
  * much has come in shorter ones. */
 bool weir_tls_promises_more(const Packet *packet);
 
-/* For a stream that is only counted: finds where the first record that Suricata has no byte of starts. False if
- * the bytes that wait for the parser hold a hole, or anything but application records. */
+/* For a stream that is only counted: finds where the first record that Suricata has no byte of
+ * starts. False if the bytes that wait for the parser hold a hole, or anything but application
+ * records. */
 bool weir_tls_record_end(const Flow *flow, const TcpStream *stream, uint32_t *end);
 
 /* Before weir_session_repair(): moves the stream and the parser over skipped packets. */
