@@ -62,16 +62,21 @@ bool weir_tls_is_counting(const Flow *flow, const TcpStream *stream)
            parser->version != SSL_VERSION_2 && parser->content_type == WEIR_TLS_APPLICATION;
 }
 
+/* From a record's start, finds the end of the application records that begin in the bytes. */
+static uint32_t past_plain_records(const uint8_t *bytes, uint32_t len, uint32_t at)
+{
+    while (at < len && len - at >= WEIR_TLS_HEADER && weir_tls_is_plain(bytes + at))
+        at += WEIR_TLS_HEADER + weir_be16(bytes + at + 3);
+    return at;
+}
+
 bool weir_tls_promises_more(const Packet *packet)
 {
     const Flow *flow = packet->flow;
-    uint32_t at = 0;
+    uint32_t len = packet->payload_len;
 
-    if (WEIR_MAX(flow->todstbytecnt, flow->tosrcbytecnt) >= 2 * BREAK_EVEN)
-        return true;
-    while (at + WEIR_TLS_HEADER <= packet->payload_len && weir_tls_is_plain(packet->payload + at))
-        at += WEIR_TLS_HEADER + weir_be16(packet->payload + at + 3);
-    return at >= packet->payload_len + BREAK_EVEN;
+    return WEIR_MAX(flow->todstbytecnt, flow->tosrcbytecnt) >= 2 * BREAK_EVEN ||
+           past_plain_records(packet->payload, len, 0) >= len + BREAK_EVEN;
 }
 
 /* False unless the stream holds all bytes from the parser's place up to next_seq. */
@@ -101,11 +106,9 @@ bool weir_tls_record_end(const Flow *flow, const TcpStream *stream, uint32_t *en
         return false;
     if (parser->bytes_processed)
         at = WEIR_TLS_HEADER + parser->record_length - parser->bytes_processed;
-    while (at < len) {
-        if (len - at < WEIR_TLS_HEADER || !weir_tls_is_plain(bytes + at))
-            return false;
-        at += WEIR_TLS_HEADER + weir_be16(bytes + at + 3);
-    }
+    at = past_plain_records(bytes, len, at);
+    if (at < len)
+        return false;
     *end = stream->last_ack + at;
     return true;
 }
