@@ -311,7 +311,7 @@ static bool open_slot(Flow *flow, struct followed *followed, const Packet *packe
     for (int side = 0; streams.of[0] && side < 2; side++)
         opening.tcp_flags[side] = streams.of[side]->tcp_flags;
 
-    int result = weir_slot_open_as(&weir_plugin.kernel, &followed->slot, &frame.key, &opening);
+    int result = weir_slot_open(&weir_plugin.kernel, &followed->slot, &frame.key, &opening);
 
     if (result == -ENOSPC)
         WEIR_COUNT_EVENT(no_room);

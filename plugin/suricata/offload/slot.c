@@ -63,8 +63,8 @@ static int open_locked(struct weir_kernel *kernel, struct weir_slot *slot,
     return 0;
 }
 
-int weir_slot_open_as(struct weir_kernel *kernel, struct weir_slot *slot,
-                      const struct weir_key *key, const struct weir_opening *opening)
+int weir_slot_open(struct weir_kernel *kernel, struct weir_slot *slot, const struct weir_key *key,
+                   const struct weir_opening *opening)
 {
     pthread_mutex_lock(&kernel->lock);
 
@@ -72,14 +72,6 @@ int weir_slot_open_as(struct weir_kernel *kernel, struct weir_slot *slot,
 
     pthread_mutex_unlock(&kernel->lock);
     return result;
-}
-
-int weir_slot_open(struct weir_kernel *kernel, struct weir_slot *slot, const struct weir_key *key,
-                   const struct weir_flow_state *guess)
-{
-    struct weir_opening opening = {.guess = *guess, .split = kernel->control->split};
-
-    return weir_slot_open_as(kernel, slot, key, &opening);
 }
 
 void weir_slot_close(struct weir_kernel *kernel, struct weir_slot *slot)

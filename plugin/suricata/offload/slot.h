@@ -39,11 +39,8 @@ struct weir_opening {
 };
 
 /* Fails with ENOSPC if all slots are taken, and with EEXIST if a flow has this key. */
-int weir_slot_open_as(struct weir_kernel *kernel, struct weir_slot *slot,
-                      const struct weir_key *key, const struct weir_opening *opening);
-/* The same from a guess alone, with as many channels as other flows have. */
 int weir_slot_open(struct weir_kernel *kernel, struct weir_slot *slot, const struct weir_key *key,
-                   const struct weir_flow_state *guess);
+                   const struct weir_opening *opening);
 void weir_slot_close(struct weir_kernel *kernel, struct weir_slot *slot);
 
 /* Nothing is skipped after either of these, until weir_slot_arm() under the new config. */
