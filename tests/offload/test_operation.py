@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import re
 import signal
 import socket
@@ -351,6 +352,26 @@ def test_backlog_of_identical_datagrams_does_not_hand_a_flow_over(site):
 
     assert sensor.stats()["capture"]["kernel_drops"] == 0
     assert sensor.alerts() == 2 * (1 + 500)
+
+
+@pytest.mark.parametrize("blocks", ["no", "yes"])
+def test_identical_datagrams_that_arrive_as_their_slot_opens(site, blocks):
+    """If the plugin counts some that the kernel did not, it arms the flow ahead of the gate."""
+    rules = write_rules(site.folder, *GATE_RULES)
+    sensor = site.start(rules=rules, capture={"threads": 1, "tpacket-v3": blocks})
+    rng, ports = random.Random(1), range(10_000, 10_300)
+    for port in ports:
+        flow = Flow((20000, port))
+        flow.datagram(CLIENT, b"\xf0 behind")
+        flow.datagram(CLIENT, b"open-gate")
+        (_, same), (_, gate) = flow.packets
+        for frame in [same] * rng.randrange(16, 200) + [gate] + [same] * 50:
+            site.wire.send(frame)
+        time.sleep(rng.uniform(0, 0.01))
+    sensor.finish()
+
+    assert sensor.stats()["capture"]["kernel_drops"] == 0
+    assert sensor.alerts() == len(ports) * (1 + 50)
 
 
 def test_capture_other_than_af_packet(site):

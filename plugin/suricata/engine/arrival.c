@@ -7,6 +7,8 @@
 
 /* A packet that seems to have waited longer in the ring bears another clock's time. */
 #define LONGEST_LAG_NS 60000000000ULL
+/* Linux may stamp a packet only after the kernel program has run. */
+#define STAMP_DELAY_NS 10000
 
 /* Suricata has put back any other tag that Linux stripped. */
 static bool lacks_zero_tag(const Packet *packet, const uint8_t *head)
@@ -147,10 +149,8 @@ bool weir_is_wrapped(const Packet *packet)
     return type != ETHERNET_TYPE_IP && type != ETHERNET_TYPE_IPV6;
 }
 
-uint64_t weir_arrival_of(const Packet *packet)
+static uint64_t arrival_of(const Packet *packet)
 {
-    if (weir_plugin.queued)
-        return weir_nfqueue_id(packet);
     if (packet->root && !weir_is_rebuilt(packet))
         packet = packet->root;
     return weir_plugin.offline ? packet->pcap_cnt : weir_nanoseconds(packet->ts);
@@ -160,13 +160,22 @@ uint64_t weir_arrival_now(const Packet *packet, const struct weir_iface *iface)
 {
     if (weir_plugin.offline)
         return weir_offline_position();
+    /* The program may be at work on the queue's next packet. */
     if (weir_plugin.queued)
-        return WEIR_READ(weir_plugin.kernel.queues[weir_nfqueue_index(packet)].newest);
+        return WEIR_READ(weir_plugin.kernel.queues[weir_nfqueue_index(packet)].newest) + 1;
 
     uint64_t now = weir_nanoseconds(TimeGet());
 
+    if (now - arrival_of(packet) <= LONGEST_LAG_NS)
+        return now + STAMP_DELAY_NS;
     /* A card may stamp packets by its own clock, which is known only once a flow has shown it. */
-    if (now - weir_arrival_of(packet) > LONGEST_LAG_NS)
-        now = (uint64_t)(weir_monotonic_seconds() * 1e9) + iface->clock_offset;
-    return now - weir_arrival_of(packet) > LONGEST_LAG_NS ? 0 : now - WEIR_CLOCK_JITTER_NS;
+    now = (uint64_t)(weir_monotonic_seconds() * 1e9) + iface->clock_offset + WEIR_CLOCK_JITTER_NS;
+    return now - arrival_of(packet) > LONGEST_LAG_NS ? 0 : now;
+}
+
+bool weir_arrived_by(const Packet *packet, uint64_t arrival)
+{
+    if (weir_plugin.queued)
+        return weir_leq(weir_nfqueue_id(packet), (uint32_t)arrival);
+    return arrival_of(packet) && arrival_of(packet) <= arrival;
 }

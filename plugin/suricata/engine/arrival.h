@@ -21,8 +21,7 @@ uint32_t weir_captured_len(const Packet *packet);
 /* True if the packet came under MPLS, or in a tunnel whose packets the kernel never skips. */
 bool weir_is_wrapped(const Packet *packet);
 
-/* Orders packets: by number in a capture or a queue, else by time. */
-uint64_t weir_arrival_of(const Packet *packet);
-
-/* An arrival that the kernel program has surely got past, or 0. */
+/* An arrival is a packet's number in a capture or a queue, or else its time. This one is no earlier
+ * than that of any packet that the kernel program has had, or 0 if the card's clock is unknown. */
 uint64_t weir_arrival_now(const Packet *packet, const struct weir_iface *iface);
+bool weir_arrived_by(const Packet *packet, uint64_t arrival);

@@ -46,7 +46,7 @@ struct followed {
     struct weir_audited audited;
 
     uint32_t rebuilt;      /* packets that Suricata put together since the slot was opened */
-    uint64_t opened_at;    /* see weir_arrival_of() */
+    uint64_t opened_at;    /* see weir_arrival_now() */
     uint64_t clock_offset; /* from the kernel's time to the packets' */
     bool postponed;
     SCTime_t true_end;
@@ -207,8 +207,7 @@ static bool sync_to_packet(Flow *flow, struct followed *followed, Packet *packet
     if (weir_captured_len(packet) > iface->max_len)
         iface->max_len = weir_captured_len(packet);
     /* The kernel did not count a packet that was in the ring before the flow had its slot. */
-    if (!followed->slot.channels[channel].synced && weir_arrival_of(packet) &&
-        weir_arrival_of(packet) <= followed->opened_at) {
+    if (!followed->slot.channels[channel].synced && weir_arrived_by(packet, followed->opened_at)) {
         /* Nor did it hold the other channel for it. */
         if (followed->slot.flow->split)
             weir_slot_suspend(&followed->slot);
@@ -295,9 +294,6 @@ static bool open_slot(Flow *flow, struct followed *followed, const Packet *packe
          weir_plugin.interfaces.items[frame.iface].attach == WEIR_ATTACH_NONE))
         return false;
 
-    followed->opened_at =
-        weir_arrival_now(packet, &weir_plugin.kernel.control->ifaces[frame.iface]);
-
     if (has_turned(flow, followed))
         followed->hints = (struct weir_flow_hints){0};
     followed->reversed = flow->flags & FLOW_DIR_REVERSED;
@@ -317,6 +313,9 @@ static bool open_slot(Flow *flow, struct followed *followed, const Packet *packe
         WEIR_COUNT_EVENT(no_room);
     if (result < 0)
         return false;
+    /* Late is safe. A packet that only the plugin counts could take a later copy's snapshot. */
+    followed->opened_at =
+        weir_arrival_now(packet, &weir_plugin.kernel.control->ifaces[frame.iface]);
     followed->hash = flow->flow_hash;
     followed->rebuilt = 0;
     followed->probed = false;
