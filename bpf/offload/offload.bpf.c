@@ -209,7 +209,7 @@ __noinline int weir_claim_spare(struct weir_control *control)
             return number;
     }
     if (control)
-        __sync_fetch_and_add(&control->unparsed, 1);
+        weir_note_unread(control);
     return -1;
 }
 
@@ -303,13 +303,13 @@ int weir_queue_filter(struct __sk_buff *skb)
     if (!queue)
         return -1;
     if (!queue_has_room(queue, message.entry.id)) {
-        __sync_fetch_and_add(&control->unparsed, 1);
+        weir_note_unread(control);
         return -1;
     }
     if (is_repeated(queue, message.entry.mark))
         message.entry.kind = WEIR_QUEUED_REPEATED;
     else if (!message.packet_len)
-        __sync_fetch_and_add(&control->unparsed, 1);
+        weir_note_unread(control);
     else
         work = claim_work(control);
     if (work) {

@@ -278,9 +278,17 @@ struct weir_control {
     __u32 dataset_writes; /* WEIR_WRITES_SOURCE and WEIR_WRITES_TARGET */
     __u32 port_plans;     /* a struct weir_port_plans in the arena; 0 passes everything */
     __u32 unparsed;       /* packets of unknown flows, which hold all; both sides add atomically */
+    __u32 uncounted;      /* likewise, those of them that the plugin may count for a slot */
     struct weir_decoders decoders;
     struct weir_iface ifaces[WEIR_IFACES];
 };
+
+/* For packets that reach Suricata without the program's having read them. */
+WEIR_INLINE void weir_note_unread(struct weir_control *control)
+{
+    __sync_fetch_and_add(&control->uncounted, 1);
+    __sync_fetch_and_add(&control->unparsed, 1);
+}
 
 /* The layout of struct sock_filter. */
 struct weir_classic_insn {

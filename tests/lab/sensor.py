@@ -2,21 +2,23 @@
 
 import itertools
 import json
+import os
 import re
 import signal
 import subprocess
 import time
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from lab import WEIR
-from lab.net import Host, stop, wait_for
+from lab.net import Host, libc, stop, wait_for
 from lab.suricata import Settings, Suricata
 
 # Holds a whole 40 MB transfer, so that a busy machine makes Suricata late but drops nothing.
 RING = 65536
+PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT, WALL = 17, 0x4206, 0x4207, 0x40000000
 _clusters = itertools.count(1)
 
 
@@ -103,6 +105,19 @@ class Sensor:
             with suppress(FileNotFoundError, ProcessLookupError):
                 found.append((task / name).read_text().split())
         return found
+
+    @contextmanager
+    def hung_thread(self, *wanted: str) -> Iterator[None]:
+        """Stops the thread that has one of these names, as a debugger would."""
+        names = Path(f"/proc/{self.process.pid}/task").glob("*/comm")
+        thread = int(next(name for name in names if name.read_text().strip() in wanted).parent.name)
+        for request in (PTRACE_SEIZE, PTRACE_INTERRUPT):
+            assert libc.ptrace(request, thread, None, None) == 0
+        os.waitpid(thread, WALL)
+        try:
+            yield
+        finally:
+            libc.ptrace(PTRACE_DETACH, thread, None, None)
 
     def cpu_ns(self) -> int:
         return sum(int(fields[0]) for fields in self._threads("schedstat"))

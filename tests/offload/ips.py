@@ -2,12 +2,10 @@
 
 import asyncio
 import json
-import os
 import signal
 import socket
 import struct
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 from lab import net
 from lab.gateway import FORWARD, Gateway
@@ -39,7 +37,6 @@ EXTENSION_HEADERS = [
     (socket.IPPROTO_IPV6, option, bytes([0, 0, 1, 4, 0, 0, 0, 0]))
     for option in (socket.IPV6_HOPOPTS, socket.IPV6_DSTOPTS)
 ]
-PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT, WALL = 17, 0x4206, 0x4207, 0x40000000
 
 
 class Ips:
@@ -106,21 +103,7 @@ class Ips:
         self.sensor.process.send_signal(signal.SIGCONT)
 
     def hung_worker(self):
-        return self.hung_thread("W#01", "W-NFQ#0", "W#01-lan")
-
-    @contextmanager
-    def hung_thread(self, *wanted):
-        """Stops the thread of Suricata that has one of these names, as a debugger would."""
-        names = Path(f"/proc/{self.sensor.process.pid}/task").glob("*/comm")
-        first = next(name for name in names if name.read_text().strip() in wanted)
-        worker = int(first.parent.name)
-        for request in (PTRACE_SEIZE, PTRACE_INTERRUPT):
-            assert net.libc.ptrace(request, worker, None, None) == 0
-        os.waitpid(worker, WALL)
-        try:
-            yield
-        finally:
-            net.libc.ptrace(PTRACE_DETACH, worker, None, None)
+        return self.sensor.hung_thread("W#01", "W-NFQ#0", "W#01-lan")
 
 
 class Datagrams:

@@ -252,7 +252,7 @@ def check_reopened_socket(ips, stream):
     time.sleep(1.02 - time.time() % 1)
     stream.flush()
     with ExitStack() as worker:
-        with ips.hung_thread("weir"):
+        with ips.sensor.hung_thread("weir"):
             ips.gateway.box.run("ip -b -", "link set lan down\nlink set lan up\n")
             sensor.wait_for_log("lan: interface is back up", reopened + 1)
             worker.enter_context(ips.hung_worker())

@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -40,6 +41,18 @@ class Offload(Engine):
             if patient and number in HAND_OVER_STEPS:
                 self.sensor.drain()
             self.wire.send(frame)
+
+    def send_frames(self, frames, pause=0):
+        for frame in frames:
+            self.wire.send(frame)
+            if pause:
+                time.sleep(pause)
+
+    def reopen_socket(self):
+        self.host.run(f"ip link set {self.link} down")
+        self.sensor.wait_for_log("failed to poll")
+        self.host.run(f"ip link set {self.link} up")
+        self.sensor.wait_for_log("back up")
 
     def assert_saw_flows(self, *ports):
         flows, alerts = self.records("flow"), self.records("alert")
@@ -160,10 +173,7 @@ def test_bpf_filter_that_weir_cannot_run_stays_in_place(site):
 
 def test_socket_that_is_reopened_gets_both_filters_again(site):
     sensor = site.start(capture={"bpf-filter": "not port 8888", "threads": 1})
-    site.host.run(f"ip link set {site.link} down")
-    sensor.wait_for_log("failed to poll")
-    site.host.run(f"ip link set {site.link} up")
-    sensor.wait_for_log("back up")
+    site.reopen_socket()
     sensor.ready()
     site.send(8888, patient=False)
     site.assert_offloads("socket")
@@ -329,29 +339,55 @@ def test_copy_modes(site, cleanup, mode, reason):
     assert forwarded["packets"] == PACKETS
 
 
+def gate_frames(port):
+    """A datagram that alerts only behind the other one."""
+    flow = Flow((20000, port), ("2001:db8::1", "2001:db8::2"))
+    flow.datagram(CLIENT, b"\xf0 behind")
+    flow.datagram(CLIENT, b"open-gate")
+    return [frame for _, frame in flow.packets]
+
+
 def test_backlog_of_identical_datagrams_does_not_hand_a_flow_over(site):
     """Each looks like the later one for which the kernel takes its first snapshot."""
     rules = write_rules(site.folder, *GATE_RULES)
     sensor = site.start(rules=rules, capture={"threads": 1})
     # The first flow since the start, and one that has waited for long.
     for port, stall in ((1, 0), (2, 1.1)):
-        flow = Flow((20000, port), ("2001:db8::1", "2001:db8::2"))
-        flow.datagram(CLIENT, b"\xf0 behind")
-        flow.datagram(CLIENT, b"open-gate")
-        (_, same), (_, gate) = flow.packets
+        same, gate = gate_frames(port)
         sensor.process.send_signal(signal.SIGSTOP)
-        for frame in [same] * 20_000 + [gate]:
-            site.wire.send(frame)
+        site.send_frames([same] * 20_000 + [gate])
         time.sleep(stall)
         sensor.process.send_signal(signal.SIGCONT)
-        for _ in range(500):
-            site.wire.send(same)
-            time.sleep(0.0001)
+        site.send_frames([same] * 500, pause=0.0001)
         sensor.drain()
     sensor.finish()
 
     assert sensor.stats()["capture"]["kernel_drops"] == 0
     assert sensor.alerts() == 2 * (1 + 500)
+
+
+def test_backlog_from_before_the_socket_got_its_filter(site):
+    """The flow has its slot, and the plugin counts packets that the kernel never saw."""
+    rules = write_rules(site.folder, *GATE_RULES)
+    sensor = site.start(rules=rules, capture={"threads": 1})
+    same, gate = gate_frames(1)
+    with ExitStack() as worker:
+        with sensor.hung_thread("weir"):
+            site.reopen_socket()
+            site.send_frames([same] * 100)
+            sensor.drain()
+            worker.enter_context(sensor.hung_thread(f"W#01-{site.link}"))
+            site.send_frames([same] * 20_000 + [gate])
+        sensor.ask()
+        sensor.ready()
+        site.send_frames([same] * 10)
+    site.send_frames([same] * 5000)
+    harmless = [same[:-1] + b"!"] * 100
+    net.wait_for("the hand-over", lambda: site.send_frames(harmless) or sensor.counter())
+    sensor.finish()
+
+    assert sensor.stats()["capture"]["kernel_drops"] == 0
+    assert sensor.alerts() == 1 + 10 + 5000
 
 
 @pytest.mark.parametrize("blocks", ["no", "yes"])
@@ -361,12 +397,8 @@ def test_identical_datagrams_that_arrive_as_their_slot_opens(site, blocks):
     sensor = site.start(rules=rules, capture={"threads": 1, "tpacket-v3": blocks})
     rng, ports = random.Random(1), range(10_000, 10_300)
     for port in ports:
-        flow = Flow((20000, port))
-        flow.datagram(CLIENT, b"\xf0 behind")
-        flow.datagram(CLIENT, b"open-gate")
-        (_, same), (_, gate) = flow.packets
-        for frame in [same] * rng.randrange(16, 200) + [gate] + [same] * 50:
-            site.wire.send(frame)
+        same, gate = gate_frames(port)
+        site.send_frames([same] * rng.randrange(16, 200) + [gate] + [same] * 50)
         time.sleep(rng.uniform(0, 0.01))
     sensor.finish()
 

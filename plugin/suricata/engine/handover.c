@@ -335,10 +335,14 @@ static void take_back(struct followed *followed)
         close_slot(followed);
 }
 
-static bool is_worthwhile(const Flow *flow, struct followed *followed)
+static bool keeps_slot(const Flow *flow, struct followed *followed)
 {
     bool scans = followed->choices[0].plan || followed->choices[1].plan;
 
+    if (weir_slot_miscounts(&weir_plugin.kernel, &followed->slot)) {
+        followed->trial.rest = RETRY_PACKETS;
+        return false;
+    }
     return weir_trial_goes_on(&followed->trial, &followed->slot, scans, weir_carries_tunnel(flow));
 }
 
@@ -551,7 +555,7 @@ void weir_after_packet(Packet *packet, DetectEngineThreadCtx *detector)
      * does a flow that has turned, since its records then lack the TTLs that the slot knows. */
     wanted &= (followed->modelled || !weir_has_session(flow)) && !has_turned(flow, followed);
     /* No logger sees the next packet of a bypassed flow, so it gets no second chance. */
-    if (wanted && (FlowIsBypassed(flow) || is_worthwhile(flow, followed)))
+    if (wanted && (FlowIsBypassed(flow) || keeps_slot(flow, followed)))
         update_kernel(flow, followed, &profile, &context);
     else
         take_back(followed);

@@ -207,6 +207,19 @@ bool weir_socket_is_filtered(int fd)
            errno == EACCES;
 }
 
+/* The ring may hold packets that the kernel never counted. No slot may open between the two steps,
+ * or it would not know of the last ones. */
+static bool attach_filter(struct weir_kernel *kernel, int fd)
+{
+    pthread_mutex_lock(&kernel->lock);
+    weir_note_unread(kernel->control);
+
+    int result = setsockopt(fd, SOL_SOCKET, SO_ATTACH_BPF, &kernel->socket_fd, sizeof(int));
+
+    pthread_mutex_unlock(&kernel->lock);
+    return result == 0;
+}
+
 /* Replaces the socket's classic filter with our program, which runs a copy of it first. */
 static bool filter_socket(struct weir_capture_interface *interface, struct weir_kernel *kernel,
                           size_t number, int fd, unsigned int ifindex)
@@ -233,11 +246,8 @@ static bool filter_socket(struct weir_capture_interface *interface, struct weir_
     }
     iface->classic_len = count;
     iface->ifindex = ifindex;
-    if (setsockopt(fd, SOL_SOCKET, SO_ATTACH_BPF, &kernel->socket_fd, sizeof(int)) == 0) {
-        /* The ring may hold packets that the kernel never counted, and that no flow waits for. */
-        __atomic_add_fetch(&kernel->control->unparsed, 1, __ATOMIC_SEQ_CST);
+    if (attach_filter(kernel, fd))
         return true;
-    }
     weir_fail_errno(&interface->reason,
                     "cannot attach the socket filter (is net.core.optmem_max low?)");
     return weir_interface_give_up(interface);

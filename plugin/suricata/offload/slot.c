@@ -59,7 +59,7 @@ static int open_locked(struct weir_kernel *kernel, struct weir_slot *slot,
     __atomic_store_n(&flow->serial, next_serial(kernel), __ATOMIC_RELEASE);
     bucket->slots[place] = number;
     __atomic_store_n(&bucket->tags[place], tag, __ATOMIC_RELEASE);
-    *slot = (struct weir_slot){.flow = flow};
+    *slot = (struct weir_slot){.flow = flow, .uncounted = WEIR_READ(kernel->control->uncounted)};
     return 0;
 }
 
@@ -151,6 +151,11 @@ static struct present read_present(const struct weir_flow *flow, int number)
 static const struct weir_snapshot *queued(const struct weir_flow *flow, int channel, uint32_t at)
 {
     return &flow->snapshots[weir_channel_place(flow, channel, at)];
+}
+
+bool weir_slot_miscounts(const struct weir_kernel *kernel, const struct weir_slot *slot)
+{
+    return slot->uncounted != WEIR_READ(kernel->control->uncounted);
 }
 
 uint32_t weir_slot_passed(const struct weir_slot *slot)

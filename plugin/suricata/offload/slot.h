@@ -15,6 +15,7 @@ struct weir_slot_channel {
 struct weir_slot {
     struct weir_flow *flow; /* NULL while closed */
     uint32_t config_id;
+    uint32_t uncounted; /* the control's, as of the opening */
     struct weir_slot_channel channels[2];
     uint32_t packets[2], bytes[2]; /* skipped and already taken */
 };
@@ -54,6 +55,10 @@ bool weir_slot_is_armed(const struct weir_slot *slot);
 
 /* Call for each packet that the kernel passed, in its channel's order. */
 void weir_slot_sync(struct weir_slot *slot, const struct weir_frame *frame, struct weir_sync *sync);
+
+/* True if Suricata may have got packets that the kernel did not count. One of those could take the
+ * snapshot of a later copy, so the slot must not be armed again. */
+bool weir_slot_miscounts(const struct weir_kernel *kernel, const struct weir_slot *slot);
 
 /* How many packets the kernel has passed, and how many of them Suricata has got. */
 uint32_t weir_slot_passed(const struct weir_slot *slot);
