@@ -4,7 +4,9 @@
 
 #include "bpf/offload/kernel.bpf.h"
 
+/* The kernel rounds an array's values up to 8 bytes, and the plugin indexes them as C does. */
 #define SHARED_ARRAY(name, value_type, count)                                                      \
+    _Static_assert(sizeof(value_type) % 8 == 0, "the two sides would disagree on " #name);         \
     struct {                                                                                       \
         __uint(type, BPF_MAP_TYPE_ARRAY);                                                          \
         __uint(map_flags, BPF_F_MMAPABLE);                                                         \

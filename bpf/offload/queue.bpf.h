@@ -12,13 +12,8 @@
 /* More than the kernel puts before the payload. */
 #define QUEUE_ATTRIBUTES_MAX 20
 
-struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(map_flags, BPF_F_MMAPABLE);
-    __uint(key_size, sizeof(__u32));
-    __uint(value_size, sizeof(struct weir_queue));
-    __uint(max_entries, 1); /* set by the loader */
-} weir_queues SEC(".maps");
+/* The loader sizes it. */
+SHARED_ARRAY(weir_queues, struct weir_queue, 1);
 
 /* A ring buffer for each queue, since a socket filter has no other way to wake a thread. */
 struct {

@@ -32,6 +32,7 @@ struct weir_queue {
 
     /* Written by the kernel. */
     __u32 newest;
-    __u32 parked;                             /* how many so far; wraps */
+    __u32 parked; /* how many so far; wraps */
+    __u32 padding;
     struct weir_queued ring[WEIR_QUEUE_RING]; /* by id; an id that found it full has no entry */
 };

@@ -98,9 +98,15 @@ SETUPS = {
             "-A FORWARD -m mark ! --mark 0x11 -j DROP",
         ],
     },
+    # Balancing goes by address, with a seed from the boot, so two flows get a queue by name.
     "two-queues-and-nat": {
         "options": "-q 4:5 --runmode workers",
-        "firewall": [f"{FORWARD} --queue-balance 4:5", "-t nat -A POSTROUTING -j MASQUERADE"],
+        "firewall": [
+            f"{FORWARD} --queue-num 4 -p udp --dport 20000",
+            f"{FORWARD} --queue-num 5 -p udp --dport 20001",
+            f"{FORWARD} --queue-balance 4:5",
+            "-t nat -A POSTROUTING -j MASQUERADE",
+        ],
     },
 }
 FULL_ONLY = ("workers", "ipv6")
