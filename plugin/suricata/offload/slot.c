@@ -275,6 +275,9 @@ static uint32_t count_due(const struct weir_slot *slot, const struct weir_frame 
         if (*own || is_overdue(channel, next) ||
             (follows_skip && is_beyond(slot, frame, &next->state)))
             due = at + 1 - tail;
+        /* This packet is none of those before a snapshot that the count has reached. */
+        if (!channel->synced && weir_leq(next->ordinal, channel->ordinal))
+            unnoted = 0;
     }
     return due;
 }

@@ -4,6 +4,7 @@
 #include "harness.h"
 
 #define PACKETS 1500
+#define HELD 200
 #define HIT "hit me!"
 
 enum trouble {
@@ -181,6 +182,31 @@ static void check_lost_probes(void)
     CHECK(flow.channels[0].tail == flow.channels[0].head, "there is no room for another probe");
 }
 
+/* The plugin left out packets that came as the slot opened, and many were held after them. */
+static void check_count_behind(struct harness *harness, const struct weir_ruleset *ruleset,
+                               int behind)
+{
+    WEIR_FREE struct ring *ring = calloc(1, sizeof(*ring));
+
+    CHECK(ring, "out of memory");
+    harness_hand_over(harness, ruleset);
+    weir_slot_suspend(&harness->slot);
+    for (int i = 0; i < 2 * HELD && !harness->slot.channels[0].synced; i++) {
+        if (i == HELD)
+            harness_hand_over(harness, ruleset);
+        harness->ip_id++;
+        harness_build(harness, (const uint8_t *)"none", 4);
+        CHECK(!harness_run(harness), "skipped before it was armed");
+        ring->packets[ring->written++].frame = harness->frame;
+        if (i < behind)
+            ring->read++;
+        else
+            consume(harness, ring);
+    }
+    CHECK(weir_slot_is_armed(&harness->slot), "not armed when %d behind", behind);
+    weir_slot_close(&harness->kernel, &harness->slot);
+}
+
 int main(int argc, char **argv)
 {
     CHECK(argc == 3, "usage: test_ring SEED ROUNDS");
@@ -197,6 +223,8 @@ int main(int argc, char **argv)
     check_copied_segment();
     check_lost_probes();
     check_busy_work_areas(harness, &ruleset);
+    for (int behind = 1; behind <= 16; behind++)
+        check_count_behind(harness, &ruleset, behind);
     random_seed(strtoul(argv[1], NULL, 10));
     for (int round = 0; round < rounds; round++)
         skipped[round % TROUBLES] += run_round(harness, &ruleset, round);
