@@ -221,6 +221,9 @@ static __always_inline bool stale(struct weir_flow *flow, const struct weir_cont
                    flow->generation != WEIR_READ(control->generation) ||
                    now - flow->seen_at >= WEIR_HEARTBEAT_NS * (1 + flow->config[0].idle_seconds);
 
+    /* A slot's first packet has no epoch to end, and so can be a probe. */
+    if (rarely(changed))
+        changed = WEIR_READ(flow->seen_at) != 0;
     flow->seen_unparsed = unparsed;
     flow->seen_config_id = config_id;
     flow->seen_at = now;

@@ -301,13 +301,9 @@ static bool open_slot(Flow *flow, struct followed *followed, const Packet *packe
     followed->modelled = weir_has_session(flow);
 
     struct weir_streams streams = streams_of(flow, followed);
-    struct weir_opening opening = {.guess = weir_model_guess(&streams),
-                                   .split = weir_is_split(packet)};
-
-    for (int side = 0; streams.of[0] && side < 2; side++)
-        opening.tcp_flags[side] = streams.of[side]->tcp_flags;
-
-    int result = weir_slot_open(&weir_plugin.kernel, &followed->slot, &frame.key, &opening);
+    struct weir_guess guess = weir_model_guess(&streams);
+    int result = weir_slot_open(&weir_plugin.kernel, &followed->slot, &frame.key,
+                                weir_is_split(packet), &guess);
 
     if (result == -ENOSPC)
         WEIR_COUNT_EVENT(no_room);
@@ -322,6 +318,15 @@ static bool open_slot(Flow *flow, struct followed *followed, const Packet *packe
     weir_trial_start(&followed->trial);
     __atomic_add_fetch(&hash_users[followed->hash % HASH_BUCKETS], 1, __ATOMIC_RELAXED);
     return true;
+}
+
+/* Packets that were in the ring when the slot opened have outdated its guess. */
+static void guess_again(const Flow *flow, struct followed *followed)
+{
+    struct weir_streams streams = streams_of(flow, followed);
+    struct weir_guess guess = weir_model_guess(&streams);
+
+    weir_slot_guess_again(&weir_plugin.kernel, &followed->slot, &guess);
 }
 
 /* Stops skipping, and frees the slot once every skipped packet has been accounted for. */
@@ -546,6 +551,8 @@ void weir_after_packet(Packet *packet, DetectEngineThreadCtx *detector)
     if (!followed && !(wanted && (followed = start_following(flow))))
         return;
     followed->trial.rest -= followed->trial.rest > 0;
+    if (followed->slot.flow && followed->modelled && weir_slot_is_unused(&followed->slot))
+        guess_again(flow, followed);
     if (!followed->slot.flow && wanted && !open_slot(flow, followed, packet))
         followed->trial.rest = RETRY_PACKETS;
     if (!followed->slot.flow)

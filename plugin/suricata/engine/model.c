@@ -5,28 +5,29 @@
 #include "suricata/engine/tls.h"
 #include "suricata/offload/channels.h"
 
-struct weir_flow_state weir_model_guess(const struct weir_streams *streams)
+struct weir_guess weir_model_guess(const struct weir_streams *streams)
 {
-    struct weir_flow_state state = {0};
+    struct weir_guess guess = {0};
 
     for (int side = 0; streams->of[0] && side < 2; side++) {
         const TcpStream *stream = streams->of[side];
 
-        state.half[side] = (struct weir_half){.next_seq = stream->next_seq,
-                                              .last_ack = stream->last_ack,
-                                              .window = stream->window,
-                                              .next_win = stream->next_win,
-                                              .ts_bound = stream->last_ts,
-                                              .base_seq = stream->base_seq};
+        guess.state.half[side] = (struct weir_half){.next_seq = stream->next_seq,
+                                                    .last_ack = stream->last_ack,
+                                                    .window = stream->window,
+                                                    .next_win = stream->next_win,
+                                                    .ts_bound = stream->last_ts,
+                                                    .base_seq = stream->base_seq};
         if (weir_tls_is_counting(streams->flow, stream))
-            weir_tls_record_end(streams->flow, stream, &state.half[side].record_end);
+            weir_tls_record_end(streams->flow, stream, &guess.state.half[side].record_end);
+        guess.tcp_flags[side] = stream->tcp_flags;
     }
-    return state;
+    return guess;
 }
 
 struct weir_flow_state weir_model_unchanged(const struct weir_streams *streams)
 {
-    struct weir_flow_state state = weir_model_guess(streams);
+    struct weir_flow_state state = weir_model_guess(streams).state;
 
     for (int side = 0; streams->of[0] && side < 2; side++) {
         const TcpStream *stream = streams->of[side];

@@ -13,7 +13,7 @@ struct weir_streams {
 };
 
 /* What the kernel starts from. It saves a trip through the ring if no packet is on its way. */
-struct weir_flow_state weir_model_guess(const struct weir_streams *streams);
+struct weir_guess weir_model_guess(const struct weir_streams *streams);
 
 /* A state that, applied to the flow, changes nothing. */
 struct weir_flow_state weir_model_unchanged(const struct weir_streams *streams);

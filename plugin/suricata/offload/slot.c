@@ -32,8 +32,14 @@ static struct weir_bucket *bucket_of(const struct weir_kernel *kernel, const str
     return &kernel->index[hash & kernel->control->bucket_mask];
 }
 
+static void write_guess(struct weir_flow *flow, const struct weir_guess *guess)
+{
+    memcpy(flow->state.half, guess->state.half, sizeof(flow->state.half));
+    memcpy(flow->tcp_flags, guess->tcp_flags, sizeof(flow->tcp_flags));
+}
+
 static int open_locked(struct weir_kernel *kernel, struct weir_slot *slot,
-                       const struct weir_key *key, const struct weir_opening *opening)
+                       const struct weir_key *key, bool split, const struct weir_guess *guess)
 {
     uint32_t tag, number = kernel->free_slots[kernel->free_first];
     struct weir_bucket *bucket = bucket_of(kernel, key, &tag);
@@ -52,10 +58,9 @@ static int open_locked(struct weir_kernel *kernel, struct weir_slot *slot,
     memset((char *)flow + offsetof(struct weir_flow, epoch), 0,
            offsetof(struct weir_flow, snapshots) - offsetof(struct weir_flow, epoch));
     flow->key = *key;
-    flow->split = opening->split;
+    flow->split = split;
     flow->epoch = 1;
-    flow->state = opening->guess;
-    memcpy(flow->tcp_flags, opening->tcp_flags, sizeof(flow->tcp_flags));
+    write_guess(flow, guess);
     __atomic_store_n(&flow->serial, next_serial(kernel), __ATOMIC_RELEASE);
     bucket->slots[place] = number;
     __atomic_store_n(&bucket->tags[place], tag, __ATOMIC_RELEASE);
@@ -64,11 +69,11 @@ static int open_locked(struct weir_kernel *kernel, struct weir_slot *slot,
 }
 
 int weir_slot_open(struct weir_kernel *kernel, struct weir_slot *slot, const struct weir_key *key,
-                   const struct weir_opening *opening)
+                   bool split, const struct weir_guess *guess)
 {
     pthread_mutex_lock(&kernel->lock);
 
-    int result = open_locked(kernel, slot, key, opening);
+    int result = open_locked(kernel, slot, key, split, guess);
 
     pthread_mutex_unlock(&kernel->lock);
     return result;
@@ -98,14 +103,36 @@ void weir_slot_suspend(struct weir_slot *slot)
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
 }
 
+static void publish_config(struct weir_kernel *kernel, struct weir_slot *slot)
+{
+    slot->config_id = next_serial(kernel);
+    __atomic_store_n(&slot->flow->config_id, slot->config_id, __ATOMIC_RELEASE);
+}
+
 void weir_slot_set_config(struct weir_kernel *kernel, struct weir_slot *slot, uint32_t generation,
                           const struct weir_direction_config config[2])
 {
     weir_slot_suspend(slot);
     slot->flow->generation = generation;
     memcpy(slot->flow->config, config, sizeof(slot->flow->config));
-    slot->config_id = next_serial(kernel);
-    __atomic_store_n(&slot->flow->config_id, slot->config_id, __ATOMIC_RELEASE);
+    publish_config(kernel, slot);
+}
+
+bool weir_slot_is_unused(const struct weir_slot *slot)
+{
+    return !WEIR_READ(slot->flow->seen_at);
+}
+
+/* The kernel may get a packet meanwhile. Its snapshot then has the old config, and arms nothing. */
+void weir_slot_guess_again(struct weir_kernel *kernel, struct weir_slot *slot,
+                           const struct weir_guess *guess)
+{
+    bool had_config = slot->config_id;
+
+    weir_slot_suspend(slot);
+    write_guess(slot->flow, guess);
+    if (had_config)
+        publish_config(kernel, slot);
 }
 
 void weir_slot_arm(struct weir_slot *slot, int side, const struct weir_snapshot *snapshot)

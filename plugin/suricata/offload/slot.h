@@ -33,16 +33,20 @@ struct weir_skipped {
 };
 
 /* What the kernel starts from. */
-struct weir_opening {
-    struct weir_flow_state guess; /* its counts must be 0 */
+struct weir_guess {
+    struct weir_flow_state state; /* its counts must be 0 */
     uint8_t tcp_flags[2];         /* that Suricata has seen from each side */
-    bool split;
 };
 
 /* Fails with ENOSPC if all slots are taken, and with EEXIST if a flow has this key. */
 int weir_slot_open(struct weir_kernel *kernel, struct weir_slot *slot, const struct weir_key *key,
-                   const struct weir_opening *opening);
+                   bool split, const struct weir_guess *guess);
 void weir_slot_close(struct weir_kernel *kernel, struct weir_slot *slot);
+
+/* A slot is unused until the kernel gets its first packet. So long, it may get another guess. */
+bool weir_slot_is_unused(const struct weir_slot *slot);
+void weir_slot_guess_again(struct weir_kernel *kernel, struct weir_slot *slot,
+                           const struct weir_guess *guess);
 
 /* Nothing is skipped after either of these, until weir_slot_arm() under the new config. */
 void weir_slot_set_config(struct weir_kernel *kernel, struct weir_slot *slot, uint32_t generation,

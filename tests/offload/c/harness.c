@@ -118,7 +118,7 @@ void harness_hand_over(struct harness *harness, const struct weir_ruleset *rules
     harness_build(harness, (const uint8_t *)"", 0);
     if (!harness->slot.flow)
         CHECK(weir_slot_open(&harness->kernel, &harness->slot, &harness->frame.key,
-                             &(struct weir_opening){.split = harness->kernel.control->split}) == 0,
+                             harness->kernel.control->split, &(struct weir_guess){0}) == 0,
               "full");
     weir_groups_use(groups, ruleset);
     CHECK(weir_groups_choose(groups, ruleset, &direction, &choice) == 0, "cannot compile");

@@ -125,7 +125,7 @@ static void hand_over(struct flow *flow, const struct weir_frame *frame)
             weir_slot_arm(&flow->slot, frame->side, &sync.snapshot);
         return;
     }
-    CHECK(weir_slot_open(&kernel, &flow->slot, &frame->key, &(struct weir_opening){0}) == 0,
+    CHECK(weir_slot_open(&kernel, &flow->slot, &frame->key, false, &(struct weir_guess){0}) == 0,
           "full");
     CHECK(weir_groups_choose(&kernel.groups, &ruleset, &direction, &choice) == 0, "no plan");
 
