@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 from lab import net
 from lab.detector import FULL, RETRAINING, STRANGE, USUAL, Cgroup, end
@@ -150,6 +151,23 @@ def test_odd_and_long_paths(bed):
         f'{bed.folder}/a %41 "\x1b[2J\n\ufffd\xe9',
         str(deep)[:375],
     ]
+
+
+def test_anomalies_that_are_read_after_the_command_ended_make_one_alert(bed):
+    bed.settle()
+    bed.train("w", "r", *USUAL)
+    run = bed.spawn(bed.player, "w", "r", *STRANGE)
+    run.stdout.readline()
+    child = int(Path(f"/proc/{run.pid}/task/{run.pid}/children").read_text())
+    run.send_signal(signal.SIGSTOP)
+    net.wait_for("the stop", lambda: net.state_of(run.pid) == "T")
+    # The signal then waits ahead of the ring's events.
+    run.send_signal(signal.SIGCHLD)
+    run.stdin.write(b"\n")
+    net.wait_for("the command's end", lambda: net.state_of(child) == "Z")
+    run.send_signal(signal.SIGCONT)
+    run.communicate(timeout=60)
+    assert len(bed.alerts()) == 1
 
 
 def test_full_table_is_counted_and_reported(bed):

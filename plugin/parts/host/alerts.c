@@ -177,8 +177,11 @@ void weir_host_alerts_add(struct weir_host_alerts *alerts, const struct weir_hos
     burst->processes += event->pid != burst->last_pid;
     burst->last_pid = event->pid;
     add_episode(&burst->episodes, event->episode);
-    if (!alerts->timer && sd_event_add_time_relative(alerts->loop, &alerts->timer, CLOCK_MONOTONIC,
-                                                     fold * 1000, 1000, on_fold_end, alerts) < 0)
+    /* A loop that has ended takes no timer. The detector is then closing, and flushes last. */
+    if (alerts->timer || sd_event_get_state(alerts->loop) == SD_EVENT_FINISHED)
+        return;
+    if (sd_event_add_time_relative(alerts->loop, &alerts->timer, CLOCK_MONOTONIC, fold * 1000, 1000,
+                                   on_fold_end, alerts) < 0)
         weir_host_alerts_flush(alerts);
 }
 
