@@ -14,6 +14,10 @@
      STREAMTCP_STREAM_FLAG_HAS_GAP)
 /* Suricata's work on this many encrypted bytes costs about as much as a hand-over. */
 #define BREAK_EVEN 8192UL
+/* For the few segments that are passed after a run of skipped ones. */
+#define SPARE_BYTES 4096
+/* Larger buffers are left to Suricata to grow, so that its limits on them hold. */
+#define ROOM_MAX (16 << 20)
 
 #if WEIR_SURICATA_MAJOR == 7
 #define HANDSHAKE_DONE(to_server) TLS_HANDSHAKE_DONE
@@ -128,6 +132,30 @@ static void drop_bytes_before(TcpStream *stream, uint32_t seq)
     }
 }
 
+/* Grows a buffer without gaps for the bytes that are appended next. Suricata would clear them
+ * first, and 8.0.9 would then double the buffer for the next segment. */
+static void make_room(TcpStream *stream, uint64_t from, uint32_t len)
+{
+    const StreamingBufferConfig *config = &stream_config.sbcnf;
+    StreamingBufferRegion *region = &stream->sb.region;
+    size_t end = (size_t)region->buf_offset + len;
+    size_t size = ((end + SPARE_BYTES) / config->buf_size + 1) * config->buf_size;
+
+    if (!region->buf || region->next || stream->sb.head ||
+        STREAM_BASE_OFFSET(stream) != region->stream_offset ||
+        from != region->stream_offset + region->buf_offset ||
+        region->buf_offset > region->buf_size || end <= region->buf_size || size > ROOM_MAX)
+        return;
+
+    uint8_t *grown = config->Realloc(region->buf, region->buf_size, size);
+
+    if (!grown)
+        return;
+    memset(grown + end, 0, size - end);
+    region->buf = grown;
+    region->buf_size = size;
+}
+
 /* Zeros stand for the skipped bytes. If stream.reassembly.memcap refuses them, Suricata finds a
  * gap, as it would have with the real ones. */
 static void add_zeros(TcpStream *stream, uint64_t from, uint64_t to)
@@ -139,6 +167,7 @@ static void add_zeros(TcpStream *stream, uint64_t from, uint64_t to)
     while (from < to) {
         uint32_t len = WEIR_MIN(to - from, sizeof(zeros));
 
+        make_room(stream, from, len);
         if (StreamingBufferInsertAt(&stream->sb, &stream_config.sbcnf, &ignored, zeros, len, from))
             return;
         from += len;
