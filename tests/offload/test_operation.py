@@ -400,6 +400,11 @@ def test_identical_datagrams_that_arrive_as_their_slot_opens(site, blocks):
         same, gate = gate_frames(port)
         site.send_frames([same] * rng.randrange(16, 200) + [gate] + [same] * 50)
         time.sleep(rng.uniform(0, 0.01))
+    harmless = [gate_frames(port)[0][:-1] + b"!" for port in ports]
+    net.wait_for(
+        "each flow's hand-over",
+        lambda: site.send_frames(harmless) or sensor.counter("flows_handed_over") >= len(ports),
+    )
     sensor.finish()
 
     assert sensor.stats()["capture"]["kernel_drops"] == 0

@@ -37,6 +37,20 @@ def check(suricata, folder, flows, rules=(), settings=None):
     return verify(suricata, folder, capture, files, {**SHALLOW, **(settings or {})})
 
 
+def test_a_hand_over_takes_one_packet_in_each_direction(suricata, tmp_path):
+    """A slot opens at the 16th packet. Each flow lies within a second, so it has no heartbeat."""
+    starts = range(START + 100_000, START + 20_000_000, 1_000_000)
+    flows = [long_flow(20000 + n, now=now, pace=2000) for n, now in enumerate(starts)]
+    verdict = check(suricata, tmp_path, flows, settings={"stream.reassembly.depth": "4kb"})
+    verdict.assert_same()
+
+    packets = sum(len(flow.packets) for flow in flows)
+    at_once, lagging = verdict.counters, verdict.summary["lagging_counters"]
+    # One more teaches the kernel that frames of full size reach Suricata whole.
+    assert packets - at_once["skipped_packets"] <= 18 * len(flows) + 1
+    assert packets - lagging["skipped_packets"] <= 22 * len(flows)
+
+
 @pytest.mark.once(seed={1: 7, 2: 8, 3: 8})
 @pytest.mark.parametrize("seed", SEEDS)
 def test_storm(suricata, tmp_path, seed):
