@@ -1,10 +1,11 @@
 """site and pages: many flows at once, beside Suricata's own bypass and the floor."""
 
-from statistics import quantiles
+from dataclasses import astuple
+from statistics import mean, quantiles
 
 import campus
 import least
-from rig import Cost, Rig, median_round, table
+from rig import Cost, Rig, table
 
 ROUNDS = {"site": 15, "pages": 41}
 SENSORS = {
@@ -24,6 +25,11 @@ def spread(rounds: list[dict[str, Cost]], name: str) -> str:
     return f" ({low:.2f}-{high:.2f})"
 
 
+def mean_cost(costs: list[Cost]) -> Cost:
+    """Not the median, which would take each sensor's figure from another round as speed drifts."""
+    return Cost(*(round(mean(values)) for values in zip(*map(astuple, costs), strict=True)))
+
+
 def run(mix: str, rig: Rig, short: bool) -> str:
     rounds: list[dict[str, Cost]] = []
     for turn in range(1 if short else ROUNDS[mix]):
@@ -37,8 +43,7 @@ def run(mix: str, rig: Rig, short: bool) -> str:
         for cost in costs.values():
             cost.receiving -= sending
         rounds.append(costs)
-    medians = median_round(rounds)
-    costs = {name: medians[name] for name in SENSORS}
+    costs = {name: mean_cost([each[name] for each in rounds]) for name in SENSORS}
     alone = costs["alone"]
     rows = [
         [
