@@ -70,7 +70,7 @@ class Report:
         yield "Problems:", indented(f"{place}: {problem}" for place, problem in self.problems)
         variables = [need for need in self.needs if need.where.endswith("-groups")]
         lacking = [need for need in variables if need.why != "other"]
-        yield "Suricata lacks these variables. Add them to suricata.yaml:", yaml(lacking)
+        yield "Suricata lacks these variables. Add them at the end of suricata.yaml:", yaml(lacking)
         other = [need for need in variables if need.why == "other"]
         yield "Snort's configuration has other values for these:", yaml(other)
         rest = (need for need in self.needs if not need.where.endswith("-groups"))
@@ -104,10 +104,8 @@ def indented(lines: Iterator[str]) -> list[str]:
 
 
 def yaml(variables: list[Need]) -> list[str]:
-    lines = ["vars:"] if variables else []
-    for group, needs in groupby(variables, lambda need: need.where):
-        lines += [f"  {group}:", *(f"    {need.definition}{REMARKS[need.why]}" for need in needs)]
-    return lines
+    """Dotted names, since a second "vars:" would replace all of Suricata's variables."""
+    return [f"vars.{need.where}.{need.definition}{REMARKS[need.why]}" for need in variables]
 
 
 def rule_record(outcome: Outcome) -> dict[str, object]:

@@ -214,8 +214,8 @@ def test_the_report_for_people(tmp_path):
     assert f"{source}:2: sid 2: cvs: Suricata has nothing like it" in done.stdout
     assert f"{source}:3: not a rule" in done.stdout
     assert f"{source}:4: the comment never ends" in done.stdout
-    assert 'vars:\n  address-groups:\n    SIP_SERVERS: "$HOME_NET"\n' in done.stdout
-    assert '    MY_PORTS: "any"  # a guess' in done.stdout
+    assert '\nvars.address-groups.SIP_SERVERS: "$HOME_NET"\n' in done.stdout
+    assert 'vars.port-groups.MY_PORTS: "any"  # a guess' in done.stdout
     assert done.stdout.endswith("2 rules: 0 converted exactly, 1 with a difference, 1 left out\n")
     assert "\033" not in done.stdout
     assert "# Differs from Snort: action effect\nalert udp" in (tmp_path / "out").read_text()
@@ -447,7 +447,7 @@ def test_variables_of_the_users_suricata(tmp_path):
     source = write(tmp_path / "in.rules", rule(1, head="alert tcp $CAMS any -> $SQL_SERVERS any"))
     command = [WEIR, "-c", yaml, "import", "snort", source, "-o", tmp_path / "out"]
     report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    assert re.findall(r"^    (\w+):", report, re.MULTILINE) == ["SQL_SERVERS"]
+    assert re.findall(r"^vars\.[\w-]+\.(\w+):", report, re.MULTILINE) == ["SQL_SERVERS"]
 
 
 def test_what_suricata_comes_with_is_known(suricata):

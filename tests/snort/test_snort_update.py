@@ -191,6 +191,27 @@ def test_included_variables_are_those_that_suricata_sees(tmp_path, form):
     assert set(found) == set(names.split())
 
 
+def test_pasted_variables_leave_the_others_in_place(suricata, tmp_path):
+    def variables(config):
+        dump = subprocess.check_output([suricata.program, "-c", config, "--dump-config"], text=True)
+        return dict(re.findall(r"^vars\.[\w-]+\.(\w+) = (.*)", dump, re.M))
+
+    source = write(
+        tmp_path / "in.rules", rule(1, head="alert udp $SIP_SERVERS any -> any $SIP_PORTS")
+    )
+    stock = suricata.etc / "suricata.yaml"
+    text = re.sub(r"(?m)^ +SIP_(PORTS|SERVERS):.*", "", stock.read_text())
+    config = write(tmp_path / "s.yaml", text)
+    before = variables(config)
+    report = weir_import(source, "-o", tmp_path / "out", "-c", config).stdout
+    lines = report.partition("lacks these variables")[2].partition("\n\n")[0].splitlines()[1:]
+
+    after = variables(write(config, text, *lines))
+    assert after.items() >= before.items()
+    assert after.keys() - before.keys() == {"SIP_SERVERS", "SIP_PORTS"}
+    assert "lacks" not in weir_import(source, "-o", tmp_path / "out", "-c", config).stdout
+
+
 def test_an_include_that_is_missing_or_circular(tmp_path):
     source = write(tmp_path / "in.rules", rule(1))
     for name, error in (("gone.yaml", "cannot read"), ("s.yaml", "circle")):
