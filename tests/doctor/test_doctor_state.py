@@ -138,6 +138,22 @@ def test_the_daemon(patient):
     assert patient.faults() == {}
 
 
+def test_a_jail_that_was_added_after_the_start(patient):
+    node, log = patient.node, patient.folder / "auth.log"
+    log.touch()
+    node.configure(BANS | jail(log))
+    node.start()
+    added = {"preset": "nginx-probe", "files": [log]}
+    node.configure(BANS | jail(log) | {"jails.web": added | {"enabled": "no"}})
+    assert patient.faults() == {}
+
+    node.configure(BANS | jail(log) | {"jails.web": added})
+    finding = patient.fault("broken running.reload")
+    assert finding["text"].endswith("does not run: the jail web")
+    patient.mend(finding)
+    assert patient.faults() == {}
+
+
 def test_a_missing_log_is_no_fault_while_its_jail_has_another(patient):
     node, folder = patient.node, patient.folder
     (folder / "journal").mkdir()

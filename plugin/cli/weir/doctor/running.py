@@ -82,6 +82,15 @@ def check_part(machine: Machine, status: Json) -> Iterator[Finding]:
         yield from check_lists(machine, status)
 
 
+def not_running(machine: Machine, parts: dict[str, Json]) -> list[str]:
+    absent = [part for part in machine.daemon_parts if part not in parts]
+    # A part that is silent or did not start lists no jails, and has a finding of its own.
+    if running := parts.get("jail", {}).get("jails"):
+        names = (jail["name"] for jail in machine.settings["jails"])
+        absent += [f"the jail {name}" for name in names if name not in running]
+    return absent
+
+
 def check_daemon(machine: Machine) -> Iterator[Finding]:
     parts = {status["part"]: status for status in machine.statuses if status["part"] != "offload"}
     reload = machine.command("reload")
@@ -92,7 +101,7 @@ def check_daemon(machine: Machine) -> Iterator[Finding]:
     if error := next(filter(None, (part.get("reload_error") for part in parts.values())), None):
         text = f"its last reload failed: {error}"
         yield warning("reload", text, "Once the settings are right, reload.", reload)
-    elif absent := [part for part in machine.daemon_parts if part not in parts]:
+    elif absent := not_running(machine, parts):
         text = f"the settings turn on what the daemon does not run: {', '.join(absent)}"
         yield broken("reload", text, "Have it read them again.", reload)
     for status in parts.values():
