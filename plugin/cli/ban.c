@@ -263,6 +263,9 @@ static bool resolve_names(const struct command *command, const struct weir_ban_o
 
     if (failed < 0)
         weir_cli_fail(&error);
+    /* Each name's cause is logged only when it first fails. */
+    if (failed > 0 && all && !options->scheduled)
+        weir_log(WEIR_LOG_WARNING, "names that do not resolve: %d; see `weir ban status`", failed);
     return !all || !failed;
 }
 

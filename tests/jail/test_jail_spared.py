@@ -55,6 +55,10 @@ def test_commands(site, tmp_path):
     assert allowed(site) == {TWO, THREE}
     site.hosts.write_text("")
     assert node.ask("ban", "refresh").returncode == 1
+    again = node.ask("ban", "refresh")
+    assert again.returncode == 1
+    assert "names that do not resolve: 1" in again.stderr
+    assert node.ask("ban", "refresh", "--scheduled", "--allow").stderr == ""
     assert f"name      {NAME}" in node.weir("ban", "status")
     node.weir("ban", "allow", "--del", NAME, TWO)
     assert node.ask("ban", "allow", TWO, "until", "2999-01-01").returncode == 1
