@@ -65,6 +65,15 @@ static json_t *describe_files(const struct weir_settings *settings)
     return files;
 }
 
+static json_t *describe_suricata_sections(const struct weir_settings *settings)
+{
+    json_t *names = json_array();
+
+    for (size_t i = 0; i < settings->suricata_sections; i++)
+        json_array_append_new(names, weir_json_text(weir_node_item(settings->tree, i)->key));
+    return names;
+}
+
 static json_t *describe_settings(const struct weir_settings *settings)
 {
     const struct weir_node *tree = settings->tree;
@@ -75,7 +84,7 @@ static json_t *describe_settings(const struct weir_settings *settings)
     weir_ban_settings_read(settings, &ban, &ignored);
     weir_ban_settings_free(&ban);
     return json_pack(
-        "{s:o, s:o, s:o, s:o, s:b, s:o, s:o, s:o, s:o, s:s, s:o, s:o, s:o, s:o}", "files",
+        "{s:o, s:o, s:o, s:o, s:b, s:o, s:o, s:o, s:o, s:s, s:o, s:o, s:o, s:o, s:o}", "files",
         describe_files(settings), "file", weir_json_text(weir_settings_file(settings, "")),
         "suricata_file", weir_json_text(settings->suricata_file), "overridden",
         weir_json_text(settings->overridden), "given", tree != NULL, "run-dir",
@@ -87,7 +96,8 @@ static json_t *describe_settings(const struct weir_settings *settings)
         "ban.interfaces",
         describe_list(&ban.setup.interfaces,
                       weir_node_get(weir_node_get(tree, "ban"), "interfaces")),
-        "jails", describe_jails(tree), "section", weir_node_json(tree));
+        "jails", describe_jails(tree), "section", weir_node_json(tree), "suricata_sections",
+        describe_suricata_sections(settings));
 }
 
 /* The name of its XDP program, which is "" if that has none or we may not see it, or NULL. */

@@ -49,6 +49,22 @@ def test_the_files_that_are_read_by_default(patient):
     assert list(faults(found)) == ["warning settings.two-files"]
 
 
+def test_settings_that_suricata_drops(patient):
+    """As after pasting from two pages of the guide."""
+    install(patient, Suricata(7))
+    yaml = patient.node.config
+    text = re.sub(r"(?m)^weir\..*\n", "", yaml.read_text())
+    places = "".join(f"  {name[5:]}: {path}\n" for name, path in patient.node.places.items())
+    first = "weir:\n  offload:\n    max_flows: 99\n    mirror: []\n  ban:\n    allow: [192.0.2.1]\n"
+    yaml.write_text(text + first + places)
+    assert "broken suricata.unseen" not in patient.faults()
+
+    yaml.write_text(text + first + "weir:\n" + places)
+    assert "weir.offload.max_flows and 1 more" in patient.faults()["broken suricata.unseen"]["text"]
+    yaml.write_text(text + first + places + "  ban:\n    max-bans: 99\n")
+    assert "drops weir.ban.allow of" in patient.faults()["broken suricata.unseen"]["text"]
+
+
 @pytest.mark.parametrize("series", [7, pytest.param(8, marks=pytest.mark.full)])
 def test_listing_the_plugin_keeps_the_others(patient, series):
     suricata = Suricata(series)

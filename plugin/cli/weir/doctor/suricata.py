@@ -162,6 +162,40 @@ def check_plugin(machine: Machine, engine: Engine, version: str) -> Iterator[Fin
         yield unchecked("fit", text, "Run the doctor with the rights named above.")
 
 
+def names_in(name: str, value: object) -> Iterator[str]:
+    """The dotted name of each value that is set. A list counts as one."""
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from names_in(f"{name}.{key}", inner)
+    elif value:
+        yield name
+
+
+def check_section(machine: Machine, engine: Engine) -> Iterator[Finding]:
+    """The commands read Suricata's file themselves, but the plugin gets only what Suricata kept."""
+    settings = machine.settings
+    if not settings["suricata_file"] or not machine.suricata_yaml.samefile(
+        settings["suricata_file"]
+    ):
+        return
+    kept = {name.replace("_", "-") for name in engine.settings}
+    kept |= {re.sub(r"\.0(\..*)?$", "", name) for name in kept}
+    lost = [
+        name
+        for section in settings["suricata_sections"]
+        for name in names_in(f"weir.{section}", settings["section"][section])
+        if name.replace("_", "-") not in kept
+    ]
+    if lost:
+        more = f" and {len(lost) - 1} more" if lost[1:] else ""
+        yield broken(
+            "unseen",
+            f"Suricata drops {lost[0]}{more} of {machine.suricata_yaml}, so the plugin lacks that",
+            "Of two mappings with one name it keeps the last, and it knows no `<<`. "
+            "Write `weir:` and each name in it once, and restart Suricata.",
+        )
+
+
 def unreadable(machine: Machine, error: Exception) -> Finding:
     text = str(error)
     if isinstance(error, OSError):
@@ -187,6 +221,7 @@ def check_suricata(machine: Machine) -> Iterator[Finding]:
         version = version_of(machine)
         yield check_version(version, bool(engine.listed) or is_needed(machine))
         if version.startswith(SERIES) and engine.listed:
+            yield from check_section(machine, engine)
             yield from check_plugin(machine, engine, version)
         elif version.startswith(SERIES):
             yield not_listed(machine, engine)
