@@ -179,3 +179,51 @@ def test_a_flowbit_set_after_skipped_records_alerts_on_the_same_packet(suricata,
 
     # Suricata 8 does not come back to a rule on the hello.
     assert len(ports_by_sid(verdict)[99 if suricata.series == 7 else 98]) == len(flows)
+
+
+def upload_with_a_hole(in_flight, acknowledged, hole, behind):
+    """A heartbeat waits behind the hole and `behind` more bytes, until the hole is filled."""
+    rng = random.Random(5)
+    flow = connection(20000, windows=[65535, 65535], pace=20)
+
+    def burst(records):
+        for at in range(0, len(records), 1400):
+            flow.send(CLIENT, records[at : at + 1400])
+
+    flow.stream(CLIENT, data(rng, 3000))
+    burst(data(rng, in_flight))
+    if acknowledged:
+        flow.segment(SERVER, ack=acknowledged - in_flight)
+        burst(data(rng, 3000))
+    lost, start = data(rng, hole), flow.seqs[CLIENT]
+    flow.seqs[CLIENT] += len(lost)
+    burst(data(rng, behind))
+    flow.send(CLIENT, record(tls_flows.HEARTBEAT, b"\1\x40\0" + bytes(16)))
+    for at in range(0, len(lost), 1400):
+        flow.segment(CLIENT, lost[at : at + 1400], seq=start + at - flow.seqs[CLIENT])
+    flow.segment(SERVER)
+    flow.stream(SERVER, record(tls_flows.HEARTBEAT, b"\2" + bytes(16_000)), 1400)
+    flow.close()
+    return flow.packets
+
+
+@pytest.mark.parametrize(
+    ("sizes", "settings"),
+    [
+        ((20_000, 0, 270_000, 3000), {}),
+        ((70_000, 0, 290_000, 3000), {"stream.reassembly.max-regions": 1}),
+        ((7_500_000, 5_000_000, 1400, 4_500_000), {"stream.reassembly.depth": "0"}),
+    ],
+    ids=["region count", "max-regions", "max-region-size"],
+)
+def test_a_large_loss_after_skipped_records(suricata, tmp_path, sizes, settings):
+    """Where Suricata puts bytes behind a hole, and if at all, depends on its buffer's size."""
+    event = "app-layer-event:tls.dataleak_heartbeat_mismatch"
+    rule = f"alert tls any any -> any any ({event}; sid:99;)"
+    packets = upload_with_a_hole(*sizes)
+    verdict = check(suricata, tmp_path, packets, [rule], settings, event_rules=False)
+
+    assert verdict.counters["skipped_encrypted"] > sizes[0] / 1400
+    # Suricata 7's buffer is never large enough to do without a second region.
+    refused = suricata.series == 7 and "stream.reassembly.max-regions" in settings
+    assert bool(verdict.sids()[99]) != refused
