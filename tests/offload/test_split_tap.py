@@ -1,6 +1,7 @@
 """A tap with an interface for each direction, and so a flow on two rings and two threads."""
 
 import os
+import random
 import socket
 import time
 from collections import Counter
@@ -8,8 +9,10 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+import tls_flows
 
 from lab import net, pcap
+from lab.packets import CLIENT, SERVER
 from lab.sensor import Sensor, timeless
 from lab.suricata import MARKER_SID, OWN_RULES, QUICK_START
 from lab.traffic import MB, Traffic
@@ -147,3 +150,45 @@ def test_the_same_totals_and_matches_while_the_rings_race(
     assert markers(ours) == markers(stock)
     assert len(markers(ours)) == 2
     assert min(shares.values()) > 0.9, shares
+
+
+def test_a_heartbeat_after_an_ack_that_overtook_skipped_records(cleanup, suricata, tmp_path):
+    """The server's worker is late by one flight, of which only the first segment is passed."""
+    heartbleed = 2230014
+    flow = tls_flows.connection(20000, 50_000, windows=[4000, 4000])
+    records = tls_flows.data(random.Random(1), 60_000)
+
+    def frames():
+        packets, flow.packets = flow.packets, []
+        return [(frame[11] == SERVER, frame) for _, frame in packets]
+
+    flow.stream(SERVER, records[:8000], 1400)
+    start = frames()
+    for at in range(8000, 29_000, 1400):
+        flow.send(SERVER, records[at : at + 1400])
+    flow.segment(CLIENT)
+    flight = frames()
+    flow.send(CLIENT, tls_flows.record(tls_flows.HEARTBEAT, b"\1\x40\0" + bytes(16)))
+    flow.stream(SERVER, records[29_000:], 1400)
+    flow.stream(SERVER, tls_flows.record(tls_flows.HEARTBEAT, b"\2" + bytes(1000)))
+    flow.close()
+    end = frames()
+
+    def heartbleeds(way):
+        tap = Tap(cleanup, suricata, tmp_path / str(way), way, {"tpacket-v3": "no"})
+        tap.ready()
+        tap.play(start, lambda number: 0.005)
+        # In a new second, each direction's first packet is passed.
+        time.sleep(1.05)
+        skipped = tap.sensor.counter()
+        with tap.sensor.hung_thread(f"W#01-{tap.ends[SERVER].getsockname()[0]}"):
+            for from_server, frame in flight:
+                tap.ends[from_server].send(frame)
+            tap.sensor.drain()
+        tap.sensor.drain()
+        assert (tap.sensor.counter() > skipped) == bool(way)
+        tap.play(end, lambda number: 0.005)
+        sids = Counter(one.get("alert", {}).get("signature_id") for one in tap.records())
+        return sids[heartbleed]
+
+    assert [heartbleeds(way) for way in (None, "socket")] == [2, 2]
