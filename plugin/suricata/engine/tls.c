@@ -176,25 +176,26 @@ static void add_zeros(TcpStream *stream, uint64_t from, uint64_t to)
 
 void weir_tls_repair(Flow *flow, TcpStream *stream, const struct weir_half *model, bool sent)
 {
-    if (!weir_tls_is_counting(flow, stream) || !weir_leq(stream->next_seq, model->next_seq) ||
-        !weir_leq(stream->last_ack, model->last_ack) || !weir_leq(model->last_ack, model->next_seq))
+    if (!weir_tls_is_counting(flow, stream) || stream->data_required ||
+        !weir_leq(stream->next_seq, model->next_seq) ||
+        !weir_leq(stream->last_ack, model->last_ack))
         return;
 
     SSLStateConnp *parser = parser_of(flow, stream);
-    uint64_t had = offset_of(stream, stream->next_seq);
-    bool at_rest = stream->last_ack == model->next_seq;
+    uint64_t had = offset_of(stream, stream->next_seq), end = offset_of(stream, model->next_seq);
+    /* In a split flow, an ACK can overtake the data that it acknowledges. */
+    uint32_t acked = weir_leq(model->last_ack, model->next_seq) ? model->last_ack : model->next_seq;
+    bool at_rest = STREAM_APP_PROGRESS(stream) == end;
 
-    if (sent && !weir_leq(model->base_seq, stream->base_seq) &&
-        weir_leq(model->base_seq, model->last_ack))
+    if (sent && !weir_leq(model->base_seq, stream->base_seq) && weir_leq(model->base_seq, acked))
         drop_bytes_before(stream, model->base_seq);
-    add_zeros(stream, WEIR_MAX(had, STREAM_BASE_OFFSET(stream)),
-              offset_of(stream, model->next_seq));
+    add_zeros(stream, WEIR_MAX(had, STREAM_BASE_OFFSET(stream)), end);
     stream->segs_right_edge = model->next_seq;
-    stream->app_progress_rel = model->last_ack - stream->base_seq;
+    stream->app_progress_rel = (at_rest ? model->next_seq : acked) - stream->base_seq;
     if (at_rest)
         return;
     /* To the parser, all that it has not read yet is the rest of one long record. */
-    parser->record_length = model->record_end - model->last_ack;
+    parser->record_length = model->record_end - acked;
     parser->bytes_processed = parser->record_length ? WEIR_TLS_HEADER : 0;
 }
 
