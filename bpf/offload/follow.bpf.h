@@ -406,6 +406,8 @@ static __always_inline bool follow(struct weir_work *work, struct weir_flow *flo
             owe_snapshot(work, flow, control);
         flow->state.skipped_at = now;
         advance_base(config, own);
+        if (records && weir_leq(own->base_seq + own->most_held, frame->seq + frame->payload_len))
+            own->most_held = frame->seq + frame->payload_len - own->base_seq;
         if (role != OUTER)
             count_skip(work, reason);
     } else {
@@ -414,6 +416,7 @@ static __always_inline bool follow(struct weir_work *work, struct weir_flow *flo
             work->counters.passed++;
         }
         weir_pass(work, flow, control, now, verdict == HOLD);
+        own->most_held = 0;
     }
     if (session)
         advance_model(work, flow, config, own, peer, verdict == HOLD, late);

@@ -45,6 +45,7 @@ struct weir_half {
     __u32 sack_end;        /* next_seq when the peer last sent SACK */
     __u32 record_end;      /* TLS: where the next record starts */
     __u32 base_seq;        /* as of this side's last skipped packet */
+    __u32 most_held;       /* TLS: the most bytes after base_seq, since its last passed packet */
     struct weir_sack sack; /* the latest that Suricata would take, or empty */
 };
 

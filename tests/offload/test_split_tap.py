@@ -152,8 +152,12 @@ def test_the_same_totals_and_matches_while_the_rings_race(
     assert min(shares.values()) > 0.9, shares
 
 
-def test_a_heartbeat_after_an_ack_that_overtook_skipped_records(cleanup, suricata, tmp_path):
-    """The server's worker is late by one flight, of which only the first segment is passed."""
+@pytest.mark.once(seconds={1: 7, 2: 8})
+@pytest.mark.parametrize("seconds", [1, 2])
+def test_a_heartbeat_after_an_ack_that_overtook_skipped_records(
+    cleanup, suricata, tmp_path, seconds
+):
+    """The server's worker is late by one flight, of which each second's first segment is passed."""
     heartbleed = 2230014
     flow = tls_flows.connection(20000, 50_000, windows=[4000, 4000])
     records = tls_flows.data(random.Random(1), 60_000)
@@ -178,11 +182,12 @@ def test_a_heartbeat_after_an_ack_that_overtook_skipped_records(cleanup, suricat
         tap = Tap(cleanup, suricata, tmp_path / str(way), way, {"tpacket-v3": "no"})
         tap.ready()
         tap.play(start, lambda number: 0.005)
-        # In a new second, each direction's first packet is passed.
-        time.sleep(1.05)
         skipped = tap.sensor.counter()
         with tap.sensor.hung_thread(f"W#01-{tap.ends[SERVER].getsockname()[0]}"):
-            for from_server, frame in flight:
+            for number, (from_server, frame) in enumerate(flight):
+                # A new second, but no pause so long that it holds the flow.
+                if number in (0, 10)[:seconds]:
+                    time.sleep(1.05)
                 tap.ends[from_server].send(frame)
             tap.sensor.drain()
         tap.sensor.drain()

@@ -9,7 +9,7 @@ import tls_flows
 from tls_flows import ALERT, DATA, HANDSHAKE, connection, data, heartbleed, record
 
 from lab import pcap
-from lab.packets import CLIENT, SERVER, Tcp
+from lab.packets import CLIENT, SERVER, START, Tcp
 from lab.suricata import write_rules
 from lab.verify import verify
 
@@ -227,3 +227,23 @@ def test_a_large_loss_after_skipped_records(suricata, tmp_path, sizes, settings)
     # Suricata 7's buffer is never large enough to do without a second region.
     refused = suricata.series == 7 and "stream.reassembly.max-regions" in settings
     assert bool(verdict.sids()[99]) != refused
+
+
+def test_skipped_records_take_no_more_of_the_memcap(suricata, tmp_path):
+    """The cap is just enough for Suricata alone. A hit makes weir fill each flow's buffer."""
+    flows = []
+    for n in range(20):
+        flow = connection(20000 + n, 40_000 + 700 * n, now=START + n * 100_000, pace=1000)
+        flow.send(SERVER, data(random.Random(n), 72))
+        flow.segment(CLIENT)
+        flow.now = START + 3_000_000 + n * 20_000
+        flow.send(CLIENT, record(tls_flows.HEARTBEAT, b"\1\x40\0" + bytes(16)))
+        flow.stream(SERVER, record(tls_flows.HEARTBEAT, b"\2" + bytes(1000)))
+        flow.now += 1_000_000
+        flow.close()
+        flows.append(flow)
+    settings = {"stream.reassembly.memcap": {7: "1100kb", 8: "1500kb"}[suricata.series]}
+    verdict = check(suricata, tmp_path, packets_of(flows), settings=settings)
+
+    assert verdict.counters["flows_handed_over"] == len(flows)
+    assert len(ports_by_sid(verdict)[HEARTBLEED]) == len(flows)

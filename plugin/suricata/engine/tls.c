@@ -14,8 +14,6 @@
      STREAMTCP_STREAM_FLAG_HAS_GAP)
 /* Suricata's work on this many encrypted bytes costs about as much as a hand-over. */
 #define BREAK_EVEN 8192UL
-/* For the few segments that are passed after a run of skipped ones. */
-#define SPARE_BYTES 4096
 /* Larger buffers are left to Suricata to grow, so that its limits on them hold. */
 #define ROOM_MAX (16 << 20)
 
@@ -132,42 +130,57 @@ static void drop_bytes_before(TcpStream *stream, uint32_t seq)
     }
 }
 
-/* Grows a buffer without gaps for the bytes that are appended next. Suricata would clear them
- * first, and 8.0.9 would then double the buffer for the next segment. */
-static void make_room(TcpStream *stream, uint64_t from, uint32_t len)
+/* The size that Suricata grows a buffer to, segment by segment, until it holds that many bytes. */
+static size_t grown_size(size_t size, size_t needed)
 {
-    const StreamingBufferConfig *config = &stream_config.sbcnf;
-    StreamingBufferRegion *region = &stream->sb.region;
-    size_t end = (size_t)region->buf_offset + len;
-    size_t size = ((end + SPARE_BYTES) / config->buf_size + 1) * config->buf_size;
+#ifdef STREAMTCP_FLAG_REGION_SIZE /* came with the doubling, in 8.0.9 */
+    while (size < needed)
+        size += WEIR_MIN(size, 1 << 20);
+    return size;
+#else
+    size_t step = stream_config.sbcnf.buf_size;
 
-    if (!region->buf || region->next || stream->sb.head ||
+    return (needed + step - 1) / step * step;
+#endif
+}
+
+/* Appends zeros by moving a buffer without gaps to a cleared one. That gets the size which it would
+ * have without weir, since Suricata places and limits the bytes behind a hole by it. */
+static bool grow_with_zeros(TcpStream *stream, uint64_t from, uint64_t to, uint32_t most_held)
+{
+    StreamingBufferRegion *region = &stream->sb.region;
+    size_t end = to - region->stream_offset, needed = WEIR_MAX(end, WEIR_MIN(most_held, to));
+
+    if (!region->buf_size || region->next || stream->sb.head ||
         STREAM_BASE_OFFSET(stream) != region->stream_offset ||
         from != region->stream_offset + region->buf_offset ||
-        region->buf_offset > region->buf_size || end <= region->buf_size || size > ROOM_MAX)
-        return;
+        region->buf_offset > region->buf_size || needed <= region->buf_size || needed > ROOM_MAX)
+        return false;
 
-    uint8_t *grown = config->Realloc(region->buf, region->buf_size, size);
+    size_t size = grown_size(region->buf_size, needed);
+    uint8_t *grown = stream_config.sbcnf.Calloc(1, size);
 
     if (!grown)
-        return;
-    memset(grown + end, 0, size - end);
+        return false;
+    memcpy(grown, region->buf, region->buf_offset);
+    stream_config.sbcnf.Free(region->buf, region->buf_size);
     region->buf = grown;
     region->buf_size = size;
+    region->buf_offset = end;
+    return true;
 }
 
 /* Zeros stand for the skipped bytes. If stream.reassembly.memcap refuses them, Suricata finds a
  * gap, as it would have with the real ones. */
 static void add_zeros(TcpStream *stream, uint64_t from, uint64_t to)
 {
-    /* Most gaps fit at once, which spares the buffer from growing in steps. Never written. */
+    /* Never written. */
     static uint8_t zeros[1 << 20];
     StreamingBufferSegment ignored;
 
     while (from < to) {
         uint32_t len = WEIR_MIN(to - from, sizeof(zeros));
 
-        make_room(stream, from, len);
         if (StreamingBufferInsertAt(&stream->sb, &stream_config.sbcnf, &ignored, zeros, len, from))
             return;
         from += len;
@@ -189,7 +202,9 @@ void weir_tls_repair(Flow *flow, TcpStream *stream, const struct weir_half *mode
 
     if (sent && !weir_leq(model->base_seq, stream->base_seq) && weir_leq(model->base_seq, acked))
         drop_bytes_before(stream, model->base_seq);
-    add_zeros(stream, WEIR_MAX(had, STREAM_BASE_OFFSET(stream)), end);
+    had = WEIR_MAX(had, STREAM_BASE_OFFSET(stream));
+    if (had < end && !grow_with_zeros(stream, had, end, model->most_held))
+        add_zeros(stream, had, end);
     stream->segs_right_edge = model->next_seq;
     stream->app_progress_rel = (at_rest ? model->next_seq : acked) - stream->base_seq;
     if (at_rest)
