@@ -91,6 +91,9 @@ class Tap:
         return (self.sensor.counter() - before) / len(frames)
 
     def records(self):
+        # With real-time workers, Suricata 7 can spin for good as it ends.
+        for worker in self.workers:
+            os.sched_setscheduler(int(worker.name), os.SCHED_OTHER, os.sched_param(0))
         self.sensor.finish()
         assert self.sensor.stats()["capture"]["kernel_drops"] == 0
         return [one for one in eve.read([self.sensor.eve]) if one.get("proto") in ("TCP", "UDP")]
