@@ -157,13 +157,15 @@ static __always_inline void advance_session(const struct weir_frame *frame,
 
 /* Suricata drops acknowledged bytes from a stream whenever its sender sends. */
 static __always_inline void advance_base(const struct weir_direction_config *config,
-                                         struct weir_half *own)
+                                         struct weir_half *own, __u32 end)
 {
     __u32 kept = own->window ? own->window : DEFAULT_OVERLAP_WINDOW;
     __u32 base = own->last_ack - (config->flags & WEIR_CONFIG_OVERLAPS ? kept : 0);
 
     if (!weir_leq(base, own->base_seq) || !weir_leq(own->base_seq, own->last_ack))
         own->base_seq = base;
+    if ((config->flags & WEIR_CONFIG_RECORDS) && weir_leq(own->base_seq + own->most_held, end))
+        own->most_held = end - own->base_seq;
 }
 
 /* Flow records hold each TCP flag, TTL and MAC address that Suricata saw. */
@@ -405,9 +407,7 @@ static __always_inline bool follow(struct weir_work *work, struct weir_flow *flo
         if (rarely(flow->split))
             owe_snapshot(work, flow, control);
         flow->state.skipped_at = now;
-        advance_base(config, own);
-        if (records && weir_leq(own->base_seq + own->most_held, frame->seq + frame->payload_len))
-            own->most_held = frame->seq + frame->payload_len - own->base_seq;
+        advance_base(config, own, frame->seq + frame->payload_len);
         if (role != OUTER)
             count_skip(work, reason);
     } else {
