@@ -212,7 +212,9 @@ def follow_the_guide(site, server):
                 append(site.folder / path, f"{text}\n")
             case ["systemctl", "disable", "--now", "fail2ban"]:
                 server.stop()
-            case ["systemctl", "enable", "--now", "weir"]:
+            case ["systemctl", "enable", "weir"]:
+                pass
+            case ["systemctl", "reload-or-restart", "weir"]:
                 site.node.start()
             case words:
                 pytest.fail(f"the guide has a step that this test does not know: {words}")
