@@ -19,7 +19,7 @@ HIDE = """
     rm -f /usr/bin/{apt*,dpkg*,rustc,cargo,lowdown}
 """
 FETCH = """
-    . tools/debian.sh; apt_use "$0/apt" trixie-backports; cd "$0"
+    . tools/debian.sh; WITH_SOURCES=yes apt_use "$0/apt" trixie-backports; cd "$0"
     private_apt source --download-only --tar-only suricata
 """
 
