@@ -38,9 +38,10 @@
     [count] "i"(__builtin_offsetof(struct weir_work, scan.proposal_count)), \
     [list] "i"(__builtin_offsetof(struct weir_work, scan.proposals))
 
-/* table[pair] & zones[n] */
+/* table[pair & mask] & zones[n] */
 #define HEAD_PROBE(n) \
     "r1 = *(u16 *)(%[bytes] + " #n ")\n" \
+    "r1 &= %[mask]\n" \
     "r1 += %[table]\n" \
     "r1 = *(u8 *)(r1 + 0)\n" \
     "r2 = *(u8 *)(%[zones] + " #n ")\n" \
@@ -49,10 +50,10 @@
 #define HEAD_PROPOSE(n) PROPOSE(n, "r2 = 0\n")
 
 /* Tries PROBES positions, of which first_ is the first. */
-#define PROBE_HEAD(work_, table_, zones_, bytes_, first_) \
+#define PROBE_HEAD(work_, table_, mask_, zones_, bytes_, first_) \
     asm volatile(EACH_PROBE(HEAD_PROBE) "goto .Ldone%=\n" EACH_PROBE(HEAD_PROPOSE) ".Ldone%=:\n" \
         : \
-        : OPERANDS(work_, table_, bytes_, first_, 1), [zones] "r"(zones_) \
+        : OPERANDS(work_, table_, bytes_, first_, 1), [mask] "r"(mask_), [zones] "r"(zones_) \
         : "r1", "r2", "memory")
 
 /* How a masked pair becomes the offset of its entry; see weir_is_offset_mask(). */

@@ -123,10 +123,11 @@ static __always_inline void probe_head(struct weir_work *work, const struct weir
     const struct weir_plan *plan = arena_at(arena, work->scan.plan);
     const __u8 *table = arena_at(arena, plan->pairs), *bytes = payload_at(work, 0);
     __s64 left = (__s32)(end_of(work, &plan->lane[WEIR_LANE_HEAD]) - work->scan.at);
+    __u64 mask = bounded(plan->pair_mask, WEIR_TABLE_SIZE - 1);
 
 #pragma clang loop unroll(disable)
     for (__s64 done = 0; done < WEIR_HEAD_SPAN && done < left; done += PROBES)
-        PROBE_HEAD(work, table, plan->zone + done, bytes + done, done);
+        PROBE_HEAD(work, table, mask, plan->zone + done, bytes + done, done);
 }
 
 static __always_inline void probe_by(struct weir_work *work, const struct weir_arena *arena,

@@ -4,11 +4,16 @@
 #include "suricata/offload/automaton.h"
 #include "suricata/offload/shift_or.h"
 
+/* Random payload touches all of the head's table, so a small one stays in the CPU's caches. It
+ * tells fewer of a pair's second bytes apart. */
+#define HEAD_TABLE_MIN 2048U
+#define HEAD_ENTRIES_PER_WORD 128
+
 struct compiler {
     struct weir_space *space;
     struct weir_plan *plan;
     WEIR_VECTOR(struct weir_word) words[WEIR_LANES];
-    WEIR_VECTOR(const struct weir_pattern *) floating;
+    WEIR_VECTOR(const struct weir_pattern *) patterns[WEIR_LANES];
     struct weir_output *last_small; /* of the outputs without a pattern */
 };
 
@@ -30,15 +35,10 @@ static bool byte_matches(const struct weir_pattern *pattern, int at, int byte)
             (byte ^ WEIR_CASE_BIT) == pattern->bytes[at]);
 }
 
-static int add_to_head(struct compiler *compiler, const struct weir_pattern *pattern, int last)
+static void add_to_head(uint8_t *table, uint32_t mask, const struct weir_pattern *pattern)
 {
-    struct weir_plan *plan = compiler->plan;
+    int last = pattern->output.last + pattern->cut;
     int earliest = WEIR_MIN(pattern->output.first + pattern->cut, last);
-
-    if (!plan->pairs && !(plan->pairs = weir_space_take(compiler->space, WEIR_TABLE_SIZE)))
-        return -ENOSPC;
-
-    uint8_t *table = weir_space_at(compiler->space, plan->pairs);
     uint8_t zones = 2 * zone_bit(last) - zone_bit(earliest);
 
     for (int flip = 0; flip <= WEIR_CASE_BIT; flip += WEIR_CASE_BIT) {
@@ -48,10 +48,42 @@ static int add_to_head(struct compiler *compiler, const struct weir_pattern *pat
 
         for (int second = pattern->bytes[1] % step; second < 256; second += step) {
             if (byte_matches(pattern, 0, first) && byte_matches(pattern, 1, second))
-                table[first | second << 8] |= zones;
+                table[(first | second << 8) & mask] |= zones;
         }
     }
+}
+
+static int build_head(struct compiler *compiler)
+{
+    struct weir_plan *plan = compiler->plan;
+    size_t count = compiler->patterns[WEIR_LANE_HEAD].count;
+    uint32_t size = HEAD_TABLE_MIN;
+
+    if (!count)
+        return 0;
+    while (size < WEIR_TABLE_SIZE && size < HEAD_ENTRIES_PER_WORD * count)
+        size *= 2;
+    plan->pairs = weir_space_take(compiler->space, size);
+    if (!plan->pairs)
+        return -ENOSPC;
+    plan->pair_mask = size - 1;
+    for (size_t i = 0; i < count; i++)
+        add_to_head(weir_space_at(compiler->space, plan->pairs), plan->pair_mask,
+                    compiler->patterns[WEIR_LANE_HEAD].items[i]);
+    for (int position = 0; position < WEIR_HEAD_SPAN; position++)
+        plan->zone[position] = zone_bit(position);
     return 0;
+}
+
+static int build_floating(struct compiler *compiler)
+{
+    size_t count = compiler->patterns[WEIR_LANE_FLOATING].count;
+    int result = 0;
+
+    for (int kind = 0; !result && count && kind < WEIR_PAYLOAD_KINDS; kind++)
+        result = weir_shift_or_build(compiler->space, compiler->patterns[WEIR_LANE_FLOATING].items,
+                                     count, kind, &compiler->plan->filters[kind]);
+    return result;
 }
 
 static int add_pattern(struct compiler *compiler, const struct weir_pattern *pattern,
@@ -69,9 +101,7 @@ static int add_pattern(struct compiler *compiler, const struct weir_pattern *pat
         lane->end[1] = WEIR_MAX(lane->end[1], last + 1);
     if (!WEIR_PUSH(compiler->words[pattern->lane], word))
         return -ENOMEM;
-    if (pattern->lane == WEIR_LANE_HEAD)
-        return add_to_head(compiler, pattern, (int)last);
-    return WEIR_PUSH(compiler->floating, pattern) ? 0 : -ENOMEM;
+    return WEIR_PUSH(compiler->patterns[pattern->lane], pattern) ? 0 : -ENOMEM;
 }
 
 static uint32_t place_program(struct weir_space *space, const struct weir_ruleset *ruleset,
@@ -175,18 +205,17 @@ int weir_plan_compile(struct weir_space *space, const struct weir_ruleset *rules
     /* The rules that can match a large payload may match a small one too. */
     *(compiler.last_small ? &compiler.last_small->next : &compiler.plan->always[0]) =
         compiler.plan->always[1];
-    for (int position = 0; position < WEIR_HEAD_SPAN; position++)
-        compiler.plan->zone[position] = zone_bit(position);
-    for (int kind = 0; !result && compiler.floating.count && kind < WEIR_PAYLOAD_KINDS; kind++)
-        result = weir_shift_or_build(space, compiler.floating.items, compiler.floating.count, kind,
-                                     &compiler.plan->filters[kind]);
-    free((void *)compiler.floating.items);
+    if (!result)
+        result = build_head(&compiler);
+    if (!result)
+        result = build_floating(&compiler);
     for (int lane = 0; lane < WEIR_LANES; lane++) {
         if (!result && compiler.words[lane].count)
             result =
                 weir_automaton_build(space, compiler.words[lane].items, compiler.words[lane].count,
                                      &compiler.plan->lane[lane].root);
         free(compiler.words[lane].items);
+        free((void *)compiler.patterns[lane].items);
     }
     return result;
 }
