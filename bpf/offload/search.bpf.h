@@ -198,7 +198,7 @@ static __always_inline enum weir_payload_kind kind_of_payload(const struct weir_
     for (__u32 i = 1; i < 8; i += 2)
         tops += WEIR_LOAD(__u64, payload_at(work, work->scan.len * i / 8)) >> 7 & WEIR_EACH_BYTE;
     tops = tops * WEIR_EACH_BYTE >> 56;
-    return tops >= 8 && tops <= 24 ? WEIR_PAYLOAD_RANDOM : WEIR_PAYLOAD_TEXT;
+    return tops >= 6 && tops <= 26 ? WEIR_PAYLOAD_RANDOM : WEIR_PAYLOAD_TEXT;
 }
 
 /* Fills scan.found. False if the search gave up. */

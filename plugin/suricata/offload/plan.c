@@ -6,8 +6,8 @@
 
 /* Random payload touches all of the head's table, so a small one stays in the CPU's caches. It
  * tells fewer of a pair's second bytes apart. */
-#define HEAD_TABLE_MIN 2048U
-#define HEAD_ENTRIES_PER_WORD 128
+#define HEAD_TABLE_MIN 1024U
+#define HEAD_ENTRIES_PER_WORD 32
 
 struct compiler {
     struct weir_space *space;

@@ -5,7 +5,7 @@
 #define PROPOSAL_COST 20
 /* What a probe of random payload adds by missing the first cache, and the number of entries at
  * which half of them do. */
-#define MISS_COST 0.8
+#define MISS_COST 2.0
 #define HALF_MISSED 8192.0
 /* Of a probe's eight instructions, an offset mask spares one. */
 #define OFFSET_PROBE_COST 0.87
@@ -13,7 +13,10 @@
 #define TEXT_PAIR_FACTOR 3
 #define FEW_PATTERNS 64
 #define WORD_BITS_MIN 8192U
-#define WORD_BITS_PER_VIEW 128
+
+/* The second filter's size. Random payload asks it so seldom that a large one leaves the caches. */
+static const uint32_t word_bits_per_view[] = {
+    [WEIR_PAYLOAD_TEXT] = 128, [WEIR_PAYLOAD_RANDOM] = 32};
 
 /* Random payload touches the whole table, which should fit the CPU's first cache. Text touches
  * little of it, and needs more bits to tell its bytes apart. The first is the usual one. */
@@ -291,11 +294,12 @@ static void fill_words(const struct layout *layout, struct weir_shift_or *filter
     }
 }
 
-static int emit(struct weir_space *space, const struct layout *layout, struct weir_shift_or *filter)
+static int emit(struct weir_space *space, const struct layout *layout, enum weir_payload_kind kind,
+                struct weir_shift_or *filter)
 {
     uint32_t bits = WORD_BITS_MIN;
 
-    while (bits < WEIR_WORD_BITS_MAX && bits < WORD_BITS_PER_VIEW * layout->view_count)
+    while (bits < WEIR_WORD_BITS_MAX && bits < word_bits_per_view[kind] * layout->view_count)
         bits *= 2;
     filter->stride = layout->stride;
     filter->mask = layout->mask;
@@ -347,7 +351,7 @@ int weir_shift_or_build(struct weir_space *space, const struct weir_pattern *con
          i++)
         result = improve(&best, best.stride, random_masks[i], patterns, count, kind);
     if (result >= 0)
-        result = emit(space, &best, filter);
+        result = emit(space, &best, kind, filter);
     free(best.views);
     return result;
 }
