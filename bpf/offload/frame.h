@@ -170,6 +170,19 @@ WEIR_INLINE __u64 weir_mix(__u64 hash, __u64 word)
     return hash ^ (hash >> 32);
 }
 
+WEIR_INLINE __u64 weir_tcp_id(__u64 id, const __u8 *tcp)
+{
+    return weir_mix(weir_mix(id, WEIR_LOAD(__u64, tcp + 4)), WEIR_LOAD(__u64, tcp + 12));
+}
+
+WEIR_INLINE __u64 weir_udp_id(__u64 id, const __u8 *udp, __u32 size)
+{
+    id = weir_mix(id, WEIR_LOAD(__u64, udp));
+    if (size < 24)
+        return id;
+    return weir_mix(weir_mix(id, WEIR_LOAD(__u64, udp + 8)), WEIR_LOAD(__u64, udp + 16));
+}
+
 WEIR_INLINE bool weir_parse_tcp(const __u8 *tcp, __u32 size, struct weir_frame *frame, __u64 *id)
 {
     __u32 header = (tcp[12] >> 4) * 4U;
@@ -198,8 +211,7 @@ WEIR_INLINE bool weir_parse_tcp(const __u8 *tcp, __u32 size, struct weir_frame *
         frame->sack = true;
         frame->odd_options = stamped && !frame->tsval;
     }
-    *id = weir_mix(*id + frame->tsval, WEIR_LOAD(__u64, tcp + 4));
-    *id = weir_mix(*id, WEIR_LOAD(__u64, tcp + 12));
+    *id = weir_tcp_id(*id + frame->tsval, tcp);
     return true;
 }
 
@@ -224,11 +236,7 @@ WEIR_INLINE bool weir_parse_udp(const __u8 *udp, __u32 size, struct weir_frame *
     frame->l4_len = 8;
     frame->sack = false;
     frame->odd |= weir_be16(udp + 4) != size;
-    *id = weir_mix(*id, WEIR_LOAD(__u64, udp));
-    if (size >= 24) {
-        *id = weir_mix(*id, WEIR_LOAD(__u64, udp + 8));
-        *id = weir_mix(*id, WEIR_LOAD(__u64, udp + 16));
-    }
+    *id = weir_udp_id(*id, udp, size);
     return true;
 }
 

@@ -9,6 +9,7 @@
 #include "bpf/offload/offload.h"
 
 #define rarely(x) __builtin_expect(!!(x), 0)
+#define usually(x) __builtin_expect(!!(x), 1)
 
 enum verdict {
     PLAIN, /* nothing in it for Suricata */

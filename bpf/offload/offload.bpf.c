@@ -9,6 +9,7 @@
 #include "bpf/offload/search.bpf.h"
 #include "bpf/offload/tunnel.bpf.h"
 #include "bpf/offload/untied.bpf.h"
+#include "bpf/offload/usual_frame.h"
 
 char LICENSE[] SEC("license") = "GPL";
 
@@ -160,7 +161,8 @@ static __always_inline bool decide(void *packet, bool xdp, struct weir_work *wor
     if (!load_frame(packet, xdp, work))
         return false;
 
-    bool parsed = weir_frame_parse(work->head, frame);
+    bool parsed = usually(!queued && weir_parse_usual_frame(work->head, frame)) ||
+                  weir_frame_parse(work->head, frame);
 
     forget();
     /* A queue has no packet mode and no tunnels. On Linux 6.1 its program has no stack for them. */

@@ -3,6 +3,7 @@
 #include "fuzz.h"
 
 #include "bpf/offload/kernel.bpf.h"
+#include "bpf/offload/usual_frame.h"
 #include "suricata/offload/classic.h"
 
 /* libpcap and the kernel both define struct bpf_insn. */
@@ -32,7 +33,16 @@ static bool parse(struct weir_frame *frame, struct input bytes, int filling)
     memset(head, filling, sizeof(head));
     memcpy(head, bytes.at, WEIR_MIN(bytes.size, WEIR_HEAD));
     frame->wire_len = bytes.size;
-    return weir_frame_parse(head, frame);
+
+    struct weir_frame usual;
+
+    memcpy(&usual, frame, sizeof(usual));
+
+    bool parsed = weir_frame_parse(head, frame);
+
+    if (weir_parse_usual_frame(head, &usual))
+        CHECK(parsed && !memcmp((uint8_t *)&usual, (uint8_t *)frame, sizeof(usual)));
+    return parsed;
 }
 
 static void swap(char *one, size_t size)
@@ -59,7 +69,7 @@ static void check_answer(const struct weir_frame *frame, struct weir_frame answe
     CHECK(answer.side != frame->side || !memcmp(bytes, input.at, input.size));
 }
 
-/* A stripped tag in 2 bytes, and a frame. What lies behind it is of no account, and an answer has
+/* A stripped tag in 3 bytes, and a frame. What lies behind it is of no account, and an answer has
  * the same key. */
 TARGET(frame)
 {

@@ -1,4 +1,4 @@
-"""The C tests, which run the real bytecode: here under sanitizers, and on Linux 6.1."""
+"""The C tests, most of which run the real bytecode: here under sanitizers, and on Linux 6.1."""
 
 import subprocess
 
