@@ -168,13 +168,19 @@ static __always_inline void advance_base(const struct weir_direction_config *con
         own->most_held = end - own->base_seq;
 }
 
+static __always_inline bool has_new_flags(const struct weir_frame *frame,
+                                          const struct weir_flow *flow, __u64 side)
+{
+    return frame->key.proto == WEIR_TCP && (frame->flags & ~flow->tcp_flags[side]);
+}
+
 /* Flow records hold each TCP flag, TTL and MAC address that Suricata saw. */
 static __always_inline bool note_new_headers(const struct weir_frame *frame, struct weir_flow *flow,
                                              __u64 side)
 {
     bool new_link = !came_by(frame, flow->link[side]) && weir_note_link(frame, flow);
 
-    if (frame->key.proto != WEIR_TCP || !(frame->flags & ~flow->tcp_flags[side]))
+    if (!has_new_flags(frame, flow, side))
         return new_link;
     flow->tcp_flags[side] |= frame->flags;
     return true;
@@ -213,15 +219,28 @@ static __always_inline void take_snapshot(const struct weir_frame *frame, struct
     channel->head++;
 }
 
+static __always_inline __u64 packet_time(const struct weir_control *control)
+{
+    return rarely(control->clock) ? control->clock : bpf_ktime_get_ns();
+}
+
 /* True if what the packet was judged by is out of date, or Suricata may have ended the flow. */
+static __always_inline bool has_changed(const struct weir_flow *flow,
+                                        const struct weir_control *control, __u32 config_id,
+                                        __u32 unparsed, __u64 now)
+{
+    return !config_id || config_id != WEIR_READ(flow->config_id) ||
+           config_id != flow->seen_config_id || unparsed != flow->seen_unparsed ||
+           flow->generation != WEIR_READ(control->generation) ||
+           now - flow->seen_at >= WEIR_HEARTBEAT_NS * (1 + flow->config[0].idle_seconds);
+}
+
+/* Notes what the packet was judged by. True if that ends the epoch. */
 static __always_inline bool stale(struct weir_flow *flow, const struct weir_control *control,
                                   __u32 config_id, __u64 now)
 {
     __u32 unparsed = WEIR_READ(control->unparsed);
-    bool changed = !config_id || config_id != WEIR_READ(flow->config_id) ||
-                   config_id != flow->seen_config_id || unparsed != flow->seen_unparsed ||
-                   flow->generation != WEIR_READ(control->generation) ||
-                   now - flow->seen_at >= WEIR_HEARTBEAT_NS * (1 + flow->config[0].idle_seconds);
+    bool changed = has_changed(flow, control, config_id, unparsed, now);
 
     /* A slot's first packet has no epoch to end, and so can be a probe. */
     if (rarely(changed))
@@ -243,9 +262,18 @@ static __always_inline __u64 next_heartbeat(const struct weir_control *control, 
     return now - into + (into < CLOCK_ERROR_NS ? CLOCK_ERROR_NS : WEIR_HEARTBEAT_NS);
 }
 
+static __always_inline bool has_other_records(const struct weir_work *work,
+                                              const struct weir_direction_config *config,
+                                              const struct weir_half *own)
+{
+    return (config->flags & WEIR_CONFIG_RECORDS) &&
+           (!work->records.read || !work->records.plain || work->records.from != own->record_end);
+}
+
 /* What the packet means for a flow in this state. */
 static __always_inline enum verdict check_model(const struct weir_work *work,
-                                                struct weir_flow *flow, __u64 side, bool *late)
+                                                struct weir_flow *flow, __u64 side, bool session,
+                                                bool *late)
 {
     const struct weir_frame *frame = &work->frame;
     const struct weir_direction_config *config = &flow->config[side];
@@ -258,15 +286,13 @@ static __always_inline enum verdict check_model(const struct weir_work *work,
     bool is_new = note_new_headers(frame, flow, side);
 
     /* Without a session it may be the first packet of its side, which changes the flow's state. */
-    if (!(config->flags & WEIR_CONFIG_SESSION))
+    if (!session)
         return is_new ? HOLD : PLAIN;
     if (!in_session(frame, config, own, peer)) {
         *late = weir_is_late_copy(frame, config, own, peer);
         if (!*late)
             return HOLD;
-    } else if ((config->flags & WEIR_CONFIG_RECORDS) &&
-               (!work->records.read || !work->records.plain ||
-                work->records.from != own->record_end)) {
+    } else if (has_other_records(work, config, own)) {
         return HOLD;
     }
     /* Tested here, since a call is costly under some CPU mitigations. */
@@ -305,8 +331,27 @@ __noinline int weir_pass(struct weir_work *work, struct weir_flow *flow,
     return 0;
 }
 
-static __always_inline void count_skip(struct weir_work *work, __u32 reason)
+static __always_inline bool needs_heartbeat(const struct weir_channel *channel, __u64 now)
 {
+    return now >= channel->skip_until || channel->run_bytes >= WEIR_HEARTBEAT_BYTES;
+}
+
+static __always_inline void note_skip(const struct weir_frame *frame, struct weir_flow *flow,
+                                      struct weir_half *own, struct weir_channel *channel,
+                                      __u64 now)
+{
+    own->packets++;
+    own->bytes += frame->len;
+    channel->run_bytes += frame->len;
+    flow->state.skipped_at = now;
+}
+
+static __always_inline void count_skip(struct weir_work *work,
+                                       const struct weir_direction_config *config)
+{
+    bool records = (config->flags & WEIR_CONFIG_SESSION) && (config->flags & WEIR_CONFIG_RECORDS);
+    __u32 reason = records && !work->frame.payload_len ? WEIR_REASON_ACKS : config->reason;
+
     work->counters.skipped[bounded(reason, WEIR_REASON_NO_HIT - 1)]++;
     work->counters.skipped_bytes += work->frame.len;
     work->by_iface[bounded(work->iface, WEIR_IFACES - 1)].skipped++;
@@ -360,15 +405,14 @@ static __always_inline void advance_model(struct weir_work *work, const struct w
 /* Takes the verdict that was reached under config_id. True to skip the packet. */
 static __always_inline bool follow(struct weir_work *work, struct weir_flow *flow,
                                    const struct weir_control *control, __u32 config_id,
-                                   enum verdict verdict, enum packet_role role)
+                                   enum verdict verdict, __u64 now, enum packet_role role)
 {
     const struct weir_frame *frame = &work->frame;
     __u64 side = bounded(frame->side, 1), other = bounded(side ^ 1, 1);
     const struct weir_direction_config *config = &flow->config[side];
     struct weir_half *own = &flow->state.half[side], *peer = &flow->state.half[other];
-    bool session = (config->flags & WEIR_CONFIG_SESSION) && !frame->quoted;
-    bool records = session && (config->flags & WEIR_CONFIG_RECORDS);
-    __u64 now = control->clock ? control->clock : bpf_ktime_get_ns();
+    /* An outer packet is UDP. Linux 6.1 has little stack to spare for the code of a session. */
+    bool session = role != OUTER && (config->flags & WEIR_CONFIG_SESSION) && !frame->quoted;
     bool missed = count_missed(channel_of(flow, frame));
 
     if (stale(flow, control, config_id, now) || missed)
@@ -376,7 +420,7 @@ static __always_inline bool follow(struct weir_work *work, struct weir_flow *flo
 
     bool late = false;
 
-    verdict = stricter(verdict, check_model(work, flow, side, &late));
+    verdict = stricter(verdict, check_model(work, flow, side, session, &late));
     if (rarely(flow->split))
         verdict = stricter(verdict, weir_check_channels(work, flow, control, now));
     if (rarely(flow->config[0].limits))
@@ -387,8 +431,7 @@ static __always_inline bool follow(struct weir_work *work, struct weir_flow *flo
     *(role == OUTER ? &work->outer.settled : &work->settled) = settled;
 
     struct weir_channel *channel = channel_of(flow, frame);
-    bool needless = verdict == PLAIN && settled && now < channel->skip_until &&
-                    channel->run_bytes < WEIR_HEARTBEAT_BYTES;
+    bool needless = verdict == PLAIN && settled && !needs_heartbeat(channel, now);
     bool skip = needless && weir_channel_queued(channel) < weir_channel_places(flow);
 
     if (role == CAPTURED && rarely(work->outer.entered))
@@ -399,17 +442,13 @@ static __always_inline bool follow(struct weir_work *work, struct weir_flow *flo
             return false;
     }
     if (skip) {
-        __u32 reason = records && !frame->payload_len ? WEIR_REASON_ACKS : config->reason;
-
-        own->packets++;
-        own->bytes += frame->len;
-        channel->run_bytes += frame->len;
+        note_skip(frame, flow, own, channel, now);
         if (rarely(flow->split))
             owe_snapshot(work, flow, control);
-        flow->state.skipped_at = now;
-        advance_base(config, own, frame->seq + frame->payload_len);
+        if (session)
+            advance_base(config, own, frame->seq + frame->payload_len);
         if (role != OUTER)
-            count_skip(work, reason);
+            count_skip(work, config);
     } else {
         if (role != OUTER) {
             weir_count_pass(work, flow, verdict == HOLD);

@@ -5,6 +5,7 @@
 #include "bpf/offload/confirm.bpf.h"
 #include "bpf/offload/copy.bpf.h"
 #include "bpf/offload/follow.bpf.h"
+#include "bpf/offload/predict.bpf.h"
 #include "bpf/offload/queue.bpf.h"
 #include "bpf/offload/search.bpf.h"
 #include "bpf/offload/tunnel.bpf.h"
@@ -75,24 +76,21 @@ static __always_inline enum verdict inspect(void *packet, bool xdp, struct weir_
 }
 
 /* Packet mode's scan, apart so that the other mode's stays in line. */
-__noinline int weir_ports_hit(struct weir_work *work, struct weir_arena *arena, __u32 plans)
+__noinline int weir_plan_hits(struct weir_work *work, struct weir_arena *arena, __u32 plan)
 {
-    if (!work || !arena)
-        return true;
+    return !work || !arena || scan(work, arena, plan) != PLAIN;
+}
 
+/* Scans with the plan of the packet's source port, or of its target port. */
+static __always_inline bool port_hits(struct weir_work *work, struct weir_arena *arena, __u32 plans,
+                                      bool target)
+{
     const struct weir_frame *frame = &work->frame;
+    __u32 table = 2 * (frame->key.proto == WEIR_UDP) + target;
+    __u32 port = frame->key.port[bounded(frame->side ^ target, 1)];
+    const __u32 *plan = arena_at(arena, plans + (table << 16 | port) * sizeof(*plan));
 
-#pragma clang loop unroll(disable)
-    for (__u32 target = 0; target < 2; target++) {
-        __u32 table = 2 * (frame->key.proto == WEIR_UDP) + target;
-        __u32 port = frame->key.port[bounded(frame->side ^ target, 1)];
-        const __u32 *plan = arena_at(arena, plans + (table << 16 | port) * sizeof(*plan));
-
-        if (*plan && scan(work, arena, *plan) != PLAIN)
-            return true;
-        forget();
-    }
-    return false;
+    return *plan && weir_plan_hits(work, arena, *plan);
 }
 
 /* Packet mode keeps no state: a packet is skipped unless it hits. */
@@ -104,7 +102,8 @@ static __always_inline bool decide_alone(void *packet, bool xdp, struct weir_wor
     __u32 generation = WEIR_READ(control->generation), plans = WEIR_READ(control->port_plans);
 
     if (!arena || !plans || frame->odd || !load_payload(packet, xdp, work) ||
-        weir_ports_hit(work, arena, plans) || generation != WEIR_READ(control->generation)) {
+        port_hits(work, arena, plans, false) || port_hits(work, arena, plans, true) ||
+        generation != WEIR_READ(control->generation)) {
         work->counters.passed++;
         return false;
     }
@@ -138,8 +137,11 @@ static __always_inline bool decide_in_flow(void *packet, bool xdp, struct weir_w
         return false;
     }
 
-    bool skip = flow->serial == serial &&
-                follow(work, flow, control, config_id, verdict, queued ? QUEUED : CAPTURED);
+    __u64 now = packet_time(control);
+    bool skip =
+        flow->serial == serial &&
+        (usually(verdict == PLAIN && skip_as_predicted(work, flow, control, config_id, now)) ||
+         follow(work, flow, control, config_id, verdict, now, queued ? QUEUED : CAPTURED));
 
     release(&flow->lock, flow->lock + 1);
     if (!control->audit)

@@ -148,8 +148,8 @@ __noinline int weir_follow_outer(struct weir_work *work, const struct weir_contr
         return false;
     }
 
-    bool skip = flow->serial == serial &&
-                follow(work, flow, control, work->outer.config_id, work->outer.verdict, OUTER);
+    bool skip = flow->serial == serial && follow(work, flow, control, work->outer.config_id,
+                                                 work->outer.verdict, packet_time(control), OUTER);
 
     release(&flow->lock, flow->lock + 1);
     if (control->audit)
