@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* `weir doctor` is in plugin/cli/weir/doctor. It runs `weir doctor --facts` for what only weir's
- * own readers and libbpf can tell. That output is internal. */
+ * own readers and libbpf can tell, and `--changes` for what a reload of the daemon would change.
+ * That output is internal. */
 #include "cli/cli.h"
 
 #include "core/bpf.h"
+#include "core/control.h"
 #include "core/db/wal.h"
 #include "core/text.h"
 #include "daemon/daemon.h"
@@ -191,10 +193,27 @@ static json_t *find_broken_logs(const char *state_dir)
     return broken;
 }
 
+static int print_changes(const char *config)
+{
+    WEIR_SETTINGS(settings);
+    struct weir_error error;
+
+    weir_cli_settings(&settings, config);
+
+    json_auto_t *changes = weir_control_call(settings.run_dir, "changes", json_object(), &error);
+
+    if (!changes)
+        return weir_cli_fail(&error);
+    weir_print_json(changes);
+    return WEIR_EXIT_DONE;
+}
+
 int weir_command_doctor(const char *config, int argc, char **argv)
 {
     WEIR_SETTINGS(settings);
 
+    if (argc == 2 && !strcmp(argv[1], "--changes"))
+        return print_changes(config);
     if (argc != 2 || strcmp(argv[1], "--facts") != 0)
         return weir_command_python(config, argc, argv);
     weir_bpf_quiet();

@@ -5,6 +5,7 @@
 #include "core/log.h"
 #include "core/part.h"
 #include "core/rundir.h"
+#include "daemon/changes.h"
 #include "daemon/notify.h"
 #include "daemon/runner.h"
 #include "parts/schema.h"
@@ -208,6 +209,8 @@ static json_t *dispatch(const char *name, const json_t *request, void *data,
 
     if (!strcmp(name, "reload"))
         return reload(daemon, error) < 0 ? NULL : json_true();
+    if (!strcmp(name, "changes"))
+        return weir_daemon_changes(daemon->settings, error);
     for (size_t i = 0; i < WEIR_COUNT(parts); i++) {
         const char *fault = daemon->plans[i].fault.text;
 

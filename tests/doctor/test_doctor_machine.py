@@ -50,6 +50,26 @@ def test_a_wrong_setting_is_named_with_its_line(patient, line, words):
     assert f"line 5 of {config}" in finding["mend"]
 
 
+def test_files_that_the_settings_name(patient):
+    files = {
+        "actions.hook.secret-file": patient.folder / "secret",
+        "fleet.password_file": patient.folder / "password",
+    }
+    hook = {"actions.hook.recipe": "webhook", "actions.hook.url": "https://192.0.2.2/"}
+    patient.node.configure(files | hook | {"fleet.redis": "192.0.2.2"})
+
+    def missing():
+        found = [item for item in patient.examine() if item["area"] == "settings"]
+        return [(item["check"], item["text"]) for item in found if item["level"] == "broken"]
+
+    assert missing() == [
+        ("file", f"weir.{name} is {path}, which does not exist") for name, path in files.items()
+    ]
+    for path in files.values():
+        path.touch()
+    assert missing() == []
+
+
 @pytest.mark.full
 def test_settings_that_cannot_be_read(patient):
     hide = "mount -t tmpfs none /var/lib; mount -t tmpfs none /run"

@@ -154,6 +154,17 @@ def test_a_jail_that_was_added_after_the_start(patient):
     assert patient.faults() == {}
 
 
+def test_settings_that_were_edited_or_removed_after_the_start(patient):
+    node, log = patient.node, patient.folder / "auth.log"
+    log.touch()
+    node.configure(BANS | jail(log) | {"jails.web": {"preset": "nginx-probe", "files": [log]}})
+    node.start()
+    edited = jail(log) | {"jails.ssh.maxretry": 2, "ban.allow": ["192.0.2.9"]}
+    node.configure(BANS | edited | {"offload.mode": "off"})
+    names = patient.cure("warning running.reload")["text"].partition(": ")[2].split(", ")
+    assert sorted(names) == ["weir.ban.allow", "weir.jails.ssh", "weir.jails.web"]
+
+
 def test_a_missing_log_is_no_fault_while_its_jail_has_another(patient):
     node, folder = patient.node, patient.folder
     (folder / "journal").mkdir()

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import signal
 
 import pytest
 from doctor_patient import faults, read, texts
@@ -218,6 +219,12 @@ def test_a_running_suricata(patient):
     found = patient.examine()
     assert faults(found) == {}
     assert "runs the offload in exact mode" in texts(found, "running")
+
+    net.wait_for("the rule", lambda: node.status("offload").get("loaded_rules") == 1)
+    write_rules(patient.folder)
+    process.send_signal(signal.SIGUSR2)
+    net.wait_for("the reload", lambda: node.status("offload")["loaded_rules"] == 0)
+    patient.fault("warning running.no-rules")
 
 
 @pytest.mark.full

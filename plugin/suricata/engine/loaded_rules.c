@@ -14,6 +14,7 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static uint32_t version;
 static char *classes; /* the whole message */
+static int64_t rule_count = -1;
 
 /* Suricata's table has those of classification.config, and any other that a rule names. */
 static char *describe_classes(const HashTable *table)
@@ -53,8 +54,14 @@ void weir_loaded_rules_read(const DetectEngineCtx *engine)
         free(classes);
         classes = describe_classes(engine->class_conf_ht);
         check_sids(engine);
+        WEIR_WRITE(rule_count, engine->sig_cnt);
     }
     pthread_mutex_unlock(&lock);
+}
+
+int64_t weir_loaded_rules_count(void)
+{
+    return WEIR_READ(rule_count);
 }
 
 void weir_loaded_rules_send_classes(int fd)

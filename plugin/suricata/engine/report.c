@@ -5,6 +5,7 @@
 #include "core/status.h"
 #include "core/text.h"
 #include "suricata/engine/audit.h"
+#include "suricata/engine/loaded_rules.h"
 #include "suricata/engine/plugin.h"
 #include "suricata/engine/tally.h"
 
@@ -219,6 +220,8 @@ json_t *weir_status(void)
     json_object_set_new(status, "counters", describe_counters());
     json_object_set_new(status, "seconds", describe_seconds());
     json_object_set_new(status, "config", weir_json_text(weir_plugin.settings.suricata_file));
+    if (weir_loaded_rules_count() >= 0)
+        json_object_set_new(status, "loaded_rules", json_integer(weir_loaded_rules_count()));
     json_object_set_new(status, "costliest_rules", describe_costliest());
     json_object_set_new(
         status, "since_reload",

@@ -1,14 +1,16 @@
 """The daemon and the Suricatas that run now, as `weir status` tells of them."""
 
 import glob
+import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from .finding import Finding, broken, ok, warning
+from .finding import Finding, broken, ok, unchecked, warning
 from .inline import INLINE, LEAVE_PORT, MODE_OFF, stay_inline, without_offload
 from .kept import counted
-from .machine import Json, Machine, as_list, files_of
+from .machine import Json, Machine, as_list, complaint, files_of
 
+RESTART_DAEMON = "systemctl restart weir"
 RESTART_SURICATA = "systemctl restart suricata"
 # Without a reason code, other advice might end an inline Suricata's blocking.
 OLDER_PLUGIN = "It runs an older weir.so. Restart it, and run the doctor again."
@@ -21,6 +23,7 @@ PART_MENDS = {
     "no-link": "Check that Redis runs, and weir.fleet.redis. The daemon keeps trying.",
     "cannot-publish": "Check Redis's memory and this user's rights. The daemon keeps trying.",
 }
+NAMED = 3
 ANY_MEND = "Remove that cause. The daemon keeps trying; this shows when it has recovered."
 
 
@@ -67,7 +70,7 @@ def check_part(machine: Machine, status: Json) -> Iterator[Finding]:
     part, code = status["part"], status.get("reason_code", "")
     if "silent_part" in status:
         text = f"the daemon's {part} part does not answer"
-        yield broken("part", text, "Restart the daemon.", "systemctl restart weir")
+        yield broken("part", text, "Restart the daemon.", RESTART_DAEMON)
     # The state's checks tell of the bans' interfaces, with or without a daemon.
     elif not status["active"] and (part != "ban" or code in PART_MENDS):
         text = f"the daemon's {part} part is off: {status.get('reason')}"
@@ -91,6 +94,26 @@ def not_running(machine: Machine, parts: dict[str, Json]) -> list[str]:
     return absent
 
 
+def check_changes(machine: Machine, parts: dict[str, Json]) -> Iterator[Finding]:
+    """What the daemon's files have changed since it read them."""
+    done = machine.weir("doctor", "--changes")
+    if done.returncode:
+        text = f"cannot tell whether it has the present settings: {complaint(done)}"
+        yield unchecked("reload", text, "Restart the daemon.", RESTART_DAEMON)
+        return
+    jails = {jail["name"] for jail in machine.settings["jails"]}
+    jails.update(parts.get("jail", {}).get("jails", ()))
+    changed = [
+        f"weir.{section}.{name}"
+        for section, name in json.loads(done.stdout)
+        if section != "offload" and (section != "jails" or name in jails)
+    ]
+    if changed:
+        more = f" and {len(changed) - NAMED} more" * (len(changed) > NAMED)
+        text = f"changed since the daemon read its settings: {', '.join(changed[:NAMED])}{more}"
+        yield warning("reload", text, "Have it read them again.", machine.command("reload"))
+
+
 def check_daemon(machine: Machine) -> Iterator[Finding]:
     parts = {status["part"]: status for status in machine.statuses if status["part"] != "offload"}
     reload = machine.command("reload")
@@ -104,6 +127,9 @@ def check_daemon(machine: Machine) -> Iterator[Finding]:
     elif absent := not_running(machine, parts):
         text = f"the settings turn on what the daemon does not run: {', '.join(absent)}"
         yield broken("reload", text, "Have it read them again.", reload)
+    # Wrong settings and a silent daemon have findings of their own.
+    elif not machine.settings_code and not any("silent_part" in part for part in parts.values()):
+        yield from check_changes(machine, parts)
     for status in parts.values():
         yield from check_part(machine, status)
 
@@ -153,6 +179,10 @@ def check_offload(machine: Machine, status: Json) -> Iterator[Finding]:
         yield warning("paused", f"the offload is paused in {suricata}", "Resume it.", resume)
     else:
         yield ok("offload", f"{suricata} runs the offload in {status['mode']} mode")
+    if status.get("loaded_rules") == 0:
+        text = f"{suricata} has loaded no rules, so it raises no alerts"
+        mend = "Fetch rules, or correct `rule-files`, and restart Suricata."
+        yield warning("no-rules", text, mend, f"suricata-update && {RESTART_SURICATA}")
     yield from (check_port(port) for port in status["interfaces"] if port.get("reason"))
     yield from counted(machine, status, suricata)
     if refused := status["counters"].get("map_full"):
