@@ -78,9 +78,12 @@ def report_long(results: dict[str, dict[str, Cost]], draw: bool) -> str:
 def limit_row(rig: Rig, name: str, capture: Path, costs: dict[str, Cost]) -> list[str]:
     frames = ((time, campus.spare(frame)) for time, frame in pcap.read(capture))
     spared = pcap.write(rig.folder / "spared.pcap", frames)
-    spent = median(least.run_time(rig, spared, GIGABIT) for _ in range(ROUNDS))
+    spent, timing = (
+        median(least.run_time(rig, spared, GIGABIT, program) for _ in range(ROUNDS))
+        for program in ("least", "empty")
+    )
     alone, ours = costs["alone"], costs["socket"]
-    times = [f"{bpf / ours.packets:.0f}" for bpf in (ours.bpf, spent)]
+    times = [f"{bpf / ours.packets:.0f}" for bpf in (ours.bpf, spent, timing)]
     return [name, *times, f"{alone.total / (ours.suricata + spent):.1f}x"]
 
 
@@ -136,7 +139,8 @@ def run(folder: Path, short: bool) -> str:
             results[name] = rig.play_rounds(rounds)
             if name in WITH_LIMIT:
                 limits.append(limit_row(rig, name, capture, results[name]))
-        header = ["40 MB flow", "weir's BPF, ns a packet", "The least, ns", "Gain at the least"]
+        header = ["40 MB flow", "weir's BPF, ns a packet", "The least, ns", "An empty program, ns"]
+        header.append("Gain at the least")
         parts = [report_long(results, draw=not short), table(header, limits)]
         outputs = rig.finish()
         rows = [

@@ -85,3 +85,10 @@ int least(struct __sk_buff *skb)
     flow->time = bpf_ktime_get_ns();
     return 0;
 }
+
+/* Its run time is what the kernel's timing adds to each program's. */
+SEC("socket")
+int empty(struct __sk_buff *skb)
+{
+    return 0;
+}

@@ -9,20 +9,28 @@ import random
 from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
+from statistics import median
 
 import contents
+import least
 from lab import pcap
 from lab.packets import CLIENT, Flow
 from rig import Rig, Setup, table
 from weir import eve
 
-ROUNDS = 3
+ROUNDS = 15
 PACKETS = 20000
 FLOWS = 100
 HEADERS = 42
-RULES, SHARE, LENGTH = 6000, 0.01, 1500
-# The share of packets that raise an alert, and the length of a frame.
-LOADS = [(SHARE, 100), (SHARE, 500), (SHARE, LENGTH), (0.05, LENGTH), (0.10, LENGTH)]
+RULES, SHARE = 6000, 0.01
+SMALL, LARGE = 100, 1500
+# In the paper's default traffic most frames are very small or very large.
+MIXED = (SMALL, LARGE)
+# The share of packets that raise an alert, and the lengths of frames, which are equally likely.
+Load = tuple[float, tuple[int, ...]]
+LOADS: list[Load] = [(SHARE, MIXED), (SHARE, (SMALL,)), (SHARE, (500,)), (SHARE, (LARGE,))]
+LOADS += [(0.05, MIXED), (0.10, MIXED)]
+PACE = "80000pps"
 SETUPS = {
     "hyperscan": Setup(),
     "ac": Setup(settings={"mpm-algo": "ac"}),
@@ -37,12 +45,12 @@ def patterns(count: int) -> list[bytes]:
     return random.Random(1).sample(words, count)
 
 
-def traffic(path: Path, words: list[bytes], share: float, length: int) -> Path:
+def traffic(path: Path, words: list[bytes], share: float, lengths: tuple[int, ...]) -> Path:
     rng = random.Random(2)
     flows = [Flow((30000 + number, 9100)) for number in range(FLOWS)]
     packets = []
     for number in range(PACKETS):
-        data = bytearray(b"\xf0" + rng.randbytes(length - HEADERS - 1))
+        data = bytearray(b"\xf0" + rng.randbytes(rng.choice(lengths) - HEADERS - 1))
         if words and rng.random() < share:
             word = rng.choice(words)
             at = rng.randint(1, len(data) - len(word))
@@ -52,7 +60,28 @@ def traffic(path: Path, words: list[bytes], share: float, length: int) -> Path:
     return pcap.write(path, packets)
 
 
-def measure(folder: Path, count: int, loads: list[tuple[float, int]]) -> list[list[str]]:
+def figures(rig: Rig, capture: Path) -> list[str]:
+    costs = rig.play_rounds([capture] * ROUNDS, PACE)
+    # No frame is marked, so the least program only copies and counts them.
+    copying = median(least.run_time(rig, capture, PACE) for _ in range(ROUNDS))
+    hyperscan, ac, ours = (costs[name] for name in SETUPS)
+
+    def each(nanoseconds: float) -> str:
+        return f"{nanoseconds / PACKETS / 1000:.2f}"
+
+    # Suricata's time is net of its idle time, which can leave nothing.
+    rest = each(ours.suricata) if ours.suricata > 0 else "~0"
+    return [
+        each(hyperscan.total),
+        each(ac.total),
+        f"{rest} + {each(ours.bpf)}",
+        f"{ac.total / ours.total:.1f}x",
+        f"{hyperscan.total / ours.total:.1f}x",
+        f"{hyperscan.total / (max(ours.suricata, 0) + copying):.1f}x",
+    ]
+
+
+def measure(folder: Path, count: int, loads: list[Load]) -> list[list[str]]:
     words = patterns(count)
     rules = folder / "paper.rules"
     lines = (
@@ -65,16 +94,10 @@ def measure(folder: Path, count: int, loads: list[tuple[float, int]]) -> list[li
         rig = Rig(cleanup, folder)
         rig.add_all([rules], SETUPS)
         rig.measure_idle(2)
-        for share, length in loads:
-            capture = traffic(folder / "paper.pcap", words, share, length)
-            costs = rig.play_rounds([capture] * ROUNDS, "80000pps")
-            hyperscan, ac, ours = (costs[name].total / PACKETS / 1000 for name in SETUPS)
-            bpf = costs["weir"].bpf / PACKETS / 1000
-            # Suricata's time is net of its idle time, which can leave nothing.
-            rest = f"{ours - bpf:.2f}" if ours > bpf else "~0"
-            figures = [f"{hyperscan:.2f}", f"{ac:.2f}", f"{rest} + {bpf:.2f}"]
-            figures += [f"{hyperscan / ours:.1f}x", f"{ac / ours:.1f}x"]
-            rows.append([str(count), f"{share:.0%}" if words else "0%", str(length), *figures])
+        for share, lengths in loads:
+            capture = traffic(folder / "paper.pcap", words, share, lengths)
+            load = [str(count), f"{share:.0%}" if words else "0%", " and ".join(map(str, lengths))]
+            rows.append(load + figures(rig, capture))
         rig.finish()
         alerts = [
             Counter(
@@ -92,6 +115,7 @@ def measure(folder: Path, count: int, loads: list[tuple[float, int]]) -> list[li
 def run(folder: Path, short: bool) -> str:
     rows = measure(folder, RULES, LOADS)
     for count in () if short else (0, 1000, 12000):
-        rows += measure(folder, count, [(SHARE, LENGTH)])
+        rows += measure(folder, count, [(SHARE, MIXED)])
     header = ["Rules", "Alert traffic", "Frame, bytes", "Hyperscan, us", "`mpm-algo: ac`, us"]
-    return table([*header, "Suricata + BPF, us", "Over Hyperscan", "Over `ac`"], rows)
+    header += ["Suricata + BPF, us", "Over `ac`", "Over Hyperscan", "If the scan were free"]
+    return table(header, rows)
