@@ -3,7 +3,7 @@
  * later packets. These are global functions, which the usual packet never calls. */
 #pragma once
 
-#include "bpf/offload/kernel.bpf.h"
+#include "bpf/offload/sack.bpf.h"
 
 /* A number that is further behind belongs to another session, or shows that the model is wrong. */
 #define RECENT_BYTES (16U << 20)
@@ -83,7 +83,7 @@ __noinline int weir_take_late_copy(const struct weir_frame *frame,
 {
     if (!frame || !config || !own || !peer || is_outdated_ack(frame, own, peer))
         return 0;
-    peer->window = (__u32)frame->window << (config->peer_wscale & 15);
+    peer->window = announced_window(frame, config);
     if (weir_leq(peer->next_win, peer->last_ack + peer->window))
         peer->next_win = peer->last_ack + peer->window;
     if ((config->flags & WEIR_CONFIG_RFC7323) && frame->seq == own->last_ack &&

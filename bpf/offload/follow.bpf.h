@@ -7,6 +7,7 @@
 #include "bpf/offload/copies.bpf.h"
 #include "bpf/offload/limits.bpf.h"
 #include "bpf/offload/passes.bpf.h"
+#include "bpf/offload/sack.bpf.h"
 #include "bpf/offload/tls.bpf.h"
 
 /* A few microseconds. A holder that takes longer has lost its CPU. */
@@ -88,31 +89,6 @@ static __always_inline bool in_session(const struct weir_frame *frame,
            (weir_leq(end, own->next_seq) || end - config->isn >= own->next_seq - config->isn);
 }
 
-static __always_inline bool is_sound(const struct weir_sack *sack, __u32 ack,
-                                     const struct weir_half *peer)
-{
-    return sack->left - ack < sack->right - ack && sack->right - ack <= peer->next_seq - ack;
-}
-
-/* Suricata must see a SACK, and each ACK while it holds ranges, unless that only makes the last
- * one's first block longer. The plugin can do that for it. */
-__noinline int weir_sack_matters(const struct weir_frame *frame,
-                                 const struct weir_direction_config *config,
-                                 const struct weir_half *peer)
-{
-    if (!frame || !config || !peer)
-        return true;
-    if (!weir_in_recovery(peer, frame->ack))
-        return frame->sack;
-
-    const struct weir_sack *was = &peer->sack, *is = &frame->blocks;
-
-    return !(frame->sack && frame->ack == peer->last_ack && is_sound(was, frame->ack, peer) &&
-             is_sound(is, frame->ack, peer) && is->left == was->left && is->rest == was->rest &&
-             weir_leq(was->right, is->right) &&
-             (__u32)frame->window << (config->peer_wscale & 15) >= peer->window);
-}
-
 /* After a held packet this is a guess, which the plugin checks before it arms the flow. The guess
  * is that a copy or a late packet changes nothing. */
 static __always_inline void advance_session(const struct weir_frame *frame,
@@ -120,7 +96,7 @@ static __always_inline void advance_session(const struct weir_frame *frame,
                                             struct weir_half *own, struct weir_half *peer,
                                             bool held, bool split)
 {
-    __u32 window = (__u32)frame->window << (config->peer_wscale & 15);
+    __u32 window = announced_window(frame, config);
     __u32 end = frame->seq + frame->payload_len;
     bool kept =
         config->flags & WEIR_CONFIG_RFC7323 ? frame->seq == own->last_ack : !frame->payload_len;
@@ -132,12 +108,6 @@ static __always_inline void advance_session(const struct weir_frame *frame,
         own->next_seq = end;
     if (held ? !old_data || !own->ts_bound || weir_leq(own->ts_bound, frame->tsval) : kept || split)
         own->ts_bound = frame->tsval;
-    if (frame->sack) {
-        peer->sack_end = peer->next_seq;
-        peer->sack = frame->blocks;
-    }
-    if (held || (frame->sack && !is_sound(&frame->blocks, frame->ack, peer)))
-        peer->sack.left = peer->sack.right;
     if (held && !(config->flags & WEIR_CONFIG_RECORDS))
         own->base_seq = own->last_ack - RECENT_BYTES;
     /* In a split flow the peer's part may be applied before its next packet has a snapshot. */
@@ -295,8 +265,7 @@ static __always_inline enum verdict check_model(const struct weir_work *work,
     } else if (has_other_records(work, config, own)) {
         return HOLD;
     }
-    /* Tested here, since a call is costly under some CPU mitigations. */
-    if (rarely(frame->sack || weir_in_recovery(peer, frame->ack)))
+    if (rarely(in_recovery(frame, peer)))
         is_new |= weir_sack_matters(frame, config, peer);
     return is_new ? HIT : PLAIN;
 }
@@ -393,10 +362,13 @@ static __always_inline void advance_model(struct weir_work *work, const struct w
 {
     const struct weir_frame *frame = &work->frame;
 
-    if (late && !held)
+    if (late && !held) {
         weir_take_late_copy(frame, config, own, peer);
-    else
+    } else {
+        if (rarely(in_recovery(frame, peer)))
+            weir_note_sack(frame, config, peer, work->settled);
         advance_session(frame, config, own, peer, held, flow->split);
+    }
     if ((config->flags & WEIR_CONFIG_RECORDS) && !late &&
         own->next_seq == frame->seq + frame->payload_len && work->records.read)
         own->record_end = next_record(work);

@@ -56,6 +56,7 @@ struct weir_frame {
     __u32 tsval;
     __u32 payload_len;
     struct weir_sack blocks; /* if sack is set */
+    __u32 sack_reach;        /* likewise: how far beyond ack any block ends */
     __u16 window;
     __u8 l4;     /* offset of the TCP or UDP header */
     __u8 l4_len; /* its size */
@@ -170,6 +171,12 @@ WEIR_INLINE __u64 weir_mix(__u64 hash, __u64 word)
     return hash ^ (hash >> 32);
 }
 
+/* How far a place in the sequence lies beyond another, or 0. The verifier sees no branch. */
+WEIR_INLINE __u32 weir_ahead_of(__u32 from, __u32 place)
+{
+    return (place - from) & (((place - from) >> 31) - 1);
+}
+
 WEIR_INLINE __u64 weir_tcp_id(__u64 id, const __u8 *tcp)
 {
     return weir_mix(weir_mix(id, WEIR_LOAD(__u64, tcp + 4)), WEIR_LOAD(__u64, tcp + 12));
@@ -203,9 +210,15 @@ WEIR_INLINE bool weir_parse_tcp(const __u8 *tcp, __u32 size, struct weir_frame *
     if (header >= plain + 12 && whole && (header - plain) % 8 == 4 &&
         weir_be32(tcp + plain) == (0x01010500 | (header - plain - 2))) {
         __u64 rest = header;
+        __u32 reach = weir_ahead_of(frame->ack, weir_be32(tcp + plain + 8));
 
-        for (__u32 at = 12; at <= 28 && plain + at < header; at += 8)
+        for (__u32 at = 12; at <= 28 && plain + at < header; at += 8) {
+            __u32 ahead = weir_ahead_of(frame->ack, weir_be32(tcp + plain + at + 4));
+
             rest = weir_mix(rest, WEIR_LOAD(__u64, tcp + plain + at));
+            reach += weir_ahead_of(reach, ahead);
+        }
+        frame->sack_reach = reach;
         frame->blocks =
             (struct weir_sack){weir_be32(tcp + plain + 4), weir_be32(tcp + plain + 8), rest};
         frame->sack = true;

@@ -42,17 +42,17 @@ struct weir_half {
     __u32 next_win;        /* a lower bound */
     __u32 ts_bound;        /* no older than the timestamp that Suricata keeps; 0 without any */
     __u32 ts_kept;         /* the latest that Suricata would keep, or 0 */
-    __u32 sack_end;        /* next_seq when the peer last sent SACK */
+    __u32 sack_end;        /* of the ranges that Suricata may hold, or 0 without any */
     __u32 record_end;      /* TLS: where the next record starts */
     __u32 base_seq;        /* as of this side's last skipped packet */
     __u32 most_held;       /* TLS: the most bytes after base_seq, since its last passed packet */
     struct weir_sack sack; /* the latest that Suricata would take, or empty */
 };
 
-/* True while Suricata may hold ranges that were acknowledged selectively. They widen its window. */
-WEIR_INLINE bool weir_in_recovery(const struct weir_half *half, __u32 ack)
+/* A place in the sequence as a sack_end, which may be too high but not 0. */
+WEIR_INLINE __u32 weir_sack_end(__u32 place)
 {
-    return half->sack_end - ack - 1 < half->next_seq - ack;
+    return place ? place : 1;
 }
 
 #define WEIR_TLS_HEADER 5

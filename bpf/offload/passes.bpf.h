@@ -3,6 +3,7 @@
 #pragma once
 
 #include "bpf/offload/channels.bpf.h"
+#include "bpf/offload/sack.bpf.h"
 
 static __always_inline bool shows_loss(const struct weir_frame *frame, const struct weir_flow *flow,
                                        __u64 side)
@@ -12,7 +13,7 @@ static __always_inline bool shows_loss(const struct weir_frame *frame, const str
 
     if (!(flow->config[side].flags & WEIR_CONFIG_SESSION) || frame->quoted)
         return false;
-    if (frame->sack || (weir_leq(frame->ack, peer->next_seq) && weir_in_recovery(peer, frame->ack)))
+    if (in_recovery(frame, peer))
         return true;
     /* Until the flow was armed, a gap only shows that the kernel started behind it. */
     return frame->payload_len && frame->seq != expected &&

@@ -38,7 +38,7 @@ static __always_inline bool skip_as_predicted(struct weir_work *work, struct wei
         struct weir_half *peer = &flow->state.half[bounded(side ^ 1, 1)];
 
         if (rarely(!in_session(frame, config, own, peer) || has_other_records(work, config, own) ||
-                   frame->sack || weir_in_recovery(peer, frame->ack)))
+                   in_recovery(frame, peer)))
             return false;
         advance_base(config, own, frame->seq + frame->payload_len);
         advance_session(frame, config, own, peer, false, false);

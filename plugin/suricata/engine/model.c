@@ -17,6 +17,7 @@ struct weir_guess weir_model_guess(const struct weir_streams *streams)
                                                     .window = stream->window,
                                                     .next_win = stream->next_win,
                                                     .ts_bound = stream->last_ts,
+                                                    .sack_end = weir_stream_sack_end(stream),
                                                     .base_seq = stream->base_seq};
         if (weir_tls_is_counting(streams->flow, stream))
             weir_tls_record_end(streams->flow, stream, &guess.state.half[side].record_end);
@@ -34,7 +35,6 @@ struct weir_flow_state weir_model_unchanged(const struct weir_streams *streams)
         struct weir_half *half = &state.half[side];
 
         half->ts_bound = 0;
-        half->sack_end = stream->sack_size ? stream->next_seq : 0;
         /* The parser must read what it cannot be moved over. A model that lags leaves it alone. */
         if (weir_tls_is_counting(streams->flow, stream) &&
             !weir_tls_record_end(streams->flow, stream, &half->record_end))

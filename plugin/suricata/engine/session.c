@@ -32,6 +32,13 @@ bool weir_stream_is_inert(const Flow *flow, const TcpStream *stream)
             !awaits_inspection(flow, stream));
 }
 
+uint32_t weir_stream_sack_end(const TcpStream *stream)
+{
+    if (!stream->sack_size)
+        return 0;
+    return weir_sack_end(RB_MAX(TCPSACK, (struct TCPSACK *)&stream->sack_tree)->re);
+}
+
 static bool timestamps_agree(const TcpStream *stream, const TcpStream *peer,
                              const struct weir_half *half)
 {
@@ -49,9 +56,10 @@ bool weir_session_agrees(const TcpSession *session, TcpStream *const streams[2],
     for (int side = 0; side < 2; side++) {
         const TcpStream *stream = streams[side];
         const struct weir_half *half = &model->half[side];
+        uint32_t sack_end = weir_stream_sack_end(stream);
 
         if (stream->next_seq != half->next_seq || stream->last_ack != half->last_ack ||
-            (stream->sack_size && !weir_in_recovery(half, half->last_ack)) ||
+            (sack_end && (!half->sack_end || !weir_leq(sack_end, half->sack_end))) ||
             stream->window != half->window || !weir_leq(half->next_win, stream->next_win))
             return false;
         if ((session->flags & STREAMTCP_FLAG_TIMESTAMP) &&
@@ -125,20 +133,37 @@ static void raise_to(uint32_t *value, uint32_t floor)
         *value = floor;
 }
 
-/* Suricata has seen the block's start, in a SACK that was passed. */
+static void remove_range(TcpStream *stream, StreamTcpSackRecord *range)
+{
+    stream->sack_size -= range->re - range->le;
+    RB_REMOVE(TCPSACK, &stream->sack_tree, range);
+    SCFree(range);
+    StreamTcpDecrMemuse(sizeof(*range));
+}
+
+/* Suricata has seen the block's start, in a SACK that was passed. It joins ranges that touch. */
 static void lengthen_sack(TcpStream *stream, const struct weir_sack *sack)
 {
-    StreamTcpSackRecord *range, *next;
+    StreamTcpSackRecord *range, *next, *grown = NULL;
+    uint32_t right = sack->right;
 
+    if (sack->left == sack->right)
+        return;
     RB_FOREACH_SAFE (range, TCPSACK, &stream->sack_tree, next) {
-        uint32_t right = next && weir_leq(next->le, sack->right) ? next->le : sack->right;
-
-        if (sack->left == sack->right || !weir_leq(range->le, sack->left) ||
-            !weir_leq(sack->left, range->re) || !weir_leq(range->re, right))
+        if (!weir_leq(range->le, sack->right))
+            break;
+        if (!weir_leq(sack->left, range->re))
             continue;
-        stream->sack_size += right - range->re;
-        range->re = right;
+        raise_to(&right, range->re);
+        if (grown)
+            remove_range(stream, range);
+        else if (weir_leq(range->le, sack->left))
+            grown = range;
     }
+    if (!grown)
+        return;
+    stream->sack_size += right - grown->re;
+    grown->re = right;
 }
 
 void weir_session_repair(const TcpSession *session, TcpStream *const streams[2],
@@ -152,8 +177,8 @@ void weir_session_repair(const TcpSession *session, TcpStream *const streams[2],
         raise_to(&stream->last_ack, half->last_ack);
         raise_to(&stream->next_win, half->next_win);
         stream->window = half->window;
-        StreamTcpSackPruneList(stream);
         lengthen_sack(stream, &half->sack);
+        StreamTcpSackPruneList(stream);
         raise_to(&stream->next_win, stream->last_ack + stream->window + stream->sack_size);
         if (!(session->flags & STREAMTCP_FLAG_TIMESTAMP) || !half->ts_bound)
             continue;

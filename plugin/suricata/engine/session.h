@@ -12,6 +12,9 @@ bool weir_has_session(const Flow *flow);
 /* True if Suricata does nothing with this stream's payload but run packet rules on it. */
 bool weir_stream_is_inert(const Flow *flow, const TcpStream *stream);
 
+/* Where the ranges end that were acknowledged selectively, or 0 without any. */
+uint32_t weir_stream_sack_end(const TcpStream *stream);
+
 /* True if the session accepts whatever the model accepts, and then moves as the model does. */
 bool weir_session_agrees(const TcpSession *session, TcpStream *const streams[2],
                          const struct weir_flow_state *model);

@@ -50,7 +50,7 @@ static void set_session(struct weir_work *work, struct weir_direction_config *co
     own->record_end = work->records.from = frame->seq + random_below(2000);
     work->records.at = frame->payload_len + random_below(2000);
     work->records.read = work->records.found = work->records.plain = true;
-    peer->last_ack = peer->sack_end = frame->ack - random_below(3);
+    peer->last_ack = frame->ack - random_below(3);
     peer->next_seq = frame->ack + random_below(3);
     peer->next_win = frame->ack + random_below(2) * random_below(100000);
     config->isn = frame->seq - random_below(100000);
