@@ -165,7 +165,7 @@ static __always_inline bool wants_probe(const struct weir_channel *channel, __u6
 }
 
 static __always_inline void take_snapshot(const struct weir_frame *frame, struct weir_flow *flow,
-                                          __u64 now)
+                                          __u64 now, bool held)
 {
     __u64 number = bounded(weir_channel_of(flow, frame), 1);
     struct weir_channel *channel = &flow->channels[number];
@@ -177,6 +177,7 @@ static __always_inline void take_snapshot(const struct weir_frame *frame, struct
     snapshot->unnoted = channel->unnoted;
     snapshot->id = frame->id;
     snapshot->len = frame->len;
+    snapshot->held = held;
     snapshot->ordinal = channel->ordinal;
     snapshot->others_before = flow->channels[bounded(number ^ 1, 1)].ordinal;
     snapshot->missed = channel->just_missed;
@@ -287,7 +288,7 @@ __noinline int weir_pass(struct weir_work *work, struct weir_flow *flow,
     channel->ordinal++;
     /* The plugin must know how far Suricata is in each channel of a split flow, even a held one. */
     if (pending || (queued ? probes && wants_probe(channel, side, room) : probes || flow->split))
-        take_snapshot(frame, flow, now);
+        take_snapshot(frame, flow, now, held);
     else
         channel->unnoted |= weir_id_bit(frame->id);
     /* Suricata may discard a fragment or an ICMP error, so the next packet is noted too. */

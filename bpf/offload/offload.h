@@ -84,7 +84,8 @@ struct weir_snapshot {
     __u64 time;
     __u64 unnoted; /* weir_id_bit() of each packet passed since the snapshot before */
     __u32 id;
-    __u32 len;
+    __u32 len : 31;
+    __u32 held : 1;      /* the packet held the flow, and Suricata may tie it to none */
     __u32 ordinal;       /* among the channel's passed packets */
     __u32 others_before; /* how many the other channel had passed */
     __u32 missed;        /* of those, how many right before this one found the flow locked */

@@ -280,6 +280,17 @@ static bool is_overdue(const struct weir_slot_channel *channel,
     return weir_leq(due_at + (channel->synced ? 0 : UNSYNCED_SLACK), channel->ordinal);
 }
 
+/* True if this packet has the place of one that Suricata discarded, such as a lone fragment. There
+ * may have been no room for a snapshot of its own, and ORDER_SLACK would leave it the old counts.
+ * A state that comes too soon would harm a session, so there its fingerprint must agree too. */
+static bool follows_discarded(const struct weir_slot *slot, const struct weir_slot_channel *channel,
+                              const struct weir_frame *frame, const struct weir_snapshot *snapshot,
+                              uint64_t unnoted)
+{
+    return snapshot->held && channel->synced && weir_leq(snapshot->ordinal, channel->ordinal) &&
+           !(in_session(slot, frame) && (unnoted & weir_id_bit(frame->id)));
+}
+
 /* How many queued snapshots are for this packet or for ones before it. */
 static uint32_t count_due(const struct weir_slot *slot, const struct weir_frame *frame,
                           uint32_t head, bool *own)
@@ -300,6 +311,7 @@ static uint32_t count_due(const struct weir_slot *slot, const struct weir_frame 
         unnoted |= next->unnoted;
         *own = is_own(channel, frame, next, unnoted);
         if (*own || is_overdue(channel, next) ||
+            follows_discarded(slot, channel, frame, next, unnoted) ||
             (follows_skip && is_beyond(slot, frame, &next->state)))
             due = at + 1 - tail;
         /* This packet is none of those before a snapshot that the count has reached. */

@@ -12,6 +12,7 @@ enum trouble {
     DROPS,  /* the ring drops packets */
     TWINS,  /* all packets of a kind are identical */
     LOCKED, /* the holder of the flow's lock loses its CPU */
+    BROKEN, /* Suricata ties some packets to no flow, so the plugin never gets them */
     TROUBLES,
 };
 
@@ -47,10 +48,29 @@ static void consume(struct harness *harness, struct ring *ring)
     CHECK(ring->taken <= packet->skipped_before, "a snapshot was applied early");
 }
 
+/* Some have a wrong UDP length, and some are longer than Suricata captures. */
+static void produce_broken(struct harness *harness)
+{
+    uint32_t *max_len = &harness->kernel.control->ifaces[0].max_len, kept = *max_len;
+
+    for (uint32_t left = 1 + random_below(3); left > 0; left--) {
+        harness->ip_id++;
+        harness_build(harness, (const uint8_t *)"none", 4);
+        if (random_below(2))
+            harness->bytes[harness->frame.l4 + 5]++;
+        else
+            *max_len = harness->len - 1;
+        CHECK(!harness_run(harness), "a broken packet was skipped");
+        *max_len = kept;
+    }
+}
+
 static void produce(struct harness *harness, struct ring *ring, uint32_t hit_rate)
 {
     bool hit = !random_below(hit_rate);
 
+    if (ring->trouble == BROKEN && !random_below(300))
+        produce_broken(harness);
     if (ring->trouble == LOCKED && harness->slot.channels[0].synced && !random_below(150))
         ring->locked_for = 1 + random_below(8);
 
