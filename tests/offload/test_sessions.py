@@ -379,7 +379,7 @@ def test_full_map_means_no_hand_over(suricata, tmp_path):
 
 
 def test_full_arena_means_no_hand_over(suricata, tmp_path):
-    ports = range(20000, 20400)
+    ports = range(20000, 20500)
     rules = [
         f'alert udp any {port} -> any any (msg:"t"; content:"{port} here"; sid:{port};)'
         for port in ports

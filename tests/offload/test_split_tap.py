@@ -184,6 +184,8 @@ def test_a_heartbeat_after_an_ack_that_overtook_skipped_records(
     def heartbleeds(way):
         tap = Tap(cleanup, suricata, tmp_path / str(way), way, {"tpacket-v3": "no"})
         tap.ready()
+        # A worker that is late by chance would make a gap before the flight.
+        tap.in_turn = True
         tap.play(start, lambda number: 0.005)
         skipped = tap.sensor.counter()
         with tap.sensor.hung_thread(f"W#01-{tap.ends[SERVER].getsockname()[0]}"):
