@@ -2,8 +2,7 @@
 /* Selective acknowledgements. Suricata's window ends at the highest sum so far of the ACK, the
  * announced window and the ranges that it holds. An ACK takes no more from the ranges than it
  * moves, so that sum only rises while the announced window does not shrink. The plugin then needs
- * only the last of the skipped packets. These are global functions, which the usual packet never
- * calls. */
+ * only the last of the skipped packets. */
 #pragma once
 
 #include "bpf/offload/kernel.bpf.h"
@@ -14,7 +13,7 @@ static __always_inline __u32 announced_window(const struct weir_frame *frame,
     return (__u32)frame->window << (config->peer_wscale & 15);
 }
 
-/* Tested before the calls below, since a call is costly under some CPU mitigations. */
+/* Tested before the global functions below, since a call is costly under some CPU mitigations. */
 static __always_inline bool in_recovery(const struct weir_frame *frame,
                                         const struct weir_half *peer)
 {
@@ -49,8 +48,7 @@ __noinline int weir_sack_matters(const struct weir_frame *frame,
              is->left == was->left && is->rest == was->rest && weir_leq(was->right, is->right));
 }
 
-/* Call before the packet moves the session. Unless it is settled, the model's window may be wrong.
- */
+/* Call before the packet moves the session. Only a settled packet can trust the model's window. */
 __noinline int weir_note_sack(const struct weir_frame *frame,
                               const struct weir_direction_config *config, struct weir_half *peer,
                               int settled)
