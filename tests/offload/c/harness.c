@@ -32,7 +32,7 @@ void harness_free(struct harness *harness)
     free(harness);
 }
 
-static void put16(uint8_t *at, uint32_t value)
+void put16(uint8_t *at, uint32_t value)
 {
     at[0] = value >> 8;
     at[1] = value;

@@ -49,6 +49,9 @@ bool harness_skips(struct harness *harness, const uint8_t *payload, uint32_t len
 
 struct weir_check harness_content(const uint8_t *bytes, int len);
 
+/* In network byte order. */
+void put16(uint8_t *at, uint32_t value);
+
 /* A seeded generator, so that a failure can be repeated. */
 void random_seed(uint64_t seed);
 uint32_t random_below(uint32_t bound);

@@ -9,12 +9,6 @@
 #define FRAMES_IN_A_ROUND 500
 #define HEADERS_MAX 66
 
-static void put16(uint8_t *at, uint32_t value)
-{
-    at[0] = value >> 8;
-    at[1] = value;
-}
-
 static void fill(void *to, size_t size)
 {
     for (size_t i = 0; i < size; i++)

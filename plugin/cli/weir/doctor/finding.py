@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+NAMED = 3
+
 
 class Level(StrEnum):
     OK = "ok"
@@ -36,3 +38,8 @@ def warning(check: str, text: str, mend: str, command: str | None = None) -> Fin
 
 def broken(check: str, text: str, mend: str, command: str | None = None) -> Finding:
     return Finding(Level.BROKEN, check, text, mend, command)
+
+
+def name_some(names: list[str], most: int = NAMED) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

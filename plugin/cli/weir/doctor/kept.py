@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 from weir import traffic
 
-from .finding import Finding, warning
+from .finding import NAMED, Finding, name_some, warning
 from .machine import Json, Machine
 
-NAMED = 3
 # Below this share of all packets, little is to be won even if nothing is skipped.
 LEAST_SHARE = 0.2
 MOST = 0.5
@@ -24,9 +23,8 @@ def estimated(machine: Machine, found: list[Json]) -> Iterator[Finding]:
         dict.fromkeys(item["sid"] for item in found if "sid" in item and item["share"] >= MOST)
     )
     if sids:
-        names = ", ".join(f"sid {sid}" for sid in sids[:NAMED])
-        more = f" and {len(sids) - NAMED} more" * (len(sids) > NAMED)
-        text = f"on a usual site, a rule would keep most traffic from being skipped: {names}{more}"
+        names = name_some([f"sid {sid}" for sid in sids])
+        text = f"on a usual site, a rule would keep most traffic from being skipped: {names}"
         yield warning("kept", text, MEND, explain_command(machine))
 
 

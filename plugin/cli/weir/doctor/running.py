@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from .finding import Finding, broken, ok, unchecked, warning
+from .finding import Finding, broken, name_some, ok, unchecked, warning
 from .inline import INLINE, LEAVE_PORT, MODE_OFF, stay_inline, without_offload
 from .kept import counted
 from .machine import Json, Machine, as_list, complaint, files_of
@@ -23,7 +23,6 @@ PART_MENDS = {
     "no-link": "Check that Redis runs, and weir.fleet.redis. The daemon keeps trying.",
     "cannot-publish": "Check Redis's memory and this user's rights. The daemon keeps trying.",
 }
-NAMED = 3
 ANY_MEND = "Remove that cause. The daemon keeps trying; this shows when it has recovered."
 
 
@@ -109,8 +108,7 @@ def check_changes(machine: Machine, parts: dict[str, Json]) -> Iterator[Finding]
         if section != "offload" and (section != "jails" or name in jails)
     ]
     if changed:
-        more = f" and {len(changed) - NAMED} more" * (len(changed) > NAMED)
-        text = f"changed since the daemon read its settings: {', '.join(changed[:NAMED])}{more}"
+        text = f"changed since the daemon read its settings: {name_some(changed)}"
         yield warning("reload", text, "Have it read them again.", machine.command("reload"))
 
 

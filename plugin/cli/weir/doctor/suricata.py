@@ -8,7 +8,7 @@ from pathlib import Path
 from weir import explain, traffic
 from weir.engine import TRUE, Engine
 
-from .finding import Finding, Level, broken, ok, unchecked, warning
+from .finding import Finding, Level, broken, name_some, ok, unchecked, warning
 from .inline import INLINE, LEAVE_PORT, forwarding_reason, stay_inline
 from .kept import estimated
 from .machine import Machine, ask, shell
@@ -187,10 +187,10 @@ def check_section(machine: Machine, engine: Engine) -> Iterator[Finding]:
         if name.replace("_", "-") not in kept
     ]
     if lost:
-        more = f" and {len(lost) - 1} more" if lost[1:] else ""
+        names = name_some(lost, 1)
         yield broken(
             "unseen",
-            f"Suricata drops {lost[0]}{more} of {machine.suricata_yaml}, so the plugin lacks that",
+            f"Suricata drops {names} of {machine.suricata_yaml}, so the plugin lacks that",
             "Of two mappings with one name it keeps the last, and it knows no `<<`. "
             "Write `weir:` and each name in it once, and restart Suricata.",
         )
