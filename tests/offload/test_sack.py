@@ -125,6 +125,7 @@ def test_the_window_ends_where_it_does_without_weir(suricata, tmp_path, seed):
 
     verdict.assert_same()
     assert verdict.sids()[1] > 10 * len(flows)
+    assert verdict.counters["skipped_packets"] > 150 * len(flows)
 
 
 def test_sacks_are_skipped_while_a_long_hole_fills(suricata, tmp_path):
