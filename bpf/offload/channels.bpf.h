@@ -47,7 +47,7 @@ __noinline int weir_check_channels(const struct weir_work *work, struct weir_flo
         !weir_leq(flow->state.half[side].ts_bound, frame->tsval))
         return HOLD;
     if (!iface->copy_to)
-        return weir_channel_queued(other) < weir_channel_places(flow) ? PLAIN : HIT;
+        return weir_channel_is_full(flow, other) ? HIT : PLAIN;
     /* A packet that the kernel forwards must not overtake one that Suricata still has. */
     return work->may_copy && now < WEIR_READ(iface->copy_until) &&
                    channel->ordinal == WEIR_READ(channel->done)

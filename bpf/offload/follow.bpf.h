@@ -164,13 +164,25 @@ static __always_inline bool wants_probe(const struct weir_channel *channel, __u6
                         channel->ordinal - channel->probe_ordinal >= PROBE_SPACING);
 }
 
+/* A flow that has just been closed has no block any more, and nobody reads its snapshots. */
+static __always_inline struct weir_snapshot *next_place(struct weir_flow *flow,
+                                                        const struct weir_channel *channel)
+{
+    __u32 place = weir_channel_place(flow, channel, channel->head);
+    struct weir_snapshot *pooled =
+        channel->pooled
+            ? LOOKUP(weir_pool, (WEIR_READ(flow->block) - 1) * WEIR_POOLED_SNAPSHOTS + place)
+            : NULL;
+
+    return pooled ? pooled : &flow->snapshots[bounded(place, WEIR_SNAPSHOTS - 1)];
+}
+
 static __always_inline void take_snapshot(const struct weir_frame *frame, struct weir_flow *flow,
                                           __u64 now, bool held)
 {
     __u64 number = bounded(weir_channel_of(flow, frame), 1);
     struct weir_channel *channel = &flow->channels[number];
-    struct weir_snapshot *snapshot = &flow->snapshots[bounded(
-        weir_channel_place(flow, number, channel->head), WEIR_SNAPSHOTS - 1)];
+    struct weir_snapshot *snapshot = next_place(flow, channel);
 
     snapshot->state = flow->state;
     snapshot->time = now;
@@ -281,7 +293,11 @@ __noinline int weir_pass(struct weir_work *work, struct weir_flow *flow,
     const struct weir_frame *frame = &work->frame;
     struct weir_channel *channel = channel_of(flow, frame);
     __u64 side = bounded(frame->side, 1);
-    __u32 queued = weir_channel_queued(channel), room = weir_channel_places(flow) - queued;
+    __u32 queued = weir_channel_queued(channel);
+
+    channel->pooled |= !queued && WEIR_READ(flow->block);
+
+    __u32 room = weir_channel_places(flow, channel) - queued;
     bool pending = channel->run_bytes || (channel->resync && room);
     bool probes = !held && (WEIR_READ(flow->armed[side]) != flow->epoch || hosts_changed(flow));
 
@@ -344,7 +360,7 @@ static __always_inline bool passes_unnoted(const struct weir_frame *frame, struc
 {
     struct weir_channel *channel = channel_of(flow, frame);
 
-    if (weir_channel_queued(channel) < weir_channel_places(flow) / 2)
+    if (weir_channel_queued(channel) < weir_channel_places(flow, channel) / 2)
         return false;
     channel->ordinal++;
     channel->unnoted |= weir_id_bit(frame->id);
@@ -405,7 +421,7 @@ static __always_inline bool follow(struct weir_work *work, struct weir_flow *flo
 
     struct weir_channel *channel = channel_of(flow, frame);
     bool needless = verdict == PLAIN && settled && !needs_heartbeat(channel, now);
-    bool skip = needless && weir_channel_queued(channel) < weir_channel_places(flow);
+    bool skip = needless && !weir_channel_is_full(flow, channel);
 
     if (role == CAPTURED && rarely(work->outer.entered))
         skip = weir_decide_outer(work, control, skip);

@@ -19,9 +19,10 @@ SHARED_ARRAY(weir_control, struct weir_control, 1);
 SHARED_ARRAY(weir_arena, struct weir_arena, 1);
 SHARED_ARRAY(weir_classic, struct weir_classic, WEIR_IFACES);
 SHARED_ARRAY(weir_gre, struct weir_gre_bucket, WEIR_GRE_BUCKETS);
-/* The loader sizes these four. A work area is too large for a per-CPU map. */
+/* The loader sizes these five. A work area is too large for a per-CPU map. */
 SHARED_ARRAY(weir_work, struct weir_work, 1);
 SHARED_ARRAY(weir_flows, struct weir_flow, 1);
+SHARED_ARRAY(weir_pool, struct weir_snapshot, 1);
 SHARED_ARRAY(weir_index, struct weir_bucket, 1);
 SHARED_ARRAY(weir_marks, struct weir_mark, 1);
 
@@ -66,7 +67,13 @@ static __always_inline struct weir_flow *find_flow(const struct weir_control *co
                                                    const struct weir_key *key, __u32 *serial)
 {
     __u64 hash = weir_key_hash(key, control->seed), differ = 0;
-    const struct weir_bucket *bucket = LOOKUP(weir_index, hash & control->bucket_mask);
+    __u32 number = hash & control->bucket_mask;
+
+    if (!(control->used_buckets[bounded(number / 64, WEIR_BUCKET_BITS / 64 - 1)] >> number % 64 &
+          1))
+        return NULL;
+
+    const struct weir_bucket *bucket = LOOKUP(weir_index, number);
     __u32 slot = -1U;
 
     for (int i = 0; bucket && i < WEIR_BUCKET_SIZE; i++) {

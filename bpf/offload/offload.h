@@ -13,7 +13,9 @@
 #define WEIR_HEARTBEAT_NS 1000000000ULL
 #define WEIR_HEARTBEAT_BYTES (256U << 20)
 
+/* A flow's own places for snapshots. One that fills them gets a block of more from a pool. */
 #define WEIR_SNAPSHOTS 8
+#define WEIR_POOLED_SNAPSHOTS 64
 #define WEIR_EARLIER_LINKS 4
 #define WEIR_IFACES 32
 #define WEIR_CLASSIC_MAX 4096
@@ -161,6 +163,7 @@ struct weir_channel {
     __u8 probe_side;
     __u8 source; /* of a split flow: the interface, plus 1 */
     bool resync; /* the last passed packet may never reach the plugin */
+    bool pooled; /* its snapshots are in the flow's block; set only while none is queued */
     __u64 unnoted;
     __u64 skip_until;
 };
@@ -174,6 +177,7 @@ struct weir_flow {
     struct weir_direction_config config[2];
     __u32 armed[2]; /* a direction is skipped only while this equals epoch */
     bool split;
+    __u16 block; /* of the pool, plus 1; 0 without one */
 
     /* Written by the kernel. */
     __u32 lock; /* odd while held; readers use it as a sequence count */
@@ -199,9 +203,10 @@ WEIR_INLINE __u32 weir_channel_of(const struct weir_flow *flow, const struct wei
     return (frame->side ^ frame->quoted) & flow->split;
 }
 
-WEIR_INLINE __u32 weir_channel_places(const struct weir_flow *flow)
+WEIR_INLINE __u32 weir_channel_places(const struct weir_flow *flow,
+                                      const struct weir_channel *channel)
 {
-    return WEIR_SNAPSHOTS >> flow->split;
+    return (channel->pooled ? WEIR_POOLED_SNAPSHOTS : WEIR_SNAPSHOTS) >> flow->split;
 }
 
 WEIR_INLINE __u32 weir_channel_queued(const struct weir_channel *channel)
@@ -209,15 +214,27 @@ WEIR_INLINE __u32 weir_channel_queued(const struct weir_channel *channel)
     return channel->head - WEIR_READ(channel->tail);
 }
 
-/* Where a channel keeps the snapshot of that number. */
-WEIR_INLINE __u32 weir_channel_place(const struct weir_flow *flow, __u32 channel, __u32 number)
+WEIR_INLINE bool weir_channel_is_full(const struct weir_flow *flow,
+                                      const struct weir_channel *channel)
 {
-    return channel * (WEIR_SNAPSHOTS / 2) + (number & (weir_channel_places(flow) - 1));
+    return weir_channel_queued(channel) >= weir_channel_places(flow, channel);
+}
+
+/* Where a channel keeps the snapshot of that number, in the flow or in its block. */
+WEIR_INLINE __u32 weir_channel_place(const struct weir_flow *flow,
+                                     const struct weir_channel *channel, __u32 number)
+{
+    __u32 places = weir_channel_places(flow, channel);
+
+    return (channel == flow->channels ? 0 : places) + (number & (places - 1));
 }
 
 /* The index from a key to its slot is an array, since a lookup in a hash map costs as much as
  * all else that is done for an encrypted packet. No tag occurs twice in a bucket. */
 #define WEIR_BUCKET_SIZE 8
+/* Most flows have no slot, and their buckets are in no cache. So a bitmap that is small enough to
+ * stay there tells which buckets are in use. Buckets beyond this number share its bits. */
+#define WEIR_BUCKET_BITS 32768
 
 struct weir_bucket {
     __u32 tags[WEIR_BUCKET_SIZE]; /* 0 is free */
@@ -283,6 +300,7 @@ struct weir_control {
     __u32 uncounted;      /* likewise, those of them that the plugin may count for a slot */
     struct weir_decoders decoders;
     struct weir_iface ifaces[WEIR_IFACES];
+    __u64 used_buckets[WEIR_BUCKET_BITS / 64];
 };
 
 /* For packets that reach Suricata without the program's having read them. */

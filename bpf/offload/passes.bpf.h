@@ -37,8 +37,7 @@ __noinline int weir_count_pass(const struct weir_work *work, struct weir_flow *f
         why = WEIR_PASS_HIT;
     else if (shows_loss(&work->frame, flow, side))
         why = WEIR_PASS_LOSS;
-    else if (!armed ||
-             weir_channel_queued(channel_of(flow, &work->frame)) >= weir_channel_places(flow))
+    else if (!armed || weir_channel_is_full(flow, channel_of(flow, &work->frame)))
         why = passes->waits_for;
     if (why == WEIR_PASS_HIT && work->hit)
         passes->rules = work->hit_rules;

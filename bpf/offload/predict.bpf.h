@@ -18,7 +18,7 @@ static __always_inline bool is_steady(const struct weir_work *work, const struct
            !has_changed(flow, control, config_id, WEIR_READ(control->unparsed), now) &&
            came_by(frame, flow->link[side]) && !has_new_flags(frame, flow, side) &&
            WEIR_READ(flow->armed[side]) == flow->epoch && !needs_heartbeat(channel, now) &&
-           weir_channel_queued(channel) < WEIR_SNAPSHOTS;
+           !weir_channel_is_full(flow, channel);
 }
 
 /* For a packet whose verdict is PLAIN, which is thus no ICMP error. If it returns false it has

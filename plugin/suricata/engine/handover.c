@@ -67,7 +67,7 @@ static struct followed *followed_of(Flow *flow)
 
 static void close_slot(struct followed *followed)
 {
-    weir_slot_close(&weir_plugin.kernel, &followed->slot);
+    weir_slot_close(&followed->slot);
     __atomic_sub_fetch(&hash_users[followed->hash % HASH_BUCKETS], 1, __ATOMIC_RELAXED);
 }
 
@@ -326,7 +326,7 @@ static void guess_again(const Flow *flow, struct followed *followed)
     struct weir_streams streams = streams_of(flow, followed);
     struct weir_guess guess = weir_model_guess(&streams);
 
-    weir_slot_guess_again(&weir_plugin.kernel, &followed->slot, &guess);
+    weir_slot_guess_again(&followed->slot, &guess);
 }
 
 /* Stops skipping, and frees the slot once every skipped packet has been accounted for. */
@@ -344,7 +344,7 @@ static bool keeps_slot(const Flow *flow, struct followed *followed)
 {
     bool scans = followed->choices[0].plan || followed->choices[1].plan;
 
-    if (weir_slot_miscounts(&weir_plugin.kernel, &followed->slot)) {
+    if (weir_slot_miscounts(&followed->slot)) {
         followed->trial.rest = RETRY_PACKETS;
         return false;
     }
@@ -376,8 +376,7 @@ static int set_config(struct followed *followed, const struct weir_flow_profile 
      * choices, the first one's generation is stale and is never armed. */
     if (!followed->slot.config_id || current->generation != followed->choices[0].generation ||
         memcmp(current->config, config, sizeof(config)) != 0)
-        weir_slot_set_config(&weir_plugin.kernel, &followed->slot, followed->choices[0].generation,
-                             config);
+        weir_slot_set_config(&followed->slot, followed->choices[0].generation, config);
     followed->profile = *profile;
     return 0;
 }

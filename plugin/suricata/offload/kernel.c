@@ -9,7 +9,7 @@
 
 #include "offload.skel.h"
 
-#define SHARED_MAPS 9
+#define SHARED_MAPS 10
 
 static size_t map_size(const struct bpf_map *map)
 {
@@ -24,6 +24,12 @@ static uint32_t bucket_count(const struct weir_kernel *kernel)
     while (count * WEIR_BUCKET_SIZE < 4 * kernel->max_flows)
         count *= 2;
     return count;
+}
+
+static uint32_t block_count(const struct weir_kernel *kernel)
+{
+    return WEIR_MIN((kernel->max_flows - 1) / WEIR_FLOWS_FOR_A_BLOCK + 1,
+                    (uint32_t)WEIR_BLOCKS_MAX);
 }
 
 /* Makes it the program that weir_socket() calls. */
@@ -62,6 +68,8 @@ static int load_object(struct weir_kernel *kernel, struct weir_kernel_options op
     kernel->work_areas = WEIR_SPARE_AREAS + cpus;
     bpf_map__set_max_entries(kernel->object->maps.weir_work, kernel->work_areas);
     bpf_map__set_max_entries(kernel->object->maps.weir_flows, kernel->max_flows);
+    bpf_map__set_max_entries(kernel->object->maps.weir_pool,
+                             block_count(kernel) * WEIR_POOLED_SNAPSHOTS);
     bpf_map__set_max_entries(kernel->object->maps.weir_index, bucket_count(kernel));
     bpf_map__set_max_entries(kernel->object->maps.weir_marks, options.audit ? WEIR_MARKS : 1);
     bpf_map__set_max_entries(kernel->object->maps.weir_queues, WEIR_MAX(options.queues, 1U));
@@ -93,6 +101,7 @@ static void list_shared(struct weir_kernel *kernel, struct shared_map maps[SHARE
     maps[6] = (struct shared_map){object->maps.weir_marks, (void **)&kernel->marks};
     maps[7] = (struct shared_map){object->maps.weir_queues, (void **)&kernel->queues};
     maps[8] = (struct shared_map){object->maps.weir_gre, (void **)&kernel->gre};
+    maps[9] = (struct shared_map){object->maps.weir_pool, (void **)&kernel->pool};
 }
 
 static int share_maps(struct weir_kernel *kernel, struct weir_error *error)
@@ -136,6 +145,8 @@ int weir_kernel_load_with(struct weir_kernel *kernel, struct weir_kernel_options
     }
     for (uint32_t slot = 0; slot < max_flows; slot++)
         kernel->free_slots[slot] = slot;
+    for (uint32_t block = block_count(kernel); block > 0; block--)
+        kernel->free_blocks[kernel->free_block_count++] = block;
     kernel->xdp_fd = bpf_program__fd(kernel->object->progs.weir_xdp);
     kernel->socket_fd = bpf_program__fd(kernel->object->progs.weir_socket);
     kernel->copy_fd = options.copies ? bpf_program__fd(kernel->object->progs.weir_copy) : -1;

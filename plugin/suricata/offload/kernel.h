@@ -6,6 +6,10 @@
 
 #include "bpf/offload/queue.h"
 
+/* The pool of snapshots has a block for each so many flows. */
+#define WEIR_FLOWS_FOR_A_BLOCK 64
+#define WEIR_BLOCKS_MAX 4096
+
 struct weir_kernel {
     struct offload_bpf *object;
     int xdp_fd, socket_fd, copy_fd, wakeups_fd;
@@ -14,6 +18,7 @@ struct weir_kernel {
     struct weir_classic *classic;
     struct weir_work *work;
     struct weir_flow *flows;
+    struct weir_snapshot *pool;
     struct weir_mark *marks;
     struct weir_gre_bucket *gre;
     struct weir_queue *queues;
@@ -24,6 +29,8 @@ struct weir_kernel {
     /* Oldest first, so that a slot rests long before it is used again. */
     uint32_t *free_slots;
     uint32_t max_flows, free_first, free_count, serial;
+    uint16_t free_blocks[WEIR_BLOCKS_MAX];
+    uint32_t free_block_count;
 };
 
 struct weir_kernel_options {

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "suricata/offload/slot.h"
 
+#include "suricata/offload/index.h"
+
 #include <sched.h>
 
 /* Packets that two CPUs pass at once can reach the ring in either order. */
@@ -13,25 +15,6 @@ static uint32_t next_serial(struct weir_kernel *kernel)
     return __atomic_add_fetch(&kernel->serial, 2, __ATOMIC_RELAXED) | 1;
 }
 
-/* Returns the place of a tag in a bucket, or -1. */
-static int place_of(const struct weir_bucket *bucket, uint32_t tag)
-{
-    for (int i = 0; i < WEIR_BUCKET_SIZE; i++) {
-        if (bucket->tags[i] == tag)
-            return i;
-    }
-    return -1;
-}
-
-static struct weir_bucket *bucket_of(const struct weir_kernel *kernel, const struct weir_key *key,
-                                     uint32_t *tag)
-{
-    uint64_t hash = weir_key_hash(key, kernel->control->seed);
-
-    *tag = hash >> 32;
-    return &kernel->index[hash & kernel->control->bucket_mask];
-}
-
 static void write_guess(struct weir_flow *flow, const struct weir_guess *guess)
 {
     memcpy(flow->state.half, guess->state.half, sizeof(flow->state.half));
@@ -41,15 +24,12 @@ static void write_guess(struct weir_flow *flow, const struct weir_guess *guess)
 static int open_locked(struct weir_kernel *kernel, struct weir_slot *slot,
                        const struct weir_key *key, bool split, const struct weir_guess *guess)
 {
-    uint32_t tag, number = kernel->free_slots[kernel->free_first];
-    struct weir_bucket *bucket = bucket_of(kernel, key, &tag);
+    uint32_t number = kernel->free_slots[kernel->free_first];
     struct weir_flow *flow = &kernel->flows[number];
-    int place = place_of(bucket, 0);
+    int result = weir_index_check(kernel, key);
 
-    if (place_of(bucket, tag) >= 0)
-        return -EEXIST;
-    if (place < 0 || !kernel->free_count)
-        return -ENOSPC;
+    if (result < 0 || !kernel->free_count)
+        return result < 0 ? result : -ENOSPC;
     kernel->free_first = (kernel->free_first + 1) % kernel->max_flows;
     kernel->free_count--;
 
@@ -62,9 +42,9 @@ static int open_locked(struct weir_kernel *kernel, struct weir_slot *slot,
     flow->epoch = 1;
     write_guess(flow, guess);
     __atomic_store_n(&flow->serial, next_serial(kernel), __ATOMIC_RELEASE);
-    bucket->slots[place] = number;
-    __atomic_store_n(&bucket->tags[place], tag, __ATOMIC_RELEASE);
-    *slot = (struct weir_slot){.flow = flow, .uncounted = WEIR_READ(kernel->control->uncounted)};
+    weir_index_add(kernel, key, number);
+    *slot = (struct weir_slot){
+        .kernel = kernel, .flow = flow, .uncounted = WEIR_READ(kernel->control->uncounted)};
     return 0;
 }
 
@@ -79,23 +59,6 @@ int weir_slot_open(struct weir_kernel *kernel, struct weir_slot *slot, const str
     return result;
 }
 
-void weir_slot_close(struct weir_kernel *kernel, struct weir_slot *slot)
-{
-    uint32_t tag;
-    struct weir_bucket *bucket = bucket_of(kernel, &slot->flow->key, &tag);
-
-    weir_slot_suspend(slot);
-    pthread_mutex_lock(&kernel->lock);
-    for (int i = 0; i < WEIR_BUCKET_SIZE; i++) {
-        if (bucket->tags[i] == tag)
-            WEIR_WRITE(bucket->tags[i], 0);
-    }
-    kernel->free_slots[(kernel->free_first + kernel->free_count++) % kernel->max_flows] =
-        slot->flow - kernel->flows;
-    pthread_mutex_unlock(&kernel->lock);
-    slot->flow = NULL;
-}
-
 void weir_slot_suspend(struct weir_slot *slot)
 {
     slot->config_id = 0;
@@ -103,19 +66,19 @@ void weir_slot_suspend(struct weir_slot *slot)
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
 }
 
-static void publish_config(struct weir_kernel *kernel, struct weir_slot *slot)
+static void publish_config(struct weir_slot *slot)
 {
-    slot->config_id = next_serial(kernel);
+    slot->config_id = next_serial(slot->kernel);
     __atomic_store_n(&slot->flow->config_id, slot->config_id, __ATOMIC_RELEASE);
 }
 
-void weir_slot_set_config(struct weir_kernel *kernel, struct weir_slot *slot, uint32_t generation,
+void weir_slot_set_config(struct weir_slot *slot, uint32_t generation,
                           const struct weir_direction_config config[2])
 {
     weir_slot_suspend(slot);
     slot->flow->generation = generation;
     memcpy(slot->flow->config, config, sizeof(slot->flow->config));
-    publish_config(kernel, slot);
+    publish_config(slot);
 }
 
 bool weir_slot_is_unused(const struct weir_slot *slot)
@@ -124,15 +87,14 @@ bool weir_slot_is_unused(const struct weir_slot *slot)
 }
 
 /* The kernel may get a packet meanwhile. Its snapshot then has the old config, and arms nothing. */
-void weir_slot_guess_again(struct weir_kernel *kernel, struct weir_slot *slot,
-                           const struct weir_guess *guess)
+void weir_slot_guess_again(struct weir_slot *slot, const struct weir_guess *guess)
 {
     bool had_config = slot->config_id;
 
     weir_slot_suspend(slot);
     write_guess(slot->flow, guess);
     if (had_config)
-        publish_config(kernel, slot);
+        publish_config(slot);
 }
 
 void weir_slot_arm(struct weir_slot *slot, int side, const struct weir_snapshot *snapshot)
@@ -175,14 +137,52 @@ static struct present read_present(const struct weir_flow *flow, int number)
     }
 }
 
-static const struct weir_snapshot *queued(const struct weir_flow *flow, int channel, uint32_t at)
+void weir_slot_close(struct weir_slot *slot)
 {
-    return &flow->snapshots[weir_channel_place(flow, channel, at)];
+    struct weir_kernel *kernel = slot->kernel;
+    uint16_t block = slot->flow->block;
+
+    WEIR_WRITE(slot->flow->block, 0);
+    weir_slot_suspend(slot);
+    /* This waits for a program that may still write to the block. */
+    if (block)
+        read_present(slot->flow, 0);
+    pthread_mutex_lock(&kernel->lock);
+    weir_index_remove(kernel, &slot->flow->key);
+    kernel->free_slots[(kernel->free_first + kernel->free_count++) % kernel->max_flows] =
+        slot->flow - kernel->flows;
+    if (block)
+        kernel->free_blocks[kernel->free_block_count++] = block;
+    pthread_mutex_unlock(&kernel->lock);
+    slot->flow = NULL;
 }
 
-bool weir_slot_miscounts(const struct weir_kernel *kernel, const struct weir_slot *slot)
+static void take_block(struct weir_slot *slot)
 {
-    return slot->uncounted != WEIR_READ(kernel->control->uncounted);
+    struct weir_kernel *kernel = slot->kernel;
+
+    if (slot->flow->block || !WEIR_READ(kernel->free_block_count))
+        return;
+    pthread_mutex_lock(&kernel->lock);
+    if (kernel->free_block_count)
+        WEIR_WRITE(slot->flow->block, kernel->free_blocks[--kernel->free_block_count]);
+    pthread_mutex_unlock(&kernel->lock);
+}
+
+/* Only for one that read_present() has shown, since an empty channel may move to the block. */
+static const struct weir_snapshot *queued(const struct weir_slot *slot, int number, uint32_t at)
+{
+    const struct weir_flow *flow = slot->flow;
+    const struct weir_channel *channel = &flow->channels[number];
+    uint32_t place = weir_channel_place(flow, channel, at);
+
+    return channel->pooled ? &slot->kernel->pool[(flow->block - 1) * WEIR_POOLED_SNAPSHOTS + place]
+                           : &flow->snapshots[place];
+}
+
+bool weir_slot_miscounts(const struct weir_slot *slot)
+{
+    return slot->uncounted != WEIR_READ(slot->kernel->control->uncounted);
 }
 
 uint32_t weir_slot_passed(const struct weir_slot *slot)
@@ -207,7 +207,7 @@ bool weir_slot_next_snapshot(const struct weir_slot *slot, int channel,
 
     if (read_present(slot->flow, channel).head == tail)
         return false;
-    *snapshot = *queued(slot->flow, channel, tail);
+    *snapshot = *queued(slot, channel, tail);
     return true;
 }
 
@@ -216,7 +216,7 @@ void weir_slot_peek(const struct weir_slot *slot, int channel, struct weir_flow_
     struct present present = read_present(slot->flow, channel);
     uint32_t tail = slot->flow->channels[channel].tail;
 
-    *state = present.head == tail ? present.state : queued(slot->flow, channel, tail)->state;
+    *state = present.head == tail ? present.state : queued(slot, channel, tail)->state;
 }
 
 static uint32_t packets_of(const struct weir_flow_state *state)
@@ -303,7 +303,7 @@ static uint32_t count_due(const struct weir_slot *slot, const struct weir_frame 
 
     *own = false;
     for (uint32_t at = tail; at != head && !*own; at++) {
-        const struct weir_snapshot *next = queued(slot->flow, number, at);
+        const struct weir_snapshot *next = queued(slot, number, at);
         /* Any other state is a guess, such as the numbers of a later session on these ports. */
         bool follows_skip = packets_of(&next->state) != skipped;
 
@@ -329,12 +329,14 @@ void weir_slot_sync(struct weir_slot *slot, const struct weir_frame *frame, stru
     struct present present = read_present(flow, number);
     uint32_t head = present.head, tail = flow->channels[number].tail;
 
+    if (head - tail == weir_channel_places(flow, &flow->channels[number]))
+        take_block(slot);
     channel->ordinal++;
     sync->pending = false;
     for (uint32_t due = count_due(slot, frame, head, &sync->own); due > 0; due--) {
         const struct weir_flow_state *state = &sync->snapshot.state;
 
-        sync->snapshot = *queued(flow, number, tail++);
+        sync->snapshot = *queued(slot, number, tail++);
         /* Only right after a skipped packet is the model known to be true. */
         if (sync->pending ? packets_of(state) != packets_of(&sync->state)
                           : weir_slot_has_pending(slot, state)) {

@@ -13,6 +13,7 @@ struct weir_slot_channel {
 };
 
 struct weir_slot {
+    struct weir_kernel *kernel;
     struct weir_flow *flow; /* NULL while closed */
     uint32_t config_id;
     uint32_t uncounted; /* the control's, as of the opening */
@@ -41,15 +42,14 @@ struct weir_guess {
 /* Fails with ENOSPC if all slots are taken, and with EEXIST if a flow has this key. */
 int weir_slot_open(struct weir_kernel *kernel, struct weir_slot *slot, const struct weir_key *key,
                    bool split, const struct weir_guess *guess);
-void weir_slot_close(struct weir_kernel *kernel, struct weir_slot *slot);
+void weir_slot_close(struct weir_slot *slot);
 
 /* A slot is unused until the kernel gets its first packet. So long, it may get another guess. */
 bool weir_slot_is_unused(const struct weir_slot *slot);
-void weir_slot_guess_again(struct weir_kernel *kernel, struct weir_slot *slot,
-                           const struct weir_guess *guess);
+void weir_slot_guess_again(struct weir_slot *slot, const struct weir_guess *guess);
 
 /* Nothing is skipped after either of these, until weir_slot_arm() under the new config. */
-void weir_slot_set_config(struct weir_kernel *kernel, struct weir_slot *slot, uint32_t generation,
+void weir_slot_set_config(struct weir_slot *slot, uint32_t generation,
                           const struct weir_direction_config config[2]);
 void weir_slot_suspend(struct weir_slot *slot);
 
@@ -57,12 +57,13 @@ void weir_slot_suspend(struct weir_slot *slot);
 void weir_slot_arm(struct weir_slot *slot, int side, const struct weir_snapshot *snapshot);
 bool weir_slot_is_armed(const struct weir_slot *slot);
 
-/* Call for each packet that the kernel passed, in its channel's order. */
+/* Call for each packet that the kernel passed, in its channel's order. A flow whose places
+ * for snapshots are full gets a block of the pool, and keeps it until it is closed. */
 void weir_slot_sync(struct weir_slot *slot, const struct weir_frame *frame, struct weir_sync *sync);
 
 /* True if Suricata may have got packets that the kernel did not count. One of those could take the
  * snapshot of a later copy, so the slot must not be armed again. */
-bool weir_slot_miscounts(const struct weir_kernel *kernel, const struct weir_slot *slot);
+bool weir_slot_miscounts(const struct weir_slot *slot);
 
 /* How many packets the kernel has passed, and how many of them Suricata has got. */
 uint32_t weir_slot_passed(const struct weir_slot *slot);

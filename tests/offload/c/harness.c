@@ -126,7 +126,7 @@ void harness_hand_over(struct harness *harness, const struct weir_ruleset *rules
     const struct weir_direction_config config = {
         .plan = choice.plan, .flags = WEIR_CONFIG_DATA | (harness->tcp ? WEIR_CONFIG_CHECKSUM : 0)};
 
-    weir_slot_set_config(&harness->kernel, &harness->slot, choice.generation,
+    weir_slot_set_config(&harness->slot, choice.generation,
                          (struct weir_direction_config[]){config, config});
 }
 

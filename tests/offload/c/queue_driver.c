@@ -131,7 +131,7 @@ static void hand_over(struct flow *flow, const struct weir_frame *frame)
 
     const struct weir_direction_config config = {.plan = choice.plan, .flags = WEIR_CONFIG_DATA};
 
-    weir_slot_set_config(&kernel, &flow->slot, choice.generation,
+    weir_slot_set_config(&flow->slot, choice.generation,
                          (struct weir_direction_config[]){config, config});
 }
 

@@ -319,7 +319,13 @@ int main(int argc, char **argv)
     build(0, 0, PLAIN);
     harness_hand_over(&harness, &ruleset);
 
+    /* First as if other flows had used up the pool of snapshots. */
+    harness.kernel.free_block_count = 0;
     test_any_order_of_work(strtoul(argv[3], NULL, 10));
+    harness.kernel.free_block_count = 1;
+    test_any_order_of_work(strtoul(argv[3], NULL, 10));
+    /* With a copy-mode, a channel skips only while it is empty. */
+    CHECK(copies || harness.slot.flow->channels[1].pooled, "the pool was not used");
     lossy = true;
     test_any_order_of_work(strtoul(argv[3], NULL, 10));
     if (copies) {

@@ -102,6 +102,8 @@ static uint32_t run_round(struct harness *harness, const struct weir_ruleset *ru
 
     CHECK(ring, "out of memory");
     ring->trouble = round % TROUBLES;
+    /* Other flows may have used up the pool. */
+    harness->kernel.free_block_count = round / TROUBLES % 2;
     harness->port++;
     harness_hand_over(harness, ruleset);
     for (int i = 0; i < PACKETS; i++) {
@@ -118,7 +120,7 @@ static uint32_t run_round(struct harness *harness, const struct weir_ruleset *ru
     weir_slot_present(&harness->slot, &state);
     weir_slot_take(&harness->slot, &state, &skipped);
     CHECK(ring->taken + skipped.packets[0] + skipped.packets[1] == ring->skipped, "wrong total");
-    weir_slot_close(&harness->kernel, &harness->slot);
+    weir_slot_close(&harness->slot);
     return ring->skipped;
 }
 
@@ -165,7 +167,7 @@ static void check_busy_work_areas(struct harness *harness, const struct weir_rul
     set_busy(harness, 0, false);
     CHECK(!harness_run(harness), "the flow was not held after a packet that nobody read");
     CHECK(harness_skips(harness, plain, 4), "skipping did not resume");
-    weir_slot_close(&harness->kernel, &harness->slot);
+    weir_slot_close(&harness->slot);
 }
 
 /* A segment and its later copy look alike, and only the copy has a snapshot. */
@@ -224,7 +226,49 @@ static void check_count_behind(struct harness *harness, const struct weir_rulese
             consume(harness, ring);
     }
     CHECK(weir_slot_is_armed(&harness->slot), "not armed when %d behind", behind);
-    weir_slot_close(&harness->kernel, &harness->slot);
+    weir_slot_close(&harness->slot);
+}
+
+/* How many hits can follow skipped packets while Suricata reads nothing. It then reads them all. */
+static uint32_t count_places(struct harness *harness)
+{
+    WEIR_FREE struct ring *ring = calloc(1, sizeof(*ring));
+
+    CHECK(ring, "out of memory");
+    CHECK(!harness_skips(harness, (const uint8_t *)HIT, sizeof(HIT)), "a hit was skipped");
+    for (bool hit = false, full = false; !full; hit = !hit) {
+        harness->ip_id++;
+        harness_build(harness, (const uint8_t *)(hit ? HIT : "none"), hit ? sizeof(HIT) : 4);
+        if (harness_run(harness)) {
+            ring->skipped++;
+            continue;
+        }
+        ring->packets[ring->written++] = (struct queued){harness->frame, ring->skipped};
+        full = !hit;
+    }
+    while (ring->read < ring->written)
+        consume(harness, ring);
+    return ring->skipped;
+}
+
+/* The pool has one block. */
+static void check_pool(struct harness *harness, const struct weir_ruleset *ruleset)
+{
+    harness_hand_over(harness, ruleset);
+    CHECK(count_places(harness) == WEIR_SNAPSHOTS, "a new flow has a block");
+    CHECK(count_places(harness) == WEIR_POOLED_SNAPSHOTS, "a full flow got no block");
+
+    struct weir_slot first = harness->slot;
+
+    harness->slot = (struct weir_slot){0};
+    harness->port++;
+    harness_hand_over(harness, ruleset);
+    for (int i = 0; i < 2; i++)
+        CHECK(count_places(harness) == WEIR_SNAPSHOTS, "two flows have one block");
+    weir_slot_close(&first);
+    count_places(harness);
+    CHECK(count_places(harness) == WEIR_POOLED_SNAPSHOTS, "the block was not given back");
+    weir_slot_close(&harness->slot);
 }
 
 int main(int argc, char **argv)
@@ -243,6 +287,7 @@ int main(int argc, char **argv)
     check_copied_segment();
     check_lost_probes();
     check_busy_work_areas(harness, &ruleset);
+    check_pool(harness, &ruleset);
     for (int behind = 1; behind <= 16; behind++)
         check_count_behind(harness, &ruleset, behind);
     random_seed(strtoul(argv[1], NULL, 10));
