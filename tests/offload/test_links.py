@@ -106,7 +106,7 @@ def test_storm_of_tls_copies(suricata, tmp_path, seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_storm_without_sessions(suricata, tmp_path, seed):
     def make(rng, where, number):
-        return storms.tcp_flow(rng, where, 250, 0.02)
+        return storms.tcp_flow(rng, where, 400, 0.02)
 
     ways = itertools.cycle(range(5))
     packets = storm(seed, 50, make, lambda flow, rng: links.parts(flow, rng)[next(ways)])
