@@ -164,7 +164,6 @@ static __always_inline bool wants_probe(const struct weir_channel *channel, __u6
                         channel->ordinal - channel->probe_ordinal >= PROBE_SPACING);
 }
 
-/* A flow that has just been closed has no block any more, and nobody reads its snapshots. */
 static __always_inline struct weir_snapshot *next_place(struct weir_flow *flow,
                                                         const struct weir_channel *channel)
 {

@@ -87,7 +87,8 @@ static __always_inline struct weir_flow *find_flow(const struct weir_control *co
 
     if (!flow)
         return NULL;
-    *serial = WEIR_READ(flow->serial);
+    /* Serials are odd, so this one never equals the 0 of a closed slot. */
+    *serial = WEIR_READ(flow->serial) | 1;
     forget();
     for (unsigned int at = 0; at < sizeof(*key); at += 8)
         differ |= WEIR_LOAD(__u64, (const __u8 *)key + at) ^

@@ -171,7 +171,7 @@ struct weir_channel {
 struct weir_flow {
     /* Written by the plugin. */
     struct weir_key key;
-    __u32 serial;    /* changes when the slot is given to another flow */
+    __u32 serial;    /* changes when the slot is given to another flow; 0 while it is closed */
     __u32 config_id; /* 0 while the config changes, or to pass everything */
     __u32 generation;
     struct weir_direction_config config[2];

@@ -142,11 +142,10 @@ void weir_slot_close(struct weir_slot *slot)
     struct weir_kernel *kernel = slot->kernel;
     uint16_t block = slot->flow->block;
 
-    WEIR_WRITE(slot->flow->block, 0);
+    WEIR_WRITE(slot->flow->serial, 0);
     weir_slot_suspend(slot);
-    /* This waits for a program that may still write to the block. */
-    if (block)
-        read_present(slot->flow, 0);
+    /* This waits for a program that may still write to the slot or its block. */
+    read_present(slot->flow, 0);
     pthread_mutex_lock(&kernel->lock);
     weir_index_remove(kernel, &slot->flow->key);
     kernel->free_slots[(kernel->free_first + kernel->free_count++) % kernel->max_flows] =

@@ -3,6 +3,8 @@
  * The plugin's count of a flow, behind a ring that lags and drops. */
 #include "harness.h"
 
+#include "suricata/offload/index.h"
+
 #define PACKETS 1500
 #define HELD 200
 #define HIT "hit me!"
@@ -271,6 +273,22 @@ static void check_pool(struct harness *harness, const struct weir_ruleset *rules
     weir_slot_close(&harness->slot);
 }
 
+/* A program that found the slot just before it closed must leave it to its next flow. */
+static void check_late_program(struct harness *harness, const struct weir_ruleset *ruleset)
+{
+    harness_hand_over(harness, ruleset);
+
+    struct weir_flow *flow = harness->slot.flow, closed;
+
+    weir_slot_close(&harness->slot);
+    weir_index_add(&harness->kernel, &flow->key, flow - harness->kernel.flows);
+    memcpy(&closed, flow, sizeof(closed));
+    closed.lock += 2;
+    CHECK(!harness_run(harness), "skipped after the slot was closed");
+    CHECK(!memcmp((uint8_t *)&closed, (uint8_t *)flow, sizeof(closed)), "it wrote to the slot");
+    weir_index_remove(&harness->kernel, &flow->key);
+}
+
 int main(int argc, char **argv)
 {
     CHECK(argc == 3, "usage: test_ring SEED ROUNDS");
@@ -288,6 +306,7 @@ int main(int argc, char **argv)
     check_lost_probes();
     check_busy_work_areas(harness, &ruleset);
     check_pool(harness, &ruleset);
+    check_late_program(harness, &ruleset);
     for (int behind = 1; behind <= 16; behind++)
         check_count_behind(harness, &ruleset, behind);
     random_seed(strtoul(argv[1], NULL, 10));
