@@ -9,6 +9,7 @@ import socket
 import subprocess
 import time
 from contextlib import ExitStack
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,7 @@ from lab import ROOT, net, pcap
 from lab.engine import Engine
 from lab.packets import CLIENT, Flow
 from lab.suricata import MARKER_SID, OWN_RULES, QUICK_START, Suricata, write_rules
+from weir import eve
 
 pytestmark = pytest.mark.once
 PACKETS = 3000
@@ -364,6 +366,38 @@ def test_backlog_of_identical_datagrams_does_not_hand_a_flow_over(site):
 
     assert sensor.stats()["capture"]["kernel_drops"] == 0
     assert sensor.alerts() == 2 * (1 + 500)
+
+
+def test_flow_is_back_in_step_after_the_ring_dropped_much_of_it(site):
+    """The plugin's count of passed packets is then far behind the kernel's."""
+    rules = write_rules(site.folder, 'alert udp any any -> any any (content:"a hit"; sid:1;)')
+    sensor = site.start(rules=rules, capture={"threads": 1, "ring-size": 1100, "tpacket-v3": "no"})
+    flow, other = Flow((20000, 9999)), Flow((1, 1))
+    other.emit_ip(CLIENT, 253, bytes(30))
+
+    def send(count, pause=0.0002):
+        for number in range(count):
+            flow.datagram(CLIENT, b"\xf0 plain" if number % 20 else b"\xf0 a hit")
+        site.send_frames([frame for _, frame in flow.packets[-count:]], pause)
+
+    send(500)
+    with sensor.hung_thread(f"W#01-{site.link}"):
+        site.send_frames([other.packets[0][1]] * 1500)
+        send(5000, pause=0)
+    sensor.drain()
+    for _ in range(5):
+        send(100)
+        sensor.drain()
+    before = sensor.counter()
+    send(2000)
+    skipped = sensor.counter() - before
+    sensor.finish()
+
+    alerts = [record for record in eve.read([sensor.eve]) if record["event_type"] == "alert"]
+    counts = [alert["flow"]["pkts_toserver"] for alert in alerts[-100:]]
+    assert sensor.stats()["capture"]["kernel_drops"] > 4000
+    assert {later - count for count, later in pairwise(counts)} == {20}
+    assert skipped > 1500
 
 
 def test_backlog_from_before_the_socket_got_its_filter(site):

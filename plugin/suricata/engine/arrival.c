@@ -9,6 +9,8 @@
 #define LONGEST_LAG_NS 60000000000ULL
 /* Linux may stamp a packet only after the kernel program has run. */
 #define STAMP_DELAY_NS 10000
+/* How much the time that the kernel program reads may differ from the packet's. */
+#define CLOCK_JITTER_NS 200000ULL
 
 /* Suricata has put back any other tag that Linux stripped. */
 static bool lacks_zero_tag(const Packet *packet, const uint8_t *head)
@@ -156,6 +158,11 @@ static uint64_t arrival_of(const Packet *packet)
     return weir_plugin.offline ? packet->pcap_cnt : weir_nanoseconds(packet->ts);
 }
 
+static uint64_t kernel_now(void)
+{
+    return (uint64_t)(weir_monotonic_seconds() * 1e9);
+}
+
 uint64_t weir_arrival_now(const Packet *packet, const struct weir_iface *iface)
 {
     if (weir_plugin.offline)
@@ -169,7 +176,7 @@ uint64_t weir_arrival_now(const Packet *packet, const struct weir_iface *iface)
     if (now - arrival_of(packet) <= LONGEST_LAG_NS)
         return now + STAMP_DELAY_NS;
     /* A card may stamp packets by its own clock, which is known only once a flow has shown it. */
-    now = (uint64_t)(weir_monotonic_seconds() * 1e9) + iface->clock_offset + WEIR_CLOCK_JITTER_NS;
+    now = kernel_now() + iface->clock_offset + CLOCK_JITTER_NS;
     return now - arrival_of(packet) > LONGEST_LAG_NS ? 0 : now;
 }
 
@@ -178,4 +185,27 @@ bool weir_arrived_by(const Packet *packet, uint64_t arrival)
     if (weir_plugin.queued)
         return weir_leq(weir_nfqueue_id(packet), (uint32_t)arrival);
     return arrival_of(packet) && arrival_of(packet) <= arrival;
+}
+
+uint64_t weir_arrival_learn_clock(const Packet *packet, uint64_t time, struct weir_iface *iface)
+{
+    uint64_t offset = weir_nanoseconds(packet->ts) - time;
+
+    /* Seldom written, since every CPU reads it. */
+    if (!weir_plugin.offline &&
+        iface->clock_offset - offset + CLOCK_JITTER_NS > 2 * CLOCK_JITTER_NS)
+        iface->clock_offset = offset;
+    return offset;
+}
+
+uint64_t weir_time_before_arrival(const Packet *packet, uint64_t clock_offset)
+{
+    if (weir_plugin.offline || weir_plugin.queued)
+        return 0;
+
+    uint64_t now = kernel_now(), waited = weir_nanoseconds(TimeGet()) - arrival_of(packet);
+    /* The wall clock may have been set since the offset was learned, before or after the packet. */
+    uint64_t time = WEIR_MIN(arrival_of(packet) - clock_offset, now - waited);
+
+    return waited < now && waited <= LONGEST_LAG_NS ? time - WEIR_MIN(time, CLOCK_JITTER_NS) : 0;
 }

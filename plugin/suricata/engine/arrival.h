@@ -6,9 +6,6 @@
 
 #include "bpf/offload/offload.h"
 
-/* How much the time that the kernel program reads may differ from the packet's. */
-#define WEIR_CLOCK_JITTER_NS 200000
-
 /* Parses the packet as the kernel program did. False for one that the program cannot parse. */
 bool weir_parse_packet(const Packet *packet, struct weir_frame *frame);
 
@@ -25,3 +22,10 @@ bool weir_is_wrapped(const Packet *packet);
  * than that of any packet that the kernel program has had, or 0 if the card's clock is unknown. */
 uint64_t weir_arrival_now(const Packet *packet, const struct weir_iface *iface);
 bool weir_arrived_by(const Packet *packet, uint64_t arrival);
+
+/* Takes the kernel program's time for this packet. Returns the offset from that to the packet's. */
+uint64_t weir_arrival_learn_clock(const Packet *packet, uint64_t time, struct weir_iface *iface);
+
+/* A time of the kernel program's that was surely over when the packet arrived, given such an
+ * offset. 0 unless the packet was stamped by the wall clock as it arrived. */
+uint64_t weir_time_before_arrival(const Packet *packet, uint64_t clock_offset);

@@ -178,11 +178,6 @@ static void catch_up(Flow *flow, struct followed *followed, const struct weir_fl
     WEIR_COUNT_EVENT(repairs);
 }
 
-static bool within(uint64_t one, uint64_t other, uint64_t distance)
-{
-    return one - other + distance <= 2 * distance;
-}
-
 static void catch_up_channels(Flow *flow, struct followed *followed, int channel,
                               const struct weir_sync *sync)
 {
@@ -220,13 +215,11 @@ static bool sync_to_packet(Flow *flow, struct followed *followed, Packet *packet
     if (sync.own && weir_leq(sync.snapshot.fragmented, followed->rebuilt))
         followed->rebuilt = sync.snapshot.fragmented;
     followed->rebuilt += weir_is_rebuilt(packet);
-    if (sync.own && !weir_is_rebuilt(packet)) {
-        followed->clock_offset = weir_nanoseconds(packet->ts) - sync.snapshot.time;
-        /* Seldom written, since every CPU reads it. */
-        if (!weir_plugin.offline &&
-            !within(iface->clock_offset, followed->clock_offset, WEIR_CLOCK_JITTER_NS))
-            iface->clock_offset = followed->clock_offset;
-    }
+    if (sync.own && !weir_is_rebuilt(packet))
+        followed->clock_offset = weir_arrival_learn_clock(packet, sync.snapshot.time, iface);
+    if (sync.wants_time)
+        weir_slot_note_time(&followed->slot, channel,
+                            weir_time_before_arrival(packet, followed->clock_offset));
     if (followed->slot.flow->split)
         catch_up_channels(flow, followed, channel, &sync);
     else if (sync.pending)

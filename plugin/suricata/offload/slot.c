@@ -9,6 +9,8 @@
 #define ORDER_SLACK 2
 /* Until a snapshot is matched, the count may include packets from before the slot was opened. */
 #define UNSYNCED_SLACK 256
+/* Packets between two whose times are noted. */
+#define TIME_SPACING 4
 
 static uint32_t next_serial(struct weir_kernel *kernel)
 {
@@ -331,7 +333,7 @@ void weir_slot_sync(struct weir_slot *slot, const struct weir_frame *frame, stru
     if (head - tail == weir_channel_places(flow, &flow->channels[number]))
         take_block(slot);
     channel->ordinal++;
-    sync->pending = false;
+    sync->pending = sync->wants_time = false;
     for (uint32_t due = count_due(slot, frame, head, &sync->own); due > 0; due--) {
         const struct weir_flow_state *state = &sync->snapshot.state;
 
@@ -346,6 +348,10 @@ void weir_slot_sync(struct weir_slot *slot, const struct weir_frame *frame, stru
     }
     __atomic_store_n(&flow->channels[number].tail, tail, __ATOMIC_RELEASE);
 
+    if (sync->own || tail == head)
+        channel->noted_time = channel->unmatched = 0;
+    else
+        sync->wants_time = channel->synced && ++channel->unmatched % TIME_SPACING == 0;
     if (sync->own) {
         channel->ordinal = sync->snapshot.ordinal;
         channel->synced = true;
@@ -362,5 +368,21 @@ void weir_slot_sync(struct weir_slot *slot, const struct weir_frame *frame, stru
         sync->state = present.state;
         sync->others_before = present.others_before;
         sync->pending = true;
+    }
+}
+
+void weir_slot_note_time(struct weir_slot *slot, int number, uint64_t time)
+{
+    struct weir_slot_channel *channel = &slot->channels[number];
+    uint32_t head = read_present(slot->flow, number).head;
+    /* One packet's time can be too late, if its CPU was held up after it got its place. */
+    uint64_t over = WEIR_MIN(time, channel->noted_time);
+
+    channel->noted_time = time;
+    for (uint32_t at = slot->flow->channels[number].tail; at != head; at++) {
+        const struct weir_snapshot *next = queued(slot, number, at);
+
+        if (next->time < over && weir_leq(channel->ordinal, next->ordinal))
+            channel->ordinal = next->ordinal + 1;
     }
 }

@@ -7,8 +7,10 @@
 #include "suricata/offload/kernel.h"
 
 struct weir_slot_channel {
-    uint32_t ordinal; /* of the latest packet that Suricata got; a guess between snapshots */
-    bool synced;      /* some packet matched its snapshot, so ordinal means something */
+    uint32_t ordinal;    /* of the latest packet that Suricata got; a guess between snapshots */
+    bool synced;         /* some packet matched its snapshot, so ordinal means something */
+    uint32_t unmatched;  /* packets in a row that found only others' snapshots */
+    uint64_t noted_time; /* see weir_slot_note_time() */
     uint32_t reached, agreed; /* epochs, for weir_channels_confirm() */
 };
 
@@ -27,6 +29,7 @@ struct weir_sync {
     uint32_t others_before; /* that state, in the other channel */
     bool own;               /* the kernel took this snapshot for this very packet */
     struct weir_snapshot snapshot;
+    bool wants_time; /* the count may be behind: call weir_slot_note_time() if there is a clock */
 };
 
 struct weir_skipped {
@@ -60,6 +63,10 @@ bool weir_slot_is_armed(const struct weir_slot *slot);
 /* Call for each packet that the kernel passed, in its channel's order. A flow whose places
  * for snapshots are full gets a block of the pool, and keeps it until it is closed. */
 void weir_slot_sync(struct weir_slot *slot, const struct weir_frame *frame, struct weir_sync *sync);
+
+/* Takes a time of the kernel's that was over when the packet arrived. The count then catches up
+ * with the packets that the ring dropped before, of which it has no other sign. */
+void weir_slot_note_time(struct weir_slot *slot, int channel, uint64_t time);
 
 /* True if Suricata may have got packets that the kernel did not count. One of those could take the
  * snapshot of a later copy, so the slot must not be armed again. */

@@ -7,6 +7,10 @@
 
 #define PACKETS 1500
 #define HELD 200
+#define OUTAGE_START 200
+#define OUTAGE_END 800
+/* After a drop, the count may be that of so many packets before. */
+#define STALEST 10
 #define HIT "hit me!"
 
 enum trouble {
@@ -15,18 +19,20 @@ enum trouble {
     TWINS,  /* all packets of a kind are identical */
     LOCKED, /* the holder of the flow's lock loses its CPU */
     BROKEN, /* Suricata ties some packets to no flow, so the plugin never gets them */
+    OUTAGE, /* the ring drops all for a while */
     TROUBLES,
 };
 
 struct queued {
     struct weir_frame frame;
-    uint32_t skipped_before;
+    uint32_t skipped_before, ordinal;
+    uint64_t time;
 };
 
 struct ring {
     struct queued packets[PACKETS];
     size_t read, written;
-    uint32_t skipped, taken, locked_for;
+    uint32_t skipped, taken, locked_for, made;
     enum trouble trouble;
 };
 
@@ -43,10 +49,17 @@ static void consume(struct harness *harness, struct ring *ring)
     }
     if (sync.own)
         weir_slot_arm(&harness->slot, packet->frame.side, &sync.snapshot);
+    if (sync.wants_time && packet->time) {
+        weir_slot_note_time(&harness->slot, 0, packet->time);
+        CHECK(ring->trouble == LOCKED || harness->slot.channels[0].ordinal <= packet->ordinal,
+              "the count got ahead");
+    }
     /* An alert shows the flow's count at its packet. */
-    if (ring->trouble != DROPS || sync.own)
+    if (sync.own || (ring->trouble != DROPS && ring->trouble != OUTAGE))
         CHECK(ring->taken == packet->skipped_before, "%u taken, %u skipped", ring->taken,
               packet->skipped_before);
+    else if (ring->read > STALEST)
+        CHECK(ring->taken >= (packet - STALEST)->skipped_before, "the count stays behind");
     CHECK(ring->taken <= packet->skipped_before, "a snapshot was applied early");
 }
 
@@ -65,6 +78,15 @@ static void produce_broken(struct harness *harness)
         CHECK(!harness_run(harness), "a broken packet was skipped");
         *max_len = kept;
     }
+}
+
+static bool drops(const struct harness *harness, const struct ring *ring)
+{
+    if (!harness->slot.channels[0].synced)
+        return false;
+    if (ring->trouble == OUTAGE)
+        return ring->made >= OUTAGE_START && ring->made < OUTAGE_END;
+    return ring->trouble == DROPS && !random_below(5);
 }
 
 static void produce(struct harness *harness, struct ring *ring, uint32_t hit_rate)
@@ -90,9 +112,15 @@ static void produce(struct harness *harness, struct ring *ring, uint32_t hit_rat
     if (skipped) {
         CHECK(!hit && !locked, "a packet was skipped that must be passed");
         ring->skipped++;
-    } else if (ring->trouble != DROPS || !harness->slot.channels[0].synced || random_below(5)) {
-        ring->packets[ring->written++] = (struct queued){harness->frame, ring->skipped};
+    } else if (!drops(harness, ring)) {
+        /* Now and then a packet is stamped long after it got its place in the ring. */
+        uint64_t delay = ring->written % 7 ? 0 : WEIR_HEARTBEAT_NS;
+
+        ring->packets[ring->written++] =
+            (struct queued){harness->frame, ring->skipped, harness->slot.flow->channels[0].ordinal,
+                            harness->now + delay};
     }
+    ring->made++;
 }
 
 static uint32_t run_round(struct harness *harness, const struct weir_ruleset *ruleset, int round)
@@ -245,7 +273,8 @@ static uint32_t count_places(struct harness *harness)
             ring->skipped++;
             continue;
         }
-        ring->packets[ring->written++] = (struct queued){harness->frame, ring->skipped};
+        ring->packets[ring->written++] =
+            (struct queued){.frame = harness->frame, .skipped_before = ring->skipped};
         full = !hit;
     }
     while (ring->read < ring->written)
