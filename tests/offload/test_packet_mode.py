@@ -166,6 +166,7 @@ def test_explain_names_rules_and_settings(suricata, tmp_path):
     ]
     files = [write_rules(tmp_path, *rules)]
     settings = {"stream.reassembly.depth": 0, "af-packet.0.xdp-filter-file": "own.bpf"}
+    settings["af-packet.0.cluster-type"] = "cluster_random"
     settings["app-layer.protocols.tls.encryption-handling"] = "full"
     settings["outputs.1.eve-log.types.1.frame.enabled"] = "yes"
     found = kinds(explain(suricata, tmp_path, files, settings, "--json"))
@@ -180,6 +181,7 @@ def test_explain_names_rules_and_settings(suricata, tmp_path):
     assert (
         found["stream.reassembly.depth = 0"]
         == found["xdp-filter-file of eth0 = own.bpf"]
+        == found["cluster-type of eth0 = cluster_random"]
         == found["app-layer.protocols.tls.encryption-handling = full"]
         == found["outputs.1.eve-log.types.1 = frame"]
         == "setting"

@@ -118,6 +118,17 @@ def execute(command: list[str], log: Path) -> int:
     return process.returncode
 
 
+def capture_ports(settings: dict[str, str]) -> dict[str, dict[str, str]]:
+    """Each AF_PACKET interface's settings, with those of `default`."""
+    numbered: dict[str, dict[str, str]] = {}
+    for name, value in settings.items():
+        if match := re.fullmatch(r"af-packet\.(\d+)\.(.+)", name):
+            numbered.setdefault(match[1], {})[match[2]] = value
+    ports = {port["interface"]: port for port in numbered.values() if "interface" in port}
+    default = ports.pop("default", {})
+    return {name: default | port for name, port in ports.items()}
+
+
 class Engine:
     def __init__(self, home: Path, options: argparse.Namespace) -> None:
         program = shutil.which(options.suricata)

@@ -99,6 +99,16 @@ def port_findings(settings: dict[str, str], inline: bool = False) -> Iterator[Fi
             )
 
 
+def ring_findings(settings: dict[str, str]) -> Iterator[Finding]:
+    cause = "the offload is off on that interface, since a flow's packets go to all threads"
+    for name, port in engine.capture_ports(settings).items():
+        kind = port.get("cluster-type", "")
+        if kind in ("cluster_round_robin", "cluster_random") and port.get("threads") != "1":
+            yield setting(
+                f"cluster-type of {name}", kind, cause, setting="af-packet", interface=name
+            )
+
+
 def running_counts(home: Path, config: str) -> Finding | None:
     """What the Suricata that runs with this file has counted, if that is enough."""
     with (
@@ -137,7 +147,8 @@ def find(
         why = {"cause": report["reason"], "reason_code": report.get("reason_code", "other")}
         findings.append({"kind": "off", "where": "every interface", **why})
     if report.get("mode") != "packet":
-        findings += [*depth_findings(suricata.settings), *tls_findings(suricata.settings)]
+        for finder in (ring_findings, depth_findings, tls_findings):
+            findings += finder(suricata.settings)
     # A rule for both directions is loaded twice, and one that blocks also hits.
     unique = {(item["kind"], item.get("sid") or item["where"]): item for item in findings}
     for kind, sid in list(unique):

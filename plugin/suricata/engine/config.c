@@ -203,15 +203,26 @@ static const char *copy_mode_of(const char *name)
                : NULL;
 }
 
+static bool has_one_ring(const char *name)
+{
+    const char *threads = interface_setting(name, "threads");
+
+    return threads && !strcmp(threads, "1");
+}
+
+/* Suricata takes cluster_rollover for cluster_flow. */
+static bool hashes_flows(const char *type)
+{
+    return !type || !strcmp(type, "cluster_flow") || !strcmp(type, "cluster_rollover");
+}
+
 /* The kernel then gives the socket a packet that tc never sees. */
 static bool kernel_defragments(const char *name)
 {
-    const char *threads = interface_setting(name, "threads");
     const char *type = interface_setting(name, "cluster-type");
     const char *defrag = interface_setting(name, "defrag");
 
-    if ((threads && !strcmp(threads, "1")) ||
-        (type && strcmp(type, "cluster_flow") != 0 && strcmp(type, "cluster_rollover") != 0))
+    if (has_one_ring(name) || !hashes_flows(type))
         return false;
     return defrag ? SCConfValIsTrue(defrag) : WEIR_SURICATA_MAJOR == 7 && !type;
 }
@@ -237,6 +248,19 @@ static void describe_copying(struct weir_capture_interface *interface, const cha
         interface->reason_code = "copy-mode";
 }
 
+static void describe_rings(struct weir_capture_interface *interface)
+{
+    const char *type = interface_setting(interface->name, "cluster-type");
+
+    if (hashes_flows(type) || has_one_ring(interface->name) || weir_in_packet_mode())
+        return;
+    if (!strcmp(type, "cluster_round_robin") || !strcmp(type, "cluster_random"))
+        weir_fail(&interface->reason, EINVAL,
+                  "%s gives a flow's packets to all threads; use cluster_flow", type);
+    else
+        weir_plugin.steered = true;
+}
+
 static void describe_interface(struct weir_capture_interface *interface,
                                const struct weir_names *mirrors)
 {
@@ -250,6 +274,7 @@ static void describe_interface(struct weir_capture_interface *interface,
 
     if (interface->has_filter)
         check_filter(interface, filter);
+    describe_rings(interface);
     if (copy_mode)
         describe_copying(interface, copy_mode);
     for (size_t i = 0; i < WEIR_COUNT(own_programs); i++) {

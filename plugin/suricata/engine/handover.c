@@ -27,9 +27,9 @@
 struct followed {
     struct weir_slot slot;
     uint32_t hash;
-    uint8_t client_side;  /* as of when the slot was opened */
-    bool reversed;        /* likewise */
-    pthread_t workers[2]; /* of a tunnelled flow's client and server */
+    uint8_t client_side; /* as of when the slot was opened */
+    bool reversed;       /* likewise */
+    struct weir_rings rings;
     struct weir_flow_hints hints;
     struct weir_flow_causes causes;
     bool was_armed;
@@ -217,7 +217,8 @@ static bool sync_to_packet(Flow *flow, struct followed *followed, Packet *packet
     followed->rebuilt += weir_is_rebuilt(packet);
     if (sync.own && !weir_is_rebuilt(packet))
         followed->clock_offset = weir_arrival_learn_clock(packet, sync.snapshot.time, iface);
-    if (sync.wants_time)
+    /* Behind XDP, packets can wait for any time before they are stamped. */
+    if (sync.wants_time && !weir_plugin.interfaces.items[frame->iface].mirror)
         weir_slot_note_time(&followed->slot, channel,
                             weir_time_before_arrival(packet, followed->clock_offset));
     if (followed->slot.flow->split)
@@ -278,7 +279,8 @@ bool weir_before_packet(Packet *packet)
     return bypassed;
 }
 
-static bool open_slot(Flow *flow, struct followed *followed, const Packet *packet)
+static bool open_slot(Flow *flow, struct followed *followed, const Packet *packet,
+                      const DetectEngineThreadCtx *detector)
 {
     struct weir_frame frame;
 
@@ -296,7 +298,7 @@ static bool open_slot(Flow *flow, struct followed *followed, const Packet *packe
     struct weir_streams streams = streams_of(flow, followed);
     struct weir_guess guess = weir_model_guess(&streams);
     int result = weir_slot_open(&weir_plugin.kernel, &followed->slot, &frame.key,
-                                weir_is_split(packet), &guess);
+                                weir_is_split(packet, detector), &guess);
 
     if (result == -ENOSPC)
         WEIR_COUNT_EVENT(no_room);
@@ -305,6 +307,8 @@ static bool open_slot(Flow *flow, struct followed *followed, const Packet *packe
     /* Late is safe. A packet that only the plugin counts could take a later copy's snapshot. */
     followed->opened_at =
         weir_arrival_now(packet, &weir_plugin.kernel.control->ifaces[frame.iface]);
+    if (!followed->slot.flow->split)
+        weir_rings_share(&followed->rings, packet);
     followed->hash = flow->flow_hash;
     followed->rebuilt = 0;
     followed->probed = false;
@@ -481,24 +485,14 @@ static bool is_young(const Flow *flow, const Packet *packet)
            !FlowIsBypassed(flow) && !(encrypted && weir_tls_promises_more(packet));
 }
 
-/* Suricata's flows span its queues, but the kernel follows each on one. */
-static bool is_on_other_queue(const Packet *packet, const struct followed *followed)
+/* Suricata's flows span its queues and rings, but the kernel follows each direction on one. */
+static bool has_strayed(const Packet *packet, struct followed *followed)
 {
-    return weir_plugin.queued && followed && followed->slot.flow &&
-           followed->slot.flow->key.iface != weir_nfqueue_index(packet);
-}
-
-/* A flow that two mirrors send has no order even within a direction. */
-static bool is_with_other_worker(const Packet *packet, struct followed *followed)
-{
-    if (!followed || followed == &never_followed || packet->proto != packet->flow->proto ||
-        !(packet->recursion_level || packet->flow->recursion_level))
+    if (!followed || followed == &never_followed)
         return false;
-
-    pthread_t *worker = &followed->workers[!PKT_IS_TOSERVER(packet)];
-
-    *worker = *worker ?: pthread_self();
-    return *worker != pthread_self();
+    return weir_rings_changed(&followed->rings, packet) ||
+           (weir_plugin.queued && followed->slot.flow &&
+            followed->slot.flow->key.iface != weir_nfqueue_index(packet));
 }
 
 static void note_cause(const Packet *packet, DetectEngineThreadCtx *detector)
@@ -521,8 +515,7 @@ void weir_after_packet(Packet *packet, DetectEngineThreadCtx *detector)
 {
     Flow *flow = packet->flow;
 
-    if (weir_is_wrapped(packet) || is_on_other_queue(packet, followed_of(flow)) ||
-        is_with_other_worker(packet, followed_of(flow)))
+    if (weir_is_wrapped(packet) || has_strayed(packet, followed_of(flow)))
         shun(flow);
     note_cause(packet, detector);
     if (followed_of(flow) ? followed_of(flow) == &never_followed : is_young(flow, packet))
@@ -545,7 +538,7 @@ void weir_after_packet(Packet *packet, DetectEngineThreadCtx *detector)
     followed->trial.rest -= followed->trial.rest > 0;
     if (followed->slot.flow && followed->modelled && weir_slot_is_unused(&followed->slot))
         guess_again(flow, followed);
-    if (!followed->slot.flow && wanted && !open_slot(flow, followed, packet))
+    if (!followed->slot.flow && wanted && !open_slot(flow, followed, packet, detector))
         followed->trial.rest = RETRY_PACKETS;
     if (!followed->slot.flow)
         return;

@@ -25,6 +25,7 @@ struct weir_plugin {
     double load_seconds, read_seconds; /* for the BPF programs, and for the latest rules */
     bool offline;
     bool queued;     /* packets come from NFQUEUEs, which take the place of interfaces */
+    bool steered;    /* a card or a program picks some interface's rings, by rules of its own */
     bool mismatched; /* built for another Suricata */
     bool active;
     struct weir_error reason; /* why not */

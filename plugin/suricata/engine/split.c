@@ -30,19 +30,48 @@ bool weir_may_be_split(const Packet *packet)
 {
     const struct weir_control *control = weir_plugin.kernel.control;
 
-    return control->split || (!weir_plugin.offline && control->decoders.enabled &&
-                              (packet->recursion_level || !control->decoders.depth));
+    return control->split || weir_plugin.steered ||
+           (!weir_plugin.offline && control->decoders.enabled &&
+            (packet->recursion_level || !control->decoders.depth));
 }
 
-bool weir_is_split(const Packet *packet)
+/* True if something else than the flow's own hash picks the packet's ring. */
+static bool has_any_ring(const Packet *packet)
 {
-    const Flow *flow = packet->flow;
+    return weir_plugin.steered || packet->recursion_level || packet->flow->recursion_level;
+}
+
+bool weir_is_split(const Packet *packet, const DetectEngineThreadCtx *detector)
+{
+    const FlowThreadId *firsts = packet->flow->thread_id;
 
     if (weir_plugin.kernel.control->split)
         return true;
-    if (!weir_may_be_split(packet) || !(packet->recursion_level || flow->recursion_level))
+    if (!weir_may_be_split(packet) || !has_any_ring(packet))
         return false;
     /* With autofp, one worker gets a flow's packets from all rings. */
-    return !flow->thread_id[0] || flow->thread_id[0] != flow->thread_id[1] ||
+    return !detector || firsts[0] != detector->tv->id || firsts[1] != detector->tv->id ||
            !strcmp(RunmodeGetActive(), "autofp");
+}
+
+/* Each ring's thread has a pool of packets of its own. NULL if that was empty. */
+static const void *ring_of(const Packet *packet)
+{
+    return (packet->root ?: packet)->pool;
+}
+
+void weir_rings_share(struct weir_rings *rings, const Packet *packet)
+{
+    rings->of[0] = rings->of[1] = ring_of(packet);
+}
+
+bool weir_rings_changed(struct weir_rings *rings, const Packet *packet)
+{
+    if (packet->proto != packet->flow->proto || !has_any_ring(packet) || !ring_of(packet))
+        return false;
+
+    const void **ring = &rings->of[!PKT_IS_TOSERVER(packet)];
+
+    *ring = *ring ?: ring_of(packet);
+    return *ring != ring_of(packet);
 }

@@ -13,4 +13,15 @@ void weir_split_unlock(void);
 bool weir_may_be_split(const Packet *packet);
 
 /* True if the two directions of the packet's flow may come through different rings. */
-bool weir_is_split(const Packet *packet);
+bool weir_is_split(const Packet *packet, const DetectEngineThreadCtx *detector);
+
+struct weir_rings {
+    const void *of[2]; /* a flow's client and server */
+};
+
+/* For a flow that is not split, and so must stay in this packet's ring. */
+void weir_rings_share(struct weir_rings *rings, const Packet *packet);
+
+/* True if the packet's direction has come through another ring before, as when two mirrors send a
+ * flow. It then has no order. */
+bool weir_rings_changed(struct weir_rings *rings, const Packet *packet);

@@ -315,7 +315,7 @@ bool weir_interfaces_refresh(struct weir_capture_interfaces *interfaces, struct 
     for (size_t i = 0; i < interfaces->count; i++) {
         struct weir_capture_interface *interface = &interfaces->items[i];
 
-        if (changed && interface->link_fd >= 0)
+        if (interface->link_fd >= 0 && (changed || weir_mirror_has_rps(interface->name)))
             recheck_mirror(interface, kernel->control->ifaces[i].ifindex);
         filtered |= interface->attach == WEIR_ATTACH_SOCKET;
         if (interface->attach != WEIR_ATTACH_NFQUEUE)

@@ -4,6 +4,8 @@
 #include "core/netlink.h"
 #include "core/own_addresses.h"
 
+#include <ctype.h>
+#include <glob.h>
 #include <linux/ethtool.h>
 #include <linux/sockios.h>
 #include <net/if.h>
@@ -170,6 +172,42 @@ void weir_mirror_keep_tags(const char *name)
         ethtool_flags(name, ETHTOOL_SFLAGS, flags & ~ETH_FLAG_RXVLAN);
 }
 
+static bool names_a_cpu(const char *path)
+{
+    WEIR_FCLOSE FILE *mask = fopen(path, "re");
+    int digit = '0';
+
+    while (mask && (digit == '0' || digit == ','))
+        digit = getc(mask);
+    return isxdigit(digit) && digit != '0';
+}
+
+bool weir_mirror_has_rps(const char *name)
+{
+    char pattern[64 + IF_NAMESIZE];
+    glob_t masks;
+    bool found = false;
+
+    snprintf(pattern, sizeof(pattern), "/sys/class/net/%s/queues/rx-*/rps_cpus", name);
+    if (glob(pattern, GLOB_NOSORT, NULL, &masks) != 0)
+        return false;
+    for (size_t i = 0; i < masks.gl_pathc && !found; i++)
+        found = names_a_cpu(masks.gl_pathv[i]);
+    globfree(&masks);
+    return found;
+}
+
+/* The card's settings, which netlink's dumps do not have. */
+static int check_card(const char *name, struct weir_error *error)
+{
+    if (weir_mirror_has_rps(name))
+        return weir_fail(error, EBUSY, "it has RPS, which queues packets behind XDP");
+    if (ethtool_flags(name, ETHTOOL_GFLAGS, 0) & ETH_FLAG_RXVLAN)
+        return weir_fail(error, EMEDIUMTYPE,
+                         "the card hides VLAN tags from XDP: ethtool -K %s rxvlan off", name);
+    return 0;
+}
+
 int weir_mirror_check(unsigned int ifindex, struct weir_error *error)
 {
     struct survey survey = {0};
@@ -182,12 +220,8 @@ int weir_mirror_check(unsigned int ifindex, struct weir_error *error)
     free(survey.links.items);
     if (result < 0)
         return weir_fail(error, -result, "cannot list addresses and routes: %s", strerror(-result));
-    if (!survey.finding && if_indextoname(ifindex, name) &&
-        (ethtool_flags(name, ETHTOOL_GFLAGS, 0) & ETH_FLAG_RXVLAN))
-        return weir_fail(error, EMEDIUMTYPE,
-                         "the card hides VLAN tags from XDP: ethtool -K %s rxvlan off", name);
     if (!survey.finding)
-        return 0;
+        return if_indextoname(ifindex, name) ? check_card(name, error) : 0;
     if_indextoname(survey.culprit, name);
     return weir_fail(error, EBUSY, "%s%s %s, so XDP could cut real traffic",
                      survey.culprit == ifindex ? "" : "its upper device ", name, survey.finding);

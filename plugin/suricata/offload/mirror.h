@@ -4,10 +4,14 @@
 
 #include "core/util.h"
 
-/* Fails, saying why, if the interface may carry traffic that this host needs. Else fails
- * with EMEDIUMTYPE if its card strips VLAN tags: XDP would count one VLAN's copy of a packet for
- * another's flow. */
+/* Fails, saying why, if the interface may carry traffic that this host needs, or has RPS. Else
+ * fails with EMEDIUMTYPE if its card strips VLAN tags: XDP would count one VLAN's copy of a packet
+ * for another's flow. */
 int weir_mirror_check(unsigned int ifindex, struct weir_error *error);
+
+/* The plugin could not tell which of the packets that RPS has queued were counted for a flow. No
+ * netlink message tells when RPS is turned on. */
+bool weir_mirror_has_rps(const char *name);
 
 /* Tells the card to leave VLAN tags in the frames. weir_mirror_check() finds if it does not. */
 void weir_mirror_keep_tags(const char *name);

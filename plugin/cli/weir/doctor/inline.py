@@ -1,8 +1,6 @@
 """Advice for a Suricata that traffic passes through, where a fix must never end its blocking."""
 
-import re
-
-from weir.engine import TRUE, Engine
+from weir.engine import TRUE, Engine, capture_ports
 
 from .finding import Finding, Level
 from .machine import Machine
@@ -44,21 +42,10 @@ def stay_inline(machine: Machine, text: str) -> Finding:
     return without_offload(machine, "offload", text, f"Keep Suricata inline: {MODE_OFF}")
 
 
-def capture_ports(engine: Engine) -> dict[str, dict[str, str]]:
-    """Each AF_PACKET interface's settings, with those of `default`."""
-    numbered: dict[str, dict[str, str]] = {}
-    for name, value in engine.settings.items():
-        if match := re.fullmatch(r"af-packet\.(\d+)\.(.+)", name):
-            numbered.setdefault(match[1], {})[match[2]] = value
-    ports = {port["interface"]: port for port in numbered.values() if "interface" in port}
-    default = ports.pop("default", {})
-    return {name: default | port for name, port in ports.items()}
-
-
 def copy_modes(engine: Engine) -> dict[str, str]:
     return {
         name: port.get("copy-mode", "none") if "copy-iface" in port else "none"
-        for name, port in capture_ports(engine).items()
+        for name, port in capture_ports(engine.settings).items()
     }
 
 
@@ -74,7 +61,7 @@ def defragments(port: dict[str, str], version: str) -> bool:
 
 def forwarding_reason(machine: Machine, engine: Engine, version: str) -> str:
     """Why no interface can have the offload, or "". A trial on a capture does not show this."""
-    modes, ports = copy_modes(engine), capture_ports(engine)
+    modes, ports = copy_modes(engine), capture_ports(engine.settings)
     copying = {name: mode for name, mode in modes.items() if mode in ("ips", "tap")}
     wanted = str(machine.section("offload").get("inline")).lower() in TRUE
     if not copying or not (wanted or "ips" in copying.values() or copying == modes):
