@@ -311,6 +311,8 @@ __noinline int weir_pass(struct weir_work *work, struct weir_flow *flow,
     channel->run_bytes = channel->just_missed = 0;
     channel->skip_until = next_heartbeat(control, work->iface, now);
     flow->fragmented += frame->unfinished;
+    if (rarely(frame->quoted))
+        flow->icmp_errors++;
     /* Epochs are odd, so that none equals the 0 of a flow that was never armed. */
     flow->epoch += held ? 2 : 0;
     return 0;

@@ -193,6 +193,7 @@ struct weir_flow {
     struct weir_passes passes;
     __u64 earlier_links[2][WEIR_EARLIER_LINKS][3]; /* that Suricata has seen too */
     struct weir_channel channels[2];
+    __u32 icmp_errors;
     struct weir_limits limits; /* written by the plugin; down here since few flows have any */
     struct weir_snapshot snapshots[WEIR_SNAPSHOTS]; /* two channels get half each */
 };

@@ -2,7 +2,7 @@
 
 import os
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pytest
 from storms import GATE_RULES
@@ -14,6 +14,7 @@ from lab.suricata import QUICK_START, write_rules
 
 # With cluster_cpu, a packet gets the ring of the CPU that sends it.
 ONE, OTHER = net.CPUS[:2]
+FLOWS = 64
 PLAIN = b"\xf0" * 200
 HIT_RULE = 'alert udp any any -> any any (content:"a hit"; sid:1;)'
 # Suricata reads sysfs, which shows the interfaces of the namespace that mounted it.
@@ -92,6 +93,65 @@ def test_flowbit_that_waits_in_another_ring(site, runmode, moves):
     assert sensor.alerts() == 1 + 100
     (totals,) = (record["flow"] for record in site.records("flow"))
     assert totals["pkts_toserver"] + totals["pkts_toclient"] == len(site.flow.packets)
+
+
+@contextmanager
+def overtaken(site):
+    """Frees the ring of what is sent inside only after the other has 50 packets behind it."""
+    with ExitStack() as stalls, site.late_ring(OTHER):
+        yield
+        for _ in range(4):
+            site.send(CLIENT, ONE, count=4)
+            site.send(SERVER, ONE, count=4)
+            time.sleep(0.02)
+        stalls.enter_context(site.late_ring(ONE))
+        site.send(CLIENT, ONE, b"\xf0 behind", 50)
+
+
+@pytest.mark.once
+def test_flowbit_of_one_packet_that_strays_into_another_ring(site):
+    sensor = by_cpu(site, "workers")
+    assert site.hand_over(ONE, ONE) > 150
+    with overtaken(site):
+        site.send(CLIENT, OTHER, b"open-gate")
+    sensor.finish()
+
+    assert sensor.alerts() == 1 + 50
+
+
+@pytest.mark.once
+def test_flowbit_of_an_icmp_error_in_another_ring(site):
+    """With cluster_flow, since an error's hash lacks the ports. Each flow tries one late ring."""
+    rules = [*GATE_RULES, "alert icmp any any -> any any (itype:3; flowbits:set,gate; sid:3;)"]
+    sensor = site.start(rules=rules, threads=2)
+    flows = [Flow((20000 + number, 9999)) for number in range(FLOWS)]
+
+    def send(data, count):
+        for site.flow in flows:
+            site.send(CLIENT, ONE, data, count, pause=0)
+
+    for count in (20, 5, 5, 5, 5):
+        send(PLAIN, count)
+        sensor.drain()
+    assert sensor.counter() >= 5 * FLOWS
+    for late, half in ((ONE, flows[::2]), (OTHER, flows[1::2])):
+        with site.late_ring(late):
+            for flow in half:
+                flow.unreachable()
+                site.wire.send(flow.packets[-1][1])
+            for _ in range(4):
+                send(PLAIN, 2)
+                time.sleep(0.03)
+    before = sensor.counter()
+    send(b"\xf0 behind", 5)
+    for _ in range(4):
+        sensor.drain()
+        send(PLAIN, 10)
+    skipped = sensor.counter() - before
+    sensor.finish()
+
+    assert sensor.alerts() == FLOWS * (1 + 5)
+    assert skipped >= 10 * FLOWS
 
 
 @pytest.mark.once

@@ -197,12 +197,13 @@ static bool sync_to_packet(Flow *flow, struct followed *followed, Packet *packet
     struct weir_iface *iface = &weir_plugin.kernel.control->ifaces[frame->iface];
     struct weir_streams streams = streams_of(flow, followed);
     int channel = (int)weir_channel_of(followed->slot.flow, frame);
+    struct weir_slot_channel before = followed->slot.channels[channel];
     struct weir_sync sync;
 
     if (weir_captured_len(packet) > iface->max_len)
         iface->max_len = weir_captured_len(packet);
     /* The kernel did not count a packet that was in the ring before the flow had its slot. */
-    if (!followed->slot.channels[channel].synced && weir_arrived_by(packet, followed->opened_at)) {
+    if (!before.synced && weir_arrived_by(packet, followed->opened_at)) {
         /* Nor did it hold the other channel for it. */
         if (followed->slot.flow->split)
             weir_slot_suspend(&followed->slot);
@@ -221,6 +222,9 @@ static bool sync_to_packet(Flow *flow, struct followed *followed, Packet *packet
     if (sync.wants_time && !weir_plugin.interfaces.items[frame->iface].mirror)
         weir_slot_note_time(&followed->slot, channel,
                             weir_time_before_arrival(packet, followed->clock_offset));
+    weir_rings_note(&followed->rings, followed->slot.flow, packet, frame,
+                    before.synced &&
+                        !weir_leq(followed->slot.channels[channel].ordinal, before.ordinal + 1));
     if (followed->slot.flow->split)
         catch_up_channels(flow, followed, channel, &sync);
     else if (sync.pending)
@@ -233,6 +237,7 @@ static bool sync_to_packet(Flow *flow, struct followed *followed, Packet *packet
     /* Only a packet's first fragment holds the flow, and its rules run at the last. */
     followed->probed = sync.snapshot.len == frame->len &&
                        weir_leq(sync.snapshot.fragmented, followed->rebuilt) &&
+                       !weir_rings_lag(&followed->rings, followed->slot.flow, packet) &&
                        weir_model_agrees(&streams, &followed->slot, channel, &sync.snapshot);
     return true;
 }
@@ -307,8 +312,7 @@ static bool open_slot(Flow *flow, struct followed *followed, const Packet *packe
     /* Late is safe. A packet that only the plugin counts could take a later copy's snapshot. */
     followed->opened_at =
         weir_arrival_now(packet, &weir_plugin.kernel.control->ifaces[frame.iface]);
-    if (!followed->slot.flow->split)
-        weir_rings_share(&followed->rings, packet);
+    weir_rings_open(&followed->rings, followed->slot.flow, packet);
     followed->hash = flow->flow_hash;
     followed->rebuilt = 0;
     followed->probed = false;

@@ -4,6 +4,8 @@
 #include "suricata/engine/plugin.h"
 
 #define LOCKS 4096
+/* A packet that has not come by then was dropped, and is not in another ring. */
+#define STRAY_NS 1000000000ULL
 
 /* By the flow's hash, since its first packets have no flow yet. */
 static struct {
@@ -60,9 +62,12 @@ static const void *ring_of(const Packet *packet)
     return (packet->root ?: packet)->pool;
 }
 
-void weir_rings_share(struct weir_rings *rings, const Packet *packet)
+void weir_rings_open(struct weir_rings *rings, const struct weir_flow *slot, const Packet *packet)
 {
-    rings->of[0] = rings->of[1] = ring_of(packet);
+    rings->icmp_errors = 0;
+    rings->wary_until = 0;
+    if (!slot->split)
+        rings->of[0] = rings->of[1] = ring_of(packet);
 }
 
 bool weir_rings_changed(struct weir_rings *rings, const Packet *packet)
@@ -74,4 +79,22 @@ bool weir_rings_changed(struct weir_rings *rings, const Packet *packet)
 
     *ring = *ring ?: ring_of(packet);
     return *ring != ring_of(packet);
+}
+
+void weir_rings_note(struct weir_rings *rings, const struct weir_flow *slot, const Packet *packet,
+                     const struct weir_frame *frame, bool after_gap)
+{
+    /* Any more came before the slot was opened, or found it locked. */
+    if (frame->quoted && rings->icmp_errors != WEIR_READ(slot->icmp_errors))
+        rings->icmp_errors++;
+    if (after_gap && weir_plugin.steered)
+        rings->wary_until = weir_nanoseconds(packet->ts) + STRAY_NS;
+}
+
+/* Even cluster_flow gives an ICMP error another ring than its flow's, since it has no ports. */
+bool weir_rings_lag(const struct weir_rings *rings, const struct weir_flow *slot,
+                    const Packet *packet)
+{
+    return !weir_plugin.offline && (rings->icmp_errors != WEIR_READ(slot->icmp_errors) ||
+                                    weir_nanoseconds(packet->ts) < rings->wary_until);
 }

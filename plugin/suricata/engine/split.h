@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Lets two threads share a followed flow, as when each direction has its own interface. */
+/* Keeps a followed flow in order although several rings and threads bring its packets. */
 #pragma once
 
 #include "suricata/engine/compat.h"
+
+#include "bpf/offload/offload.h"
 
 /* Suricata's lock on a flow is open between weir_before_packet() and the flow worker. These two go
  * round both, so that the other direction's thread cannot come between. */
@@ -16,12 +18,22 @@ bool weir_may_be_split(const Packet *packet);
 bool weir_is_split(const Packet *packet, const DetectEngineThreadCtx *detector);
 
 struct weir_rings {
-    const void *of[2]; /* a flow's client and server */
+    const void *of[2];    /* a flow's client and server */
+    uint32_t icmp_errors; /* that Suricata has had of the slot's */
+    uint64_t wary_until;  /* in the packets' time */
 };
 
-/* For a flow that is not split, and so must stay in this packet's ring. */
-void weir_rings_share(struct weir_rings *rings, const Packet *packet);
+/* Call when the packet opens a slot. A flow that is not split must stay in that packet's ring. */
+void weir_rings_open(struct weir_rings *rings, const struct weir_flow *slot, const Packet *packet);
 
 /* True if the packet's direction has come through another ring before, as when two mirrors send a
  * flow. It then has no order. */
 bool weir_rings_changed(struct weir_rings *rings, const Packet *packet);
+
+/* Call for each packet that the slot counts, and say if some before it have not come. */
+void weir_rings_note(struct weir_rings *rings, const struct weir_flow *slot, const Packet *packet,
+                     const struct weir_frame *frame, bool after_gap);
+
+/* True if a packet that held the flow may still wait in another ring than this one's. */
+bool weir_rings_lag(const struct weir_rings *rings, const struct weir_flow *slot,
+                    const Packet *packet);
