@@ -8,6 +8,7 @@
 
 #define O_CHANGES 01103 /* O_WRONLY, O_RDWR, O_CREAT and O_TRUNC */
 #define NEW_FILES 8     /* that are looked at after an open, as other threads open some too */
+#define WAITS 16        /* calls after an open, until one names a descriptor */
 #define FULL_WORDS 256  /* of 4,096 descriptors each */
 
 /* Whether a call of this enum weir_host_act has to be followed. */
@@ -83,6 +84,7 @@ static __always_inline void begin_act(const struct task_struct *task, struct wei
                                                            : argument(regs, 1, compat));
     }
     awaited->act = act;
+    awaited->waits = 0;
 }
 
 /* used is the first argument of the call after the open. If another thread closed a descriptor just
@@ -102,7 +104,8 @@ static __always_inline void take_new_files(__u32 user, const struct task_struct 
         for (int i = 0; i < NEW_FILES && fresh; i++, fresh &= fresh - 1) {
             __u32 fd = index * 64 + lowest_bit(fresh);
 
-            weir_take_file(user, state, fd);
+            if (!awaited->waits)
+                weir_take_file(user, state, fd);
             if (!threads)
                 return;
             used = fd == used ? 0 : used;
@@ -110,6 +113,16 @@ static __always_inline void take_new_files(__u32 user, const struct task_struct 
     }
     if (threads && used > 2 && (file = file_at(task, used)) && !BPF_CORE_READ(file, f_pos))
         weir_take_file(user, state, used);
+}
+
+/* A thread may wait for a lock before it uses what it opened, as in Python. */
+static __always_inline void await_use(const struct task_struct *task,
+                                      struct weir_host_awaited *awaited, __u32 act, __u32 used)
+{
+    bool named = used > 2 && used < task->files->fdt->max_fds;
+
+    if (task->signal->nr_threads > 1 && !named && ++awaited->waits <= WAITS)
+        awaited->act = act;
 }
 
 __noinline int weir_finish_act(__u32 user, struct weir_host_task *state, __u32 used)
@@ -127,6 +140,8 @@ __noinline int weir_finish_act(__u32 user, struct weir_host_task *state, __u32 u
         take_socket(user, task, state, act);
     else
         take_new_files(user, task, state, used);
+    if (act <= WEIR_HOST_CREATE)
+        await_use(task, &state->awaited, act, used);
     return 0;
 }
 

@@ -227,7 +227,8 @@ enum weir_host_act {
 
 /* A thread's last call, if its result has yet to be looked at. */
 struct weir_host_awaited {
-    __u32 act;
+    __u16 act;
+    __u16 waits;   /* calls since an open that named no descriptor */
     __u32 fd;      /* for an open, the index of a word of descriptors */
     __u64 open[2]; /* that word and the next, before the open */
 };

@@ -3,7 +3,7 @@
 import os
 import shutil
 
-from lab import net
+from lab import ROOT, net
 from lab.detector import CONNECTS, LISTENS, MEMFD, READS, STARTS, WRITES, WRITTEN, Cgroup
 from lab.scenarios import play
 
@@ -137,6 +137,14 @@ def test_threads_that_open_at_once(puppet):
     churn = "lambda: [os.close(os.open('/dev/null', 0)) for _ in iter(int, 1)]"
     service.do(f"threading.Thread(target={churn}, daemon=True).start()")
     assert len(service.news("[open(f'x{number}/a', 'w').close() for number in range(50)]")) == 50
+
+
+def test_open_of_a_descriptor_that_was_just_closed_and_then_a_wait_for_a_lock(puppet):
+    service = puppet().train()
+    (service.home / "late").mkdir()
+    script = ROOT / "tests/host/services/late_open.py"
+    assert service.do(f"__import__('runpy').run_path('{script}')['late_open']('late/a')")
+    assert service.news() == ["writes in ~/late"]
 
 
 def test_reads_only_if_asked_and_with_a_wait_of_their_own(bed, puppet):
