@@ -318,6 +318,26 @@ __noinline int weir_pass(struct weir_work *work, struct weir_flow *flow,
     return 0;
 }
 
+/* A packet's outer headers pick its ring. Those of MPLS and IP in IP are not read whole. */
+__noinline int weir_note_path(const struct weir_work *work, struct weir_flow *flow)
+{
+    if (!work || !flow)
+        return 0;
+
+    const struct weir_key *outer = &work->outer.frame.key;
+    __u32 *latest = &flow->paths[bounded(work->frame.side, 1)];
+    __u64 hash = work->tunnel.kind == WEIR_TUNNEL_UDP ? WEIR_LOAD(__u32, outer->port) : 0;
+
+    for (int end = 0; end < 2; end++)
+        hash = weir_mix(weir_mix(hash, outer->addr[end][0]), outer->addr[end][1]);
+
+    __u32 path = work->outer.entered ? (__u32)hash | 1 : 0;
+
+    flow->detours += path != *latest || (path && work->tunnel.kind == WEIR_TUNNEL_OTHER);
+    *latest = path;
+    return 0;
+}
+
 static __always_inline bool needs_heartbeat(const struct weir_channel *channel, __u64 now)
 {
     return now >= channel->skip_until || channel->run_bytes >= WEIR_HEARTBEAT_BYTES;
@@ -444,6 +464,8 @@ static __always_inline bool follow(struct weir_work *work, struct weir_flow *flo
             weir_count_pass(work, flow, verdict == HOLD);
             work->counters.passed++;
         }
+        if (role == CAPTURED && rarely(work->outer.entered || flow->paths[side]))
+            weir_note_path(work, flow);
         weir_pass(work, flow, control, now, verdict == HOLD);
         own->most_held = 0;
     }

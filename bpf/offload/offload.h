@@ -194,6 +194,8 @@ struct weir_flow {
     __u64 earlier_links[2][WEIR_EARLIER_LINKS][3]; /* that Suricata has seen too */
     struct weir_channel channels[2];
     __u32 icmp_errors;
+    __u32 paths[2];            /* a hash of each side's latest outer headers; 0 for none */
+    __u32 detours;             /* passed packets whose outer headers may give them another ring */
     struct weir_limits limits; /* written by the plugin; down here since few flows have any */
     struct weir_snapshot snapshots[WEIR_SNAPSHOTS]; /* two channels get half each */
 };

@@ -27,6 +27,12 @@ def without_link(frame: bytes) -> tuple[bytes, bytes]:
     return frame[at : at + 2], frame[at + 2 :]
 
 
+def under_mpls(packet: Packet, labels: int = 2) -> list[Packet]:
+    time, frame = packet
+    stack = bytes.fromhex("8847" + "00100040" * (labels - 1) + "00100140")
+    return [(time, frame[:12] + stack + frame[14:])]
+
+
 def in_ip(header: bytes, rest: bytes) -> Callable[[bytes], bytes]:
     return lambda frame: header + rest.join(without_link(frame))
 

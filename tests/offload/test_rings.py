@@ -11,10 +11,11 @@ from lab import net
 from lab.engine import Engine
 from lab.packets import CLIENT, SERVER, Flow
 from lab.suricata import QUICK_START, write_rules
+from lab.tunnels import Mirror, under_mpls
 
 # With cluster_cpu, a packet gets the ring of the CPU that sends it.
 ONE, OTHER = net.CPUS[:2]
-FLOWS = 64
+FLOWS, BEHIND = 64, 10
 PLAIN = b"\xf0" * 200
 HIT_RULE = 'alert udp any any -> any any (content:"a hit"; sid:1;)'
 # Suricata reads sysfs, which shows the interfaces of the namespace that mounted it.
@@ -96,27 +97,77 @@ def test_flowbit_that_waits_in_another_ring(site, runmode, moves):
 
 
 @contextmanager
-def overtaken(site):
-    """Frees the ring of what is sent inside only after the other has 50 packets behind it."""
-    with ExitStack() as stalls, site.late_ring(OTHER):
+def overtaken(site, send, late=OTHER, early=ONE):
+    """Frees the late ring, with what is sent inside, only when the other has packets behind it."""
+    with ExitStack() as stalls, site.late_ring(late):
         yield
         for _ in range(4):
-            site.send(CLIENT, ONE, count=4)
-            site.send(SERVER, ONE, count=4)
+            send(CLIENT, PLAIN, 2)
+            send(SERVER, PLAIN, 2)
             time.sleep(0.02)
-        stalls.enter_context(site.late_ring(ONE))
-        site.send(CLIENT, ONE, b"\xf0 behind", 50)
+        stalls.enter_context(site.late_ring(early))
+        send(CLIENT, b"\xf0 behind", BEHIND)
 
 
 @pytest.mark.once
 def test_flowbit_of_one_packet_that_strays_into_another_ring(site):
     sensor = by_cpu(site, "workers")
     assert site.hand_over(ONE, ONE) > 150
-    with overtaken(site):
+    with overtaken(site, lambda side, data, count: site.send(side, ONE, data, count)):
         site.send(CLIENT, OTHER, b"open-gate")
     sensor.finish()
 
-    assert sensor.alerts() == 1 + 50
+    assert sensor.alerts() == 1 + BEHIND
+
+
+def plain(packet):
+    return [packet]
+
+
+# How a flow's packets come, and how its one stray packet does, by the flow's number.
+PATHS = {
+    "under MPLS": lambda number: (plain, under_mpls),
+    "from another port": lambda number: (
+        Mirror("vxlan", source_port=40000 + number).wrap,
+        Mirror("vxlan", source_port=50000 + number).wrap,
+    ),
+    "from another mirror": lambda number: (
+        Mirror("erspan-2", (f"172.31.1.{number}", "172.31.0.2")).wrap,
+        Mirror("erspan-2", (f"172.31.2.{number}", "172.31.0.2")).wrap,
+    ),
+}
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("path", PATHS)
+def test_flowbit_of_one_packet_with_other_outer_headers(site, path):
+    """cluster_flow hashes those. Each flow tries one late ring."""
+    sensor = site.start(threads=2)
+    flows = [(Flow((20000 + number, 9999)), *PATHS[path](number)) for number in range(FLOWS)]
+
+    def send_one(flow, wrap, side, data):
+        flow.datagram(side, data)
+        for _, frame in wrap(flow.packets[-1]):
+            site.wire.send(frame)
+
+    for group, rings in ((flows[::2], (ONE, OTHER)), (flows[1::2], (OTHER, ONE))):
+
+        def send(side, data, count, group=group):
+            for flow, usual, _ in group * count:
+                send_one(flow, usual, side, data)
+
+        for count in (10, 5, 5, 5, 5, 5):
+            before = sensor.counter()
+            send(CLIENT, PLAIN, count)
+            send(SERVER, PLAIN, count)
+            sensor.drain()
+        assert sensor.counter() - before >= 6 * len(group)
+        with overtaken(site, send, *rings):
+            for flow, _, stray in group:
+                send_one(flow, stray, CLIENT, b"open-gate")
+    sensor.finish()
+
+    assert sensor.alerts() == FLOWS * (1 + BEHIND)
 
 
 @pytest.mark.once

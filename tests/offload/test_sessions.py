@@ -8,6 +8,7 @@ import storms
 from lab import pcap
 from lab.packets import ACK, CLIENT, PSH, RST, SERVER, START, Flow, Tcp
 from lab.suricata import MARKER_SID, OWN_RULES, write_rules
+from lab.tunnels import under_mpls
 from lab.verify import verify
 
 SHALLOW = {"stream.reassembly.depth": "8kb"}
@@ -147,10 +148,9 @@ def test_segment_does_not_take_the_snapshot_of_its_later_copy(suricata, tmp_path
     assert verdict.summary["lagging_counters"]["skipped_depth"] > 3000
 
 
-def under_mpls(flow, data):
+def with_a_label(flow, data):
     flow.datagram(CLIENT, data)
-    time, frame = flow.packets.pop()
-    flow.packets.append((time, frame[:12] + bytes.fromhex("884700100140") + frame[14:]))
+    flow.packets += under_mpls(flow.packets.pop(), labels=1)
 
 
 def in_fragments_far_apart(flow, data):
@@ -161,7 +161,7 @@ def in_fragments_far_apart(flow, data):
     flow.packets.append((flow.now, last))
 
 
-@pytest.mark.parametrize("send", [under_mpls, in_fragments_far_apart])
+@pytest.mark.parametrize("send", [with_a_label, in_fragments_far_apart])
 def test_flowbit_from_a_packet_that_the_kernel_cannot_tie_to_its_flow(suricata, tmp_path, send):
     ends = [("10.1.0.1", "203.0.113.9"), ("2001:db8::1", "2001:db8::2")]
     flows = [Flow((20000 + n, 9999), ends[n % 2], now=START + 300_000 * n) for n in range(6)]

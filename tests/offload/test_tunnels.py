@@ -10,7 +10,7 @@ from test_sessions import MARKER, SEEDS, long_flow, noise
 from lab import pcap
 from lab.packets import CLIENT, SERVER, START, Flow
 from lab.suricata import MARKER_SID, OWN_RULES, write_rules
-from lab.tunnels import GENEVE_PORT, IPV4_ENDS, IPV6_ENDS, KINDS, VXLAN_PORT, Mirror
+from lab.tunnels import GENEVE_PORT, IPV4_ENDS, IPV6_ENDS, KINDS, VXLAN_PORT, Mirror, under_mpls
 from lab.verify import verify
 
 INNER_ENDS = [("10.1.0.1", "203.0.113.9"), ("2001:db8::1", "2001:db8::2")]
@@ -203,9 +203,8 @@ def test_decoder_settings(suricata, tmp_path):
     assert verdict.counters["skipped_packets"] > 0.9 * len(packets)
 
 
-def under_mpls(flow, mirror):
-    time, frame = flow.packets[-1]
-    return [(time, frame[:12] + bytes.fromhex("88470010004000100140") + frame[14:])]
+def with_labels(flow, mirror):
+    return under_mpls(flow.packets[-1])
 
 
 def in_ip(flow, mirror):
@@ -230,7 +229,7 @@ def as_icmp_error_about_options(flow, mirror):
 
 
 def test_flowbit_from_the_first_packet_that_comes_another_way(suricata, tmp_path):
-    ways = [(under_mpls, None)]
+    ways = [(with_labels, None)]
     for kind in ("vxlan", "gre"):
         ways += [(in_outer_fragments, Mirror(kind)), (with_outer_options, Mirror(kind))]
     # Suricata 7 leaves IP in IP undecoded, and looks for a quote's ports among its options.

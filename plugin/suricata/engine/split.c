@@ -64,7 +64,7 @@ static const void *ring_of(const Packet *packet)
 
 void weir_rings_open(struct weir_rings *rings, const struct weir_flow *slot, const Packet *packet)
 {
-    rings->icmp_errors = 0;
+    rings->icmp_errors = rings->detours = 0;
     rings->wary_until = 0;
     if (!slot->split)
         rings->of[0] = rings->of[1] = ring_of(packet);
@@ -87,8 +87,14 @@ void weir_rings_note(struct weir_rings *rings, const struct weir_flow *slot, con
     /* Any more came before the slot was opened, or found it locked. */
     if (frame->quoted && rings->icmp_errors != WEIR_READ(slot->icmp_errors))
         rings->icmp_errors++;
-    if (after_gap && weir_plugin.steered)
+    if (!after_gap)
+        return;
+
+    uint32_t detours = WEIR_READ(slot->detours);
+
+    if (weir_plugin.steered || detours != rings->detours)
         rings->wary_until = weir_nanoseconds(packet->ts) + STRAY_NS;
+    rings->detours = detours;
 }
 
 /* Even cluster_flow gives an ICMP error another ring than its flow's, since it has no ports. */

@@ -20,6 +20,7 @@ bool weir_is_split(const Packet *packet, const DetectEngineThreadCtx *detector);
 struct weir_rings {
     const void *of[2];    /* a flow's client and server */
     uint32_t icmp_errors; /* that Suricata has had of the slot's */
+    uint32_t detours;     /* the slot's, at the latest gap */
     uint64_t wary_until;  /* in the packets' time */
 };
 
