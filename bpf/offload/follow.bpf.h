@@ -326,12 +326,8 @@ __noinline int weir_note_path(const struct weir_work *work, struct weir_flow *fl
 
     const struct weir_key *outer = &work->outer.frame.key;
     __u32 *latest = &flow->paths[bounded(work->frame.side, 1)];
-    __u64 hash = work->tunnel.kind == WEIR_TUNNEL_UDP ? WEIR_LOAD(__u32, outer->port) : 0;
-
-    for (int end = 0; end < 2; end++)
-        hash = weir_mix(weir_mix(hash, outer->addr[end][0]), outer->addr[end][1]);
-
-    __u32 path = work->outer.entered ? (__u32)hash | 1 : 0;
+    __u32 ports = work->tunnel.kind == WEIR_TUNNEL_UDP ? WEIR_LOAD(__u32, outer->port) : 0;
+    __u32 path = work->outer.entered ? (__u32)weir_mix_addresses(ports, outer) | 1 : 0;
 
     flow->detours += path != *latest || (path && work->tunnel.kind == WEIR_TUNNEL_OTHER);
     *latest = path;

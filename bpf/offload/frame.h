@@ -171,6 +171,13 @@ WEIR_INLINE __u64 weir_mix(__u64 hash, __u64 word)
     return hash ^ (hash >> 32);
 }
 
+WEIR_INLINE __u64 weir_mix_addresses(__u64 hash, const struct weir_key *key)
+{
+    for (int word = 0; word < 4; word++)
+        hash = weir_mix(hash, key->addr[word / 2][word % 2]);
+    return hash;
+}
+
 /* How far a place in the sequence lies beyond another, or 0. The verifier sees no branch. */
 WEIR_INLINE __u32 weir_ahead_of(__u32 from, __u32 place)
 {

@@ -276,9 +276,7 @@ struct weir_gre_bucket {
 
 WEIR_INLINE __u32 weir_gre_bucket_of(const struct weir_key *key, __u64 seed)
 {
-    for (int word = 0; word < 4; word++)
-        seed = weir_mix(seed, key->addr[word / 2][word % 2]);
-    return seed % WEIR_GRE_BUCKETS;
+    return weir_mix_addresses(seed, key) % WEIR_GRE_BUCKETS;
 }
 
 WEIR_INLINE bool weir_gre_ends_are(const struct weir_gre_ends *ends, const struct weir_key *key,
