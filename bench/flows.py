@@ -147,7 +147,7 @@ def run(folder: Path, short: bool) -> str:
             [
                 OTHERS.get(name, "Alone"),
                 str(eve.count(output, "alert")),
-                f"{rig.idle[name] / 1e6:.1f}",
+                f"{rig.meters[name].idle / 1e6:.1f}",
             ]
             for name, output in outputs.items()
         ]

@@ -20,6 +20,8 @@ HYPERSCAN_CACHE = ROOT / ".cache/hyperscan"
 PLAY = ROOT / "build/bench/play"
 BYPASS = {"stream.bypass": "yes", "app-layer.protocols.tls.encryption-handling": "bypass"}
 GIGABIT = "1000mbps"
+# The worker and the recycler end flows. The other threads' idle work would drown that.
+ENDING_THREADS = ("W#", "FR#")
 
 
 @dataclass
@@ -32,6 +34,7 @@ class Cost:
     packets: int
     skipped: int
     alerts: int
+    ending: float = 0  # on ending earlier flows since the sensor's last play; not in the total
 
     @property
     def total(self) -> float:
@@ -51,6 +54,26 @@ class Setup:
     attach: str | None = None
     settings: Settings = field(default_factory=dict)
     capture: Settings = field(default_factory=dict)
+
+
+class Meter:
+    """The CPU time of a sensor's threads, or of some kinds of them, less what they use idle."""
+
+    def __init__(self, sensor: Sensor, *kinds: str) -> None:
+        self.sensor, self.kinds = sensor, kinds
+        self.idle = 0.0  # nanoseconds a second
+        self.start()
+
+    def start(self) -> None:
+        self.cpu, self.started = self.sensor.cpu_ns(*self.kinds), time.monotonic()
+
+    def read(self) -> float:
+        used = self.sensor.cpu_ns(*self.kinds) - self.cpu
+        return used - self.idle * (time.monotonic() - self.started)
+
+    def note_idle(self) -> None:
+        """For a sensor that has had no traffic since the start."""
+        self.idle += self.read() / (time.monotonic() - self.started)
 
 
 def median_round(rounds: list[dict[str, Cost]]) -> dict[str, Cost]:
@@ -74,7 +97,8 @@ class Rig:
         # The kernel does the sensor's BPF work on the sender's CPU, so nothing counts twice.
         self.sender, self.host = net.Host(cleanup, net.CPUS[0]), net.Host(cleanup, net.CPUS[-1])
         self.sensors: dict[str, Sensor] = {}
-        self.idle: dict[str, float] = {}
+        self.meters: dict[str, Meter] = {}
+        self.ending_meters: dict[str, Meter] = {}
         self.clients = itertools.count(1)
         self.unheard = net.add_tap(self.sender, self.host)
         time_programs(cleanup)
@@ -92,7 +116,10 @@ class Rig:
             if not filled:
                 sensor.ready()
         for name in setups:
-            self._move(self.sensors[name].ready(), net.CPUS[-1:])
+            sensor = self.sensors[name].ready()
+            self._move(sensor, net.CPUS[-1:])
+            self.meters[name] = Meter(sensor)
+            self.ending_meters[name] = Meter(sensor, *ENDING_THREADS)
 
     def _move(self, sensor: Sensor, cpus: list[int]) -> None:
         self.host.run(f"taskset -acp {','.join(map(str, cpus))} {sensor.process.pid}")
@@ -103,8 +130,8 @@ class Rig:
         self.add_all(rules, {name: Setup(attach, settings or {})})
         return self.sensors[name]
 
-    def fresh(self, capture: Path) -> Path:
-        return captures.from_client(next(self.clients), capture, self.folder / "fresh.pcap")
+    def fresh(self, capture: Path, name: str = "fresh") -> Path:
+        return captures.from_client(next(self.clients), capture, self.folder / f"{name}.pcap")
 
     def play_rounds(
         self, rounds: Iterable[Path], pace: str = GIGABIT, names: Sequence[str] = ()
@@ -114,12 +141,13 @@ class Rig:
         )
 
     def measure_idle(self, seconds: float = 4) -> None:
-        """Note each sensor's nanoseconds of CPU for each idle second."""
+        meters = [*self.meters.values(), *self.ending_meters.values()]
         time.sleep(seconds / 4)
-        before = {name: sensor.cpu_ns() for name, sensor in self.sensors.items()}
+        for meter in meters:
+            meter.start()
         time.sleep(seconds)
-        for name, sensor in self.sensors.items():
-            self.idle[name] = (sensor.cpu_ns() - before[name]) / seconds
+        for meter in meters:
+            meter.note_idle()
 
     def _send(self, capture: Path, pace: str, links: list[str]) -> tuple[int, int]:
         packets, nanoseconds = self.sender.run(f"{PLAY} {capture} {pace} {' '.join(links)}").split()
@@ -132,17 +160,20 @@ class Rig:
     def play(self, name: str, capture: Path, pace: str = GIGABIT, also: Sequence[str] = ()) -> Cost:
         sensor = self.sensors[name]
         skipped, alerts, bpf = sensor.counter(), sensor.alerts(), sensor.bpf_ns()
-        cpu, started = sensor.cpu_ns(), time.monotonic()
+        ending = self.ending_meters[name].read()
+        self.meters[name].start()
         links = [self.sensors[one].link for one in (name, *also)]
         packets, sending = self._send(capture, pace, links)
         sensor.drain()
+        self.ending_meters[name].start()
         return Cost(
-            suricata=sensor.cpu_ns() - cpu - self.idle[name] * (time.monotonic() - started),
+            suricata=self.meters[name].read(),
             bpf=sensor.bpf_ns() - bpf,
             receiving=sending,
             packets=packets,
             skipped=sensor.counter() - skipped,
             alerts=sensor.alerts() - alerts,
+            ending=ending,
         )
 
     def play_all(

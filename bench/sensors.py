@@ -14,11 +14,11 @@ from lab import ET_OPEN
 from rig import BYPASS, Rig, Setup, require_same, table
 from weir import eve
 
-FILTERED = Setup(capture={"bpf-filter": f"not ether src {campus.SPARED}"})
+FILTERED = Setup(None, mixes.TIMEOUTS, {"bpf-filter": f"not ether src {campus.SPARED}"})
 SETUPS = {
-    "alone": Setup(),
-    "bypass": Setup(settings=BYPASS),
-    "socket": Setup("socket"),
+    "alone": Setup(None, mixes.TIMEOUTS),
+    "bypass": Setup(None, {**mixes.TIMEOUTS, **BYPASS}),
+    "socket": Setup("socket", mixes.TIMEOUTS),
     "floor": FILTERED,
     "limit": FILTERED,
 }
@@ -31,7 +31,6 @@ class Part:
     record: Callable[[], object] = list
 
 
-# In this order: site leaves many flows, whose ending would outweigh the few of pages.
 PARTS = {
     **{
         mix: Part(partial(mixes.run, mix), list(mixes.SENSORS), partial(campus.floor, mix))
@@ -57,7 +56,7 @@ def run(folder: Path, names: list[str], short: bool) -> Iterator[tuple[str, str]
         outputs = rig.finish()
     require_same(outputs["alone"], outputs["socket"])
     rows = [
-        [name, str(eve.count(output, "alert")), f"{rig.idle[name] / 1e6:.1f}"]
+        [name, str(eve.count(output, "alert")), f"{rig.meters[name].idle / 1e6:.1f}"]
         for name, output in outputs.items()
     ]
     yield "sensors", table(["Sensor", "Alerts", "Idle, ms a second"], rows)

@@ -98,12 +98,13 @@ class Sensor:
         self.process.send_signal(signal.SIGUSR2)
         self.wait_for_log("rule reload complete", done + 1)
 
-    def _threads(self, name: str) -> list[list[str]]:
+    def _threads(self, name: str, kinds: tuple[str, ...] = ()) -> list[list[str]]:
         """The fields in this file of each thread that lives long enough to be read."""
         found = []
         for task in Path(f"/proc/{self.process.pid}/task").glob("*"):
             with suppress(FileNotFoundError, ProcessLookupError):
-                found.append((task / name).read_text().split())
+                if not kinds or (task / "comm").read_text().startswith(kinds):
+                    found.append((task / name).read_text().split())
         return found
 
     @contextmanager
@@ -119,8 +120,9 @@ class Sensor:
         finally:
             libc.ptrace(PTRACE_DETACH, thread, None, None)
 
-    def cpu_ns(self) -> int:
-        return sum(int(fields[0]) for fields in self._threads("schedstat"))
+    def cpu_ns(self, *kinds: str) -> int:
+        """Of all threads, or of those whose names start with one of the kinds."""
+        return sum(int(fields[0]) for fields in self._threads("schedstat", kinds))
 
     def _descriptor_fields(self, name: str) -> list[int]:
         values = []
