@@ -382,6 +382,7 @@ struct weir_work {
         __u32 plan, len, at, verdict, done;
         __u32 kind, floating_end, walked;
         __u32 proposal_count, proposal_next;
+        __u32 dense; /* the latest text had many proposals */
         __u64 state; /* of the shift-or */
         __u64 proposals[WEIR_PROPOSALS_MAX];
         __u32 found_count, found_next;

@@ -72,11 +72,12 @@
 
 /* Four times state = state << 8 | table[pair & mask], in an order that lets the CPU overlap the
  * groups. The state's upper five bytes have then been through all steps. */
-#define FLOATING_GROUP(scale, n) \
+#define FOUR_PROBES(scale, n) \
     LOOK_UP("r1", scale, n, 0) SHIFT_IN(scale, n, 1) SHIFT_IN(scale, n, 2) SHIFT_IN(scale, n, 3) \
     "%[state] <<= 32\n" \
-    "%[state] |= r1\n" \
-    PROPOSE_IF(n, "%[state] < %[done]")
+    "%[state] |= r1\n"
+
+#define FLOATING_GROUP(scale, n) FOUR_PROBES(scale, n) PROPOSE_IF(n, "%[state] < %[done]")
 
 #define FLOATING_PROPOSE(scale, n) \
     PROPOSE(n, "r2 = %[state]\n" "r2 ^= -1\n" "r2 &= %[done]\n" "%[state] |= %[done]\n")
@@ -87,5 +88,28 @@
         : [state] "+&r"(state_) \
         : OPERANDS(work_, table_, bytes_, first_, stride_), [mask] "r"(mask_), \
           [done] "i"(-(1 << WEIR_POSITION_BITS)) \
+        : "r1", "r2", "memory")
+
+/* Without a branch: *next = bits + first + n * stride, and next += bits != 0. Since bits is
+ * below 2^63, its negative has the top bit unless it is 0. */
+#define DENSE_GROUP(scale, n) \
+    FOUR_PROBES(scale, n) \
+    "r2 = %[state]\n" \
+    "%[state] |= %[done]\n" \
+    "r2 ^= %[state]\n" \
+    "r1 = r2\n" \
+    "r1 += %[first]\n" \
+    "r1 += " #n " * %[stride]\n" \
+    "*(u64 *)(%[next] + 0) = r1\n" \
+    "r2 = -r2\n" \
+    "r2 >>= 63\n" \
+    "r2 <<= 3\n" \
+    "%[next] += r2\n"
+
+#define PROBE_DENSE(next_, table_, mask_, state_, bytes_, first_, stride_) \
+    asm volatile(EACH_GROUP(DENSE_GROUP, SCALED) \
+        : [state] "+&r"(state_), [next] "+&r"(next_) \
+        : [table] "r"(table_), [bytes] "r"(bytes_), [first] "r"((__u64)(first_)), \
+          [stride] "i"(stride_), [mask] "r"(mask_), [done] "i"(-(1 << WEIR_POSITION_BITS)) \
         : "r1", "r2", "memory")
 /* clang-format on */

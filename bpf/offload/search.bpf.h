@@ -8,6 +8,9 @@
 /* Several in each call, since a return is costly under some CPU mitigations. */
 #define PROPOSALS_IN_A_STEP 8
 #define RARE_BYTE 0xb7
+/* Text is dense if it has a proposal in fewer bytes. Branches on those are then mispredicted so
+ * often that a longer loop without any is faster. */
+#define DENSE_BYTES 64
 
 _Static_assert(WEIR_HEAD_SPAN + WEIR_STRETCH / 2 / WEIR_STEPS <= WEIR_PROPOSALS_MAX,
                "the list holds all that a stretch can propose");
@@ -148,6 +151,23 @@ static __always_inline void probe_by(struct weir_work *work, const struct weir_a
     work->scan.state = state;
 }
 
+/* Only at a stride of two: short patterns force that, and they cause the most proposals. */
+static __always_inline void probe_dense(struct weir_work *work, const struct weir_arena *arena,
+                                        const struct weir_shift_or *filter)
+{
+    const __u8 *table = arena_at(arena, filter->table), *bytes = payload_at(work, work->scan.at);
+    __s64 left = (__s32)(work->scan.floating_end - work->scan.at);
+    __u64 mask = bounded(filter->mask, WEIR_PAIR_MASK_MAX), state = work->scan.state;
+    __u64 count = opaque(work->scan.proposal_count);
+    __u64 *next = &work->scan.proposals[count < WEIR_HEAD_SPAN ? count : WEIR_HEAD_SPAN];
+
+#pragma clang loop unroll(disable)
+    for (__s64 done = 0; done < WEIR_STRETCH && done < left; done += PROBES * 2L)
+        PROBE_DENSE(next, table, mask, state, bytes + done, done, 2);
+    work->scan.state = state;
+    work->scan.proposal_count = ((__u64)next - (__u64)work->scan.proposals) / sizeof(*next);
+}
+
 static __always_inline void probe_floating(struct weir_work *work, const struct weir_arena *arena,
                                            const struct weir_shift_or *filter, bool scaled)
 {
@@ -157,6 +177,19 @@ static __always_inline void probe_floating(struct weir_work *work, const struct 
         probe_by(work, arena, filter, 4, scaled);
     else
         probe_by(work, arena, filter, WEIR_STRIDE_MAX, scaled);
+}
+
+/* A flow's packets come in bursts, so the CPU's next text is likely to be as dense as this. */
+static __always_inline void probe_text(struct weir_work *work, const struct weir_arena *arena,
+                                       const struct weir_shift_or *filter)
+{
+    if (filter->stride == 2 && work->scan.dense)
+        probe_dense(work, arena, filter);
+    else
+        probe_floating(work, arena, filter, true);
+    if (!work->scan.at)
+        work->scan.dense = work->scan.proposal_count * DENSE_BYTES >
+                           (work->scan.len < WEIR_STRETCH ? work->scan.len : WEIR_STRETCH);
 }
 
 /* Searches the stretch at scan.at. False if that would cost more than passing the packet. */
@@ -175,7 +208,7 @@ __noinline int weir_search_stretch(struct weir_work *work, struct weir_arena *ar
     if (weir_is_offset_mask(filter->mask))
         probe_floating(work, arena, filter, false);
     else
-        probe_floating(work, arena, filter, true);
+        probe_text(work, arena, filter);
 
     if (work->scan.proposal_count)
         bpf_loop(WEIR_PROPOSALS_MAX / PROPOSALS_IN_A_STEP, proposal_step, &ctx, 0);

@@ -213,6 +213,14 @@ static void tally_strides(const struct harness *harness)
         tally.strides[kind][plan->filters[kind].stride]++;
 }
 
+/* Text has two loops, and the packet before picks one. */
+static bool is_passed(struct harness *harness, int len, bool dense)
+{
+    for (size_t area = 0; area < harness->kernel.work_areas; area++)
+        harness->kernel.work[area].scan.dense = dense;
+    return !harness_skips(harness, payload, len);
+}
+
 static void run_round(struct harness *harness, int round)
 {
     static const size_t counts[] = {1, 3, 20, RULES_MAX};
@@ -232,8 +240,10 @@ static void run_round(struct harness *harness, int round)
 
     for (int i = 0; i < PAYLOADS; i++) {
         int len = make_payload(count, narrow);
-        bool expected = any_matches(count, len), passed = !harness_skips(harness, payload, len);
+        bool expected = any_matches(count, len), passed = is_passed(harness, len, false);
 
+        CHECK(passed == is_passed(harness, len, true), "round %d, payload %d: the loops differ",
+              round, i);
         CHECK(passed || !expected, "round %d, payload %d: a match was skipped", round, i);
         /* With one content the kernel is exact, unless it gives up on a crowded payload. */
         CHECK(passed == expected || contents > 1 || count > 20 || len > 9000,
