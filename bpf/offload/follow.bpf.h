@@ -328,8 +328,10 @@ __noinline int weir_note_path(const struct weir_work *work, struct weir_flow *fl
     __u32 *latest = &flow->paths[bounded(work->frame.side, 1)];
     __u32 ports = work->tunnel.kind == WEIR_TUNNEL_UDP ? WEIR_LOAD(__u32, outer->port) : 0;
     __u32 path = work->outer.entered ? (__u32)weir_mix_addresses(ports, outer) | 1 : 0;
+    bool is_first = !*latest && flow->key.depth;
 
-    flow->detours += path != *latest || (path && work->tunnel.kind == WEIR_TUNNEL_OTHER);
+    flow->detours += is_first ? 0 : path != *latest;
+    flow->detours += path && work->tunnel.kind == WEIR_TUNNEL_OTHER;
     *latest = path;
     return 0;
 }

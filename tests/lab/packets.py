@@ -87,13 +87,13 @@ class Flow:
     def datagram(self, side: int, data: bytes, shape: str = "") -> None:
         self.emit(side, 17, struct.pack("!HH", 8 + len(data), 0) + data, 6, shape)
 
-    def unreachable(self) -> None:
+    def unreachable(self, code: int = 1) -> None:
         """Send an ICMP error that quotes the flow's last packet, if that is plain IPv4."""
         quoted = self.packets[-1][1][14 + 4 * len(self.vlans) :][:48]
         if self.ipv4:
-            rest = bytes(4) + quoted
+            head, rest = bytes([3, code]), bytes(4) + quoted
             side = int(quoted[12:16] == self.ends[CLIENT])
-            self.emit_ip(side, 1, b"\3\1" + checksum(b"\3\1" + rest) + rest)
+            self.emit_ip(side, 1, head + checksum(head + rest) + rest)
 
 
 @dataclass

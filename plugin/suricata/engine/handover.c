@@ -3,18 +3,17 @@
 
 #include "suricata/engine/arrival.h"
 #include "suricata/engine/audit.h"
+#include "suricata/engine/catch_up.h"
 #include "suricata/engine/causes.h"
-#include "suricata/engine/copy_mode.h"
 #include "suricata/engine/flow_profile.h"
 #include "suricata/engine/gre.h"
 #include "suricata/engine/model.h"
 #include "suricata/engine/nfqueue.h"
-#include "suricata/engine/pcap_log.h"
 #include "suricata/engine/plugin.h"
 #include "suricata/engine/session.h"
 #include "suricata/engine/split.h"
+#include "suricata/engine/tls.h"
 #include "suricata/engine/trial.h"
-#include "suricata/offload/channels.h"
 
 /* Most flows end sooner, and would not repay their hand-over. */
 #define MIN_PACKETS 16
@@ -23,36 +22,6 @@
 #define RETRY_PACKETS 256
 #define GATE_PACKETS 8
 #define HASH_BUCKETS 8192
-
-struct followed {
-    struct weir_slot slot;
-    uint32_t hash;
-    uint8_t client_side; /* as of when the slot was opened */
-    bool reversed;       /* likewise */
-    struct weir_rings rings;
-    struct weir_flow_hints hints;
-    struct weir_flow_causes causes;
-    bool was_armed;
-    bool shunned;  /* see shun() */
-    bool modelled; /* the slot was opened for a TCP session */
-
-    struct weir_flow_profile profile; /* from which the present config was made */
-    struct weir_choice choices[2];
-
-    /* From weir_before_packet() to weir_after_packet(). */
-    bool probed;
-    uint8_t probed_side;
-    struct weir_snapshot probe;
-    struct weir_audited audited;
-
-    uint32_t rebuilt;      /* packets that Suricata put together since the slot was opened */
-    uint64_t opened_at;    /* see weir_arrival_now() */
-    uint64_t clock_offset; /* from the kernel's time to the packets' */
-    bool postponed;
-    SCTime_t true_end;
-
-    struct weir_trial trial;
-};
 
 FlowStorageId weir_handover_storage;
 /* Shared by the flows that were shunned before they were followed, and never written. */
@@ -109,153 +78,6 @@ static Flow *lock_flow(const Packet *packet)
     return flow;
 }
 
-/* Suricata turns a flow round when a late packet shows which end is the client. */
-static bool has_turned(const Flow *flow, const struct followed *followed)
-{
-    return followed->reversed != ((flow->flags & FLOW_DIR_REVERSED) != 0);
-}
-
-static struct weir_streams streams_of(const Flow *flow, const struct followed *followed)
-{
-    struct weir_streams streams = {.flow = flow};
-    TcpSession *session = flow->protoctx;
-    int client = followed->client_side ^ has_turned(flow, followed);
-
-    if (followed->modelled && session && !FlowIsBypassed(flow)) {
-        streams.of[client] = &session->client;
-        streams.of[!client] = &session->server;
-    }
-    return streams;
-}
-
-/* Packets may be skipped for the rest of this second, so the flow must not time out before. A
- * later second would make Suricata take the flow for a dead one at flow.memcap. */
-static void postpone_end(Flow *flow, struct followed *followed)
-{
-    if (followed->postponed || weir_in_audit())
-        return;
-    followed->postponed = true;
-    followed->true_end = flow->lastts;
-    weir_flow_set_end(flow, (SCTime_t){.secs = SCTIME_SECS(flow->lastts), .usecs = 999999});
-}
-
-static void restore_end(Flow *flow, struct followed *followed)
-{
-    if (followed->postponed)
-        weir_flow_set_end(flow, followed->true_end);
-    followed->postponed = false;
-}
-
-/* Brings the flow up to a state of the kernel's. */
-static void catch_up(Flow *flow, struct followed *followed, const struct weir_flow_state *state)
-{
-    int client = followed->client_side ^ has_turned(flow, followed);
-    SCTime_t end = weir_time(state->skipped_at + followed->clock_offset);
-    struct weir_streams streams = streams_of(flow, followed);
-    struct weir_skipped skipped;
-
-    if (!weir_slot_has_pending(&followed->slot, state))
-        return;
-    weir_slot_take(&followed->slot, state, &skipped);
-    weir_trial_note_skipped(&followed->trial, skipped.packets[0] + skipped.packets[1]);
-    if (weir_in_audit())
-        return;
-    flow->todstpktcnt += skipped.packets[client];
-    flow->todstbytecnt += skipped.bytes[client];
-    flow->tosrcpktcnt += skipped.packets[!client];
-    flow->tosrcbytecnt += skipped.bytes[!client];
-    if (SCTIME_CMP_GT(end, flow->lastts))
-        weir_flow_set_end(flow, end);
-    if (streams.of[0]) {
-        for (int side = 0; side < 2; side++)
-            weir_tls_repair(flow, streams.of[side], &state->half[side], skipped.packets[side]);
-        weir_session_repair(flow->protoctx, streams.of, state, end);
-        for (int side = 0; side < 2 && weir_pcap_log_dumps_streams(); side++) {
-            if (skipped.packets[side])
-                weir_stream_prune(flow, streams.of[side], &state->half[side]);
-        }
-    }
-    WEIR_COUNT_EVENT(repairs);
-}
-
-static void catch_up_channels(Flow *flow, struct followed *followed, int channel,
-                              const struct weir_sync *sync)
-{
-    struct weir_streams streams = streams_of(flow, followed);
-    struct weir_flow_state state = weir_model_unchanged(&streams);
-
-    weir_channels_add_due(&followed->slot, weir_plugin.kernel.control, channel, sync, &state);
-    catch_up(flow, followed, &state);
-    if (sync->own && !weir_in_audit())
-        weir_model_widen(&streams, &followed->slot, &sync->snapshot);
-}
-
-/* True if the kernel took a snapshot for this packet. */
-static bool sync_to_packet(Flow *flow, struct followed *followed, Packet *packet,
-                           const struct weir_frame *frame)
-{
-    struct weir_iface *iface = &weir_plugin.kernel.control->ifaces[frame->iface];
-    struct weir_streams streams = streams_of(flow, followed);
-    int channel = (int)weir_channel_of(followed->slot.flow, frame);
-    struct weir_slot_channel before = followed->slot.channels[channel];
-    struct weir_sync sync;
-
-    if (weir_captured_len(packet) > iface->max_len)
-        iface->max_len = weir_captured_len(packet);
-    /* The kernel did not count a packet that was in the ring before the flow had its slot. */
-    if (!before.synced && weir_arrived_by(packet, followed->opened_at)) {
-        /* Nor did it hold the other channel for it. */
-        if (followed->slot.flow->split)
-            weir_slot_suspend(&followed->slot);
-        return false;
-    }
-    weir_slot_sync(&followed->slot, frame, &sync);
-    if (iface->copy_to)
-        weir_copy_mode_await(packet, &followed->slot, channel);
-    /* Any more had their first fragment before the slot was opened. */
-    if (sync.own && weir_leq(sync.snapshot.fragmented, followed->rebuilt))
-        followed->rebuilt = sync.snapshot.fragmented;
-    followed->rebuilt += weir_is_rebuilt(packet);
-    if (sync.own && !weir_is_rebuilt(packet))
-        followed->clock_offset = weir_arrival_learn_clock(packet, sync.snapshot.time, iface);
-    /* Behind XDP, packets can wait for any time before they are stamped. */
-    if (sync.wants_time && !weir_plugin.interfaces.items[frame->iface].mirror)
-        weir_slot_note_time(&followed->slot, channel,
-                            weir_time_before_arrival(packet, followed->clock_offset));
-    weir_rings_note(&followed->rings, followed->slot.flow, packet, frame,
-                    before.synced &&
-                        !weir_leq(followed->slot.channels[channel].ordinal, before.ordinal + 1));
-    if (followed->slot.flow->split)
-        catch_up_channels(flow, followed, channel, &sync);
-    else if (sync.pending)
-        catch_up(flow, followed, &sync.state);
-    if (!sync.own)
-        return false;
-
-    followed->probe = sync.snapshot;
-    followed->probed_side = frame->side;
-    /* Only a packet's first fragment holds the flow, and its rules run at the last. */
-    followed->probed = sync.snapshot.len == frame->len &&
-                       weir_leq(sync.snapshot.fragmented, followed->rebuilt) &&
-                       !weir_rings_lag(&followed->rings, followed->slot.flow, packet) &&
-                       weir_model_agrees(&streams, &followed->slot, channel, &sync.snapshot);
-    return true;
-}
-
-/* For a packet of the flow that the kernel did not take for one, such as one under MPLS. */
-static void sync_to_foreign_packet(Flow *flow, struct followed *followed)
-{
-    struct weir_streams streams = streams_of(flow, followed);
-    struct weir_flow_state state = weir_model_unchanged(&streams);
-
-    weir_slot_suspend(&followed->slot);
-    if (followed->slot.flow->split)
-        weir_channels_add_next(&followed->slot, &state);
-    else
-        weir_slot_peek(&followed->slot, 0, &state);
-    catch_up(flow, followed, &state);
-}
-
 bool weir_before_packet(Packet *packet)
 {
     Flow *flow = lock_flow(packet);
@@ -263,23 +85,9 @@ bool weir_before_packet(Packet *packet)
     if (!flow)
         return false;
 
-    struct followed *followed = followed_of(flow);
-    struct weir_frame frame;
-    bool known = weir_parse_packet(packet, &frame) &&
-                 !memcmp(&frame.key, &followed->slot.flow->key, sizeof(frame.key));
     bool bypassed = FlowIsBypassed(flow);
 
-    followed->probed = false;
-    followed->audited = (struct weir_audited){0};
-    restore_end(flow, followed);
-    if (known && weir_in_audit())
-        followed->audited = weir_audit_find_mark(&followed->slot, &frame);
-    if (!known || (!followed->audited.unseen && !sync_to_packet(flow, followed, packet, &frame) &&
-                   weir_is_rebuilt(packet)))
-        sync_to_foreign_packet(flow, followed);
-    /* The bucket remembers the postponed timeout, and would let the true one go unnoticed. */
-    if (SCTIME_SECS(packet->ts) >= SCTIME_SECS(flow->lastts) + flow->timeout_policy)
-        SC_ATOMIC_SET(flow->fb->next_ts, 0);
+    weir_catch_up_to_packet(flow, followed_of(flow), packet);
     FLOWLOCK_UNLOCK(flow);
     return bypassed;
 }
@@ -314,7 +122,7 @@ static bool open_slot(Flow *flow, struct followed *followed, const Packet *packe
         weir_arrival_now(packet, &weir_plugin.kernel.control->ifaces[frame.iface]);
     weir_rings_open(&followed->rings, followed->slot.flow, packet);
     followed->hash = flow->flow_hash;
-    followed->rebuilt = 0;
+    followed->rebuilt = followed->rebuilt_ahead = 0;
     followed->probed = false;
     weir_trial_start(&followed->trial);
     __atomic_add_fetch(&hash_users[followed->hash % HASH_BUCKETS], 1, __ATOMIC_RELAXED);
@@ -515,6 +323,18 @@ static void note_cause(const Packet *packet, DetectEngineThreadCtx *detector)
     weir_causes_judge(packet, detector, &view);
 }
 
+static void note_inspected(struct followed *followed, const Packet *packet)
+{
+    if (followed->inspected == packet)
+        followed->inspected = NULL;
+    /* The flow may have been armed while this waited in another ring, and a flowbit or tag that it
+     * set must count from now. */
+    if (followed->slot.flow && weir_may_stray(packet, packet->flow)) {
+        weir_slot_disarm(&followed->slot);
+        followed->probed = false;
+    }
+}
+
 void weir_after_packet(Packet *packet, DetectEngineThreadCtx *detector)
 {
     Flow *flow = packet->flow;
@@ -529,6 +349,8 @@ void weir_after_packet(Packet *packet, DetectEngineThreadCtx *detector)
     struct followed *followed = followed_of(flow);
     struct weir_flow_profile profile;
 
+    if (followed)
+        note_inspected(followed, packet);
     if (followed && weir_audit_check_alerts(&followed->audited, packet))
         return;
 
@@ -557,7 +379,7 @@ void weir_after_packet(Packet *packet, DetectEngineThreadCtx *detector)
         take_back(followed);
     followed->probed = false;
     if (followed->slot.flow)
-        postpone_end(flow, followed);
+        weir_postpone_end(flow, followed);
 }
 
 void weir_after_bypassed_packet(Packet *packet, DetectEngineThreadCtx *detector)
@@ -577,13 +399,9 @@ void weir_after_bypassed_packet(Packet *packet, DetectEngineThreadCtx *detector)
 void weir_end_flow(Flow *flow)
 {
     struct followed *followed = followed_of(flow);
-    struct weir_flow_state state;
 
     if (!followed || !followed->slot.flow)
         return;
-    weir_slot_suspend(&followed->slot);
-    weir_slot_present(&followed->slot, &state);
-    restore_end(flow, followed);
-    catch_up(flow, followed, &state);
+    weir_catch_up_to_end(flow, followed);
     close_slot(followed);
 }

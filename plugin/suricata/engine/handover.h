@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Hands flows to the kernel, and keeps Suricata's view of them as if it had seen every packet. */
+/* Hands flows to the kernel, and takes them back. */
 #pragma once
 
 #include "suricata/engine/compat.h"

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "suricata/engine/split.h"
 
+#include "suricata/engine/arrival.h"
 #include "suricata/engine/plugin.h"
 
 #define LOCKS 4096
@@ -64,10 +65,12 @@ static const void *ring_of(const Packet *packet)
 
 void weir_rings_open(struct weir_rings *rings, const struct weir_flow *slot, const Packet *packet)
 {
-    rings->icmp_errors = rings->detours = 0;
-    rings->wary_until = 0;
-    if (!slot->split)
-        rings->of[0] = rings->of[1] = ring_of(packet);
+    *rings = (struct weir_rings){.of = {rings->of[0], rings->of[1]}};
+    if (slot->split)
+        return;
+    rings->of[0] = rings->of[1] = ring_of(packet);
+    if (!weir_may_stray(packet, packet->flow))
+        rings->usual[0] = ring_of(packet);
 }
 
 bool weir_rings_changed(struct weir_rings *rings, const Packet *packet)
@@ -81,23 +84,50 @@ bool weir_rings_changed(struct weir_rings *rings, const Packet *packet)
     return *ring != ring_of(packet);
 }
 
-void weir_rings_note(struct weir_rings *rings, const struct weir_flow *slot, const Packet *packet,
-                     const struct weir_frame *frame, bool after_gap)
+bool weir_may_stray(const Packet *packet, const Flow *flow)
 {
-    /* Any more came before the slot was opened, or found it locked. */
-    if (frame->quoted && rings->icmp_errors != WEIR_READ(slot->icmp_errors))
-        rings->icmp_errors++;
-    if (!after_gap)
-        return;
-
-    uint32_t detours = WEIR_READ(slot->detours);
-
-    if (weir_plugin.steered || detours != rings->detours)
-        rings->wary_until = weir_nanoseconds(packet->ts) + STRAY_NS;
-    rings->detours = detours;
+    return packet->proto != flow->proto || weir_is_rebuilt(packet);
 }
 
-/* Even cluster_flow gives an ICMP error another ring than its flow's, since it has no ports. */
+bool weir_rings_is_stray(struct weir_rings *rings, int channel, const Packet *packet,
+                         const Flow *flow)
+{
+    const void *ring = ring_of(packet), **usual = &rings->usual[channel];
+
+    if (weir_may_stray(packet, flow))
+        return ring && *usual && ring != *usual;
+    *usual = ring ?: *usual;
+    return false;
+}
+
+void weir_rings_note(struct weir_rings *rings, const struct weir_flow *slot, const Packet *packet,
+                     const struct weir_frame *frame)
+{
+    uint32_t errors = WEIR_READ(slot->icmp_errors);
+
+    if (errors == rings->icmp_errors)
+        return; /* any more came before the slot was opened, or found it locked */
+    rings->icmp_errors += frame->quoted;
+    if (errors != rings->awaited)
+        rings->errors_due = weir_nanoseconds(packet->ts) + STRAY_NS;
+    else if (weir_nanoseconds(packet->ts) >= rings->errors_due)
+        rings->icmp_errors = errors;
+    rings->awaited = errors;
+}
+
+void weir_rings_note_gap(struct weir_rings *rings, const struct weir_flow *slot,
+                         const Packet *packet, int32_t gap)
+{
+    uint32_t detours = WEIR_READ(slot->detours);
+
+    if (gap > (int64_t)rings->uncounted) {
+        if (weir_plugin.steered || detours != rings->detours)
+            rings->wary_until = weir_nanoseconds(packet->ts) + STRAY_NS;
+        rings->detours = detours;
+    }
+    rings->uncounted = 0;
+}
+
 bool weir_rings_lag(const struct weir_rings *rings, const struct weir_flow *slot,
                     const Packet *packet)
 {

@@ -112,6 +112,13 @@ bool weir_slot_is_armed(const struct weir_slot *slot)
     return slot->flow->armed[0] == epoch || slot->flow->armed[1] == epoch;
 }
 
+/* Epochs are odd. A 0 would say that the direction was never armed. */
+void weir_slot_disarm(struct weir_slot *slot)
+{
+    for (uint32_t *armed = slot->flow->armed; armed < slot->flow->armed + 2; armed++)
+        __atomic_store_n(armed, *armed + *armed % 2, __ATOMIC_SEQ_CST);
+}
+
 struct present {
     struct weir_flow_state state;
     uint32_t head, ordinal, others_before;
@@ -369,6 +376,32 @@ void weir_slot_sync(struct weir_slot *slot, const struct weir_frame *frame, stru
         sync->others_before = present.others_before;
         sync->pending = true;
     }
+}
+
+bool weir_slot_is_next(const struct weir_slot *slot, const struct weir_frame *frame)
+{
+    int number = (int)weir_channel_of(slot->flow, frame);
+    struct weir_snapshot next;
+
+    return weir_slot_next_snapshot(slot, number, &next) && next.id == frame->id &&
+           next.ordinal == slot->channels[number].ordinal + 1;
+}
+
+void weir_slot_look_ahead(const struct weir_slot *slot, int number, struct weir_sync *sync)
+{
+    struct present present = read_present(slot->flow, number);
+    uint32_t tail = slot->flow->channels[number].tail, passed_before = present.ordinal;
+
+    *sync = (struct weir_sync){.state = present.state, .others_before = present.others_before};
+    if (present.head != tail) {
+        const struct weir_snapshot *next = queued(slot, number, tail);
+
+        sync->state = next->state;
+        sync->others_before = next->others_before;
+        passed_before = next->ordinal - 1;
+    }
+    sync->pending = weir_leq(passed_before, slot->channels[number].ordinal) &&
+                    weir_slot_has_pending(slot, &sync->state);
 }
 
 void weir_slot_note_time(struct weir_slot *slot, int number, uint64_t time)

@@ -59,10 +59,18 @@ void weir_slot_suspend(struct weir_slot *slot);
 /* Lets a direction be skipped, unless the kernel held a packet since that snapshot. */
 void weir_slot_arm(struct weir_slot *slot, int side, const struct weir_snapshot *snapshot);
 bool weir_slot_is_armed(const struct weir_slot *slot);
+void weir_slot_disarm(struct weir_slot *slot);
 
 /* Call for each packet that the kernel passed, in its channel's order. A flow whose places
  * for snapshots are full gets a block of the pool, and keeps it until it is closed. */
 void weir_slot_sync(struct weir_slot *slot, const struct weir_frame *frame, struct weir_sync *sync);
+
+/* True if a snapshot shows that this is the packet after the latest that Suricata got. */
+bool weir_slot_is_next(const struct weir_slot *slot, const struct weir_frame *frame);
+
+/* In place of weir_slot_sync(), for a packet that is out of order. It is not counted, and gets only
+ * what was skipped before all packets that still wait. */
+void weir_slot_look_ahead(const struct weir_slot *slot, int channel, struct weir_sync *sync);
 
 /* Takes a time of the kernel's that was over when the packet arrived. The count then catches up
  * with the packets that the ring dropped before, of which it has no other sign. */
