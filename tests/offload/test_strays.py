@@ -1,9 +1,11 @@
 """One packet that takes another ring than its flow, and is overtaken or overtakes."""
 
+import random
 import time
 from contextlib import ExitStack, contextmanager
 
 import pytest
+import tls_flows
 from rings import ONE, OTHER, PLAIN, Site
 from storms import GATE_RULES
 
@@ -245,6 +247,39 @@ def test_packet_that_overtakes_its_flow(site, runmode, stray):
     for (port, count), (own_port, sent) in zip(sorted(counts), sorted(expected), strict=True):
         assert port == own_port
         assert count in (sent, sent + 1)
+
+
+@pytest.mark.once
+def test_heartbleed_after_a_fragment_that_overtakes_skipped_records(site):
+    rules = [
+        "alert tls any any -> any any (app-layer-event:tls.dataleak_heartbeat_mismatch; sid:1;)"
+    ]
+    sensor = site.start(rules=rules, settings={"stream.reassembly.depth": "10mb"}, threads=2)
+    rng = random.Random(1)
+
+    def records(flow):
+        flow.stream(SERVER, tls_flows.data(rng, 6000, 2000))
+
+    def overtake(flow):
+        records(flow)
+        flow.send(SERVER, tls_flows.data(rng, 900, 900), shape="fragmented")
+
+    for late in (ONE, OTHER):
+        addresses = (f"2001:db8::{late}:1", "2001:db8:1::9")
+        flows = [Tcp((20000 + number, 443), addresses, ip_id=1000 * number) for number in range(16)]
+        play(site, flows, lambda flow: tls_flows.shake_hands(flow.open(), rng, False))
+        assert skipped_share(site, flows, records, 6) > 0.7
+        # The second's first packet is passed, and waits in the flow's ring.
+        time.sleep(1.02 - time.time() % 1)
+        with site.late_ring(late):
+            play(site, flows, overtake)
+            time.sleep(0.05)
+        for step in (records, tls_flows.heartbleed, Tcp.close):
+            play(site, flows, step)
+        sensor.drain()
+    sensor.finish()
+
+    assert len({alert["flow_id"] for alert in site.records("alert")}) == 2 * 16
 
 
 @pytest.mark.once

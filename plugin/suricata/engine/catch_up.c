@@ -98,6 +98,13 @@ static void sync_to_stray(Flow *flow, struct followed *followed, const Packet *p
     apply_sync(flow, followed, channel, &sync);
 }
 
+/* Skipped TLS records cannot go in below a later segment, so a stray one must take them along. */
+static bool is_behind_records(const struct weir_flow *slot, const struct weir_frame *frame)
+{
+    return !frame->quoted &&
+           ((slot->config[0].flags | slot->config[1].flags) & WEIR_CONFIG_RECORDS);
+}
+
 /* False if nothing shows which skipped packets came before this one. */
 static bool sync_to_packet(Flow *flow, struct followed *followed, Packet *packet,
                            const struct weir_frame *frame)
@@ -106,7 +113,8 @@ static bool sync_to_packet(Flow *flow, struct followed *followed, Packet *packet
     struct weir_streams streams = streams_of(flow, followed);
     int channel = (int)weir_channel_of(followed->slot.flow, frame);
     struct weir_slot_channel before = followed->slot.channels[channel];
-    bool stray = weir_rings_is_stray(&followed->rings, channel, packet, flow);
+    bool stray = weir_rings_is_stray(&followed->rings, channel, packet, flow) &&
+                 !is_behind_records(followed->slot.flow, frame);
     struct weir_sync sync;
 
     if (weir_captured_len(packet) > iface->max_len)
