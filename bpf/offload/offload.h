@@ -354,6 +354,7 @@ struct weir_work {
     __u32 loaded;       /* how many bytes of the frame came with its headers */
     __u8 payload_start; /* in the frame */
     bool loads_whole;
+    bool dense_text; /* the latest text had many proposals */
     __u64 sum;
 
     /* While the frame is the inner packet of a tunnel. */
@@ -382,7 +383,6 @@ struct weir_work {
         __u32 plan, len, at, verdict, done;
         __u32 kind, floating_end, walked;
         __u32 proposal_count, proposal_next;
-        __u32 dense; /* the latest text had many proposals */
         __u64 state; /* of the shift-or */
         __u64 proposals[WEIR_PROPOSALS_MAX];
         __u32 found_count, found_next;

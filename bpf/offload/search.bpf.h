@@ -183,12 +183,12 @@ static __always_inline void probe_floating(struct weir_work *work, const struct 
 static __always_inline void probe_text(struct weir_work *work, const struct weir_arena *arena,
                                        const struct weir_shift_or *filter)
 {
-    if (filter->stride == 2 && work->scan.dense)
+    if (filter->stride == 2 && work->dense_text)
         probe_dense(work, arena, filter);
     else
         probe_floating(work, arena, filter, true);
     if (!work->scan.at)
-        work->scan.dense = work->scan.proposal_count * DENSE_BYTES >
+        work->dense_text = work->scan.proposal_count * DENSE_BYTES >
                            (work->scan.len < WEIR_STRETCH ? work->scan.len : WEIR_STRETCH);
 }
 

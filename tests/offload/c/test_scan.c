@@ -217,7 +217,7 @@ static void tally_strides(const struct harness *harness)
 static bool is_passed(struct harness *harness, int len, bool dense)
 {
     for (size_t area = 0; area < harness->kernel.work_areas; area++)
-        harness->kernel.work[area].scan.dense = dense;
+        harness->kernel.work[area].dense_text = dense;
     return !harness_skips(harness, payload, len);
 }
 
