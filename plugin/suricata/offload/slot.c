@@ -219,12 +219,29 @@ bool weir_slot_next_snapshot(const struct weir_slot *slot, int channel,
     return true;
 }
 
+void weir_slot_look_ahead(const struct weir_slot *slot, int number, struct weir_sync *sync)
+{
+    struct present present = read_present(slot->flow, number);
+    uint32_t tail = slot->flow->channels[number].tail, passed_before = present.ordinal;
+
+    *sync = (struct weir_sync){.state = present.state, .others_before = present.others_before};
+    if (present.head != tail) {
+        const struct weir_snapshot *next = queued(slot, number, tail);
+
+        sync->state = next->state;
+        sync->others_before = next->others_before;
+        passed_before = next->ordinal - 1;
+    }
+    sync->pending = weir_leq(passed_before, slot->channels[number].ordinal) &&
+                    weir_slot_has_pending(slot, &sync->state);
+}
+
 void weir_slot_peek(const struct weir_slot *slot, int channel, struct weir_flow_state *state)
 {
-    struct present present = read_present(slot->flow, channel);
-    uint32_t tail = slot->flow->channels[channel].tail;
+    struct weir_sync sync;
 
-    *state = present.head == tail ? present.state : queued(slot, channel, tail)->state;
+    weir_slot_look_ahead(slot, channel, &sync);
+    *state = sync.state;
 }
 
 static uint32_t packets_of(const struct weir_flow_state *state)
@@ -385,23 +402,6 @@ bool weir_slot_is_next(const struct weir_slot *slot, const struct weir_frame *fr
 
     return weir_slot_next_snapshot(slot, number, &next) && next.id == frame->id &&
            next.ordinal == slot->channels[number].ordinal + 1;
-}
-
-void weir_slot_look_ahead(const struct weir_slot *slot, int number, struct weir_sync *sync)
-{
-    struct present present = read_present(slot->flow, number);
-    uint32_t tail = slot->flow->channels[number].tail, passed_before = present.ordinal;
-
-    *sync = (struct weir_sync){.state = present.state, .others_before = present.others_before};
-    if (present.head != tail) {
-        const struct weir_snapshot *next = queued(slot, number, tail);
-
-        sync->state = next->state;
-        sync->others_before = next->others_before;
-        passed_before = next->ordinal - 1;
-    }
-    sync->pending = weir_leq(passed_before, slot->channels[number].ordinal) &&
-                    weir_slot_has_pending(slot, &sync->state);
 }
 
 void weir_slot_note_time(struct weir_slot *slot, int number, uint64_t time)
