@@ -5,9 +5,11 @@
 
 #define TYPICAL_PAYLOAD 1460
 #define EXCERPT_SIZE (8 * WEIR_EXCERPT_WORDS)
-/* A word of this length that can start this late is cheaper to find in the floating lane. */
+/* A word of this length that can start this late is cheaper to find in the floating lane. One for
+ * small payloads only goes there later, since it would cause proposals in large ones too. */
 #define FLOATING_LEN 4
-#define FLOATING_FROM 64
+#define FLOATING_FROM 16
+#define SMALL_FLOATING_FROM 64
 /* Costs, in the unit of one needless walk: of probing a position of the head, of having the
  * floating lane go a byte further, and at most of forcing that lane to a narrower stride. */
 #define HEAD_PROBE_COST 1e-4
@@ -57,12 +59,12 @@ struct window {
     int first, last;
 };
 
-static enum weir_lane_kind lane_for(int len, int cut, struct window window)
+static enum weir_lane_kind lane_for(const struct weir_rule *rule, int len, int last)
 {
-    int last = window.last + cut;
+    int from = rule->max_len < WEIR_LARGE_PAYLOAD ? SMALL_FLOATING_FROM : FLOATING_FROM;
 
-    return last < (len < FLOATING_LEN ? WEIR_HEAD_SPAN : FLOATING_FROM) ? WEIR_LANE_HEAD
-                                                                        : WEIR_LANE_FLOATING;
+    return last < (len < FLOATING_LEN ? WEIR_HEAD_SPAN : from) ? WEIR_LANE_HEAD
+                                                               : WEIR_LANE_FLOATING;
 }
 
 /* What the lane's filter costs for this cut: its probes, and what it proposes in vain. */
@@ -91,7 +93,7 @@ static void consider(const struct weir_rule *rule, size_t index, struct window w
 
     for (int cut = 0; cut == 0 || cut + 4 <= content_len; cut++) {
         int len = WEIR_MIN(content_len - cut, WEIR_WORD_MAX);
-        enum weir_lane_kind lane = lane_for(len, cut, window);
+        enum weir_lane_kind lane = lane_for(rule, len, window.last + cut);
         int reach = WEIR_MIN(window.last + cut, TYPICAL_PAYLOAD);
         double share = run_share(check, cut, len) * starts;
         double cost = share + filter_cost(check, lane, cut, starts, reach);
