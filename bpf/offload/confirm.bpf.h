@@ -14,6 +14,7 @@ enum outcome {
 #define SEARCH_SPAN 32 /* positions that one step tries */
 #define JUMP_SPAN 16
 #define LEAP_SPAN 512 /* positions that one step can rule out before that */
+#define OUTPUTS_IN_A_STEP 8
 #define NO_OP WEIR_OPS_MAX
 
 static __always_inline bool excerpt_at(const struct weir_content *content, const __u8 *bytes)
@@ -135,12 +136,6 @@ static __always_inline void try_jump(struct weir_work *work, const struct weir_o
         work->scan.jump_high = (__s32)target;
 }
 
-/* Whether a number leads past any payload unless its highest byte is 0. */
-static __always_inline bool jumps_far(const struct weir_number *number)
-{
-    return number->width == 4 && number->value - 1 < 0xffff && number->post_offset > -(1 << 23);
-}
-
 /* Jumps from each place where the cursor can be. Few numbers in a payload point into it. */
 __noinline int weir_run_jump(struct weir_work *work, const struct weir_op *op)
 {
@@ -159,7 +154,7 @@ __noinline int weir_run_jump(struct weir_work *work, const struct weir_op *op)
         first = work->scan.resume;
     if (last > (__s32)(work->scan.len - op->number.width))
         last = (__s32)(work->scan.len - op->number.width);
-    if (first + JUMP_SPAN <= last && jumps_far(&op->number))
+    if (first + JUMP_SPAN <= last && weir_jumps_far(&op->number))
         first = leap(work, first, last, op->flags & WEIR_OP_LITTLE ? 3 : 0, 0, 0xff);
     for (int i = 0; i < JUMP_SPAN && first + i <= last; i++) {
         try_jump(work, op, first + i);
@@ -233,17 +228,29 @@ static __always_inline int run_op(struct weir_work *work, const struct weir_op *
     }
 }
 
-/* Starts the current output's rule, unless the pattern is out of place for it or is not part of
- * the content that it was cut from. */
+/* False if the pattern is out of place for the output's rule, or the precheck fails. */
+static __always_inline bool may_match(const struct weir_work *work,
+                                      const struct weir_output *output)
+{
+    const struct weir_precheck *precheck = &output->precheck;
+    __s32 start = work->scan.pattern_end - (__s32)output->back;
+    __u32 at =
+        precheck->offset + start * precheck->from_anchor + work->scan.len * precheck->from_end;
+
+    return (WEIR_LOAD(__u32, payload_at(work, at)) & precheck->mask) == precheck->value &&
+           start >= output->first && start <= output->last && work->scan.len >= output->min_len &&
+           work->frame.payload_len <= output->max_len;
+}
+
+/* Starts the current output's rule, unless it cannot change the verdict, or the pattern is not
+ * part of the content that it was cut from. */
 static __always_inline bool begin_rule(struct weir_work *work, const struct weir_output *output,
                                        const struct weir_program *rule)
 {
     const struct weir_content *anchor = &rule->ops[bounded(rule->anchor, WEIR_OPS_MAX - 1)].content;
     __s32 start = work->scan.pattern_end - (__s32)output->back;
 
-    if (start < output->first || start > output->last || work->scan.len < output->min_len ||
-        work->frame.payload_len > output->max_len ||
-        (work->scan.verdict == HIT && !output->holds && !work->every_rule))
+    if (work->scan.verdict == HIT && !output->holds && !work->every_rule)
         return false;
     if (rule->anchor != NO_OP && !excerpt_at(anchor, payload_at(work, start + anchor->skip)))
         return false;
@@ -277,13 +284,34 @@ static __always_inline long finish(struct weir_work *work)
     return STOP;
 }
 
+/* Moves on to an output whose rule may match. FAILED if there is none. */
+static __always_inline enum outcome seek_output(struct weir_work *work,
+                                                const struct weir_arena *arena)
+{
+#pragma clang loop unroll(disable)
+    for (int i = 0; i < OUTPUTS_IN_A_STEP; i++) {
+        if (!work->scan.output && !next_pattern(work))
+            return FAILED;
+
+        const struct weir_output *output = arena_at(arena, work->scan.output);
+
+        if (may_match(work, output))
+            return MATCHED;
+        work->scan.output = output->next;
+        forget();
+    }
+    return UNFINISHED;
+}
+
 /* Runs one op of one rule. */
 static long confirm_step(__u32 round, struct context *ctx)
 {
     struct weir_work *work = ctx->work;
+    enum outcome sought = work->scan.op == NO_OP ? seek_output(work, ctx->arena) : MATCHED;
 
-    if (!work->scan.output && !next_pattern(work))
-        return finish(work);
+    if (sought != MATCHED)
+        return sought == FAILED ? finish(work) : AGAIN;
+    forget();
 
     const struct weir_output *output = arena_at(ctx->arena, work->scan.output);
     const struct weir_program *rule = arena_at(ctx->arena, output->rule);

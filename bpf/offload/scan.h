@@ -127,6 +127,14 @@ struct weir_trie_node {
 };
 #define WEIR_DEPTH_MASK 7U
 
+/* Four bytes that every match of a rule has, under a mask. They lie at an offset from the start of
+ * the payload, from its end, or from the start of the content that has the fast pattern. */
+struct weir_precheck {
+    __s32 offset;
+    __u32 mask, value;
+    bool from_end, from_anchor;
+};
+
 struct weir_output {
     __u32 rule;
     __u32 next;
@@ -136,6 +144,7 @@ struct weir_output {
     __u16 max_len;
     __u32 back; /* from the end of the pattern to the start of its content */
     __u32 holds;
+    struct weir_precheck precheck;
 };
 
 enum weir_op_kind {
@@ -208,6 +217,12 @@ WEIR_INLINE bool weir_test_holds(const struct weir_op *op, __u64 value)
     if (value & number->value)
         truths |= WEIR_TEST_AND;
     return (bool)(truths & number->test) != (bool)(op->flags & WEIR_OP_NEGATED);
+}
+
+/* Whether a jump's number leads past any payload unless its highest byte is 0. */
+WEIR_INLINE bool weir_jumps_far(const struct weir_number *number)
+{
+    return number->width == 4 && number->value - 1 < 0xffff && number->post_offset > -(1 << 23);
 }
 
 #define WEIR_OPS_MAX 16

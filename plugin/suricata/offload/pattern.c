@@ -132,18 +132,13 @@ static struct window pass_content(const struct weir_op *op, int max_len, struct 
     return window;
 }
 
-static bool is_required(const struct weir_op *op)
-{
-    return op->kind == WEIR_OP_CONTENT && !(op->flags & WEIR_OP_NEGATED);
-}
-
 /* A rule that starts with a content at one known place needs no search. */
 static double cost_in_place(const struct weir_rule *rule)
 {
     const struct weir_check *check = &rule->checks[0];
     const struct weir_content *content = &check->op.content;
 
-    if (!rule->check_count || !is_required(&check->op) ||
+    if (!rule->check_count || !weir_is_required(&check->op) ||
         !((check->op.flags & WEIR_OP_AT_END) || content->limit - content->first == content->len))
         return WEIR_UNBOUNDED;
     return IN_PLACE_COST + run_share(check, 0, WEIR_MIN(content->len, EXCERPT_SIZE));
@@ -160,7 +155,7 @@ void weir_pattern_choose(const struct weir_rule *rule, struct weir_pattern *patt
     for (size_t i = 0; i < rule->check_count; i++) {
         const struct weir_op *op = &rule->checks[i].op;
 
-        if (is_required(op)) {
+        if (weir_is_required(op)) {
             consider(rule, i, pass_content(op, rule->max_len, &cursor), pattern, &cost);
             min_len = WEIR_MAX(min_len, cursor.first);
         } else if (op->kind == WEIR_OP_JUMP || op->kind == WEIR_OP_OPAQUE) {
@@ -200,7 +195,7 @@ void weir_check_encode(const struct weir_check *check, struct weir_op *op)
     for (int i = 0; i < len; i++) {
         uint8_t byte = check->bytes[content->skip + i];
 
-        mask[i] = check->nocase && weir_is_letter(byte) ? 0xff ^ WEIR_CASE_BIT : 0xff;
+        mask[i] = weir_byte_mask(byte, check->nocase);
         value[i] = byte & mask[i];
     }
     memcpy(content->value, value, sizeof(value));

@@ -27,6 +27,17 @@ static inline bool weir_is_letter(uint8_t byte)
     return (byte | WEIR_CASE_BIT) >= 'a' && (byte | WEIR_CASE_BIT) <= 'z';
 }
 
+/* The bits of a content's byte that a match must have. */
+static inline uint8_t weir_byte_mask(uint8_t byte, bool nocase)
+{
+    return nocase && weir_is_letter(byte) ? 0xff ^ WEIR_CASE_BIT : 0xff;
+}
+
+static inline bool weir_is_required(const struct weir_op *op)
+{
+    return op->kind == WEIR_OP_CONTENT && !(op->flags & WEIR_OP_NEGATED);
+}
+
 /* The content's byte at this distance from the word's start, which is at least -1; or -1. */
 static inline int weir_pattern_byte(const struct weir_pattern *pattern, int at)
 {

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "suricata/offload/ruleset.h"
 
+#include "suricata/offload/precheck.h"
+
 #include <search.h>
 #include <string.h>
 
@@ -124,6 +126,7 @@ int weir_ruleset_add(struct weir_ruleset *ruleset, const struct weir_rule *rule)
 
     weir_pattern_choose(rule, &entry.pattern);
     entry.pattern.output.holds = rule->holds;
+    entry.pattern.output.precheck = weir_precheck_choose(rule, entry.pattern.anchor);
     if (entry.pattern.output.min_len > 0)
         entry.scope.excludes |= WEIR_IS_EMPTY;
     if (entry.pattern.share > VARS_GATE_SHARE)

@@ -20,6 +20,7 @@ static uint8_t payload[WEIR_PAYLOAD_MAX];
 
 static struct {
     size_t matches, misses, needless;
+    size_t from_start, from_end, from_anchor; /* prechecks */
     size_t strides[WEIR_PAYLOAD_KINDS][WEIR_STRIDE_MAX + 1];
 } tally;
 
@@ -32,6 +33,12 @@ static uint8_t random_byte(bool narrow)
     static const uint8_t alphabet[] = {'a', 'b', 'A', 'B', 0, ' ', 0xff, '@', '`'};
 
     return narrow ? alphabet[random_below(sizeof(alphabet))] : random_below(256);
+}
+
+/* Half of the contents that have a limit fit only one place. */
+static int random_slack(void)
+{
+    return random_below(2) ? 0 : (int)random_below(9);
 }
 
 static void make_content(struct sample *sample, size_t index, bool narrow, bool crowded)
@@ -53,12 +60,10 @@ static void make_content(struct sample *sample, size_t index, bool narrow, bool 
     if (index > 0 && random_below(2)) {
         check.op.flags = WEIR_OP_RELATIVE | (random_below(4) ? 0 : WEIR_OP_NEGATED);
         check.op.content.distance = (int)random_below(20) - 5;
-        check.op.content.limit =
-            WEIR_MAX(check.op.content.distance + len + (int)random_below(9), 0);
+        check.op.content.limit = WEIR_MAX(check.op.content.distance + len + random_slack(), 0);
     } else if (placed) {
         check.op.content.first = (int)random_below(places[random_below(WEIR_COUNT(places))]);
-        check.op.content.limit =
-            check.op.content.first + len + (int)random_below(2) * (int)random_below(9);
+        check.op.content.limit = check.op.content.first + len + random_slack();
     } else if (!random_below(8)) {
         check.op.flags = WEIR_OP_AT_END;
     }
@@ -78,6 +83,21 @@ static struct weir_check make_test(void)
                                                  .value = random_byte(true) & mask}}};
 }
 
+/* A large negative post_offset lets a large number lead into the payload. */
+static struct weir_check make_jump(void)
+{
+    static const int post_offsets[] = {0, 0, -1, 3, -70000, -(1 << 23) + 1, -(1 << 24)};
+    uint32_t flags = random_below(256) & (WEIR_OP_RELATIVE | WEIR_OP_LITTLE | WEIR_OP_AT_START);
+
+    return (struct weir_check){
+        .op = {.kind = WEIR_OP_JUMP,
+               .flags = flags,
+               .number = {.offset = (int)random_below(16) - (flags & WEIR_OP_RELATIVE ? 12 : 0),
+                          .width = random_below(8) ? 4 : 3,
+                          .value = 1 + !random_below(4),
+                          .post_offset = post_offsets[random_below(WEIR_COUNT(post_offsets))]}}};
+}
+
 static void make_rule(struct sample *sample, size_t contents, bool narrow, bool crowded)
 {
     sample->rule = (struct weir_rule){.max_len = WEIR_PAYLOAD_MAX, .check_count = contents};
@@ -89,6 +109,10 @@ static void make_rule(struct sample *sample, size_t contents, bool narrow, bool 
         make_content(sample, i, narrow, crowded);
     if (!crowded && !random_below(4))
         sample->rule.checks[0] = make_test();
+    if (contents > 1 && !random_below(3))
+        sample->rule.checks[1 + random_below(contents - 1)] = make_jump();
+    if (contents > 2 && !random_below(6))
+        sample->rule.checks[1] = (struct weir_check){.op.kind = WEIR_OP_OPAQUE};
 }
 
 static bool occurs_at(const struct weir_check *check, int at)
@@ -125,6 +149,28 @@ static bool passes_test(const struct weir_number *number, int len)
     return end <= len && (payload[end - 1] & number->mask) == number->value;
 }
 
+/* Where a jump's number lies, or -1 if that is outside the payload. */
+static int place_of_number(const struct weir_op *op, int cursor, int len)
+{
+    int at = op->number.offset + (op->flags & WEIR_OP_RELATIVE ? cursor : 0);
+
+    return at < 0 || at + (int)op->number.width > len ? -1 : at;
+}
+
+static int shift_of_byte(const struct weir_op *op, uint32_t byte)
+{
+    return 8 * (int)(op->flags & WEIR_OP_LITTLE ? byte : op->number.width - 1 - byte);
+}
+
+static int64_t target_of(const struct weir_op *op, int at)
+{
+    int64_t number = 0, from = op->flags & WEIR_OP_AT_START ? 0 : at + op->number.width;
+
+    for (uint32_t i = 0; i < op->number.width; i++)
+        number |= (int64_t)payload[at + i] << shift_of_byte(op, i);
+    return WEIR_MAX(from + number * (int64_t)op->number.value + op->number.post_offset, 0);
+}
+
 static bool matches_from(const struct weir_rule *rule, size_t index, int cursor, int len)
 {
     if (index == rule->check_count)
@@ -134,6 +180,15 @@ static bool matches_from(const struct weir_rule *rule, size_t index, int cursor,
 
     if (check->op.kind == WEIR_OP_TEST)
         return passes_test(&check->op.number, len) && matches_from(rule, index + 1, cursor, len);
+    /* An opaque check may move the cursor anywhere. */
+    if (check->op.kind == WEIR_OP_OPAQUE)
+        return matches_from(rule, index + 1, len / 2, len);
+    if (check->op.kind == WEIR_OP_JUMP) {
+        int at = place_of_number(&check->op, cursor, len);
+
+        return at >= 0 && target_of(&check->op, at) <= len &&
+               matches_from(rule, index + 1, (int)target_of(&check->op, at), len);
+    }
 
     struct range range = starts_of(&check->op, cursor, len);
     bool negated = check->op.flags & WEIR_OP_NEGATED;
@@ -160,6 +215,18 @@ static bool any_matches(size_t count, int len)
     return false;
 }
 
+/* Writes a number that leads to the payload's end, or anywhere before. Returns the cursor. */
+static int plant_jump(const struct weir_op *op, int cursor, int len)
+{
+    int at = place_of_number(op, cursor, len);
+    int64_t target = random_below(2) ? len : (int)random_below(len);
+    int64_t number = WEIR_MAX(target - op->number.post_offset, 0) / (int64_t)op->number.value;
+
+    for (uint32_t i = 0; at >= 0 && i < op->number.width; i++)
+        payload[at + i] = number >> shift_of_byte(op, i);
+    return at < 0 ? cursor : (int)WEIR_MIN(target_of(op, at), len);
+}
+
 /* Writes a rule's contents where they belong, on an edge, or one byte off. */
 static void plant(const struct weir_rule *rule, int len)
 {
@@ -170,6 +237,10 @@ static void plant(const struct weir_rule *rule, int len)
 
         if (check->op.kind == WEIR_OP_TEST) {
             payload[check->op.number.offset + check->op.number.width - 1] = check->op.number.value;
+            continue;
+        }
+        if (check->op.kind != WEIR_OP_CONTENT) {
+            cursor = check->op.kind == WEIR_OP_JUMP ? plant_jump(&check->op, cursor, len) : len / 2;
             continue;
         }
 
@@ -213,6 +284,17 @@ static void tally_strides(const struct harness *harness)
         tally.strides[kind][plan->filters[kind].stride]++;
 }
 
+static void tally_prechecks(const struct weir_ruleset *ruleset)
+{
+    for (size_t i = 0; i < ruleset->entries.count; i++) {
+        const struct weir_precheck *precheck = &ruleset->entries.items[i].pattern.output.precheck;
+
+        tally.from_start += precheck->mask && !precheck->from_end && !precheck->from_anchor;
+        tally.from_end += precheck->from_end;
+        tally.from_anchor += precheck->from_anchor;
+    }
+}
+
 /* Text has two loops, and the packet before picks one. */
 static bool is_passed(struct harness *harness, int len, bool dense)
 {
@@ -237,6 +319,7 @@ static void run_round(struct harness *harness, int round)
     weir_ruleset_finish(&ruleset);
     harness_hand_over(harness, &ruleset);
     tally_strides(harness);
+    tally_prechecks(&ruleset);
 
     for (int i = 0; i < PAYLOADS; i++) {
         int len = make_payload(count, narrow);
@@ -270,6 +353,9 @@ int main(int argc, char **argv)
            tally.needless);
     CHECK(tally.matches > tally.misses / 5 && tally.misses > tally.matches / 5, "one-sided");
     CHECK(tally.needless <= tally.misses / 100, "too many needless hits");
+    CHECK(WEIR_MIN(tally.from_start, WEIR_MIN(tally.from_end, tally.from_anchor)) >=
+              (size_t)rounds / 20,
+          "a kind of precheck is rare");
     for (int kind = 0; kind < WEIR_PAYLOAD_KINDS; kind++) {
         for (int stride = 2; stride <= WEIR_STRIDE_MAX; stride *= 2)
             CHECK(tally.strides[kind][stride] >= (size_t)rounds / 50, "stride %d is rare", stride);
