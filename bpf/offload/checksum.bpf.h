@@ -61,7 +61,7 @@ static __always_inline bool checksum_ok(struct weir_work *work)
     for (unsigned int at = 0; at < sizeof(frame->key.addr); at += 4)
         work->sum += WEIR_LOAD(__u32, (const __u8 *)frame->key.addr + at);
     sum_stretch(work, 0);
-    if (size > WEIR_STRETCH)
+    if (rarely(size > WEIR_STRETCH))
         bpf_loop((size - 1) / WEIR_STRETCH, sum_step, &ctx, 0);
 
     __u64 sum = work->sum;

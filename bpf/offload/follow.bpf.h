@@ -42,7 +42,7 @@ static __always_inline bool lock(struct weir_work *work, struct weir_flow *flow)
 {
     struct lock_context ctx = {.flow = flow, .work = work};
 
-    if (try_lock(flow))
+    if (usually(try_lock(flow)))
         return true;
     bpf_loop(LOCK_TRIES, lock_step, &ctx, 0);
     return work->scan.done;

@@ -63,37 +63,59 @@ static __always_inline bool load_payload(void *packet, bool xdp, struct weir_wor
                 WEIR_PAYLOAD_MAX + 1);
 }
 
-static __always_inline struct weir_flow *find_flow(const struct weir_control *control,
-                                                   const struct weir_key *key, __u32 *serial)
+/* The flow in this slot, if it has the frame's key. */
+static __always_inline struct weir_flow *flow_in(const struct weir_work *work, __u32 slot,
+                                                 __u32 *serial)
 {
-    __u64 hash = weir_key_hash(key, control->seed), differ = 0;
+    struct weir_flow *flow = LOOKUP(weir_flows, slot);
+    __u64 differ = 0;
+
+    if (!flow)
+        return NULL;
+    *serial = WEIR_READ(flow->serial);
+    forget();
+    for (unsigned int at = 0; at < sizeof(flow->key); at += 8)
+        differ = opaque(differ | (WEIR_LOAD(__u64, (const __u8 *)&work->frame.key + at) ^
+                                  WEIR_LOAD(__u64, (const __u8 *)&flow->key + at)));
+    return differ ? NULL : flow;
+}
+
+/* The slot that the index has for this key, or one that does not exist. */
+static __always_inline __u32 slot_of(const struct weir_control *control, const struct weir_key *key)
+{
+    __u64 hash = weir_key_hash(key, control->seed);
     __u32 number = hash & control->bucket_mask;
 
     if (!(control->used_buckets[bounded(number / 64, WEIR_BUCKET_BITS / 64 - 1)] >> number % 64 &
           1))
-        return NULL;
+        return -1U;
 
     const struct weir_bucket *bucket = LOOKUP(weir_index, number);
-    __u32 slot = -1U;
 
     for (int i = 0; bucket && i < WEIR_BUCKET_SIZE; i++) {
-        if (bucket->tags[i] == hash >> 32) {
-            slot = bucket->slots[i];
-            break;
-        }
+        if (bucket->tags[i] == hash >> 32)
+            return bucket->slots[i];
     }
+    return -1U;
+}
 
-    struct weir_flow *flow = LOOKUP(weir_flows, slot);
+/* A flow's packets come in bursts, so the CPU's last flow is tried before the index. */
+static __always_inline struct weir_flow *
+find_flow(struct weir_work *work, const struct weir_control *control, __u32 *serial)
+{
+    __u32 slot = work->last_slot;
+    struct weir_flow *flow = flow_in(work, slot, serial);
 
-    if (!flow)
-        return NULL;
+    /* A closed slot keeps its key, and the flow may have another by now. */
+    if (usually(flow && *serial))
+        return flow;
+    slot = slot_of(control, &work->frame.key);
+    flow = flow_in(work, slot, serial);
     /* Serials are odd, so this one never equals the 0 of a closed slot. */
-    *serial = WEIR_READ(flow->serial) | 1;
-    forget();
-    for (unsigned int at = 0; at < sizeof(*key); at += 8)
-        differ |= WEIR_LOAD(__u64, (const __u8 *)key + at) ^
-                  WEIR_LOAD(__u64, (const __u8 *)&flow->key + at);
-    return differ ? NULL : flow;
+    *serial |= 1;
+    if (flow)
+        work->last_slot = slot;
+    return flow;
 }
 
 /* A global function, which costs the verifier nothing on the many paths that lead here. */

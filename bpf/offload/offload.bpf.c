@@ -24,7 +24,7 @@ static __always_inline enum verdict scan(struct weir_work *work, struct weir_are
     work->scan.len = work->frame.payload_len;
     work->scan.verdict = PLAIN;
     work->hit_rules.count = 0;
-    if (!search(work, arena) || (work->scan.found_count && !confirm(work, arena)))
+    if (rarely(!search(work, arena)) || (rarely(work->scan.found_count) && !confirm(work, arena)))
         work->scan.verdict = plan->holds ? HOLD : HIT;
     work->hit = work->scan.verdict != PLAIN;
     work->counters.hits += work->hit;
@@ -52,7 +52,7 @@ static __always_inline enum verdict inspect(void *packet, bool xdp, struct weir_
     bool summed = config->flags & WEIR_CONFIG_CHECKSUM;
     __u32 offset = config->plan;
 
-    if (!arena || unusual(frame, config))
+    if (rarely(!arena || unusual(frame, config)))
         return HOLD;
 
     /* A packet that will be passed anyway matters only if it can hold the flow. */
@@ -120,7 +120,7 @@ static __always_inline bool decide_in_flow(void *packet, bool xdp, struct weir_w
 {
     struct weir_frame *frame = &work->frame;
     __u32 serial = 0;
-    struct weir_flow *flow = find_flow(control, &frame->key, &serial);
+    struct weir_flow *flow = find_flow(work, control, &serial);
 
     if (!flow)
         return false;
@@ -130,9 +130,10 @@ static __always_inline bool decide_in_flow(void *packet, bool xdp, struct weir_w
     enum verdict verdict = HOLD;
 
     work->records.read = work->hit = false;
-    if (config_id && frame->len <= control->ifaces[bounded(iface, WEIR_IFACES - 1)].max_len)
+    if (usually(config_id &&
+                frame->len <= control->ifaces[bounded(iface, WEIR_IFACES - 1)].max_len))
         verdict = inspect(packet, xdp, work, flow);
-    if (!lock(work, flow)) {
+    if (rarely(!lock(work, flow))) {
         __sync_fetch_and_add(&channel_of(flow, frame)->missed, 1);
         return false;
     }
@@ -144,7 +145,7 @@ static __always_inline bool decide_in_flow(void *packet, bool xdp, struct weir_w
          follow(work, flow, control, config_id, verdict, now, queued ? QUEUED : CAPTURED));
 
     release(&flow->lock, flow->lock + 1);
-    if (!control->audit)
+    if (usually(!control->audit))
         return skip;
     weir_leave_mark(weir_mark_hash(frame, serial, control->seed), skip);
     return false;
@@ -168,7 +169,7 @@ static __always_inline bool decide(void *packet, bool xdp, struct weir_work *wor
 
     forget();
     /* A queue has no packet mode and no tunnels. On Linux 6.1 its program has no stack for them. */
-    if (control->packet_mode)
+    if (rarely(control->packet_mode))
         return parsed && !queued && !control->paused && decide_alone(packet, xdp, work, control);
     if (!queued && rarely(weir_may_be_tunnel(frame, parsed, &control->decoders)))
         parsed = unwrap(packet, xdp, work, control, parsed);
@@ -194,7 +195,7 @@ __noinline int weir_iface_of(const struct weir_control *control, __u32 ifindex)
 
 static __always_inline int find_iface(const struct weir_control *control, __u32 ifindex)
 {
-    if (control->ifaces[0].ifindex == ifindex || control->clock)
+    if (usually(control->ifaces[0].ifindex == ifindex) || control->clock)
         return 0;
     return weir_iface_of(control, ifindex);
 }
@@ -222,9 +223,9 @@ static __always_inline struct weir_work *claim_work(struct weir_control *control
 {
     __u32 number = WEIR_SPARE_AREAS + bpf_get_smp_processor_id();
 
-    if (!claim(LOOKUP(weir_work, number)))
-        number = weir_claim_spare(control);
-    return LOOKUP(weir_work, number);
+    struct weir_work *work = LOOKUP(weir_work, number);
+
+    return usually(claim(work)) ? work : LOOKUP(weir_work, weir_claim_spare(control));
 }
 
 SEC("xdp.frags")
@@ -264,7 +265,7 @@ int weir_filter(struct __sk_buff *skb)
 
     if (copy == COPY_DISCARD)
         return 0;
-    if (classic_len) {
+    if (rarely(classic_len)) {
         const struct weir_classic *filter = LOOKUP(weir_classic, iface);
 
         keep = filter ? classic_run(skb, filter, classic_len) : 0;

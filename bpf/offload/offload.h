@@ -365,7 +365,8 @@ struct weir_work {
         struct weir_frame frame;
     } outer;
     struct weir_tunnel tunnel;
-    __u32 iface; /* on which the packet arrived */
+    __u32 iface;     /* on which the packet arrived */
+    __u32 last_slot; /* in which a flow was found */
     bool hit;
     bool settled;    /* the packet is one of an armed direction, and does not hold its flow */
     bool may_copy;   /* with a copy-mode: the tc program could forward it */
@@ -383,9 +384,9 @@ struct weir_work {
         __u32 plan, len, at, verdict, done;
         __u32 kind, floating_end, walked;
         __u32 proposal_count, proposal_next;
+        __u32 found_count, found_next;
         __u64 state; /* of the shift-or */
         __u64 proposals[WEIR_PROPOSALS_MAX];
-        __u32 found_count, found_next;
         __u32 output, op; /* what is being confirmed */
         __s32 pattern_end, start, low, high, resume, leapt, jump_low, jump_high;
         struct {

@@ -5,7 +5,8 @@
 
 #include "bpf/offload/probe.bpf.h"
 
-/* Several in each call, since a return is costly under some CPU mitigations. */
+/* Several in each call, and the first ones without any, since a return is costly under some CPU
+ * mitigations. */
 #define PROPOSALS_IN_A_STEP 8
 #define RARE_BYTE 0xb7
 /* Text is dense if it has a proposal in fewer bytes. Branches on those are then mispredicted so
@@ -84,10 +85,8 @@ static __always_inline void try_bit(struct weir_work *work, const struct weir_ar
               at + 1);
 }
 
-static long proposal_step(__u32 index, struct context *ctx)
+static __always_inline long try_proposals(struct weir_work *work, const struct weir_arena *arena)
 {
-    struct weir_work *work = ctx->work;
-    const struct weir_arena *arena = ctx->arena;
     const struct weir_plan *plan = arena_at(arena, work->scan.plan);
     const struct weir_shift_or *filter = filter_of(work, plan);
 
@@ -111,6 +110,11 @@ static long proposal_step(__u32 index, struct context *ctx)
             return STOP;
     }
     return AGAIN;
+}
+
+static long proposal_step(__u32 index, struct context *ctx)
+{
+    return try_proposals(ctx->work, ctx->arena);
 }
 
 static __always_inline __u32 end_of(const struct weir_work *work, const struct weir_lane *lane)
@@ -210,7 +214,7 @@ __noinline int weir_search_stretch(struct weir_work *work, struct weir_arena *ar
     else
         probe_text(work, arena, filter);
 
-    if (work->scan.proposal_count)
+    if (work->scan.proposal_count && try_proposals(work, arena) == AGAIN)
         bpf_loop(WEIR_PROPOSALS_MAX / PROPOSALS_IN_A_STEP, proposal_step, &ctx, 0);
     return work->scan.proposal_next >= work->scan.proposal_count &&
            work->scan.found_count <= WEIR_FOUND_MAX;
@@ -226,10 +230,11 @@ static long stretch_step(__u32 index, struct context *ctx)
 /* In random bytes about half have the top bit set. This counts them in 32 bytes. */
 static __always_inline enum weir_payload_kind kind_of_payload(const struct weir_work *work)
 {
-    __u64 tops = 0;
+    __u64 tops = 0, eighth = bounded(work->scan.len / 8, WEIR_PAYLOAD_MAX / 8);
+    const __u8 *bytes = payload_at(work, 0);
 
     for (__u32 i = 1; i < 8; i += 2)
-        tops += WEIR_LOAD(__u64, payload_at(work, work->scan.len * i / 8)) >> 7 & WEIR_EACH_BYTE;
+        tops += WEIR_LOAD(__u64, bytes + eighth * i) >> 7 & WEIR_EACH_BYTE;
     tops = tops * WEIR_EACH_BYTE >> 56;
     return tops >= 6 && tops <= 26 ? WEIR_PAYLOAD_RANDOM : WEIR_PAYLOAD_TEXT;
 }
@@ -247,14 +252,16 @@ static __always_inline bool search(struct weir_work *work, struct weir_arena *ar
     work->scan.walked = -1U;
     /* The last steps may lie past the payload. A pattern in it passes them whatever is there, and
      * a rare byte there keeps others from passing. */
-    for (int i = 0; i < WEIR_STEPS * WEIR_STRIDE_MAX; i += 8)
-        *(__u64 *)(payload_at(work, work->scan.len) + i) = RARE_BYTE * WEIR_EACH_BYTE;
+    __u64 *past = (__u64 *)payload_at(work, work->scan.len);
+
+    for (int i = 0; i < WEIR_STEPS * WEIR_STRIDE_MAX / 8; i++)
+        past[i] = RARE_BYTE * WEIR_EACH_BYTE;
     work->scan.floating_end = end ? end + WEIR_STEPS * filter_of(work, plan)->stride : 0;
     work->scan.found_count = work->scan.at = 0;
     if (always && work->scan.len <= plan->always_up_to[*payload_at(work, 0)])
         note_outputs(work, always, 0);
     work->scan.done = !work->scan.len || weir_search_stretch(work, arena);
-    if (work->scan.done && work->scan.floating_end > WEIR_STRETCH)
+    if (rarely(work->scan.floating_end > WEIR_STRETCH) && work->scan.done)
         bpf_loop((work->scan.floating_end - 1) / WEIR_STRETCH, stretch_step, &ctx, 0);
     return work->scan.done;
 }

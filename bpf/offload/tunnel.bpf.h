@@ -70,7 +70,7 @@ __noinline int weir_find_udp_plan(struct weir_work *work, const struct weir_cont
         return false;
 
     __u32 serial = 0;
-    const struct weir_flow *flow = find_flow(control, &work->frame.key, &serial);
+    const struct weir_flow *flow = find_flow(work, control, &serial);
 
     work->outer.config_id = flow && !control->paused ? WEIR_READ(flow->config_id) : 0;
     if (!flow || !work->outer.config_id)
@@ -139,7 +139,7 @@ __noinline int weir_follow_outer(struct weir_work *work, const struct weir_contr
         return false;
 
     __u32 serial = 0;
-    struct weir_flow *flow = find_flow(control, &work->frame.key, &serial);
+    struct weir_flow *flow = find_flow(work, control, &serial);
 
     if (!flow)
         return false;
