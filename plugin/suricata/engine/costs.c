@@ -124,7 +124,7 @@ void weir_add_costs(json_t *findings, const struct weir_ruleset *ruleset)
         add_number(hits, entry->sid, (double)count);
         if (count)
             weir_add_finding(findings, entry->origin, "hits",
-                             "what the kernel checks of it fits many packets");
+                             "what the kernel checks of it has matched packets");
     }
     json_array_foreach (findings, at, finding) {
         char key[24];
