@@ -18,8 +18,9 @@ enum weir_queued_kind {
 struct weir_queued {
     __u32 id;
     __u32 kind;
-    __u32 flow; /* a hash of its key */
+    __u64 flow; /* the hash of its key, whole: flows that share it could be reordered */
     __u32 mark;
+    __u32 padding;
 };
 
 struct weir_queue {

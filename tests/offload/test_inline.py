@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 from ips import (
@@ -450,6 +451,38 @@ def test_the_same_traffic_through_events(suricata, tmp_path, options, fail_open)
     assert any(ours[with_a_hung_worker][0]) == (options == AUTOFP)
     assert ours[behind_a_flow_drop_that_the_kernel_cannot_foresee] == (b"", b"", 5)
     assert ours[after_sigkill] == [b"DROP-THIS"]
+
+
+def has_delivered_all(stream, numbers):
+    numbers += [int(datagram[2:8]) for datagram in stream.arrived()]
+    return len(numbers) >= stream.count
+
+
+@on(8)
+def test_a_hung_worker_reorders_no_flow_of_the_other(ips):
+    """So many flows that some share a bucket of any table, whatever its seed."""
+    sensor = ips.start(
+        settings={"threading.detect-thread-ratio": 2 / len(net.CPUS)}, options=AUTOFP
+    )
+    streams = [Datagrams(ips, 100 + number) for number in range(400)]
+
+    def all_are_skipped():
+        before = sensor.counter()
+        for stream in streams:
+            stream.send(b"", b"")
+        ips.settle()
+        return sensor.counter() - before > 1.8 * len(streams)
+
+    wait_for("the hand-overs", all_are_skipped)
+    with ips.hung_worker():
+        for words in ([b"NOTE-THIS"], [b"", b"NOTE-THIS"]):
+            for stream in streams:
+                stream.send(*words)
+        sensor.drain()
+    for stream in streams:
+        numbers = []
+        wait_for("the rest", partial(has_delivered_all, stream, numbers))
+        assert numbers == list(range(stream.count))
 
 
 @on(8)

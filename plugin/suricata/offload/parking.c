@@ -12,7 +12,7 @@
 #include <linux/netfilter/nfnetlink_queue.h>
 #include <linux/sock_diag.h>
 
-#define FLOW_LISTS 4096
+#define FLOW_BUCKETS 4096
 #define VERDICTS_AT_ONCE 64
 #define VERDICT_SIZE_MAX 40
 #define SEND_TRIES 4
@@ -25,15 +25,13 @@
 #define IDLE_MS 200
 #define LOST_CHECK_SECONDS 0.02
 
-/* The plugin's part of an entry in the ring. */
+/* The plugin's part of an entry in the ring. Each flow has a circular list of them, from its first
+ * packet that Suricata has not finished. No list is shared: a packet that waited for another flow's
+ * worker would be overtaken by the next of its own. */
 struct place {
-    uint32_t next; /* the id after it in its list */
-    bool listed, finished, recalled;
-};
-
-/* The packets of the flows with one hash, from the first that Suricata has not finished. */
-struct flow_list {
-    uint32_t first, last, count;
+    struct place *next;       /* NULL unless it is listed */
+    struct place *other_flow; /* in a list's last: the last of the bucket's next list */
+    bool finished, recalled;
 };
 
 struct weir_parking {
@@ -50,7 +48,7 @@ struct weir_parking {
     uint32_t taken;        /* the entries up to this id are listed or done with */
     uint32_t taken_parked; /* how many of them were parked; wraps */
     struct place places[WEIR_QUEUE_RING];
-    struct flow_list lists[FLOW_LISTS];
+    struct place *buckets[FLOW_BUCKETS];
     size_t unsent_count, unsent_size;
     char unsent[VERDICTS_AT_ONCE * VERDICT_SIZE_MAX] __attribute__((aligned(4)));
 };
@@ -111,16 +109,32 @@ static void release_entry(struct weir_parking *parking, const struct weir_queued
     *place = (struct place){0};
 }
 
-static void append(struct weir_parking *parking, const struct weir_queued *entry)
+/* The kernel leaves an entry alone while its place is listed. */
+static const struct weir_queued *entry_at(const struct weir_parking *parking,
+                                          const struct place *place)
 {
-    struct flow_list *list = &parking->lists[entry->flow % FLOW_LISTS];
+    return &parking->queue->ring[place - parking->places];
+}
 
-    if (list->count++)
-        place_of(parking, list->last)->next = entry->id;
-    else
-        list->first = entry->id;
-    list->last = entry->id;
-    place_of(parking, entry->id)->listed = true;
+/* The link to the last of a flow's list. It holds NULL if the flow has none. */
+static struct place **find_list(struct weir_parking *parking, uint64_t flow)
+{
+    struct place **list = &parking->buckets[flow % FLOW_BUCKETS];
+
+    while (*list && entry_at(parking, *list)->flow != flow)
+        list = &(*list)->other_flow;
+    return list;
+}
+
+static void append(struct place **list, struct place *place)
+{
+    struct place *last = *list;
+
+    place->next = last ? last->next : place;
+    place->other_flow = last ? last->other_flow : NULL;
+    if (last)
+        last->next = place;
+    *list = place;
 }
 
 /* Takes the next entry. One that is not parked is of a message that Suricata will never decode. */
@@ -131,8 +145,11 @@ static void take(struct weir_parking *parking)
     if (entry.kind != WEIR_QUEUED_PARKED)
         return;
     parking->taken_parked++;
-    if (parking->lists[entry.flow % FLOW_LISTS].count)
-        append(parking, &entry);
+
+    struct place **list = find_list(parking, entry.flow);
+
+    if (*list)
+        append(list, place_of(parking, entry.id));
     else
         release_entry(parking, &entry);
 }
@@ -159,19 +176,19 @@ static void send_and_unlock(struct weir_parking *parking)
     uint32_t done = parking->queue->done;
 
     send_verdicts(parking);
-    while (done != parking->taken && !place_of(parking, done + 1)->listed)
+    while (done != parking->taken && !place_of(parking, done + 1)->next)
         done++;
     __atomic_store_n(&parking->queue->done, done, __ATOMIC_RELEASE);
     pthread_mutex_unlock(&parking->lock);
 }
 
-void weir_parking_tie(struct weir_parking *parking, uint32_t id, uint32_t flow)
+void weir_parking_tie(struct weir_parking *parking, uint32_t id, uint64_t flow)
 {
     struct weir_queued *entry = &parking->queue->ring[id % WEIR_QUEUE_RING];
 
     pthread_mutex_lock(&parking->lock);
     if (entry->id == id && entry->kind == WEIR_QUEUED_PASSED && !weir_leq(id, parking->taken))
-        *entry = (struct weir_queued){id, WEIR_QUEUED_FOLLOWED, flow, entry->mark};
+        *entry = (struct weir_queued){id, WEIR_QUEUED_FOLLOWED, flow, entry->mark, 0};
     pthread_mutex_unlock(&parking->lock);
 }
 
@@ -184,7 +201,7 @@ void weir_parking_received(struct weir_parking *parking, uint32_t id)
         while (parking->taken != id)
             take(parking);
         if (entry.kind == WEIR_QUEUED_FOLLOWED)
-            append(parking, &entry);
+            append(find_list(parking, entry.flow), place_of(parking, id));
     }
     send_and_unlock(parking);
 }
@@ -192,7 +209,7 @@ void weir_parking_received(struct weir_parking *parking, uint32_t id)
 bool weir_parking_is_awaited(const struct weir_parking *parking, uint32_t id)
 {
     return entry_of(parking, id).kind == WEIR_QUEUED_FOLLOWED &&
-           parking->places[id % WEIR_QUEUE_RING].listed;
+           parking->places[id % WEIR_QUEUE_RING].next;
 }
 
 void weir_parking_recall(struct weir_parking *parking, uint32_t id)
@@ -216,21 +233,24 @@ static void recall_behind(struct weir_parking *parking, const struct weir_queued
 static void finish(struct weir_parking *parking, uint32_t id)
 {
     struct weir_queued finished = entry_of(parking, id);
-    struct flow_list *list = &parking->lists[finished.flow % FLOW_LISTS];
+    struct place **list = find_list(parking, finished.flow), *last = *list, *first = NULL;
 
     place_of(parking, id)->finished = true;
     if (place_of(parking, id)->recalled)
         recall_behind(parking, &finished);
-    for (; list->count; list->count--) {
-        struct weir_queued entry = entry_of(parking, list->first);
-        struct place *place = place_of(parking, entry.id);
+    while (first != last) {
+        first = last->next;
 
-        if (entry.kind != WEIR_QUEUED_PARKED && !place->finished)
+        const struct weir_queued *entry = entry_at(parking, first);
+
+        if (entry->kind != WEIR_QUEUED_PARKED && !first->finished)
             break;
-        list->first = place->next;
-        if (entry.kind == WEIR_QUEUED_PARKED)
-            release_entry(parking, &entry);
-        *place = (struct place){0};
+        last->next = first->next;
+        if (first == last)
+            *list = last->other_flow;
+        if (entry->kind == WEIR_QUEUED_PARKED)
+            release_entry(parking, entry);
+        *first = (struct place){0};
     }
 }
 

@@ -25,7 +25,7 @@ void weir_parking_stop(struct weir_parking *parking);
 
 /* Gives the hash of its flow's key to a packet whose headers the kernel could not read, so that
  * none overtakes it. Call before weir_parking_received(). */
-void weir_parking_tie(struct weir_parking *parking, uint32_t id, uint32_t flow);
+void weir_parking_tie(struct weir_parking *parking, uint32_t id, uint64_t flow);
 
 /* Call for each message that Suricata reads, in their order. Those left out were lost. */
 void weir_parking_received(struct weir_parking *parking, uint32_t id);

@@ -14,6 +14,7 @@
 #include <poll.h>
 
 #define FLOWS 4
+#define SAME_BITS 0xffff
 #define HELD_MAX 65536
 #define WAIT_MS 60000
 
@@ -72,6 +73,27 @@ static void open_queue(void)
     CHECK(parking && weir_parking_start(parking, queue, &error) == 0, "%s", error.text);
 }
 
+static uint64_t hash_of(const struct sockaddr_in *from, const struct sockaddr_in *to)
+{
+    const struct weir_cursor cursor = {.addr = {{from->sin_addr.s_addr}, {to->sin_addr.s_addr}}};
+    const uint16_t ports[] = {from->sin_port, to->sin_port};
+    struct weir_frame frame = {.key = {.proto = IPPROTO_UDP, .version = 4}};
+
+    weir_order_ends(&cursor, (const uint8_t *)ports, &frame);
+    return weir_key_hash(&frame.key, kernel.control->seed);
+}
+
+/* Gives every flow the same low bits of its hash, so that all share the bucket of a table. */
+static void bind_sender(const struct flow *flow, const struct sockaddr_in *target)
+{
+    struct sockaddr_in source = *target;
+
+    do
+        source.sin_addr.s_addr = htonl(ntohl(source.sin_addr.s_addr) + 1);
+    while (hash_of(&source, target) & SAME_BITS);
+    CHECK(bind(flow->sender, (const void *)&source, sizeof(source)) == 0, "%m");
+}
+
 static void open_flow(struct flow *flow)
 {
     const struct sockaddr_in address = {.sin_family = AF_INET,
@@ -84,6 +106,7 @@ static void open_flow(struct flow *flow)
     set_room(flow->receiver, 1 << 28);
     CHECK(setsockopt(flow->sender, SOL_SOCKET, SO_SNDBUFFORCE, &(int){1 << 28}, 4) == 0, "%m");
     CHECK(bind(flow->receiver, (const void *)&address, sizeof(address)) == 0, "%m");
+    bind_sender(flow, &address);
     CHECK(connect(flow->sender, (const void *)&address, sizeof(address)) == 0, "%m");
 }
 
@@ -159,6 +182,7 @@ static bool read_next(void)
 
     struct flow *flow = &flows[weir_be16(head + 22) - 7000];
 
+    CHECK(!(weir_key_hash(&frame.key, kernel.control->seed) & SAME_BITS), "packet %u", id);
     weir_parking_received(parking, id);
     hand_over(flow, &frame);
     flow->held[flow->held_end++ % HELD_MAX] = id;
