@@ -142,7 +142,7 @@ class Sensor:
 
     def _workers_busy(self) -> bool:
         return any(
-            name.startswith(("(W#", "(RX#")) and state in ("R", "D")
+            name.startswith(("(W#", "(RX#", "(TX#")) and state in ("R", "D")
             for _, name, state, *_ in self._threads("stat")
         )
 
