@@ -3,7 +3,7 @@
  * an interval [low, high] that holds every place it could be, so no match is ever denied. */
 #pragma once
 
-#include "bpf/offload/kernel.bpf.h"
+#include "bpf/offload/budget.bpf.h"
 
 enum outcome {
     FAILED,
@@ -47,6 +47,7 @@ static __always_inline __s32 leap(struct weir_work *work, __s32 first, __s32 las
         if ((differ - WEIR_EACH_BYTE) & ~differ & 0x80 * WEIR_EACH_BYTE)
             break;
     }
+    spend(work, (__s32)(done >> 3) * LEAP_COST);
     /* Through memory, so that the verifier need not follow each result. */
     WEIR_WRITE(work->scan.leapt, first + (__s32)done);
     return WEIR_READ(work->scan.leapt);
@@ -98,6 +99,7 @@ __noinline int weir_run_content(struct weir_work *work, const struct weir_op *op
 
     __s32 found = find(work, content, first, last);
 
+    spend(work, first < last ? SEARCH_SPAN * FIND_COST : 0);
     if (found < 0 && first + SEARCH_SPAN <= last) {
         work->scan.resume = first + SEARCH_SPAN;
         return UNFINISHED;
@@ -158,6 +160,7 @@ __noinline int weir_run_jump(struct weir_work *work, const struct weir_op *op)
         first = leap(work, first, last, op->flags & WEIR_OP_LITTLE ? 3 : 0, 0, 0xff);
     for (int i = 0; i < JUMP_SPAN && first + i <= last; i++) {
         try_jump(work, op, first + i);
+        spend(work, JUMP_COST);
         forget();
     }
     if (first + JUMP_SPAN <= last) {
@@ -298,6 +301,7 @@ static __always_inline enum outcome seek_output(struct weir_work *work,
         if (may_match(work, output))
             return MATCHED;
         work->scan.output = output->next;
+        spend(work, OUTPUT_COST);
         forget();
     }
     return UNFINISHED;
@@ -307,6 +311,11 @@ static __always_inline enum outcome seek_output(struct weir_work *work,
 static long confirm_step(__u32 round, struct context *ctx)
 {
     struct weir_work *work = ctx->work;
+
+    spend(work, STEP_COST);
+    if (is_over_budget(work))
+        return STOP;
+
     enum outcome sought = work->scan.op == NO_OP ? seek_output(work, ctx->arena) : MATCHED;
 
     if (sought != MATCHED)

@@ -168,6 +168,9 @@ struct weir_channel {
     __u64 skip_until;
 };
 
+/* The most that scans can save up or owe; see budget.bpf.h. */
+#define WEIR_CREDIT_MAX 250000
+
 struct weir_flow {
     /* Written by the plugin. */
     struct weir_key key;
@@ -186,7 +189,8 @@ struct weir_flow {
     __u32 seen_unparsed;
     __u32 fragmented;
     __u8 tcp_flags[2];
-    bool scattered; /* a channel's packets came from two interfaces, so it has no order */
+    bool scattered;  /* a channel's packets came from two interfaces, so it has no order */
+    __s32 credit[2]; /* what each side's scans have saved up; written without the lock */
     __u64 seen_at;
     __u64 link[2][3];
     struct weir_flow_state state;
@@ -367,6 +371,7 @@ struct weir_work {
     struct weir_tunnel tunnel;
     __u32 iface;     /* on which the packet arrived */
     __u32 last_slot; /* in which a flow was found */
+    __s32 credit;    /* in packet mode, which has no flows to keep it */
     bool hit;
     bool settled;    /* the packet is one of an armed direction, and does not hold its flow */
     bool may_copy;   /* with a copy-mode: the tc program could forward it */
@@ -385,6 +390,7 @@ struct weir_work {
         __u32 kind, floating_end, walked;
         __u32 proposal_count, proposal_next;
         __u32 found_count, found_next;
+        __s32 budget, spent;
         __u64 state; /* of the shift-or */
         __u64 proposals[WEIR_PROPOSALS_MAX];
         __u32 output, op; /* what is being confirmed */

@@ -3,6 +3,7 @@
  * larger ones thin them out, and the automata are walked at the few that remain. */
 #pragma once
 
+#include "bpf/offload/budget.bpf.h"
 #include "bpf/offload/probe.bpf.h"
 
 /* Several in each call, and the first ones without any, since a return is costly under some CPU
@@ -35,6 +36,7 @@ __noinline int weir_walk(struct weir_work *work, const struct weir_arena *arena,
 
     __u32 state = root;
 
+    spend(work, WALK_COST);
     for (int step = 0; step < 2 * (WEIR_WORD_MAX + WEIR_STRIDE_MAX) && at < work->scan.len;
          step++) {
         const struct weir_trie_node *node = arena_at(arena, state);
@@ -114,7 +116,8 @@ static __always_inline long try_proposals(struct weir_work *work, const struct w
 
 static long proposal_step(__u32 index, struct context *ctx)
 {
-    return try_proposals(ctx->work, ctx->arena);
+    spend(ctx->work, PROPOSALS_IN_A_STEP * PROPOSAL_COST);
+    return is_over_budget(ctx->work) ? STOP : try_proposals(ctx->work, ctx->arena);
 }
 
 static __always_inline __u32 end_of(const struct weir_work *work, const struct weir_lane *lane)

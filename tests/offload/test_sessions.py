@@ -406,3 +406,15 @@ def test_flow_that_hits_in_every_packet_is_given_up(suricata, tmp_path):
     verdict.assert_same()
     assert verdict.counters["flows_given_up"] == 2
     assert verdict.counters["hits"] < 1600
+
+
+def test_flow_whose_scans_cost_more_than_they_save_is_given_up(suricata, tmp_path):
+    flow, costly = long_flow(), b"abcdefgh".ljust(70, b".") * 20
+    flow.stream(SERVER, costly * 4000 + b"e e" + costly * 2000, len(costly))
+    rule = 'alert tcp any any -> any any (content:"abcdefgh"; content:"e e"; sid:1;)'
+    verdict = check(suricata, tmp_path, [flow], [rule])
+
+    verdict.assert_same()
+    assert verdict.sids()[1]
+    assert verdict.counters["flows_given_up"] == 1
+    assert verdict.counters["scanned_packets"] < 1600

@@ -296,8 +296,9 @@ static void tally_prechecks(const struct weir_ruleset *ruleset)
 }
 
 /* Text has two loops, and the packet before picks one. */
-static bool is_passed(struct harness *harness, int len, bool dense)
+static bool is_passed(struct harness *harness, int len, bool dense, int32_t credit)
 {
+    harness->slot.flow->credit[harness->frame.side] = credit;
     for (size_t area = 0; area < harness->kernel.work_areas; area++)
         harness->kernel.work[area].dense_text = dense;
     return !harness_skips(harness, payload, len);
@@ -323,10 +324,13 @@ static void run_round(struct harness *harness, int round)
 
     for (int i = 0; i < PAYLOADS; i++) {
         int len = make_payload(count, narrow);
-        bool expected = any_matches(count, len), passed = is_passed(harness, len, false);
+        bool expected = any_matches(count, len);
+        bool passed = is_passed(harness, len, false, WEIR_CREDIT_MAX);
+        bool in_debt = is_passed(harness, len, i % 2, -WEIR_CREDIT_MAX);
 
-        CHECK(passed == is_passed(harness, len, true), "round %d, payload %d: the loops differ",
-              round, i);
+        CHECK(passed == is_passed(harness, len, true, WEIR_CREDIT_MAX),
+              "round %d, payload %d: the loops differ", round, i);
+        CHECK(in_debt || !passed, "round %d, payload %d: skipped when cut short", round, i);
         CHECK(passed || !expected, "round %d, payload %d: a match was skipped", round, i);
         /* With one content the kernel is exact, unless it gives up on a crowded payload. */
         CHECK(passed == expected || contents > 1 || count > 20 || len > 9000,
