@@ -100,6 +100,23 @@ def test_a_copy_that_replaces_a_record_under_the_host_os_policy(suricata, tmp_pa
     assert verdict.counters["kept_setting"] > 4 * 20
 
 
+@pytest.mark.once
+def test_false_headers_behind_a_hole(suricata, tmp_path):
+    """The kernel gives up its search for a header in those, and finds its place again later."""
+    rng, flow = random.Random(5), connection(20000, pace=2000)
+    records = record(DATA, b"\x17\3\3\xff" * 2000) + data(rng, 300)
+    flow.seqs[SERVER] += 1000
+    for at in range(1000, len(records), 1400):
+        flow.send(SERVER, records[at : at + 1400])
+    flow.segment(SERVER, records[:1000], seq=-len(records))
+    flow.stream(SERVER, data(rng, 300_000), 1400)
+    heartbleed(flow)
+    verdict = check(suricata, tmp_path, packets_of([flow]))
+
+    assert ports_by_sid(verdict)[HEARTBLEED] == {20000}
+    assert verdict.counters["skipped_encrypted"] > 250
+
+
 def test_early_data_and_starttls(suricata, tmp_path):
     rng = random.Random(2)
     early = tls_flows.shake_hands(Tcp((20000, 443), pace=2000).open(), rng, early=True)
