@@ -70,6 +70,11 @@ def run(rig: Rig, short: bool) -> str:
     }
     plays = [(name, upload, payload) for name, payload in kinds.items()]
     plays += [(f"UDP, {name}", datagrams, kinds[name]) for name in kinds if "searches" in name]
+    cheap, costly = repeated(b"${upper:", 1), kinds["30 searches in each"]
+    # Nearly as many costly ones as a flow could have if only passed packets counted against it.
+    plays += [
+        ("UDP, 1 or 30 searches", datagrams, lambda: rng.choices([cheap, costly], [5, 4])[0]())
+    ]
     rows = []
     for name, capture, payload in plays:
         rounds = (capture(payload) for _ in range(1 if short else ROUNDS))

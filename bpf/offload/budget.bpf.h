@@ -5,7 +5,7 @@
 
 #include "bpf/offload/kernel.bpf.h"
 
-#define UDP_WORTH 1000 /* and one for each byte */
+#define UDP_WORTH 500 /* and one for each byte */
 #define TCP_WORTH 2000
 /* Small, since a sender can start any number of flows. */
 #define FIRST_CREDIT 8000
@@ -43,11 +43,13 @@ static __always_inline bool is_over_budget(const struct weir_work *work)
     return work->scan.spent > work->scan.budget;
 }
 
-/* Returns the credit after the scan. */
-static __always_inline __s32 close_budget(const struct weir_work *work, __s32 credit)
+static __always_inline void settle(const struct weir_work *work, struct weir_account *account)
 {
-    credit += (work->hit ? 0 : worth_of(work)) - work->scan.spent;
+    __s64 gain = (work->hit ? 0 : worth_of(work)) - work->scan.spent;
+    __s64 credit = account->credit + gain;
+
+    account->gain += gain;
     if (credit > WEIR_CREDIT_MAX)
-        return WEIR_CREDIT_MAX;
-    return credit < -WEIR_CREDIT_MAX ? -WEIR_CREDIT_MAX : credit;
+        credit = WEIR_CREDIT_MAX;
+    account->credit = credit < -WEIR_CREDIT_MAX ? -WEIR_CREDIT_MAX : credit;
 }

@@ -313,7 +313,8 @@ static long confirm_step(__u32 round, struct context *ctx)
     struct weir_work *work = ctx->work;
 
     spend(work, STEP_COST);
-    if (is_over_budget(work))
+    /* Once the packet is passed anyway, `weir explain` wants all the rules to blame. */
+    if (is_over_budget(work) && !(work->every_rule && work->hit_rules.count))
         return STOP;
 
     enum outcome sought = work->scan.op == NO_OP ? seek_output(work, ctx->arena) : MATCHED;

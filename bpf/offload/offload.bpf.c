@@ -15,7 +15,7 @@
 char LICENSE[] SEC("license") = "GPL";
 
 static __always_inline enum verdict scan(struct weir_work *work, struct weir_arena *arena,
-                                         __u32 offset, __s32 *credit)
+                                         __u32 offset, struct weir_account *account)
 {
     const struct weir_plan *plan = arena_at(arena, offset);
 
@@ -24,12 +24,12 @@ static __always_inline enum verdict scan(struct weir_work *work, struct weir_are
     work->scan.len = work->frame.payload_len;
     work->scan.verdict = PLAIN;
     work->hit_rules.count = 0;
-    open_budget(work, *credit);
+    open_budget(work, (__s32)account->credit);
     if (rarely(!search(work, arena)) || (rarely(work->scan.found_count) && !confirm(work, arena)))
         work->scan.verdict = plan->holds ? HOLD : HIT;
     work->hit = work->scan.verdict != PLAIN;
     work->counters.hits += work->hit;
-    *credit = close_budget(work, *credit);
+    settle(work, account);
     return work->scan.verdict;
 }
 
@@ -70,7 +70,7 @@ static __always_inline enum verdict inspect(void *packet, bool xdp, struct weir_
         weir_follow_records(work);
     if (summed && !checksum_ok(work))
         return HOLD;
-    if (scanned && scan(work, arena, offset, &flow->credit[side]) != PLAIN)
+    if (scanned && scan(work, arena, offset, &flow->accounts[side]) != PLAIN)
         return hits_hold ? HOLD : work->scan.verdict;
     if (scanned)
         return PLAIN;
@@ -80,7 +80,7 @@ static __always_inline enum verdict inspect(void *packet, bool xdp, struct weir_
 /* Packet mode's scan, apart so that the other mode's stays in line. */
 __noinline int weir_plan_hits(struct weir_work *work, struct weir_arena *arena, __u32 plan)
 {
-    return !work || !arena || scan(work, arena, plan, &work->credit) != PLAIN;
+    return !work || !arena || scan(work, arena, plan, &work->account) != PLAIN;
 }
 
 /* Scans with the plan of the packet's source port, or of its target port. */

@@ -168,8 +168,13 @@ struct weir_channel {
     __u64 skip_until;
 };
 
-/* The most that scans can save up or owe; see budget.bpf.h. */
 #define WEIR_CREDIT_MAX 250000
+
+/* What a direction's packets have earned, less what their scans cost; see budget.bpf.h. */
+struct weir_account {
+    __s64 gain;   /* in all */
+    __s64 credit; /* lately, since it stays within WEIR_CREDIT_MAX of 0 */
+};
 
 struct weir_flow {
     /* Written by the plugin. */
@@ -189,8 +194,8 @@ struct weir_flow {
     __u32 seen_unparsed;
     __u32 fragmented;
     __u8 tcp_flags[2];
-    bool scattered;  /* a channel's packets came from two interfaces, so it has no order */
-    __s32 credit[2]; /* what each side's scans have saved up; written without the lock */
+    bool scattered; /* a channel's packets came from two interfaces, so it has no order */
+    struct weir_account accounts[2]; /* written without the lock */
     __u64 seen_at;
     __u64 link[2][3];
     struct weir_flow_state state;
@@ -369,9 +374,9 @@ struct weir_work {
         struct weir_frame frame;
     } outer;
     struct weir_tunnel tunnel;
-    __u32 iface;     /* on which the packet arrived */
-    __u32 last_slot; /* in which a flow was found */
-    __s32 credit;    /* in packet mode, which has no flows to keep it */
+    __u32 iface;                 /* on which the packet arrived */
+    __u32 last_slot;             /* in which a flow was found */
+    struct weir_account account; /* of packet mode, which has no flows */
     bool hit;
     bool settled;    /* the packet is one of an armed direction, and does not hold its flow */
     bool may_copy;   /* with a copy-mode: the tc program could forward it */

@@ -418,3 +418,19 @@ def test_flow_whose_scans_cost_more_than_they_save_is_given_up(suricata, tmp_pat
     assert verdict.sids()[1]
     assert verdict.counters["flows_given_up"] == 1
     assert verdict.counters["scanned_packets"] < 1600
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(("words", "given_up"), [(0, 0), (3, 1)])
+def test_frequent_hits_are_borne_only_beside_cheap_scans(suricata, tmp_path, words, given_up):
+    flow = Flow((20000, 9999), pace=20_000)
+    for number in range(3000):
+        data = b"near miss" if number % 5 < 2 else b"abcdefgh" * words
+        flow.datagram(CLIENT, (b"\xf0" + data).ljust(1400, b"."))
+    bodies = ['content:"near miss"; pcre:"/never/";', 'content:"abcdefgh"; content:"e e";']
+    rules = [f"alert udp any any -> any any ({body} sid:{n + 1};)" for n, body in enumerate(bodies)]
+    verdict = check(suricata, tmp_path, [flow], rules)
+
+    verdict.assert_same()
+    assert verdict.counters["skipped_udp"] > 700
+    assert verdict.counters["flows_given_up"] == given_up

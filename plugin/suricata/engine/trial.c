@@ -10,6 +10,8 @@
 #define LONGEST_TRIAL (1U << 20)
 /* A hit costs a whole scan and more, so a trial ends this many times sooner for hits. */
 #define HIT_WEIGHT 4
+/* What a hit adds to Suricata's own work on the packet, in the unit of a flow's accounts. */
+#define HIT_COST 1500
 /* Packets that were in the ring before the kernel could act count this much less. */
 #define BACKLOG_DISCOUNT 64
 
@@ -47,14 +49,19 @@ bool weir_trial_goes_on(struct weir_trial *trial, const struct weir_slot *slot, 
         WEIR_MIN(hits - trial->hits_before, trial->passed) < trial->length / HIT_WEIGHT)
         return true;
 
-    /* A scan costs up to half of what Suricata spends on a packet, unless it forwards it too. */
+    /* A usual scan costs up to half of Suricata's work on a packet, unless that forwards it too. */
     uint32_t worth = (scans ? 1 : 8) * (weir_plugin.kernel.copy_fd >= 0 ? 8 : 1);
-    bool paid = trial->skipped >= trial->passed / worth;
+    const struct weir_account *accounts = slot->flow->accounts;
+    int64_t gain = WEIR_READ(accounts[0].gain) + WEIR_READ(accounts[1].gain);
+    bool paid =
+        trial->skipped >= trial->passed / worth &&
+        gain - trial->gain_before >= (int64_t)(hits - trial->hits_before) * HIT_COST / worth;
 
     /* Any inner flow may need its tunnel's at any time, so that only starts over if it is stuck. */
     paid |= carries_tunnel && (trial->skipped || weir_slot_is_armed(slot));
     trial->passed = trial->skipped = 0;
     trial->hits_before = hits;
+    trial->gain_before = gain;
     if (paid || carries_tunnel)
         return paid;
     trial->rest = 4 * trial->length;

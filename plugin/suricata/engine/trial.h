@@ -9,6 +9,7 @@ struct weir_trial {
     uint32_t length; /* in passed packets; 0 for the first trial's */
     uint32_t passed, backlog, skipped;
     uint32_t hits_before; /* the kernel's count when this trial began */
+    int64_t gain_before;  /* the same, of the flow's accounts */
     bool armed;           /* since the slot was opened */
     uint32_t from;        /* the kernel's ordinal by then, or when Suricata got the first packet */
 };
