@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What a scan may cost. A packet without a hit earns about what Suricata would spend on it, and its
- * scan is paid from that. Costs are counted, not timed, in about a nanosecond each. */
+/* What a scan may cost. A packet without a hit earns its worth, about what Suricata would spend on
+ * it, and its scan is paid from that. Costs are counted, not timed, in about a nanosecond each. */
 #pragma once
 
 #include "bpf/offload/kernel.bpf.h"
 
 #define UDP_WORTH 500 /* and one for each byte */
 #define TCP_WORTH 2000
-/* Small, since a sender can start any number of flows. */
-#define FIRST_CREDIT 8000
+/* Suricata too runs a rule without a pattern on each packet. */
+#define PATTERNLESS_WORTH 50
 
 enum cost {
     PROPOSAL_COST = 12,
@@ -20,36 +20,33 @@ enum cost {
     JUMP_COST = 3,
 };
 
-static __always_inline __s32 worth_of(const struct weir_work *work)
+static __always_inline __u32 worth_of(const struct weir_frame *frame)
 {
-    return (work->frame.key.proto == WEIR_TCP ? TCP_WORTH : UDP_WORTH) + (__s32)work->scan.len;
+    return (frame->key.proto == WEIR_TCP ? TCP_WORTH : UDP_WORTH) + frame->payload_len;
 }
 
-/* Even in debt there is enough for a usual packet, so that those can repay it. */
-static __always_inline void open_budget(struct weir_work *work, __s32 credit)
+static __always_inline void open_budget(struct weir_work *work, const struct weir_plan *plan,
+                                        __u32 credit)
 {
-    credit += FIRST_CREDIT;
-    work->scan.budget = (credit & ~(credit >> 31)) + (worth_of(work) >> 1);
-    work->scan.spent = 0;
+    work->scan.worth = worth_of(&work->frame) + plan->patternless * PATTERNLESS_WORTH;
+    work->scan.left = (__s32)(work->scan.worth + credit);
 }
 
 static __always_inline void spend(struct weir_work *work, __s32 cost)
 {
-    work->scan.spent += cost;
+    work->scan.left -= cost;
 }
 
 static __always_inline bool is_over_budget(const struct weir_work *work)
 {
-    return work->scan.spent > work->scan.budget;
+    return work->scan.left < 0;
 }
 
 static __always_inline void settle(const struct weir_work *work, struct weir_account *account)
 {
-    __s64 gain = (work->hit ? 0 : worth_of(work)) - work->scan.spent;
-    __s64 credit = account->credit + gain;
+    __s64 left = work->scan.left - (__s32)(work->hit ? work->scan.worth : 0);
 
-    account->gain += gain;
-    if (credit > WEIR_CREDIT_MAX)
-        credit = WEIR_CREDIT_MAX;
-    account->credit = credit < -WEIR_CREDIT_MAX ? -WEIR_CREDIT_MAX : credit;
+    account->gain += left - account->credit;
+    left &= ~(left >> 63);
+    account->credit = left < WEIR_CREDIT_MAX ? left : WEIR_CREDIT_MAX;
 }

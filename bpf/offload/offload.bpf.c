@@ -24,7 +24,7 @@ static __always_inline enum verdict scan(struct weir_work *work, struct weir_are
     work->scan.len = work->frame.payload_len;
     work->scan.verdict = PLAIN;
     work->hit_rules.count = 0;
-    open_budget(work, (__s32)account->credit);
+    open_budget(work, plan, account->credit);
     if (rarely(!search(work, arena)) || (rarely(work->scan.found_count) && !confirm(work, arena)))
         work->scan.verdict = plan->holds ? HOLD : HIT;
     work->hit = work->scan.verdict != PLAIN;
@@ -74,7 +74,10 @@ static __always_inline enum verdict inspect(void *packet, bool xdp, struct weir_
         return hits_hold ? HOLD : work->scan.verdict;
     if (scanned)
         return PLAIN;
-    return offset ? HIT : PLAIN;
+    if (offset)
+        return HIT;
+    flow->accounts[side].gain += worth_of(frame);
+    return PLAIN;
 }
 
 /* Packet mode's scan, apart so that the other mode's stays in line. */

@@ -169,11 +169,13 @@ struct weir_channel {
 };
 
 #define WEIR_CREDIT_MAX 250000
+/* Small, since a sender can start any number of flows. */
+#define WEIR_FIRST_CREDIT 8000
 
 /* What a direction's packets have earned, less what their scans cost; see budget.bpf.h. */
 struct weir_account {
     __s64 gain;   /* in all */
-    __s64 credit; /* lately, since it stays within WEIR_CREDIT_MAX of 0 */
+    __s64 credit; /* lately, since it stays between 0 and WEIR_CREDIT_MAX */
 };
 
 struct weir_flow {
@@ -395,7 +397,8 @@ struct weir_work {
         __u32 kind, floating_end, walked;
         __u32 proposal_count, proposal_next;
         __u32 found_count, found_next;
-        __s32 budget, spent;
+        __u32 worth;
+        __s32 left;  /* of the budget */
         __u64 state; /* of the shift-or */
         __u64 proposals[WEIR_PROPOSALS_MAX];
         __u32 output, op; /* what is being confirmed */

@@ -102,10 +102,11 @@ WEIR_INLINE __u32 weir_word_bit(__u64 bytes, __u64 known)
 
 struct weir_plan {
     struct weir_lane lane[WEIR_LANES];
-    __u32 pairs;     /* for each pair of bytes, a bit for each zone of the head */
-    __u32 pair_mask; /* the bits of a pair that count there */
-    __u32 always[2]; /* outputs without a pattern, for small and for large payloads */
-    __u32 holds;     /* some output holds the flow */
+    __u32 pairs;       /* for each pair of bytes, a bit for each zone of the head */
+    __u32 pair_mask;   /* the bits of a pair that count there */
+    __u32 always[2];   /* outputs without a pattern, for small and for large payloads */
+    __u32 holds;       /* some output holds the flow */
+    __u32 patternless; /* how many outputs have no pattern */
     /* By a payload's first byte: the longest that an output without a pattern can match. */
     __u16 always_up_to[256];
     __u8 zone[WEIR_HEAD_SPAN];

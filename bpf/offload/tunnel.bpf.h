@@ -95,7 +95,7 @@ __noinline int weir_scan_outer(struct weir_work *work)
         return PLAIN;
     work->scan.len = work->scan.found_count = 0;
     work->scan.verdict = PLAIN;
-    open_budget(work, WEIR_CREDIT_MAX);
+    open_budget(work, plan, WEIR_CREDIT_MAX);
     note_outputs(work, plan->always[0], 0);
     return confirm(work, arena) ? (int)work->scan.verdict : HOLD;
 }

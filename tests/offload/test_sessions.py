@@ -434,3 +434,29 @@ def test_frequent_hits_are_borne_only_beside_cheap_scans(suricata, tmp_path, wor
     verdict.assert_same()
     assert verdict.counters["skipped_udp"] > 700
     assert verdict.counters["flows_given_up"] == given_up
+
+
+@pytest.mark.once
+def test_a_direction_without_rules_pays_for_the_hits_of_the_other(suricata, tmp_path):
+    flow = Flow((20000, 9999), pace=2000)
+    for number in range(6000):
+        flow.datagram(SERVER if number % 10 else CLIENT, b"\xf0 near miss")
+    rule = 'alert udp any any -> any 9999 (content:"near miss"; pcre:"/never/"; sid:1;)'
+    verdict = check(suricata, tmp_path, [flow], [rule])
+
+    verdict.assert_same()
+    assert verdict.counters["hits"] > 512
+    assert verdict.counters["flows_given_up"] == 0
+
+
+@pytest.mark.once
+def test_many_rules_without_a_pattern_fit_the_budget_of_small_packets(suricata, tmp_path):
+    flow = Flow((20000, 9999), pace=2000)
+    for number in range(1000):
+        flow.datagram(CLIENT, b"\xf0" + bytes(19) if number % 100 else b"\xf0\0\x08")
+    rules = [f"alert udp any any -> any any (byte_test:2,=,{n},1; sid:{n};)" for n in range(1, 200)]
+    verdict = check(suricata, tmp_path, [flow], rules)
+
+    verdict.assert_same()
+    assert verdict.sids()[8] == 10
+    assert verdict.counters["skipped_udp"] > 900

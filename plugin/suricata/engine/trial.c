@@ -11,7 +11,7 @@
 /* A hit costs a whole scan and more, so a trial ends this many times sooner for hits. */
 #define HIT_WEIGHT 4
 /* What a hit adds to Suricata's own work on the packet, in the unit of a flow's accounts. */
-#define HIT_COST 1500
+#define HIT_COST 1000
 /* Packets that were in the ring before the kernel could act count this much less. */
 #define BACKLOG_DISCOUNT 64
 

@@ -141,6 +141,7 @@ static void add_patternless(struct compiler *compiler, struct weir_output *outpu
         compiler->last_small = output;
     output->next = plan->always[large];
     plan->always[large] = offset;
+    plan->patternless++;
     for (int byte = 0; byte < 256; byte++) {
         if (may_start_with(program, byte))
             plan->always_up_to[byte] = WEIR_MAX(plan->always_up_to[byte], output->max_len);

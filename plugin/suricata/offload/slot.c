@@ -42,6 +42,7 @@ static int open_locked(struct weir_kernel *kernel, struct weir_slot *slot,
     flow->key = *key;
     flow->split = split;
     flow->epoch = 1;
+    flow->accounts[0].credit = flow->accounts[1].credit = WEIR_FIRST_CREDIT;
     write_guess(flow, guess);
     __atomic_store_n(&flow->serial, next_serial(kernel), __ATOMIC_RELEASE);
     weir_index_add(kernel, key, number);

@@ -5,7 +5,7 @@
 
 #define SIZE 1400
 #define WORD "abcdefgh"
-/* More than it takes to save up the most, or to repay it. */
+/* More than it takes to save up the most. */
 #define MANY 300
 
 static uint8_t payload[SIZE];
@@ -31,7 +31,8 @@ static void run_round(struct harness *harness)
     CHECK(count_skipped(harness, MANY, 1) == MANY, "a cheap packet was passed");
     CHECK(count_skipped(harness, 3, words) == 3, "the savings did not pay for %u words", words);
     CHECK(count_skipped(harness, MANY, words) < MANY / 4, "the savings had no limit");
-    CHECK(count_skipped(harness, MANY, words) == 0, "%u words were scanned in debt", words);
+    CHECK(count_skipped(harness, MANY, words) == 0, "%u words were scanned without savings", words);
+    CHECK(count_skipped(harness, MANY, 2) == MANY, "a packet that pays for itself was passed");
 }
 
 int main(int argc, char **argv)

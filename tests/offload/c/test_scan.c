@@ -326,11 +326,11 @@ static void run_round(struct harness *harness, int round)
         int len = make_payload(count, narrow);
         bool expected = any_matches(count, len);
         bool passed = is_passed(harness, len, false, WEIR_CREDIT_MAX);
-        bool in_debt = is_passed(harness, len, i % 2, -WEIR_CREDIT_MAX);
+        bool without_credit = is_passed(harness, len, i % 2, 0);
 
         CHECK(passed == is_passed(harness, len, true, WEIR_CREDIT_MAX),
               "round %d, payload %d: the loops differ", round, i);
-        CHECK(in_debt || !passed, "round %d, payload %d: skipped when cut short", round, i);
+        CHECK(without_credit || !passed, "round %d, payload %d: skipped when cut short", round, i);
         CHECK(passed || !expected, "round %d, payload %d: a match was skipped", round, i);
         /* With one content the kernel is exact, unless it gives up on a crowded payload. */
         CHECK(passed == expected || contents > 1 || count > 20 || len > 9000,
