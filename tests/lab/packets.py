@@ -87,13 +87,16 @@ class Flow:
     def datagram(self, side: int, data: bytes, shape: str = "") -> None:
         self.emit(side, 17, struct.pack("!HH", 8 + len(data), 0) + data, 6, shape)
 
-    def unreachable(self, code: int = 1) -> None:
+    def unreachable(self, code: int = 1, router: str | None = None) -> None:
         """Send an ICMP error that quotes the flow's last packet, if that is plain IPv4."""
         quoted = self.packets[-1][1][14 + 4 * len(self.vlans) :][:48]
         if self.ipv4:
             head, rest = bytes([3, code]), bytes(4) + quoted
             side = int(quoted[12:16] == self.ends[CLIENT])
+            own = self.ends[side]
+            self.ends[side] = ipaddress.ip_address(router).packed if router else own
             self.emit_ip(side, 1, head + checksum(head + rest) + rest)
+            self.ends[side] = own
 
 
 @dataclass

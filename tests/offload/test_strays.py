@@ -3,12 +3,14 @@
 import random
 import time
 from contextlib import ExitStack, contextmanager
+from itertools import product
 
 import pytest
 import tls_flows
 from rings import ONE, OTHER, PLAIN, Site
 from storms import GATE_RULES
 
+from lab.net import CPUS
 from lab.packets import CLIENT, SERVER, Flow, Tcp
 from lab.tunnels import Mirror, under_mpls
 
@@ -202,9 +204,16 @@ def fragment(flow):
     flow.send(SERVER, PLAIN, shape="fragmented")
 
 
+def routers_error(flow):
+    """Of two workers, ippair picks one by the addresses' first bytes."""
+    flow.unreachable(router="198.51.100.1")
+
+
 @pytest.mark.once
-@pytest.mark.parametrize("stray", [Tcp.unreachable, fragment])
-@pytest.mark.parametrize("runmode", ["workers", "autofp"])
+@pytest.mark.parametrize(
+    ("runmode", "stray"),
+    [*product(["workers", "autofp"], [Tcp.unreachable, fragment]), ("autofp", routers_error)],
+)
 def test_packet_that_overtakes_its_flow(site, runmode, stray):
     """It must not move the counts or the session past the hit that waits in the flow's ring."""
     rules = [
@@ -212,7 +221,10 @@ def test_packet_that_overtakes_its_flow(site, runmode, stray):
         "alert tcp any any -> any any (stream-event:pkt_invalid_timestamp; sid:2;)",
     ]
     settings = {"runmode": runmode, "stream.reassembly.depth": "4kb"}
-    sensor = site.start(rules=rules, settings=settings, threads=2, defrag="no")
+    by_worker = stray is routers_error
+    if by_worker:
+        settings |= {"autofp-scheduler": "ippair", "threading.detect-thread-ratio": 2 / len(CPUS)}
+    sensor = site.start(rules=rules, settings=settings, threads=2 - by_worker, defrag="no")
     flows = [Tcp((20000 + number, 9999), ip_id=1000 * number) for number in range(FLOWS // 4)]
     expected = []
 
@@ -231,7 +243,7 @@ def test_packet_that_overtakes_its_flow(site, runmode, stray):
         # Suricata counts a fragmented packet once, and an ICMP error for the flow that it quotes.
         uncounted = turn * (stray is fragment)
         assert skipped_share(site, flows, download, 5) > 0.7
-        with site.late_ring(late):
+        with sensor.hung_thread(f"W#0{turn + 1}") if by_worker else site.late_ring(late):
             play(site, flows, hit)
             time.sleep(0.05)
     assert skipped_share(site, flows, download, 4) > 0.7
@@ -247,6 +259,7 @@ def test_packet_that_overtakes_its_flow(site, runmode, stray):
     for (port, count), (own_port, sent) in zip(sorted(counts), sorted(expected), strict=True):
         assert port == own_port
         assert count in (sent, sent + 1)
+    assert sorted(counts) != sorted(expected) or not by_worker
 
 
 @pytest.mark.once

@@ -63,6 +63,11 @@ static const void *ring_of(const Packet *packet)
     return (packet->root ?: packet)->pool;
 }
 
+static struct weir_route route_of(const Packet *packet)
+{
+    return (struct weir_route){ring_of(packet), pthread_self()};
+}
+
 void weir_rings_open(struct weir_rings *rings, const struct weir_flow *slot, const Packet *packet)
 {
     *rings = (struct weir_rings){.of = {rings->of[0], rings->of[1]}};
@@ -70,7 +75,7 @@ void weir_rings_open(struct weir_rings *rings, const struct weir_flow *slot, con
         return;
     rings->of[0] = rings->of[1] = ring_of(packet);
     if (!weir_may_stray(packet, packet->flow))
-        rings->usual[0] = ring_of(packet);
+        rings->usual[0] = route_of(packet);
 }
 
 bool weir_rings_changed(struct weir_rings *rings, const Packet *packet)
@@ -92,11 +97,13 @@ bool weir_may_stray(const Packet *packet, const Flow *flow)
 bool weir_rings_is_stray(struct weir_rings *rings, int channel, const Packet *packet,
                          const Flow *flow)
 {
-    const void *ring = ring_of(packet), **usual = &rings->usual[channel];
+    struct weir_route route = route_of(packet), *usual = &rings->usual[channel];
 
     if (weir_may_stray(packet, flow))
-        return ring && *usual && ring != *usual;
-    *usual = ring ?: *usual;
+        return usual->ring && ((route.ring && route.ring != usual->ring) ||
+                               !pthread_equal(route.worker, usual->worker));
+    if (route.ring)
+        *usual = route;
     return false;
 }
 

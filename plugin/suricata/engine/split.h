@@ -17,9 +17,15 @@ bool weir_may_be_split(const Packet *packet);
 /* True if the two directions of the packet's flow may come through different rings. */
 bool weir_is_split(const Packet *packet, const DetectEngineThreadCtx *detector);
 
+/* With autofp, a scheduler that goes by addresses may give one ring's packets to two workers. */
+struct weir_route {
+    const void *ring;
+    pthread_t worker;
+};
+
 struct weir_rings {
-    const void *of[2];    /* a flow's client and server */
-    const void *usual[2]; /* of each channel's packets that have the flow's ports */
+    const void *of[2];          /* a flow's client and server */
+    struct weir_route usual[2]; /* of each channel's packets that have the flow's ports */
     uint32_t uncounted;   /* packets that were left out of the count since it was last right */
     uint32_t icmp_errors; /* that Suricata has had of the slot's */
     uint32_t awaited;     /* the slot's ICMP errors, as of errors_due */
@@ -35,10 +41,10 @@ void weir_rings_open(struct weir_rings *rings, const struct weir_flow *slot, con
 bool weir_rings_changed(struct weir_rings *rings, const Packet *packet);
 
 /* True for an ICMP error or a fragmented packet. Its hash lacks the flow's ports, so it may take
- * another ring even with cluster_flow. */
+ * another ring even with cluster_flow, or another worker. */
 bool weir_may_stray(const Packet *packet, const Flow *flow);
 
-/* True if it is such a packet, and has. Any other shows which ring is the channel's usual one. */
+/* True if it is such a packet, and has. Any other shows which route is the channel's usual one. */
 bool weir_rings_is_stray(struct weir_rings *rings, int channel, const Packet *packet,
                          const Flow *flow);
 
