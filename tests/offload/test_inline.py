@@ -26,6 +26,7 @@ from ips import (
 from lab import ROOT, WEIR, net
 from lab.gateway import FORWARD, LAN
 from lab.net import SERVER, SERVER6, wait_for
+from lab.packets import Flow
 from lab.sensor import timeless
 from lab.series import on
 from lab.suricata import write_rules
@@ -33,6 +34,8 @@ from lab.traffic import MB, Traffic
 from weir import eve
 
 WORDS = [b"DROP-THIS", b"NOTE-THIS", b"SWAP-THIS", b"RATE-THIS", b"DENY-THIS", b"EXTENDED"]
+TWO_WORKERS = {"threading.detect-thread-ratio": 2 / len(net.CPUS)}
+TEREDO_PORT = 3544
 
 
 @pytest.fixture
@@ -432,7 +435,7 @@ EVENTS = [
     ("options", "fail_open"), [(WORKERS, "yes"), (AUTOFP, "no")], ids=["workers", "autofp"]
 )
 def test_the_same_traffic_through_events(suricata, tmp_path, options, fail_open):
-    settings = {"nfq": {"fail-open": fail_open}, "threading.detect-thread-ratio": 2 / len(net.CPUS)}
+    settings = TWO_WORKERS | {"nfq": {"fail-open": fail_open}}
 
     def outcome(with_weir):
         with ExitStack() as cleanup:
@@ -461,9 +464,7 @@ def has_delivered_all(stream, numbers):
 @on(8)
 def test_a_hung_worker_reorders_no_flow_of_the_other(ips):
     """So many flows that some share a bucket of any table, whatever its seed."""
-    sensor = ips.start(
-        settings={"threading.detect-thread-ratio": 2 / len(net.CPUS)}, options=AUTOFP
-    )
+    sensor = ips.start(settings=TWO_WORKERS, options=AUTOFP)
     streams = [Datagrams(ips, 100 + number) for number in range(400)]
 
     def all_are_skipped():
@@ -483,6 +484,41 @@ def test_a_hung_worker_reorders_no_flow_of_the_other(ips):
         numbers = []
         wait_for("the rest", partial(has_delivered_all, stream, numbers))
         assert numbers == list(range(stream.count))
+
+
+def fragments():
+    """Three each, since the workers get them in turn."""
+    return [b"x" * 3500] * 2
+
+
+def teredo():
+    """The inner flow picks a worker, for which the outer packet waits."""
+    flows = [Flow((port, 9), ("2001:db8::a", "2001:db8::b")) for port in range(1000, 1016)]
+    for flow in flows:
+        flow.datagram(0, b"inner")
+    return [flow.packets[0][1][14:] for flow in flows]
+
+
+@pytest.mark.once(strays={fragments: 7, teredo: 8})
+@pytest.mark.parametrize("strays", [fragments, teredo])
+def test_a_packet_on_a_hung_worker_does_not_reorder_the_rest_of_its_flow(ips, strays):
+    sensor = ips.start(settings=TWO_WORKERS, options=AUTOFP)
+    stream, skipped = Datagrams(ips, TEREDO_PORT - 20000), 0
+    for worker in ("W#01", "W#02"):
+        first, before = stream.hand_over().count, sensor.counter()
+        with sensor.hung_thread(worker):
+            for data in strays():
+                stream.sender.sendto(data, stream.target)
+            # Each may take a round of its own to arm the flow.
+            for word in [b""] * 10 + [b"NOTE-THIS"]:
+                stream.send(word)
+                sensor.drain()
+        ips.settle()
+        sensor.drain()
+        skipped += sensor.counter() - before
+        numbers = [int(one[2:8]) for one in stream.arrived() if one.startswith(b"\xf0")]
+        assert numbers == list(range(first, stream.count))
+    assert skipped > 2
 
 
 @on(8)

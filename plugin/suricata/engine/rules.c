@@ -193,12 +193,15 @@ static void guard_teredo(struct loader *loader, struct weir_scope teredo)
     const struct weir_check origin_indication = {
         .op = {.kind = WEIR_OP_CONTENT, .content = {.len = 2, .limit = 2}},
         .bytes = (const uint8_t *)"\0"};
+    /* In a queue, the packet's verdict waits for the inner one's worker: see may_stray(). */
     const struct weir_rule guards[] = {
         {.scope = teredo,
+         .holds = weir_plugin.queued,
          .max_len = WEIR_PAYLOAD_MAX,
          .checks = {first_byte_test(0xf0, 0x60, 0), ipv6_length, at_end},
          .check_count = 3},
         {.scope = teredo,
+         .holds = weir_plugin.queued,
          .max_len = WEIR_PAYLOAD_MAX,
          .checks = {origin_indication},
          .check_count = 1},

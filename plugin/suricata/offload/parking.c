@@ -47,6 +47,7 @@ struct weir_parking {
     int socket;
     uint32_t taken;        /* the entries up to this id are listed or done with */
     uint32_t taken_parked; /* how many of them were parked; wraps */
+    uint32_t lost;         /* how many of the socket's drops were among them; wraps */
     struct place places[WEIR_QUEUE_RING];
     struct place *buckets[FLOW_BUCKETS];
     size_t unsent_count, unsent_size;
@@ -137,11 +138,17 @@ static void append(struct place **list, struct place *place)
     *list = place;
 }
 
+static bool is_for_decoding(const struct weir_queued *entry)
+{
+    return entry->kind != WEIR_QUEUED_PARKED && entry->kind != WEIR_QUEUED_REPEATED;
+}
+
 /* Takes the next entry. One that is not parked is of a message that Suricata will never decode. */
 static void take(struct weir_parking *parking)
 {
     struct weir_queued entry = entry_of(parking, ++parking->taken);
 
+    parking->lost += is_for_decoding(&entry);
     if (entry.kind != WEIR_QUEUED_PARKED)
         return;
     parking->taken_parked++;
@@ -163,9 +170,9 @@ static uint32_t newest_id(const struct weir_parking *parking)
 static void take_due(struct weir_parking *parking)
 {
     for (uint32_t newest = newest_id(parking); !weir_leq(newest, parking->taken);) {
-        uint32_t kind = entry_of(parking, parking->taken + 1).kind;
+        struct weir_queued entry = entry_of(parking, parking->taken + 1);
 
-        if (kind != WEIR_QUEUED_PARKED && kind != WEIR_QUEUED_REPEATED)
+        if (is_for_decoding(&entry))
             break;
         take(parking);
     }
@@ -192,15 +199,16 @@ void weir_parking_tie(struct weir_parking *parking, uint32_t id, uint64_t flow)
     pthread_mutex_unlock(&parking->lock);
 }
 
-void weir_parking_received(struct weir_parking *parking, uint32_t id)
+void weir_parking_received(struct weir_parking *parking, uint32_t id, bool stray)
 {
     pthread_mutex_lock(&parking->lock);
     if (!weir_leq(id, parking->taken)) {
         struct weir_queued entry = entry_of(parking, id);
 
-        while (parking->taken != id)
+        while (parking->taken + 1 != id)
             take(parking);
-        if (entry.kind == WEIR_QUEUED_FOLLOWED)
+        parking->taken = id;
+        if (entry.kind == WEIR_QUEUED_FOLLOWED && !stray)
             append(find_list(parking, entry.flow), place_of(parking, id));
     }
     send_and_unlock(parking);
@@ -284,32 +292,48 @@ static bool has_untaken(const struct weir_parking *parking)
                      WEIR_READ(parking->taken_parked));
 }
 
-/* A full socket loses a message after the filter has run. The next message shows that, but there
- * may be none. Returns the newest id if the socket has ever overflowed and is now empty, else 0. */
-static uint32_t newest_if_drained(const struct weir_parking *parking)
+/* Whether the socket's drops explain every message up to that id that Suricata has not decoded.
+ * Else it has read one, and is held up. */
+static bool are_lost(const struct weir_parking *parking, uint32_t last, uint32_t drops)
 {
-    uint32_t newest = newest_id(parking), memory[SK_MEMINFO_VARS] = {0};
-    socklen_t size = sizeof(memory);
+    int32_t unexplained = (int32_t)(drops - parking->lost);
 
-    getsockopt(parking->socket, SOL_SOCKET, SO_MEMINFO, memory, &size);
-    return memory[SK_MEMINFO_DROPS] && !memory[SK_MEMINFO_RMEM_ALLOC] ? newest : 0;
+    for (uint32_t id = parking->taken + 1; unexplained >= 0 && weir_leq(id, last); id++) {
+        struct weir_queued entry = entry_of(parking, id);
+
+        unexplained -= is_for_decoding(&entry);
+    }
+    return unexplained >= 0;
 }
 
 struct lost_check {
     double at;
-    uint32_t newest;
+    uint32_t newest, drops; /* as of then; newest is 0 unless the socket was empty */
 };
 
-/* Acts on the check before, so that Suricata has had time to decode the last message it read. */
+/* A full socket loses a message after the filter has run. The next message shows that, but there
+ * may be none. This acts on the check before, since the drops also count repeated packets. */
 static void skip_lost(struct weir_parking *parking, struct lost_check *check)
 {
+    uint32_t memory[SK_MEMINFO_VARS] = {0};
+    socklen_t size = sizeof(memory);
+
     if (!weir_is_due(&check->at, LOST_CHECK_SECONDS))
         return;
     pthread_mutex_lock(&parking->lock);
-    while (check->newest && !weir_leq(check->newest, parking->taken))
-        take(parking);
+    if (check->newest && are_lost(parking, check->newest, check->drops)) {
+        while (!weir_leq(check->newest, parking->taken))
+            take(parking);
+    }
+
+    uint32_t newest = newest_id(parking);
+
+    getsockopt(parking->socket, SOL_SOCKET, SO_MEMINFO, memory, &size);
+    check->newest = memory[SK_MEMINFO_RMEM_ALLOC] ? 0 : newest;
+    check->drops = memory[SK_MEMINFO_DROPS];
+    if (parking->taken == newest_id(parking))
+        parking->lost = check->drops;
     send_and_unlock(parking);
-    check->newest = newest_if_drained(parking);
 }
 
 static void sleep_until_parked(struct weir_parking *parking)
@@ -337,10 +361,7 @@ static void *serve(void *data)
         bool behind_suricata = !weir_leq(parked, WEIR_READ(parking->taken_parked));
         double now = weir_monotonic_seconds();
 
-        if (behind_suricata)
-            skip_lost(parking, &check);
-        else
-            check.newest = 0;
+        skip_lost(parking, &check);
         if (lingered && gathered < LINGER_WORTH)
             linger_from = now + LINGER_REST_SECONDS;
         lingered =

@@ -27,8 +27,9 @@ void weir_parking_stop(struct weir_parking *parking);
  * none overtakes it. Call before weir_parking_received(). */
 void weir_parking_tie(struct weir_parking *parking, uint32_t id, uint64_t flow);
 
-/* Call for each message that Suricata reads, in their order. Those left out were lost. */
-void weir_parking_received(struct weir_parking *parking, uint32_t id);
+/* Call for each message that Suricata reads, in their order. Those left out were lost. Nothing
+ * waits for a stray, a packet that may finish out of its flow's order. */
+void weir_parking_received(struct weir_parking *parking, uint32_t id, bool stray);
 
 /* The packets that are parked behind this one will go through the queue again, to Suricata. Its
  * flow must no longer be skipped when it is finished. */

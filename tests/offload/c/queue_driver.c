@@ -17,6 +17,7 @@
 #define SAME_BITS 0xffff
 #define HELD_MAX 65536
 #define WAIT_MS 60000
+#define STALL_US 100000
 
 struct datagram {
     uint32_t number;
@@ -35,6 +36,7 @@ static struct weir_ruleset ruleset;
 static struct weir_parking *parking;
 static struct flow flows[FLOWS];
 static int queue;
+static bool stalls; /* the reader is held up between reading a message and decoding it */
 
 static void tell_queue(uint16_t type, uint16_t attribute, const void *value, size_t size)
 {
@@ -183,7 +185,9 @@ static bool read_next(void)
     struct flow *flow = &flows[weir_be16(head + 22) - 7000];
 
     CHECK(!(weir_key_hash(&frame.key, kernel.control->seed) & SAME_BITS), "packet %u", id);
-    weir_parking_received(parking, id);
+    if (stalls)
+        usleep(STALL_US);
+    weir_parking_received(parking, id, false);
     hand_over(flow, &frame);
     flow->held[flow->held_end++ % HELD_MAX] = id;
     return true;
@@ -277,11 +281,22 @@ static void test_a_lost_message_strands_nothing(struct flow *flow, struct flow *
         for (uint32_t lost = lost_messages(); lost == lost_messages();)
             send_next(other, true);
     } while (!send_next(flow, false));
+    stalls = true;
     finish_all(flow);
+    stalls = false;
     finish_all(other);
     expect_all(flow);
     expect_all(other);
     set_room(queue, 1 << 28);
+}
+
+static void test_a_slow_reader_has_lost_nothing(struct flow *flow)
+{
+    park_behind_hit(flow);
+    stalls = true;
+    finish_all(flow);
+    stalls = false;
+    expect_all(flow);
 }
 
 static void test_a_full_ring_strands_nothing(struct flow *slow, struct flow *busy)
@@ -320,6 +335,7 @@ int main(int argc, char **argv)
     test_any_order_of_work_keeps_each_flow_in_order(steps);
     test_a_recalled_packet_is_read_after_all(&flows[0]);
     test_a_lost_message_strands_nothing(&flows[0], &flows[1]);
+    test_a_slow_reader_has_lost_nothing(&flows[0]);
     if (steps > WEIR_QUEUE_RING)
         test_a_full_ring_strands_nothing(&flows[0], &flows[1]);
     weir_parking_free(parking);
