@@ -12,6 +12,8 @@
 #define HIT_WEIGHT 4
 /* What a hit adds to Suricata's own work on the packet, in the unit of a flow's accounts. */
 #define HIT_COST 1000
+/* Costly scans lengthen a rest, until they come to this much for each of its packets. */
+#define LOSS_IN_A_REST 50
 /* Packets that were in the ring before the kernel could act count this much less. */
 #define BACKLOG_DISCOUNT 64
 
@@ -52,19 +54,19 @@ bool weir_trial_goes_on(struct weir_trial *trial, const struct weir_slot *slot, 
     /* A usual scan costs up to half of Suricata's work on a packet, unless that forwards it too. */
     uint32_t worth = (scans ? 1 : 8) * (weir_plugin.kernel.copy_fd >= 0 ? 8 : 1);
     const struct weir_account *accounts = slot->flow->accounts;
-    int64_t gain = WEIR_READ(accounts[0].gain) + WEIR_READ(accounts[1].gain);
-    bool paid =
-        trial->skipped >= trial->passed / worth &&
-        gain - trial->gain_before >= (int64_t)(hits - trial->hits_before) * HIT_COST / worth;
+    int64_t gain = WEIR_READ(accounts[0].gain) + WEIR_READ(accounts[1].gain) - trial->gain_before;
+    bool paid = trial->skipped >= trial->passed / worth &&
+                gain >= (int64_t)(hits - trial->hits_before) * HIT_COST / worth;
 
     /* Any inner flow may need its tunnel's at any time, so that only starts over if it is stuck. */
     paid |= carries_tunnel && (trial->skipped || weir_slot_is_armed(slot));
     trial->passed = trial->skipped = 0;
     trial->hits_before = hits;
-    trial->gain_before = gain;
+    trial->gain_before += gain;
     if (paid || carries_tunnel)
         return paid;
-    trial->rest = 4 * trial->length;
+    trial->rest =
+        WEIR_MAX(WEIR_MIN(-gain / LOSS_IN_A_REST, 4LL * LONGEST_TRIAL), 4LL * trial->length);
     trial->length = WEIR_MIN(2 * trial->length, LONGEST_TRIAL);
     WEIR_COUNT_EVENT(given_up);
     return false;
