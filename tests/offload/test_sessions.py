@@ -417,7 +417,7 @@ def test_flow_whose_scans_cost_more_than_they_save_is_given_up(suricata, tmp_pat
     verdict.assert_same()
     assert verdict.sids()[1]
     assert verdict.counters["flows_given_up"] == 1
-    assert verdict.counters["scanned_packets"] < 1600
+    assert verdict.counters["hits"] < 300
 
 
 @pytest.mark.once

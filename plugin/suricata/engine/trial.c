@@ -12,6 +12,8 @@
 #define HIT_WEIGHT 4
 /* What a hit adds to Suricata's own work on the packet, in the unit of a flow's accounts. */
 #define HIT_COST 1000
+/* Scans that have lost this much end a trial. It is more than a flow's credit can hold. */
+#define LOSS_MAX (2L * WEIR_CREDIT_MAX)
 /* Costly scans lengthen a rest, until they come to this much for each of its packets. */
 #define LOSS_IN_A_REST 50
 /* Packets that were in the ring before the kernel could act count this much less. */
@@ -45,16 +47,16 @@ bool weir_trial_goes_on(struct weir_trial *trial, const struct weir_slot *slot, 
     trial->passed += !backlog || ++trial->backlog % BACKLOG_DISCOUNT == 0;
 
     uint32_t hits = WEIR_READ(slot->flow->passes.count[WEIR_PASS_HIT]);
+    const struct weir_account *accounts = slot->flow->accounts;
+    int64_t gain = WEIR_READ(accounts[0].gain) + WEIR_READ(accounts[1].gain) - trial->gain_before;
 
     /* The kernel's count is ahead by what waits in the ring. */
-    if (trial->passed < trial->length &&
+    if (trial->passed < trial->length && gain > -LOSS_MAX &&
         WEIR_MIN(hits - trial->hits_before, trial->passed) < trial->length / HIT_WEIGHT)
         return true;
 
     /* A usual scan costs up to half of Suricata's work on a packet, unless that forwards it too. */
     uint32_t worth = (scans ? 1 : 8) * (weir_plugin.kernel.copy_fd >= 0 ? 8 : 1);
-    const struct weir_account *accounts = slot->flow->accounts;
-    int64_t gain = WEIR_READ(accounts[0].gain) + WEIR_READ(accounts[1].gain) - trial->gain_before;
     bool paid = trial->skipped >= trial->passed / worth &&
                 gain >= (int64_t)(hits - trial->hits_before) * HIT_COST / worth;
 
