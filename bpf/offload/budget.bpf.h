@@ -29,6 +29,7 @@ static __always_inline void open_budget(struct weir_work *work, const struct wei
                                         __u32 credit)
 {
     work->scan.worth = worth_of(&work->frame) + plan->patternless * PATTERNLESS_WORTH;
+    work->scan.credit = credit;
     work->scan.left = (__s32)(work->scan.worth + credit);
 }
 
@@ -44,9 +45,14 @@ static __always_inline bool is_over_budget(const struct weir_work *work)
 
 static __always_inline void settle(const struct weir_work *work, struct weir_account *account)
 {
-    __s64 left = work->scan.left - (__s32)(work->hit ? work->scan.worth : 0);
+    __s64 left = work->scan.left;
 
-    account->gain += left - account->credit;
+    if (rarely(work->hit)) {
+        left -= work->scan.worth;
+        account->wasted += work->scan.credit - left;
+    } else {
+        account->gain += left - work->scan.credit;
+    }
     left &= ~(left >> 63);
     account->credit = left < WEIR_CREDIT_MAX ? left : WEIR_CREDIT_MAX;
 }

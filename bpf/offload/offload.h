@@ -172,10 +172,11 @@ struct weir_channel {
 /* Small, since a sender can start any number of flows. */
 #define WEIR_FIRST_CREDIT 8000
 
-/* What a direction's packets have earned, less what their scans cost; see budget.bpf.h. */
+/* Of a direction's scans; see budget.bpf.h. */
 struct weir_account {
-    __s64 gain;   /* in all */
-    __s64 credit; /* lately, since it stays between 0 and WEIR_CREDIT_MAX */
+    __s64 gain;   /* what packets without a hit have earned, less what they cost */
+    __u32 wasted; /* what those with a hit cost; wraps */
+    __u32 credit;
 };
 
 struct weir_flow {
@@ -397,7 +398,7 @@ struct weir_work {
         __u32 kind, floating_end, walked;
         __u32 proposal_count, proposal_next;
         __u32 found_count, found_next;
-        __u32 worth;
+        __u32 worth, credit;
         __s32 left;  /* of the budget */
         __u64 state; /* of the shift-or */
         __u64 proposals[WEIR_PROPOSALS_MAX];

@@ -36,6 +36,16 @@ void weir_trial_note_skipped(struct weir_trial *trial, uint32_t packets)
     trial->skipped = WEIR_MIN(trial->skipped + packets, LONGEST_TRIAL);
 }
 
+static struct weir_trial_counts counts_of(const struct weir_flow *flow)
+{
+    const struct weir_account *accounts = flow->accounts;
+
+    return (struct weir_trial_counts){
+        .gain = WEIR_READ(accounts[0].gain) + WEIR_READ(accounts[1].gain),
+        .hits = WEIR_READ(flow->passes.count[WEIR_PASS_HIT]),
+        .wasted = WEIR_READ(accounts[0].wasted) + WEIR_READ(accounts[1].wasted)};
+}
+
 bool weir_trial_goes_on(struct weir_trial *trial, const struct weir_slot *slot, bool scans,
                         bool carries_tunnel)
 {
@@ -46,25 +56,23 @@ bool weir_trial_goes_on(struct weir_trial *trial, const struct weir_slot *slot, 
 
     trial->passed += !backlog || ++trial->backlog % BACKLOG_DISCOUNT == 0;
 
-    uint32_t hits = WEIR_READ(slot->flow->passes.count[WEIR_PASS_HIT]);
-    const struct weir_account *accounts = slot->flow->accounts;
-    int64_t gain = WEIR_READ(accounts[0].gain) + WEIR_READ(accounts[1].gain) - trial->gain_before;
+    struct weir_trial_counts now = counts_of(slot->flow);
+    /* The kernel's counts are ahead by what waits in the ring, or was dropped there. */
+    uint32_t all_hits = now.hits - trial->before.hits, hits = WEIR_MIN(all_hits, trial->passed);
+    int64_t wasted = hits ? (int64_t)(now.wasted - trial->before.wasted) * hits / all_hits : 0;
+    int64_t gain = now.gain - trial->before.gain - wasted;
 
-    /* The kernel's count is ahead by what waits in the ring. */
-    if (trial->passed < trial->length && gain > -LOSS_MAX &&
-        WEIR_MIN(hits - trial->hits_before, trial->passed) < trial->length / HIT_WEIGHT)
+    if (trial->passed < trial->length && hits < trial->length / HIT_WEIGHT && gain > -LOSS_MAX)
         return true;
 
     /* A usual scan costs up to half of Suricata's work on a packet, unless that forwards it too. */
     uint32_t worth = (scans ? 1 : 8) * (weir_plugin.kernel.copy_fd >= 0 ? 8 : 1);
-    bool paid = trial->skipped >= trial->passed / worth &&
-                gain >= (int64_t)(hits - trial->hits_before) * HIT_COST / worth;
+    bool paid = trial->skipped >= trial->passed / worth && gain >= (int64_t)hits * HIT_COST / worth;
 
     /* Any inner flow may need its tunnel's at any time, so that only starts over if it is stuck. */
     paid |= carries_tunnel && (trial->skipped || weir_slot_is_armed(slot));
     trial->passed = trial->skipped = 0;
-    trial->hits_before = hits;
-    trial->gain_before += gain;
+    trial->before = now;
     if (paid || carries_tunnel)
         return paid;
     trial->rest =

@@ -4,14 +4,19 @@
 
 #include "suricata/offload/slot.h"
 
+/* The kernel's, of both directions. */
+struct weir_trial_counts {
+    int64_t gain;
+    uint32_t hits, wasted;
+};
+
 struct weir_trial {
     uint32_t rest;   /* packets for which the flow is left with Suricata */
     uint32_t length; /* in passed packets; 0 for the first trial's */
     uint32_t passed, backlog, skipped;
-    uint32_t hits_before; /* the kernel's count when this trial began */
-    int64_t gain_before;  /* the same, of the flow's accounts */
-    bool armed;           /* since the slot was opened */
-    uint32_t from;        /* the kernel's ordinal by then, or when Suricata got the first packet */
+    struct weir_trial_counts before; /* when this trial began */
+    bool armed;                      /* since the slot was opened */
+    uint32_t from; /* the kernel's ordinal by then, or when Suricata got the first packet */
 };
 
 /* For a new slot. */

@@ -296,7 +296,7 @@ static void tally_prechecks(const struct weir_ruleset *ruleset)
 }
 
 /* Text has two loops, and the packet before picks one. */
-static bool is_passed(struct harness *harness, int len, bool dense, int32_t credit)
+static bool is_passed(struct harness *harness, int len, bool dense, uint32_t credit)
 {
     harness->slot.flow->accounts[harness->frame.side].credit = credit;
     for (size_t area = 0; area < harness->kernel.work_areas; area++)
