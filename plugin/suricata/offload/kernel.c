@@ -145,6 +145,8 @@ int weir_kernel_load_with(struct weir_kernel *kernel, struct weir_kernel_options
     }
     for (uint32_t slot = 0; slot < max_flows; slot++)
         kernel->free_slots[slot] = slot;
+    for (size_t area = 0; area < kernel->work_areas; area++)
+        kernel->work[area].account.credit = WEIR_FIRST_CREDIT;
     for (uint32_t block = block_count(kernel); block > 0; block--)
         kernel->free_blocks[kernel->free_block_count++] = block;
     kernel->xdp_fd = bpf_program__fd(kernel->object->progs.weir_xdp);

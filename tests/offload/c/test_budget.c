@@ -3,12 +3,24 @@
  * A costly packet without a match is skipped only while cheap ones pay for it. */
 #include "harness.h"
 
+#include <sched.h>
+
 #define SIZE 1400
 #define WORD "abcdefgh"
 /* More than it takes to save up the most. */
 #define MANY 300
+/* Cost more than their packet's worth, and less than the first credit. */
+#define FIRST_WORDS 10
 
 static uint8_t payload[SIZE];
+
+static bool skips(struct harness *harness)
+{
+    if (!harness->kernel.control->packet_mode)
+        return harness_skips(harness, payload, SIZE);
+    harness_build(harness, payload, SIZE);
+    return harness_run(harness);
+}
 
 /* After each word, the kernel searches the rest of the packet for the rule's other content. */
 static int count_skipped(struct harness *harness, int packets, uint32_t words)
@@ -19,7 +31,7 @@ static int count_skipped(struct harness *harness, int packets, uint32_t words)
         memset(payload, '.', SIZE);
         for (uint32_t word = 0; word < words; word++)
             memcpy(payload + 24L * word + random_below(16), WORD, sizeof(WORD) - 1);
-        skipped += harness_skips(harness, payload, SIZE);
+        skipped += skips(harness);
     }
     return skipped;
 }
@@ -35,12 +47,33 @@ static void run_round(struct harness *harness)
     CHECK(count_skipped(harness, MANY, 2) == MANY, "a packet that pays for itself was passed");
 }
 
+static void run_rounds(struct harness *harness, uint32_t rounds)
+{
+    CHECK(count_skipped(harness, 1, FIRST_WORDS) == 1, "there was no credit to start with");
+    CHECK(count_skipped(harness, 1, 40) == 0, "there were savings to start with");
+    for (uint32_t round = 0; round < rounds; round++)
+        run_round(harness);
+}
+
+/* Packet mode has a credit for each CPU. */
+static void start_packet_mode(struct harness *harness)
+{
+    cpu_set_t cpus;
+
+    CPU_ZERO(&cpus);
+    CPU_SET(sched_getcpu(), &cpus);
+    CHECK(sched_setaffinity(0, sizeof(cpus), &cpus) == 0, "cannot stay on one CPU");
+    CHECK(weir_groups_compile_ports(&harness->kernel.groups) == 0, "cannot compile");
+    harness->kernel.control->packet_mode = true;
+}
+
 int main(int argc, char **argv)
 {
     CHECK(argc == 3, "usage: test_budget SEED ROUNDS");
 
     struct harness *harness = harness_new(1);
     struct weir_ruleset ruleset = {0};
+    uint32_t rounds = strtoul(argv[2], NULL, 10) / 50 + 1;
     const struct weir_rule rule = {.max_len = WEIR_PAYLOAD_MAX,
                                    .checks = {harness_content((const uint8_t *)WORD, 8),
                                               harness_content((const uint8_t *)"e e", 3)},
@@ -50,9 +83,9 @@ int main(int argc, char **argv)
     CHECK(weir_ruleset_add(&ruleset, &rule) == 0, "out of memory");
     weir_ruleset_finish(&ruleset);
     harness_hand_over(harness, &ruleset);
-    CHECK(count_skipped(harness, 1, 40) == 0, "a new flow had savings");
-    for (uint32_t round = 0; round <= strtoul(argv[2], NULL, 10) / 50; round++)
-        run_round(harness);
+    run_rounds(harness, rounds);
+    start_packet_mode(harness);
+    run_rounds(harness, rounds);
     harness_free(harness);
     weir_ruleset_clear(&ruleset);
     return 0;
