@@ -7,8 +7,8 @@
 #include "bpf/offload/kernel.bpf.h"
 
 #define SEARCH_STEP 32
-/* Each costs a step, and a sender can fill a segment with them. */
-#define FALSE_STARTS 32
+/* For false headers. Each takes up to nine, and a sender can fill a segment with them. */
+#define SPARE_STEPS 32
 #define EACH_BYTE(byte) (0x0101010101010101ULL * (byte))
 
 /* Returns how far it is to the next place that may start an application record of TLS 1.2 or 1.3,
@@ -41,7 +41,7 @@ static long record_step(__u32 round, struct context *ctx)
                           header[0] <= WEIR_TLS_LAST_TYPE && header[1] == 3 && header[2] <= 4 &&
                           size <= WEIR_TLS_RECORD_MAX;
     work->records.plain &= work->records.found && weir_tls_is_plain(header);
-    if (!work->records.found && round > len / SEARCH_STEP + FALSE_STARTS)
+    if (!work->records.found && round > len / SEARCH_STEP + SPARE_STEPS)
         return STOP;
     work->records.at +=
         work->records.found ? WEIR_TLS_HEADER + size : 1 + distance_to_header(header + 1);

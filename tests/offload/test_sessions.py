@@ -409,6 +409,7 @@ def test_flow_that_hits_in_every_packet_is_given_up(suricata, tmp_path):
 
 
 def test_flow_whose_scans_cost_more_than_they_save_is_given_up(suricata, tmp_path):
+    """And for longer than usual: a rest of 8,192 packets would leave room for a second trial."""
     flow, costly = long_flow(), b"abcdefgh".ljust(70, b".") * 20
     flow.stream(SERVER, costly * 4000 + b"e e" + costly * 2000, len(costly))
     rule = 'alert tcp any any -> any any (content:"abcdefgh"; content:"e e"; sid:1;)'
