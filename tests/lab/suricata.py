@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lab import ROOT
+from lab.net import CPUS
 
 Settings = Mapping[str, object]
 OWN_RULES = ROOT / "rules/weir.rules"
@@ -17,6 +18,7 @@ QUICK_START: dict[str, object] = {
     # Linux may hold a CPU for 0.15 s to clear the default's map, and stall another test's sensor.
     "weir.offload.max-flows": 2048,
 }
+TWO_WORKERS = {"threading.detect-thread-ratio": 2 / len(CPUS)}
 
 
 def write_rules(folder: Path, *rules: str) -> Path:

@@ -29,12 +29,11 @@ from lab.net import SERVER, SERVER6, wait_for
 from lab.packets import Flow
 from lab.sensor import timeless
 from lab.series import on
-from lab.suricata import write_rules
+from lab.suricata import TWO_WORKERS, write_rules
 from lab.traffic import MB, Traffic
 from weir import eve
 
 WORDS = [b"DROP-THIS", b"NOTE-THIS", b"SWAP-THIS", b"RATE-THIS", b"DENY-THIS", b"EXTENDED"]
-TWO_WORKERS = {"threading.detect-thread-ratio": 2 / len(net.CPUS)}
 TEREDO_PORT = 3544
 
 

@@ -10,8 +10,8 @@ import tls_flows
 from rings import ONE, OTHER, PLAIN, Site
 from storms import GATE_RULES
 
-from lab.net import CPUS
 from lab.packets import CLIENT, SERVER, Flow, Tcp
+from lab.suricata import TWO_WORKERS
 from lab.tunnels import Mirror, under_mpls
 
 FLOWS, BEHIND = 64, 10
@@ -223,7 +223,7 @@ def test_packet_that_overtakes_its_flow(site, runmode, stray):
     settings = {"runmode": runmode, "stream.reassembly.depth": "4kb"}
     by_worker = stray is routers_error
     if by_worker:
-        settings |= {"autofp-scheduler": "ippair", "threading.detect-thread-ratio": 2 / len(CPUS)}
+        settings |= TWO_WORKERS | {"autofp-scheduler": "ippair"}
     sensor = site.start(rules=rules, settings=settings, threads=2 - by_worker, defrag="no")
     flows = [Tcp((20000 + number, 9999), ip_id=1000 * number) for number in range(FLOWS // 4)]
     expected = []

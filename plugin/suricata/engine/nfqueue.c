@@ -96,7 +96,7 @@ static void tie_to_flow(const Packet *packet)
 /* True if another worker than its flow's may have the last word on it. What waited for that one
  * would be overtaken by the flow's next packet. Each such packet holds its flow, so a later one of
  * the flow's own worker comes before any that is parked. */
-static bool may_stray(const Packet *packet)
+static bool may_change_worker(const Packet *packet)
 {
     return has_workers && (!(packet->flags & PKT_WANTS_FLOW) || WEIR_IS_TUNNEL(packet) ||
                            (packet->proto != IPPROTO_TCP && packet->proto != IPPROTO_UDP));
@@ -112,7 +112,7 @@ static TmEcode on_decode(ThreadVars *thread, Packet *packet, void *data)
         WEIR_WRITE(wrapped.release, packet->ReleasePacket);
     packet->ReleasePacket = on_release;
     tie_to_flow(packet);
-    weir_parking_received(own_parking, weir_nfqueue_id(packet), may_stray(packet));
+    weir_parking_received(own_parking, weir_nfqueue_id(packet), may_change_worker(packet));
     /* Other flows need not wait for this packet's worker. */
     if (has_workers)
         weir_parking_release(own_parking);

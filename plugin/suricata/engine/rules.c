@@ -193,7 +193,7 @@ static void guard_teredo(struct loader *loader, struct weir_scope teredo)
     const struct weir_check origin_indication = {
         .op = {.kind = WEIR_OP_CONTENT, .content = {.len = 2, .limit = 2}},
         .bytes = (const uint8_t *)"\0"};
-    /* In a queue, the packet's verdict waits for the inner one's worker: see may_stray(). */
+    /* In a queue, its verdict waits for the inner packet's worker: see may_change_worker(). */
     const struct weir_rule guards[] = {
         {.scope = teredo,
          .holds = weir_plugin.queued,

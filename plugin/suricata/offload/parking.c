@@ -328,6 +328,7 @@ static void skip_lost(struct weir_parking *parking, struct lost_check *check)
 
     uint32_t newest = newest_id(parking);
 
+    /* Under the lock, or the count could lack the drops of messages that are taken meanwhile. */
     getsockopt(parking->socket, SOL_SOCKET, SO_MEMINFO, memory, &size);
     check->newest = memory[SK_MEMINFO_RMEM_ALLOC] ? 0 : newest;
     check->drops = memory[SK_MEMINFO_DROPS];
