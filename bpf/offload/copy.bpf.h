@@ -17,7 +17,15 @@ struct copy_note {
     __u64 count;
     __u32 target; /* the ifindex to send it to, or 0 */
     __u32 iface;
+    /* Another program may keep the notes of one interface alone from the tc program. */
+    struct copy_record {
+        bool seen;   /* the last note */
+        __u8 missed; /* in a row, up to MISSED_MAX */
+    } records[WEIR_IFACES];
 };
+
+/* After this many missed notes in a row, the plugin tells why nothing is skipped. */
+#define MISSED_MAX 100
 
 struct {
     __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
@@ -41,6 +49,19 @@ static __always_inline bool is_sent_unchanged(const struct __sk_buff *skb,
            (!skb->vlan_present || (skb->vlan_tci && skb->vlan_proto == bpf_htons(ETH_P_8021Q)));
 }
 
+/* True if the tc program got the interface's last note on this CPU. */
+static __always_inline bool take_record(struct copy_record *record, struct weir_iface *iface)
+{
+    bool seen = record->seen;
+
+    record->seen = false;
+    record->missed = seen ? 0 : record->missed + (record->missed < MISSED_MAX);
+    /* Seldom written, since every CPU reads it. */
+    if (iface->copy_blocked ? seen : record->missed == MISSED_MAX)
+        iface->copy_blocked = !seen;
+    return seen;
+}
+
 __noinline int weir_start_copy(struct __sk_buff *skb, struct weir_control *control, __u32 index)
 {
     struct copy_note *note = bpf_map_lookup_elem(&weir_notes, &(__u32){0});
@@ -48,14 +69,15 @@ __noinline int weir_start_copy(struct __sk_buff *skb, struct weir_control *contr
     if (!control || !note)
         return COPY_PASS;
 
-    const struct weir_iface *iface = &control->ifaces[bounded(index, WEIR_IFACES - 1)];
+    __u64 number = bounded(index, WEIR_IFACES - 1);
+    struct weir_iface *iface = &control->ifaces[number];
 
     if (skb->pkt_type == PACKET_OUTGOING)
         return skb->ingress_ifindex == iface->copy_to ? COPY_DISCARD : COPY_PASS;
 
-    bool last_was_seen = !note->token;
+    bool last_was_seen = take_record(&note->records[number], iface);
 
-    if (!last_was_seen && note->target)
+    if (note->token && note->target)
         control->ifaces[bounded(note->iface, WEIR_IFACES - 1)].copy_failed = true;
     note->token = (control->seed + 2 * ++note->count) | 1;
     note->target = 0;
@@ -88,6 +110,7 @@ int weir_copy(struct __sk_buff *skb)
     __u32 target = note->target;
 
     note->token = 0;
+    note->records[bounded(note->iface, WEIR_IFACES - 1)].seen = true;
     if (target)
         bpf_clone_redirect(skb, target, 0);
     return TC_ACT_UNSPEC;

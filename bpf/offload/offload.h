@@ -294,7 +294,8 @@ struct weir_iface {
     __u32 copy_to;    /* the ifindex of its copy-iface, or else 0 */
     __u64 copy_until; /* the kernel forwards up to this time, which the plugin keeps moving on */
     __u32 copy_max_len;
-    __u32 copy_failed; /* a skipped packet never reached the tc program; written by the kernel */
+    bool copy_failed;  /* a skipped packet never reached the tc program; written by the kernel */
+    bool copy_blocked; /* no packet does now, so none is skipped; likewise */
 };
 
 struct weir_control {

@@ -25,6 +25,7 @@ from lab import ROOT, WEIR, net
 from lab.bump import Bump
 from lab.net import CLIENT, SERVER, SERVER6, wait_for
 from lab.node import Node
+from lab.sensor import Sensor
 from lab.series import on
 from lab.suricata import write_rules
 from lab.traffic import MB, Traffic
@@ -383,6 +384,28 @@ def test_status_once_another_program_takes_the_packets(ips):
     assert shown.returncode == 1
     assert "off: wan: weir's tc program no longer gets its packets" in shown.stdout
     assert stream.flush(b"a", b"DROP-THIS") == [b"a"]
+
+
+@on(8)
+def test_beside_a_sensor_on_one_interface(ips):
+    """Linux runs the older socket's filter last, and first clears the packet's control block."""
+    other = Sensor(ips.suricata, ips.gateway.box, ips.folder / "other", "lan")
+    other.start([ips.rules], "socket", SMALL, {"cluster-id": 77, "threads": 1, "defrag": "no"})
+    other.ready()
+    sensor, stream = ips.start(), Datagrams(ips)
+    stream.receiver.connect((CLIENT, 30000))
+
+    def reasons_after_traffic():
+        for _ in range(50):
+            stream.receiver.send(b"\xf0")
+            assert stream.flush() == []
+        return {port["name"]: port["reason"] or "" for port in sensor.status()["interfaces"]}
+
+    wait_for("a reason", lambda: "another program" in reasons_after_traffic()["lan"], 10)
+    assert not reasons_after_traffic()["wan"]
+    other.finish()
+    wait_for("the reason to go", lambda: not reasons_after_traffic()["lan"], 10)
+    stream.hand_over()
 
 
 @on(8)

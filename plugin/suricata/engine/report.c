@@ -103,20 +103,33 @@ static json_t *describe_traffic(struct weir_traffic traffic)
     return values;
 }
 
+static const struct weir_error *reason_of(size_t index)
+{
+    static const struct weir_error blocked = {
+        "nothing is skipped, since another program takes or alters its packets before weir's tc "
+        "program: a tc filter, or a second capture with an eBPF filter"};
+    const struct weir_capture_interface *interface = &weir_plugin.interfaces.items[index];
+
+    return interface->attach == WEIR_ATTACH_SOCKET &&
+                   WEIR_READ(weir_plugin.kernel.control->ifaces[index].copy_blocked)
+               ? &blocked
+               : &interface->reason;
+}
+
 static json_t *describe_interfaces(void)
 {
     json_t *interfaces = json_array();
 
     for (size_t i = 0; i < weir_plugin.interfaces.count; i++) {
         const struct weir_capture_interface *interface = &weir_plugin.interfaces.items[i];
+        const struct weir_error *reason = reason_of(i);
 
-        json_array_append_new(interfaces,
-                              json_pack("{s:o, s:s, s:I, s:o, s:s?}", "name",
-                                        weir_json_text(interface->name), "attach",
-                                        weir_attach_name(interface->attach), "sockets",
-                                        (json_int_t)interface->sockets, "reason",
-                                        weir_json_text(interface->reason.text), "reason_code",
-                                        code_of(&interface->reason, interface->reason_code)));
+        json_array_append_new(interfaces, json_pack("{s:o, s:s, s:I, s:o, s:s?}", "name",
+                                                    weir_json_text(interface->name), "attach",
+                                                    weir_attach_name(interface->attach), "sockets",
+                                                    (json_int_t)interface->sockets, "reason",
+                                                    weir_json_text(reason->text), "reason_code",
+                                                    code_of(reason, interface->reason_code)));
         json_object_set_new(json_array_get(interfaces, i), "counters",
                             describe_traffic(weir_traffic_on(i)));
     }
