@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "harness.h"
 
+#include <sched.h>
+
 static uint64_t random_state;
 
 void random_seed(uint64_t seed)
@@ -12,6 +14,14 @@ uint32_t random_below(uint32_t bound)
 {
     random_state += 0x9e3779b97f4a7c15ULL;
     return (uint32_t)weir_mix(weir_mix(0, random_state), 0) % bound;
+}
+
+void stay_on_one_cpu(void)
+{
+    cpu_set_t cpus = {0};
+
+    CPU_SET(sched_getcpu(), &cpus);
+    CHECK(sched_setaffinity(0, sizeof(cpus), &cpus) == 0, "cannot stay on one CPU");
 }
 
 struct harness *harness_new(uint32_t max_flows)

@@ -49,6 +49,9 @@ bool harness_skips(struct harness *harness, const uint8_t *payload, uint32_t len
 
 struct weir_check harness_content(const uint8_t *bytes, int len);
 
+/* For a test that depends on what the kernel program keeps for each CPU. */
+void stay_on_one_cpu(void);
+
 /* In network byte order. */
 void put16(uint8_t *at, uint32_t value);
 

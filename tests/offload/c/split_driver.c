@@ -10,7 +10,6 @@
 #include <arpa/inet.h>
 #include <linux/if_ether.h>
 #include <linux/if_packet.h>
-#include <sched.h>
 
 #define PORT 1000
 #define BACKLOG 256
@@ -299,13 +298,11 @@ static void attach(void)
 int main(int argc, char **argv)
 {
     struct weir_ruleset ruleset = {0};
-    cpu_set_t cpus = {0};
 
     CHECK(argc == 4, "usage: split_driver passive|copy SEED STEPS");
     copies = !strcmp(argv[1], "copy");
     random_seed(strtoul(argv[2], NULL, 10));
-    CPU_SET(sched_getcpu(), &cpus);
-    sched_setaffinity(0, sizeof(cpus), &cpus);
+    stay_on_one_cpu();
     for (enum kind kind = HIT; kind <= HOLD; kind++) {
         const struct weir_rule rule = {.max_len = WEIR_PAYLOAD_MAX,
                                        .holds = kind == HOLD,

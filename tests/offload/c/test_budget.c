@@ -3,8 +3,6 @@
  * A costly packet without a match is skipped only while cheap ones pay for it. */
 #include "harness.h"
 
-#include <sched.h>
-
 #define SIZE 1400
 #define WORD "abcdefgh"
 /* More than it takes to save up the most. */
@@ -58,11 +56,7 @@ static void run_rounds(struct harness *harness, uint32_t rounds)
 /* Packet mode has a credit for each CPU. */
 static void start_packet_mode(struct harness *harness)
 {
-    cpu_set_t cpus;
-
-    CPU_ZERO(&cpus);
-    CPU_SET(sched_getcpu(), &cpus);
-    CHECK(sched_setaffinity(0, sizeof(cpus), &cpus) == 0, "cannot stay on one CPU");
+    stay_on_one_cpu();
     CHECK(weir_groups_compile_ports(&harness->kernel.groups) == 0, "cannot compile");
     harness->kernel.control->packet_mode = true;
 }
