@@ -419,6 +419,7 @@ def test_flow_whose_scans_cost_more_than_they_save_is_given_up(suricata, tmp_pat
     assert verdict.sids()[1]
     assert verdict.counters["flows_given_up"] == 1
     assert verdict.counters["hits"] < 300
+    assert verdict.counters["scanned_packets"] < 1600
 
 
 @pytest.mark.once
