@@ -202,9 +202,10 @@ struct weir_flow {
     __u64 seen_at;
     __u64 link[2][3];
     struct weir_flow_state state;
+    struct weir_channel channels[2];
+    /* What follows is not read for a usual skipped packet. */
     struct weir_passes passes;
     __u64 earlier_links[2][WEIR_EARLIER_LINKS][3]; /* that Suricata has seen too */
-    struct weir_channel channels[2];
     __u32 icmp_errors;
     __u32 paths[2];            /* a hash of each side's latest outer headers; 0 for none */
     __u32 detours;             /* passed packets whose outer headers may give them another ring */
