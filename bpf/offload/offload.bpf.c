@@ -348,8 +348,8 @@ struct {
     __uint(max_entries, 1);
 } weir_programs SEC(".maps");
 
-/* A socket's own program counts against net.core.optmem_max, which before Linux 6.9 is 20 KB by
- * default: half of what weir_filter() needs. One that it calls does not count. */
+/* For a socket that has no room for the filter itself. That counts against net.core.optmem_max,
+ * which before Linux 6.9 is 20 KB by default. A program that it calls does not count. */
 SEC("socket")
 int weir_socket(struct __sk_buff *skb)
 {

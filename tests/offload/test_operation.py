@@ -25,6 +25,7 @@ pytestmark = pytest.mark.once
 PACKETS = 3000
 # Suricata gets time here to open a slot, set its terms and arm it, however busy the machine is.
 HAND_OVER_STEPS = (100, 200, 300)
+OLD_OPTMEM_MAX = 20480  # the default before Linux 6.9
 
 
 class Offload(Engine):
@@ -179,6 +180,16 @@ def test_socket_that_is_reopened_gets_both_filters_again(site):
     sensor.ready()
     site.send(8888, patient=False)
     site.assert_offloads("socket")
+
+
+@pytest.mark.parametrize("room", [OLD_OPTMEM_MAX, 131072])
+def test_socket_holds_the_filter_itself_where_it_has_room(one_site, room):
+    one_site.host.set("core/optmem_max", room)
+    one_site.start(capture={"threads": 1})
+    held = max(map(int, re.findall(r",o(\d+),", one_site.host.run("ss -0Hm"))))
+
+    assert (held > OLD_OPTMEM_MAX) == (room > OLD_OPTMEM_MAX)
+    one_site.assert_offloads("socket")
 
 
 def test_rules_that_load_after_the_start(site):

@@ -214,10 +214,10 @@ static bool attach_filter(struct weir_kernel *kernel, int fd)
     pthread_mutex_lock(&kernel->lock);
     weir_note_unread(kernel->control);
 
-    int result = setsockopt(fd, SOL_SOCKET, SO_ATTACH_BPF, &kernel->socket_fd, sizeof(int));
+    bool attached = weir_kernel_filter_socket(kernel, fd);
 
     pthread_mutex_unlock(&kernel->lock);
-    return result == 0;
+    return attached;
 }
 
 /* Replaces the socket's classic filter with our program, which runs a copy of it first. */

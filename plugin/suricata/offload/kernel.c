@@ -6,6 +6,7 @@
 #include <bpf/bpf.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 
 #include "offload.skel.h"
 
@@ -32,17 +33,19 @@ static uint32_t block_count(const struct weir_kernel *kernel)
                     (uint32_t)WEIR_BLOCKS_MAX);
 }
 
-/* Makes it the program that weir_socket() calls. */
-static int use_filter(const struct offload_bpf *object, const struct bpf_program *filter)
+/* Also makes it the program that weir_socket() calls. */
+static int use_filter(struct weir_kernel *kernel, const struct bpf_program *filter)
 {
-    int program = bpf_program__fd(filter);
+    int programs = bpf_map__fd(kernel->object->maps.weir_programs);
 
-    return bpf_map_update_elem(bpf_map__fd(object->maps.weir_programs), &(int){0}, &program, 0);
+    kernel->filter_fd = bpf_program__fd(filter);
+    return bpf_map_update_elem(programs, &(int){0}, &kernel->filter_fd, 0);
 }
 
 /* Only those that will run, since verifying them is most of the time that a start takes. */
-static int load_programs(struct offload_bpf *object, struct weir_kernel_options options)
+static int load_programs(struct weir_kernel *kernel, struct weir_kernel_options options)
 {
+    struct offload_bpf *object = kernel->object;
     struct bpf_program *filter =
         options.queues ? object->progs.weir_queue_filter : object->progs.weir_filter;
 
@@ -54,7 +57,7 @@ static int load_programs(struct offload_bpf *object, struct weir_kernel_options 
 
     int result = offload_bpf__load(object);
 
-    return result < 0 || options.without_sockets ? result : use_filter(object, filter);
+    return result < 0 || options.without_sockets ? result : use_filter(kernel, filter);
 }
 
 static int load_object(struct weir_kernel *kernel, struct weir_kernel_options options,
@@ -73,7 +76,7 @@ static int load_object(struct weir_kernel *kernel, struct weir_kernel_options op
     bpf_map__set_max_entries(kernel->object->maps.weir_index, bucket_count(kernel));
     bpf_map__set_max_entries(kernel->object->maps.weir_marks, options.audit ? WEIR_MARKS : 1);
     bpf_map__set_max_entries(kernel->object->maps.weir_queues, WEIR_MAX(options.queues, 1U));
-    if (load_programs(kernel->object, options) == 0)
+    if (load_programs(kernel, options) == 0)
         return 0;
     if (errno == EPERM)
         return weir_fail(error, EPERM,
@@ -128,7 +131,8 @@ int weir_kernel_load_with(struct weir_kernel *kernel, struct weir_kernel_options
 {
     uint32_t max_flows = options.max_flows;
 
-    *kernel = (struct weir_kernel){.max_flows = max_flows, .free_count = max_flows};
+    *kernel =
+        (struct weir_kernel){.filter_fd = -1, .max_flows = max_flows, .free_count = max_flows};
     pthread_mutex_init(&kernel->lock, NULL);
 
     libbpf_print_fn_t previous = weir_bpf_quiet();
@@ -150,7 +154,6 @@ int weir_kernel_load_with(struct weir_kernel *kernel, struct weir_kernel_options
     for (uint32_t block = block_count(kernel); block > 0; block--)
         kernel->free_blocks[kernel->free_block_count++] = block;
     kernel->xdp_fd = bpf_program__fd(kernel->object->progs.weir_xdp);
-    kernel->socket_fd = bpf_program__fd(kernel->object->progs.weir_socket);
     kernel->copy_fd = options.copies ? bpf_program__fd(kernel->object->progs.weir_copy) : -1;
     kernel->wakeups_fd = bpf_map__fd(kernel->object->maps.weir_wakeups);
     kernel->control->bucket_mask = bucket_count(kernel) - 1;
@@ -183,6 +186,19 @@ void weir_kernel_unload(struct weir_kernel *kernel)
     offload_bpf__destroy(kernel->object);
     free(kernel->free_slots);
     *kernel = (struct weir_kernel){0};
+}
+
+static bool attach_program(int socket, int program)
+{
+    return setsockopt(socket, SOL_SOCKET, SO_ATTACH_BPF, &program, sizeof(program)) == 0;
+}
+
+/* The way through weir_socket() costs each packet a tail call. */
+bool weir_kernel_filter_socket(const struct weir_kernel *kernel, int socket)
+{
+    return attach_program(socket, kernel->filter_fd) ||
+           (errno == ENOMEM &&
+            attach_program(socket, bpf_program__fd(kernel->object->progs.weir_socket)));
 }
 
 void weir_kernel_count(const struct weir_kernel *kernel, struct weir_counters *sum)

@@ -12,7 +12,7 @@
 
 struct weir_kernel {
     struct offload_bpf *object;
-    int xdp_fd, socket_fd, copy_fd, wakeups_fd;
+    int xdp_fd, filter_fd, copy_fd, wakeups_fd;
     struct weir_bucket *index;
     struct weir_control *control;
     struct weir_classic *classic;
@@ -37,7 +37,7 @@ struct weir_kernel_options {
     uint32_t max_flows;
     bool audit;      /* the programs only mark what they would skip */
     bool copies;     /* load the tc program, copy_fd */
-    uint32_t queues; /* if not 0, socket_fd is for the sockets of so many NFQUEUEs */
+    uint32_t queues; /* if not 0, filter_fd is for the sockets of so many NFQUEUEs */
     bool without_xdp, without_sockets;
 };
 
@@ -46,6 +46,9 @@ int weir_kernel_load_with(struct weir_kernel *kernel, struct weir_kernel_options
                           struct weir_error *error);
 int weir_kernel_load(struct weir_kernel *kernel, uint32_t max_flows, struct weir_error *error);
 void weir_kernel_unload(struct weir_kernel *kernel);
+
+/* Puts the filter on a capture's or a queue's socket. Sets errno if it fails. */
+bool weir_kernel_filter_socket(const struct weir_kernel *kernel, int socket);
 
 void weir_kernel_count(const struct weir_kernel *kernel, struct weir_counters *sum);
 

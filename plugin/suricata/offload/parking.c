@@ -35,10 +35,11 @@ struct place {
 };
 
 struct weir_parking {
+    const struct weir_kernel *kernel;
     struct weir_queue *queue;
     struct weir_accept accept;
     uint16_t number;
-    int program_fd, wakeup_fd;
+    int wakeup_fd;
     struct ring_buffer *wakeup;
     pthread_t thread;
     bool running;
@@ -396,7 +397,7 @@ struct weir_parking *weir_parking_new(struct weir_kernel *kernel, uint32_t index
     parking->queue->repeat_mask = accept.mask;
     parking->accept = accept;
     parking->number = number;
-    parking->program_fd = kernel->socket_fd;
+    parking->kernel = kernel;
     parking->socket = -1;
     kernel->control->ifaces[index].ifindex = number + 1U;
 
@@ -435,7 +436,7 @@ int weir_parking_start(struct weir_parking *parking, int socket, struct weir_err
         return weir_fail_errno(error, "cannot start a thread");
     }
     pthread_setname_np(parking->thread, "weir-queue");
-    if (setsockopt(socket, SOL_SOCKET, SO_ATTACH_BPF, &parking->program_fd, sizeof(int)) < 0)
+    if (!weir_kernel_filter_socket(parking->kernel, socket))
         return weir_fail_errno(error, "cannot attach the socket filter");
     return 0;
 }

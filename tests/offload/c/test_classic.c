@@ -91,9 +91,7 @@ static void open_lab(struct lab *lab)
     lab->witness = open_socket(ETH_P_ALL);
     lab->classic = open_socket(ETH_P_ALL);
     lab->ours = open_socket(ETH_P_ALL);
-    CHECK(setsockopt(lab->ours, SOL_SOCKET, SO_ATTACH_BPF, &lab->harness->kernel.socket_fd,
-                     sizeof(int)) == 0,
-          "%s", strerror(errno));
+    CHECK(weir_kernel_filter_socket(&lab->harness->kernel, lab->ours), "%s", strerror(errno));
 }
 
 /* False if the kernel or weir does not take the filter. */
