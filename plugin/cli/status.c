@@ -150,6 +150,18 @@ static bool is_as_wanted(const json_t *status)
             !json_is_false(json_object_get(status, "fits")));
 }
 
+static bool lacks_a_socket(const json_t *status)
+{
+    const json_t *interface;
+    size_t i;
+
+    json_array_foreach (json_object_get(status, "interfaces"), i, interface) {
+        if (!strcmp(text(interface, "reason_code"), WEIR_NO_SOCKET))
+            return true;
+    }
+    return false;
+}
+
 static int show(const struct weir_settings *settings, bool as_json)
 {
     json_auto_t *statuses = json_array();
@@ -169,7 +181,8 @@ static int show(const struct weir_settings *settings, bool as_json)
                  settings->run_dir);
     weir_add_damage_status(settings->state_dir, statuses);
     json_array_foreach (statuses, i, status) {
-        all_on &= is_as_wanted(status) && !json_is_true(json_object_get(status, "partial"));
+        all_on &= is_as_wanted(status) && !json_is_true(json_object_get(status, "partial")) &&
+                  !lacks_a_socket(status);
         reload_error = *reload_error ? reload_error : text(status, "reload_error");
         if (!as_json)
             print_status(status);

@@ -220,6 +220,12 @@ def test_a_running_suricata(patient):
     assert faults(found) == {}
     assert "runs the offload in exact mode" in texts(found, "running")
 
+    patient.host.run("ip link set span0 down")
+    net.wait_for("the socket to close", lambda: node.ask("status").returncode)
+    assert "no socket" in patient.faults()["broken running.port"]["text"]
+    patient.host.run("ip link set span0 up")
+    net.wait_for("a new socket", lambda: not node.ask("status").returncode)
+
     net.wait_for("the rule", lambda: node.status("offload").get("loaded_rules") == 1)
     write_rules(patient.folder)
     process.send_signal(signal.SIGUSR2)

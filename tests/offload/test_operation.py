@@ -182,6 +182,23 @@ def test_socket_that_is_reopened_gets_both_filters_again(site):
     site.assert_offloads("socket")
 
 
+@pytest.mark.parametrize("attach", ["socket", "xdp"])
+def test_status_while_suricata_has_no_socket(site, attach):
+    sensor = site.start(attach, capture={"threads": 2})
+
+    def code():
+        return sensor.status()["interfaces"][0]["reason_code"]
+
+    site.host.run(f"ip link set {site.link} down")
+    net.wait_for("the reason", lambda: code() == "no-socket")
+    shown = sensor.ask()
+    assert shown.returncode == 1
+    assert ": Suricata has no socket on it" in shown.stdout
+    site.host.run(f"ip link set {site.link} up")
+    net.wait_for("the reason to go", lambda: code() is None)
+    assert sensor.ask().returncode == 0
+
+
 @pytest.mark.parametrize("room", [OLD_OPTMEM_MAX, 131072])
 def test_socket_holds_the_filter_itself_where_it_has_room(one_site, room):
     one_site.host.set("core/optmem_max", room)

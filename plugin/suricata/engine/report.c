@@ -103,13 +103,21 @@ static json_t *describe_traffic(struct weir_traffic traffic)
     return values;
 }
 
-static const struct weir_error *reason_of(size_t index)
+/* What holds only for now comes before what was found at the start. */
+static const struct weir_error *reason_of(size_t index, const char **code)
 {
     static const struct weir_error blocked = {
         "nothing is skipped, since another program takes or alters its packets before weir's tc "
         "program: a tc filter, or a second capture with an eBPF filter"};
+    static const struct weir_error closed = {
+        "Suricata has no socket on it: the link is down, or its log says why"};
     const struct weir_capture_interface *interface = &weir_plugin.interfaces.items[index];
 
+    *code = interface->reason_code;
+    if (interface->is_closed && weir_plugin.interfaces.settled) {
+        *code = WEIR_NO_SOCKET;
+        return &closed;
+    }
     return interface->attach == WEIR_ATTACH_SOCKET &&
                    WEIR_READ(weir_plugin.kernel.control->ifaces[index].copy_blocked)
                ? &blocked
@@ -122,14 +130,15 @@ static json_t *describe_interfaces(void)
 
     for (size_t i = 0; i < weir_plugin.interfaces.count; i++) {
         const struct weir_capture_interface *interface = &weir_plugin.interfaces.items[i];
-        const struct weir_error *reason = reason_of(i);
+        const char *code;
+        const struct weir_error *reason = reason_of(i, &code);
 
         json_array_append_new(interfaces, json_pack("{s:o, s:s, s:I, s:o, s:s?}", "name",
                                                     weir_json_text(interface->name), "attach",
                                                     weir_attach_name(interface->attach), "sockets",
                                                     (json_int_t)interface->sockets, "reason",
                                                     weir_json_text(reason->text), "reason_code",
-                                                    code_of(reason, interface->reason_code)));
+                                                    code_of(reason, code)));
         json_object_set_new(json_array_get(interfaces, i), "counters",
                             describe_traffic(weir_traffic_on(i)));
     }

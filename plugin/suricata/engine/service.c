@@ -72,6 +72,7 @@ static void *serve(void *unused)
         bool eager = !(complete && was_complete) && weir_monotonic_seconds() < eager_until;
 
         was_complete = complete;
+        weir_plugin.interfaces.settled |= complete || !eager;
         weir_copy_mode_renew();
         follow_pause();
         if (fds[1].revents) {

@@ -273,8 +273,10 @@ static void refresh_socket(struct weir_capture_interfaces *interfaces, struct we
     for (size_t i = 0; i < interfaces->count; i++) {
         struct weir_capture_interface *interface = &interfaces->items[i];
 
-        if (interface->attach == WEIR_ATTACH_SOCKET &&
-            if_nametoindex(interface->name) == (unsigned int)address.sll_ifindex)
+        if (if_nametoindex(interface->name) != (unsigned int)address.sll_ifindex)
+            continue;
+        interface->is_closed = false;
+        if (interface->attach == WEIR_ATTACH_SOCKET)
             interface->sockets += filter_socket(interface, kernel, i, fd, address.sll_ifindex);
     }
 }
@@ -310,23 +312,28 @@ static void give_up_together(struct weir_capture_interfaces *interfaces, struct 
 bool weir_interfaces_refresh(struct weir_capture_interfaces *interfaces, struct weir_kernel *kernel)
 {
     bool changed = interfaces->watch_fd >= 0 && weir_netlink_changed(interfaces->watch_fd);
-    bool filtered = false, complete = true;
+    bool captured = false, complete = true;
 
     for (size_t i = 0; i < interfaces->count; i++) {
         struct weir_capture_interface *interface = &interfaces->items[i];
 
         if (interface->link_fd >= 0 && (changed || weir_mirror_has_rps(interface->name)))
             recheck_mirror(interface, kernel->control->ifaces[i].ifindex);
-        filtered |= interface->attach == WEIR_ATTACH_SOCKET;
-        if (interface->attach != WEIR_ATTACH_NFQUEUE)
-            interface->sockets = 0;
+        if (interface->attach == WEIR_ATTACH_NFQUEUE)
+            continue;
+        interface->sockets = 0;
+        interface->is_closed = interface->attach != WEIR_ATTACH_NONE;
+        captured |= interface->is_closed;
     }
-    if (filtered)
+    if (captured)
         refresh_sockets(interfaces, kernel);
     if (kernel->control->split)
         give_up_together(interfaces, kernel);
-    for (size_t i = 0; i < interfaces->count; i++)
-        complete &=
-            interfaces->items[i].attach != WEIR_ATTACH_SOCKET || interfaces->items[i].sockets;
+    for (size_t i = 0; i < interfaces->count; i++) {
+        const struct weir_capture_interface *interface = &interfaces->items[i];
+
+        complete &= interface->attach == WEIR_ATTACH_SOCKET ? interface->sockets > 0
+                                                            : !interface->is_closed;
+    }
     return complete;
 }

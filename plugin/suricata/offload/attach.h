@@ -29,12 +29,14 @@ struct weir_capture_interface {
     int link_fd;
     struct weir_tc_hook tc;
     size_t sockets; /* that have the filter */
+    bool is_closed; /* it is attached, but Suricata has no socket on it */
 };
 
 struct weir_capture_interfaces {
     struct weir_capture_interface items[WEIR_IFACES];
     size_t count;
     int watch_fd;
+    bool settled; /* Suricata has opened its sockets once, or has had the time to */
 };
 
 /* Attaches at XDP and tc, which needs the rights to load programs. Returns NULL, or an interface

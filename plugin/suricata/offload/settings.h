@@ -6,6 +6,9 @@
 
 #include <limits.h>
 
+/* The reason code of an interface on which Suricata captures nothing for now. */
+#define WEIR_NO_SOCKET "no-socket"
+
 struct weir_settings;
 
 enum weir_mode {

@@ -159,6 +159,8 @@ def check_port(port: Json) -> Finding:
     text = f"on {port['name']}: {port['reason']}"
     if "reason_code" not in port:
         return warning("port", text, OLDER_PLUGIN, RESTART_SURICATA)
+    if port["reason_code"] == "no-socket":
+        return broken("port", text, "Bring the link up, or remove the cause that Suricata logs.")
     if port["reason_code"] in INLINE:
         return warning("port", text, LEAVE_PORT)
     return warning("port", text, "Remove that cause, and restart Suricata.", RESTART_SURICATA)

@@ -163,7 +163,8 @@ def problems(snapshot: Snapshot) -> list[str]:
         if "reload_error" in status:
             found.append(f"the last reload failed: {status['reload_error']}")
         for port in status.get("interfaces", []):
-            if port["attach"] == "none" and port.get("reason"):
+            is_off = port["attach"] == "none" or port.get("reason_code") == "no-socket"
+            if is_off and port.get("reason"):
                 found.append(f"{part} on {port['name']}: {port['reason']}")
         for source in status.get("sources", {}).values():
             found += [f"{subject}: {text}" for subject, text in source["problems"].items()]
