@@ -72,6 +72,7 @@ static inline void weir_flow_set_end(Flow *flow, SCTime_t time)
 #define SCConfNodeLookupChild ConfNodeLookupChild
 #define SCConfNodeLookupChildValue ConfNodeLookupChildValue
 #define SCConfSet ConfSet
+#define SCConfSetFinal ConfSetFinal
 #define SCConfValIsTrue ConfValIsTrue
 #define SCOutputRegisterFlowLogger OutputRegisterFlowLogger
 #define SCOutputRegisterPacketLogger OutputRegisterPacketLogger

@@ -8,6 +8,7 @@
 #include "suricata/engine/config.h"
 #include "suricata/engine/copy_mode.h"
 #include "suricata/engine/eve_output.h"
+#include "suricata/engine/flow_storage.h"
 #include "suricata/engine/handover.h"
 #include "suricata/engine/handshake.h"
 #include "suricata/engine/host_lists.h"
@@ -401,6 +402,7 @@ static void hook_link(void)
 /* Suricata's modules and devices exist, and it is still root and has not forked. */
 static TmEcode on_modules_ready(void)
 {
+    weir_flow_storage_make_room();
     if (wants_offload)
         start_offload();
     if (wants_link)
@@ -421,17 +423,11 @@ static bool captures_live(int mode)
            mode == RUNMODE_DPDK || mode == RUNMODE_PLUGIN || mode == RUNMODE_IPFW;
 }
 
-static bool add_flow_storage(FlowStorageId *storage, const char *name, void (*release)(void *))
-{
-    *storage = FlowStorageRegister(name, sizeof(void *), NULL, release);
-    return storage->id >= 0;
-}
-
 static int prepare_offload(int mode, struct weir_error *error)
 {
     int result = weir_offload_check_mode(mode, error);
 
-    if (!result && !add_flow_storage(&weir_handover_storage, "weir", weir_handover_free))
+    if (!result && !weir_flow_storage_add(&weir_handover_storage, "weir", weir_handover_free))
         result = weir_fail(error, ENOMEM, "out of memory");
     wants_offload = !result;
     return result;
@@ -455,7 +451,7 @@ void weir_register(void)
         weir_disable_offload(&error, captures_live(mode));
     /* Checking a capture or a configuration must never touch live state. */
     wants_link = captures_live(mode) &&
-                 add_flow_storage(&weir_handshake_storage, "weir-handshake", free_nothing);
+                 weir_flow_storage_add(&weir_handshake_storage, "weir-handshake", free_nothing);
     /* There is no late hook for plugins, but the flow worker leaves these two unused. */
     tmm_modules[TMM_FLOWWORKER].Init = on_modules_ready;
     tmm_modules[TMM_FLOWWORKER].DeInit = on_shutdown;
