@@ -5,6 +5,7 @@
 #include "suricata/engine/audit.h"
 #include "suricata/engine/catch_up.h"
 #include "suricata/engine/causes.h"
+#include "suricata/engine/flow_hashes.h"
 #include "suricata/engine/flow_profile.h"
 #include "suricata/engine/gre.h"
 #include "suricata/engine/model.h"
@@ -21,13 +22,10 @@
 #define MIN_TLS_PACKETS 32
 #define RETRY_PACKETS 256
 #define GATE_PACKETS 8
-#define HASH_BUCKETS 8192
 
 FlowStorageId weir_handover_storage;
 /* Shared by the flows that were shunned before they were followed, and never written. */
 static struct followed never_followed;
-/* How many followed flows have each hash. Lets other packets go by without a second lookup. */
-static uint32_t hash_users[HASH_BUCKETS];
 
 static struct followed *followed_of(Flow *flow)
 {
@@ -37,7 +35,7 @@ static struct followed *followed_of(Flow *flow)
 static void close_slot(struct followed *followed)
 {
     weir_slot_close(&followed->slot);
-    __atomic_sub_fetch(&hash_users[followed->hash % HASH_BUCKETS], 1, __ATOMIC_RELAXED);
+    weir_flow_hashes_remove(followed->hash);
 }
 
 void weir_handover_free(void *data)
@@ -56,7 +54,7 @@ void weir_handover_free(void *data)
 /* Returns, locked, the followed flow that the packet may belong to. */
 static Flow *lock_flow(const Packet *packet)
 {
-    if (!WEIR_READ(hash_users[packet->flow_hash % HASH_BUCKETS]))
+    if (!weir_flow_hashes_may_have(packet->flow_hash))
         return NULL;
 
     FlowBucket *bucket = &flow_hash[packet->flow_hash % flow_config.hash_size];
@@ -125,7 +123,7 @@ static bool open_slot(Flow *flow, struct followed *followed, const Packet *packe
     followed->rebuilt = followed->rebuilt_ahead = 0;
     followed->probed = false;
     weir_trial_start(&followed->trial);
-    __atomic_add_fetch(&hash_users[followed->hash % HASH_BUCKETS], 1, __ATOMIC_RELAXED);
+    weir_flow_hashes_add(followed->hash);
     return true;
 }
 
