@@ -57,6 +57,9 @@ static bool tcp_profile(const Flow *flow, const struct weir_rules *rules,
                      (stream_config.liberal_timestamps ? WEIR_CONFIG_LIBERAL : 0) |
                      (rules && rules->compares_overlaps ? WEIR_CONFIG_OVERLAPS : 0) |
                      (records[0] || records[1] ? WEIR_CONFIG_HITS_HOLD : 0);
+    /* Each new size has the flow's rules selected again. */
+    bool sized =
+        !(flow->flags & FLOW_NOPAYLOAD_INSPECTION) || (rules && rules->set.limits_encrypted_size);
     bool any = false;
 
     for (int sender = 0; sender < 2; sender++) {
@@ -64,7 +67,7 @@ static bool tcp_profile(const Flow *flow, const struct weir_rules *rules,
         struct weir_direction_config *config = &profile->config[sender];
 
         any |= reason != WEIR_REASON_ACKS;
-        profile->sent[sender] = coarse_size(streams[sender]);
+        profile->sent[sender] = sized ? coarse_size(streams[sender]) : 0;
         profile->traits[sender] =
             WEIR_IS_TCP | WEIR_IS_ESTABLISHED | (reason == WEIR_REASON_ACKS ? WEIR_IS_EMPTY : 0);
         *config = (struct weir_direction_config){
