@@ -87,9 +87,11 @@ static const struct command {
      INPUT PICK_JAIL PICK_ORIGIN PICK_REASON
      "  --if-exists      it is no failure if there is none\n"},
     {"flush", "lift this node's bans, of one jail or of all", weir_ban_flush, NONE,
-     "jail origin reason", "[OPTION...]",
+     "jail origin reason spare-process", "[OPTION...]",
      PICK_JAIL PICK_REASON
-     "  --origin NODE    those that this node of the fleet made (default: this one)\n"},
+     "  --origin NODE    those that this node of the fleet made (default: this one)\n"
+     "  --spare-process PID\n"
+     "                   not those that began since this process started\n"},
     {"list", "list the bans", weir_ban_list, NONE, "jail origin json", "[OPTION...]",
      PICK_JAIL PICK_ORIGIN JSON},
     {"check", "say why an address is blocked; exit with 1 if it is not", weir_ban_check, ONE,
@@ -146,6 +148,16 @@ static int read_failures(void *data, char *value, struct weir_error *error)
     return 0;
 }
 
+static int read_process(void *data, char *value, struct weir_error *error)
+{
+    int64_t pid;
+
+    if (!weir_parse_number(value, 1, INT32_MAX, &pid))
+        return weir_fail(error, EINVAL, "--spare-process must be a process id, not \"%s\"", value);
+    return weir_process_started_ms((pid_t)pid, &((struct weir_ban_options *)data)->spare_since,
+                                   error);
+}
+
 static bool has_operands(enum operands operands, const struct weir_ban_options *options)
 {
     int count = options->word_count;
@@ -169,6 +181,7 @@ static int parse(const struct command *command, const char **config, int argc, c
         {"protocols", .text = &ban->protocols},
         {"reason", .text = &ban->reason},
         {"failures", .read = read_failures},
+        {"spare-process", .read = read_process},
         {"force", .flag = &ban->force},
         {"incoming", .flag = &options->incoming},
         {"replace", .flag = &options->replace},

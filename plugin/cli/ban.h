@@ -14,9 +14,10 @@ struct weir_ban_options {
     const char *file;
     bool folders_in_doubt; /* a fault in the settings may hide state-dir or pin-dir */
     bool json, if_exists, remove, replace, incoming, allow;
-    bool scheduled;     /* by the daemon */
-    bool unresolved;    /* a host name has failed */
-    int64_t max_shrink; /* negative if it is not given */
+    bool scheduled;      /* by the daemon */
+    bool unresolved;     /* a host name has failed */
+    int64_t max_shrink;  /* negative if it is not given */
+    int64_t spare_since; /* when the process of --spare-process started, or 0 */
     char protocols[WEIR_LINE_SIZE];
     char **words; /* the arguments that are not options */
     int word_count;

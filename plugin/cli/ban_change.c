@@ -73,9 +73,10 @@ static int delete_batch(struct job *job, struct weir_error *error)
     for (size_t i = 0; i < job->count; i++) {
         const struct weir_ban *ban = &job->bans[i];
 
-        filters[i] =
-            (struct weir_ban_filter){&ban->prefix, *ban->jail ? ban->jail : NULL,
-                                     job->options->ban.origin, job->options->ban.reason, false};
+        filters[i] = (struct weir_ban_filter){.prefix = &ban->prefix,
+                                              .jail = *ban->jail ? ban->jail : NULL,
+                                              .origin = job->options->ban.origin,
+                                              .reason = job->options->ban.reason};
     }
 
     int result = weir_bans_remove(job->options->bans, filters, job->count, found, error);
@@ -191,7 +192,11 @@ int weir_ban_flush(struct weir_ban_options *options)
 {
     const struct weir_ban *ban = &options->ban;
     const struct weir_ban_filter filter = {
-        .jail = ban->jail, .origin = ban->origin ? ban->origin : "", .reason = ban->reason};
+        .jail = ban->jail,
+        .origin = ban->origin ? ban->origin : "",
+        .reason = ban->reason,
+        .spare_since = options->spare_since,
+    };
     struct weir_error error;
     int result = weir_bans_remove(options->bans, &filter, 1, NULL, &error);
 

@@ -10,6 +10,8 @@
 #undef weir_fail
 #undef weir_fail_errno
 
+#define STAT_START_FIELD 22
+
 bool weir_grow(void *items, size_t *room, size_t needed, size_t item_size)
 {
     size_t larger = WEIR_MAX(needed, 2 * *room + 8);
@@ -104,6 +106,30 @@ int64_t weir_booted_ns(void)
         wall = nanoseconds(CLOCK_REALTIME);
     } while (weir_uptime_ns() - uptime > WEIR_NS_PER_MS);
     return wall - uptime;
+}
+
+int weir_process_started_ms(pid_t pid, int64_t *started, struct weir_error *error)
+{
+    char path[32], line[1024];
+
+    snprintf(path, sizeof(path), "/proc/%d/stat", pid);
+
+    WEIR_FCLOSE FILE *file = fopen(path, "re");
+
+    if (!file)
+        return weir_fail_errno(error, "cannot tell when process %d started", pid);
+    line[fread(line, 1, sizeof(line) - 1, file)] = '\0';
+
+    /* The second field is the process's name, in brackets, which can hold any byte. */
+    const char *field = strrchr(line, ')');
+
+    for (int i = 2; field && i < STAT_START_FIELD; i++)
+        field = strchr(field + 1, ' ');
+    if (!field)
+        return weir_fail(error, ESRCH, "%s has no start time", path);
+    *started =
+        weir_booted_ns() / WEIR_NS_PER_MS + strtoll(field, NULL, 10) * 1000 / sysconf(_SC_CLK_TCK);
+    return 0;
 }
 
 int weir_make_folders(const char *path, mode_t mode)

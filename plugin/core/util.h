@@ -98,6 +98,9 @@ int64_t weir_uptime_ns(void);
 /* The Unix time of the boot in nanoseconds, which changes only when the wall clock is set. */
 int64_t weir_booted_ns(void);
 
+/* The Unix time at which that process started, rounded down to a clock tick. */
+int weir_process_started_ms(pid_t pid, int64_t *started, struct weir_error *error);
+
 /* Whether that monotonic time has come. If so, it is set to so many seconds from now. */
 bool weir_is_due(double *at, double seconds);
 

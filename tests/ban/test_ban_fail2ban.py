@@ -260,6 +260,42 @@ def test_a_ban_that_a_killed_fail2ban_forgets_comes_to_an_end(site):
     assert {"192.0.2.8", "192.0.2.9"} <= site.node.banned()
 
 
+# Holds up the start of the jail's next action, as other jails do on a busy machine.
+SLOW_START = """
+import os, time
+from fail2ban.server.action import ActionBase
+
+class Action(ActionBase):
+    def start(self):
+        while not os.path.exists({go!r}):
+            time.sleep(0.01)
+"""
+
+
+@pytest.mark.parametrize("debian", [pytest.param(12, marks=pytest.mark.full), 13])
+def test_a_ban_that_comes_before_the_actions_start_holds(cleanup, tmp_path, debian):
+    """fail2ban takes commands before weir.conf has lifted the bans of a killed fail2ban."""
+    site, go = Guarded(cleanup, tmp_path, debian, "weir"), tmp_path / "go"
+    server, stale, again, new = site.fail2ban, "192.0.2.7", "192.0.2.8", "192.0.2.9"
+    cleanup.callback(go.touch)
+    server.client("set", "sshd", "banip", stale, again)
+    server.process.kill()
+    server.process.wait()
+    net.wait_for("its last commands to end", lambda: not site.helpers())
+    server.database.unlink()
+    (server.etc / "action.d/slow.py").write_text(SLOW_START.format(go=str(go)))
+    (server.etc / "jail.d/slow.local").write_text("[sshd]\naction = slow.py\n  %(action_)s\n")
+    # Within a second, weir takes a ban for one that fail2ban restores.
+    net.wait_for("a second", lambda: time.time() > site.bans("sshd")[-1]["since"] + 1)
+
+    server.start().client("set", "sshd", "banip", again, new)
+    assert site.node.banned() == {stale, again, new}
+    go.touch()
+    net.wait_for("the action's start", lambda: stale not in site.node.banned())
+    assert site.node.banned() == {again, new}
+    assert [site.passes(address) for address in (stale, again, new)] == [True, False, False]
+
+
 @BOTH
 def test_an_unban_works_after_fail2ban_has_found_fault(site):
     """A refused ban makes fail2ban check its action, and a missing interface fails that check."""

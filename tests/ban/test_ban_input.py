@@ -126,6 +126,8 @@ def test_ports_are_stored_in_one_spelling(wire):
         (["add", "192.0.2.7", "--ports", "9:1"], '"9:1" is not a port'),
         (["add", "192.0.2.7", "--protocols", "tpc"], '"tpc" is not a protocol'),
         (["flush", "--jail", ""], "name must be 1 to 127 bytes"),
+        (["flush", "--spare-process", ""], "--spare-process must be a process id"),
+        (["flush", "--spare-process", "99999999"], "cannot tell when process 99999999 started"),
         (["check", "example.org"], "is not an address or prefix"),
     ],
     ids=str,

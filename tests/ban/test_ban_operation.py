@@ -2,12 +2,15 @@
 
 import json
 import random
+import shlex
+import shutil
 import signal
 import sqlite3
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -49,6 +52,18 @@ def test_a_ban_belongs_to_its_jail(wire):
     assert not wire.passes(V4)
     assert node.json("ban", "list")[0]["drops"] == 2
     assert node.ask("ban", "check", "192.0.2.8").returncode == 1
+
+
+def test_a_flush_spares_only_what_began_while_a_process_ran(wire, tmp_path):
+    node, program = wire.node, tmp_path / "a) 1\n2 (b"
+    shutil.copy("/bin/sleep", program)
+    node.weir("ban", "add", "192.0.2.1", "--since", time.time() - 0.05)
+    process = wire.server.start(shlex.join([str(program), "600"]))
+    net.wait_for("its name", lambda: program.name in Path(f"/proc/{process.pid}/comm").read_text())
+    node.weir("ban", "add", "192.0.2.2")
+    node.weir("ban", "add", "192.0.2.3", "--since", time.time() + 3600)
+    assert node.weir("ban", "flush", "--spare-process", process.pid) == "2 lifted\n"
+    assert node.banned() == {"192.0.2.2"}
 
 
 def test_each_ban_and_unban_is_a_valid_record(wire):

@@ -11,7 +11,7 @@
 #define WIDEST_IPV4 8
 #define WIDEST_IPV6 32
 /* fail2ban rounds the time of a ban that it restores. */
-#define SAME_END_MS 1000
+#define SAME_TIME_MS 1000
 
 struct outcome {
     bool stored;
@@ -105,6 +105,13 @@ struct existing_bans {
     bool conflict; /* the live ban is fail2ban's and the new one is not, or the other way round */
 };
 
+/* weir.conf's bans all end alike, and only their start tells one from a killed fail2ban's. */
+static bool is_new_ticket(const struct weir_ban *stored, const struct weir_ban *ban)
+{
+    return weir_ban_is_fail2bans(ban) && !*ban->origin &&
+           llabs(stored->since - ban->since) >= SAME_TIME_MS;
+}
+
 static int compare_stored(const struct weir_ban *stored, void *data)
 {
     struct existing_bans *found = data;
@@ -118,8 +125,8 @@ static int compare_stored(const struct weir_ban *stored, void *data)
     found->expired = weir_ban_end(stored) <= found->now;
     found->conflict = !found->expired && !*ban->origin &&
                       weir_ban_is_fail2bans(stored) != weir_ban_is_fail2bans(ban);
-    found->same = !found->expired && !found->conflict &&
-                  llabs(weir_ban_end(stored) - weir_ban_end(ban)) < SAME_END_MS &&
+    found->same = !found->expired && !found->conflict && !is_new_ticket(stored, ban) &&
+                  llabs(weir_ban_end(stored) - weir_ban_end(ban)) < SAME_TIME_MS &&
                   !strcmp(stored->ports, ban->ports) &&
                   !strcmp(stored->protocols, ban->protocols) &&
                   (!*ban->reason || !strncmp(stored->reason, ban->reason, WEIR_REASON_SIZE));

@@ -125,7 +125,8 @@ struct weir_ban_filter {
     const char *origin; /* "" for those made here */
     /* For weir_bans_remove() only. */
     const char *reason;
-    bool exact_jail; /* spares fail2ban's side jail */
+    int64_t spare_since; /* if not 0, spares those that began between this Unix ms and now */
+    bool exact_jail;     /* spares fail2ban's side jail */
 };
 
 /* Visits the bans that have not expired, in the order of their addresses, until visit returns

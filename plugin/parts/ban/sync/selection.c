@@ -17,6 +17,7 @@ struct weir_ban_filter weir_ban_selection_narrow(struct weir_ban_selection *sele
 {
     selection->jail = filter.jail;
     selection->reason = filter.reason;
+    selection->spare_since = filter.spare_since;
     /* The store would pass over the side jail. */
     filter.jail = filter.exact_jail ? filter.jail : NULL;
     return filter;
@@ -24,6 +25,10 @@ struct weir_ban_filter weir_ban_selection_narrow(struct weir_ban_selection *sele
 
 bool weir_ban_selection_fits(const struct weir_ban_selection *selection, const struct weir_ban *ban)
 {
+    /* A ban from the future is an old one, on a machine that has booted with its clock behind. */
+    if (selection->spare_since && ban->since >= selection->spare_since &&
+        ban->since <= weir_unix_ms())
+        return false;
     return (!selection->jail || weir_ban_jail_is_part_of(ban->jail, selection->jail)) &&
            (!selection->reason || !strcmp(ban->reason, selection->reason));
 }

@@ -8,6 +8,7 @@ struct weir_ban_selection {
     WEIR_VECTOR(struct weir_ban) bans;
     struct weir_error *error;
     const char *jail, *reason; /* NULL for any */
+    int64_t spare_since;
 };
 
 void weir_ban_selection_free(struct weir_ban_selection *selection);
@@ -15,7 +16,7 @@ void weir_ban_selection_free(struct weir_ban_selection *selection);
 #define WEIR_BAN_SELECTION                                                                         \
     __attribute__((cleanup(weir_ban_selection_free))) struct weir_ban_selection
 
-/* Sets the selection's jail and reason, and returns what is left for the store to pick by. */
+/* Gives the selection what the store cannot pick by, and returns the rest. */
 struct weir_ban_filter weir_ban_selection_narrow(struct weir_ban_selection *selection,
                                                  struct weir_ban_filter filter);
 
