@@ -63,3 +63,15 @@ def test_an_ips_inspects_a_stream_once_more_at_its_next_data(suricata, tmp_path)
     verdict.assert_same()
     assert verdict.sids()[1] == 1
     assert verdict.counters["skipped_packets"] > 0.8 * len(flow.packets)
+
+
+def test_a_rule_for_small_streams_stops_costing_once_they_have_grown(suricata, tmp_path):
+    flow = tls_flows.connection(20000, 600_000, pace=2000)
+    capture = pcap.write(tmp_path / "in.pcap", flow.packets)
+    rule = "alert tcp any 443 -> any any (stream_size:server,<,30000; ttl:>1; sid:1;)"
+    verdict = verify(suricata, tmp_path, capture, [write_rules(tmp_path, rule)])
+
+    verdict.assert_same()
+    assert verdict.sids()[1] > 10
+    assert verdict.counters["scanned_packets"] < 0.1 * len(flow.packets)
+    assert verdict.counters["skipped_packets"] > 0.9 * len(flow.packets)

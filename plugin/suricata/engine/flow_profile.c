@@ -57,9 +57,9 @@ static bool tcp_profile(const Flow *flow, const struct weir_rules *rules,
                      (stream_config.liberal_timestamps ? WEIR_CONFIG_LIBERAL : 0) |
                      (rules && rules->compares_overlaps ? WEIR_CONFIG_OVERLAPS : 0) |
                      (records[0] || records[1] ? WEIR_CONFIG_HITS_HOLD : 0);
-    /* Each new size has the flow's rules selected again. */
-    bool sized =
-        !(flow->flags & FLOW_NOPAYLOAD_INSPECTION) || (rules && rules->set.limits_encrypted_size);
+    /* Each new size has the flow's rules selected again. Rules for an encrypted flow have no
+     * pattern, so their gates leave them out by size. */
+    bool sized = !(flow->flags & FLOW_NOPAYLOAD_INSPECTION);
     bool any = false;
 
     for (int sender = 0; sender < 2; sender++) {

@@ -105,8 +105,6 @@ static const uint32_t kind_traits[WEIR_KINDS] = {WEIR_IS_ENCRYPTED, WEIR_IS_UDP,
 
 static bool list_entry(struct weir_ruleset *ruleset, const struct weir_scope *scope)
 {
-    ruleset->limits_encrypted_size |=
-        !(scope->excludes & WEIR_IS_ENCRYPTED) && (scope->max_sent[0] || scope->max_sent[1]);
     for (int kind = 0; kind < WEIR_KINDS; kind++) {
         if (!(scope->excludes & kind_traits[kind]) &&
             !WEIR_PUSH(ruleset->of_kind[kind], (uint32_t)ruleset->entries.count - 1))

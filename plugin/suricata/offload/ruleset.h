@@ -39,7 +39,6 @@ enum weir_flow_kind {
 struct weir_ruleset {
     WEIR_VECTOR(struct weir_rule_entry) entries;
     weir_entry_list of_kind[WEIR_KINDS]; /* so that a hand-over need not look at each entry */
-    bool limits_encrypted_size;          /* a rule for encrypted flows has a max_sent */
     WEIR_VECTOR(struct weir_op) ops;
     WEIR_VECTOR(struct weir_span_set *) sets;
     void *set_tree;
