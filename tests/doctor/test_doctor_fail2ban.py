@@ -93,6 +93,22 @@ def test_a_jail_that_uses_an_older_weir_py_twice(patient):
     assert len(patient.node.json("ban", "list")) == 2
 
 
+@pytest.mark.parametrize("action", ["weir.py", pytest.param("weir", marks=pytest.mark.full)])
+def test_a_fail2ban_that_was_only_reloaded(patient, action):
+    """A reload takes a jail's old action away, and the new one too."""
+    server = install(patient, 13, "sshd", "asterisk", banaction=action)
+    before = server.etc / "jail.d/before.local"
+    before.write_text(f"[sshd]\naction = dummy[target={patient.folder}/dummy]\n")
+    start(server, 0)
+    assert patient.faults() == {}
+    before.unlink()
+    assert patient.fault("broken fail2ban.loaded")["text"].endswith(": sshd")
+    server.client("reload")
+    assert patient.fault("broken fail2ban.loaded")["text"].endswith(": sshd")
+    server.client("restart", "sshd")
+    assert patient.faults() == {}
+
+
 def test_a_log_that_both_watch(patient):
     server, link = install(patient, 13, "sshd", "dropbear"), patient.folder / "link.log"
     (server.etc / "jail.d/other.local").write_text(f"[dropbear]\nlogpath = {server.log_file}\n")

@@ -25,6 +25,7 @@ from .machine import (
 
 OLDEST = (1, 0)
 RELOAD = "fail2ban-client reload"
+RESTART = "systemctl restart fail2ban"
 REINSTALL = "apt-get install --reinstall -o Dpkg::Options::=--force-confmiss weir"
 OWN_OPTIONS = ("weir", "config", "type", "force")
 USE_WEIR = "[DEFAULT]\nbanaction = weir.py\nbanaction_allports = weir.py[type=allports]"
@@ -109,6 +110,26 @@ def check_twice(jails: list[Jail], folder: Path) -> Iterator[Finding]:
         )
 
 
+def is_loaded(jail: Jail, client: list[object]) -> bool:
+    """A use of weir.conf or weir.py can have a longer name, such as weir-tcp."""
+    listed = ask(*client, "get", jail.original, "actions").stdout.partition("\n")[2]
+    return all(
+        any(name.startswith(call.options.get("actname", "weir")) for name in listed.split(", "))
+        for call in filter(is_weir_action, jail.actions)
+    )
+
+
+def check_loaded(jails: list[Jail], folder: Path) -> Iterator[Finding]:
+    """A reload that changes a jail's action leaves it with none."""
+    client: list[object] = [find_program("fail2ban-client"), "-c", folder]
+    if not client[0] or not is_running(folder) or ask(*client, "ping").returncode:
+        return
+    users = [jail for jail in jails if any(map(is_weir_action, jail.actions))]
+    if without := [jail.original for jail in users if not is_loaded(jail, client)]:
+        text = f"the running fail2ban does not ban through weir in: {', '.join(without)}"
+        yield broken("loaded", text, "Restart it. A reload is not enough.", RESTART)
+
+
 def check_actions(machine: Machine, jails: list[Jail], folder: Path) -> Iterator[Finding]:
     users = [jail.original for jail in jails if any(map(is_weir_action, jail.actions))]
     others = [jail.original for jail in jails if jail.original not in users]
@@ -126,6 +147,7 @@ def check_actions(machine: Machine, jails: list[Jail], folder: Path) -> Iterator
         options = action_options(folder, call)
         yield from check_options(machine, options.get("weir") or "weir", options.get("config", ""))
     yield from check_twice(jails, folder)
+    yield from check_loaded(jails, folder)
 
 
 def action_options(folder: Path, call: Call) -> dict[str, str]:
