@@ -192,10 +192,12 @@ def admit_udp(actions: Any, action: str) -> None:
 class Action(ActionBase):  # type: ignore[misc]
     _prolongable = True
     banEpoch = 0
+    actionban: str | None = None
 
     def __init__(self, jail: Any, action: str, /, **options: str) -> None:
         super().__init__(jail, action)
         self._configure(options)
+        self.created = time.time()
         self.tickets = Tickets(self._request, self._logSys)
         if self.jail.endswith("-tcp"):
             admit_udp(jail.actions, action)
@@ -223,6 +225,11 @@ class Action(ActionBase):  # type: ignore[misc]
         self._request({"do": verb, "jail": self.jail, **fields})
 
     def start(self) -> None:
+        """A killed fail2ban's endless bans would never run out. It restores those that it knows.
+
+        It takes `banip` before this has run, so this action's own bans are spared.
+        """
+        self._ask("flush", only_reason=REASON, only_endless=True, spare_since=self.created)
         self._ask("restore")
 
     def stop(self) -> None:
@@ -248,17 +255,22 @@ class Action(ActionBase):  # type: ignore[misc]
         """fail2ban calls this when a banned address still fails. It then bans it once more."""
         self._jail.actions.banEpoch = self.banEpoch = self._jail.actions.banEpoch + 1
         try:
-            self.start()
+            self._ask("restore")
         except (RuntimeError, OSError) as error:
             self._logSys.error("%s", error)
             return False
         return True
 
     def clearAllParams(self) -> None:
-        """fail2ban calls reload only where this exists."""
+        """fail2ban calls reload only where this exists, and calls this first."""
+        self.actionban = None
 
     def reload(self, **options: str) -> None:
+        # For a change to weir.conf, fail2ban sets its commands on this action and gives no options.
+        if self.actionban:
+            self._logSys.error("weir.py keeps its old options; restart fail2ban to use weir.conf")
+            return
         old = self.child
         self._configure(options)
         old.stop()
-        self.start()
+        self._ask("restore")

@@ -91,7 +91,7 @@ static const struct command {
      PICK_JAIL PICK_REASON
      "  --origin NODE    those that this node of the fleet made (default: this one)\n"
      "  --spare-process PID\n"
-     "                   not those that began since this process started\n"},
+     "                   not those that began since this process or thread started\n"},
     {"list", "list the bans", weir_ban_list, NONE, "jail origin json", "[OPTION...]",
      PICK_JAIL PICK_ORIGIN JSON},
     {"check", "say why an address is blocked; exit with 1 if it is not", weir_ban_check, ONE,

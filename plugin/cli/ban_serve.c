@@ -31,16 +31,19 @@ static int lift(struct weir_bans *bans, const json_t *request, bool whole_jail,
                 struct weir_error *error)
 {
     struct weir_ban ban = {0};
-    const struct weir_ban_filter filter = {
+    struct weir_ban_filter filter = {
         .prefix = whole_jail ? NULL : &ban.prefix,
         .jail = json_string_value(json_object_get(request, "jail")),
         .origin = "",
         .reason = json_string_value(json_object_get(request, "only_reason")),
+        .only_endless = json_is_true(json_object_get(request, "only_endless")),
     };
     int result = whole_jail ? 0 : weir_ban_from_json(request, &ban, error);
 
     if (!filter.jail)
         return weir_fail(error, EINVAL, "the request names no jail");
+    if (!weir_ban_read_time(request, "spare_since", &filter.spare_since, 0))
+        return weir_fail(error, EINVAL, "spare_since must be a Unix time in seconds");
     return result < 0 ? result : weir_bans_remove(bans, &filter, 1, NULL, error);
 }
 

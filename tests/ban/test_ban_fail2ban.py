@@ -96,6 +96,10 @@ class Guarded(Wire):
                 (address, jail, int(time.time()) - 86400),
             )
 
+    def stored(self):
+        with closing(sqlite3.connect(self.fail2ban.database, timeout=60)) as database:
+            return database.execute("SELECT ip FROM bips").fetchall()
+
     def helpers(self):
         """The processes that fail2ban has started, even if it is dead."""
         ours, found = os.fstat(self.server.fd), set()
@@ -272,28 +276,89 @@ class Action(ActionBase):
 """
 
 
-@pytest.mark.parametrize("debian", [pytest.param(12, marks=pytest.mark.full), 13])
-def test_a_ban_that_comes_before_the_actions_start_holds(cleanup, tmp_path, debian):
-    """fail2ban takes commands before weir.conf has lifted the bans of a killed fail2ban."""
-    site, go = Guarded(cleanup, tmp_path, debian, "weir"), tmp_path / "go"
+@BOTH
+def test_a_ban_that_comes_before_the_actions_start_holds(site, cleanup, tmp_path):
+    """fail2ban takes commands before the action has lifted the endless bans of a killed one."""
     server, stale, again, new = site.fail2ban, "192.0.2.7", "192.0.2.8", "192.0.2.9"
+    go = tmp_path / "go"
     cleanup.callback(go.touch)
-    server.client("set", "sshd", "banip", stale, again)
+    server.client("set", "forever", "banip", stale, again)
     server.process.kill()
     server.process.wait()
     net.wait_for("its last commands to end", lambda: not site.helpers())
     server.database.unlink()
     (server.etc / "action.d/slow.py").write_text(SLOW_START.format(go=str(go)))
-    (server.etc / "jail.d/slow.local").write_text("[sshd]\naction = slow.py\n  %(action_)s\n")
-    # Within a second, weir takes a ban for one that fail2ban restores.
-    net.wait_for("a second", lambda: time.time() > site.bans("sshd")[-1]["since"] + 1)
+    (server.etc / "jail.d/slow.local").write_text("[forever]\naction = slow.py\n  %(action_)s\n")
 
-    server.start().client("set", "sshd", "banip", again, new)
+    server.start().client("set", "forever", "banip", again, new)
     assert site.node.banned() == {stale, again, new}
     go.touch()
     net.wait_for("the action's start", lambda: stale not in site.node.banned())
     assert site.node.banned() == {again, new}
     assert [site.passes(address) for address in (stale, again, new)] == [True, False, False]
+
+
+def test_the_python_actions_timed_bans_outlast_a_kill_and_a_start(cleanup, tmp_path):
+    site = Guarded(cleanup, tmp_path, 13, "weir.py")
+    server = site.fail2ban
+    server.client("set", "sshd", "banip", "192.0.2.7")
+    server.client("set", "sshd", "bantime", "-1")
+    server.client("set", "sshd", "banip", "192.0.2.8")
+    server.process.kill()
+    server.process.wait()
+    server.database.unlink()
+    server.start()
+    net.wait_for("the action's start", lambda: site.passes("192.0.2.8"))
+    assert site.node.banned() == {"192.0.2.7"}
+
+
+@BOTH
+def test_a_jails_start_lifts_what_its_stop_could_not(site, tmp_path):
+    server, program = site.fail2ban, tmp_path / "weir"
+    program.symlink_to(WEIR)
+    jails = server.etc / "jail.local"
+    jails.write_text(jails.read_text().replace(str(WEIR), str(program)))
+    server.client("restart", "forever")
+    server.client("set", "forever", "banip", "192.0.2.7")
+    net.wait_for("fail2ban's database", site.stored)
+    program.unlink()
+    for pid in site.helpers():
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    server.client("set", "forever", "unbanip", "192.0.2.7")
+    server.client("stop", "forever")
+    assert not site.stored()
+    assert not site.passes("192.0.2.7")
+
+    program.symlink_to(WEIR)
+    server.client("reload")
+    net.wait_for("the ban's end", lambda: site.passes("192.0.2.7"))
+
+
+@BOTH
+def test_each_unban_of_all_lifts_all(site):
+    """fail2ban leaves out a flush that it has once run for the other family."""
+    server, ipv4, ipv6 = site.fail2ban, "192.0.2.7", "2001:db8:bad::7"
+    for addresses in ([ipv4], [ipv6], [ipv4, ipv6], [ipv4], [ipv6]):
+        server.client("set", "sshd", "banip", *addresses)
+        assert site.node.banned() == set(addresses)
+        server.client("unban", "--all")
+        assert site.node.banned() == set()
+
+
+def test_a_reload_from_one_action_to_the_other_bans_no_more_ports(cleanup, tmp_path):
+    site = Guarded(cleanup, tmp_path, 13, "weir.py")
+    server, jails = site.fail2ban, site.fail2ban.etc / "jail.local"
+    before = jails.read_text()
+    jails.write_text(before.replace("weir.py[", "weir["))
+    server.client("reload")
+    server.client("set", "sshd", "banip", "192.0.2.7")
+    assert "restart fail2ban" in server.log
+
+    jails.write_text(before.replace("[sshd]", "[sshd]\nport = 2222"))
+    server.client("reload")
+    server.client("set", "sshd", "banip", "192.0.2.8")
+    assert [ban["ports"] for ban in site.bans("sshd")] == ["22", "2222"]
 
 
 @BOTH
@@ -343,12 +408,7 @@ def test_the_migration_keeps_the_bans(site, tmp_path):
     node, server = site.node, site.fail2ban
     imported, by_both, by_hand = "192.0.2.1", "192.0.2.2", "192.0.2.3"
     server.client("set", "names", "banip", imported)
-
-    def stored():
-        with closing(sqlite3.connect(server.database, timeout=60)) as database:
-            return database.execute("SELECT ip FROM bips").fetchall()
-
-    net.wait_for("fail2ban's database", stored)
+    net.wait_for("fail2ban's database", site.stored)
     node.weir("import", "fail2ban", "--from", server.etc, "-o", tmp_path / "jails.yaml")
     node.config.write_text(node.config.read_text() + f"include: {tmp_path}/jails.yaml\n")
 

@@ -66,6 +66,13 @@ def test_a_flush_spares_only_what_began_while_a_process_ran(wire, tmp_path):
     assert node.banned() == {"192.0.2.2"}
 
 
+def test_fail2bans_new_ticket_has_a_new_start_but_a_restored_one_has_not(wire):
+    second = int(time.time()) - 9
+    for given, kept in [(0.25, 0.25), (0.75, 0.75), (1, 0.75), (2, 2)]:
+        wire.node.weir("ban", "add", V4, "--reason", "fail2ban", "--since", second + given)
+        assert wire.node.json("ban", "list")[0]["since"] == second + kept
+
+
 def test_each_ban_and_unban_is_a_valid_record(wire):
     node = wire.node
     node.weir("ban", "add", V4, "--reason", 'caf\udce9 "\n', "--failures", 3, "--jail", "it's")
@@ -134,6 +141,7 @@ def test_an_older_process_does_not_undo_newer_settings(wire, cleanup):
     assert (wire.passes(V4), wire.passes("192.0.2.8")) == (True, False)
     assert "is not an address" in ask(do="add", address="$(reboot)")["error"]
     assert "names no jail" in ask(do="flush")["error"]
+    assert "spare_since must be" in ask(do="flush", jail="a", spare_since="now")["error"]
 
 
 def test_guards(wire, tmp_path):

@@ -105,11 +105,11 @@ struct existing_bans {
     bool conflict; /* the live ban is fail2ban's and the new one is not, or the other way round */
 };
 
-/* weir.conf's bans all end alike, and only their start tells one from a killed fail2ban's. */
+/* Only its start tells an endless ban from a killed fail2ban's. A restored one's is rounded. */
 static bool is_new_ticket(const struct weir_ban *stored, const struct weir_ban *ban)
 {
     return weir_ban_is_fail2bans(ban) && !*ban->origin &&
-           llabs(stored->since - ban->since) >= SAME_TIME_MS;
+           llabs(stored->since - ban->since) >= (ban->since % 1000 ? 1 : SAME_TIME_MS);
 }
 
 static int compare_stored(const struct weir_ban *stored, void *data)

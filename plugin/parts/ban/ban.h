@@ -58,6 +58,9 @@ void weir_ban_free_copy(struct weir_ban *copy);
 json_t *weir_ban_json(const struct weir_ban *ban);
 int weir_ban_from_json(const json_t *object, struct weir_ban *ban, struct weir_error *error);
 
+/* Reads Unix seconds as milliseconds, if the object has that key. False if they are no time. */
+bool weir_ban_read_time(const json_t *object, const char *key, int64_t *time, int64_t if_null);
+
 struct weir_bans;
 
 /* Takes what it needs from the settings. To take new ones, open another handle. If weir.ban is
@@ -126,7 +129,8 @@ struct weir_ban_filter {
     /* For weir_bans_remove() only. */
     const char *reason;
     int64_t spare_since; /* if not 0, spares those that began between this Unix ms and now */
-    bool exact_jail;     /* spares fail2ban's side jail */
+    bool only_endless;
+    bool exact_jail; /* spares fail2ban's side jail */
 };
 
 /* Visits the bans that have not expired, in the order of their addresses, until visit returns

@@ -70,7 +70,7 @@ static bool read_text(const json_t *object, const char *key, const char **text)
     return !value || json_is_string(value) || json_is_null(value);
 }
 
-static bool read_time(const json_t *object, const char *key, int64_t *time, int64_t if_null)
+bool weir_ban_read_time(const json_t *object, const char *key, int64_t *time, int64_t if_null)
 {
     const json_t *value = json_object_get(object, key);
     double seconds = json_number_value(value);
@@ -96,8 +96,8 @@ int weir_ban_from_json(const json_t *object, struct weir_ban *ban, struct weir_e
         !read_text(object, "reason", &ban->reason))
         return weir_fail(error, EINVAL,
                          "jail, origin, ports, protocols and reason must be strings");
-    if (!read_time(object, "since", &ban->since, 0) ||
-        !read_time(object, "expires", &ban->expires, WEIR_FOREVER))
+    if (!weir_ban_read_time(object, "since", &ban->since, 0) ||
+        !weir_ban_read_time(object, "expires", &ban->expires, WEIR_FOREVER))
         return weir_fail(error, EINVAL, "since and expires must be Unix times in seconds");
     if (failures > 0)
         ban->failures = WEIR_MIN(failures, UINT32_MAX);

@@ -18,6 +18,7 @@ struct weir_ban_filter weir_ban_selection_narrow(struct weir_ban_selection *sele
     selection->jail = filter.jail;
     selection->reason = filter.reason;
     selection->spare_since = filter.spare_since;
+    selection->only_endless = filter.only_endless;
     /* The store would pass over the side jail. */
     filter.jail = filter.exact_jail ? filter.jail : NULL;
     return filter;
@@ -29,7 +30,8 @@ bool weir_ban_selection_fits(const struct weir_ban_selection *selection, const s
     if (selection->spare_since && ban->since >= selection->spare_since &&
         ban->since <= weir_unix_ms())
         return false;
-    return (!selection->jail || weir_ban_jail_is_part_of(ban->jail, selection->jail)) &&
+    return (!selection->only_endless || ban->expires == WEIR_FOREVER) &&
+           (!selection->jail || weir_ban_jail_is_part_of(ban->jail, selection->jail)) &&
            (!selection->reason || !strcmp(ban->reason, selection->reason));
 }
 

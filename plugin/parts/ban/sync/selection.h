@@ -9,6 +9,7 @@ struct weir_ban_selection {
     struct weir_error *error;
     const char *jail, *reason; /* NULL for any */
     int64_t spare_since;
+    bool only_endless;
 };
 
 void weir_ban_selection_free(struct weir_ban_selection *selection);
