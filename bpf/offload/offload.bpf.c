@@ -130,13 +130,13 @@ static __always_inline bool decide_in_flow(void *packet, bool xdp, struct weir_w
     if (!flow)
         return false;
 
+    const struct weir_iface *own = &control->ifaces[bounded(iface, WEIR_IFACES - 1)];
     /* In a pause a flow is still followed, since Suricata must learn what was skipped before. */
-    __u32 config_id = control->paused ? 0 : WEIR_READ(flow->config_id);
+    __u32 config_id = control->paused || (xdp && own->hidden_vlan) ? 0 : WEIR_READ(flow->config_id);
     enum verdict verdict = HOLD;
 
     work->records.read = work->hit = false;
-    if (usually(config_id &&
-                frame->len <= control->ifaces[bounded(iface, WEIR_IFACES - 1)].max_len))
+    if (usually(config_id && frame->len <= own->max_len))
         verdict = inspect(packet, xdp, work, flow);
     if (rarely(!lock(work, flow))) {
         __sync_fetch_and_add(&channel_of(flow, frame)->missed, 1);
@@ -233,14 +233,36 @@ static __always_inline struct weir_work *claim_work(struct weir_control *control
     return usually(claim(work)) ? work : LOOKUP(weir_work, weir_claim_spare(control));
 }
 
+/* A tag that Suricata gets and XDP has never seen was kept apart from its frame. */
+static __always_inline void note_vlan(const struct xdp_md *ctx, struct weir_control *control,
+                                      __u64 iface)
+{
+    const __u8 *head = (const __u8 *)(long)ctx->data; /* NOLINT(performance-no-int-to-ptr) */
+
+    if ((long)(head + 16) > (long)ctx->data_end || !weir_is_vlan(weir_be16(head + 12)))
+        return;
+
+    bool *seen = &control->xdp_vlans[bounded(iface, WEIR_IFACES - 1)]
+                                    [bounded(weir_be16(head + 14), WEIR_VLANS - 1)];
+
+    /* Seldom written, since every CPU reads it. */
+    if (!WEIR_READ(*seen))
+        WEIR_WRITE(*seen, true);
+}
+
 SEC("xdp.frags")
 int weir_xdp(struct xdp_md *ctx)
 {
     struct weir_control *control = LOOKUP(weir_control, 0);
     int iface = control ? find_iface(control, ctx->ingress_ifindex) : -1;
-    struct weir_work *work = iface >= 0 ? claim_work(control) : NULL;
 
-    if (!control || !work)
+    if (!control || iface < 0)
+        return XDP_PASS;
+    note_vlan(ctx, control, iface);
+
+    struct weir_work *work = claim_work(control);
+
+    if (!work)
         return XDP_PASS;
     work->frame.wire_len = bpf_xdp_get_buff_len(ctx);
     work->frame.stripped_tag = control->clock ? 0 : WEIR_TAG_STRIPPED_LATER;

@@ -18,6 +18,7 @@
 #define WEIR_POOLED_SNAPSHOTS 64
 #define WEIR_EARLIER_LINKS 4
 #define WEIR_IFACES 32
+#define WEIR_VLANS 4096
 #define WEIR_CLASSIC_MAX 4096
 
 /* Why a direction's packets can be skipped. */
@@ -290,6 +291,7 @@ struct weir_iface {
     __u32 ifindex;      /* or the number of an NFQUEUE, plus 1 */
     __u32 max_len;      /* the longest frame known to reach Suricata whole */
     __u32 classic_len;  /* instructions of the user's bpf-filter */
+    __u32 hidden_vlan;  /* a VLAN whose tag XDP did not see, plus 1; XDP then skips nothing */
 
     /* Where Suricata has a copy-mode. */
     __u32 copy_to;    /* the ifindex of its copy-iface, or else 0 */
@@ -318,6 +320,7 @@ struct weir_control {
     struct weir_decoders decoders;
     struct weir_iface ifaces[WEIR_IFACES];
     __u64 used_buckets[WEIR_BUCKET_BITS / 64];
+    bool xdp_vlans[WEIR_IFACES][WEIR_VLANS]; /* the outer tags that XDP has seen */
 };
 
 /* For packets that reach Suricata without the program's having read them. */

@@ -134,7 +134,7 @@ static json_t *describe_link(const struct if_nameindex *link, bool mirror,
     bool ethernet =
         ioctl(fd, SIOCGIFHWADDR, &request) == 0 && request.ifr_hwaddr.sa_family == ARPHRD_ETHER;
 
-    /* The plugin turns rxvlan off as it starts. */
+    /* The plugin turns rxvlan and GRO off as it starts. */
     if (mirror && weir_mirror_check(link->if_index, &refusal) == -EMEDIUMTYPE)
         refusal.text[0] = 0;
     return json_pack("{s:o, s:b, s:b, s:b, s:b, s:b, s:o?, s:o}", "name",

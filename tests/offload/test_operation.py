@@ -35,7 +35,7 @@ class Offload(Engine):
         self.sensor.start([rules], attach, QUICK_START | (settings or {}), **options).ready()
         return self.sensor
 
-    def send(self, port=9999, patient=True):
+    def send(self, port=9999, patient=True, vlans=((),)):
         flow = Flow((20000, port))
         for _ in range(PACKETS - 1):
             flow.datagram(CLIENT, b"\xf0" * 500)
@@ -43,7 +43,8 @@ class Offload(Engine):
         for number, (_, frame) in enumerate(flow.packets):
             if patient and number in HAND_OVER_STEPS:
                 self.sensor.drain()
-            self.wire.send(frame)
+            for tags in vlans:
+                self.wire.send(pcap.tagged(frame, *tags))
 
     def send_frames(self, frames, pause=0):
         for frame in frames:
@@ -310,6 +311,46 @@ def test_mirror_needs_a_card_that_leaves_vlan_tags_in_the_frames(one_site):
     one_site.host.run(f"ethtool -K {one_site.link} rxvlan on")
     net.wait_for("XDP to go", lambda: not one_site.xdp, 10)
     sensor.wait_for_log("mirror refused: the card hides VLAN tags")
+
+
+@pytest.mark.parametrize("when", ["at the start", "later"])
+def test_mirror_ends_while_gro_merges_what_xdp_saw_apart(one_site, when):
+    merge = f"ethtool -K {one_site.link} gro on"
+    one_site.host.run(merge)
+    sensor = one_site.start("xdp", {} if when == "later" else {"capture.disable-offloading": "no"})
+    assert bool(one_site.xdp) == (when == "later")
+    one_site.host.run(merge)
+    net.wait_for("XDP to go", lambda: not one_site.xdp, 10)
+    assert "socket: mirror refused: GRO" in sensor.ready().ask().stdout
+    one_site.assert_offloads("socket")
+
+
+@pytest.mark.parametrize(
+    ("txvlan", "tags"), [("on", [7]), ("off", [7]), ("on", [7, 9]), ("off", [7, 9])], ids=str
+)
+def test_mirror_ends_if_a_veths_peer_keeps_tags_out_of_the_frames(site, txvlan, tags):
+    """A trunk has each packet twice. Without its outer tag, XDP takes one copy for the other."""
+    site.source.run("ip link add in type veth peer name trunk")
+    for link in ("in", "trunk"):
+        site.source.set(f"ipv6/conf/{link}/disable_ipv6", 1)
+        site.source.run(f"ip link set {link} up")
+    net.wait_for("the trunk", lambda: "state UP" in site.source.run("ip link show in"))
+    net.mirror(site.source, "trunk", [site.link])
+    site.source.run(f"ethtool -K {site.link} txvlan {txvlan}")
+    site.wire.bind(("in", 0))
+    sensor = site.start("xdp", capture={"threads": 1, "ring-size": 4 * PACKETS})
+    assert site.xdp
+
+    site.send(vlans=[tags[1:], tags])
+    if txvlan == "on":
+        net.wait_for("XDP to go", lambda: not site.xdp, 10)
+        assert re.search("socket: mirror refused: .*VLAN 7", sensor.ready().ask().stdout)
+    before = sensor.counter()
+    site.send(9998, vlans=[tags[1:], tags])
+    assert sensor.counter() - before > PACKETS
+    assert bool(site.xdp) == (txvlan == "off")
+    sensor.finish()
+    site.assert_saw_flows(9998, 9998, 9999, 9999)
 
 
 def test_another_xdp_program_is_left_alone(site):

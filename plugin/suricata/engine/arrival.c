@@ -19,19 +19,45 @@ static bool lacks_zero_tag(const Packet *packet, const uint8_t *head)
            !(weir_is_vlan(weir_be16(head + 12)) && !(weir_be16(head + 14) & 0xfff));
 }
 
+static bool find_interface(const Packet *packet, size_t *interface)
+{
+    *interface = weir_plugin.queued ? weir_nfqueue_index(packet) : 0;
+    while (!weir_plugin.queued && !weir_plugin.offline &&
+           weir_plugin.devices[*interface] != packet->livedev) {
+        if (++*interface == weir_plugin.interfaces.count)
+            return false;
+    }
+    return true;
+}
+
+void weir_notice_hidden_vlan(const Packet *packet)
+{
+    struct weir_control *control = weir_plugin.kernel.control;
+    const uint8_t *head = GET_PKT_DATA(packet);
+    size_t interface;
+
+    if (packet->recursion_level || packet->pkt_src != PKT_SRC_WIRE ||
+        !find_interface(packet, &interface) ||
+        WEIR_READ(weir_plugin.interfaces.items[interface].link_fd) < 0 ||
+        !weir_is_vlan(weir_be16(head + 12)) || lacks_zero_tag(packet, head))
+        return;
+
+    uint32_t vlan = weir_be16(head + 14) % WEIR_VLANS;
+
+    if (!WEIR_READ(control->xdp_vlans[interface][vlan]))
+        WEIR_WRITE(control->ifaces[interface].hidden_vlan, vlan + 1);
+}
+
 /* Sets what the kernel program knows of a frame before it parses it. */
 static bool start_frame(const Packet *packet, struct weir_frame *frame)
 {
-    bool queued = weir_plugin.queued;
-    size_t interface = queued ? weir_nfqueue_index(packet) : 0;
+    size_t interface;
 
-    while (!queued && !weir_plugin.offline && weir_plugin.devices[interface] != packet->livedev) {
-        if (++interface == weir_plugin.interfaces.count)
-            return false;
-    }
+    if (!find_interface(packet, &interface))
+        return false;
     *frame = (struct weir_frame){.wire_len = GET_PKT_LEN(packet),
                                  .vlan_mask = weir_plugin.kernel.control->vlan_mask,
-                                 .raw_ip = queued,
+                                 .raw_ip = weir_plugin.queued,
                                  .iface = interface,
                                  .key.iface = weir_plugin.kernel.control->spanning ? 0 : interface};
     return true;

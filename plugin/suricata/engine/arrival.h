@@ -9,6 +9,10 @@
 /* Parses the packet as the kernel program did. False for one that the program cannot parse. */
 bool weir_parse_packet(const Packet *packet, struct weir_frame *frame);
 
+/* For a live packet with a tag. Stops XDP's skipping on its interface if XDP did not see the tag,
+ * as when a veth's peer keeps it apart. No setting on this side shows that. */
+void weir_notice_hidden_vlan(const Packet *packet);
+
 /* True if Suricata put the packet, or the one around it, together from fragments. */
 bool weir_is_rebuilt(const Packet *packet);
 

@@ -3,6 +3,7 @@
 
 #include "core/log.h"
 #include "suricata/engine/alerts.h"
+#include "suricata/engine/arrival.h"
 #include "suricata/engine/causes.h"
 #include "suricata/engine/compat.h"
 #include "suricata/engine/config.h"
@@ -67,6 +68,8 @@ static TmEcode on_packet(ThreadVars *thread, Packet *packet, void *data)
 
 static TmEcode on_live_packet(ThreadVars *thread, Packet *packet, void *data)
 {
+    if (packet->vlan_idx && !weir_plugin.queued)
+        weir_notice_hidden_vlan(packet);
     if (!weir_may_be_split(packet))
         return on_packet(thread, packet, data);
     weir_copy_mode_notice(packet);

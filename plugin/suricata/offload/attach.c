@@ -181,13 +181,18 @@ weir_interfaces_attach(struct weir_capture_interfaces *interfaces, struct weir_k
     return obstacle;
 }
 
-static void recheck_mirror(struct weir_capture_interface *interface, unsigned int ifindex)
+static void recheck_mirror(struct weir_capture_interface *interface, const struct weir_iface *iface)
 {
     struct weir_error cause;
 
-    if (if_nametoindex(interface->name) != ifindex)
+    if (if_nametoindex(interface->name) != iface->ifindex)
         weir_fail(&cause, ENODEV, "the interface went away, and its XDP program with it");
-    else if (weir_mirror_check(ifindex, &cause) == 0)
+    else if (iface->hidden_vlan)
+        weir_fail(
+            &cause, EMEDIUMTYPE,
+            "XDP does not see the tag of VLAN %u; if this is a veth, turn txvlan off on its peer",
+            iface->hidden_vlan - 1);
+    else if (weir_mirror_check(iface->ifindex, &cause) == 0)
         return;
     refuse_mirror(interface, &cause);
 }
@@ -316,9 +321,11 @@ bool weir_interfaces_refresh(struct weir_capture_interfaces *interfaces, struct 
 
     for (size_t i = 0; i < interfaces->count; i++) {
         struct weir_capture_interface *interface = &interfaces->items[i];
+        const struct weir_iface *iface = &kernel->control->ifaces[i];
 
-        if (interface->link_fd >= 0 && (changed || weir_mirror_has_rps(interface->name)))
-            recheck_mirror(interface, kernel->control->ifaces[i].ifindex);
+        if (interface->link_fd >= 0 &&
+            (changed || WEIR_READ(iface->hidden_vlan) || weir_mirror_has_rps(interface->name)))
+            recheck_mirror(interface, iface);
         if (interface->attach == WEIR_ATTACH_NFQUEUE)
             continue;
         interface->sockets = 0;

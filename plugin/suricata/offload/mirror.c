@@ -205,6 +205,9 @@ static int check_card(const char *name, struct weir_error *error)
     if (ethtool_flags(name, ETHTOOL_GFLAGS, 0) & ETH_FLAG_RXVLAN)
         return weir_fail(error, EMEDIUMTYPE,
                          "the card hides VLAN tags from XDP: ethtool -K %s rxvlan off", name);
+    if (ethtool_flags(name, ETHTOOL_GGRO, 0))
+        return weir_fail(error, EMEDIUMTYPE, "GRO merges packets behind XDP: ethtool -K %s gro off",
+                         name);
     return 0;
 }
 

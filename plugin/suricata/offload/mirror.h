@@ -5,8 +5,8 @@
 #include "core/util.h"
 
 /* Fails, saying why, if the interface may carry traffic that this host needs, or has RPS. Else
- * fails with EMEDIUMTYPE if its card strips VLAN tags: XDP would count one VLAN's copy of a packet
- * for another's flow. */
+ * fails with EMEDIUMTYPE if XDP and Suricata would get different frames: its card strips VLAN tags,
+ * or GRO is on. */
 int weir_mirror_check(unsigned int ifindex, struct weir_error *error);
 
 /* The plugin could not tell which of the packets that RPS has queued were counted for a flow. No
