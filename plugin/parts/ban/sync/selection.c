@@ -15,10 +15,7 @@ void weir_ban_selection_free(struct weir_ban_selection *selection)
 struct weir_ban_filter weir_ban_selection_narrow(struct weir_ban_selection *selection,
                                                  struct weir_ban_filter filter)
 {
-    selection->jail = filter.jail;
-    selection->reason = filter.reason;
-    selection->spare_since = filter.spare_since;
-    selection->only_endless = filter.only_endless;
+    selection->filter = filter;
     /* The store would pass over the side jail. */
     filter.jail = filter.exact_jail ? filter.jail : NULL;
     return filter;
@@ -26,13 +23,14 @@ struct weir_ban_filter weir_ban_selection_narrow(struct weir_ban_selection *sele
 
 bool weir_ban_selection_fits(const struct weir_ban_selection *selection, const struct weir_ban *ban)
 {
+    const struct weir_ban_filter *filter = &selection->filter;
+
     /* A ban from the future is an old one, on a machine that has booted with its clock behind. */
-    if (selection->spare_since && ban->since >= selection->spare_since &&
-        ban->since <= weir_unix_ms())
+    if (filter->spare_since && ban->since >= filter->spare_since && ban->since <= weir_unix_ms())
         return false;
-    return (!selection->only_endless || ban->expires == WEIR_FOREVER) &&
-           (!selection->jail || weir_ban_jail_is_part_of(ban->jail, selection->jail)) &&
-           (!selection->reason || !strcmp(ban->reason, selection->reason));
+    return (!filter->only_endless || ban->expires == WEIR_FOREVER) &&
+           (!filter->jail || weir_ban_jail_is_part_of(ban->jail, filter->jail)) &&
+           (!filter->reason || !strcmp(ban->reason, filter->reason));
 }
 
 int weir_ban_select(const struct weir_ban *ban, void *data)

@@ -7,9 +7,7 @@
 struct weir_ban_selection {
     WEIR_VECTOR(struct weir_ban) bans;
     struct weir_error *error;
-    const char *jail, *reason; /* NULL for any */
-    int64_t spare_since;
-    bool only_endless;
+    struct weir_ban_filter filter; /* the store picks by its prefix and origin */
 };
 
 void weir_ban_selection_free(struct weir_ban_selection *selection);
@@ -17,7 +15,7 @@ void weir_ban_selection_free(struct weir_ban_selection *selection);
 #define WEIR_BAN_SELECTION                                                                         \
     __attribute__((cleanup(weir_ban_selection_free))) struct weir_ban_selection
 
-/* Gives the selection what the store cannot pick by, and returns the rest. */
+/* Sets the selection's filter, and returns the one for the store to pick by. */
 struct weir_ban_filter weir_ban_selection_narrow(struct weir_ban_selection *selection,
                                                  struct weir_ban_filter filter);
 
