@@ -119,20 +119,20 @@ def is_loaded(jail: Jail, client: list[object]) -> bool:
     )
 
 
-def check_loaded(jails: list[Jail], folder: Path) -> Iterator[Finding]:
+def check_loaded(users: list[Jail], folder: Path) -> Iterator[Finding]:
     """A reload that changes a jail's action leaves it with none."""
     client: list[object] = [find_program("fail2ban-client"), "-c", folder]
     if not client[0] or not is_running(folder) or ask(*client, "ping").returncode:
         return
-    users = [jail for jail in jails if any(map(is_weir_action, jail.actions))]
     if without := [jail.original for jail in users if not is_loaded(jail, client)]:
         text = f"the running fail2ban does not ban through weir in: {', '.join(without)}"
         yield broken("loaded", text, "Restart it. A reload is not enough.", RESTART)
 
 
 def check_actions(machine: Machine, jails: list[Jail], folder: Path) -> Iterator[Finding]:
-    users = [jail.original for jail in jails if any(map(is_weir_action, jail.actions))]
-    others = [jail.original for jail in jails if jail.original not in users]
+    users = [jail for jail in jails if any(map(is_weir_action, jail.actions))]
+    names = [jail.original for jail in users]
+    others = [jail.original for jail in jails if jail.original not in names]
     calls: list[Call] = [call for jail in jails for call in jail.actions if is_weir_action(call)]
     if not users:
         mend = "To ban with weir, use its action and restart fail2ban."
@@ -140,14 +140,14 @@ def check_actions(machine: Machine, jails: list[Jail], folder: Path) -> Iterator
         yield Finding(Level.OK, "jails", "no jail uses weir", mend, file=file, paste=USE_WEIR)
         return
     rest = f"; not: {', '.join(others)}" if others else ""
-    yield ok("jails", f"these jails ban through weir: {', '.join(users)}{rest}")
+    yield ok("jails", f"these jails ban through weir: {', '.join(names)}{rest}")
     for action in dict.fromkeys(call.name for call in calls):
         yield from check_action_file(machine, folder, action)
     for call in calls:
         options = action_options(folder, call)
         yield from check_options(machine, options.get("weir") or "weir", options.get("config", ""))
     yield from check_twice(jails, folder)
-    yield from check_loaded(jails, folder)
+    yield from check_loaded(users, folder)
 
 
 def action_options(folder: Path, call: Call) -> dict[str, str]:
