@@ -330,11 +330,7 @@ def test_mirror_ends_while_gro_merges_what_xdp_saw_apart(one_site, when):
 )
 def test_mirror_ends_if_a_veths_peer_keeps_tags_out_of_the_frames(site, txvlan, tags):
     """A trunk has each packet twice. Without its outer tag, XDP takes one copy for the other."""
-    site.source.run("ip link add in type veth peer name trunk")
-    for link in ("in", "trunk"):
-        site.source.set(f"ipv6/conf/{link}/disable_ipv6", 1)
-        site.source.run(f"ip link set {link} up")
-    net.wait_for("the trunk", lambda: "state UP" in site.source.run("ip link show in"))
+    net.connect(site.source, "in", site.source, "trunk", quiet=True)
     net.mirror(site.source, "trunk", [site.link])
     site.source.run(f"ethtool -K {site.link} txvlan {txvlan}")
     site.wire.bind(("in", 0))
