@@ -23,7 +23,7 @@ from test_inline import (
 
 from lab import ROOT, WEIR, net
 from lab.bump import Bump
-from lab.net import CLIENT, SERVER, SERVER6, wait_for
+from lab.net import CLIENT, CLIENT6, SERVER, SERVER6, wait_for
 from lab.node import Node
 from lab.sensor import Sensor
 from lab.series import on
@@ -372,14 +372,16 @@ def test_status_once_another_program_takes_the_packets(ips):
         ips.gateway.box, ips.folder / "node", {"ban.interfaces": ["wan"], "ban.attach": "tc"}
     )
     node.weir("ban", "add", SERVER)
-    stream.receiver.connect((CLIENT, 30000))
+    unbanned = ips.socket(ips.gateway.server, SERVER6, socket.SOCK_DGRAM)
 
     def is_off():
-        for _ in range(20):
-            stream.receiver.send(b"\xf0")
+        # A CPU skips a packet only if the tc program got the one before it there.
+        with ips.gateway.server.inside():
+            unbanned.sendto(b"", (CLIENT6, 9))
+            stream.receiver.sendto(b"\xf0", (CLIENT, 30000))
         return not sensor.status()["active"]
 
-    wait_for("the offload to end", is_off, 5)
+    wait_for("the offload to end", is_off)
     shown = sensor.ask()
     assert shown.returncode == 1
     assert "off: wan: weir's tc program no longer gets its packets" in shown.stdout
