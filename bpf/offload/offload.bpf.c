@@ -233,7 +233,7 @@ static __always_inline struct weir_work *claim_work(struct weir_control *control
     return usually(claim(work)) ? work : LOOKUP(weir_work, weir_claim_spare(control));
 }
 
-/* A tag that Suricata gets and XDP has never seen was kept apart from its frame. */
+/* A tag that Suricata gets and XDP has not seen lately was kept apart from its frame. */
 static __always_inline void note_vlan(const struct xdp_md *ctx, struct weir_control *control,
                                       __u64 iface)
 {
@@ -242,12 +242,13 @@ static __always_inline void note_vlan(const struct xdp_md *ctx, struct weir_cont
     if ((long)(head + 16) > (long)ctx->data_end || !weir_is_vlan(weir_be16(head + 12)))
         return;
 
-    bool *seen = &control->xdp_vlans[bounded(iface, WEIR_IFACES - 1)]
-                                    [bounded(weir_be16(head + 14), WEIR_VLANS - 1)];
+    __u32 *seen = &control->xdp_vlans[bounded(iface, WEIR_IFACES - 1)]
+                                     [bounded(weir_be16(head + 14), WEIR_VLANS - 1)];
+    __u32 now = weir_coarse_time(bpf_ktime_get_coarse_ns());
 
     /* Seldom written, since every CPU reads it. */
-    if (!WEIR_READ(*seen))
-        WEIR_WRITE(*seen, true);
+    if (WEIR_READ(*seen) != now)
+        WEIR_WRITE(*seen, now);
 }
 
 SEC("xdp.frags")

@@ -320,8 +320,15 @@ struct weir_control {
     struct weir_decoders decoders;
     struct weir_iface ifaces[WEIR_IFACES];
     __u64 used_buckets[WEIR_BUCKET_BITS / 64];
-    bool xdp_vlans[WEIR_IFACES][WEIR_VLANS]; /* the outer tags that XDP has seen */
+    /* When XDP last saw each outer tag, by weir_coarse_time(), or 0. */
+    __u32 xdp_vlans[WEIR_IFACES][WEIR_VLANS];
 };
+
+/* In steps of about a second. */
+WEIR_INLINE __u32 weir_coarse_time(__u64 nanoseconds)
+{
+    return nanoseconds >> 30;
+}
 
 /* For packets that reach Suricata without the program's having read them. */
 WEIR_INLINE void weir_note_unread(struct weir_control *control)

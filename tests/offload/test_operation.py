@@ -349,6 +349,28 @@ def test_mirror_ends_if_a_veths_peer_keeps_tags_out_of_the_frames(site, txvlan, 
     site.assert_saw_flows(9998, 9998, 9999, 9999)
 
 
+def test_mirror_ends_if_a_vlans_tag_is_hidden_later_but_not_for_a_late_ring(site):
+    net.connect(site.source, "in", site.source, "trunk", quiet=True)
+    net.mirror(site.source, "trunk", [site.link])
+    site.source.run(f"ethtool -K {site.link} txvlan off")
+    site.wire.bind(("in", 0))
+    sensor = site.start("xdp", capture={"threads": 1})
+    flow = Flow((20000, 9999))
+    flow.datagram(CLIENT, b"x")
+    frame = pcap.tagged(flow.packets[0][1], 7)
+
+    with sensor.hung_thread(f"W#01-{site.link}"):
+        site.wire.send(frame)
+        time.sleep(3.5)
+    sensor.drain()
+    # The answer comes after the plugin has checked the interface again.
+    assert sensor.status()["interfaces"][0]["attach"] == "xdp-native"
+
+    site.source.run(f"ethtool -K {site.link} txvlan on")
+    net.wait_for("XDP to go", lambda: site.wire.send(frame) and not site.xdp, 20)
+    assert re.search("socket: mirror refused: .*VLAN 7", sensor.ready().ask().stdout)
+
+
 def test_another_xdp_program_is_left_alone(site):
     site.host.run(f"ip link set {site.link} xdpgeneric obj {ROOT}/build/bpf/paper.o sec xdp")
     before = site.xdp

@@ -42,10 +42,13 @@ void weir_notice_hidden_vlan(const Packet *packet)
         !weir_is_vlan(weir_be16(head + 12)) || lacks_zero_tag(packet, head))
         return;
 
+    struct weir_iface *iface = &control->ifaces[interface];
     uint32_t vlan = weir_be16(head + 14) % WEIR_VLANS;
+    uint32_t seen = WEIR_READ(control->xdp_vlans[interface][vlan]);
 
-    if (!WEIR_READ(control->xdp_vlans[interface][vlan]))
-        WEIR_WRITE(control->ifaces[interface].hidden_vlan, vlan + 1);
+    /* One step may pass between XDP and the packet's stamp. */
+    if (!seen || weir_coarse_time(weir_time_before_arrival(packet, iface->clock_offset)) > seen + 1)
+        WEIR_WRITE(iface->hidden_vlan, vlan + 1);
 }
 
 /* Sets what the kernel program knows of a frame before it parses it. */
