@@ -318,7 +318,7 @@ __noinline int weir_pass(struct weir_work *work, struct weir_flow *flow,
     return 0;
 }
 
-/* A packet's outer headers pick its ring. Those of MPLS and IP in IP are not read whole. */
+/* A packet's outer headers pick its ring. Those that only hold are not read whole. */
 __noinline int weir_note_path(const struct weir_work *work, struct weir_flow *flow)
 {
     if (!work || !flow)

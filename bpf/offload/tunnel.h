@@ -3,16 +3,12 @@
  * headers that they take without remark. The plugin runs this too. */
 #pragma once
 
-#include "bpf/offload/frame.h"
+#include "bpf/offload/link_headers.h"
 
 #define WEIR_IP_IN_IP 4
 #define WEIR_IPV6_IN_IP 41
 #define WEIR_GRE 47
 
-#define WEIR_TYPE_IPV4 0x0800
-#define WEIR_TYPE_IPV6 0x86dd
-#define WEIR_TYPE_ETHERNET 0x6558
-#define WEIR_TYPE_MPLS 0x8847
 #define WEIR_TYPE_ERSPAN 0x88be
 
 #define WEIR_GRE_CHECKSUM 0x80
@@ -34,7 +30,7 @@ enum weir_tunnel_kind {
     WEIR_TUNNEL_NONE,
     WEIR_TUNNEL_UDP,
     WEIR_TUNNEL_GRE,
-    WEIR_TUNNEL_OTHER, /* MPLS or IP in IP: never skipped, and read only to hold the inner flow */
+    WEIR_TUNNEL_OTHER, /* IP in IP, or rare link headers: read only to hold the inner flow */
 };
 
 /* Offsets are from the start of the outer frame. */
@@ -49,6 +45,7 @@ struct weir_tunnel {
     bool
         sound; /* Suricata surely decodes the inner packet, and so leaves the outer payload alone */
     bool parsed; /* inner is valid */
+    struct weir_link_walk walk;
     struct weir_frame inner;
     __u8 head[WEIR_HEAD_ROOM]; /* the caller copies up to WEIR_HEAD bytes from inner_at here */
 };
@@ -132,20 +129,18 @@ WEIR_INLINE __u32 weir_find_in_udp(const __u8 *head, const struct weir_frame *fr
     return weir_parse_vxlan(head, at, tunnel) ? WEIR_TUNNEL_UDP : WEIR_TUNNEL_NONE;
 }
 
-WEIR_INLINE __u32 weir_find_in_mpls(const __u8 *head, __u32 at, const struct weir_frame *frame,
-                                    struct weir_tunnel *tunnel)
+WEIR_INLINE __u32 weir_find_in_link(const struct weir_cursor *cur, __u32 type,
+                                    struct weir_frame *frame, struct weir_tunnel *tunnel)
 {
-    for (int labels = 0; labels < 8; labels++) {
-        at += 4;
-        if (!(head[at - 2] & 1))
-            continue;
-        tunnel->type = head[at] >> 4 == 6 ? WEIR_TYPE_IPV6 : WEIR_TYPE_IPV4;
-        tunnel->inner_at = tunnel->counted_at = at;
-        tunnel->end = frame->wire_len;
-        tunnel->depth = 0;
-        return WEIR_TUNNEL_OTHER;
-    }
-    return WEIR_TUNNEL_NONE;
+    frame->odd = frame->unfinished = false;
+    frame->key.proto = 0;
+    if (!weir_walk_link(cur, type, &tunnel->walk, frame))
+        return WEIR_TUNNEL_NONE;
+    tunnel->type = WEIR_READ(tunnel->walk.type);
+    tunnel->inner_at = tunnel->counted_at = WEIR_READ(tunnel->walk.at);
+    tunnel->end = frame->wire_len;
+    tunnel->depth = 0;
+    return WEIR_TUNNEL_OTHER;
 }
 
 /* Leaves the source and the target in the frame's key, in that order. */
@@ -155,13 +150,9 @@ WEIR_INLINE __u32 weir_find_in_ip(const __u8 *head, struct weir_frame *frame,
     struct weir_cursor cur = {.head = head};
     __u32 type = weir_parse_link(&cur, frame);
 
-    if (type == WEIR_TYPE_MPLS) {
-        frame->odd = frame->unfinished = false;
-        frame->key.proto = 0;
-        return weir_find_in_mpls(head, cur.at, frame, tunnel);
-    }
-    if (type == WEIR_TYPE_IPV4 ? !weir_parse_ipv4(&cur, frame)
-                               : type != WEIR_TYPE_IPV6 || !weir_parse_ipv6(&cur, frame))
+    if (!weir_is_ip(type))
+        return weir_find_in_link(&cur, type, frame, tunnel);
+    if (type == WEIR_TYPE_IPV4 ? !weir_parse_ipv4(&cur, frame) : !weir_parse_ipv6(&cur, frame))
         return WEIR_TUNNEL_NONE;
     __builtin_memcpy(frame->key.addr, cur.addr, sizeof(cur.addr));
     /* Through memory, as in weir_frame_parse(). */
@@ -197,10 +188,7 @@ WEIR_INLINE __u32 weir_tunnel_find(const __u8 head[WEIR_HEAD_ROOM], struct weir_
 
     if (!kind || tunnel->inner_at + 20 > tunnel->end)
         return WEIR_TUNNEL_NONE;
-    if (tunnel->type == WEIR_TYPE_ETHERNET || tunnel->type == WEIR_TYPE_IPV4 ||
-        tunnel->type == WEIR_TYPE_IPV6)
-        return kind;
-    return WEIR_TUNNEL_NONE;
+    return tunnel->type == WEIR_TYPE_ETHERNET || weir_is_ip(tunnel->type) ? kind : WEIR_TUNNEL_NONE;
 }
 
 /* Prepares tunnel->inner for weir_frame_parse(). False unless an IP header follows. */
@@ -232,7 +220,7 @@ WEIR_INLINE bool weir_tunnel_open(struct weir_tunnel *tunnel, const struct weir_
         tunnel->sound = ip[0] == 0x45 && weir_be16(ip + 2) >= 20 && weir_be16(ip + 2) <= room;
     else
         tunnel->sound = ip[0] >> 4 == 6 && 40 + weir_be16(ip + 4) <= room;
-    return type == WEIR_TYPE_IPV4 || type == WEIR_TYPE_IPV6;
+    return weir_is_ip(type);
 }
 
 /* Takes the result of weir_frame_parse() on tunnel->inner, and completes both frames. */
@@ -251,7 +239,7 @@ WEIR_INLINE void weir_tunnel_finish(struct weir_tunnel *tunnel, __u32 kind, bool
     inner->unfinished |= outer->unfinished;
     if (kind == WEIR_TUNNEL_UDP)
         outer->id = (__u32)weir_mix(outer->id, inner->id) << 1 | outer->side;
-    /* Labels, unlike a tunnel, leave a packet in its VLAN. */
+    /* Link headers, unlike a tunnel, leave a packet in its VLAN. */
     if (kind == WEIR_TUNNEL_OTHER && !outer->key.proto)
         __builtin_memcpy(inner->key.vlan, outer->key.vlan, sizeof(inner->key.vlan));
 }

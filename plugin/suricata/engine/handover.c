@@ -355,6 +355,7 @@ void weir_after_packet(Packet *packet, DetectEngineThreadCtx *detector)
     /* In a pause a bypassed flow keeps its slot, since nothing could give it another. */
     bool wanted = !(followed && (followed->trial.rest || followed->shunned)) &&
                   (!weir_is_paused() || FlowIsBypassed(flow)) &&
+                  !WEIR_READ(weir_plugin.stale_vlan) &&
                   weir_flow_profile_of(flow, weir_rules_of(detector), &profile);
 
     if (!followed && !(wanted && (followed = start_following(flow))))

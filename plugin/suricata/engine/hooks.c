@@ -22,6 +22,7 @@
 #include "suricata/engine/section.h"
 #include "suricata/engine/service.h"
 #include "suricata/engine/split.h"
+#include "suricata/engine/stale_vlan.h"
 #include "suricata/engine/start.h"
 #include "suricata/engine/stats.h"
 #include "suricata/link/link.h"
@@ -56,6 +57,9 @@ static DetectEngineThreadCtx *detector(void)
 
 static TmEcode on_packet(ThreadVars *thread, Packet *packet, void *data)
 {
+    if (WEIR_SURICATA_MAJOR == 7 && packet->vlan_id[2])
+        weir_notice_third_vlan();
+
     bool counts = weir_packet_counts(packet);
     bool bypassed = (packet->flags & PKT_WANTS_FLOW) && weir_before_packet(packet);
     TmEcode result = wrapped.flow_worker.Func(thread, packet, data);

@@ -27,6 +27,7 @@ struct weir_plugin {
     bool queued;     /* packets come from NFQUEUEs, which take the place of interfaces */
     bool steered;    /* a card or a program picks some interface's rings, by rules of its own */
     bool mismatched; /* built for another Suricata */
+    bool stale_vlan; /* see weir_notice_third_vlan() */
     bool active;
     struct weir_error reason; /* why not */
     const char *reason_code;  /* the same for programs; NULL stands for "other" */

@@ -7,6 +7,7 @@
 #include "suricata/engine/audit.h"
 #include "suricata/engine/loaded_rules.h"
 #include "suricata/engine/plugin.h"
+#include "suricata/engine/stale_vlan.h"
 #include "suricata/engine/tally.h"
 
 #include <time.h>
@@ -199,6 +200,13 @@ static json_t *summarize(void)
     return lines;
 }
 
+static void show_as_off(json_t *status, const struct weir_error *reason, const char *code)
+{
+    json_object_set_new(status, "active", json_false());
+    json_object_set_new(status, "reason", weir_json_text(reason->text));
+    json_object_set_new(status, "reason_code", json_string(code_of(reason, code)));
+}
+
 /* An offload that has lost its last interface is as off as one that never had any. */
 static void show_if_all_off(json_t *status)
 {
@@ -216,9 +224,7 @@ static void show_if_all_off(json_t *status)
     if (!cause)
         return;
     weir_fail(&reason, ENODEV, "%s: %s", cause->name, cause->reason.text);
-    json_object_set_new(status, "active", json_false());
-    json_object_set_new(status, "reason", weir_json_text(reason.text));
-    json_object_set_new(status, "reason_code", json_string(code_of(&reason, cause->reason_code)));
+    show_as_off(status, &reason, cause->reason_code);
 }
 
 json_t *weir_status(void)
@@ -251,6 +257,8 @@ json_t *weir_status(void)
     json_object_set_new(status, "map_bytes",
                         json_integer((json_int_t)weir_plugin.kernel.map_bytes));
     show_if_all_off(status);
+    if (WEIR_READ(weir_plugin.stale_vlan))
+        show_as_off(status, &weir_stale_vlan_reason, NULL);
     return status;
 }
 
