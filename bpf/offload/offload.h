@@ -407,7 +407,7 @@ struct weir_work {
 
     struct {
         __u32 plan, len, at, verdict, done;
-        __u32 kind, floating_end, walked;
+        __u32 kind, floating_end, walked, walk_at;
         __u32 proposal_count, proposal_next;
         __u32 found_count, found_next;
         __u32 worth, credit;

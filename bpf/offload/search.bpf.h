@@ -37,8 +37,13 @@ __noinline int weir_walk(struct weir_work *work, const struct weir_arena *arena,
     __u32 state = root;
 
     spend(work, WALK_COST);
-    for (int step = 0; step < 2 * (WEIR_WORD_MAX + WEIR_STRIDE_MAX) && at < work->scan.len;
-         step++) {
+    for (int step = 0; step < 2 * (WEIR_WORD_MAX + WEIR_STRIDE_MAX); step++) {
+        /* Through memory. The verifier would else follow each range that the position can have. */
+        WEIR_WRITE(work->scan.walk_at, at);
+        at = WEIR_READ(work->scan.walk_at);
+        if (at >= work->scan.len)
+            break;
+
         const struct weir_trie_node *node = arena_at(arena, state);
         __u32 next = node->base + weir_fold(*payload_at(work, at)) * sizeof(*node);
         const struct weir_trie_node *child = arena_at(arena, next);

@@ -136,6 +136,9 @@ class Sensor:
     def bpf_programs(self) -> list[int]:
         return self._descriptor_fields("prog_id")
 
+    def verified_instructions(self) -> list[int]:
+        return self._descriptor_fields("verified_insns")
+
     def bpf_ns(self) -> int:
         """The run time of its BPF programs, which the kernel counts only when asked to."""
         return sum(self._descriptor_fields("run_time_ns"))

@@ -371,6 +371,12 @@ def test_mirror_ends_if_a_vlans_tag_is_hidden_later_but_not_for_a_late_ring(site
     assert re.search("socket: mirror refused: .*VLAN 7", sensor.ready().ask().stdout)
 
 
+@pytest.mark.parametrize("attach", ["socket", "xdp"])
+def test_the_programs_are_far_from_the_verifiers_limit(site, attach):
+    """That is a million, and one kernel may follow twice as many paths as another."""
+    assert 10_000 < max(site.start(attach).verified_instructions()) < 500_000
+
+
 def test_another_xdp_program_is_left_alone(site):
     site.host.run(f"ip link set {site.link} xdpgeneric obj {ROOT}/build/bpf/paper.o sec xdp")
     before = site.xdp
