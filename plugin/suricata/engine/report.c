@@ -257,7 +257,8 @@ json_t *weir_status(void)
     json_object_set_new(status, "map_bytes",
                         json_integer((json_int_t)weir_plugin.kernel.map_bytes));
     show_if_all_off(status);
-    if (WEIR_READ(weir_plugin.stale_vlan))
+    /* A capture's records can still be compared. */
+    if (WEIR_READ(weir_plugin.stale_vlan) && !weir_plugin.offline)
         show_as_off(status, &weir_stale_vlan_reason, NULL);
     return status;
 }
