@@ -43,6 +43,11 @@ def wait_for(what: str, check: Callable[[], T], seconds: float = 60) -> T:
     return result
 
 
+def wait_for_next_second() -> None:
+    """A flow's first packet in each second is passed, which would hide a wrongly armed flow."""
+    time.sleep(1.02 - time.time() % 1)
+
+
 def stop(process: "subprocess.Popen[Any]") -> None:
     if process.poll() is None:
         # In the other order, it could undo the stop that LeakSanitizer needs at exit.

@@ -64,3 +64,24 @@ class Site(Engine):
     @property
     def attach(self):
         return self.sensor.status()["interfaces"][0]["attach"]
+
+
+def start_both(cleanup, suricata, rule, settings, options=""):
+    """A site without weir and one with it, each with one ring."""
+    sites = [Site(cleanup, suricata), Site(cleanup, suricata)]
+    for site, attach in zip(sites, (None, "socket"), strict=True):
+        site.start(attach, settings, [rule], "{suricata} --af-packet " + options, threads=1)
+    return sites
+
+
+def play(sites, flows, drain=True):
+    """Sends what the flows have made since the last time, no more at once than a ring holds."""
+    frames = [frame for flow in flows for _, frame in flow.packets]
+    for flow in flows:
+        flow.packets.clear()
+    for at in range(0, len(frames), 30_000):
+        for site in sites:
+            for frame in frames[at : at + 30_000]:
+                site.wire.send(frame)
+        for site in sites if drain else ():
+            site.sensor.drain()

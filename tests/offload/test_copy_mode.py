@@ -249,8 +249,7 @@ def check_reopened_socket(ips, stream):
     mac = ips.gateway.server.run("ip -br link show eth0").split()[2]
     client.run(f"ip neigh replace {SERVER} lladdr {mac} dev eth0")
     reopened = sensor.log.count("lan: interface is back up")
-    # All within a second, since each second's first packet is passed anyway.
-    time.sleep(1.02 - time.time() % 1)
+    net.wait_for_next_second()
     stream.flush()
     with ExitStack() as worker:
         with ips.sensor.hung_thread("weir"):

@@ -3,7 +3,7 @@
 import time
 
 import pytest
-from rings import Site
+from rings import Site, play, start_both
 
 from lab.packets import CLIENT, SERVER, Flow, Tcp
 
@@ -29,24 +29,6 @@ def strangers(count):
     return flows
 
 
-def start_both(cleanup, suricata, settings, options=""):
-    sites = [Site(cleanup, suricata), Site(cleanup, suricata)]
-    for site, attach in zip(sites, (None, "socket"), strict=True):
-        site.start(attach, settings, [RULE], "{suricata} --af-packet " + options, threads=1)
-    return sites
-
-
-def send(sites, flows):
-    frames = [frame for flow in flows for _, frame in flow.packets]
-    for flow in flows:
-        flow.packets.clear()
-    for site in sites:
-        for at in range(0, len(frames), 30_000):
-            for frame in frames[at : at + 30_000]:
-                site.wire.send(frame)
-            site.sensor.drain()
-
-
 def flows_that_fit(site):
     site.sensor.finish()
     counts = site.sensor.stats()["flow"]
@@ -58,11 +40,11 @@ def flows_that_fit(site):
 @pytest.mark.parametrize("cap", CAPS)
 def test_as_many_flows_fit(cleanup, suricata, cap):
     settings, options, count = CAPS[cap]
-    sites = start_both(cleanup, suricata, settings | PATIENT, options)
-    send(sites, strangers(count))
+    sites = start_both(cleanup, suricata, RULE, settings | PATIENT, options)
+    play(sites, strangers(count))
     # At the cap, a worker asks for the last spare flows only once a second.
     time.sleep(1.1)
-    send(sites, strangers(count))
+    play(sites, strangers(count))
 
     alone, with_weir = map(flows_that_fit, sites)
     assert with_weir == alone
@@ -70,15 +52,15 @@ def test_as_many_flows_fit(cleanup, suricata, cap):
 
 @pytest.mark.once
 def test_idle_flows_keep_their_alerts_just_below_the_cap(cleanup, suricata):
-    sites = start_both(cleanup, suricata, SMALL | {"flow.memcap": "2mb"})
+    sites = start_both(cleanup, suricata, RULE, SMALL | {"flow.memcap": "2mb"})
     idle = [Tcp((20000 + number, 9999)).open() for number in range(300)]
-    send(sites, idle)
+    play(sites, idle)
     # Suricata evicts no established flow that was seen in the last five seconds.
     time.sleep(6.1)
-    send(sites, strangers(5600))
+    play(sites, strangers(5600))
     for flow in idle:
         flow.stream(SERVER, b"MARKER")
-    send(sites, idle)
+    play(sites, idle)
     for site in sites:
         site.sensor.finish()
 

@@ -1,11 +1,9 @@
 """Frames with link headers behind which nothing is skipped, in the midst of skipped flows."""
 
-import time
-
 import pytest
-from rings import Site
+from rings import play, start_both
 
-from lab import pcap
+from lab import net, pcap
 from lab.packets import CLIENT, SERVER, START, Flow, Tcp
 from lab.sensor import timeless
 from lab.suricata import write_rules
@@ -76,28 +74,11 @@ def test_a_match_behind_them_in_a_skipped_flow(suricata, tmp_path, ends):
     assert verdict.summary["lagging_counters"]["skipped_depth"] > 300 * len(HEADERS)
 
 
-def play(sites, flows):
-    for flow in flows:
-        for _, frame in flow.packets:
-            for site in sites:
-                site.wire.send(frame)
-        flow.packets.clear()
-
-
 def download(sites, flows, rounds):
     for _ in range(rounds):
         for flow in flows:
             flow.stream(SERVER, FILLER * 30)
         play(sites, flows)
-        for site in sites:
-            site.sensor.drain()
-
-
-def start_both(cleanup, suricata, rule, settings):
-    sites = [Site(cleanup, suricata), Site(cleanup, suricata)]
-    for site, attach in zip(sites, (None, "socket"), strict=True):
-        site.start(attach, SHALLOW | settings, [rule], threads=1)
-    return sites
 
 
 def assert_same(sites):
@@ -109,12 +90,11 @@ def assert_same(sites):
 
 @pytest.mark.once
 def test_where_linux_strips_the_first_tag(cleanup, suricata):
-    sites = start_both(cleanup, suricata, MARKER_RULE, {})
+    sites = start_both(cleanup, suricata, MARKER_RULE, SHALLOW)
     sensor, wrapped = sites[1].sensor, open_flows(ENDS[0])
     flows = [flow for _, flow in wrapped]
     download(sites, flows, 4)
-    # The rest within a second, since each second's first packet is passed anyway.
-    time.sleep(1.02 - time.time() % 1)
+    net.wait_for_next_second()
     download(sites, flows, 1)
     assert sensor.counter("flows_handed_over") == len(HEADERS)
 
@@ -122,7 +102,7 @@ def test_where_linux_strips_the_first_tag(cleanup, suricata):
         for headers, flow in wrapped:
             send_behind(headers, flow)
             flow.stream(SERVER, FILLER * 10)
-        play(sites, flows)
+        play(sites, flows, drain=False)
 
     assert_same(sites)
     assert sensor.alerts() == len(HEADERS)
@@ -133,7 +113,7 @@ def test_where_linux_strips_the_first_tag(cleanup, suricata):
 def test_after_a_frame_with_a_third_vlan_id(cleanup, suricata, tracking):
     """Suricata 7 leaves that id on later packets, which then start new flows without a session."""
     rule = "alert tcp any any -> any any (flow:not_established; dsize:1000; sid:1;)"
-    sites = start_both(cleanup, suricata, rule, {"vlan.use-for-tracking": tracking})
+    sites = start_both(cleanup, suricata, rule, SHALLOW | {"vlan.use-for-tracking": tracking})
     sensor, flow = sites[1].sensor, Tcp((20000, 9999)).open()
     other = Flow((20001, 7777), vlans=(100, 7, 3))
     download(sites, [flow], 5)
@@ -142,7 +122,6 @@ def test_after_a_frame_with_a_third_vlan_id(cleanup, suricata, tracking):
 
     other.datagram(CLIENT, b"x")
     play(sites, [other])
-    sensor.drain()
     download(sites, [flow], 6)
     skipped, shown = sensor.counter() - before, sensor.ask()
 

@@ -325,15 +325,19 @@ def test_mirror_ends_while_gro_merges_what_xdp_saw_apart(one_site, when):
     one_site.assert_offloads("socket")
 
 
+def send_through_trunk(site, txvlan):
+    net.connect(site.source, "in", site.source, "trunk", quiet=True)
+    net.mirror(site.source, "trunk", [site.link])
+    site.source.run(f"ethtool -K {site.link} txvlan {txvlan}")
+    site.wire.bind(("in", 0))
+
+
 @pytest.mark.parametrize(
     ("txvlan", "tags"), [("on", [7]), ("off", [7]), ("on", [7, 9]), ("off", [7, 9])], ids=str
 )
 def test_mirror_ends_if_a_veths_peer_keeps_tags_out_of_the_frames(site, txvlan, tags):
     """A trunk has each packet twice. Without its outer tag, XDP takes one copy for the other."""
-    net.connect(site.source, "in", site.source, "trunk", quiet=True)
-    net.mirror(site.source, "trunk", [site.link])
-    site.source.run(f"ethtool -K {site.link} txvlan {txvlan}")
-    site.wire.bind(("in", 0))
+    send_through_trunk(site, txvlan)
     sensor = site.start("xdp", capture={"threads": 1, "ring-size": 4 * PACKETS})
     assert site.xdp
 
@@ -350,10 +354,7 @@ def test_mirror_ends_if_a_veths_peer_keeps_tags_out_of_the_frames(site, txvlan, 
 
 
 def test_mirror_ends_if_a_vlans_tag_is_hidden_later_but_not_for_a_late_ring(site):
-    net.connect(site.source, "in", site.source, "trunk", quiet=True)
-    net.mirror(site.source, "trunk", [site.link])
-    site.source.run(f"ethtool -K {site.link} txvlan off")
-    site.wire.bind(("in", 0))
+    send_through_trunk(site, "off")
     sensor = site.start("xdp", capture={"threads": 1})
     flow = Flow((20000, 9999))
     flow.datagram(CLIENT, b"x")

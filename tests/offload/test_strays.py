@@ -10,6 +10,7 @@ import tls_flows
 from rings import ONE, OTHER, PLAIN, Site
 from storms import GATE_RULES
 
+from lab.net import wait_for_next_second
 from lab.packets import CLIENT, SERVER, Flow, Tcp
 from lab.suricata import TWO_WORKERS
 from lab.tunnels import Mirror, under_mpls
@@ -26,9 +27,8 @@ def site(cleanup, suricata):
 
 
 def start_of_a_second():
-    """Each second's first packet is passed, which would hide a flow that is wrongly armed."""
     if time.time() % 1 > 0.4:
-        time.sleep(1.02 - time.time() % 1)
+        wait_for_next_second()
 
 
 @contextmanager
@@ -283,7 +283,7 @@ def test_heartbleed_after_a_fragment_that_overtakes_skipped_records(site):
         play(site, flows, lambda flow: tls_flows.shake_hands(flow.open(), rng, False))
         assert skipped_share(site, flows, records, 6) > 0.7
         # The second's first packet is passed, and waits in the flow's ring.
-        time.sleep(1.02 - time.time() % 1)
+        wait_for_next_second()
         with site.late_ring(late):
             play(site, flows, overtake)
             time.sleep(0.05)

@@ -19,7 +19,7 @@ static bool lacks_zero_tag(const Packet *packet, const uint8_t *head)
            !(weir_is_vlan(weir_be16(head + 12)) && !(weir_be16(head + 14) & 0xfff));
 }
 
-static bool find_interface(const Packet *packet, size_t *interface)
+bool weir_find_interface(const Packet *packet, size_t *interface)
 {
     *interface = weir_plugin.queued ? weir_nfqueue_index(packet) : 0;
     while (!weir_plugin.queued && !weir_plugin.offline &&
@@ -37,7 +37,7 @@ void weir_notice_hidden_vlan(const Packet *packet)
     size_t interface;
 
     if (packet->recursion_level || packet->pkt_src != PKT_SRC_WIRE ||
-        !find_interface(packet, &interface) ||
+        !weir_find_interface(packet, &interface) ||
         WEIR_READ(weir_plugin.interfaces.items[interface].link_fd) < 0 ||
         !weir_is_vlan(weir_be16(head + 12)) || lacks_zero_tag(packet, head))
         return;
@@ -46,8 +46,11 @@ void weir_notice_hidden_vlan(const Packet *packet)
     uint32_t vlan = weir_be16(head + 14) % WEIR_VLANS;
     uint32_t seen = WEIR_READ(control->xdp_vlans[interface][vlan]);
 
-    /* One step may pass between XDP and the packet's stamp. */
-    if (!seen || weir_coarse_time(weir_time_before_arrival(packet, iface->clock_offset)) > seen + 1)
+    /* One step may pass between XDP and the packet's stamp. The clocks are read only if the stamp
+     * seems later, since the wall clock may have been set. */
+    if (!seen ||
+        (weir_coarse_time(weir_nanoseconds(packet->ts) - iface->clock_offset) > seen + 1 &&
+         weir_coarse_time(weir_time_before_arrival(packet, iface->clock_offset)) > seen + 1))
         WEIR_WRITE(iface->hidden_vlan, vlan + 1);
 }
 
@@ -56,7 +59,7 @@ static bool start_frame(const Packet *packet, struct weir_frame *frame)
 {
     size_t interface;
 
-    if (!find_interface(packet, &interface))
+    if (!weir_find_interface(packet, &interface))
         return false;
     *frame = (struct weir_frame){.wire_len = GET_PKT_LEN(packet),
                                  .vlan_mask = weir_plugin.kernel.control->vlan_mask,
@@ -174,10 +177,7 @@ bool weir_is_wrapped(const Packet *packet)
         return !is_in_known_tunnel(packet);
     if (packet->datalink != LINKTYPE_ETHERNET)
         return !weir_plugin.queued;
-
-    uint32_t type = weir_parse_link(&cursor, &frame);
-
-    return type != ETHERNET_TYPE_IP && type != ETHERNET_TYPE_IPV6;
+    return !weir_is_ip(weir_parse_link(&cursor, &frame));
 }
 
 static uint64_t arrival_of(const Packet *packet)

@@ -6,6 +6,9 @@
 
 #include "bpf/offload/offload.h"
 
+/* Finds the number of the packet's interface or NFQUEUE. False if the offload does not know it. */
+bool weir_find_interface(const Packet *packet, size_t *interface);
+
 /* Parses the packet as the kernel program did. False for one that the program cannot parse. */
 bool weir_parse_packet(const Packet *packet, struct weir_frame *frame);
 

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "suricata/engine/causes.h"
 
+#include "suricata/engine/arrival.h"
 #include "suricata/engine/flow_profile.h"
-#include "suricata/engine/nfqueue.h"
 #include "suricata/engine/pcap_log.h"
 #include "suricata/engine/plugin.h"
 #include "suricata/engine/session.h"
@@ -289,26 +289,17 @@ static weir_blame blame_unjudged(const Packet *packet)
     return hit ? WEIR_CAUSE_RULE : WEIR_CAUSE_OTHER;
 }
 
-static size_t interface_of(const Packet *packet)
-{
-    if (weir_plugin.queued)
-        return weir_nfqueue_index(packet);
-    for (size_t i = 1; i < weir_plugin.interfaces.count; i++) {
-        if (weir_plugin.devices[i] == packet->livedev)
-            return i;
-    }
-    return 0;
-}
-
 void weir_causes_count(const Packet *packet, bool counts)
 {
     struct worker *worker = this_worker();
     weir_blame blame = worker->judged ? worker->blame : blame_unjudged(packet);
-    size_t interface = counts ? interface_of(packet) : 0;
+    size_t interface;
 
     worker->judged = false;
     if (!counts || (!worker->tally && !(worker->tally = weir_tally_new())))
         return;
+    if (!weir_find_interface(packet, &interface))
+        interface = 0;
     if (!weir_plugin.offline && weir_plugin.interfaces.items[interface].attach == WEIR_ATTACH_NONE)
         blame = setting(WEIR_CULPRIT_INTERFACE, interface);
     else if (weir_is_paused() && blame != WEIR_CAUSE_AUDIT)
