@@ -10,7 +10,7 @@ from causes import SHALLOW, blocker, download, merged, send
 
 from lab import WEIR, pcap
 from lab.engine import MARKER_RULE, Engine
-from lab.packets import CLIENT, Flow
+from lab.packets import CLIENT, START, Flow
 from lab.suricata import QUICK_START, Suricata, write_rules
 
 EVERYWHERE = (
@@ -120,6 +120,32 @@ def test_scans_that_run_over_their_budget_are_named(tmp_path):
     text = explain(suricata, config, "-r", pcap.write(tmp_path / "in.pcap", flow.packets))
     assert re.search(r"^ +[5-9]\d\.\d%  scans that cost too much$", text, re.M), text
     assert "sid " not in text
+
+
+def on_capture(suricata, folder, packets, settings=None):
+    config = configure(suricata, folder, [MARKER_RULE], settings)
+    return explain(suricata, config, "-r", pcap.write(folder / "in.pcap", packets), "--json")
+
+
+@pytest.mark.parametrize("cap", ["300kb", "64mb"])
+def test_a_full_memcap_is_named(suricata, tmp_path, cap):
+    """Suricata then misses each handshake, and never learns that a flow is encrypted. A hole that
+    the capture made is not the cap's."""
+    flows = [tls_flows.connection(2000 + n, 300_000, now=START + 100_000) for n in range(3)]
+    del flows[0].packets[3]
+    packets = merged(*flows, *(download(3000 + n, 30_000, 80, http=True) for n in range(9)))
+    *found, _ = on_capture(suricata, tmp_path, packets, {"stream.reassembly.memcap": cap})
+
+    named = [(item["where"], item["share"] > 0.6) for item in found if "setting" in item]
+    assert named == [("stream.reassembly.memcap = 300kb", True)] * (cap == "300kb")
+
+
+def test_a_third_vlan_id_is_named(tmp_path):
+    tagged, flow = Flow((20001, 7777), vlans=(100, 7, 3)), tls_flows.connection(2000, 300_000)
+    tagged.datagram(CLIENT, b"x")
+    (found, _) = on_capture(Suricata(7), tmp_path, tagged.packets + flow.packets)
+    assert (found["where"], found["share"]) == ("vlan.use-for-tracking = true", 1)
+    assert "three VLAN tags" in found["cause"]
 
 
 def test_copy_mode_is_to_blame_only_without_the_inline_setting(tmp_path):

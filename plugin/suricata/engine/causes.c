@@ -50,7 +50,7 @@ static weir_blame setting(enum weir_culprit_kind kind, uint32_t id)
 
 static uint64_t bytes_sent(const TcpStream *stream)
 {
-    return STREAM_BASE_OFFSET(stream) + (stream->next_seq - stream->base_seq);
+    return weir_stream_offset(stream, stream->next_seq);
 }
 
 static weir_blame blame_depth(const Flow *flow)
@@ -79,6 +79,18 @@ static weir_blame blame_tls(const TcpStream *stream, const struct weir_rules *ru
     return stream->flags & STREAMTCP_STREAM_FLAG_HAS_GAP ? WEIR_CAUSE_LOSS : WEIR_CAUSE_PARSED;
 }
 
+static bool has_missed_bytes(const TcpStream *stream)
+{
+    return (stream->flags & STREAMTCP_STREAM_FLAG_HAS_GAP) || weir_stream_lacks_end(stream);
+}
+
+/* Suricata notes nowhere that the cap made a hole. It refuses a buffer somewhat below the cap. */
+static bool has_met_memcap(const TcpSession *session)
+{
+    return (has_missed_bytes(&session->client) || has_missed_bytes(&session->server)) &&
+           !StreamTcpReassembleCheckMemcap(StreamTcpReassembleGetMemcap() / 16);
+}
+
 static weir_blame blame_reassembly(const Flow *flow, const TcpStream *stream,
                                    const struct weir_rules *rules)
 {
@@ -87,6 +99,8 @@ static weir_blame blame_reassembly(const Flow *flow, const TcpStream *stream,
 
     if (encrypts && (flow->alproto == ALPROTO_TLS ? inspects_tls : inspects_ssh))
         return setting(WEIR_CULPRIT_ENCRYPTION, flow->alproto);
+    if (has_met_memcap(flow->protoctx))
+        return setting(WEIR_CULPRIT_MEMCAP, 0);
     if (flow->alproto == ALPROTO_TLS && (flow->flags & FLOW_NOPAYLOAD_INSPECTION))
         blame = blame_tls(stream, rules);
     /* The segments around the depth itself are not beyond it. */
@@ -127,6 +141,9 @@ static weir_blame blame_tcp(const Packet *packet, const struct weir_rules *rules
     const Flow *flow = packet->flow;
     const TcpSession *session = flow->protoctx;
 
+    /* The capture has missed the SYN/ACK. */
+    if (session && session->state == TCP_SYN_SENT && (flow->flags & FLOW_TO_SRC_SEEN))
+        return WEIR_CAUSE_LOSS;
     if (!session || session->state != TCP_ESTABLISHED || (session->flags & STREAMTCP_FLAG_ASYNC))
         return view->slot && !weir_has_session(flow) ? blame_wait(view) : WEIR_CAUSE_OTHER;
 
@@ -302,6 +319,8 @@ void weir_causes_count(const Packet *packet, bool counts)
         interface = 0;
     if (!weir_plugin.offline && weir_plugin.interfaces.items[interface].attach == WEIR_ATTACH_NONE)
         blame = setting(WEIR_CULPRIT_INTERFACE, interface);
+    else if (WEIR_SURICATA_MAJOR == 7 && WEIR_READ(weir_plugin.stale_vlan))
+        blame = setting(WEIR_CULPRIT_THIRD_VLAN, 0);
     else if (weir_is_paused() && blame != WEIR_CAUSE_AUDIT)
         blame = WEIR_CAUSE_PAUSED;
     weir_tally_add(worker->tally, interface, blame);

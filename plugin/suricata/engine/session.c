@@ -7,6 +7,8 @@
 #define UNSETTLED_SESSION                                                                          \
     (STREAMTCP_FLAG_MIDSTREAM_ESTABLISHED | STREAMTCP_FLAG_ZWP_TS | STREAMTCP_FLAG_ZWP_TC)
 #define UNSETTLED_STREAM (STREAMTCP_STREAM_FLAG_KEEPALIVE | STREAMTCP_STREAM_FLAG_RST_RECV)
+/* With no more than this in a stream, Suricata never gives up detecting the protocol. */
+#define DETECTION_BYTES 100000
 
 bool weir_has_session(const Flow *flow)
 {
@@ -69,16 +71,48 @@ bool weir_session_agrees(const TcpSession *session, TcpStream *const streams[2],
     return true;
 }
 
-/* The parser has had all that was acknowledged, or has asked for more than there is. */
+static uint64_t buffer_end(const TcpStream *stream)
+{
+    if (!stream->sb.head)
+        return StreamingBufferGetConsecutiveDataRightEdge(&stream->sb);
+
+    const StreamingBufferBlock *last = RB_MAX(SBB, (struct SBB *)&stream->sb.sbb_tree);
+
+    return last->offset + last->len;
+}
+
+bool weir_stream_lacks_end(const TcpStream *stream)
+{
+    return !(stream->flags & STREAMTCP_STREAM_FLAG_NOREASSEMBLY) &&
+           buffer_end(stream) < weir_stream_offset(stream, stream->next_seq);
+}
+
+/* The parser has had all that was acknowledged and captured, or has asked for more than that.
+ * Suricata tells it of bytes that the capture missed only when others follow them. */
 static bool parser_at_rest(const TcpStream *stream)
 {
-    uint64_t acked = STREAM_BASE_OFFSET(stream) + (stream->last_ack - stream->base_seq);
+    uint64_t end = WEIR_MIN(weir_stream_offset(stream, stream->last_ack), buffer_end(stream));
     uint64_t progress = STREAM_APP_PROGRESS(stream);
 
-    return progress >= acked || (StreamTcpIsSetStreamFlagAppProtoDetectionCompleted(stream) &&
-                                 !(stream->flags & STREAMTCP_STREAM_FLAG_HAS_GAP) &&
-                                 StreamingBufferGetConsecutiveDataRightEdge(&stream->sb) == acked &&
-                                 acked - progress < stream->data_required);
+    return progress >= end || (StreamTcpIsSetStreamFlagAppProtoDetectionCompleted(stream) &&
+                               !(stream->flags & STREAMTCP_STREAM_FLAG_HAS_GAP) &&
+                               StreamingBufferGetConsecutiveDataRightEdge(&stream->sb) == end &&
+                               end - progress < stream->data_required);
+}
+
+/* Suricata tries again at each packet to tell the protocol of too few bytes, with the same result.
+ * Only the other stream's growth would make it give up, and that one is past its depth. */
+static bool is_too_short_to_detect(const Flow *flow, const TcpStream *stream)
+{
+    TcpSession *session = flow->protoctx;
+    TcpStream *other = stream == &session->client ? &session->server : &session->client;
+
+    /* A hole before the first byte is an event at each try. */
+    return flow->alproto == ALPROTO_UNKNOWN && !stream->sb.head &&
+           !StreamTcpIsSetStreamFlagAppProtoDetectionCompleted(stream) &&
+           (other->flags & STREAMTCP_STREAM_FLAG_NOREASSEMBLY) &&
+           buffer_end(stream) <= DETECTION_BYTES &&
+           StreamDataAvailableForProtoDetect(other) <= DETECTION_BYTES;
 }
 
 static bool raw_data_ready(TcpSession *session, const TcpStream *stream, Packet *packet)
@@ -107,7 +141,8 @@ static bool stream_at_rest(TcpSession *session, const TcpStream *stream, Packet 
         return false;
     return weir_stream_is_inert(packet->flow, stream) ||
            (stream->last_ack == stream->next_seq &&
-            ((session->flags & STREAMTCP_FLAG_APP_LAYER_DISABLED) || parser_at_rest(stream)));
+            ((session->flags & STREAMTCP_FLAG_APP_LAYER_DISABLED) || parser_at_rest(stream) ||
+             is_too_short_to_detect(packet->flow, stream)));
 }
 
 /* The SSH and TLS parsers ask for it, but Suricata 7 obeys only with stream.bypass. */

@@ -12,6 +12,16 @@ bool weir_has_session(const Flow *flow);
 /* True if Suricata does nothing with this stream's payload but run packet rules on it. */
 bool weir_stream_is_inert(const Flow *flow, const TcpStream *stream);
 
+/* How far into the stream a sequence number is. */
+static inline uint64_t weir_stream_offset(const TcpStream *stream, uint32_t seq)
+{
+    return STREAM_BASE_OFFSET(stream) + (seq - stream->base_seq);
+}
+
+/* True if the stream is reassembled, and lacks the last bytes that its sender is known to have
+ * sent. */
+bool weir_stream_lacks_end(const TcpStream *stream);
+
 /* Where the ranges end that were acknowledged selectively, or 0 without any. */
 uint32_t weir_stream_sack_end(const TcpStream *stream);
 

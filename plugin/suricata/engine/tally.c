@@ -188,6 +188,10 @@ static json_t *name_setting(enum weir_culprit_kind kind, uint32_t id)
         return json_string("livedev.use-for-tracking");
     case WEIR_CULPRIT_MAX_FLOWS:
         return json_string("weir.offload.max-flows");
+    case WEIR_CULPRIT_MEMCAP:
+        return json_string("stream.reassembly.memcap");
+    case WEIR_CULPRIT_THIRD_VLAN:
+        return json_string("vlan.use-for-tracking");
     default:
         return json_string("af-packet");
     }

@@ -35,6 +35,8 @@ enum weir_culprit_kind {
     WEIR_CULPRIT_PCAP_LOG,       /* 0 */
     WEIR_CULPRIT_SPANNING,       /* 0 */
     WEIR_CULPRIT_MAX_FLOWS,      /* 0 */
+    WEIR_CULPRIT_MEMCAP,         /* 0 */
+    WEIR_CULPRIT_THIRD_VLAN,     /* 0 */
     WEIR_CULPRIT_INTERFACE,      /* its number */
 };
 

@@ -2,6 +2,7 @@
 #include "suricata/engine/tls.h"
 
 #include "suricata/engine/keywords.h"
+#include "suricata/engine/session.h"
 #include "suricata/engine/signature.h"
 
 #include "app-layer-ssl.h"
@@ -34,11 +35,6 @@ static SSLStateConnp *parser_of(const Flow *flow, const TcpStream *stream)
                                                              : &state->server_connp;
 }
 
-static uint64_t offset_of(const TcpStream *stream, uint32_t seq)
-{
-    return STREAM_BASE_OFFSET(stream) + (seq - stream->base_seq);
-}
-
 bool weir_tls_copies_win(const TcpStream *stream)
 {
     return stream->os_policy == OS_POLICY_OLD_LINUX || stream->os_policy == OS_POLICY_SOLARIS ||
@@ -56,6 +52,9 @@ bool weir_tls_is_counting(const Flow *flow, const TcpStream *stream)
         (session->flags & STREAMTCP_FLAG_APP_LAYER_DISABLED) ||
         (session->tcp_packet_flags & TH_URG) || AppLayerFramesGetContainer((Flow *)flow) ||
         weir_tls_copies_win(stream))
+        return false;
+    /* If the capture missed the last bytes, the parser must meet that gap when more come. */
+    if (weir_stream_lacks_end(stream))
         return false;
     /* After the hellos, the parser no longer reads a record's version. */
     return (stream->flags & (ENDED_STREAM | STREAMTCP_STREAM_FLAG_DISABLE_RAW)) ==
@@ -85,10 +84,10 @@ bool weir_tls_promises_more(const Packet *packet)
 static bool unparsed_bytes(const TcpStream *stream, const uint8_t **bytes, uint32_t *len)
 {
     const StreamingBufferBlock *block = stream->sb.head;
-    uint64_t from = STREAM_APP_PROGRESS(stream), to = offset_of(stream, stream->next_seq);
+    uint64_t from = STREAM_APP_PROGRESS(stream), to = weir_stream_offset(stream, stream->next_seq);
 
     *len = 0;
-    if (from != offset_of(stream, stream->last_ack) || stream->data_required)
+    if (from != weir_stream_offset(stream, stream->last_ack) || stream->data_required)
         return false;
     if (from < to && !block)
         StreamingBufferGetDataAtOffset(&stream->sb, bytes, len, from);
@@ -120,7 +119,8 @@ static void drop_bytes_before(TcpStream *stream, uint32_t seq)
 {
     TcpSegment *segment;
 
-    StreamingBufferSlideToOffset(&stream->sb, &stream_config.sbcnf, offset_of(stream, seq));
+    StreamingBufferSlideToOffset(&stream->sb, &stream_config.sbcnf,
+                                 weir_stream_offset(stream, seq));
     stream->base_seq = seq;
     stream->raw_progress_rel = stream->log_progress_rel = 0;
     while ((segment = RB_MIN(TCPSEG, &stream->seg_tree)) &&
@@ -195,7 +195,8 @@ void weir_tls_repair(Flow *flow, TcpStream *stream, const struct weir_half *mode
         return;
 
     SSLStateConnp *parser = parser_of(flow, stream);
-    uint64_t had = offset_of(stream, stream->next_seq), end = offset_of(stream, model->next_seq);
+    uint64_t had = weir_stream_offset(stream, stream->next_seq),
+             end = weir_stream_offset(stream, model->next_seq);
     /* In a split flow, an ACK can overtake the data that it acknowledges. */
     uint32_t acked = weir_leq(model->last_ack, model->next_seq) ? model->last_ack : model->next_seq;
     bool at_rest = STREAM_APP_PROGRESS(stream) == end;
