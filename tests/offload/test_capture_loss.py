@@ -81,11 +81,12 @@ def terse_server(flow, rng):
 
 
 PORTS = {http: 80, upload: 80, tls: 443, old_tls: 443, ssh: 22, unknown: 9999}
-PORTS |= {terse_client: 445, terse_server: 9999}
+TERSE = {terse_client: 445, terse_server: 9999}
 
 
-def whole_flow(talk, port):
-    flow = Tcp((port, PORTS[talk]), now=START + 1000 * (port % 1000), pace=1000)
+def whole_flow(talk, port, **options):
+    ports = port, (PORTS | TERSE).get(talk, 80)
+    flow = Tcp(ports, now=START + 1000 * (port % 1000), pace=1000, **options)
     # A SYN's window is not scaled, and must do until the sensor sees another.
     scaled, flow.windows = flow.windows, [65_000] * 2
     flow.open().windows = scaled
@@ -94,9 +95,9 @@ def whole_flow(talk, port):
     return flow.packets
 
 
-def check(suricata, folder, packets, settings=None):
+def check(suricata, folder, packets, settings=None, more_rules=()):
     capture = pcap.write(folder / "in.pcap", links.in_order(packets))
-    rules = [OWN_RULES, write_rules(folder, *tls_flows.RULES), *suricata.event_rules]
+    rules = [OWN_RULES, write_rules(folder, *tls_flows.RULES, *more_rules), *suricata.event_rules]
     verdict = verify(suricata, folder, capture, rules, SETTINGS | (settings or {}))
     verdict.assert_same()
     return verdict
@@ -125,11 +126,36 @@ def test_a_flow_is_handed_over_whichever_packets_are_missed(suricata, tmp_path, 
     assert len(kept) < count
 
 
-@pytest.mark.once
-def test_a_missed_syn_ack_counts_as_loss(suricata, tmp_path):
-    syn, _, *rest = whole_flow(tls, 20000)
-    counters = check(suricata, tmp_path, [syn, *rest]).counters
-    assert counters["kept_loss"] > 0.9 * len(rest)
+@pytest.mark.once(missed={1: 7, 3: 8})
+@pytest.mark.parametrize("missed", [1, 3])
+def test_a_missed_syn_ack_or_hello_counts_as_loss(suricata, tmp_path, missed):
+    packets = whole_flow(tls, 20000)
+    del packets[missed]
+    counters = check(suricata, tmp_path, packets, {"stream.reassembly.depth": "1mb"}).counters
+    assert counters["kept_loss"] > 0.9 * len(packets)
+
+
+@pytest.mark.parametrize("early", [0, 2, 12])
+def test_a_request_that_comes_after_its_acknowledgement(suricata, tmp_path, early):
+    """Suricata parses it at the server's next packet, and inspects it at the client's."""
+
+    def talk(flow, rng):
+        text = request(b"/gate")
+        flow.stream(CLIENT, text[:early])
+        flow.stream(SERVER, rng.randbytes(60_000), 1400)
+        flow.send(CLIENT, text[early:])
+        flow.send(SERVER, rng.randbytes(1400))
+        (sooner, data), (later, acknowledgement) = flow.packets[-2:]
+        flow.packets[-2:] = (sooner, acknowledgement), (later, data)
+        flow.segment(CLIENT)
+        flow.stream(SERVER, rng.randbytes(70_012), 1400)
+
+    rules = [
+        'alert http any any -> any any (http.uri; content:"/gate"; flowbits:set,gate; sid:21;)',
+        "alert tcp any any -> any any (flow:to_client; flowbits:isset,gate; dsize:12; sid:22;)",
+    ]
+    verdict = check(suricata, tmp_path, whole_flow(talk, 20000), more_rules=rules)
+    assert verdict.sids()[22] == (early > 0)
 
 
 @pytest.mark.once(seed={1: 7, 2: 8})
@@ -138,12 +164,14 @@ def test_storm_of_missed_packets(suricata, tmp_path, seed):
     """A direction that has lost its last bytes speaks again later, or their copy comes late."""
     rng, packets = random.Random(seed), []
     for port in range(20000, 20100):
-        whole = whole_flow(rng.choice(list(PORTS)), port)
+        # Suricata refuses most late segments for their timestamps.
+        whole = whole_flow(rng.choice([*PORTS, *TERSE]), port, timestamps=rng.random() < 0.3)
         for _ in range(rng.randint(1, 3)):
             at = rng.choice([rng.randrange(2, OPENING), rng.randrange(len(whole))])
             _, missed = whole.pop(at)
-            if rng.random() < 0.4:
-                packets.append((rng.choice(whole[at - 1 :])[0], missed))
+            if rng.random() < 0.5:
+                later = whole[at - 1 : at + rng.choice([2, len(whole)])]
+                packets.append((rng.choice(later)[0] + 1, missed))
         packets += whole
     depth = {"stream.reassembly.depth": ["100kb", "16kb", "0"][seed % 3]}
     verdict = check(suricata, tmp_path, packets, depth)

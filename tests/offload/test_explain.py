@@ -1,6 +1,7 @@
 """weir explain ranks what holds the offload back."""
 
 import json
+import random
 import re
 import subprocess
 
@@ -10,7 +11,7 @@ from causes import SHALLOW, blocker, download, merged, send
 
 from lab import WEIR, pcap
 from lab.engine import MARKER_RULE, Engine
-from lab.packets import CLIENT, START, Flow
+from lab.packets import CLIENT, SERVER, START, Flow, Tcp
 from lab.suricata import QUICK_START, Suricata, write_rules
 
 EVERYWHERE = (
@@ -123,21 +124,33 @@ def test_scans_that_run_over_their_budget_are_named(tmp_path):
 
 
 def on_capture(suricata, folder, packets, settings=None):
-    config = configure(suricata, folder, [MARKER_RULE], settings)
+    # For this rule Suricata keeps a window's bytes of each stream.
+    rule = "alert tcp any any -> any any (stream-event:reassembly_overlap_different_data; sid:1;)"
+    config = configure(suricata, folder, [rule], settings)
     return explain(suricata, config, "-r", pcap.write(folder / "in.pcap", packets), "--json")
 
 
-@pytest.mark.parametrize("cap", ["300kb", "64mb"])
+@pytest.mark.parametrize("cap", ["1600kb", "64mb"])
 def test_a_full_memcap_is_named(suricata, tmp_path, cap):
-    """Suricata then misses each handshake, and never learns that a flow is encrypted. A hole that
-    the capture made is not the cap's."""
-    flows = [tls_flows.connection(2000 + n, 300_000, now=START + 100_000) for n in range(3)]
-    del flows[0].packets[3]
-    packets = merged(*flows, *(download(3000 + n, 30_000, 80, http=True) for n in range(9)))
+    """Suricata misses a handshake while the cap is full, and never learns that the flow is
+    encrypted. The capture misses that of a later flow."""
+    filling = [
+        download(3000 + n, 1_100_000, 80, http=True, pace=200, windows=[4000] * 2) for n in range(4)
+    ]
+    for flow in filling:
+        flow.close()
+    rng = random.Random(1)
+    refused = tls_flows.shake_hands(Tcp((2000, 443), now=START + 120_000).open(), rng)
+    refused.now = START + 5_000_000
+    refused.stream(SERVER, tls_flows.data(rng, 900_000), 1400)
+    missed = tls_flows.connection(2001, 300_000, now=refused.now)
+    del missed.packets[3]
+    packets = merged(*filling, refused, missed)
     *found, _ = on_capture(suricata, tmp_path, packets, {"stream.reassembly.memcap": cap})
 
-    named = [(item["where"], item["share"] > 0.6) for item in found if "setting" in item]
-    assert named == [("stream.reassembly.memcap = 300kb", True)] * (cap == "300kb")
+    named = [(item["where"], item["packets"]) for item in found if "setting" in item]
+    kept = pytest.approx(len(refused.packets), rel=0.1)
+    assert named == [("stream.reassembly.memcap = 1600kb", kept)] * (cap == "1600kb")
 
 
 def test_a_third_vlan_id_is_named(tmp_path):

@@ -16,6 +16,7 @@
 static __thread struct worker {
     bool judged; /* the packet that it handles */
     weir_blame blame;
+    SCTime_t refused_at; /* when stream.reassembly.memcap last refused one of its segments */
     struct weir_tally *tally;
 } current;
 
@@ -79,18 +80,6 @@ static weir_blame blame_tls(const TcpStream *stream, const struct weir_rules *ru
     return stream->flags & STREAMTCP_STREAM_FLAG_HAS_GAP ? WEIR_CAUSE_LOSS : WEIR_CAUSE_PARSED;
 }
 
-static bool has_missed_bytes(const TcpStream *stream)
-{
-    return (stream->flags & STREAMTCP_STREAM_FLAG_HAS_GAP) || weir_stream_lacks_end(stream);
-}
-
-/* Suricata notes nowhere that the cap made a hole. It refuses a buffer somewhat below the cap. */
-static bool has_met_memcap(const TcpSession *session)
-{
-    return (has_missed_bytes(&session->client) || has_missed_bytes(&session->server)) &&
-           !StreamTcpReassembleCheckMemcap(StreamTcpReassembleGetMemcap() / 16);
-}
-
 static weir_blame blame_reassembly(const Flow *flow, const TcpStream *stream,
                                    const struct weir_rules *rules)
 {
@@ -99,8 +88,6 @@ static weir_blame blame_reassembly(const Flow *flow, const TcpStream *stream,
 
     if (encrypts && (flow->alproto == ALPROTO_TLS ? inspects_tls : inspects_ssh))
         return setting(WEIR_CULPRIT_ENCRYPTION, flow->alproto);
-    if (has_met_memcap(flow->protoctx))
-        return setting(WEIR_CULPRIT_MEMCAP, 0);
     if (flow->alproto == ALPROTO_TLS && (flow->flags & FLOW_NOPAYLOAD_INSPECTION))
         blame = blame_tls(stream, rules);
     /* The segments around the depth itself are not beyond it. */
@@ -159,6 +146,37 @@ static weir_blame blame_tcp(const Packet *packet, const struct weir_rules *rules
     return blame_wait(view);
 }
 
+/* Suricata sets the flag only when a parser meets the hole. */
+static bool has_missed_bytes(const TcpStream *stream)
+{
+    const StreamingBufferBlock *first = stream->sb.head;
+
+    return (stream->flags & STREAMTCP_STREAM_FLAG_HAS_GAP) || weir_stream_lacks_end(stream) ||
+           (first && first->offset > STREAM_BASE_OFFSET(stream));
+}
+
+/* Suricata has no event for that, and refuses to grow a buffer somewhat below the cap. */
+static bool is_refused_by_memcap(const Packet *packet)
+{
+    const TcpSession *session = packet->flow->protoctx;
+
+    return packet->payload_len && !(packet->flags & PKT_STREAM_ADD) && session &&
+           weir_stream_lacks_end(PKT_IS_TOSERVER(packet) ? &session->client : &session->server) &&
+           !StreamTcpReassembleCheckMemcap(StreamTcpReassembleGetMemcap() / 16);
+}
+
+/* A flow stays at its start if Suricata lacks the bytes that tell its protocol. */
+static weir_blame blame_missed_bytes(const Flow *flow, weir_blame blame)
+{
+    const TcpSession *session = flow->protoctx;
+
+    if ((blame != WEIR_CAUSE_START && blame != WEIR_CAUSE_LOSS) || !weir_has_session(flow) ||
+        !(has_missed_bytes(&session->client) || has_missed_bytes(&session->server)))
+        return blame;
+    return SCTIME_CMP_GTE(current.refused_at, flow->startts) ? setting(WEIR_CULPRIT_MEMCAP, 0)
+                                                             : WEIR_CAUSE_LOSS;
+}
+
 /* Some settings keep the kernel from reading the tunnels that it knows. */
 static weir_blame blame_shunning(const Packet *packet)
 {
@@ -189,7 +207,7 @@ static weir_blame blame_state(const Packet *packet, const struct weir_rules *rul
     weir_blame blame = view->causes ? blame_wait(view) : WEIR_CAUSE_OTHER;
 
     if (flow->proto == IPPROTO_TCP)
-        blame = blame_tcp(packet, rules, view);
+        blame = blame_missed_bytes(flow, blame_tcp(packet, rules, view));
     if (weir_pcap_log_wants_flow(flow) && !reassembled)
         return setting(WEIR_CULPRIT_PCAP_LOG, 0);
     return blame;
@@ -285,6 +303,8 @@ void weir_causes_judge(const Packet *packet, DetectEngineThreadCtx *detector,
     const Flow *flow = packet->flow;
     bool tcp = flow->proto == IPPROTO_TCP;
 
+    if (tcp && is_refused_by_memcap(packet))
+        worker->refused_at = packet->ts;
     worker->judged = true;
     if (view->would_skip)
         worker->blame = WEIR_CAUSE_AUDIT;

@@ -7,8 +7,6 @@
 #define UNSETTLED_SESSION                                                                          \
     (STREAMTCP_FLAG_MIDSTREAM_ESTABLISHED | STREAMTCP_FLAG_ZWP_TS | STREAMTCP_FLAG_ZWP_TC)
 #define UNSETTLED_STREAM (STREAMTCP_STREAM_FLAG_KEEPALIVE | STREAMTCP_STREAM_FLAG_RST_RECV)
-/* With no more than this in a stream, Suricata never gives up detecting the protocol. */
-#define DETECTION_BYTES 100000
 
 bool weir_has_session(const Flow *flow)
 {
@@ -100,21 +98,6 @@ static bool parser_at_rest(const TcpStream *stream)
                                end - progress < stream->data_required);
 }
 
-/* Suricata tries again at each packet to tell the protocol of too few bytes, with the same result.
- * Only the other stream's growth would make it give up, and that one is past its depth. */
-static bool is_too_short_to_detect(const Flow *flow, const TcpStream *stream)
-{
-    TcpSession *session = flow->protoctx;
-    TcpStream *other = stream == &session->client ? &session->server : &session->client;
-
-    /* A hole before the first byte is an event at each try. */
-    return flow->alproto == ALPROTO_UNKNOWN && !stream->sb.head &&
-           !StreamTcpIsSetStreamFlagAppProtoDetectionCompleted(stream) &&
-           (other->flags & STREAMTCP_STREAM_FLAG_NOREASSEMBLY) &&
-           buffer_end(stream) <= DETECTION_BYTES &&
-           StreamDataAvailableForProtoDetect(other) <= DETECTION_BYTES;
-}
-
 static bool raw_data_ready(TcpSession *session, const TcpStream *stream, Packet *packet)
 {
     uint8_t flags = packet->flowflags;
@@ -141,8 +124,7 @@ static bool stream_at_rest(TcpSession *session, const TcpStream *stream, Packet 
         return false;
     return weir_stream_is_inert(packet->flow, stream) ||
            (stream->last_ack == stream->next_seq &&
-            ((session->flags & STREAMTCP_FLAG_APP_LAYER_DISABLED) || parser_at_rest(stream) ||
-             is_too_short_to_detect(packet->flow, stream)));
+            ((session->flags & STREAMTCP_FLAG_APP_LAYER_DISABLED) || parser_at_rest(stream)));
 }
 
 /* The SSH and TLS parsers ask for it, but Suricata 7 obeys only with stream.bypass. */
