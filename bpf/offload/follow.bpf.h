@@ -70,7 +70,8 @@ static __always_inline bool in_sequence(const struct weir_frame *frame,
     if (config->flags & WEIR_CONFIG_RECORDS)
         return frame->seq == own->next_seq &&
                (!config->depth || end - config->isn <= config->depth);
-    return frame->seq == own->next_seq || frame->payload_len > 1;
+    return frame->seq == own->next_seq ||
+           (frame->payload_len > 1 && (config->flags & WEIR_CONFIG_DATA));
 }
 
 static __always_inline bool in_session(const struct weir_frame *frame,
@@ -271,7 +272,8 @@ static __always_inline enum verdict check_model(const struct weir_work *work,
     if (!session)
         return is_new ? HOLD : PLAIN;
     if (!in_session(frame, config, own, peer)) {
-        *late = weir_is_late_copy(frame, config, own, peer);
+        /* A copy may differ from the stored bytes, which raises an event. */
+        *late = !is_kept_data(frame, config) && weir_is_late_copy(frame, config, own, peer);
         if (!*late)
             return HOLD;
     } else if (has_other_records(work, config, own)) {

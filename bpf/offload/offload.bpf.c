@@ -33,10 +33,16 @@ static __always_inline enum verdict scan(struct weir_work *work, struct weir_are
     return work->scan.verdict;
 }
 
+static __always_inline bool is_only_stored(const struct weir_frame *frame,
+                                           const struct weir_direction_config *config)
+{
+    return config->depth && weir_leq(frame->seq + frame->payload_len, config->isn + config->depth);
+}
+
 static __always_inline bool unusual(const struct weir_frame *frame,
                                     const struct weir_direction_config *config)
 {
-    if (frame->odd || (frame->payload_len && !(config->flags & WEIR_CONFIG_DATA)))
+    if (frame->odd || (is_kept_data(frame, config) && !is_only_stored(frame, config)))
         return true;
     return frame->key.proto == WEIR_TCP &&
            ((frame->flags & ~WEIR_TCP_PSH) != WEIR_TCP_ACK ||
@@ -72,6 +78,8 @@ static __always_inline enum verdict inspect(void *packet, bool xdp, struct weir_
         return HOLD;
     if (scanned && scan(work, arena, offset, &flow->accounts[side]) != PLAIN)
         return hits_hold ? HOLD : work->scan.verdict;
+    if (rarely(is_kept_data(frame, config)))
+        return HIT;
     if (scanned)
         return PLAIN;
     if (offset)

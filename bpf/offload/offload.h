@@ -115,7 +115,9 @@ WEIR_INLINE __u64 weir_id_bit(__u32 id)
 struct weir_direction_config {
     __u32 plan;
     __u32 isn;
-    __u32 depth; /* with WEIR_CONFIG_RECORDS: where reassembly ends, or 0 */
+    /* With WEIR_CONFIG_RECORDS, where reassembly ends. Without WEIR_CONFIG_DATA, how far Suricata
+     * only stores the data, which is passed but need not hold the flow. 0 for neither. */
+    __u32 depth;
     __u8 flags;
     __u8 reason;
     __u8 peer_wscale;

@@ -5,6 +5,12 @@
 #include "bpf/offload/channels.bpf.h"
 #include "bpf/offload/sack.bpf.h"
 
+static __always_inline bool is_kept_data(const struct weir_frame *frame,
+                                         const struct weir_direction_config *config)
+{
+    return frame->payload_len && !(config->flags & WEIR_CONFIG_DATA);
+}
+
 static __always_inline bool shows_loss(const struct weir_frame *frame, const struct weir_flow *flow,
                                        __u64 side)
 {
@@ -31,7 +37,7 @@ __noinline int weir_count_pass(const struct weir_work *work, struct weir_flow *f
     bool armed = flow->armed[side] == flow->epoch;
     __u32 why = WEIR_PASS_OTHER;
 
-    if (work->frame.payload_len && !(flow->config[side].flags & WEIR_CONFIG_DATA))
+    if (is_kept_data(&work->frame, &flow->config[side]))
         why = WEIR_PASS_STATE;
     else if (work->hit)
         why = WEIR_PASS_HIT;

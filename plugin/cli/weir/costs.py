@@ -14,6 +14,9 @@ MEASURED_CAUSES = {
     "pcap-log": "it writes these flows or could come to, or they are in a tunnel",
     "livedev.use-for-tracking": "where flows span interfaces, nothing is skipped in a tunnel",
     "weir.offload.max-flows": "the kernel's map was full, so further flows stayed with Suricata",
+    "app-layer.protocols.ssh.encryption-handling": (
+        "unless it is bypass, encrypted SSH is reassembled up to the depth"
+    ),
     "stream.reassembly.memcap": "it was full, so Suricata lost bytes of these flows; raise it",
     "vlan.use-for-tracking": "after a frame with three VLAN tags, Suricata 7 mixes up flows",
     "file-store.stream-depth": "flows with a stored file are handed over only past this depth",

@@ -40,8 +40,7 @@ static bool is_full(const char *name)
 void weir_causes_read_settings(void)
 {
     inspects_tls = is_full("app-layer.protocols.tls.encryption-handling");
-    inspects_ssh =
-        WEIR_SURICATA_MAJOR > 7 && is_full("app-layer.protocols.ssh.encryption-handling");
+    inspects_ssh = is_full("app-layer.protocols.ssh.encryption-handling");
 }
 
 static weir_blame setting(enum weir_culprit_kind kind, uint32_t id)
@@ -80,13 +79,20 @@ static weir_blame blame_tls(const TcpStream *stream, const struct weir_rules *ru
     return stream->flags & STREAMTCP_STREAM_FLAG_HAS_GAP ? WEIR_CAUSE_LOSS : WEIR_CAUSE_PARSED;
 }
 
+/* Suricata 8 goes on reassembling it, unless it is set to bypass it. */
+static bool is_encrypted_ssh(const Flow *flow)
+{
+    return WEIR_SURICATA_MAJOR > 7 && flow->alproto == ALPROTO_SSH &&
+           (inspects_ssh || (flow->flags & FLOW_NOPAYLOAD_INSPECTION));
+}
+
 static weir_blame blame_reassembly(const Flow *flow, const TcpStream *stream,
                                    const struct weir_rules *rules)
 {
     bool encrypts = flow->alproto == ALPROTO_TLS || flow->alproto == ALPROTO_SSH;
     weir_blame blame = flow->alstate && !encrypts ? WEIR_CAUSE_PARSED : WEIR_CAUSE_START;
 
-    if (encrypts && (flow->alproto == ALPROTO_TLS ? inspects_tls : inspects_ssh))
+    if (is_encrypted_ssh(flow) || (flow->alproto == ALPROTO_TLS && inspects_tls))
         return setting(WEIR_CULPRIT_ENCRYPTION, flow->alproto);
     if (flow->alproto == ALPROTO_TLS && (flow->flags & FLOW_NOPAYLOAD_INSPECTION))
         blame = blame_tls(stream, rules);
@@ -141,7 +147,8 @@ static weir_blame blame_tcp(const Packet *packet, const struct weir_rules *rules
 
     if (is_reassembled(flow, stream, rules))
         return blame_reassembly(flow, stream, rules);
-    if (view->was_armed && is_reassembled(flow, other, rules))
+    /* SSH's window adjustments can hold a fast transfer before it is ever armed. */
+    if ((view->was_armed || is_encrypted_ssh(flow)) && is_reassembled(flow, other, rules))
         return blame_reassembly(flow, other, rules);
     return blame_wait(view);
 }

@@ -68,14 +68,18 @@ static bool tcp_profile(const Flow *flow, const struct weir_rules *rules,
 
         any |= reason != WEIR_REASON_ACKS;
         profile->sent[sender] = sized ? coarse_size(streams[sender]) : 0;
-        profile->traits[sender] =
-            WEIR_IS_TCP | WEIR_IS_ESTABLISHED | (reason == WEIR_REASON_ACKS ? WEIR_IS_EMPTY : 0);
         *config = (struct weir_direction_config){
             .isn = streams[sender]->isn,
             .flags = shared | (reason == WEIR_REASON_ACKS ? 0 : WEIR_CONFIG_DATA),
             .reason = reason,
             .peer_wscale = streams[!sender]->wscale,
         };
+        /* pcap-log could tell that skipped packets have not dropped old segments. */
+        if (reason == WEIR_REASON_ACKS && !weir_pcap_log_dumps_streams())
+            config->depth = weir_stream_stored_until(flow, streams[sender]);
+        profile->traits[sender] =
+            WEIR_IS_TCP | WEIR_IS_ESTABLISHED |
+            (reason == WEIR_REASON_ACKS && !config->depth ? WEIR_IS_EMPTY : 0);
         if (!records[sender])
             continue;
         config->flags |= WEIR_CONFIG_RECORDS;

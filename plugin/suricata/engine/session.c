@@ -7,6 +7,10 @@
 #define UNSETTLED_SESSION                                                                          \
     (STREAMTCP_FLAG_MIDSTREAM_ESTABLISHED | STREAMTCP_FLAG_ZWP_TS | STREAMTCP_FLAG_ZWP_TC)
 #define UNSETTLED_STREAM (STREAMTCP_STREAM_FLAG_KEEPALIVE | STREAMTCP_STREAM_FLAG_RST_RECV)
+/* Suricata inspects such a stream without waiting for a whole chunk. */
+#define FLUSHED_STREAM                                                                             \
+    (STREAMTCP_STREAM_FLAG_DEPTH_REACHED | STREAMTCP_STREAM_FLAG_TRIGGER_RAW |                     \
+     STREAMTCP_STREAM_FLAG_NEW_RAW_DISABLED)
 
 bool weir_has_session(const Flow *flow)
 {
@@ -85,6 +89,11 @@ bool weir_stream_lacks_end(const TcpStream *stream)
            buffer_end(stream) < weir_stream_offset(stream, stream->next_seq);
 }
 
+bool weir_stream_ends_at_next_seq(const TcpStream *stream)
+{
+    return buffer_end(stream) == weir_stream_offset(stream, stream->next_seq);
+}
+
 /* The parser has had all that was acknowledged and captured, or has asked for more than that.
  * Suricata tells it of bytes that the capture missed only when others follow them. */
 static bool parser_at_rest(const TcpStream *stream)
@@ -111,6 +120,31 @@ static bool raw_data_ready(TcpSession *session, const TcpStream *stream, Packet 
     return ready;
 }
 
+uint32_t weir_stream_stored_until(const Flow *flow, const TcpStream *stream)
+{
+    const TcpSession *session = flow->protoctx;
+    uint32_t chunk = stream == &session->client ? stream_config.reassembly_toserver_chunk_size
+                                                : stream_config.reassembly_toclient_chunk_size;
+
+    /* Urgent data shifts the stream against the sequence numbers. */
+    if (!(flow->flags & FLOW_NOPAYLOAD_INSPECTION) || StreamTcpInlineMode() ||
+        !(session->flags & STREAMTCP_FLAG_APP_LAYER_DISABLED) ||
+        (session->tcp_packet_flags & TH_URG) || (stream->flags & FLUSHED_STREAM) ||
+        !weir_stream_ends_at_next_seq(stream))
+        return 0;
+
+    uint64_t until = STREAM_RAW_PROGRESS(stream) + chunk;
+
+    return session->reassembly_depth ? WEIR_MIN(until, session->reassembly_depth) : until;
+}
+
+/* No acknowledgement of what the stream holds would give Suricata a chunk to inspect. */
+static bool is_only_stored(const TcpStream *stream, const struct weir_direction_config *config)
+{
+    return config->depth && weir_leq(stream->last_ack, stream->next_seq) &&
+           weir_leq(stream->next_seq, config->isn + config->depth);
+}
+
 static bool stream_at_rest(TcpSession *session, const TcpStream *stream, Packet *packet,
                            const struct weir_direction_config *config)
 {
@@ -122,7 +156,7 @@ static bool stream_at_rest(TcpSession *session, const TcpStream *stream, Packet 
     if ((stream->flags & STREAMTCP_STREAM_FLAG_DEPTH_REACHED) ||
         raw_data_ready(session, stream, packet))
         return false;
-    return weir_stream_is_inert(packet->flow, stream) ||
+    return weir_stream_is_inert(packet->flow, stream) || is_only_stored(stream, config) ||
            (stream->last_ack == stream->next_seq &&
             ((session->flags & STREAMTCP_FLAG_APP_LAYER_DISABLED) || parser_at_rest(stream)));
 }

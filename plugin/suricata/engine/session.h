@@ -22,6 +22,14 @@ static inline uint64_t weir_stream_offset(const TcpStream *stream, uint32_t seq)
  * sent. */
 bool weir_stream_lacks_end(const TcpStream *stream);
 
+/* True if the next segment joins the stored bytes with no hole or overlap. A window probe's byte is
+ * stored, but does not move next_seq. */
+bool weir_stream_ends_at_next_seq(const TcpStream *stream);
+
+/* For an encrypted stream that has no parser: how far past its first sequence number Suricata
+ * stores the data before it inspects the next chunk. 0 for any other stream. */
+uint32_t weir_stream_stored_until(const Flow *flow, const TcpStream *stream);
+
 /* Where the ranges end that were acknowledged selectively, or 0 without any. */
 uint32_t weir_stream_sack_end(const TcpStream *stream);
 

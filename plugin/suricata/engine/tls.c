@@ -53,8 +53,8 @@ bool weir_tls_is_counting(const Flow *flow, const TcpStream *stream)
         (session->tcp_packet_flags & TH_URG) || AppLayerFramesGetContainer((Flow *)flow) ||
         weir_tls_copies_win(stream))
         return false;
-    /* If the capture missed the last bytes, the parser must meet that gap when more come. */
-    if (weir_stream_lacks_end(stream))
+    /* Zeros would hide the gap or the overlap that Suricata meets at the next segment. */
+    if (!weir_stream_ends_at_next_seq(stream))
         return false;
     /* After the hellos, the parser no longer reads a record's version. */
     return (stream->flags & (ENDED_STREAM | STREAMTCP_STREAM_FLAG_DISABLE_RAW)) ==
