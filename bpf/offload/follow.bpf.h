@@ -126,14 +126,16 @@ static __always_inline void advance_session(const struct weir_frame *frame,
         peer->next_win = frame->ack + window;
 }
 
-/* Suricata drops acknowledged bytes from a stream whenever its sender sends. */
+/* Suricata drops acknowledged bytes from a stream whenever its sender sends. Where no data is
+ * skipped only the smallest window matters, so that is counted from a number which stands still. */
 static __always_inline void advance_base(const struct weir_direction_config *config,
                                          struct weir_half *own, __u32 end)
 {
     __u32 kept = own->window ? own->window : DEFAULT_OVERLAP_WINDOW;
-    __u32 base = own->last_ack - (config->flags & WEIR_CONFIG_OVERLAPS ? kept : 0);
+    __u32 from = config->flags & WEIR_CONFIG_DATA ? own->last_ack : own->next_seq;
+    __u32 base = from - (config->flags & WEIR_CONFIG_OVERLAPS ? kept : 0);
 
-    if (!weir_leq(base, own->base_seq) || !weir_leq(own->base_seq, own->last_ack))
+    if (!weir_leq(base, own->base_seq) || !weir_leq(own->base_seq, from))
         own->base_seq = base;
     if ((config->flags & WEIR_CONFIG_RECORDS) && weir_leq(own->base_seq + own->most_held, end))
         own->most_held = end - own->base_seq;

@@ -4,16 +4,17 @@ import json
 import random
 
 import pytest
+import ssh_flows
 import storms
 import tls_flows
 
 from lab import pcap
-from lab.packets import ACK, CLIENT, PSH, SERVER, Tcp
+from lab.packets import CLIENT, SERVER, Tcp
 from lab.suricata import OWN_RULES, Suricata, write_rules
 from lab.verify import verify
 
-NEW_KEYS = bytes.fromhex("0000000c0a15") + bytes(10)
 RULE = "alert tcp any any -> any any (dsize:77; sid:1;)"
+OLD_SEGMENT_RULE = "alert tcp any any -> any any (stream-event:est_pkt_before_last_ack; sid:1;)"
 SEEDS = [1, 2, *(pytest.param(seed, marks=pytest.mark.full) for seed in range(3, 20))]
 SSH_SETTING = "app-layer.protocols.ssh.encryption-handling"
 # On an encrypted flow, the first three run only on a packet that brings a chunk to inspect.
@@ -37,15 +38,8 @@ SSH_RULES = [
 ]
 
 
-def shake_ssh_hands(flow):
-    for message in (b"SSH-2.0-OpenSSH_9.2\r\n", NEW_KEYS):
-        for side in (CLIENT, SERVER):
-            flow.stream(side, message)
-    return flow
-
-
 def ssh():
-    return shake_ssh_hands(Tcp((20000, 22), pace=2000).open())
+    return ssh_flows.shake_hands(Tcp((20000, 22), pace=2000).open())
 
 
 def tls():
@@ -127,6 +121,32 @@ def test_data_that_differs_from_a_window_probe(tmp_path, make, series):
     assert verdict.counters["skipped_packets"] > 50
 
 
+@pytest.mark.parametrize("unacknowledged", [0, 500])
+def test_skipped_acknowledgements_drop_stored_bytes(tmp_path, unacknowledged):
+    """Suricata keeps the smallest window's worth, and ignores a copy of what lies before that."""
+    rng, suricata = random.Random(1), Suricata(8)
+    flows = [ssh_flows.shake_hands(Tcp((20000 + n, 22), pace=1000).open()) for n in range(2)]
+    for flow, age in zip(flows, (1700, 1300), strict=True):
+        flow.stream(SERVER, rng.randbytes(20_000), 1400)
+        flow.stream(CLIENT, rng.randbytes(3000), 100)
+        flow.stream(SERVER, rng.randbytes(100_000), 1400)
+        flow.send(CLIENT, rng.randbytes(unacknowledged))
+        flow.windows[SERVER] = 8
+        flow.segment(SERVER, ack=-unacknowledged)
+        flow.segment(CLIENT)
+        flow.windows[SERVER] = 500
+        flow.stream(SERVER, rng.randbytes(14_000), 1400)
+        flow.segment(CLIENT, rng.randbytes(100), seq=-age - unacknowledged)
+    packets = sorted((packet for flow in flows for packet in flow.packets), key=lambda p: p[0])
+    rules = [OWN_RULES, write_rules(tmp_path, OLD_SEGMENT_RULE), *suricata.event_rules]
+    settings = {"stream.reassembly.depth": "16kb", "stream.reassembly.randomize-chunk-size": "no"}
+    verdict = verify(suricata, tmp_path, pcap.write(tmp_path / "in.pcap", packets), rules, settings)
+
+    verdict.assert_same()
+    assert verdict.sids()[1] == 1
+    assert verdict.counters["skipped_packets"] > 200
+
+
 @pytest.mark.parametrize(("series", "handling"), [(7, None), (8, None), (8, "bypass")])
 def test_a_download_over_ssh_is_skipped_between_window_adjustments(tmp_path, series, handling):
     """By default Suricata 8 reassembles SSH up to the depth, if any rule reads the raw stream."""
@@ -150,43 +170,11 @@ def test_a_download_over_ssh_is_skipped_between_window_adjustments(tmp_path, ser
         assert since["skipped_packets"] > 0.97 * len(flow.packets)
 
 
-def with_window(window):
-    def send(flow, side, rng):
-        usual, flow.windows[1 - side] = flow.windows[1 - side], window
-        flow.send(1 - side, rng.randbytes(rng.choice([0, 36])), ACK | PSH)
-        flow.windows[1 - side] = usual
-
-    return send
-
-
-def overlap(flow, side, rng):
-    flow.segment(1 - side, rng.randbytes(30), seq=-rng.choice([30, 40, 2000]))
-
-
-def ssh_transfer(rng, where):
-    """The receiver says a little now and then, and is acknowledged with the sender's next data."""
-    where["ports"] = where["ports"][CLIENT], 22
-    seqs = [rng.choice([rng.getrandbits(32), 2**32 - rng.randint(1, 9000)]) for _ in range(2)]
-    flow = shake_ssh_hands(Tcp(**where, seqs=seqs, timestamps=rng.random() < 0.5).open())
-    side = rng.choice([SERVER, SERVER, CLIENT])
-    trouble = [*storms.TCP_TROUBLE, *[with_window(777), with_window(888), overlap] * 8]
-    for _ in range(600):
-        if rng.random() < 0.02:
-            rng.choice(trouble)(flow, rng.choice([side, side, 1 - side]), rng)
-        flow.send(side, rng.randbytes(600))
-        if rng.random() < 0.15:
-            flow.send(1 - side, rng.randbytes(rng.choice([1, 36, 36, 100, 500])), ACK | PSH)
-        if rng.random() < 0.4:
-            flow.segment(1 - side)
-    flow.close()
-    return flow.packets
-
-
 @pytest.mark.once(seed={1: 8, 2: 8})
 @pytest.mark.parametrize("seed", SEEDS)
 def test_storm_of_ssh(suricata, tmp_path, seed):
     rng = random.Random(seed)
-    flows = [ssh_transfer(rng, storms.place(rng, number)) for number in range(40)]
+    flows = [ssh_flows.transfer(rng, storms.place(rng, number)) for number in range(40)]
     seen = [storms.through_span_port(flow, rng, 0.005 * (seed % 2)) for flow in flows]
     packets = sorted((packet for flow in seen for packet in flow), key=lambda p: p[0])
     rules = [OWN_RULES, write_rules(tmp_path, *SSH_RULES), *suricata.event_rules]

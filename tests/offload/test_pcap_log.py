@@ -6,6 +6,7 @@ import subprocess
 
 import links
 import pytest
+import ssh_flows
 import storms
 import tls_flows
 
@@ -30,6 +31,7 @@ RULES = [
     'alert tcp any any -> any any (content:"let-go"; bypass; sid:5;)',
     "alert tls any any -> any any "
     "(app-layer-event:tls.dataleak_heartbeat_mismatch; tag:session; sid:6;)",
+    "alert tcp any any <> any 22 (window:777; tag:session,4,packets; sid:7;)",
 ]
 
 
@@ -63,6 +65,7 @@ def test_files_hold_the_same_packets(suricata, tmp_path, mode, seed):
     packets += alerts_before_its_depth(rng, 12000)
     for port in range(13000, 13006):
         packets += links.alerting_flow(rng, port)
+        packets += ssh_flows.transfer(rng, storms.place(rng, port % 100 + 100))
     capture = pcap.write(tmp_path / "in.pcap", links.in_order(packets))
     rules = [OWN_RULES, write_rules(tmp_path, *RULES), *suricata.event_rules]
     verdict = verify(suricata, tmp_path, capture, rules, settings_of(mode))
@@ -72,7 +75,7 @@ def test_files_hold_the_same_packets(suricata, tmp_path, mode, seed):
     for run in ("weir-1", "lagging-1"):
         assert written(verdict, run) == written(verdict, "stock-1")
     assert verdict.summary["lagging_counters"]["skipped_packets"] > len(packets) / 6
-    assert verdict.sids()[6]
+    assert {6, 7} <= set(verdict.sids())
     assert (
         verdict.summary["records"] == len(list(eve.read(verdict.folder.glob("stock-1/eve*")))) + 1
     )

@@ -3,7 +3,6 @@
 
 #include "suricata/engine/arrival.h"
 #include "suricata/engine/copy_mode.h"
-#include "suricata/engine/pcap_log.h"
 #include "suricata/engine/plugin.h"
 #include "suricata/engine/session.h"
 #include "suricata/engine/tls.h"
@@ -50,8 +49,8 @@ static void catch_up(Flow *flow, struct followed *followed, const struct weir_fl
         for (int side = 0; side < 2; side++)
             weir_tls_repair(flow, streams.of[side], &state->half[side], skipped.packets[side]);
         weir_session_repair(flow->protoctx, streams.of, state, end);
-        for (int side = 0; side < 2 && weir_pcap_log_dumps_streams(); side++) {
-            if (skipped.packets[side])
+        for (int side = 0; side < 2; side++) {
+            if (skipped.packets[side] && !weir_tls_is_counting(flow, streams.of[side]))
                 weir_stream_prune(flow, streams.of[side], &state->half[side]);
         }
     }

@@ -74,8 +74,7 @@ static bool tcp_profile(const Flow *flow, const struct weir_rules *rules,
             .reason = reason,
             .peer_wscale = streams[!sender]->wscale,
         };
-        /* pcap-log could tell that skipped packets have not dropped old segments. */
-        if (reason == WEIR_REASON_ACKS && !weir_pcap_log_dumps_streams())
+        if (reason == WEIR_REASON_ACKS)
             config->depth = weir_stream_stored_until(flow, streams[sender]);
         profile->traits[sender] =
             WEIR_IS_TCP | WEIR_IS_ESTABLISHED |

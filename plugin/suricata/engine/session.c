@@ -243,12 +243,14 @@ void weir_stream_prune(Flow *flow, TcpStream *stream, const struct weir_half *mo
 {
     const TcpSession *session = flow->protoctx;
     uint32_t window = stream->window;
+    /* As in the kernel's advance_base(). */
+    uint32_t from = weir_stream_is_inert(flow, stream) ? stream->last_ack : stream->next_seq;
 
     /* A flow's last inspection has moved the stream on, and its alerts are yet to be logged. */
-    if (flow->flow_end_flags || !weir_leq(model->base_seq, stream->last_ack))
+    if (flow->flow_end_flags || !weir_leq(model->base_seq, from))
         return;
     /* Suricata keeps a window of bytes, so the smallest one that a skipped packet met counts. */
-    stream->window = stream->last_ack - model->base_seq;
+    stream->window = from - model->base_seq;
     StreamTcpPruneSession(flow, stream == &session->client ? STREAM_TOSERVER : STREAM_TOCLIENT);
     stream->window = window;
 }
