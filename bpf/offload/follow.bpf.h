@@ -15,6 +15,7 @@
 /* How far the kernel's idea of the packets' clock may be off. */
 #define CLOCK_ERROR_NS 10000000
 #define DEFAULT_OVERLAP_WINDOW 4096
+#define LARGEST_WINDOW (1U << 30)
 #define PROBE_SPACING 16
 
 _Static_assert(WEIR_REASON_NO_HIT == 8, "the verifier needs a mask for the reason of a flow");
@@ -110,7 +111,7 @@ static __always_inline void advance_session(const struct weir_frame *frame,
     if (held ? !old_data || !own->ts_bound || weir_leq(own->ts_bound, frame->tsval) : kept || split)
         own->ts_bound = frame->tsval;
     if (held && !(config->flags & WEIR_CONFIG_RECORDS))
-        own->base_seq = own->last_ack - RECENT_BYTES;
+        own->base_seq = own->last_ack - LARGEST_WINDOW;
     /* In a split flow the peer's part may be applied before its next packet has a snapshot. */
     if (held && !split)
         peer->ts_kept = 0;

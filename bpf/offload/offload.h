@@ -107,7 +107,7 @@ WEIR_INLINE __u64 weir_id_bit(__u32 id)
 #define WEIR_CONFIG_CHECKSUM 0x04  /* Suricata ignores segments with a wrong checksum */
 #define WEIR_CONFIG_RFC7323 0x08   /* which timestamps Suricata keeps */
 #define WEIR_CONFIG_RECORDS 0x10   /* the payload is still reassembled, for the TLS parser alone */
-#define WEIR_CONFIG_OVERLAPS 0x20  /* Suricata keeps a window of acknowledged bytes to compare */
+#define WEIR_CONFIG_OVERLAPS 0x20  /* base_seq stays a window behind the acknowledged bytes */
 #define WEIR_CONFIG_HITS_HOLD 0x40 /* a transaction's rule may read the flowbit that a hit sets */
 #define WEIR_CONFIG_LIBERAL 0x80   /* Suricata accepts a timestamp that is one tick old */
 

@@ -138,9 +138,9 @@ class Tcp(Flow):
         self.segment(side, data, flags, shape=shape)
         self.seqs[side] += len(data) + bool(flags & (SYN | FIN))
 
-    def open(self) -> "Tcp":
+    def open(self, scale: int = WINDOW_SCALE) -> "Tcp":
         for side, flags in ((CLIENT, SYN), (SERVER, SYN | ACK)):
-            self.segment(side, flags=flags, options=bytes([1, 3, 3, WINDOW_SCALE, 1, 1, 4, 2]))
+            self.segment(side, flags=flags, options=bytes([1, 3, 3, scale, 1, 1, 4, 2]))
             self.seqs[side] += 1
         self.segment(CLIENT)
         return self

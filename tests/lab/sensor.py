@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from lab import WEIR
 from lab.net import Host, libc, stop, wait_for
@@ -97,6 +97,21 @@ class Sensor:
         done = self.log.count("rule reload complete")
         self.process.send_signal(signal.SIGUSR2)
         self.wait_for_log("rule reload complete", done + 1)
+
+    @contextmanager
+    def stalled_reload(self, rule_file: Path) -> Iterator[TextIO]:
+        """Starts a reload, which reads this file from the caller until the block ends."""
+
+        def open_pipe() -> int | None:
+            with suppress(OSError):  # until it has a reader
+                return os.open(rule_file, os.O_WRONLY | os.O_NONBLOCK)
+            return None
+
+        rule_file.unlink()
+        os.mkfifo(rule_file)
+        self.process.send_signal(signal.SIGUSR2)
+        with open(wait_for("the reload", open_pipe), "w") as pipe:
+            yield pipe
 
     def _threads(self, name: str, kinds: tuple[str, ...] = ()) -> list[list[str]]:
         """The fields in this file of each thread that lives long enough to be read."""

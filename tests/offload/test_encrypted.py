@@ -14,7 +14,6 @@ from lab.suricata import OWN_RULES, Suricata, write_rules
 from lab.verify import verify
 
 RULE = "alert tcp any any -> any any (dsize:77; sid:1;)"
-OLD_SEGMENT_RULE = "alert tcp any any -> any any (stream-event:est_pkt_before_last_ack; sid:1;)"
 SEEDS = [1, 2, *(pytest.param(seed, marks=pytest.mark.full) for seed in range(3, 20))]
 SSH_SETTING = "app-layer.protocols.ssh.encryption-handling"
 # On an encrypted flow, the first three run only on a packet that brings a chunk to inspect.
@@ -119,32 +118,6 @@ def test_data_that_differs_from_a_window_probe(tmp_path, make, series):
     verdict.assert_same()
     assert (verdict.sids()[10], verdict.sids()[6]) == (1, 1)
     assert verdict.counters["skipped_packets"] > 50
-
-
-@pytest.mark.parametrize("unacknowledged", [0, 500])
-def test_skipped_acknowledgements_drop_stored_bytes(tmp_path, unacknowledged):
-    """Suricata keeps the smallest window's worth, and ignores a copy of what lies before that."""
-    rng, suricata = random.Random(1), Suricata(8)
-    flows = [ssh_flows.shake_hands(Tcp((20000 + n, 22), pace=1000).open()) for n in range(2)]
-    for flow, age in zip(flows, (1700, 1300), strict=True):
-        flow.stream(SERVER, rng.randbytes(20_000), 1400)
-        flow.stream(CLIENT, rng.randbytes(3000), 100)
-        flow.stream(SERVER, rng.randbytes(100_000), 1400)
-        flow.send(CLIENT, rng.randbytes(unacknowledged))
-        flow.windows[SERVER] = 8
-        flow.segment(SERVER, ack=-unacknowledged)
-        flow.segment(CLIENT)
-        flow.windows[SERVER] = 500
-        flow.stream(SERVER, rng.randbytes(14_000), 1400)
-        flow.segment(CLIENT, rng.randbytes(100), seq=-age - unacknowledged)
-    packets = sorted((packet for flow in flows for packet in flow.packets), key=lambda p: p[0])
-    rules = [OWN_RULES, write_rules(tmp_path, OLD_SEGMENT_RULE), *suricata.event_rules]
-    settings = {"stream.reassembly.depth": "16kb", "stream.reassembly.randomize-chunk-size": "no"}
-    verdict = verify(suricata, tmp_path, pcap.write(tmp_path / "in.pcap", packets), rules, settings)
-
-    verdict.assert_same()
-    assert verdict.sids()[1] == 1
-    assert verdict.counters["skipped_packets"] > 200
 
 
 @pytest.mark.parametrize(("series", "handling"), [(7, None), (8, None), (8, "bypass")])

@@ -117,6 +117,18 @@ def test_storm_without_sessions(suricata, tmp_path, seed):
     assert set(verdict.sids()) >= {MARKER_SID, 1, 3, 6, 50, 51}
 
 
+@pytest.mark.once
+def test_an_event_may_be_named_in_capitals(suricata, tmp_path):
+    flow = Tcp((20000, 9999), pace=500, seqs=[2**31 - 50_500, 5000]).open()
+    flow.stream(CLIENT, bytes(100_000))
+    rule = "alert tcp any any -> any any (stream-event:PKT_SPURIOUS_RETRANSMISSION; sid:1;)"
+    capture = pcap.write(tmp_path / "in.pcap", links.sent_by(flow.packets, CLIENT))
+    verdict = verify(suricata, tmp_path, capture, [write_rules(tmp_path, rule)])
+
+    verdict.assert_same()
+    assert verdict.sids()[1] == 50
+
+
 @pytest.mark.parametrize("suricata", [8, pytest.param(7, marks=pytest.mark.full)], indirect=True)
 def test_handshake_that_ends_after_skipped_packets(suricata, tmp_path):
     flows = [Tcp((20000 + number, 9999), pace=500) for number in range(2)]

@@ -1,12 +1,9 @@
 """Rules that no content narrows down must match as ever, and leave other packets to be skipped."""
 
 import json
-import os
-import signal
 import socket
 import struct
 import subprocess
-from contextlib import suppress
 
 import pytest
 import tls_flows
@@ -254,10 +251,6 @@ def test_lists_that_change_at_run_time(cleanup, suricata, attach):
         send(100)
         sensor.drain()
 
-    def open_pipe():
-        with suppress(OSError):  # until it has a reader
-            return os.open(rule_file, os.O_WRONLY | os.O_NONBLOCK)
-
     ask({"version": "0.2"})
     for name, action, undo in [
         ("bad", "add", "remove"),
@@ -275,10 +268,7 @@ def test_lists_that_change_at_run_time(cleanup, suricata, attach):
     sensor.drain()
     (site.folder / "reputation").write_text(f"{host},1,100\n")
     # The old rules see the new reputation while the reload waits for the rest of the file.
-    rule_file.unlink()
-    os.mkfifo(rule_file)
-    sensor.process.send_signal(signal.SIGUSR2)
-    with open(net.wait_for("the reload", open_pipe), "w") as pipe:
+    with sensor.stalled_reload(rule_file) as pipe:
         burst()
         pipe.write("\n".join([*rules, ""]))
     sensor.wait_for_log("rule reload complete")

@@ -51,11 +51,11 @@ static bool tcp_profile(const Flow *flow, const struct weir_rules *rules,
 
     const TcpStream *streams[] = {&session->client, &session->server};
     bool tls = rules && !rules->needs_records;
-    bool records[] = {tls && weir_tls_is_counting(flow, streams[0]),
-                      tls && weir_tls_is_counting(flow, streams[1])};
+    bool counting[] = {weir_tls_is_counting(flow, streams[0]),
+                       weir_tls_is_counting(flow, streams[1])};
+    bool records[] = {tls && counting[0], tls && counting[1]};
     uint8_t shared = WEIR_CONFIG_SESSION | WEIR_TIMESTAMP_CONFIG | checksum_config() |
                      (stream_config.liberal_timestamps ? WEIR_CONFIG_LIBERAL : 0) |
-                     (rules && rules->compares_overlaps ? WEIR_CONFIG_OVERLAPS : 0) |
                      (records[0] || records[1] ? WEIR_CONFIG_HITS_HOLD : 0);
     /* Each new size has the flow's rules selected again. Rules for an encrypted flow have no
      * pattern, so their gates leave them out by size. */
@@ -74,6 +74,9 @@ static bool tcp_profile(const Flow *flow, const struct weir_rules *rules,
             .reason = reason,
             .peer_wscale = streams[!sender]->wscale,
         };
+        /* Other streams are pruned by Suricata, which ignores the window if it keeps none. */
+        if (!counting[sender] || weir_streams_keep_a_window())
+            config->flags |= WEIR_CONFIG_OVERLAPS;
         if (reason == WEIR_REASON_ACKS)
             config->depth = weir_stream_stored_until(flow, streams[sender]);
         profile->traits[sender] =

@@ -294,9 +294,6 @@ static void load_exact(struct loader *loader, const Signature *s)
     }
 }
 
-/* Suricata never turns this off again, even if a reload removes the rule. */
-static bool compares_overlaps;
-
 static void note_stream_needs(struct weir_rules *rules, const Signature *s,
                               const struct weir_tls_late_bits *bits)
 {
@@ -307,8 +304,7 @@ static void note_stream_needs(struct weir_rules *rules, const Signature *s,
     if (cause && !rules->records_sid)
         rules->records_sid = s->id;
     rules->needs_records |= cause != NULL;
-    rules->reads_spurious |= strstr(s->sig_str, "pkt_spurious_retransmission") != NULL;
-    compares_overlaps |= strstr(s->sig_str, "reassembly_overlap_different_data") != NULL;
+    rules->reads_spurious |= strcasestr(s->sig_str, "pkt_spurious_retransmission") != NULL;
 }
 
 static int load(struct weir_rules *rules, const DetectEngineCtx *engine)
@@ -347,8 +343,6 @@ static int load(struct weir_rules *rules, const DetectEngineCtx *engine)
     rules->needs_records |= weir_eve_logs("frame") || StreamTcpInlineMode() || EngineModeIsIPS() ||
                             weir_pcap_log_dumps_streams();
     rules->reads_spurious |= weir_eve_logs_stream_events();
-    rules->compares_overlaps =
-        compares_overlaps || weir_setting_is_on("stream.reassembly.check-overlap-different-data");
     weir_ruleset_finish(&rules->set);
     weir_find_costly_rules(rules->findings, &rules->set, &rules->lists);
     free(loader.spans.items);

@@ -20,9 +20,8 @@ struct weir_rules {
     bool needs_records;   /* some rule or output must see each TLS record */
     uint32_t records_sid; /* the first such rule, or 0 */
     bool reads_spurious;  /* a rule or logger reads the event for data that was acknowledged */
-    bool compares_overlaps;
-    size_t unfit;     /* rules that cannot work in packet mode */
-    json_t *findings; /* for `weir explain` */
+    size_t unfit;         /* rules that cannot work in packet mode */
+    json_t *findings;     /* for `weir explain` */
     size_t users;
 };
 

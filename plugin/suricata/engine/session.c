@@ -239,6 +239,30 @@ void weir_session_repair(const TcpSession *session, TcpStream *const streams[2],
     }
 }
 
+/* The switch is private. Parsing an overlap rule turns it on for good, even if that rule is then
+ * refused. So Suricata is given a stream of one finished byte to prune. */
+bool weir_streams_keep_a_window(void)
+{
+    static bool known_to_keep;
+
+    if (WEIR_READ(known_to_keep))
+        return true;
+
+    TcpSession session = {
+        .flags = STREAMTCP_FLAG_APP_LAYER_DISABLED,
+        .client = {.tcp_flags = TH_ACK,
+                   .last_ack = 1,
+                   .raw_progress_rel = 1,
+                   .log_progress_rel = 1},
+    };
+
+    StreamTcpPruneSession(&(Flow){.protoctx = &session}, STREAM_TOSERVER);
+    if (session.client.base_seq)
+        return false;
+    WEIR_WRITE(known_to_keep, true);
+    return true;
+}
+
 void weir_stream_prune(Flow *flow, TcpStream *stream, const struct weir_half *model)
 {
     const TcpSession *session = flow->protoctx;

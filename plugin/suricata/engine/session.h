@@ -46,5 +46,8 @@ bool weir_session_at_rest(TcpSession *session, Packet *packet,
 void weir_session_repair(const TcpSession *session, TcpStream *const streams[2],
                          const struct weir_flow_state *model, SCTime_t now);
 
-/* After that, drops the segments that the skipped packets of the stream's sender would have. */
+/* True if Suricata keeps a window of acknowledged bytes, to compare copies with. */
+bool weir_streams_keep_a_window(void);
+
+/* After a repair, drops the segments that the skipped packets of the stream's sender would have. */
 void weir_stream_prune(Flow *flow, TcpStream *stream, const struct weir_half *model);
