@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import sqlite3
+import threading
 import time
 from contextlib import closing, suppress
 from pathlib import Path
@@ -78,6 +79,19 @@ class Guarded(Wire):
 
     def fail(self, text, times=2):
         append(self.log, f"{time.strftime('%b %e %T')} {text}\n" * times)
+
+    def keep_failing(self, text, cleanup):
+        """Goes on however long the test's commands take."""
+        done = threading.Event()
+
+        def run():
+            while not done.wait(0.2):
+                self.fail(text)
+
+        thread = threading.Thread(target=run)
+        thread.start()
+        cleanup.callback(thread.join)
+        cleanup.callback(done.set)
 
     def bans(self, jail):
         return self.node.json("ban", "list", "--jail", jail)
@@ -214,7 +228,7 @@ BOTH = pytest.mark.parametrize(
 
 
 @BOTH
-def test_a_ban_holds_for_as_long_as_fail2ban_holds_it(site):
+def test_a_ban_holds_for_as_long_as_fail2ban_holds_it(site, cleanup):
     """Three ways in which fail2ban keeps a ticket past its time and tells no action."""
     server, jails = (
         site.fail2ban,
@@ -224,14 +238,13 @@ def test_a_ban_holds_for_as_long_as_fail2ban_holds_it(site):
         server.client("set", jail, "bantime", "5")
         server.client("set", jail, "banip", address)
         if jail == "names":
-            site.fail(f"names {address}")
+            site.keep_failing(f"names {address}", cleanup)
         else:
             server.client("set", jail, *(["bantime", "1h"] if jail == "docker" else ["idle", "on"]))
     first_ends = {jail: site.wait_for_ban(jail)["expires"] for jail in jails}
 
     until = time.time() + 7
     while time.time() < until:
-        site.fail("names 192.0.2.1")
         assert not site.passes("192.0.2.1", UDP, ports(53))
         assert not site.passes("192.0.2.2")
         assert not site.passes("192.0.2.3")
@@ -245,7 +258,9 @@ def test_a_ban_holds_for_as_long_as_fail2ban_holds_it(site):
 
     net.wait_for("the renewals", lambda: all(map(lengthened, jails)), 10)
 
-    for jail, address in jails.items():
+    # More failures would ban the address again. Its jail goes last, to settle those already read.
+    server.client("set", "names", "dellogpath", str(site.log))
+    for jail, address in reversed(jails.items()):
         server.client("set", jail, "unbanip", address)
     assert site.node.banned() == set()
 
