@@ -102,10 +102,10 @@ class Sensor:
     def stalled_reload(self, rule_file: Path) -> Iterator[TextIO]:
         """Starts a reload, which reads this file from the caller until the block ends."""
 
-        def open_pipe() -> int | None:
+        def open_pipe() -> int:
             with suppress(OSError):  # until it has a reader
                 return os.open(rule_file, os.O_WRONLY | os.O_NONBLOCK)
-            return None
+            return 0
 
         rule_file.unlink()
         os.mkfifo(rule_file)
